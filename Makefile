@@ -1,0 +1,40 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+SOURCES := $(sort $(shell find src/splitgate flows tasks expectations -type f -not -name '*.pyc'))
+
+.PHONY: install demo test lint lock FORCE
+
+install: $(VENV)/.installed
+
+demo: install
+	rm -rf build/demo
+	$(BIN)/splitgate demo build/demo
+
+test: install
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Needs uv. The output holds names and versions only, so it works with any package index.
+lock:
+	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
+		--no-header --no-annotate --quiet --output-file requirements.lock
+
+$(VENV)/.dependencies: requirements.lock
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --no-deps --requirement requirements.lock
+	touch $@
+
+# A strict editable install links each file, so it is repeated when the list of files changes.
+$(VENV)/.sources: $(VENV)/.dependencies FORCE
+	@echo '$(SOURCES)' | cmp -s - $@ || echo '$(SOURCES)' > $@
+
+$(VENV)/.installed: $(VENV)/.dependencies $(VENV)/.sources pyproject.toml
+	$(BIN)/pip install --quiet --no-deps --no-build-isolation \
+		--config-settings editable_mode=strict --editable .
+	touch $@

@@ -1,0 +1,1 @@
+"""Private: the built-in suites, as Great Expectations JSON."""

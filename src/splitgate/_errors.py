@@ -1,0 +1,43 @@
+"""The errors that splitgate raises on purpose, each with its exit code."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class SplitgateError(Exception):
+    """A run could not reach a verdict. The message never quotes a cell."""
+
+    exit_code = 3
+
+
+class InputError(SplitgateError, ValueError):
+    """Bad usage, or an input that is unreadable, empty or lacks a column."""
+
+    exit_code = 2
+
+
+class BlockedError(SplitgateError):
+    """The data was read and may not be published, such as when it cannot be split as asked."""
+
+    exit_code = 1
+
+
+@contextmanager
+def reading(path: object) -> Iterator[None]:
+    """Report a file that the system will not open as bad input, by name."""
+    try:
+        yield
+    except FileNotFoundError:
+        raise InputError(f"{path}: no such file; check the path") from None
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror or error}") from None
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """Return "did you mean ...?" for the choice nearest to `word`."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    nearest = difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=0)
+    return f"did you mean '{by_folded[nearest[0]]}'?" if nearest else "there are none"

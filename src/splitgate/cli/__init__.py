@@ -1,0 +1,1 @@
+"""Private: the command line, which parses, calls and prints."""

@@ -1,0 +1,1 @@
+"""Private: submission files."""

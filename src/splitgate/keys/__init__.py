@@ -1,0 +1,1 @@
+"""Private: turning cells into normalized keys and their digests."""

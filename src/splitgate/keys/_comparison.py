@@ -1,0 +1,87 @@
+"""Comparison: everything needed to decide whether two rows match."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from splitgate._errors import InputError
+from splitgate._policy import Policy
+from splitgate.keys._digests import digest_rows
+from splitgate.keys._normalize import normalizer
+from splitgate.keys._rows import KEY, Rows, group_tie
+from splitgate.keys._rules import ColumnRule, settle
+from splitgate.tables._cells import as_text
+from splitgate.tables._columns import Columns
+from splitgate.tables._input import Input
+
+
+@dataclass(frozen=True)
+class Comparison:
+    policy: Policy
+    key: tuple[ColumnRule, ...]
+    groups: tuple[ColumnRule, ...] = ()
+    id: str | None = None
+    label: str | None = None
+
+    def index(self, name: str, table: pa.Table) -> Rows:
+        """Work out the facts of each row of `table`."""
+        nothing = pa.nulls(len(table), pa.large_string())
+        facts = {
+            "source": pa.repeat(pa.scalar(name), len(table)),
+            "row": pa.array(np.arange(len(table))),
+            "id": as_text(table[self.id]) if self.id in table.column_names else nothing,
+            "label": as_text(table[self.label]) if self.label in table.column_names else nothing,
+            "reason": pa.nulls(len(table), pa.string()),
+            KEY: digest_rows(table, self.key, normalizer(self.policy.normalize)),
+        }
+        for rule in self.groups:
+            # Group values are identifiers, and some identifiers differ only in case.
+            facts[group_tie(rule.name)] = digest_rows(table, [rule], str.strip)
+        return Rows(name, table, pa.table(facts))
+
+
+def settle_comparison(
+    inputs: Sequence[Input], columns: Columns, policy: Policy
+) -> tuple[Comparison, list[str]]:
+    settled = {name: settle(name, inputs) for name in (*columns.key, *columns.group)}
+    comparison = Comparison(
+        policy,
+        tuple(settled[name][0] for name in columns.key),
+        tuple(settled[name][0] for name in columns.group),
+        columns.id,
+        columns.label,
+    )
+    notes = [note for found in inputs for note in found.notes]
+    return comparison, notes + [note for _, assumed in settled.values() for note in assumed]
+
+
+def index_inputs(inputs: Sequence[Input], comparison: Comparison) -> tuple[list[Rows], list[str]]:
+    """Index each input, refusing one whose keys could never match anything."""
+    indexed, notes = [], []
+    key = ", ".join(rule.name for rule in comparison.key)
+    for found in inputs:
+        rows = comparison.index(found.name, found.table)
+        if rows.blank_rows == len(rows):
+            raise InputError(
+                f"{found.origin}: the key ({key}) is blank in every row, so nothing can be "
+                "checked; name the columns that hold the example"
+            )
+        if rows.blank_rows:
+            first = pc.index(pc.is_null(rows.facts[KEY]), True).as_py()
+            blanks = f"{found.origin}: {rows.blank_rows} row(s) have a blank key, first row {first}"
+            if comparison.policy.blank == "error":
+                raise InputError(f"{blanks}; fill or remove them, or set blank to 'warn'")
+            notes.append(f"{blanks}; they match nothing")
+        for rule in comparison.groups:
+            if blank := rows.facts[group_tie(rule.name)].null_count:
+                notes.append(
+                    f"{found.origin}: {blank} of {len(rows)} rows have no value in the group "
+                    f"column '{rule.name}', so it ties them to nothing"
+                )
+        indexed.append(rows)
+    return indexed, notes

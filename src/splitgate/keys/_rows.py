@@ -1,0 +1,80 @@
+"""Rows: a split's cells beside what splitgate knows about each row."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from splitgate.keys._digests import digest_contents
+from splitgate.tables._stack import stack
+
+Indices = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+SPLITS = ("train", "holdout", "test")
+QUARANTINE = "quarantine"
+KEY = "key"
+
+
+def group_tie(column: str) -> str:
+    """The name of the fact that holds the digests of a group column."""
+    return f"group:{column}"
+
+
+@dataclass(frozen=True)
+class Rows:
+    """`facts` is aligned with `cells`.
+
+    Its columns are `source` and `row` (where the row came from), `id` and `label` as text,
+    `reason` (why it was set aside), and the digests of the key and of each group column.
+    """
+
+    name: str
+    cells: pa.Table
+    facts: pa.Table
+
+    def __len__(self) -> int:
+        return int(self.facts.num_rows)
+
+    @property
+    def labelled(self) -> bool:
+        return bool(self.facts["label"].null_count < len(self))
+
+    @property
+    def blank_rows(self) -> int:
+        return int(self.facts[KEY].null_count)
+
+    def pick(self, which: Mask | Indices, name: str | None = None) -> Rows:
+        indices = np.flatnonzero(which) if which.dtype == np.bool_ else which
+        return Rows(name or self.name, self.cells.take(indices), self.facts.take(indices))
+
+    def set_aside(self, which: Mask, reason: str) -> tuple[Rows, Rows]:
+        """Return the rows that stay, and the others with their reason."""
+        leaving = self.pick(which, QUARANTINE)
+        reasons = pa.repeat(pa.scalar(reason), len(leaving))
+        position = leaving.facts.column_names.index("reason")
+        facts = leaving.facts.set_column(position, "reason", reasons)
+        return self.pick(~which), replace(leaving, facts=facts)
+
+    def codes(self, fact: str) -> Indices:
+        """Number the distinct values of a fact from 0; a null is -1."""
+        column = self.facts[fact]
+        found = pc.index_in(column, value_set=pc.unique(column).drop_null())
+        return np.asarray(pc.fill_null(found, -1), dtype=np.int64)
+
+    def content_digests(self, indices: Indices) -> NDArray[np.bytes_]:
+        return np.array(digest_contents(self.cells.take(indices)), dtype="S16")
+
+    def describe(self, index: int) -> str:
+        """Name a row by its place in the input, which reveals no cell."""
+        return f"{self.facts['source'][index].as_py()}[{self.facts['row'][index].as_py()}]"
+
+
+def join_rows(name: str, parts: Sequence[Rows]) -> Rows:
+    cells, _ = stack([part.cells for part in parts])
+    return Rows(name, cells, pa.concat_tables([part.facts for part in parts]))

@@ -1,0 +1,1 @@
+"""Private: the checks that compare splits, and their planted controls."""

@@ -1,0 +1,1 @@
+"""Private: metrics, intervals and candidate models."""

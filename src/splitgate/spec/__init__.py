@@ -1,0 +1,1 @@
+"""Private: the model of splitgate.yaml and its loader."""

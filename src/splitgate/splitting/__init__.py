@@ -1,0 +1,1 @@
+"""Private: grouping rows and dividing the groups between splits."""

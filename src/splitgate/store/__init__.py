@@ -1,0 +1,1 @@
+"""Private: the folders and manifests that splitgate writes."""

@@ -1,0 +1,1 @@
+"""Private: finding, hashing and reading users' files."""

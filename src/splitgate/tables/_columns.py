@@ -1,0 +1,165 @@
+"""The part that each column plays, and the choice of a key when none is given."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from splitgate._errors import InputError, suggest
+from splitgate.tables._cells import as_text, first_misfit
+from splitgate.tables._input import Input
+
+_ID_NAME = re.compile(
+    r"(?i:unnamed: ?\d+|__index_level_\d+__|level_0|index|idx|row|row[ _]?(num|number|no)"
+    r"|(.*[ _.-])?(id|uid|uuid|guid)|id[ _.-].*|rowid|#)|.*[a-z](Id|ID)"
+)
+# From these many rows on, never repeating a code or a whole number is unlikely to be chance.
+_UNIQUE_CODES = 10
+_UNIQUE_NUMBERS = 1000
+
+
+@dataclass(frozen=True)
+class Columns:
+    key: tuple[str, ...]
+    id: str | None = None
+    label: str | None = None
+    group: tuple[str, ...] = ()
+    features: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not self.key:
+            raise InputError("key: name at least one column")
+        for role, name in (("id", self.id), ("label", self.label)):
+            if name in self.key:
+                raise InputError(
+                    f"key: '{name}' is the {role}, and inside the key it would hide matches; "
+                    "take it out of the key"
+                )
+        if self.label in self.features:
+            raise InputError(f"features: '{self.label}' is the label; take it out of the features")
+        if self.label is not None and self.label == self.id:
+            raise InputError(f"label: '{self.label}' is also the id; name another column")
+        for role in ("key", "group", "features"):
+            object.__setattr__(self, role, tuple(dict.fromkeys(getattr(self, role))))
+
+    @property
+    def model_inputs(self) -> tuple[str, ...]:
+        return self.features or self.key
+
+
+def require_columns(inputs: Sequence[Input], columns: Columns) -> None:
+    """Every input needs every named column, except that test may have no label."""
+    for found in inputs:
+        label = None if found.name == "test" else columns.label
+        _require(found, (*columns.key, *columns.group, *columns.features, columns.id, label))
+        for name in (columns.id, columns.label):
+            if name in found.table.column_names and pa.types.is_nested(found.table[name].type):
+                raise InputError(
+                    f"{found.origin}: column '{name}' holds lists or records, "
+                    "but an id or a label must be a single value"
+                )
+
+
+def _require(found: Input, names: Iterable[str | None]) -> None:
+    present = found.table.column_names
+    for name in names:
+        if name is None or name in present:
+            continue
+        # In a file with no header the "names" are cells, so only a near miss is shown.
+        near = [other for other in present if _resembles(name, other)]
+        advice = (
+            suggest(name, near)
+            if near
+            else f"it has {len(present)} column(s); check the name, and that the first line is "
+            "a header (else use --no-header, data.header)"
+        )
+        raise InputError(f"{found.origin}: there is no column '{name}'; {advice}")
+
+
+def _resembles(name: str, other: str) -> bool:
+    return SequenceMatcher(None, name.casefold(), other.casefold()).ratio() >= 0.6
+
+
+def choose_columns(
+    inputs: Sequence[Input],
+    command: str,
+    *,
+    key: str | Sequence[str] | None,
+    id: str | None,
+    label: str | None,
+    group: str | Sequence[str] | None,
+) -> tuple[Columns, list[str]]:
+    """Turn a command's column flags into Columns, with a note if the key had to be inferred."""
+    keys, groups = as_names(key), as_names(group)
+    notes = []
+    if not keys:
+        flags = [("id", id), ("label", label), *(("group", name) for name in groups)]
+        keys, notes = _infer_key(inputs, command, [(f, n) for f, n in flags if n is not None])
+    columns = Columns(keys, id, label, groups)
+    require_columns(inputs, columns)
+    return columns, notes
+
+
+def as_names(given: str | Sequence[str] | None) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(map(str, given or ()))
+
+
+def _infer_key(
+    inputs: Sequence[Input], command: str, flags: list[tuple[str, str]]
+) -> tuple[tuple[str, ...], list[str]]:
+    first = inputs[0]
+    named = [name for _, name in flags]
+    _require(first, named)
+    shared = [
+        name
+        for name in first.table.column_names
+        if name not in named and all(name in found.table.column_names for found in inputs)
+    ]
+    if not shared:
+        raise InputError(
+            f"{inputs[-1].origin}: has no column left to compare with {first.origin}; give the "
+            "files the same column names, or use --no-header if they have none"
+        )
+    if all(found.table.num_columns == 1 for found in inputs):
+        return tuple(shared), []
+    if "text" in shared:
+        return ("text",), []
+    ids = [name for name in shared if _looks_like_an_id(name, inputs)]
+    if flags and not ids:
+        return tuple(shared), [f"key: {', '.join(shared)}"]
+    words = ["splitgate", command, *(found.origin for found in inputs)]
+    for flag, name in [*(("key", name) for name in shared if name not in ids), *flags]:
+        words += [f"--{flag}", name]
+    cause = (
+        f"'{ids[0]}' looks like an id or an index, which"
+        if ids
+        else "an id or a label among them"
+    )
+    raise InputError(
+        f"{first.origin}: the key would be {', '.join(shared)}, and {cause} would hide every "
+        "match; name the columns that make two rows the same example, leaving out any id or "
+        f"label: {shlex.join(words)}"
+    )
+
+
+def _looks_like_an_id(name: str, inputs: Sequence[Input]) -> bool:
+    """By its name, or because it gives every row its own serial number or code."""
+    if _ID_NAME.fullmatch(name):
+        return True
+    if any(pa.types.is_nested(found.table[name].type) for found in inputs):
+        return False
+    cells = pa.chunked_array([c for found in inputs for c in as_text(found.table[name]).chunks])
+    if first_misfit(cells, r"^[0-9]{1,18}$") is None and not cells.null_count:
+        numbers = cells.cast(pa.int64())
+        own = numbers.slice(0, len(inputs[0].table))
+        span = pc.max(numbers).as_py() - pc.min(numbers).as_py() + 1
+        unique = pc.count_distinct(own).as_py() == len(own) > 2
+        return bool(unique and (span <= len(numbers) or len(own) >= _UNIQUE_NUMBERS))
+    is_code = first_misfit(cells, r"^([A-Za-z]+[_-]?[0-9]+|[0-9a-fA-F-]{16,})$") is None
+    return bool(is_code and pc.count_distinct(cells).as_py() == len(cells) >= _UNIQUE_CODES)

@@ -1,0 +1,60 @@
+"""Find the files behind a path, folder or glob, and hash them."""
+
+from __future__ import annotations
+
+import glob
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from splitgate._errors import InputError, reading
+
+# Anything else in a folder is read or refused: skipping a data file would hide its rows.
+_NOT_DATA = re.compile(r"[._].*|(README|LICEN[CS]E)(\.\w+)?|.*\.(md|crc)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class FoundFile:
+    path: Path
+    shown: str
+    partitions: tuple[str, ...] = ()  # the `name=value` folders between the root and the file
+
+
+def find_files(location: str, base: Path) -> list[FoundFile]:
+    """List the data files at `location`, which is relative to `base`, in a stable order."""
+    if re.match(r"[a-z][a-z0-9+]+://", location):
+        scheme = location.split(":")[0]
+        raise InputError(f"{scheme}://...: URLs cannot be read; copy the data to a local path")
+    given = Path(os.path.expanduser(location))  # noqa: PTH111 (Path raises on an unknown user)
+    with reading(location):
+        is_glob = glob.has_magic(location) and not (base / given).exists()
+        matches = glob.glob(str(given), root_dir=base, recursive=True) if is_glob else [str(given)]  # noqa: PTH207
+        roots = [Path(m) for m in matches if not (is_glob and _NOT_DATA.fullmatch(Path(m).name))]
+        shown = sorted({file for root in roots for file in _walk(root, base)})
+    if not shown:
+        cause = "the pattern matches no data file" if is_glob else "the folder holds no data file"
+        raise InputError(f"{location}: {cause}; check the path")
+    fixed = next((i for i, part in enumerate(given.parts) if is_glob and glob.has_magic(part)), None)
+    depth = len(given.parts) if fixed is None else fixed
+    return [
+        FoundFile(base / file, str(file), tuple(p for p in file.parts[depth:-1] if "=" in p))
+        for file in shown
+    ]
+
+
+def _walk(root: Path, base: Path) -> Iterator[Path]:
+    if not (base / root).is_dir():
+        yield root
+        return
+    for child in (base / root).iterdir():
+        is_partition = "=" in child.name and not child.name.startswith(".")
+        if is_partition or not _NOT_DATA.fullmatch(child.name):
+            yield from _walk(root / child.name, base)
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

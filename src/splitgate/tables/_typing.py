@@ -1,0 +1,32 @@
+"""Give the numeric columns of text files a numeric type, for storing and for models."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+
+from splitgate.tables._cells import as_numbers, holds_numbers, is_text, plain
+from splitgate.tables._input import Input
+
+
+def store_numbers(inputs: Sequence[Input], keep_text: Collection[str | None]) -> list[Input]:
+    """Convert a column only if every input that has it agrees, and no value would change."""
+    tables = {found.name: found.table for found in inputs}
+    for name in frozenset().union(*(found.untyped for found in inputs)).difference(keep_text):
+        holders = [found for found in inputs if name in found.table.column_names]
+        untyped = {found.name: found.table[name] for found in holders if name in found.untyped}
+        if any(is_text(plain(f.table[name]).type) for f in holders if f.name not in untyped):
+            continue
+        cells = pa.chunked_array([c for column in untyped.values() for c in column.chunks])
+        if not is_text(cells.type) or not holds_numbers(cells):
+            continue
+        if (numbers := as_numbers(cells)) is None:
+            continue
+        for input_name, column in untyped.items():
+            table = tables[input_name]
+            position = table.column_names.index(name)
+            tables[input_name] = table.set_column(position, name, numbers.slice(0, len(column)))
+            numbers = numbers.slice(len(column))
+    return [replace(found, table=tables[found.name]) for found in inputs]
