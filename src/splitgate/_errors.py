@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import difflib
+import os
+import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 
 class SplitgateError(Exception):
@@ -41,3 +44,18 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     by_folded = {choice.casefold(): choice for choice in choices}
     nearest = difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=0)
     return f"did you mean '{by_folded[nearest[0]]}'?" if nearest else "there are none"
+
+
+def crash(error: BaseException) -> SplitgateError:
+    """An unforeseen error as its type and place. Its message is dropped: it may hold cells."""
+    if os.environ.get("SPLITGATE_DEBUG"):
+        traceback.print_exception(error)
+    if isinstance(error, OSError) and error.strerror:
+        return SplitgateError(f"{error.filename or 'system'}: {error.strerror}")
+    frames = traceback.extract_tb(error.__traceback__)
+    ours = [frame for frame in frames if "splitgate" in Path(frame.filename).parts] or frames
+    place = f"{Path(ours[-1].filename).name}:{ours[-1].lineno}" if ours else "splitgate"
+    return SplitgateError(
+        f"{place}: unexpected {type(error).__name__}; "
+        "set SPLITGATE_DEBUG=1 for the traceback, which may quote cells"
+    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import math
 from dataclasses import fields, is_dataclass
 from pathlib import PurePath
@@ -24,6 +25,6 @@ def _plain(value: Any) -> Any:
         return {str(name): _plain(item) for name, item in value.items()}
     if is_dataclass(value):
         return {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
-    if isinstance(value, PurePath):
+    if isinstance(value, PurePath | dt.date):
         return str(value)
     raise TypeError(f"{type(value).__name__} has no JSON form")

@@ -80,7 +80,9 @@ def _encode_column(column: pa.ChunkedArray, rule: ColumnRule, normalize: Normali
         with np.errstate(over="ignore"):
             cells = np.array(cells, dtype=np.float64).astype(np.float32).tolist()
     encoded = [_encode(cell, normalize) for cell in cells]
-    return [_NULL if cell == _EMPTY else cell for cell in encoded] if rule.empty_is_null else encoded
+    return (
+        [_NULL if cell == _EMPTY else cell for cell in encoded] if rule.empty_is_null else encoded
+    )
 
 
 def _encode_times(column: pa.ChunkedArray) -> list[bytes]:

@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterable
 
 # Characters that draw nothing but are not in the format category: the grapheme joiner,
 # Hangul fillers and variation selectors.
-_UNSEEN = re.compile("[\u034f\u115f\u1160\u3164\uffa0\u180b-\u180f\ufe00-\ufe0f\U000e0100-\U000e01ef]")
+_UNSEEN = re.compile(
+    "[\u034f\u115f\u1160\u3164\uffa0\u180b-\u180f\ufe00-\ufe0f\U000e0100-\U000e01ef]"
+)
 # Diacritics, Hebrew points and Arabic vowel marks. Other marks, such as Indic and Thai vowels
 # or kana voicing, are spelling, and removing them would merge different words.
 _ACCENTS = re.compile(

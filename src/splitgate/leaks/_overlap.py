@@ -68,8 +68,13 @@ class Overlap:
         return [best[place] for place in sorted(best)]
 
     def notes(self) -> list[str]:
-        """Point out group values that would match if case and spacing were ignored."""
-        notes = []
+        """Point out matches that do not block, and group values that only just differ."""
+        notes = [
+            f"{check.rows} {check.pair[1]} row(s) share a '{check.column}' with {check.pair[0]}; "
+            "the policy reports this and does not block"
+            for check in self.checks
+            if check.rows and check.action == "report"
+        ]
         loosely = normalizer(("nfkc", "casefold", "whitespace"))
         rules = {rule.name: rule for rule in self.comparison.groups if rule.kind == "text"}
         for finding in self.findings:
@@ -89,7 +94,8 @@ class Overlap:
         return notes
 
     def _explain(self, finding: Finding) -> list[RowMatch]:
-        later, earlier = finding.later.pick(finding.matched), finding.earlier.pick(finding.partners)
+        later = finding.later.pick(finding.matched)
+        earlier = finding.earlier.pick(finding.partners)
         kinds = [finding.kind] * len(later)
         if finding.kind == "normalized":
             raw = [digest_rows(rows.cells, self.comparison.key, str) for rows in (later, earlier)]

@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from typing import Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,6 +15,8 @@ import pyarrow.compute as pc
 from splitgate._errors import InputError, suggest
 from splitgate.tables._cells import as_text, first_misfit
 from splitgate.tables._input import Input
+
+Task = Literal["classification", "regression"]
 
 _ID_NAME = re.compile(
     r"(?i:unnamed: ?\d+|__index_level_\d+__|level_0|index|idx|row|row[ _]?(num|number|no)"
@@ -137,9 +140,7 @@ def _infer_key(
     for flag, name in [*(("key", name) for name in shared if name not in ids), *flags]:
         words += [f"--{flag}", name]
     cause = (
-        f"'{ids[0]}' looks like an id or an index, which"
-        if ids
-        else "an id or a label among them"
+        f"'{ids[0]}' looks like an id or an index, which" if ids else "an id or a label among them"
     )
     raise InputError(
         f"{first.origin}: the key would be {', '.join(shared)}, and {cause} would hide every "

@@ -37,7 +37,9 @@ def find_files(location: str, base: Path) -> list[FoundFile]:
     if not shown:
         cause = "the pattern matches no data file" if is_glob else "the folder holds no data file"
         raise InputError(f"{location}: {cause}; check the path")
-    fixed = next((i for i, part in enumerate(given.parts) if is_glob and glob.has_magic(part)), None)
+    fixed = next(
+        (i for i, part in enumerate(given.parts) if is_glob and glob.has_magic(part)), None
+    )
     depth = len(given.parts) if fixed is None else fixed
     return [
         FoundFile(base / file, str(file), tuple(p for p in file.parts[depth:-1] if "=" in p))

@@ -8,14 +8,17 @@ import pyarrow as pa
 
 from splitgate.tables._cells import as_text, is_text, plain
 
+_LONGEST_ARRAY = 2**31 - 1  # bytes, for `string` and `binary`
+
 
 def takeable(table: pa.Table) -> pa.Table:
     """Store a table so that any of its rows can be picked, however large it is."""
     columns = []
     for column in table.columns:
-        if is_text(column.type):
+        too_long = column.nbytes >= _LONGEST_ARRAY
+        if pa.types.is_string_view(column.type) or (too_long and pa.types.is_string(column.type)):
             column = column.cast(pa.large_string())
-        elif pa.types.is_binary(column.type) or pa.types.is_binary_view(column.type):
+        elif pa.types.is_binary_view(column.type) or (too_long and pa.types.is_binary(column.type)):
             column = column.cast(pa.large_binary())
         columns.append(column)
     # Rebuilding drops pandas' record of an index, which would be wrong for a subset of the rows.
@@ -40,7 +43,7 @@ def stack(tables: Sequence[pa.Table]) -> tuple[pa.Table, list[str]]:
         except pa.ArrowException:
             clashes.append(name)
             columns[name] = _concatenate([_spelled(piece) for piece in pieces])
-    return pa.table(columns), clashes
+    return takeable(pa.table(columns)), clashes
 
 
 def _concatenate(pieces: list[pa.ChunkedArray]) -> pa.ChunkedArray:

@@ -1,0 +1,119 @@
+"""Fit one candidate on some rows and predict others, refusing predictions that make no sense."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from sklearn.pipeline import Pipeline
+
+from splitgate._errors import SplitgateError
+from splitgate.keys._rows import Rows
+from splitgate.scoring._defaults import default_candidates
+from splitgate.scoring._features import documents, feature_frame
+from splitgate.scoring._metrics import METRICS, Values
+from splitgate.scoring._pipelines import build_pipeline, reads_documents, seed_pipeline
+from splitgate.scoring._redact import redact
+from splitgate.splitting._labels import class_codes, label_numbers
+from splitgate.tables._cells import as_text
+from splitgate.tables._columns import Task
+from splitgate.tables._stack import stack
+
+
+class CandidateError(SplitgateError):
+    """One candidate failed; the others can go on."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What every candidate is asked to do."""
+
+    features: tuple[str, ...]
+    label: str
+    metric: str
+    classes: tuple[str, ...]
+    seed: int
+
+    @property
+    def task(self) -> Task:
+        return METRICS[self.metric].task
+
+    def truth(self, rows: Rows) -> Values:
+        return class_codes(rows, self.classes) if self.classes else label_numbers(rows)
+
+    def constant(self, train: Rows) -> Any:
+        """The best single answer on `train`."""
+        truth = self.truth(train)
+        if self.classes:
+            return np.bincount(truth).argmax()
+        if self.metric == "rmsle":
+            return np.expm1(np.log1p(truth).mean())
+        return np.median(truth) if self.metric == "mae" else truth.mean()
+
+    def candidates(self, written: Mapping[str, Sequence[Any]], train: Rows) -> Mapping[str, Any]:
+        """The spec's lists of steps, else the default pipelines for `train`."""
+        if written:
+            return written
+        return default_candidates(feature_frame(train, self.features), self.task, self.metric)
+
+
+def fit_and_predict(
+    candidate: Pipeline | Sequence[Any], trial: Trial, train: Rows, unseen: Rows
+) -> tuple[Values, tuple[str, ...]]:
+    """Return the predictions for `unseen`, and the kinds of warning that were raised."""
+    try:
+        pipeline = candidate if isinstance(candidate, Pipeline) else build_pipeline(candidate)
+        seed_pipeline(pipeline, trial.seed)
+        as_documents = reads_documents(pipeline)
+    except Exception as error:
+        # No data has been seen yet, so the message is safe to show whole.
+        raise CandidateError(f"{type(error).__name__}: {error}") from None
+    frames = [feature_frame(rows, trial.features) for rows in (train, unseen)]
+    known, asked = map(documents, frames) if as_documents else frames
+    try:
+        # Warnings can quote cells too, so only their kinds are kept.
+        with warnings.catch_warnings(record=True) as raised:
+            warnings.simplefilter("always")
+            predicted = np.asarray(pipeline.fit(known, _target(trial, train)).predict(asked))
+    except (Exception, SystemExit) as error:
+        if type(error).__name__ == "InvalidParameterError":
+            raise CandidateError(str(error)) from None
+        cells, _ = stack([rows.cells.select(trial.features) for rows in (train, unseen)])
+        raise CandidateError(redact(error, cells)) from None
+    if predicted.shape not in ((len(unseen),), (len(unseen), 1)):
+        raise CandidateError(
+            f"it gave predictions of shape {predicted.shape} for {len(unseen)} rows"
+        )
+    read = _class_codes if trial.classes else _numbers
+    return read(predicted.ravel(), trial), tuple(sorted({w.category.__name__ for w in raised}))
+
+
+def _target(trial: Trial, train: Rows) -> Values:
+    if not trial.classes:
+        return label_numbers(train)
+    # Integer labels stay integers, as parameters such as class_weight expect.
+    stored = train.cells[trial.label]
+    return np.asarray(stored if pa.types.is_integer(stored.type) else train.facts["label"])
+
+
+def _class_codes(predicted: Values, trial: Trial) -> Values:
+    position = {name: i for i, name in enumerate(trial.classes)}
+    try:
+        names = as_text(pa.chunked_array([predicted.tolist()])).to_pylist()
+    except pa.ArrowException:
+        raise CandidateError("its predictions are not of one plain type") from None
+    if unknown := sum(name not in position for name in names):
+        raise CandidateError(f"{unknown} of its predictions are not among the declared classes")
+    return np.array([position[name] for name in names])
+
+
+def _numbers(predicted: Values, trial: Trial) -> Values:
+    if predicted.dtype.kind not in "fiub" or not np.isfinite(predicted).all():
+        raise CandidateError("its predictions are not all finite numbers")
+    if trial.metric == "rmsle" and (predicted <= -1).any():
+        raise CandidateError("it predicts values of -1 or less, where RMSLE is undefined")
+    return predicted.astype(np.float64)

@@ -1,0 +1,76 @@
+"""Score predictions, rank them, and say whether the leader's lead is more than noise."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from splitgate.keys._rows import Rows
+from splitgate.scoring._bootstrap import Interval, draw_scores, interval
+from splitgate.scoring._fitting import Trial
+from splitgate.scoring._metrics import METRICS, Points, Values, class_scores
+from splitgate.scoring._scores import BASELINE, CandidateScore, Lead
+from splitgate.splitting._groups import group_rows
+
+_FEW_GROUPS = 10
+
+
+@dataclass(frozen=True)
+class Ranking:
+    scores: tuple[CandidateScore, ...]  # best first; ties keep the order they came in
+    leader: str  # never the baseline
+    groups: int
+
+    def notes(self) -> list[str]:
+        if self.groups >= _FEW_GROUPS:
+            return []
+        return [f"only {self.groups} group(s) were scored, too few for a reliable interval"]
+
+    def verdict(self) -> str:
+        rivals = [score for score in self.scores if score.lead]
+        runner_up = next((score for score in rivals if not score.baseline), None)
+        weak = [s for s in rivals if s.baseline and s.lead and s.lead.within_noise]
+        shown = [runner_up, *weak] if runner_up else rivals
+        return " ".join(self._sentence(score.name, score.lead) for score in shown if score.lead)
+
+    def _sentence(self, rival: str, lead: Lead) -> str:
+        verb = "leads" if lead.by >= 0 else "trails"
+        said = f"{self.leader} {verb} {rival} by {abs(lead.by):.3f}"
+        if lead.interval is None:
+            return f"{said}, which one group cannot tell from noise."
+        low, high = lead.interval
+        size = "within noise" if low <= 0 <= high else "a clear gap"
+        return f"{said}, which is {size} (95% interval {low:+.3f} to {high:+.3f})."
+
+
+def rank(
+    predictions: Mapping[str, Values], rows: Rows, trial: Trial, points: Points | None
+) -> Ranking:
+    metric, truth, groups = METRICS[trial.metric], trial.truth(rows), group_rows(rows)
+    sign = 1 if metric.higher_is_better else -1
+    drawn = draw_scores(metric, truth, list(predictions.values()), groups.of_row, trial.seed)
+    draws = dict(zip(predictions, drawn, strict=True))
+    exact = {name: metric.score(truth, predicted) for name, predicted in predictions.items()}
+    order = sorted(exact, key=lambda name: -sign * exact[name])
+    leader = next(name for name in order if name != BASELINE)
+
+    def spread(values: Values) -> Interval | None:
+        return interval(values) if len(groups.digests) > 1 else None
+
+    scores = []
+    for name in order:
+        classes = class_scores(truth, predictions[name], trial.classes) if trial.classes else []
+        score = CandidateScore(
+            name,
+            exact[name],
+            baseline=name == BASELINE,
+            points=points.award(exact[name]) if points else None,
+            interval=spread(draws[name]),
+            classes=tuple(classes),
+        )
+        if name != leader:
+            paired = spread(sign * (draws[leader] - draws[name]))
+            by = sign * (exact[leader] - exact[name])
+            score = replace(score, lead=Lead(by, paired, paired is None or paired[0] <= 0))
+        scores.append(score)
+    return Ranking(tuple(scores), leader, len(groups.digests))

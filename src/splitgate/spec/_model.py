@@ -1,0 +1,124 @@
+"""The keys of splitgate.yaml, their defaults, and the rules between them."""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from splitgate._errors import InputError, suggest
+from splitgate._policy import Policy
+from splitgate.scoring._metrics import METRICS, Points
+from splitgate.scoring._scores import BASELINE
+from splitgate.splitting._carve import check_seed, check_size
+from splitgate.tables._columns import Columns, Task
+from splitgate.tables._input import ReadOptions
+
+
+@dataclass(frozen=True)
+class Data:
+    train: str | None = None
+    holdout: str | None = None
+    test: str | None = None
+    pool: str | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    header: bool = True
+
+    def __post_init__(self) -> None:
+        if set(self.locations) not in ({"pool"}, {"train", "test"}, {"train", "holdout", "test"}):
+            raise InputError("give either `pool`, or `train` and `test` with an optional `holdout`")
+
+    @property
+    def locations(self) -> dict[str, str]:
+        names = ("pool", "train", "holdout", "test")
+        return {name: getattr(self, name) for name in names if getattr(self, name)}
+
+    @property
+    def options(self) -> ReadOptions:
+        return ReadOptions(self.encoding, self.delimiter, self.header)
+
+
+@dataclass(frozen=True)
+class Sizes:
+    test: int | float | None = None  # None: 0.2 of a pool, or as many rows as before a resplit
+    holdout: int | float | None = None  # None: 0.1, or as many rows as before a resplit
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.test is not None:
+            check_size("test", self.test)
+        if self.holdout:
+            check_size("holdout", self.holdout)
+        check_seed(self.seed)
+
+
+@dataclass(frozen=True)
+class Scoring:
+    name: str | None = None
+    points: Points | None = None
+
+    def __post_init__(self) -> None:
+        if self.name is None:
+            if self.points:
+                raise InputError("points: give the metric's `name` too")
+            return
+        if self.name not in METRICS:
+            raise InputError(f"name: '{self.name}' is not a metric; {suggest(self.name, METRICS)}")
+        if self.points:
+            higher = METRICS[self.name].higher_is_better
+            rise = self.points.full_at - self.points.zero_at
+            if not math.isfinite(rise) or (rise if higher else -rise) <= 0:
+                side = "above" if higher else "below"
+                raise InputError(f"points: for {self.name}, full_at must be {side} zero_at")
+
+
+@dataclass(frozen=True)
+class Submission:
+    sample: str | None = None
+
+
+@dataclass(frozen=True)
+class Spec:
+    name: str
+    data: Data
+    columns: Columns
+    task: Task | None = None
+    policy: Policy = field(default_factory=Policy)
+    split: Sizes = field(default_factory=Sizes)
+    metric: Scoring = field(default_factory=Scoring)
+    candidates: dict[str, tuple[Any, ...]] = field(default_factory=dict)
+    submission: Submission = field(default_factory=Submission)
+    expectations: tuple[str, ...] = ()
+    store: str = "releases"
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"\w[\w.-]{0,99}", self.name):
+            raise InputError(
+                "name: it names a folder, so use only letters, digits, '_', '-' and '.'"
+            )
+        if self.metric.name and self.task not in (None, METRICS[self.metric.name].task):
+            raise InputError(f"metric: {self.metric.name} does not measure {self.task}")
+        if self.candidates or self.metric.name or self.submission.sample:
+            if not self.columns.label:
+                raise InputError("columns.label: candidates, a metric or a submission need a label")
+            if self.split.holdout == 0 and not self.data.holdout:
+                raise InputError(
+                    "split.holdout: candidates are chosen on a holdout, so it cannot be 0"
+                )
+        if BASELINE in self.candidates:
+            raise InputError(f"candidates: the name '{BASELINE}' is taken; choose another")
+        for name, steps in self.candidates.items():
+            if not steps or not all(map(_is_step, steps)):
+                raise InputError(
+                    f"candidates.{name}: list its steps, each an import path or "
+                    "`import.path: {parameter: value}`"
+                )
+
+
+def _is_step(step: Any) -> bool:
+    if isinstance(step, dict) and len(step) == 1:
+        ((path, parameters),) = step.items()
+        return isinstance(path, str) and isinstance(parameters, dict | None)
+    return isinstance(step, str)

@@ -1,0 +1,49 @@
+"""Read labels as classes or as numbers, and turn them into strata."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from splitgate.keys._rows import Indices, Rows
+
+_QUANTILES = 10
+
+
+def label_numbers(rows: Rows) -> NDArray[np.float64]:
+    """Labels as numbers, with NaN for one that is missing or is not a finite number."""
+    distinct = pc.unique(rows.facts["label"]).drop_null().to_pylist()
+    return np.array([*map(_finite, distinct), math.nan])[rows.codes("label")]
+
+
+def _finite(text: str) -> float:
+    try:
+        number = float(text)
+    except ValueError:
+        return math.nan
+    return number if math.isfinite(number) else math.nan
+
+
+def class_names(splits: Sequence[Rows]) -> list[str]:
+    names = (pc.unique(rows.facts["label"]).drop_null().to_pylist() for rows in splits)
+    return sorted(set().union(*names))
+
+
+def class_codes(rows: Rows, classes: Sequence[str]) -> Indices:
+    """Each row's position in `classes`; a missing label comes after them all."""
+    distinct = pc.unique(rows.facts["label"]).drop_null().to_pylist()
+    position = {name: i for i, name in enumerate(classes)}
+    return np.array([*(position[name] for name in distinct), len(classes)])[rows.codes("label")]
+
+
+def quantile_strata(rows: Rows, most: int) -> Indices:
+    """Bin numeric labels by rank, in at most `most` bins. Equal labels share a bin."""
+    numbers = label_numbers(rows)
+    bins = max(1, min(_QUANTILES, most))
+    rank = np.searchsorted(np.sort(numbers), numbers)
+    strata = np.where(np.isnan(numbers), bins, rank * bins // len(rows))
+    return np.unique(strata, return_inverse=True)[1]

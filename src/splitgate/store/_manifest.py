@@ -1,0 +1,78 @@
+"""The manifest: the record of a release, a split or a blocked run."""
+
+from __future__ import annotations
+
+import datetime as dt
+import hashlib
+import json
+import platform
+import unicodedata
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from splitgate._errors import InputError
+from splitgate._records import as_json
+from splitgate.keys._digests import KEY_ENCODING
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+
+_LIBRARIES = (
+    "splitgate",
+    "pyarrow",
+    "numpy",
+    "scipy",
+    "pandas",
+    "scikit-learn",
+    "prefect",
+    "great-expectations",
+)
+
+Manifest = dict[str, Any]
+
+
+class DamagedManifestError(Exception):
+    pass
+
+
+def checksum(fields: dict[str, Any]) -> str:
+    content = {name: value for name, value in fields.items() if name != "checksum"}
+    return hashlib.sha256(json.dumps(content, sort_keys=True, allow_nan=False).encode()).hexdigest()
+
+
+def write_manifest(folder: Path, kind: str, fields: dict[str, Any]) -> Manifest:
+    manifest = as_json(
+        {
+            "format_version": FORMAT_VERSION,
+            "kind": kind,
+            "created": dt.datetime.now(dt.UTC).isoformat(timespec="seconds"),
+            **fields,
+            "key_encoding": KEY_ENCODING,
+            "versions": {
+                "python": platform.python_version(),
+                "unicode": unicodedata.unidata_version,
+                **{name: version(name) for name in _LIBRARIES},
+            },
+        }
+    )
+    manifest["checksum"] = checksum(manifest)
+    text = json.dumps(manifest, indent=2, ensure_ascii=False, allow_nan=False)
+    (folder / MANIFEST).write_text(text + "\n", encoding="utf-8")
+    return manifest
+
+
+def read_manifest(folder: Path) -> Manifest:
+    try:
+        manifest: Manifest = json.loads((folder / MANIFEST).read_bytes())
+        newer = manifest["format_version"] > FORMAT_VERSION
+    except FileNotFoundError:
+        raise DamagedManifestError(f"{MANIFEST}: the file is missing") from None
+    except (ValueError, LookupError, TypeError):
+        raise DamagedManifestError(f"{MANIFEST}: the file is not a whole manifest") from None
+    if newer:
+        raise InputError(
+            f"{folder / MANIFEST}: has format version {manifest['format_version']}, and this "
+            f"splitgate reads up to {FORMAT_VERSION}; upgrade splitgate"
+        )
+    return manifest
