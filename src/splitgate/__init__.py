@@ -1,0 +1,52 @@
+"""Publish versioned train, holdout and test splits only when they share nothing.
+
+The public API is the names in `__all__`, and `splitgate.flows.release.release_flow`.
+"""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING
+
+from splitgate._errors import BlockedError, InputError, SplitgateError
+
+# Imported on first use, so that an audit never pays for Prefect or scikit-learn.
+_HOMES = {
+    "audit": "_audit",
+    "AuditResult": "_audit",
+    "split": "_split",
+    "SplitResult": "_split",
+    "verify": "_verify",
+    "VerifyResult": "_verify",
+    "release": "flows._launch",
+    "ReleaseResult": "stages._result",
+}
+
+if TYPE_CHECKING:
+    from splitgate._audit import AuditResult, audit
+    from splitgate._split import SplitResult, split
+    from splitgate._verify import VerifyResult, verify
+    from splitgate.flows._launch import release
+    from splitgate.stages._result import ReleaseResult
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'splitgate' has no attribute '{name}'")
+        return getattr(_import_module(f"splitgate.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return list(__all__)
+
+
+__all__ = [
+    "AuditResult",
+    "BlockedError",
+    "InputError",
+    "ReleaseResult",
+    "SplitResult",
+    "SplitgateError",
+    "VerifyResult",
+    "audit",
+    "release",
+    "split",
+    "verify",
+]

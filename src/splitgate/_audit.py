@@ -74,9 +74,10 @@ def audit(
     comparison, assumed = settle_comparison(inputs, columns, policy)
     splits, blanks = index_inputs(inputs, comparison)
     overlap = find_overlap(splits, comparison)
+    found = overlap.matches()
     matches = tuple(
         Match(m.row, m.earlier_row, m.kind, m.column, m.labels_agree, m.id, m.earlier_id)
-        for m in overlap.matches()
+        for m in found
     )
     return AuditResult(
         verdict="overlap" if overlap.rows else "clean",
@@ -85,7 +86,7 @@ def audit(
         matched_test_rows=overlap.rows,
         matched_distinct=distinct_keys(splits[1], overlap.matched("test")),
         blank_rows=sum(rows.blank_rows for rows in splits),
-        label_conflicts=sum(m.labels_agree is False and m.column is None for m in matches),
+        label_conflicts=sum(match.conflicts for match in found),
         matches=matches,
         checks=overlap.checks,
         policy={
@@ -94,6 +95,6 @@ def audit(
             "blank": policy.blank,
             "group": {"action": policy.group.action, "columns": list(columns.group)},
         },
-        files=tuple(file for found in inputs for file in found.files),
+        files=tuple(file for side in inputs for file in side.files),
         notes=(*inferred, *assumed, *blanks, *overlap.notes()),
     )

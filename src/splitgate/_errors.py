@@ -59,3 +59,14 @@ def crash(error: BaseException) -> SplitgateError:
         f"{place}: unexpected {type(error).__name__}; "
         "set SPLITGATE_DEBUG=1 for the traceback, which may quote cells"
     )
+
+
+@contextmanager
+def without_cells() -> Iterator[None]:
+    """Let only splitgate's own errors out, since a library's message may quote a cell."""
+    try:
+        yield
+    except SplitgateError:
+        raise
+    except Exception as error:
+        raise crash(error) from None

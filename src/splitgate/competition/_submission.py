@@ -17,7 +17,8 @@ from splitgate.tables._input import Input
 
 _EXAMPLES = 5
 _DECIMAL = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
-_FIXES = {
+# Each kind of problem, with its cause or its fix.
+CODES = {
     "columns": "write a comma-separated UTF-8 file with the sample's header and no index",
     "row_count": "write one row for each id of the sample",
     "duplicate_ids": "give each id once",
@@ -46,7 +47,7 @@ class Problem:
 
     def __str__(self) -> str:
         examples = f" (such as {', '.join(self.examples)})" if self.examples else ""
-        return f"{self.code}: {self.count}{examples}; {_FIXES[self.code]}"
+        return f"{self.code}: {self.count}{examples}; {CODES[self.code]}"
 
 
 def sample_from(found: Input, id_column: str | None, label: str | None) -> Sample:
@@ -56,7 +57,7 @@ def sample_from(found: Input, id_column: str | None, label: str | None) -> Sampl
             f"{found.origin}: a sample needs two columns, an id and a prediction, "
             f"but this has {len(names)}"
         )
-    name = id_column if id_column in names else names[names[0] == label]
+    name = id_column if id_column and id_column in names else names[names[0] == label]
     ids = as_text(found.table[name]).to_pylist()
     if None in ids or len(set(ids)) < len(ids):
         raise InputError(f"{found.origin}: column '{name}' must give each id once, with no blanks")

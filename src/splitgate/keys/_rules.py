@@ -10,7 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from splitgate._errors import InputError
-from splitgate.tables._cells import first_misfit, holds_numbers, is_text, number_mask, plain
+from splitgate.tables._cells import (
+    first_misfit,
+    holds_numbers,
+    is_numeric,
+    is_text,
+    number_mask,
+    plain,
+)
 from splitgate.tables._input import Input
 
 Kind = Literal["text", "number", "float32", "time", "zoned time", "bytes", "nested", "duration"]
@@ -31,7 +38,7 @@ def settle(name: str, inputs: Sequence[Input]) -> tuple[ColumnRule, list[str]]:
     untyped = [(found, column) for found, column in cells if name in found.untyped]
     typed = {_kind(column.type): found for found, column in cells if name not in found.untyped}
     kind: Kind
-    notes = []
+    notes: list[str] = []
     if not typed:
         kind, notes = _text_or_number(name, untyped)
     elif typed.keys() <= {"number", "float32"}:
@@ -58,8 +65,7 @@ def _kind(stored: pa.DataType) -> Kind:
         return "text"
     if types.is_float32(stored):
         return "float32"
-    numeric = (types.is_integer, types.is_floating, types.is_decimal, types.is_boolean)
-    if any(test(stored) for test in numeric):
+    if is_numeric(stored):
         return "number"
     if types.is_timestamp(stored) or types.is_date(stored):
         return "zoned time" if getattr(stored, "tz", None) else "time"

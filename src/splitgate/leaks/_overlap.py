@@ -32,6 +32,11 @@ class RowMatch:
     column: str | None
     labels_agree: bool | None
 
+    @property
+    def conflicts(self) -> bool:
+        """The same example under two labels. Rows that only share a group may well differ."""
+        return self.labels_agree is False and self.column is None
+
 
 @dataclass(frozen=True)
 class Overlap:

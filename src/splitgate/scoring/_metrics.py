@@ -71,7 +71,7 @@ def _tally_log_errors(truth: Floats, predicted: Floats) -> csr_array:
 
 
 def _mean_error(sums: Floats) -> Floats:
-    return sums[:, 1] / sums[:, 0]
+    return np.asarray(sums[:, 1] / sums[:, 0])
 
 
 def _root_mean_error(sums: Floats) -> Floats:

@@ -21,21 +21,23 @@ class Ranking:
     leader: str  # never the baseline
     groups: int
 
-    def notes(self) -> list[str]:
+    def notes(self, split: str) -> list[str]:
         if self.groups >= _FEW_GROUPS:
             return []
-        return [f"only {self.groups} group(s) were scored, too few for a reliable interval"]
+        return [f"{split} has only {self.groups} group(s), too few for a reliable interval"]
 
     def verdict(self) -> str:
         rivals = [score for score in self.scores if score.lead]
         runner_up = next((score for score in rivals if not score.baseline), None)
         weak = [s for s in rivals if s.baseline and s.lead and s.lead.within_noise]
         shown = [runner_up, *weak] if runner_up else rivals
-        return " ".join(self._sentence(score.name, score.lead) for score in shown if score.lead)
+        return "\n".join(self._sentence(score.name, score.lead) for score in shown if score.lead)
 
     def _sentence(self, rival: str, lead: Lead) -> str:
         verb = "leads" if lead.by >= 0 else "trails"
         said = f"{self.leader} {verb} {rival} by {abs(lead.by):.3f}"
+        if not lead.by:
+            return f"{self.leader} ties with {rival}, so the choice is within noise."
         if lead.interval is None:
             return f"{said}, which one group cannot tell from noise."
         low, high = lead.interval

@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from splitgate._errors import InputError, reading, suggest
-from splitgate.spec._model import Scoring, Spec
+from splitgate.spec._model import Scoring, Spec, SuiteFile
 
 
 def load_document(path: Path, shown: str) -> Any:
@@ -47,8 +47,8 @@ def load_spec(path: Path) -> Spec:
 def _tidy(value: Any, kind: Any, place: str, problems: list[str]) -> Any:
     """Note unknown keys, and accept the short forms: one item for a list, a number for a name."""
     record = next((option for option in (kind, *get_args(kind)) if is_dataclass(option)), None)
-    if record is Scoring and isinstance(value, str):
-        value = {"name": value}
+    if record and record in (Scoring, SuiteFile) and isinstance(value, str):
+        value = {fields(record)[0].name: value}
     if record and isinstance(value, dict):
         hints = get_type_hints(record)
         known = [field.name for field in fields(record)]

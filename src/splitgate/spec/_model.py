@@ -80,6 +80,12 @@ class Submission:
 
 
 @dataclass(frozen=True)
+class SuiteFile:
+    path: str
+    splits: tuple[str, ...] = ()  # none: every input
+
+
+@dataclass(frozen=True)
 class Spec:
     name: str
     data: Data
@@ -90,7 +96,7 @@ class Spec:
     metric: Scoring = field(default_factory=Scoring)
     candidates: dict[str, tuple[Any, ...]] = field(default_factory=dict)
     submission: Submission = field(default_factory=Submission)
-    expectations: tuple[str, ...] = ()
+    expectations: tuple[SuiteFile, ...] = ()
     store: str = "releases"
 
     def __post_init__(self) -> None:
@@ -107,6 +113,10 @@ class Spec:
                 raise InputError(
                     "split.holdout: candidates are chosen on a holdout, so it cannot be 0"
                 )
+        for name in (name for suite in self.expectations for name in suite.splits):
+            if name not in self.data.locations:
+                advice = suggest(name, self.data.locations)
+                raise InputError(f"expectations.splits: '{name}' is not under `data`; {advice}")
         if BASELINE in self.candidates:
             raise InputError(f"candidates: the name '{BASELINE}' is taken; choose another")
         for name, steps in self.candidates.items():
@@ -115,6 +125,10 @@ class Spec:
                     f"candidates.{name}: list its steps, each an import path or "
                     "`import.path: {parameter: value}`"
                 )
+
+    @property
+    def resplits(self) -> bool:
+        return self.policy.repair == "resplit" and not self.data.pool
 
 
 def _is_step(step: Any) -> bool:

@@ -64,7 +64,8 @@ def _search(problem: Problem, chosen: Mask, bounds: Bounds) -> Mask:
 
 def _scattered(count: int, attempt: int) -> NDArray[np.float64]:
     """Uniform numbers that are the same with every version of NumPy."""
-    return np.frombuffer(hashlib.shake_128(bytes([attempt])).digest(2 * count), "<u2") / 2**16
+    noise = hashlib.shake_128(bytes([attempt])).digest(2 * count)
+    return np.frombuffer(noise, "<u2").astype(np.float64) / 2**16
 
 
 def _proportional(problem: Problem) -> Mask:

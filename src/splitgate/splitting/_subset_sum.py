@@ -9,7 +9,7 @@ from splitgate.splitting._problem import Bounds, Problem
 
 
 def reach_size(problem: Problem, chosen: Mask, bounds: Bounds) -> None:
-    """Change `chosen` in place to the best size that leaves the bounds' witnesses where they are."""
+    """Change `chosen` in place to the best size that moves none of the bounds' witnesses."""
     free = np.flatnonzero(~_witnesses(problem, chosen, bounds))
     fixed = problem.sizes[chosen].sum() - problem.sizes[free[chosen[free]]].sum()
     sizes, available = np.unique(problem.sizes[free], return_counts=True)

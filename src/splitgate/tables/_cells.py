@@ -20,6 +20,12 @@ def is_text(kind: pa.DataType) -> bool:
     )
 
 
+def is_numeric(kind: pa.DataType) -> bool:
+    types = pa.types
+    tests = (types.is_integer, types.is_floating, types.is_decimal, types.is_boolean, types.is_null)
+    return any(test(kind) for test in tests)
+
+
 def plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Undo the storage types that change nothing about the values."""
     if pa.types.is_dictionary(column.type):
@@ -80,6 +86,8 @@ def as_numbers(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
 
 
 def _fits_a_float(text: str) -> bool:
+    if whole := _WHOLE.fullmatch(text):
+        return int(whole[1]) == float(text)
     written = Decimal(text)
     rounded = f"{float(text):.{len(written.as_tuple().digits) - 1}e}"
     return written in (Decimal(repr(float(text))), Decimal(rounded))

@@ -100,7 +100,7 @@ def choose_columns(
 ) -> tuple[Columns, list[str]]:
     """Turn a command's column flags into Columns, with a note if the key had to be inferred."""
     keys, groups = as_names(key), as_names(group)
-    notes = []
+    notes: list[str] = []
     if not keys:
         flags = [("id", id), ("label", label), *(("group", name) for name in groups)]
         keys, notes = _infer_key(inputs, command, [(f, n) for f, n in flags if n is not None])

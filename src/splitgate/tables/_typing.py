@@ -12,10 +12,10 @@ from splitgate.tables._cells import (
     as_numbers,
     as_text,
     holds_numbers,
+    is_numeric,
     is_text,
     matches,
     number_mask,
-    plain,
 )
 from splitgate.tables._columns import Columns, Task
 from splitgate.tables._input import Input
@@ -41,7 +41,7 @@ def store_numbers(inputs: Sequence[Input], columns: Columns, task: Task) -> list
     for name in frozenset().union(*(found.untyped for found in inputs)).difference(keep_text):
         holders = [found for found in inputs if name in found.table.column_names]
         untyped = {found.name: found.table[name] for found in holders if name in found.untyped}
-        if any(is_text(plain(f.table[name]).type) for f in holders if f.name not in untyped):
+        if not all(is_numeric(f.table[name].type) for f in holders if f.name not in untyped):
             continue
         cells = pa.chunked_array([c for column in untyped.values() for c in column.chunks])
         if not is_text(cells.type) or not holds_numbers(cells):

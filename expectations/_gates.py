@@ -1,0 +1,60 @@
+"""The two gates: no overlap, and a valid submission."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import pandas as pd
+
+from splitgate._errors import SplitgateError
+from splitgate.competition._submission import CODES, Problem
+from splitgate.expectations._custom import ExpectSplitsToShareNothing, ExpectSubmissionToBeValid
+from splitgate.expectations._suites import Outcome, validate
+from splitgate.keys._rows import SPLITS
+from splitgate.stages._modelling import SUBMISSION
+from splitgate.stages._run import Run
+
+
+def _name(pair: Sequence[str], kind: str, column: str | None) -> str:
+    return f"{pair[0]} and {pair[1]} ({kind}{f' on {column}' if column else ''})"
+
+
+def expect_no_overlap(run: Run) -> Run:
+    """The required checks come from the spec, so one that the core skipped cannot pass."""
+    kinds = [("normalized", None), *(("group", column) for column in run.spec.columns.group)]
+    pairs = combinations([name for name in SPLITS if name in run.splits], 2)
+    required = [_name(pair, *kind) for pair in pairs for kind in kinds]
+    checks = [
+        {
+            "name": _name(check["pair"], check["kind"], check["column"]),
+            "action": check["action"],
+            "rows": check["rows"],
+            "compared": min(check["compared"]),
+        }
+        for check in run.results.get("checks", ())
+    ]
+    (outcome,) = validate([ExpectSplitsToShareNothing(required=required)], pd.DataFrame(checks))
+    found = [
+        f"{check['rows']} row(s) overlap between {check['name']}"
+        for check in checks
+        if check["rows"] and check["action"] == "block"
+    ]
+    return _gate(run, "the overlap check", outcome, found)
+
+
+def expect_valid_submission(run: Run, problems: Sequence[Problem]) -> Run:
+    counts = dict.fromkeys(CODES, 0) | {problem.code: problem.count for problem in problems}
+    frame = pd.DataFrame({"code": list(counts), "count": list(counts.values())})
+    (outcome,) = validate([ExpectSubmissionToBeValid(codes=list(CODES))], frame)
+    found = [f"{SUBMISSION}: {problem}" for problem in problems]
+    return _gate(run, "the submission check", outcome, found)
+
+
+def _gate(run: Run, subject: str, outcome: Outcome, found: list[str]) -> Run:
+    if outcome.fault or outcome.passed == bool(found):
+        raise SplitgateError(
+            f"{run.spec.name}: {subject} did not run in full, so there is no verdict; "
+            "this is a fault in splitgate, please report it"
+        )
+    return run.blocked_by(found)

@@ -1,0 +1,5 @@
+import sys
+
+from splitgate.cli._main import main
+
+sys.exit(main())

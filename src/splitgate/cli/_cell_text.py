@@ -1,0 +1,45 @@
+"""--show-text: read the keys of matched rows again, since no result holds cell text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from splitgate.cli._summaries import Texts
+from splitgate.tables._input import ReadOptions
+from splitgate.tables._read import read_input
+
+if TYPE_CHECKING:
+    from splitgate import AuditResult, ReleaseResult
+    from splitgate.spec._model import Spec
+
+
+def audit_texts(result: AuditResult, train: str, test: str, flags: Mapping[str, Any]) -> Texts:
+    places = [place for m in result.matches for place in (("test", m.test), ("train", m.train))]
+    options = ReadOptions(flags["encoding"], flags["delimiter"], flags["header"])
+    return _read(places, {"train": train, "test": test}, result.policy["key"], options, Path())
+
+
+def release_texts(result: ReleaseResult, spec: Spec, base: Path) -> Texts:
+    places = [
+        place
+        for m in result.matches
+        for place in ((m.split, m.row), (m.earlier_split, m.earlier_row))
+    ]
+    return _read(places, spec.data.locations, spec.columns.key, spec.data.options, base)
+
+
+def _read(
+    places: Iterable[tuple[str, int]],
+    locations: Mapping[str, str],
+    key: Sequence[str],
+    options: ReadOptions,
+    base: Path,
+) -> Texts:
+    texts, tables = {}, {}
+    for split, row in places:
+        if split not in tables:
+            tables[split] = read_input(split, locations[split], options, base).table
+        texts[split, row] = ", ".join(repr(tables[split][name][row].as_py()) for name in key)
+    return texts

@@ -1,0 +1,94 @@
+"""Stage 1: read and hash the inputs."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+from splitgate._errors import InputError, reading
+from splitgate._records import as_json
+from splitgate.competition._submission import Sample, sample_from
+from splitgate.keys._comparison import index_inputs, settle_comparison
+from splitgate.scoring._metrics import METRICS
+from splitgate.spec._model import Spec
+from splitgate.stages._run import Run
+from splitgate.store._manifest import checksum
+from splitgate.tables._columns import Task, require_columns
+from splitgate.tables._files import find_files, sha256_of
+from splitgate.tables._input import Input, InputFile, ReadOptions
+from splitgate.tables._read import changed_during_run, read_input
+from splitgate.tables._typing import infer_task, store_numbers
+
+
+def ingest(spec: Spec, base: Path, workdir: Path) -> Run:
+    locations = spec.data.locations.items()
+    inputs = [read_input(name, place, spec.data.options, base) for name, place in locations]
+    require_columns(inputs, spec.columns)
+    comparison, assumed = settle_comparison(inputs, spec.columns, spec.policy)
+    task, inferred = _task(spec, inputs[0])
+    splits, blanks = index_inputs(store_numbers(inputs, spec.columns, task), comparison)
+    if spec.resplits and spec.columns.label and not splits[-1].labelled:
+        raise InputError(
+            f"{spec.data.test}: has no labels in '{spec.columns.label}', and a resplit would move "
+            "its rows into train; label it, or use `repair: drop-from-train`"
+        )
+
+    files = {found.name: found.files for found in inputs}
+    for name, places in _side_files(spec).items():
+        files[name] = _hash_files(places, base)
+    read_sample(spec, base)  # a bad sample should fail now, not after the models are fitted
+    hashes = {name: [file.sha256 for file in group] for name, group in files.items()}
+    # Where the store is changes nothing about a release; the values in folder names do.
+    paths = [file.path for found in inputs for file in found.files if "=" in file.path]
+    fingerprint = checksum(as_json({"spec": replace(spec, store=""), **hashes, "paths": paths}))
+
+    run = Run(spec, base, workdir, files, fingerprint, comparison, task).keep(*splits)
+    release, damage = run.versions.unchanged(fingerprint)
+    counts = {
+        "files": sum(map(len, files.values())),
+        "rows": {rows.name: len(rows) for rows in splits},
+        "blank_rows": sum(rows.blank_rows for rows in splits),
+    }
+    notes = [*assumed, *inferred, *blanks, *damage]
+    return replace(run, release=release).counted("ingest", counts, notes)
+
+
+def _task(spec: Spec, first: Input) -> tuple[Task, list[str]]:
+    if spec.metric.name:
+        return METRICS[spec.metric.name].task, []
+    return (spec.task, []) if spec.task else infer_task(first, spec.columns.label)
+
+
+def read_sample(spec: Spec, base: Path) -> Sample | None:
+    if not spec.submission.sample:
+        return None
+    found = read_input("sample", spec.submission.sample, ReadOptions(spec.data.encoding), base)
+    return sample_from(found, spec.columns.id, spec.columns.label)
+
+
+def _side_files(spec: Spec) -> dict[str, list[str]]:
+    places = {
+        "sample": [spec.submission.sample] if spec.submission.sample else [],
+        "expectations": [suite.path for suite in spec.expectations],
+    }
+    return {name: listed for name, listed in places.items() if listed}
+
+
+def _hash_files(places: list[str], base: Path) -> tuple[InputFile, ...]:
+    hashed = []
+    for file in (file for place in places for file in find_files(place, base)):
+        with reading(file.shown):
+            hashed.append(InputFile(file.shown, sha256_of(file.path)))
+    return tuple(hashed)
+
+
+def require_same_inputs(run: Run) -> None:
+    """Fail if any input was edited, added or removed since it was read."""
+    places = {name: [place] for name, place in run.spec.data.locations.items()}
+    for name, listed in (places | _side_files(run.spec)).items():
+        try:
+            now = {(file.path, file.sha256) for file in _hash_files(listed, run.base)}
+        except InputError:
+            now = set()
+        if different := now ^ {(file.path, file.sha256) for file in run.inputs[name]}:
+            raise changed_during_run(min(different)[0])

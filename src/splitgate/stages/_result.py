@@ -1,0 +1,59 @@
+"""What a release run returns: a view of the manifest that it wrote or found."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import TypeAdapter
+
+from splitgate._errors import BlockedError
+from splitgate._records import as_json
+from splitgate.leaks._finding import Check
+from splitgate.leaks._overlap import RowMatch
+from splitgate.scoring._scores import CandidateScore
+from splitgate.store._manifest import read_manifest
+from splitgate.store._parts import SplitFolder, split_folders
+
+Status = Literal["published", "unchanged", "blocked"]
+
+
+@dataclass(frozen=True)
+class ReleaseResult:
+    status: Status
+    name: str
+    version: int | None
+    path: Path  # the release, or a blocked run's evidence
+    splits: dict[str, SplitFolder]
+    overlap: int | None  # None if the run was blocked before the check
+    checks: tuple[Check, ...]
+    matches: tuple[RowMatch, ...]  # the first few; the evidence lists them all
+    metric: str | None
+    candidates: tuple[CandidateScore, ...]
+    chosen: str | None
+    lead: str | None
+    test_score: CandidateScore | None
+    scores_comparable: bool | None
+    stages: dict[str, dict[str, Any]]
+    notes: tuple[str, ...]
+    problems: tuple[str, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        return as_json(self)
+
+
+class BlockedReleaseError(BlockedError):
+    """The data of a flow run's Blocked state, and what a flow that calls ours will catch."""
+
+    def __init__(self, result: ReleaseResult) -> None:
+        super().__init__(f"{'; '.join(result.problems)}. Evidence: {result.path}")
+        self.result = result
+
+
+def read_result(folder: Path, status: Status) -> ReleaseResult:
+    manifest = read_manifest(folder)
+    known = {f.name: manifest[f.name] for f in fields(ReleaseResult) if f.name in manifest}
+    known |= {"status": status, "path": folder, "splits": split_folders(folder, manifest)}
+    return TypeAdapter(ReleaseResult).validate_python(known)

@@ -1,0 +1,85 @@
+"""Run: the small frozen record that stages hand on. Rows stay in files in its work folder."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from splitgate._records import as_json
+from splitgate.keys._comparison import Comparison
+from splitgate.keys._rows import SPLITS, Rows
+from splitgate.scoring._metrics import DEFAULT_METRICS
+from splitgate.spec._model import Spec
+from splitgate.store._versions import Versions
+from splitgate.tables._columns import Task
+from splitgate.tables._input import InputFile
+
+
+@dataclass(frozen=True)
+class Run:
+    spec: Spec
+    base: Path  # the spec's folder, which its paths are relative to
+    workdir: Path
+    inputs: dict[str, tuple[InputFile, ...]]
+    fingerprint: str
+    comparison: Comparison
+    task: Task
+    splits: dict[str, Path] = field(default_factory=dict)
+    counts: dict[str, dict[str, Any]] = field(default_factory=dict)  # by stage
+    results: dict[str, Any] = field(default_factory=dict)  # fields of the manifest
+    notes: tuple[str, ...] = ()
+    problems: tuple[str, ...] = ()  # any of these blocks the release
+    release: Path | None = None  # the folder that holds these inputs, once there is one
+
+    @property
+    def versions(self) -> Versions:
+        return Versions((self.base / Path(self.spec.store).expanduser() / self.spec.name).resolve())
+
+    @property
+    def metric(self) -> str:
+        return self.spec.metric.name or DEFAULT_METRICS[self.task]
+
+    def rows_in(self, *names: str) -> int:
+        """Rows read from the named inputs, or from all the data."""
+        wanted = names or self.spec.data.locations
+        return sum(file.rows or 0 for name in wanted for file in self.inputs.get(name, ()))
+
+    def load(self, name: str) -> Rows:
+        folder = self.splits[name]
+        cells, facts = (
+            pa.ipc.open_stream(pa.memory_map(str(folder / part))).read_all()
+            for part in ("cells", "facts")
+        )
+        return Rows(name, cells, facts)
+
+    def load_all(self, names: Iterable[str] = ("pool", *SPLITS)) -> list[Rows]:
+        """Those of the named splits that exist, in that order."""
+        return [self.load(name) for name in names if name in self.splits]
+
+    def keep(self, *splits: Rows, instead_of: Iterable[str] = ()) -> Run:
+        """Save splits under new paths, so that an earlier Run still sees its own."""
+        gone = set(instead_of)
+        paths = {name: path for name, path in self.splits.items() if name not in gone}
+        for rows in splits:
+            folder = paths[rows.name] = self.workdir / f"{rows.name}-{uuid.uuid4().hex}"
+            folder.mkdir()
+            for part, table in (("cells", rows.cells), ("facts", rows.facts)):
+                with pa.ipc.new_stream(str(folder / part), table.schema) as stream:
+                    stream.write_table(table)
+        return replace(self, splits=paths)
+
+    def counted(self, stage: str, counts: Any, notes: Sequence[str] = (), **results: Any) -> Run:
+        return replace(
+            self,
+            counts={**self.counts, stage: {**self.counts.get(stage, {}), **as_json(counts)}},
+            results={**self.results, **as_json(results)},
+            notes=tuple(dict.fromkeys((*self.notes, *notes))),
+        )
+
+    def blocked_by(self, problems: Iterable[str]) -> Run:
+        return replace(self, problems=(*self.problems, *problems))

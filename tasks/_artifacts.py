@@ -1,0 +1,42 @@
+"""Each stage's artifact: the policy, the file hashes and its counts, as one flat table."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from prefect.artifacts import create_table_artifact
+
+from splitgate._records import as_json
+from splitgate.stages._run import Run
+
+
+def log_artifact(run: Run, stage: str) -> None:
+    sections: dict[str, dict[Any, Any]] = {
+        "policy": {"key": list(run.spec.columns.key), **as_json(run.spec.policy)},
+        "sha256": {file.path: file.sha256 for files in run.inputs.values() for file in files},
+        "counts": run.counts.get(stage, {}),
+        "blocked": dict(enumerate(run.problems)),
+    }
+    table = [
+        {"section": section, "name": name, "value": value}
+        for section, entries in sections.items()
+        for name, value in _flatten(entries)
+    ]
+    dataset = re.sub(r"[^a-z0-9]+", "-", run.spec.name.lower()).strip("-") or "dataset"
+    create_table_artifact(
+        table, key=f"{dataset}-{stage}", description=f"Policy, file hashes and counts: {stage}"
+    )
+
+
+def _flatten(entries: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in entries.items():
+        if isinstance(value, list) and value and isinstance(value[0], dict):
+            value = dict(enumerate(value))
+        if isinstance(value, dict):
+            yield from _flatten(value, f"{prefix}{name}.")
+        else:
+            shown = json.dumps(value, ensure_ascii=False) if isinstance(value, list) else value
+            yield f"{prefix}{name}", shown

@@ -1,0 +1,46 @@
+"""What every task does around its stage: log the artifact, and stop the flow if it is blocked."""
+
+from __future__ import annotations
+
+import functools
+import logging
+from collections.abc import Callable
+from typing import ParamSpec
+
+from prefect import Task, task
+from prefect.cache_policies import NO_CACHE
+
+from splitgate._errors import BlockedError, without_cells
+from splitgate.stages._run import Run
+from splitgate.tasks._artifacts import log_artifact
+
+P = ParamSpec("P")
+
+_progress = logging.getLogger("splitgate.progress")
+
+
+class StageBlockedError(BlockedError):
+    """Raised, because a flow carries on past a task that only returns a failed state."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__("\n".join(run.problems))
+        self.run = run
+
+
+def stage(name: str) -> Callable[[Callable[P, Run]], Task[P, Run]]:
+    def make_task(work: Callable[P, Run]) -> Task[P, Run]:
+        @functools.wraps(work)
+        def run_stage(*args: P.args, **kwargs: P.kwargs) -> Run:
+            _progress.info(name)
+            # Prefect stores an error's message, so it must be cleaned before it leaves the task.
+            with without_cells():
+                run = work(*args, **kwargs)
+                log_artifact(run, name)
+            if run.problems:
+                raise StageBlockedError(run)
+            return run
+
+        # A cache would key on paths and answer "clean" for a file that has changed.
+        return task(name=name, cache_policy=NO_CACHE, persist_result=False, retries=0)(run_stage)
+
+    return make_task
