@@ -77,6 +77,11 @@ def index_inputs(inputs: Sequence[Input], comparison: Comparison) -> tuple[list[
             if comparison.policy.blank == "error":
                 raise InputError(f"{blanks}; fill or remove them, or set blank to 'warn'")
             notes.append(f"{blanks}; they match nothing")
+        notes += [
+            f"{found.origin}: the key column '{rule.name}' is empty in every row"
+            for rule in comparison.key
+            if found.table[rule.name].null_count == len(rows)
+        ]
         for rule in comparison.groups:
             if blank := rows.facts[group_tie(rule.name)].null_count:
                 notes.append(

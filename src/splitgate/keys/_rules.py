@@ -21,6 +21,12 @@ from splitgate.tables._cells import (
 from splitgate.tables._input import Input
 
 Kind = Literal["text", "number", "float32", "time", "zoned time", "bytes", "nested", "duration"]
+Cells = list[tuple[Input, pa.ChunkedArray]]
+
+_DATE = (
+    r"(?i)^\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})"
+    r"|\d\d?[ -][a-z]{3,9}[ -]\d{2,4}|[a-z]{3,9} \d\d?, \d{4})([T ]\d\d?:\S+( \S+)?)?\s*$"
+)
 _TRUTH = r"(?i)^\s*(true|false|0|1)?\s*$"
 
 
@@ -39,8 +45,8 @@ def settle(name: str, inputs: Sequence[Input]) -> tuple[ColumnRule, list[str]]:
     typed = {_kind(column.type): found for found, column in cells if name not in found.untyped}
     kind: Kind
     notes: list[str] = []
-    if not typed:
-        kind, notes = _text_or_number(name, untyped)
+    if not typed or (untyped and all(is_text(column.type) for _, column in cells)):
+        kind, notes = _text_or_number(name, cells)
     elif typed.keys() <= {"number", "float32"}:
         kind = "float32" if "float32" in typed else "number"
         has_truths = any(pa.types.is_boolean(column.type) for _, column in cells)
@@ -56,6 +62,8 @@ def settle(name: str, inputs: Sequence[Input]) -> tuple[ColumnRule, list[str]]:
             if not _readable_as(column, kind):
                 cause = f"it holds {'text' if is_text(column.type) else column.type}"
                 raise _clash(name, found, cause, typed[kind], kind)
+    if kind == "text":
+        _require_one_date_spelling(name, cells)
     return ColumnRule(name, kind, any(name in found.untyped for found in inputs)), notes
 
 
@@ -76,20 +84,39 @@ def _kind(stored: pa.DataType) -> Kind:
     return "bytes" if types.is_fixed_size_binary(stored) else "nested"
 
 
-def _text_or_number(
-    name: str, untyped: list[tuple[Input, pa.ChunkedArray]]
-) -> tuple[Kind, list[str]]:
-    cells = pa.chunked_array([c for _, column in untyped for c in column.chunks], pa.large_string())
-    if holds_numbers(cells):
+def _text_or_number(name: str, cells: Cells) -> tuple[Kind, list[str]]:
+    chunks = [chunk for _, column in cells for chunk in column.chunks]
+    if holds_numbers(pa.chunked_array(chunks, pa.large_string())):
         return "number", []
-    for found, column in untyped:
-        row = first_misfit(column)
-        if row is not None and any(pc.mean(number_mask(c)).as_py() > 0.5 for _, c in untyped):
+    mostly_numbers = any(pc.mean(number_mask(column)).as_py() > 0.5 for _, column in cells)
+    for found, column in cells if mostly_numbers else ():
+        if (row := first_misfit(column)) is not None:
             return "text", [
                 f"{found.origin}: row {row} of column '{name}' is not a plain number, so the "
                 "column compares as text, where 1 and 1.0 differ"
             ]
     return "text", []
+
+
+def _require_one_date_spelling(name: str, cells: Cells) -> None:
+    """Dates compare as text, so two spellings of them would pass any check."""
+    if not all(is_text(c.type) and first_misfit(c[:1], _DATE) is None for _, c in cells):
+        return
+    if any(first_misfit(column, _DATE) is not None for _, column in cells):
+        return
+    spellings = []
+    for _, column in cells:
+        for pattern, mark in (("[a-z]+", "a"), ("[0-9]{4}", "Y"), ("[0-9]+", "n"), (r"\s+", " ")):
+            column = pc.replace_substring_regex(
+                pc.utf8_trim_whitespace(column), f"(?i){pattern}", mark
+            )
+        spellings.append(set(pc.unique(column).drop_null().to_pylist()))
+    for (found, _), spelling in zip(cells, spellings, strict=True):
+        if spelling.isdisjoint(spellings[0]):
+            raise InputError(
+                f"{found.origin}: the dates in column '{name}' are spelled differently from those "
+                f"of {cells[0][0].origin}, so none could match; write both the same way"
+            )
 
 
 def _readable_as(column: pa.ChunkedArray, kind: Kind) -> bool:

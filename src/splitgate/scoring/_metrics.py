@@ -75,7 +75,7 @@ def _mean_error(sums: Floats) -> Floats:
 
 
 def _root_mean_error(sums: Floats) -> Floats:
-    return np.sqrt(_mean_error(sums))
+    return np.asarray(np.sqrt(_mean_error(sums)))
 
 
 def _r2(sums: Floats) -> Floats:
