@@ -71,11 +71,11 @@ def _tally_log_errors(truth: Floats, predicted: Floats) -> csr_array:
 
 
 def _mean_error(sums: Floats) -> Floats:
-    return np.asarray(sums[:, 1] / sums[:, 0])
+    return sums[:, 1] / sums[:, 0]
 
 
 def _root_mean_error(sums: Floats) -> Floats:
-    return np.asarray(np.sqrt(_mean_error(sums)))
+    return np.sqrt(_mean_error(sums))
 
 
 def _r2(sums: Floats) -> Floats:
@@ -83,7 +83,7 @@ def _r2(sums: Floats) -> Floats:
     spread = squares - total**2 / rows
     varies = spread > 1e-12 * squares
     # Against a constant truth scikit-learn gives 1 for a perfect prediction, else 0.
-    return np.where(varies, 1 - errors / np.where(varies, spread, 1), errors == 0)
+    return np.asarray(np.where(varies, 1 - errors / np.where(varies, spread, 1), errors == 0))
 
 
 METRICS = {

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -39,10 +41,24 @@ def file_record(folder: Path, path: Path, rows: int) -> dict[str, Any]:
 
 def write_splits(folder: Path, splits: Sequence[Rows], task: Task) -> dict[str, Any]:
     """Write each split that has rows, and return the manifest's record of them."""
-    return {rows.name: _write_split(folder, rows, task) for rows in splits if len(rows)}
+    gapped = {n for rows in splits for n in rows.cells.column_names if rows.cells[n].null_count}
+    return {rows.name: _write_split(folder, rows, task, gapped) for rows in splits if len(rows)}
 
 
-def _write_split(folder: Path, rows: Rows, task: Task) -> dict[str, Any]:
+def _with_nullable_integers(table: pa.Table, gapped: set[str]) -> pa.Table:
+    """Add the metadata without which pandas reads integers beside a null as rounded floats."""
+    empty = {
+        field.name: pd.array(np.empty(0, field.type.to_pandas_dtype()))
+        for field in table.schema
+        if pa.types.is_integer(field.type) and field.name in gapped
+    }
+    if not empty:
+        return table
+    hint = pa.Schema.from_pandas(pd.DataFrame(empty), preserve_index=False)
+    return table.replace_schema_metadata(hint.metadata)
+
+
+def _write_split(folder: Path, rows: Rows, task: Task, gapped: set[str]) -> dict[str, Any]:
     table, record = rows.cells, dict[str, Any](rows=len(rows))
     if rows.name == QUARANTINE:
         record["reasons"], record["added_columns"] = _counts(rows.facts["reason"]), []
@@ -60,7 +76,7 @@ def _write_split(folder: Path, rows: Rows, task: Task) -> dict[str, Any]:
             table.slice(start, _PART_ROWS),
             folder / rows.name / f"part-{number:05}.parquet",
         )
-        pq.write_table(part, path)
+        pq.write_table(_with_nullable_integers(part, gapped), path)
         record["files"].append(file_record(folder, path, len(part)))
     return record
 

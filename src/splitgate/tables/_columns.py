@@ -156,11 +156,12 @@ def _looks_like_an_id(name: str, inputs: Sequence[Input]) -> bool:
     if any(pa.types.is_nested(found.table[name].type) for found in inputs):
         return False
     cells = pa.chunked_array([c for found in inputs for c in as_text(found.table[name]).chunks])
-    if first_misfit(cells, r"^[0-9]{1,18}$") is None and not cells.null_count:
+    own = cells.slice(0, len(inputs[0].table))
+    if pc.count_distinct(own).as_py() < len(own):
+        return False
+    if first_misfit(cells, r"^[0-9]{1,18}$") is None:
         numbers = cells.cast(pa.int64())
-        own = numbers.slice(0, len(inputs[0].table))
-        span = pc.max(numbers).as_py() - pc.min(numbers).as_py() + 1
-        unique = pc.count_distinct(own).as_py() == len(own) > 2
-        return bool(unique and (span <= len(numbers) or len(own) >= _UNIQUE_NUMBERS))
+        is_serial = 2 < pc.max(numbers).as_py() - pc.min(numbers).as_py() + 1 <= len(numbers)
+        return bool(is_serial or len(own) >= _UNIQUE_NUMBERS)
     is_code = first_misfit(cells, r"^([A-Za-z]+[_-]?[0-9]+|[0-9a-fA-F-]{16,})$") is None
-    return bool(is_code and pc.count_distinct(cells).as_py() == len(cells) >= _UNIQUE_CODES)
+    return is_code and len(own) >= _UNIQUE_CODES

@@ -1,0 +1,206 @@
+import csv
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+
+import pyarrow as pa
+import pytest
+from hypothesis import HealthCheck, settings
+
+import splitgate
+from splitgate import _telemetry
+from splitgate._policy import Policy
+from splitgate.cli._main import main
+from splitgate.keys._comparison import settle_comparison
+from splitgate.tables._columns import Columns
+from splitgate.tables._input import Input
+
+_telemetry.switch_off()
+# The tests must reach no server but their own, whatever the developer has configured.
+for name in [name for name in os.environ if name.startswith("PREFECT_")]:
+    if name not in _telemetry.SWITCHES:
+        del os.environ[name]
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def prefect_home(tmp_path_factory):
+    assert "prefect" not in sys.modules, "import Prefect inside tests, after its home is set"
+    os.environ["PREFECT_HOME"] = str(tmp_path_factory.mktemp("prefect"))
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def repository():
+    return Path(__file__).parent.parent
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.environ.get("SPLITGATE_TEST_DATA")
+    if not folder:
+        pytest.skip("set SPLITGATE_TEST_DATA to the folder of public data sets")
+    return Path(folder)
+
+
+@pytest.fixture
+def write():
+    """Write text or bytes as they are, and anything else in the format of the extension."""
+
+    def write(name, content):
+        path = Path(name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, str | bytes):
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        elif path.suffix == ".parquet":
+            import pyarrow.parquet as pq
+
+            pq.write_table(pa.table(content), path)
+        elif path.suffix == ".csv":
+            with path.open("w", newline="", encoding="utf-8") as file:
+                csv.writer(file).writerows([content, *zip(*content.values(), strict=True)])
+        else:
+            path.write_text(json.dumps(content))
+        return str(path)
+
+    return write
+
+
+@pytest.fixture
+def cli(capfd):
+    def run(*arguments):
+        capfd.readouterr()
+        code = main([str(argument) for argument in arguments])
+        out, err = capfd.readouterr()
+        return SimpleNamespace(code=code, out=out, err=err)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def rows_of():
+    """Index a dict of columns as a pool."""
+
+    def rows_of(columns, key=("text",), name="pool", **roles):
+        found = Input(name, name, pa.table(columns))
+        comparison, _ = settle_comparison([found], Columns(key, **roles), Policy())
+        return comparison.index(name, found.table)
+
+    return rows_of
+
+
+@pytest.fixture(scope="session")
+def background(tmp_path_factory):
+    @contextmanager
+    def background(*arguments, **options):
+        log = tmp_path_factory.mktemp("log") / "output.txt"
+        with log.open("w") as output:
+            command = [sys.executable, "-m", *arguments]
+            process = subprocess.Popen(command, stdout=output, stderr=output, **options)
+        try:
+            yield SimpleNamespace(process=process, log=log)
+        finally:
+            process.terminate()
+            try:
+                process.wait(30)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
+
+    return background
+
+
+@pytest.fixture(scope="session")
+def server(background):
+    """A real Prefect server on loopback. Returns its API URL."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    url = f"http://127.0.0.1:{port}/api"
+    start = ("prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port), "--no-ui")
+    with background(*start) as started:
+        deadline = time.monotonic() + 300
+        while True:
+            try:
+                urllib.request.urlopen(f"{url}/health", timeout=5).close()
+                break
+            except OSError:
+                alive = started.process.poll() is None and time.monotonic() < deadline
+                assert alive, started.log.read_text()
+                time.sleep(0.3)
+        yield url
+
+
+@pytest.fixture
+def prefect_client(server):
+    from prefect import get_client
+    from prefect.settings import PREFECT_API_URL, temporary_settings
+
+    with temporary_settings({PREFECT_API_URL: server}), get_client(sync_client=True) as client:
+        yield client
+
+
+@pytest.fixture
+def tickets():
+    """Columns for `count` distinct tickets of two classes, numbered from `start`."""
+
+    def tickets(start, count):
+        numbers = range(start, start + count)
+        return {
+            "id": [f"t{n}" for n in numbers],
+            "text": [
+                f"{('refund my order', 'track my parcel')[n % 2]} number {n}" for n in numbers
+            ],
+            "label": [("refund", "delivery")[n % 2] for n in numbers],
+        }
+
+    return tickets
+
+
+@pytest.fixture
+def spec_file(write, tickets):
+    """Write a spec for train.csv and test.csv, or for pool.csv, and return its path."""
+
+    def spec_file(train=None, test=None, pool=None, holdout=None, **keys):
+        given = {"pool": pool}
+        if not pool:
+            given = {"train": train or tickets(0, 60), "test": test or tickets(100, 20)}
+            given |= {"holdout": holdout} if holdout else {}
+        spec = {
+            "name": "tickets",
+            "data": {name: write(f"{name}.csv", columns) for name, columns in given.items()},
+            "columns": {"id": "id", "key": ["text"], "label": "label"},
+            "candidates": {
+                "words": [
+                    "sklearn.feature_extraction.text.CountVectorizer",
+                    "sklearn.naive_bayes.MultinomialNB",
+                ]
+            },
+        }
+        return write("splitgate.yaml", spec | keys)
+
+    return spec_file
+
+
+@pytest.fixture
+def release(prefect_client, spec_file):
+    return lambda **options: splitgate.release(spec_file(**options))

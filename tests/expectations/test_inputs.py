@@ -1,0 +1,108 @@
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from splitgate import InputError, SplitgateError
+from splitgate.expectations._gates import expect_no_overlap
+from splitgate.expectations._inputs import check_inputs
+from splitgate.spec._load import load_spec
+from splitgate.stages._dividing import check_overlap
+from splitgate.stages._ingest import ingest
+
+
+@pytest.fixture
+def ingested(spec_file, tmp_path):
+    return lambda **options: ingest(load_spec(Path(spec_file(**options))), Path(), tmp_path)
+
+
+@pytest.fixture
+def suite(write):
+    def suite(*expectations):
+        entries = [{"type": f"expect_{name}", "kwargs": kwargs} for name, kwargs in expectations]
+        return write("suite.json", {"name": "mine", "expectations": entries})
+
+    return suite
+
+
+def test_every_failure_is_listed_at_once(ingested, tickets):
+    train, test = tickets(0, 10), tickets(100, 4)
+    train["id"][3], train["id"][5], train["label"][7] = "t0", " ", ""
+    test["label"][1] = ""
+    assert check_inputs(ingested(train=train, test=test)).problems == (
+        "train.csv: column 'id': every row needs an id: 1 row(s), such as train[5]",
+        "train.csv: column 'id': ids must be unique: 2 row(s), such as train[0], train[3]",
+        "train.csv: column 'label': every row needs a label: 1 row(s), such as train[7]",
+        "test.csv: column 'label': every row needs a label: 1 row(s), such as test[1]",
+    )
+
+
+def test_ids_and_labels_from_text_stay_text_and_test_may_be_unlabelled(ingested):
+    train = {"id": ["007", "07", "7"], "text": list("abc"), "label": ["NA", "None", "null"]}
+    test = {"id": ["7"], "text": ["d"], "label": [""]}
+    assert check_inputs(ingested(train=train, test=test)).problems == ()
+
+
+@pytest.mark.parametrize(
+    ("labels", "metric", "problem"),
+    [
+        (["a", "a", "a"], "accuracy", "at least two classes"),
+        (["1", "high", "inf"], "rmse", "finite numbers: 2 row(s), such as pool[1], pool[2]"),
+        (["1", "-1", "0"], "rmsle", "labels above -1: 1 row(s), such as pool[1]"),
+    ],
+)
+def test_labels_must_suit_the_metric(ingested, tickets, labels, metric, problem):
+    (found,) = check_inputs(
+        ingested(pool=tickets(0, 3) | {"label": labels}, metric=metric)
+    ).problems
+    assert found.endswith(problem)
+
+
+def test_a_users_suite_runs_on_its_splits_and_quotes_no_cell(ingested, suite):
+    path = suite(("column_values_to_not_match_regex", {"column": "text", "regex": "number 10?1$"}))
+    assert check_inputs(ingested(expectations=[path])).problems == (
+        "train.csv: suite.json: expect_column_values_to_not_match_regex(text) failed: "
+        "1 row(s), such as train[11]",
+        "test.csv: suite.json: expect_column_values_to_not_match_regex(text) failed: "
+        "1 row(s), such as test[1]",
+    )
+    only_test = ingested(expectations=[{"path": path, "splits": ["test"]}])
+    assert len(check_inputs(only_test).problems) == 1
+
+
+@pytest.mark.parametrize(("column", "cause"), [("gone", "not be computed"), ("note", "no values")])
+def test_an_expectation_that_saw_nothing_fails(ingested, suite, tickets, column, cause):
+    path = suite(("column_values_to_be_in_set", {"column": column, "value_set": ["x"]}))
+    run = ingested(pool=tickets(0, 4) | {"note": [""] * 4}, expectations=[path])
+    (problem,) = check_inputs(run).problems
+    assert cause in problem
+
+
+def test_large_integers_beside_a_null_stay_distinct(ingested, suite, tickets):
+    path = suite(("column_values_to_be_unique", {"column": "n"}))
+    run = ingested(pool=tickets(0, 3) | {"n": [2**53, 2**53 + 1, None]}, expectations=[path])
+    assert check_inputs(run).problems == ()
+
+
+@pytest.mark.parametrize(
+    ("expectations", "cause"),
+    [
+        ([], "nonempty list"),
+        ([("column_values_to_be_uniq", {"column": "id"})], "'expect_column_values_to_be_unique'"),
+        ([("column_values_to_be_unique", {"colum": "id"})], "invalid kwargs"),
+    ],
+)
+def test_a_suite_that_would_check_less_than_it_says_is_refused(
+    ingested, suite, expectations, cause
+):
+    with pytest.raises(InputError, match=rf"^suite\.json: .*{cause}"):
+        check_inputs(ingested(expectations=[suite(*expectations)]))
+
+
+def test_the_overlap_gate_passes_only_checks_that_ran_on_rows(ingested):
+    run = check_overlap(ingested())
+    assert expect_no_overlap(run).problems == ()
+    (check,) = run.results["checks"]
+    for checks in ([], [check | {"kind": "other"}], [check | {"compared": [60, 0]}]):
+        with pytest.raises(SplitgateError, match="no verdict"):
+            expect_no_overlap(replace(run, results={"checks": checks}))

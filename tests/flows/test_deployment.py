@@ -1,0 +1,87 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from splitgate.tables._files import sha256_of
+
+STAGES = [
+    "ingest",
+    "expectations",
+    "group",
+    "overlap",
+    "holdout",
+    "scoring",
+    "submission",
+    "publish",
+]
+
+
+def eventually(look, log):
+    deadline = time.monotonic() + 300
+    while not (found := look()):
+        assert time.monotonic() < deadline, log.read_text()
+        time.sleep(0.5)
+    return found
+
+
+def test_a_worker_runs_the_deployment_to_completed_and_to_blocked(
+    repository, server, prefect_client, background, spec_file, tickets, tmp_path_factory
+):
+    from prefect.client.schemas.filters import ArtifactFilter, FlowRunFilter
+
+    client = prefect_client
+    shutil.copy(repository / "prefect.yaml", ".")
+    shutil.copytree(repository / "examples", "examples", ignore=lambda *_: ["releases"])
+    leaky = spec_file(test=tickets(59, 20))
+    environment = os.environ | {"PREFECT_API_URL": server, "PWD": str(Path.cwd())}
+    start = "prefect worker start --pool splitgate --type process --install-policy never"
+    elsewhere = tmp_path_factory.mktemp("worker")
+    polling = environment | {"PREFECT_WORKER_QUERY_SECONDS": "1"}
+    with background(*start.split(), env=polling, cwd=elsewhere) as worker:
+        eventually(client.read_work_pools, worker.log)
+        deploy = [sys.executable, "-m", "prefect", "--no-prompt", "deploy", "--all"]
+        subprocess.run(deploy, env=environment, check=True)
+        deployment = client.read_deployment_by_name("splitgate-release/nightly")
+        assert deployment.schedules[0].schedule.cron == "0 2 * * *"
+        assert deployment.global_concurrency_limit.limit == 1
+
+        def finish(**parameters):
+            started = client.create_flow_run_from_deployment(deployment.id, parameters=parameters)
+            eventually(lambda: client.read_flow_run(started.id).state.is_final(), worker.log)
+            return client.read_flow_run(started.id)
+
+        completed, blocked = finish(), finish(spec=leaky)
+
+    assert completed.state.name == "Completed", worker.log.read_text()
+    assert (blocked.state.name, blocked.state.is_failed()) == ("Blocked", True)
+    assert Path("examples/skies/releases/skies/v1/manifest.json").exists()
+    assert [path.name for path in Path("releases/tickets").iterdir()] == ["blocked"]
+
+    def artifacts(run, dataset, stages, train):
+        tasks = client.read_task_runs(flow_run_filter=FlowRunFilter(id={"any_": [run.id]}))
+        stage_of = {task.id: task.name.split("-")[0] for task in tasks}
+        tables = {}
+        of_run = ArtifactFilter(flow_run_id={"any_": [run.id]})
+        for artifact in client.read_artifacts(artifact_filter=of_run):
+            stage = stage_of[artifact.task_run_id]
+            assert artifact.key == f"{dataset}-{stage}"
+            assert "refund my order" not in artifact.data
+            table = {
+                (row["section"], row["name"]): row["value"] for row in json.loads(artifact.data)
+            }
+            assert table["policy", "normalize"] == '["nfkc", "casefold", "whitespace"]'
+            assert table["sha256", "train.csv"] == sha256_of(Path(train))
+            assert "counts" in {section for section, _ in table}
+            tables[stage] = table
+        assert sorted(tables) == sorted(stage_of.values()) == sorted(stages)
+        return tables
+
+    published = artifacts(completed, "skies", STAGES, "examples/skies/train.csv")
+    assert published["publish"]["counts", "rows.test"] == 400
+    assert (
+        artifacts(blocked, "tickets", STAGES[:4], "train.csv")["overlap"]["counts", "overlap"] == 1
+    )

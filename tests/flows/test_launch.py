@@ -1,0 +1,53 @@
+import json
+import os
+import socket
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+
+def release(spec, **environment):
+    command = [sys.executable, "-m", "splitgate", "release", spec, "--json"]
+    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+
+
+def test_with_no_server_the_embedded_one_records_every_task(spec_file):
+    chatty = [
+        "sklearn.feature_extraction.text.CountVectorizer",
+        {"sklearn.svm.SVC": {"verbose": 1}},
+    ]
+    ran = release(
+        spec_file(candidates={"chatty": chatty}), PREFECT_HOME=str(Path("home").resolve())
+    )
+    assert (ran.returncode, json.loads(ran.stdout)["status"]) == (0, "published")
+    assert "LibSVM" in ran.stderr
+    assert "Traceback" not in ran.stderr
+    with closing(sqlite3.connect("home/prefect.db")) as database:
+        assert (
+            database.execute("select state_name from task_run").fetchall() == [("Completed",)] * 8
+        )
+
+
+def test_a_configured_server_that_is_down_is_an_error_not_a_fallback(spec_file):
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        ran = release(
+            spec_file(), PREFECT_API_URL=f"http://127.0.0.1:{silent.getsockname()[1]}/api"
+        )
+    assert (ran.returncode, ran.stdout) == (3, "")
+    assert ran.stderr.startswith("ERROR: PREFECT_API_URL: no Prefect server answers")
+
+
+def test_telemetry_is_off_before_the_libraries_load():
+    script = """if True:
+        import os, sys
+        import splitgate.flows
+        print(os.environ["DO_NOT_TRACK"], os.environ["GX_ANALYTICS_ENABLED"], "prefect" in sys.modules)
+    """
+    opted_in = os.environ | {"DO_NOT_TRACK": "0", "GX_ANALYTICS_ENABLED": "true"}
+    ran = subprocess.run(
+        [sys.executable, "-c", script], env=opted_in, capture_output=True, text=True
+    )
+    assert ran.stdout == "1 false False\n"

@@ -1,0 +1,67 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import metrics
+
+from splitgate._records import as_json
+from splitgate.scoring._bootstrap import draw_scores, interval
+from splitgate.scoring._metrics import METRICS, Points, class_scores
+
+REFERENCES = {
+    "f1_macro": lambda truth, predicted: metrics.f1_score(truth, predicted, average="macro"),
+    "accuracy": metrics.accuracy_score,
+    "balanced_accuracy": metrics.balanced_accuracy_score,
+    "rmse": metrics.root_mean_squared_error,
+    "mae": metrics.mean_absolute_error,
+    "rmsle": metrics.root_mean_squared_log_error,
+    "r2": metrics.r2_score,
+}
+VALUES = {
+    "classification": st.integers(0, 5),
+    "regression": st.integers(0, 400).map(lambda n: n / 4),
+}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("name", METRICS)
+@given(data=st.data())
+def test_every_metric_equals_scikit_learns(name, data):
+    value = VALUES[METRICS[name].task]
+    truth, predicted = np.array(data.draw(st.lists(st.tuples(value, value), min_size=2))).T
+    assert METRICS[name].score(truth, predicted) == pytest.approx(
+        REFERENCES[name](truth, predicted)
+    )
+
+
+def test_r2_survives_large_values():
+    truth = 1e12 + np.arange(10.0)
+    assert METRICS["r2"].score(truth, truth + 1) == pytest.approx(1 - 1 / 8.25)
+
+
+def test_a_class_in_neither_truth_nor_predictions_is_null_with_a_reason():
+    truth, predicted = np.array([0, 0, 2, 2]), np.array([0, 2, 2, 2])
+    scores = [as_json(score) for score in class_scores(truth, predicted, "abc")]
+    a, b, _ = json.loads(json.dumps(scores, allow_nan=False))
+    assert (a["precision"], a["recall"], a["rows"]) == (1, 0.5, 2)
+    assert (b["f1"], b["reason"]) == (None, "not in the truth or the predictions")
+    assert METRICS["f1_macro"].score(truth, predicted) == pytest.approx((2 / 3 + 4 / 5) / 2)
+
+
+def test_points_are_linear_and_clipped_in_either_direction():
+    assert [Points(0.4, 0.85).award(score) for score in (0.1, 0.741, 0.9)] == [0, 75.8, 100]
+    assert [Points(60, 5).award(score) for score in (70, 10.5, 1)] == [0, 90, 100]
+
+
+def test_copies_within_a_group_do_not_narrow_the_interval():
+    truth, predicted = np.zeros(1000, int), np.repeat(np.arange(100) % 2, 10)
+
+    def width(groups):
+        low, high = interval(draw_scores(METRICS["accuracy"], truth, [predicted], groups, 0)[0])
+        return high - low
+
+    # 2 * 1.96 standard errors of a share of one half, for 100 and for 1,000 independent units.
+    assert width(np.arange(1000) // 10) == pytest.approx(0.196, rel=0.1)
+    assert width(np.arange(1000)) == pytest.approx(0.062, rel=0.1)

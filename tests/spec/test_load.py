@@ -1,0 +1,68 @@
+from pathlib import Path
+
+import pytest
+
+from splitgate import InputError
+from splitgate.spec._load import load_spec
+
+LEAST = {"name": "t", "data": {"pool": "a.csv"}, "columns": {"key": ["text"], "label": "y"}}
+
+
+def test_short_forms_and_yaml_scalars_mean_what_people_expect(write):
+    text = """
+        name: 2025
+        data: {pool: a.csv}
+        columns: {key: 0, label: no}
+        metric: rmse
+        policy:
+        split: {test: 100, holdout: 1e-1}
+        expectations: [suite.json]
+        candidates: {ridge: sklearn.linear_model.Ridge}
+    """
+    spec = load_spec(Path(write("s.yaml", text)))
+    assert (spec.name, spec.columns.key, spec.columns.label) == ("2025", ("0",), "no")
+    assert (spec.metric.name, spec.split.test, spec.split.holdout) == ("rmse", 100, 0.1)
+    assert spec.policy.normalize == ("nfkc", "casefold", "whitespace")
+    assert spec.expectations[0].path == "suite.json"
+    assert spec.candidates == {"ridge": ("sklearn.linear_model.Ridge",)}
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"polcy": {}}, "polcy: unknown key; did you mean 'policy'"),
+        ({"policy": {"group": {"acton": "report"}}}, "policy.group.acton: unknown key.*'action'"),
+        ({"policy": {"repair": "drop"}}, "policy.repair: expected 'none', 'drop-from-train'"),
+        ({"policy": {"normalize": ["case"]}}, "policy.normalize: .*'casefold'"),
+        ({"policy": {"max_set_aside": 25}}, "policy.max_set_aside: 25.0 is not between"),
+        ({"columns": {"label": "y"}}, "columns.key: this key is required"),
+        ({"columns": {"key": ["y"], "label": "y"}}, "columns.key: 'y' is the label"),
+        ({"columns": {"key": "a", "label": "y", "features": "y"}}, "columns.features: 'y' is"),
+        ({"data": {"train": "a.csv"}}, "data: give either"),
+        ({"data": "a.csv"}, "data: expected keys with values"),
+        ({"name": "../up"}, "name: it names a folder"),
+        ({"split": {"test": 1.5}}, "split.test: 1.5 is not a size"),
+        ({"split": {"test": True}}, "split.test: expected a number"),
+        ({"split": {"seed": -1}}, "split.seed: -1 is not"),
+        ({"metric": "f1_mcro"}, "metric.name: .*'f1_macro'"),
+        ({"metric": "rmse", "task": "classification"}, "metric: rmse does not measure"),
+        ({"metric": {"name": "mae", "points": {"zero_at": 1, "full_at": 2}}}, "metric.points: "),
+        ({"candidates": {"a": [{"x.Y": 3}]}}, "candidates.a: list its steps"),
+        ({"expectations": [{"path": "s.json", "splits": ["tran"]}]}, "expectations.splits: "),
+    ],
+)
+def test_a_mistake_names_the_file_and_the_key(write, keys, message):
+    with pytest.raises(InputError, match=f"^s.yaml: {message}"):
+        load_spec(Path(write("s.yaml", LEAST | keys)))
+
+
+def test_all_mistakes_are_listed_at_once(write):
+    with pytest.raises(InputError) as caught:
+        load_spec(Path(write("s.yaml", LEAST | {"stor": "x", "task": "ranking"})))
+    assert [line.split(": ")[1] for line in str(caught.value).splitlines()] == ["stor", "task"]
+
+
+@pytest.mark.parametrize("text", ["", "name: [", "name: a\nname: b\n", b"name: caf\xe9"])
+def test_a_file_that_is_no_spec_is_bad_input(write, text):
+    with pytest.raises(InputError, match=r"^s\.yaml: "):
+        load_spec(Path(write("s.yaml", text)))

@@ -1,0 +1,81 @@
+from itertools import product
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from splitgate.splitting import _splitter
+from splitgate.splitting._splitter import choose_groups
+
+# Each group is the list of its rows' classes.
+GROUPS = st.lists(st.lists(st.integers(0, 4), min_size=1, max_size=6), min_size=2, max_size=8)
+
+
+def arrays(groups):
+    of_row = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
+    return of_row, np.unique(np.concatenate(groups), return_inverse=True)[1]
+
+
+@pytest.mark.parametrize("exhaustive_groups", [0, 14], ids=["search", "exhaustive"])
+@settings(max_examples=80)
+@given(groups=GROUPS, share=st.sampled_from([0.2, 0.3, 0.5]))
+def test_coverage_then_size_are_as_good_as_brute_force(exhaustive_groups, groups, share):
+    of_row, classes = arrays(groups)
+    target = max(1, round(share * len(of_row)))
+    splittable = {c for c in classes if len(set(of_row[classes == c])) > 1}
+
+    def covers(rows):
+        return set(classes[~rows]) == set(classes) and set(classes[rows]) == splittable
+
+    def distance(rows):
+        return 2 * rows.sum() < target, abs(rows.sum() - target)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_splitter, "EXHAUSTIVE_GROUPS", exhaustive_groups)
+        chosen = choose_groups(of_row, classes, target)[of_row]
+    assert set(classes[~chosen]) == set(classes)
+    options = (np.array(option)[of_row] for option in product([False, True], repeat=len(groups)))
+    if covering := [rows for rows in options if covers(rows)]:
+        assert covers(chosen)
+        assert distance(chosen) == min(map(distance, covering))
+
+
+@given(st.lists(st.integers(20, 300), min_size=1, max_size=8), st.sampled_from([0.1, 0.25, 0.5]))
+def test_single_rows_give_the_exact_size_and_each_share_within_a_row(counts, share):
+    classes = np.repeat(np.arange(len(counts)), counts)
+    target = round(share * len(classes))
+    chosen = choose_groups(np.arange(len(classes)), classes, target)
+    assert chosen.sum() == target
+    due = np.array(counts) * target / len(classes)
+    assert np.abs(np.bincount(classes[chosen]) - due).max() < 1
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_large_mixed_groups_hit_the_size_within_one_percent(seed):
+    random = np.random.default_rng(seed)
+    of_row, classes = arrays([random.integers(0, 6, random.integers(50, 200)) for _ in range(40)])
+    target = len(of_row) // 5
+    chosen = choose_groups(of_row, classes, target)[of_row]
+    assert abs(chosen.sum() - target) <= target / 100
+    assert np.abs(np.bincount(classes[chosen]) / np.bincount(classes) - 0.2).max() < 0.02
+
+
+def test_a_long_ring_of_classes_is_covered_by_alternate_groups():
+    ring = [[c, (c + 1) % 60] for c in np.random.default_rng(0).permutation(60)]
+    of_row, classes = arrays(ring)
+    chosen = choose_groups(of_row, classes, 60)[of_row]
+    assert set(classes[chosen]) == set(classes[~chosen]) == set(range(60))
+
+
+def test_a_group_of_each_class_is_reserved_for_the_holdout():
+    classes = np.repeat(np.arange(10), 3)
+    chosen = choose_groups(np.arange(30), classes, 18, reserve=2)
+    assert np.bincount(classes[chosen]).tolist() == [1] * 10
+
+
+def test_large_groups_are_as_likely_to_be_chosen_as_small_ones():
+    sizes = np.random.default_rng(0).choice([1, 10], 5000)
+    of_row = np.repeat(np.arange(5000), sizes)
+    chosen = choose_groups(of_row, of_row % 3, len(of_row) // 5)
+    assert chosen[sizes == 10].mean() == pytest.approx(chosen[sizes == 1].mean(), abs=0.04)

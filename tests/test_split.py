@@ -1,0 +1,68 @@
+from collections import Counter
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from splitgate import BlockedError, InputError, split, verify
+
+
+def everything(result):
+    return pa.concat_tables(pq.read_table(part.path) for part in result.splits.values())
+
+
+def test_sizes_are_fractions_of_the_whole_pool_and_no_row_is_lost(tickets):
+    pool = pa.table(tickets(0, 200))
+    result = split(pool, "out", test=0.2, holdout=0.1, label="label")
+    sizes = {name: part.rows for name, part in result.splits.items()}
+    assert sizes == {"train": 140, "holdout": 20, "test": 40}
+    assert everything(result).sort_by("id") == pool.sort_by("id")
+    assert Counter(pd.read_parquet("out/test")["label"]) == {"refund": 20, "delivery": 20}
+    assert verify("out").ok
+
+
+def test_values_from_a_text_file_are_stored_unchanged(write):
+    columns = {
+        "id": ["007", "07", "7", "8"],
+        "y": ["NA", "None", "null", ""],
+        "count": ["1", "", str(2**60 + 1), "-4"],
+        "weight": ["1.50", "2e3", "", "3"],
+        "zip": ["02134", "1", "2", "3"],
+        "phone": ["+4912", "1", "2", "3"],
+        "precise": ["0.12345678901234567890123", "1", "2", "3"],
+    }
+    path = write("pool.csv", {name: cells * 2 for name, cells in columns.items()} | {"n": range(8)})
+    stored = everything(split(path, "out", test=3, key="n", id="id", label="y")).sort_by("n")
+    assert stored.slice(0, 4).drop_columns("n").to_pydict() == columns | {
+        "y": ["NA", "None", "null", None],
+        "count": [1, None, 2**60 + 1, -4],
+        "weight": [1.5, 2000.0, None, 3.0],
+    }
+
+
+def test_a_frame_keeps_its_types():
+    frame = pd.DataFrame(
+        {
+            "text": pd.Categorical(list("abcdefghij")),
+            "when": pd.date_range("2025-01-01", periods=10, tz="Europe/Oslo"),
+            "small": pd.array([*range(9), None], "Int8"),
+        }
+    )
+    result = split(frame, "out", test=0.3)
+    back = pd.concat(pd.read_parquet(part.path) for part in result.splits.values())
+    pd.testing.assert_frame_equal(back.sort_values("text", ignore_index=True), frame)
+
+
+def test_a_folder_with_files_is_never_written_to(write, tickets):
+    write("out/mine.txt", "keep")
+    with pytest.raises(InputError, match="not an empty folder"):
+        split(pa.table(tickets(0, 10)), "out", test=2)
+    assert [path.name for path in Path("out").iterdir()] == ["mine.txt"]
+
+
+def test_an_impossible_split_writes_nothing():
+    with pytest.raises(BlockedError, match="tied by equal keys"):
+        split(pa.table({"text": ["same"] * 10}), "out", test=2)
+    assert not list(Path().iterdir())
