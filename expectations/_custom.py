@@ -41,7 +41,7 @@ class ExpectSplitsToShareNothing(BatchExpectation):
 
     def _validate(self, metrics: dict[str, Any], *_: Any, **__: Any) -> dict[str, Any]:
         checks = metrics[_RECORDS]
-        ran = {check["name"] for check in checks if check["compared"] > 0}
+        ran = {check["name"] for check in checks if check["ran"]}
         matched = sum(check["rows"] for check in checks if check["action"] != "report")
         return _verdict(bool(self.required) and ran >= set(self.required) and not matched, matched)
 

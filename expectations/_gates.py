@@ -30,7 +30,8 @@ def expect_no_overlap(run: Run) -> Run:
             "name": _name(check["pair"], check["kind"], check["column"]),
             "action": check["action"],
             "rows": check["rows"],
-            "compared": min(check["compared"]),
+            # Rows with no customer share none, but rows with no key prove nothing.
+            "ran": check["kind"] == "group" or min(check["compared"]) > 0,
         }
         for check in run.results.get("checks", ())
     ]

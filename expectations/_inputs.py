@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
 from great_expectations.expectations.expectation import Expectation
 
+from splitgate.expectations._frames import columns_of, frame_for, whole_frame
 from splitgate.expectations._suites import Outcome, built_in, load_suite, validate
 from splitgate.keys._rows import Rows, join_rows
 from splitgate.splitting._labels import label_numbers
@@ -68,29 +67,22 @@ def _user_jobs(run: Run) -> Iterator[_Job]:
         for file in find_files(entry.path, run.base)
     ]
     for rows in run.load_all() if suites else ():
-        frame = _frame(rows.cells)
-        absent = {run.spec.columns.label} if rows.name == "test" and not rows.labelled else set()
+        frame = whole_frame(rows.cells)
+        unlabelled = rows.name == "test" and not rows.labelled
         for shown, suite, splits in suites:
-            if not splits or rows.name in splits:
-                yield _Job(rows, frame, [e for e in suite if absent.isdisjoint(_columns(e))], shown)
-
-
-def _frame(cells: pa.Table) -> pd.DataFrame:
-    frame = cells.to_pandas()
-    for name, column in zip(cells.column_names, cells.columns, strict=True):
-        # Beside a null, pandas would round large integers to floats, and merge distinct ones.
-        if pa.types.is_integer(column.type) and frame[name].dtype == np.float64:
-            frame[name] = pd.array(column.to_pylist())
-    return frame
-
-
-def _columns(expectation: Expectation) -> list[str]:
-    single = (getattr(expectation, name, None) for name in ("column", "column_A", "column_B"))
-    return [*filter(None, single), *(getattr(expectation, "column_list", None) or ())]
+            for expectation in suite if rows.name in (splits or [rows.name]) else ():
+                # A suite meant for every input says nothing about a label that test never had.
+                if (
+                    splits
+                    or not unlabelled
+                    or run.spec.columns.label not in columns_of(expectation)
+                ):
+                    fitted = frame_for(expectation, frame, rows.cells, shown)
+                    yield _Job(rows, fitted, [expectation], shown)
 
 
 def _explain(job: _Job, expectation: Expectation, outcome: Outcome) -> str:
-    named = f"{expectation.expectation_type}({', '.join(_columns(expectation))}) failed"
+    named = f"{expectation.expectation_type}({', '.join(columns_of(expectation))}) failed"
     said = expectation.description or named
     if outcome.fault:
         return f"{said}: {outcome.fault}"

@@ -66,3 +66,24 @@ def test_an_impossible_split_writes_nothing():
     with pytest.raises(BlockedError, match="tied by equal keys"):
         split(pa.table({"text": ["same"] * 10}), "out", test=2)
     assert not list(Path().iterdir())
+
+
+def test_codes_that_only_look_like_numbers_stay_text():
+    Path("pool.csv").write_text("text,version\na,1.1\nb,1.10\nc,2.0\n")
+    stored = everything(split("pool.csv", "out", test=1)).sort_by("text")
+    assert stored["version"].to_pylist() == ["1.1", "1.10", "2.0"]
+
+
+def test_a_side_with_only_blank_keys_is_never_written():
+    with pytest.raises(InputError, match="rows has a key"):
+        split(pa.table({"text": ["one"] + [None] * 19}), "out", test=5)
+
+
+def test_whole_numbers_that_seldom_repeat_are_a_regression(tickets):
+    result = split(pa.table(tickets(0, 50) | {"y": range(50)}), "out", test=10, label="y")
+    assert result.notes == ("'y' holds quantities, so the task is taken to be regression",)
+
+
+def test_a_place_that_cannot_be_written_is_bad_usage(write, tickets):
+    with pytest.raises(InputError, match="cannot be written to"):
+        split(pa.table(tickets(0, 10)), write("file", "") + "/out", test=2)

@@ -13,7 +13,7 @@ from splitgate.leaks._finding import Check
 from splitgate.leaks._overlap import distinct_keys, find_overlap
 from splitgate.tables._columns import as_names, choose_columns
 from splitgate.tables._input import InputFile, ReadOptions
-from splitgate.tables._read import Source, read_input
+from splitgate.tables._read import Source, read_inputs
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def audit(
     """
     policy = Policy(as_names(normalize), blank)
     options = ReadOptions(encoding, delimiter, header)
-    inputs = [read_input("train", train, options), read_input("test", test, options)]
+    inputs = read_inputs({"train": train, "test": test}, options)
     columns, inferred = choose_columns(inputs, "audit", key=key, id=id, label=label, group=group)
     comparison, assumed = settle_comparison(inputs, columns, policy)
     splits, blanks = index_inputs(inputs, comparison)

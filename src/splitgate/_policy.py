@@ -30,7 +30,7 @@ class Policy:
 
     def __post_init__(self) -> None:
         for step in self.normalize:
-            if step not in STEPS:
+            if step not in (*STEPS, "none"):
                 raise InputError(f"normalize: '{step}' is not a step; {suggest(step, STEPS)}")
         if self.blank not in get_args(Blank):
             raise InputError(f"blank: '{self.blank}' is neither 'warn' nor 'error'")

@@ -1,4 +1,4 @@
-"""Turn records into the plain values that strict JSON allows."""
+"""Put results in writing: as the plain values of strict JSON, and as figures for people."""
 
 from __future__ import annotations
 
@@ -7,6 +7,11 @@ import math
 from dataclasses import fields, is_dataclass
 from pathlib import PurePath
 from typing import Any
+
+
+def figure(value: float) -> str:
+    """Three decimals, or more where those would show nothing."""
+    return f"{value:.3f}" if not value or abs(value) >= 0.001 else f"{value:.2g}"
 
 
 def as_json(record: Any) -> dict[str, Any]:

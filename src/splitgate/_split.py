@@ -20,8 +20,8 @@ from splitgate.store._parts import SplitFolder, split_folders, write_splits
 from splitgate.store._staging import audit_staged, commit, staging
 from splitgate.tables._columns import Task, as_names, choose_columns
 from splitgate.tables._input import ReadOptions
-from splitgate.tables._read import Source, read_input
-from splitgate.tables._typing import infer_task, store_numbers
+from splitgate.tables._read import Source, read_inputs
+from splitgate.tables._typing import assign_types, infer_task
 
 
 @dataclass(frozen=True)
@@ -69,11 +69,11 @@ def split(
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise occupied
 
-    inputs = [read_input("pool", pool, ReadOptions(encoding, delimiter, header))]
+    inputs = read_inputs({"pool": pool}, ReadOptions(encoding, delimiter, header))
     columns, notes = choose_columns(inputs, "split", key=key, id=id, label=label, group=group)
     comparison, assumed = settle_comparison(inputs, columns, Policy(as_names(normalize), blank))
     task, inferred = (task, []) if task else infer_task(inputs[0], label)
-    (rows,), blanks = index_inputs(store_numbers(inputs, columns, task), comparison)
+    (rows,), blanks = index_inputs(assign_types(inputs, columns, task)[0], comparison)
     notes += [*assumed, *blanks, *inferred]
     if label and (unlabelled := rows.facts["label"].null_count):
         notes.append(f"{unlabelled} row(s) have no label, and are shared out like a class")

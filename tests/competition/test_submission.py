@@ -34,3 +34,9 @@ def test_predictions_follow_their_ids_into_the_samples_order():
     path, sample = Path("submission.csv"), Sample(("y", "id"), "id", SAMPLE.ids)
     write_submission(path, sample, [("007", "third"), ("B", "se,cond"), ("A", "first")])
     assert path.read_text() == 'y,id\nfirst,A\n"se,cond",B\nthird,007\n'
+
+
+def test_a_class_with_a_line_break_survives_the_file():
+    path = Path("submission.csv")
+    write_submission(path, SAMPLE, [(name, "x\ry") for name in SAMPLE.ids])
+    assert check_submission(path, SAMPLE, {"x\ry"}) == []

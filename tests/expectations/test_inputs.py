@@ -106,3 +106,24 @@ def test_the_overlap_gate_passes_only_checks_that_ran_on_rows(ingested):
     for checks in ([], [check | {"kind": "other"}], [check | {"compared": [60, 0]}]):
         with pytest.raises(SplitgateError, match="no verdict"):
             expect_no_overlap(replace(run, results={"checks": checks}))
+
+
+def test_numbers_in_a_suite_meet_the_labels_of_a_text_file(ingested, suite, tickets):
+    pool = tickets(0, 3) | {"label": ["0", "1", "-1"]}
+    path = suite(
+        ("column_values_to_not_be_in_set", {"column": "label", "value_set": [-1]}),
+        ("column_values_to_be_between", {"column": "label", "min_value": -1}),
+        ("column_values_to_be_in_set", {"column": "label", "value_set": ["0", "1", "-1"]}),
+    )
+    (problem,) = check_inputs(ingested(pool=pool, expectations=[path])).problems
+    assert problem.endswith("not_be_in_set(label) failed: 1 row(s), such as pool[2]")
+    with pytest.raises(InputError, match="put them in quotes"):
+        check_inputs(ingested(pool=pool | {"label": ["a", "b", "-1"]}, expectations=[path]))
+
+
+def test_an_unlabelled_test_is_excused_only_from_suites_for_every_input(ingested, suite):
+    path, test = suite(("column_to_exist", {"column": "label"})), {"id": ["x"], "text": ["y"]}
+    assert not check_inputs(ingested(test=test, expectations=[path])).problems
+    assert check_inputs(
+        ingested(test=test, expectations=[{"path": path, "splits": "test"}])
+    ).problems

@@ -44,7 +44,8 @@ def test_telemetry_is_off_before_the_libraries_load():
     script = """if True:
         import os, sys
         import splitgate.flows
-        print(os.environ["DO_NOT_TRACK"], os.environ["GX_ANALYTICS_ENABLED"], "prefect" in sys.modules)
+        switches = os.environ["DO_NOT_TRACK"], os.environ["GX_ANALYTICS_ENABLED"]
+        print(*switches, "prefect" in sys.modules)
     """
     opted_in = os.environ | {"DO_NOT_TRACK": "0", "GX_ANALYTICS_ENABLED": "true"}
     ran = subprocess.run(

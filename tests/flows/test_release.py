@@ -9,6 +9,7 @@ import pytest
 
 import splitgate
 from splitgate import InputError, SplitgateError
+from splitgate.keys._rows import SPLITS
 from splitgate.stages import _modelling, _publish
 from splitgate.tables._files import sha256_of
 
@@ -174,8 +175,53 @@ def test_a_pool_keeps_duplicates_on_one_side_or_collapses_them(release, tickets)
     assert aside["splitgate_reason"][0].startswith("duplicate")
 
 
-def test_collapse_never_hides_overlap(release, leaky):
-    assert_blocked(release(**leaky, policy={"duplicates": "collapse"}), "overlap")
+COLLAPSE_CUSTOMERS = {
+    "columns": {"id": "id", "key": "text", "label": "label", "group": "who"},
+    "policy": {"duplicates": "collapse"},
+}
+
+
+@pytest.mark.parametrize("customer", [0, 2])
+def test_collapse_never_hides_overlap(release, tickets, customer):
+    train = tickets(0, 60) | {"who": range(60)}
+    train["text"][2] = train["text"][0]
+    test = tickets(100, 2) | {"who": [customer, 99]}
+    assert_blocked(release(train=train, test=test, **COLLAPSE_CUSTOMERS), "(group on who)")
+
+
+def test_collapse_keeps_the_chains_that_duplicates_made(release, tickets):
+    pool = tickets(0, 180) | {"who": [n // 3 for n in range(180)]}
+    pool["text"][4::6] = pool["text"][0::6]  # which chains each pair of customers
+    result = release(pool=pool, **COLLAPSE_CUSTOMERS)
+    chains = [{int(who) // 2 for who in read(result, name)["who"]} for name in SPLITS]
+    assert (sum(map(len, chains)), result.splits["quarantine"].rows) == (30, 30)
+
+
+def test_a_csv_beside_a_parquet_file_takes_its_types(release, write):
+    frame = pd.DataFrame({"id": range(80), "flag": [True, False] * 40, "label": [1.0, 0.0] * 40})
+    frame["when"] = pd.date_range("2025-01-01", periods=80).as_unit("us")
+    frame[:60].to_parquet("a.parquet")
+    frame[60:].to_csv("b.csv", index=False)
+    options = {
+        "data": {"train": "a.parquet", "test": "b.csv"},
+        "columns": {"id": "id", "key": "when", "label": "label", "features": "flag"},
+        "candidates": None,
+    }
+    assert release(**options).test_score.score == 1
+    result = release(**options, policy={"repair": "resplit"})
+    stored = pd.concat(pd.read_parquet(part.path) for part in result.splits.values())
+    pd.testing.assert_frame_equal(stored.sort_values("id", ignore_index=True), frame)
+
+
+def test_classes_that_look_alike_are_noted(release, tickets):
+    result = release(test=tickets(100, 2) | {"label": ["Refund.", "delivery"]})
+    assert "the classes 'Refund.' and 'refund' look alike" in result.notes[0]
+
+
+def test_a_repair_that_leaves_only_blank_keys_does_not_pass(release, tickets):
+    train = tickets(0, 60) | {"text": [""] * 59 + tickets(100, 1)["text"]}
+    with pytest.raises(InputError, match=r"^train: none of its 59 rows has a key"):
+        release(train=train, policy={"repair": "drop-from-train"})
 
 
 def test_an_impossible_split_blocks(release, tickets):
@@ -281,13 +327,12 @@ def test_what_was_written_is_audited_before_it_is_published(release, monkeypatch
     assert not list(STORE.iterdir())
 
 
-def test_a_crash_leaves_no_cell_in_prefect(release, prefect_client, monkeypatch):
-    from prefect.client.schemas.sorting import FlowRunSort
+def test_a_crash_leaves_no_cell_in_prefect(spec_file, prefect_client, monkeypatch):
+    from splitgate.flows.release import release_flow
 
     monkeypatch.setattr(_modelling, "score_candidates", lambda _: float(SECRET))
-    with pytest.raises(SplitgateError, match="unexpected ValueError"):
-        release()
-    (run,) = prefect_client.read_flow_runs(sort=FlowRunSort.START_TIME_DESC, limit=1)
+    state = release_flow(spec_file(), return_state=True)
+    run = prefect_client.read_flow_run(state.state_details.flow_run_id)
     assert run.state.name == "Failed"
     assert "unexpected ValueError" in run.state.message
     assert SECRET not in run.state.message

@@ -27,7 +27,7 @@ def test_a_step_that_does_nothing_is_caught(monkeypatch, step):
 
 @pytest.mark.parametrize("blind_to", ["key", "group:who"])
 def test_a_check_that_finds_nothing_is_caught(monkeypatch, blind_to):
-    join, nothing = _equal._join, (np.empty(0, np.int64),) * 3
+    join, nothing = _equal._join, (*[np.empty(0, np.int64)] * 3, (1, 1))
     monkeypatch.setattr(_equal, "_join", lambda *a: nothing if a[2] == blind_to else join(*a))
     with pytest.raises(SplitgateError, match="an exact copy"):
         audit(TRAIN, TEST, group="who")

@@ -94,6 +94,10 @@ NOON = dt.datetime(2025, 3, 4, 12, tzinfo=dt.UTC)
         ([NOON], ["2025-03-04T13:00:00+01:00"], 1),
         ([["A", "b"]], [["a", "B"]], 1),
         ([["a", "b"]], [["ab"]], 0),
+        (pa.array([[0.1]], pa.list_(pa.float32())), [[0.1]], 1),
+        (pa.array([0.1], pa.float16()), [0.1], 1),
+        ([b"red"], [b"RED"], 1),
+        ([b"\xffa"], [b"\xffA"], 0),
         ([{"q": "Hi", "n": 1}], [{"n": 1.0, "q": "hi"}], 1),
     ],
 )
@@ -137,6 +141,7 @@ def test_a_text_column_is_numeric_only_if_every_input_agrees(write):
     [
         ([7], "test.csv", ["007"]),
         ([7], "test.parquet", ["7"]),
+        ([[7]], "test.parquet", [["7"]]),
         ([NOON], "test.parquet", [NOON.replace(tzinfo=None)]),
         ([NOON], "test.csv", ["yesterday"]),
         (["2025-03-04"], "test.csv", ["04/03/2025"]),

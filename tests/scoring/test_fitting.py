@@ -65,6 +65,7 @@ def test_an_error_keeps_its_cause_and_loses_the_cell(four, quote, row):
     ("step", "cause"),
     [
         ("sklearn.svm.Missing", "has no attribute 'Missing'"),
+        ("sklearn.preprocessing.StandardScaler", "last step must be a model"),
         ("pathlib.Path", "not an estimator class"),
         ({"sklearn.svm.SVC": {"colour": 1}}, "unexpected keyword argument 'colour'"),
         ({"sklearn.svm.SVC": {"C": -1}}, "'C' parameter of SVC must be"),
@@ -96,6 +97,7 @@ def awkward_features(signal):
         "note": [
             f"{('send it back', 'where is it')[s]} please {i % 7}" for i, s in enumerate(signal)
         ],
+        "clock": [dt.time(12 * s, i % 7) for i, s in enumerate(signal)],
         "tags": [[("x", "y")[s]] for s in signal],
     }
     nulled = {n: [c if i % 50 != 7 else None for i, c in enumerate(v)] for n, v in columns.items()}
@@ -107,6 +109,7 @@ def awkward_features(signal):
     "features",
     [
         *(("number",), ("marked",), ("flag",), ("colour",), ("day",), ("note",), ("tags",)),
+        ("clock",),
         ("number", "colour", "note", "empty"),
     ],
     ids="+".join,
@@ -136,4 +139,13 @@ def test_the_baseline_is_never_chosen_but_its_win_is_said(four):
     predictions = {"wrong": np.array([1, 1, 0, 0]), BASELINE: np.zeros(4, int)}
     ranking = rank(predictions, four, TRIAL, None)
     assert ranking.leader == "wrong"
-    assert ranking.verdict().startswith("wrong trails constant baseline by 0.333")
+    said = "wrong trails constant baseline by 0.333, which is within noise for only 4 group(s)."
+    assert ranking.verdict() == said
+
+
+def test_a_small_clear_loss_to_the_baseline_is_not_called_noise(rows_of):
+    rows = rows_of({"text": list(map(str, range(20))), "y": [0.0] * 20}, label="y")
+    predictions = {"model": np.full(20, 2e-5), BASELINE: np.zeros(20)}
+    ranking = rank(predictions, rows, Trial(("text",), "y", "mae", (), 0), None)
+    assert ranking.scores[0].lead.within_noise is False
+    assert ranking.verdict().startswith("model trails constant baseline by 2e-05, which is a clear")

@@ -1,4 +1,5 @@
 import numpy as np
+import pyarrow as pa
 
 from splitgate.splitting._groups import group_rows, report_groups, surplus_copies
 
@@ -42,3 +43,8 @@ def test_collapse_keeps_conflicts_and_the_same_copy_in_any_order(rows_of):
     (ids,) = surplus
     assert len(ids) == 2
     assert ids < {0, 1, 2}
+
+
+def test_copies_are_told_apart_by_any_column(rows_of):
+    far_future = pa.array([2**62, 2**61], pa.timestamp("us"))
+    assert surplus_copies(rows_of({"text": ["a", "a"], "until": far_future})).sum() == 1

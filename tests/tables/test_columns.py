@@ -25,7 +25,8 @@ def test_an_inferred_key_needs_some_column_flag(write):
         ("", [5, 5, 9]),
         ("ticketId", ["a", "b", "c"]),
         ("position", [0, 1, 2]),
-        ("ticket", [f"T-{n * 7}" for n in range(12)]),
+        ("ticket", [f"TCK-2024-{n * 7}" for n in range(12)]),
+        ("ticket", [n * n for n in range(60)]),
     ],
 )
 def test_an_id_inside_an_inferred_key_stops_with_a_command_without_it(write, name, values):

@@ -10,7 +10,7 @@ import pytest
 from splitgate import InputError, SplitgateError
 from splitgate.tables import _read
 from splitgate.tables._input import ReadOptions
-from splitgate.tables._read import read_input
+from splitgate.tables._read import read_input, read_inputs
 
 ROWS = [{"id": "007", "text": 'Café, "now"'}, {"id": "7", "text": "NA"}]
 CSV = 'id,text\n007,"Café, ""now"""\n7,NA\n'
@@ -56,10 +56,27 @@ def test_a_quoted_line_break_stays_in_its_cell(write):
         assert table.to_pylist() == [{"text": "one\ntwo", "n": "1"}]
 
 
-def test_decimal_commas_in_a_semicolon_file_are_read_and_noted(write):
-    found = read(write("a.csv", "x;y\n1,5;a,b\n2;c\n"))
-    assert found.table.to_pydict() == {"x": ["1.5", "2"], "y": ["a,b", "c"]}
-    assert "commas in column 'x'" in found.notes[0]
+def test_decimal_commas_are_read_in_every_semicolon_file_or_in_none(write):
+    files = {"a": write("a.csv", "x;y\n1,5;1,5\n2;3\n"), "b": write("b.csv", "x;y\n1,5;NA\n")}
+    first, second = read_inputs(files, ReadOptions())
+    assert first.table.to_pydict() == {"x": ["1.5", "2"], "y": ["1,5", "3"]}
+    assert second.table["x"].to_pylist() == ["1.5"]
+    assert "commas in column 'x'" in first.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "texts"),
+    [
+        ("a.tsv", 'text\n"open\nmiddle\nshut"\n', ['"open', "middle", 'shut"']),
+        ("a.tsv", 'text\tn\n"Hello, you"\t1\n', ["Hello, you"]),
+        ("a.tsv", 'text\tn\n"Hello"\t1\n', ['"Hello"']),
+        ("a.txt", "text,n\nHello,1\n", ["text,n", "Hello,1"]),
+    ],
+)
+def test_a_guess_is_noted(write, name, content, texts):
+    found = read(write(name, content))
+    assert found.table["text"].to_pylist() == texts
+    assert found.notes[0].startswith(f"{name}: read ")
 
 
 def test_options_settle_what_a_file_cannot_say(write):
@@ -85,7 +102,20 @@ def test_folders_and_globs_read_every_data_file_in_order(write):
     for location in ("data", "data/*/*.parquet", "data/**"):
         found = read(location)
         assert found.table.to_pydict() == {"n": [1, 2.5], "zip": ["01002", "02134"]}
-        assert [file.rows for file in found.files] == [1, 1]
+        paths = ["data/zip=#0/a.parquet", "data/zip=#1/b.parquet"]
+        assert [(file.path, file.rows) for file in found.files] == [(path, 1) for path in paths]
+
+
+def test_a_data_file_is_read_whatever_it_is_called(write):
+    for name in ("_extra.csv", "license.csv", "part-0"):
+        write(f"data/{name}", "a,b\n1,2\n")
+    assert len(read("data").table) == len(read("data/*").table) == 3
+
+
+def test_bins_and_a_multi_index_are_read():
+    frame = pd.DataFrame({"a": [1], "b": [2], "bin": pd.cut([1], [0, 5])})
+    table = read(frame.set_index("a", drop=False).set_index("b", append=True)).table
+    assert table.to_pylist() == [{"b": 2, "a": 1, "bin": "(0, 5]"}]
 
 
 def test_a_named_index_is_a_column_and_an_unnamed_one_is_not():

@@ -51,8 +51,7 @@ class TableFlags:
 
     def arguments(self) -> dict[str, Any]:
         named = asdict(self)
-        steps = [step.strip() for step in self.normalize.split(",")]
-        named["normalize"] = [step for step in steps if step not in ("", "none")]
+        named["normalize"] = self.normalize.replace(",", " ").split()
         named["header"] = not named.pop("no_header")
         return named
 

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from splitgate._records import figure
+
 if TYPE_CHECKING:
     from splitgate import AuditResult, ReleaseResult, SplitResult, VerifyResult
     from splitgate.scoring._scores import CandidateScore
@@ -84,7 +86,8 @@ def _blocked(result: ReleaseResult, texts: Texts) -> Iterator[str]:
     if result.overlap:
         if more := result.overlap - len(result.matches):
             yield f"... and {more} more, in the evidence's matches.csv"
-        yield from _REPAIRS
+        if result.stages["overlap"]["repair"] == "none":
+            yield from _REPAIRS
     yield f"evidence: {_short(result.path)}"
 
 
@@ -100,9 +103,9 @@ def _groups(report: Mapping[str, Any]) -> str:
 def _score(candidate: CandidateScore) -> str:
     if candidate.score is None:
         return "failed"
-    parts = [f"{candidate.score:.3f}"]
+    parts = [figure(candidate.score)]
     if candidate.interval:
-        parts.append("({:.3f} to {:.3f})".format(*candidate.interval))
+        parts.append("({} to {})".format(*map(figure, candidate.interval)))
     if candidate.points is not None:
         parts.append(f"{candidate.points:.1f} points")
     return "  ".join([*parts, *candidate.warnings])

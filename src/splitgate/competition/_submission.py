@@ -69,7 +69,9 @@ def write_submission(path: Path, sample: Sample, rows: Iterable[tuple[str, objec
     position = {name: i for i, name in enumerate(sample.ids)}
     ordered = sorted(rows, key=lambda row: position.get(row[0], len(position)))
     with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
+        # The writer quotes only the line breaks that it uses itself.
+        has_return = any("\r" in f"{name}{value}" for name, value in ordered)
+        writer = csv.writer(file, lineterminator="\r\n" if has_return else "\n")
         writer.writerow(sample.columns)
         id_first = sample.columns[0] == sample.id_column
         writer.writerows(row if id_first else row[::-1] for row in ordered)

@@ -13,7 +13,7 @@ from splitgate._errors import InputError
 from splitgate._policy import Policy
 from splitgate.keys._digests import digest_rows
 from splitgate.keys._normalize import normalizer
-from splitgate.keys._rows import KEY, Rows, group_tie
+from splitgate.keys._rows import FORMER_GROUP, KEY, Rows, group_tie
 from splitgate.keys._rules import ColumnRule, settle
 from splitgate.tables._cells import as_text
 from splitgate.tables._columns import Columns
@@ -37,6 +37,7 @@ class Comparison:
             "id": as_text(table[self.id]) if self.id in table.column_names else nothing,
             "label": as_text(table[self.label]) if self.label in table.column_names else nothing,
             "reason": pa.nulls(len(table), pa.string()),
+            FORMER_GROUP: pa.nulls(len(table), pa.int64()),
             KEY: digest_rows(table, self.key, normalizer(self.policy.normalize)),
         }
         for rule in self.groups:

@@ -9,15 +9,17 @@ from __future__ import annotations
 import datetime as dt
 import hashlib
 import math
+import struct
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-import numpy as np
 import pyarrow as pa
 
-from splitgate.keys._rules import ColumnRule, parse_times
+from splitgate.keys._dates import parse_times
+from splitgate.keys._rules import ColumnRule
 from splitgate.tables._cells import is_text, parse_number, plain
 
 KEY_ENCODING = "splitgate-key-1"
@@ -27,6 +29,7 @@ Normalize = Callable[[str], str]
 
 _BATCH_ROWS = 16_384
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+_NARROW_FLOATS = {16: "<e", 32: "<f"}
 _TRUTHS = {"true": "1", "false": "0"}
 
 
@@ -58,8 +61,12 @@ def digest_rows(
 
 def digest_contents(table: pa.Table) -> list[bytes]:
     """Digest whole rows as they are, to settle ties that the key cannot."""
-    rows = table.to_pylist()
-    return [hashlib.sha256(_encode(row, str)).digest()[:16] for row in rows]
+    # As counts of ticks, because Python's own dates end at the year 9999.
+    columns = [
+        _encode_times(c) if pa.types.is_temporal(c.type) else c.to_pylist() for c in table.columns
+    ]
+    rows = (dict(zip(table.column_names, row, strict=True)) for row in zip(*columns, strict=True))
+    return [hashlib.sha256(_encode(row, str, 64)).digest()[:16] for row in rows]
 
 
 def _encode_column(column: pa.ChunkedArray, rule: ColumnRule, normalize: Normalize) -> list[bytes]:
@@ -67,19 +74,15 @@ def _encode_column(column: pa.ChunkedArray, rule: ColumnRule, normalize: Normali
     if column.null_count == len(column):
         return [_NULL] * len(column)
     if rule.kind in ("time", "zoned time") and is_text(column.type):
-        column = parse_times(column, rule.kind)
+        column = parse_times(column, zoned=rule.kind == "zoned time")
     if pa.types.is_temporal(column.type):
         return _encode_times(column)
     if rule.kind == "text" and not isinstance(column.type, pa.BaseExtensionType):
         column = column.cast(pa.large_string())
     cells = column.to_pylist()
-    if rule.kind in ("number", "float32") and is_text(column.type):
+    if rule.kind == "number" and is_text(column.type):
         cells = [parse_number(_TRUTHS.get((c or "").strip().lower(), c or "")) for c in cells]
-    if rule.kind == "float32":
-        # The wider input holds digits that the narrow one never had.
-        with np.errstate(over="ignore"):
-            cells = np.array(cells, dtype=np.float64).astype(np.float32).tolist()
-    encoded = [_encode(cell, normalize) for cell in cells]
+    encoded = [_encode(cell, normalize, rule.float_bits) for cell in cells]
     return (
         [_NULL if cell == _EMPTY else cell for cell in encoded] if rule.empty_is_null else encoded
     )
@@ -93,22 +96,22 @@ def _encode_times(column: pa.ChunkedArray) -> list[bytes]:
     return [_NULL if tick is None else _cell(b"t", b"%d" % (tick * scale)) for tick in ticks]
 
 
-def _encode(value: Any, normalize: Normalize) -> bytes:
+def _encode(value: Any, normalize: Normalize, bits: int) -> bytes:
     if isinstance(value, str | UUID):
         return _cell(b"s", normalize(str(value)).encode())
     if value is None:
         return _NULL
     if isinstance(value, int | float | Decimal):
-        return _encode_number(value)
+        return _encode_number(value, bits)
     if isinstance(value, bytes):
         return _cell(b"b", value)
     if isinstance(value, dict):
         # A null field and an absent one are the same, since Arrow adds the absent ones.
-        fields = ((name, _encode(item, normalize)) for name, item in sorted(value.items()))
+        fields = ((name, _encode(item, normalize, bits)) for name, item in sorted(value.items()))
         parts = [_cell(b"f", name.encode()) + item for name, item in fields if item != _NULL]
         return _cell(b"r", b"".join(parts)) if parts else _NULL
     if isinstance(value, list | tuple):
-        items = [_encode(item, normalize) for item in value]
+        items = [_encode(item, normalize, bits) for item in value]
         is_map = isinstance(value, list) and bool(value) and isinstance(value[0], tuple)
         return _cell(b"l", b"".join(sorted(items) if is_map else items))
     if isinstance(value, dt.datetime) and value.tzinfo:
@@ -116,7 +119,10 @@ def _encode(value: Any, normalize: Normalize) -> bytes:
     return _cell(b"o", str(value).encode())
 
 
-def _encode_number(value: int | float | Decimal) -> bytes:
+def _encode_number(value: int | float | Decimal, bits: int) -> bytes:
+    if layout := _NARROW_FLOATS.get(bits):
+        with suppress(OverflowError):
+            (value,) = struct.unpack(layout, struct.pack(layout, float(value)))
     if not isinstance(value, int):
         if math.isnan(value):
             return _NULL

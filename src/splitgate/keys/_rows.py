@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from splitgate._errors import InputError
 from splitgate.keys._digests import digest_contents
 from splitgate.tables._stack import stack
 
@@ -19,6 +20,7 @@ Mask = NDArray[np.bool_]
 SPLITS = ("train", "holdout", "test")
 QUARANTINE = "quarantine"
 KEY = "key"
+FORMER_GROUP = "former group"
 
 
 def group_tie(column: str) -> str:
@@ -31,7 +33,8 @@ class Rows:
     """`facts` is aligned with `cells`.
 
     Its columns are `source` and `row` (where the row came from), `id` and `label` as text,
-    `reason` (why it was set aside), and the digests of the key and of each group column.
+    `reason` (why it was set aside), the digests of the key and of each group column, and
+    FORMER_GROUP, which keeps rows tied once the rows that chained them are set aside.
     """
 
     name: str
@@ -49,6 +52,13 @@ class Rows:
     def blank_rows(self) -> int:
         return int(self.facts[KEY].null_count)
 
+    def require_keys(self) -> None:
+        if self.blank_rows == len(self):
+            raise InputError(
+                f"{self.name}: none of its {len(self)} rows has a key, so it cannot be checked; "
+                "fill or remove the rows whose key is blank"
+            )
+
     def pick(self, which: Mask | Indices, name: str | None = None) -> Rows:
         indices = np.flatnonzero(which) if which.dtype == np.bool_ else which
         return Rows(name or self.name, self.cells.take(indices), self.facts.take(indices))
@@ -57,9 +67,11 @@ class Rows:
         """Return the rows that stay, and the others with their reason."""
         leaving = self.pick(which, QUARANTINE)
         reasons = pa.repeat(pa.scalar(reason), len(leaving))
-        position = leaving.facts.column_names.index("reason")
-        facts = leaving.facts.set_column(position, "reason", reasons)
-        return self.pick(~which), replace(leaving, facts=facts)
+        return self.pick(~which), leaving.with_fact("reason", reasons)
+
+    def with_fact(self, fact: str, values: pa.Array) -> Rows:
+        position = self.facts.column_names.index(fact)
+        return replace(self, facts=self.facts.set_column(position, fact, values))
 
     def codes(self, fact: str) -> Indices:
         """Number the distinct values of a fact from 0; a null is -1."""

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from splitgate._errors import InputError
+from splitgate.keys._dates import date_spellings, parse_times
 from splitgate.tables._cells import (
     first_misfit,
     holds_numbers,
@@ -20,13 +21,9 @@ from splitgate.tables._cells import (
 )
 from splitgate.tables._input import Input
 
-Kind = Literal["text", "number", "float32", "time", "zoned time", "bytes", "nested", "duration"]
+Kind = Literal["text", "number", "time", "zoned time", "bytes", "nested", "duration"]
 Cells = list[tuple[Input, pa.ChunkedArray]]
 
-_DATE = (
-    r"(?i)^\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})"
-    r"|\d\d?[ -][a-z]{3,9}[ -]\d{2,4}|[a-z]{3,9} \d\d?, \d{4})([T ]\d\d?:\S+( \S+)?)?\s*$"
-)
 _TRUTH = r"(?i)^\s*(true|false|0|1)?\s*$"
 
 
@@ -35,6 +32,7 @@ class ColumnRule:
     name: str
     kind: Kind
     empty_is_null: bool  # a text file cannot tell the two apart
+    float_bits: int = 64  # of the narrowest input, which never had the others' last digits
 
 
 def settle(name: str, inputs: Sequence[Input]) -> tuple[ColumnRule, list[str]]:
@@ -47,8 +45,8 @@ def settle(name: str, inputs: Sequence[Input]) -> tuple[ColumnRule, list[str]]:
     notes: list[str] = []
     if not typed or (untyped and all(is_text(column.type) for _, column in cells)):
         kind, notes = _text_or_number(name, cells)
-    elif typed.keys() <= {"number", "float32"}:
-        kind = "float32" if "float32" in typed else "number"
+    elif typed.keys() <= {"number"}:
+        kind = "number"
         has_truths = any(pa.types.is_boolean(column.type) for _, column in cells)
         for found, column in untyped:
             row = first_misfit(column)
@@ -58,21 +56,26 @@ def settle(name: str, inputs: Sequence[Input]) -> tuple[ColumnRule, list[str]]:
     else:
         # JSON has no type for dates, and old Parquet writers stored text as bytes.
         kind = min(typed, key=lambda k: (k not in ("time", "zoned time"), k != "text"))
+        if kind == "bytes" and all(_readable_as(column, "text") for _, column in cells):
+            kind = "text"
         for found, column in cells:
             if not _readable_as(column, kind):
                 cause = f"it holds {'text' if is_text(column.type) else column.type}"
                 raise _clash(name, found, cause, typed[kind], kind)
-    if kind == "text":
+    # A bare list of strings is a list of texts, whatever they look like.
+    if kind == "text" and (untyped or inputs[0].table.num_columns > 1):
         _require_one_date_spelling(name, cells)
-    return ColumnRule(name, kind, any(name in found.untyped for found in inputs)), notes
+    if kind == "nested":
+        _require_like_leaves(name, cells)
+    leaves = [leaf for found in inputs for leaf in _leaves(found.table[name].type)]
+    bits = min((leaf.bit_width for leaf in leaves if pa.types.is_floating(leaf)), default=64)
+    return ColumnRule(name, kind, any(name in found.untyped for found in inputs), bits), notes
 
 
 def _kind(stored: pa.DataType) -> Kind:
     types = pa.types
     if is_text(stored) or isinstance(stored, pa.UuidType | pa.JsonType):
         return "text"
-    if types.is_float32(stored):
-        return "float32"
     if is_numeric(stored):
         return "number"
     if types.is_timestamp(stored) or types.is_date(stored):
@@ -100,19 +103,9 @@ def _text_or_number(name: str, cells: Cells) -> tuple[Kind, list[str]]:
 
 def _require_one_date_spelling(name: str, cells: Cells) -> None:
     """Dates compare as text, so two spellings of them would pass any check."""
-    if not all(is_text(c.type) and first_misfit(c[:1], _DATE) is None for _, c in cells):
-        return
-    if any(first_misfit(column, _DATE) is not None for _, column in cells):
-        return
-    spellings = []
-    for _, column in cells:
-        for pattern, mark in (("[a-z]+", "a"), ("[0-9]{4}", "Y"), ("[0-9]+", "n"), (r"\s+", " ")):
-            column = pc.replace_substring_regex(
-                pc.utf8_trim_whitespace(column), f"(?i){pattern}", mark
-            )
-        spellings.append(set(pc.unique(column).drop_null().to_pylist()))
+    spellings = [date_spellings(column) for _, column in cells]
     for (found, _), spelling in zip(cells, spellings, strict=True):
-        if spelling.isdisjoint(spellings[0]):
+        if all(spellings) and spelling.isdisjoint(spellings[0]):
             raise InputError(
                 f"{found.origin}: the dates in column '{name}' are spelled differently from those "
                 f"of {cells[0][0].origin}, so none could match; write both the same way"
@@ -123,7 +116,7 @@ def _readable_as(column: pa.ChunkedArray, kind: Kind) -> bool:
     own = _kind(column.type)
     try:
         if own == "text" and kind in ("time", "zoned time"):
-            parse_times(column, kind)
+            parse_times(column, zoned=kind == "zoned time")
         elif own == "bytes" and kind == "text":
             column.cast(pa.large_string())
         else:
@@ -133,15 +126,21 @@ def _readable_as(column: pa.ChunkedArray, kind: Kind) -> bool:
     return True
 
 
-def parse_times(column: pa.ChunkedArray, kind: Kind) -> pa.ChunkedArray:
-    """Read ISO 8601 text. Arrow refuses a zone where none is expected, and the reverse."""
-    cells = pc.utf8_trim_whitespace(column)
-    cells = pc.if_else(pc.equal(cells, ""), None, cells)
-    zone = "UTC" if kind == "zoned time" else None
-    try:
-        return cells.cast(pa.timestamp("us", zone))
-    except pa.ArrowInvalid:
-        return cells.cast(pa.timestamp("ns", zone))
+def _leaves(stored: pa.DataType) -> list[pa.DataType]:
+    """The types of the single values that a type holds."""
+    if pa.types.is_dictionary(stored):
+        return _leaves(stored.value_type)
+    if not pa.types.is_nested(stored):
+        return [] if pa.types.is_null(stored) else [stored]
+    return [leaf for i in range(stored.num_fields) for leaf in _leaves(stored.field(i).type)]
+
+
+def _require_like_leaves(name: str, cells: Cells) -> None:
+    held = [(found, {_kind(leaf) for leaf in _leaves(column.type)}) for found, column in cells]
+    first, expected = held[0]
+    for found, kinds in held:
+        if kinds and expected and kinds.isdisjoint(expected):
+            raise _clash(name, found, f"its items are {min(kinds)}", first, "nested")
 
 
 def _clash(name: str, found: Input, cause: str, other: Input, kind: Kind) -> InputError:

@@ -78,9 +78,9 @@ def _invented(
 
 
 def _value(rule: ColumnRule, nonce: int, steps: Sequence[str] | None) -> Any:
-    if rule.kind in ("number", "float32"):
-        # Far from measured values, since float32 has few enough of them to collide by chance.
-        return f"-{nonce}e-40" if steps is None else f" -{nonce}.00E-40"
+    if rule.kind == "number":
+        # Far from measured values, since a narrow float has few enough of them to collide by chance.
+        return f"-{nonce}e20" if steps is None else f" -{nonce}.00E20"
     if rule.kind in ("time", "zoned time", "duration"):
         return pa.scalar(-nonce * 1000 - 1, pa.duration("ns"))
     text = f"{_TEXT} {nonce}"

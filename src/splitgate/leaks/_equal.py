@@ -9,6 +9,9 @@ from splitgate.keys._comparison import Comparison
 from splitgate.keys._rows import KEY, Indices, Rows, group_tie
 from splitgate.leaks._finding import Finding
 
+# A Finding's matched, partners, leaking and compared.
+_Joined = tuple[Indices, Indices, Indices, tuple[int, int]]
+
 
 def check_pair(earlier: Rows, later: Rows, comparison: Comparison) -> list[Finding]:
     """Run every check of the policy on two splits. Stronger kinds come first."""
@@ -20,10 +23,11 @@ def check_pair(earlier: Rows, later: Rows, comparison: Comparison) -> list[Findi
     return findings
 
 
-def _join(earlier: Rows, later: Rows, fact: str) -> tuple[Indices, Indices, Indices]:
+def _join(earlier: Rows, later: Rows, fact: str) -> _Joined:
     ours, theirs = earlier.facts[fact], later.facts[fact]
     # Only the later split is put in a hash table: it is usually the small one.
     leaking = np.flatnonzero(np.asarray(pc.is_in(ours, value_set=theirs, skip_nulls=True)))
     first = np.asarray(pc.fill_null(pc.index_in(theirs, value_set=ours.take(leaking)), -1))
     matched = np.flatnonzero(first >= 0)
-    return matched, leaking[first[matched]], leaking
+    compared = len(ours) - ours.null_count, len(theirs) - theirs.null_count
+    return matched, leaking[first[matched]], leaking, compared

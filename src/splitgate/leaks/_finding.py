@@ -16,7 +16,7 @@ class Check:
     pair: tuple[str, str]
     action: Action
     rows: int
-    compared: tuple[int, int]  # rows that the check saw in each split
+    compared: tuple[int, int]  # rows of each split that had a value to compare
     column: str | None = None
 
 
@@ -29,6 +29,7 @@ class Finding:
     matched: Indices  # rows of `later` that match, ascending
     partners: Indices  # for each of those, the first row of `earlier` that it matches
     leaking: Indices  # every row of `earlier` that takes part in a match
+    compared: tuple[int, int]
     column: str | None = None
 
     @property
@@ -38,6 +39,6 @@ class Finding:
             (self.earlier.name, self.later.name),
             self.action,
             len(self.matched),
-            (len(self.earlier), len(self.later)),
+            self.compared,
             self.column,
         )

@@ -120,6 +120,8 @@ class Overlap:
 
 def find_overlap(splits: Sequence[Rows], comparison: Comparison) -> Overlap:
     """Check each split against every earlier one, after proving that the checks work."""
+    for rows in splits:
+        rows.require_keys()
     controls = run_controls(splits[0], comparison, _equal.check_pair)
     findings = [
         finding

@@ -19,10 +19,15 @@ _SENTENCE_WORDS = 3
 
 
 def feature_frame(rows: Rows, names: Sequence[str]) -> pd.DataFrame:
-    columns = [rows.cells[name] for name in names]
-    # pandas would hold decimals as objects, which no estimator takes.
-    columns = [c.cast(pa.float64()) if pa.types.is_decimal(c.type) else c for c in columns]
+    columns = [_numeric(rows.cells[name]) for name in names]
     return pa.table(columns, names=list(names)).to_pandas(date_as_object=False)
+
+
+def _numeric(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """pandas would hold decimals and times of day as objects, which no estimator takes."""
+    if pa.types.is_time(column.type):
+        return column.cast(pa.time64("ns")).cast(pa.int64())
+    return column.cast(pa.float64()) if pa.types.is_decimal(column.type) else column
 
 
 def feature_kind(column: pd.Series, *, alone: bool) -> FeatureKind:

@@ -15,7 +15,10 @@ _IMPORT_PATH = re.compile(r"([A-Za-z_]\w*\.)+[A-Z]\w*")
 
 
 def build_pipeline(steps: Sequence[Any]) -> Pipeline:
-    return make_pipeline(*map(_estimator, steps))
+    pipeline = make_pipeline(*map(_estimator, steps))
+    if not hasattr(pipeline, "predict"):
+        raise TypeError("the last step must be a model that can predict")
+    return pipeline
 
 
 def seed_pipeline(pipeline: Pipeline, seed: int) -> Pipeline:

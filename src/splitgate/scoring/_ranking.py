@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from splitgate._records import figure
 from splitgate.keys._rows import Rows
 from splitgate.scoring._bootstrap import Interval, draw_scores, interval
 from splitgate.scoring._fitting import Trial
@@ -29,20 +30,22 @@ class Ranking:
     def verdict(self) -> str:
         rivals = [score for score in self.scores if score.lead]
         runner_up = next((score for score in rivals if not score.baseline), None)
-        weak = [s for s in rivals if s.baseline and s.lead and s.lead.within_noise]
-        shown = [runner_up, *weak] if runner_up else rivals
+        unbeaten = [
+            s for s in rivals if s.baseline and s.lead and (s.lead.within_noise or s.lead.by < 0)
+        ]
+        shown = [runner_up, *unbeaten] if runner_up else rivals
         return "\n".join(self._sentence(score.name, score.lead) for score in shown if score.lead)
 
     def _sentence(self, rival: str, lead: Lead) -> str:
-        verb = "leads" if lead.by >= 0 else "trails"
-        said = f"{self.leader} {verb} {rival} by {abs(lead.by):.3f}"
         if not lead.by:
             return f"{self.leader} ties with {rival}, so the choice is within noise."
-        if lead.interval is None:
-            return f"{said}, which one group cannot tell from noise."
-        low, high = lead.interval
-        size = "within noise" if low <= 0 <= high else "a clear gap"
-        return f"{said}, which is {size} (95% interval {low:+.3f} to {high:+.3f})."
+        verb = "leads" if lead.by > 0 else "trails"
+        said = f"{self.leader} {verb} {rival} by {figure(abs(lead.by))}"
+        if lead.interval is None or self.groups < _FEW_GROUPS:
+            return f"{said}, which is within noise for only {self.groups} group(s)."
+        low, high = map(figure, lead.interval)
+        size = "within noise" if lead.within_noise else "a clear gap"
+        return f"{said}, which is {size} (95% interval {low} to {high})."
 
 
 def rank(
@@ -73,6 +76,7 @@ def rank(
         if name != leader:
             paired = spread(sign * (draws[leader] - draws[name]))
             by = sign * (exact[leader] - exact[name])
-            score = replace(score, lead=Lead(by, paired, paired is None or paired[0] <= 0))
+            noise = not paired or len(groups.digests) < _FEW_GROUPS or paired[0] <= 0 <= paired[1]
+            score = replace(score, lead=Lead(by, paired, noise))
         scores.append(score)
     return Ranking(tuple(scores), leader, len(groups.digests))

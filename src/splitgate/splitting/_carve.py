@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Integral
 
 import numpy as np
@@ -66,7 +66,10 @@ def carve(
             f"{name} has {size} rows, not {target}: the nearest found for {cause}; "
             f"{_largest_group(rows, groups)}"
         )
-    return Carved(replace(rows.pick(~chosen), name="train"), rows.pick(chosen, name), tuple(notes))
+    train, part = rows.pick(~chosen, "train"), rows.pick(chosen, name)
+    for side in (train, part):
+        side.require_keys()
+    return Carved(train, part, tuple(notes))
 
 
 def _shuffle(groups: Groups, seed: str) -> Indices:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from splitgate.keys._rows import KEY, Indices, Mask, Rows, group_tie
+from splitgate.keys._rows import FORMER_GROUP, KEY, Indices, Mask, Rows, group_tie
 
 _LISTED = 10
 
@@ -56,6 +56,7 @@ class GroupReport:
 def _ties(rows: Rows) -> Iterator[tuple[str, str]]:
     """Yield each fact that ties rows together, with the name that users know it by."""
     yield KEY, "equal keys"
+    yield FORMER_GROUP, "collapsed duplicates"
     for fact in rows.facts.column_names:
         if fact.startswith(group_tie("")):
             yield fact, fact.removeprefix(group_tie(""))
@@ -138,7 +139,7 @@ def surplus_copies(rows: Rows) -> Mask:
     """Mark all but one row of each key whose labels agree. Contents decide which one stays."""
     keys = rows.codes(KEY)
     repeated = (np.bincount(keys[keys >= 0]) > 1) & (_labels_per_key(rows, keys) <= 1)
-    copies = np.flatnonzero((keys >= 0) & repeated[keys])
+    copies = np.flatnonzero(np.isin(keys, np.flatnonzero(repeated)))
     copies = copies[np.lexsort((rows.content_digests(copies), keys[copies]))]
     surplus = np.zeros(len(rows), bool)
     surplus[copies[1:][np.diff(keys[copies]) == 0]] = True

@@ -33,6 +33,17 @@ def class_names(splits: Sequence[Rows]) -> list[str]:
     return sorted(set().union(*names))
 
 
+def look_alike_classes(splits: Sequence[Rows]) -> list[str]:
+    """Note classes that differ only in case, spaces, a full stop or a number's spelling."""
+    first: dict[str | float, str] = {}
+    for name in class_names(splits):
+        number = _finite(name)
+        gist = "".join(name.casefold().split()).rstrip(".") if math.isnan(number) else number
+        if first.setdefault(gist, name) != name:
+            return [f"the classes '{first[gist]}' and '{name}' look alike but count as different"]
+    return []
+
+
 def class_codes(rows: Rows, classes: Sequence[str]) -> Indices:
     """Each row's position in `classes`; a missing label comes after them all."""
     distinct = pc.unique(rows.facts["label"]).drop_null().to_pylist()

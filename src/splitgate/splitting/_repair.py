@@ -2,17 +2,34 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
+import pyarrow as pa
 
 from splitgate.keys._comparison import Comparison
-from splitgate.keys._rows import Rows
+from splitgate.keys._rows import FORMER_GROUP, Rows
 from splitgate.leaks._overlap import find_overlap
-from splitgate.splitting._groups import surplus_copies
+from splitgate.splitting._groups import group_rows, surplus_copies
 
 
-def collapse_duplicates(rows: Rows) -> tuple[Rows, Rows]:
-    """Return the rows that stay and the rows set aside."""
-    return rows.set_aside(surplus_copies(rows), "duplicate: another row has this key and label")
+def collapse_duplicates(
+    rows: Rows, later: Sequence[Rows], comparison: Comparison
+) -> tuple[Rows, Rows]:
+    """Return the rows that stay and the rows set aside.
+
+    A row that matches a `later` split stays, so that collapsing never hides overlap.
+    """
+    sound = np.ones(len(rows), bool)
+    for other in later:
+        for finding in find_overlap([rows, other], comparison).blocking:
+            sound[finding.leaking] = False
+    surplus, former = np.zeros(len(rows), bool), np.full(len(rows), -1)
+    if len(candidates := rows.pick(sound)):
+        surplus[sound], groups = surplus_copies(candidates), group_rows(candidates).of_row
+        former[sound] = np.where(np.isin(groups, groups[surplus[sound]]), groups, -1)
+    rows = rows.with_fact(FORMER_GROUP, pa.array(former, mask=former < 0))
+    return rows.set_aside(surplus, "duplicate: another row has this key and label")
 
 
 def drop_from_train(splits: list[Rows], comparison: Comparison) -> tuple[list[Rows], list[Rows]]:

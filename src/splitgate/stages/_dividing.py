@@ -31,14 +31,14 @@ def group(run: Run) -> Run:
     if run.spec.resplits:
         return run
     # A ready-made test or holdout is used as given.
-    run, train = _collapse(run, splits[0], "group")
+    run, train = _collapse(run, splits[0], splits[1:], "group")
     return run if train is splits[0] else run.keep(train)
 
 
 def check_overlap(run: Run) -> Run:
     splits = run.load_all()
     overlap = find_overlap(splits, run.comparison)
-    run = run.counted("overlap", {"before_repair": overlap.rows})
+    run = run.counted("overlap", {"repair": run.spec.policy.repair, "before_repair": overlap.rows})
     if run.spec.resplits:
         run = _split_pool(run, join_rows("pool", splits), "overlap")
         note = "the data was split anew, so scores are not comparable with earlier ones"
@@ -73,7 +73,7 @@ def _holdout_size(run: Run) -> float:
 
 
 def _split_pool(run: Run, pool: Rows, stage: str) -> Run:
-    run, pool = _collapse(run, pool, stage)
+    run, pool = _collapse(run, pool, [], stage)
     target = rows_for(run.spec.split.test or run.rows_in("test") or _TEST_SHARE, len(pool))
     return _carve(run, pool, "test", target, stage)
 
@@ -90,10 +90,10 @@ def _carve(run: Run, rows: Rows, name: str, target: int, stage: str) -> Run:
     return run.keep(carved.train, carved.part, instead_of=replaced).counted(stage, {}, carved.notes)
 
 
-def _collapse(run: Run, rows: Rows, stage: str) -> tuple[Run, Rows]:
+def _collapse(run: Run, rows: Rows, later: list[Rows], stage: str) -> tuple[Run, Rows]:
     if run.spec.policy.duplicates != "collapse":
         return run, rows
-    kept, copies = collapse_duplicates(rows)
+    kept, copies = collapse_duplicates(rows, later, run.comparison)
     return _set_aside(run, [copies], stage), kept
 
 

@@ -11,22 +11,23 @@ from splitgate.competition._submission import Sample, sample_from
 from splitgate.keys._comparison import index_inputs, settle_comparison
 from splitgate.scoring._metrics import METRICS
 from splitgate.spec._model import Spec
+from splitgate.splitting._labels import look_alike_classes
 from splitgate.stages._run import Run
 from splitgate.store._manifest import checksum
 from splitgate.tables._columns import Task, require_columns
 from splitgate.tables._files import find_files, sha256_of
 from splitgate.tables._input import Input, InputFile, ReadOptions
-from splitgate.tables._read import changed_during_run, read_input
-from splitgate.tables._typing import infer_task, store_numbers
+from splitgate.tables._read import changed_during_run, read_input, read_inputs
+from splitgate.tables._typing import assign_types, infer_task
 
 
 def ingest(spec: Spec, base: Path, workdir: Path) -> Run:
-    locations = spec.data.locations.items()
-    inputs = [read_input(name, place, spec.data.options, base) for name, place in locations]
+    inputs = read_inputs(spec.data.locations, spec.data.options, base)
     require_columns(inputs, spec.columns)
     comparison, assumed = settle_comparison(inputs, spec.columns, spec.policy)
     task, inferred = _task(spec, inputs[0])
-    splits, blanks = index_inputs(store_numbers(inputs, spec.columns, task), comparison)
+    inputs, clashes = assign_types(inputs, spec.columns, task)
+    splits, blanks = index_inputs(inputs, comparison)
     if spec.resplits and spec.columns.label and not splits[-1].labelled:
         raise InputError(
             f"{spec.data.test}: has no labels in '{spec.columns.label}', and a resplit would move "
@@ -39,7 +40,8 @@ def ingest(spec: Spec, base: Path, workdir: Path) -> Run:
     read_sample(spec, base)  # a bad sample should fail now, not after the models are fitted
     hashes = {name: [file.sha256 for file in group] for name, group in files.items()}
     # Where the store is changes nothing about a release; the values in folder names do.
-    paths = [file.path for found in inputs for file in found.files if "=" in file.path]
+    locations = spec.data.locations.values()
+    paths = [file.partitions for place in locations for file in find_files(place, base)]
     fingerprint = checksum(as_json({"spec": replace(spec, store=""), **hashes, "paths": paths}))
 
     run = Run(spec, base, workdir, files, fingerprint, comparison, task).keep(*splits)
@@ -49,7 +51,8 @@ def ingest(spec: Spec, base: Path, workdir: Path) -> Run:
         "rows": {rows.name: len(rows) for rows in splits},
         "blank_rows": sum(rows.blank_rows for rows in splits),
     }
-    notes = [*assumed, *inferred, *blanks, *damage]
+    notes = [*assumed, *inferred, *clashes, *blanks, *damage]
+    notes += look_alike_classes(splits) if task == "classification" else []
     return replace(run, release=release).counted("ingest", counts, notes)
 
 

@@ -88,9 +88,11 @@ def _leaks(tables: dict[str, pa.Table], comparison: Comparison) -> Iterator[str]
                 yield f"{name}: its overlap with the other splits is unchecked"
             continue
         try:
-            splits.append(comparison.index(name, tables[name]))
+            rows = comparison.index(name, tables[name])
+            rows.require_keys()
+            splits.append(rows)
         except (pa.ArrowException, LookupError, ValueError, TypeError):
-            yield f"{name}: its key or group columns cannot be read, so it was not audited"
+            yield f"{name}: its key or group columns are blank or unreadable, so it was not audited"
     if len(splits) > 1:
         for check in find_overlap(splits, comparison).checks:
             if check.rows and check.action == "block":

@@ -10,16 +10,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from splitgate._errors import SplitgateError
+from splitgate._errors import InputError, SplitgateError
 from splitgate.store._damage import find_damage
 
 
 @contextmanager
 def staging(parent: Path) -> Iterator[Path]:
     """A hidden folder beside the destination, since a rename is atomic only on one file system."""
-    parent.mkdir(parents=True, exist_ok=True)
     folder = parent / f".staging-{uuid.uuid4().hex}"
-    folder.mkdir()
+    try:
+        folder.mkdir(parents=True)
+    except (NotADirectoryError, FileExistsError, PermissionError) as error:
+        raise InputError(f"{parent}: cannot be written to: {error.strerror}") from None
     try:
         yield folder
     finally:

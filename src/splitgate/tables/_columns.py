@@ -24,7 +24,7 @@ _ID_NAME = re.compile(
 )
 # From these many rows on, never repeating a code or a whole number is unlikely to be chance.
 _UNIQUE_CODES = 10
-_UNIQUE_NUMBERS = 1000
+_UNIQUE_NUMBERS = 50
 
 
 @dataclass(frozen=True)
@@ -125,8 +125,10 @@ def _infer_key(
         if name not in named and all(name in found.table.column_names for found in inputs)
     ]
     if not shared:
+        is_json = any(file.read_as.get("format") == "json" for file in inputs[-1].files)
+        cause = "expected nonempty strings, or a field" if is_json else "has no column left"
         raise InputError(
-            f"{inputs[-1].origin}: has no column left to compare with {first.origin}; give the "
+            f"{inputs[-1].origin}: {cause} to compare with {first.origin}; give the "
             "files the same column names, or use --no-header if they have none"
         )
     if all(found.table.num_columns == 1 for found in inputs):
@@ -163,5 +165,5 @@ def _looks_like_an_id(name: str, inputs: Sequence[Input]) -> bool:
         numbers = cells.cast(pa.int64())
         is_serial = 2 < pc.max(numbers).as_py() - pc.min(numbers).as_py() + 1 <= len(numbers)
         return bool(is_serial or len(own) >= _UNIQUE_NUMBERS)
-    is_code = first_misfit(cells, r"^([A-Za-z]+[_-]?[0-9]+|[0-9a-fA-F-]{16,})$") is None
+    is_code = first_misfit(cells, r"^\S*[0-9]\S*$") is None and first_misfit(cells) is not None
     return is_code and len(own) >= _UNIQUE_CODES

@@ -9,24 +9,24 @@ import sys
 from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from splitgate._errors import InputError
-from splitgate.tables._cells import first_misfit, matches
 from splitgate.tables._input import Parsed, ReadOptions
 
 _DELIMITERS = (",", "\t", ";", "|")
 _SAMPLE_LINES = 200
 _LINE_END = re.compile(r"\r\n|\n|\r")
-_DECIMAL_COMMA = r"^\s*(-?(0|[1-9][0-9]*)(,[0-9]+)?([eE][+-]?[0-9]+)?)?\s*$"
 
 csv.field_size_limit(min(sys.maxsize, 2**31 - 1))
 
 
-def read_lines(text: str) -> Parsed:
+def read_lines(text: str, shown: str) -> Parsed:
     lines = _LINE_END.split(text)
-    table = pa.table({"text": _column(lines if lines[-1] else lines[:-1])})
-    return Parsed(table, {"format": "lines"})
+    lines = lines if lines[-1] else lines[:-1]
+    tabular = len(lines) > 1 and any(all(d in line for line in lines) for d in _DELIMITERS)
+    note = f"{shown}: read each line as one text; for a table, set --delimiter or data.delimiter"
+    table = pa.table({"text": _column(lines)})
+    return Parsed(table, {"format": "lines"}, notes=(note,) if tabular else ())
 
 
 def read_delimited(text: str, shown: str, suffix: str, options: ReadOptions) -> Parsed:
@@ -34,20 +34,19 @@ def read_delimited(text: str, shown: str, suffix: str, options: ReadOptions) -> 
     if hint := re.match(r"sep=(.)(\r\n|\n|\r)", text):
         text, delimiter = text[hint.end() :], delimiter or hint[1]
     delimiter = delimiter or _find_delimiter(text, suffix)
-    quoted = delimiter != "\t" or _tsv_is_quoted(text)
+    quoted, guessed = _tsv_quoting(text) if delimiter == "\t" else (True, False)
+    meaning = "marks around a cell" if quoted else "part of the text"
+    notes = (f"{shown}: read the quotes that start cells as {meaning}",) if guessed else ()
     rows = _even_rows(text, shown, delimiter, quoted)
     if not rows:
         raise InputError(f"{shown}: the file is empty")
     header = rows.pop(0) if options.header else [str(i) for i in range(len(rows[0]))]
-    names, columns, notes = [], [], []
+    names, columns = [], []
     for position, title in enumerate(header):
         name, column = title.strip(), _column([row[position] for row in rows])
         if not name and column.null_count == len(column):
             continue  # a delimiter at the end of every line
         name = name or f"Unnamed: {position}"
-        if delimiter == ";" and _has_decimal_commas(column):
-            column = pc.replace_substring(column, ",", ".")
-            notes.append(f"{shown}: read the commas in column '{name}' as decimal points")
         names.append(name)
         columns.append(column)
     read_as: dict[str, str | bool] = {
@@ -56,15 +55,11 @@ def read_delimited(text: str, shown: str, suffix: str, options: ReadOptions) -> 
         "quoted": quoted,
         "header": options.header,
     }
-    return Parsed(pa.table(columns, names=names), read_as, frozenset(names), tuple(notes))
+    return Parsed(pa.table(columns, names=names), read_as, frozenset(names), notes)
 
 
 def _column(cells: Sequence[str]) -> pa.ChunkedArray:
     return pa.chunked_array([[cell or None for cell in cells]], pa.large_string())
-
-
-def _has_decimal_commas(column: pa.ChunkedArray) -> bool:
-    return first_misfit(column, _DECIMAL_COMMA) is None and pc.any(matches(column, ",")).as_py()
 
 
 def _records(text: str, delimiter: str, quoted: bool) -> Iterator[tuple[int, list[str]]]:
@@ -129,24 +124,29 @@ def _find_delimiter(text: str, suffix: str) -> str:
     return (even or splitting or [usual])[0]
 
 
-def _tsv_is_quoted(text: str) -> bool:
-    """Tell a TSV from a CSV writer apart from one whose quotes are part of the text."""
+def _tsv_quoting(text: str) -> tuple[bool, bool]:
+    """Whether a TSV's quotes enclose cells, as a CSV writer's do, and whether that is a guess."""
     if '"' not in text:
-        return False
+        return False, False
     try:
         quoted = [record for _, record in _records(text, "\t", quoted=True)]
     except csv.Error:
-        return False
+        return False, False
     literal = [record for _, record in _records(text, "\t", quoted=False)]
-    if len({len(record) for record in literal}) > 1:
-        return True
+    if quoted == literal:
+        return False, False
+    if len({len(record) for record in literal}) > 1 or quoted[0] != literal[0]:
+        return True, False
     if len(quoted) != len(literal):
-        # With one column, a cell that spans lines leaves no ragged row behind.
-        return len(literal[0]) == 1
-    # A writer quotes a cell only to escape a quote in it, unless it quotes the header too.
-    escapes = any(
-        cell != raw and '"' in cell
+        # With one column, a cell that spans lines leaves no ragged row to tell by.
+        return False, len(literal[0]) == 1
+    enclosed = [
+        cell
         for row, raw_row in zip(quoted, literal, strict=True)
         for cell, raw in zip(row, raw_row, strict=False)
-    )
-    return escapes or quoted[0] != literal[0]
+        if cell != raw
+    ]
+    if any('"' in cell for cell in enclosed):
+        return True, False
+    # Spreadsheets also quote the cells that hold a comma, and only those.
+    return all("," in cell for cell in enclosed), True

@@ -13,7 +13,8 @@ from pathlib import Path
 from splitgate._errors import InputError, reading
 
 # Anything else in a folder is read or refused: skipping a data file would hide its rows.
-_NOT_DATA = re.compile(r"[._].*|(README|LICEN[CS]E)(\.\w+)?|.*\.(md|crc)", re.IGNORECASE)
+_NOT_DATA = re.compile(r"_.*|(README|LICEN[CS]E)(\.\w+)?|.*\.(md|crc)", re.IGNORECASE)
+_DATA_SUFFIXES = (".parquet", ".pq", ".csv", ".tsv", ".json", ".jsonl", ".ndjson")
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ def find_files(location: str, base: Path) -> list[FoundFile]:
     with reading(location):
         is_glob = glob.has_magic(location) and not (base / given).exists()
         matches = glob.glob(str(given), root_dir=base, recursive=True) if is_glob else [str(given)]  # noqa: PTH207
-        roots = [Path(m) for m in matches if not (is_glob and _NOT_DATA.fullmatch(Path(m).name))]
+        roots = [Path(m) for m in matches if not is_glob or _may_hold_data(Path(m))]
         shown = sorted({file for root in roots for file in _walk(root, base)})
     if not shown:
         cause = "the pattern matches no data file" if is_glob else "the folder holds no data file"
@@ -41,10 +42,22 @@ def find_files(location: str, base: Path) -> list[FoundFile]:
         (i for i, part in enumerate(given.parts) if is_glob and glob.has_magic(part)), None
     )
     depth = len(given.parts) if fixed is None else fixed
-    return [
-        FoundFile(base / file, str(file), tuple(p for p in file.parts[depth:-1] if "=" in p))
-        for file in shown
-    ]
+    found = []
+    numbers: dict[str, int] = {}
+    for file in shown:
+        partitions = [part for part in file.parts[depth:-1] if "=" in part]
+        # A partition's value is a cell, so records and messages get a number in its place.
+        masks = {p: f"{p.split('=')[0]}=#{numbers.setdefault(p, len(numbers))}" for p in partitions}
+        masked = Path(*(masks.get(part, part) for part in file.parts))
+        found.append(FoundFile(base / file, str(masked), tuple(partitions)))
+    return found
+
+
+def _may_hold_data(path: Path) -> bool:
+    name = path.name
+    if name.startswith("."):
+        return False
+    return "=" in name or path.suffix.lower() in _DATA_SUFFIXES or not _NOT_DATA.fullmatch(name)
 
 
 def _walk(root: Path, base: Path) -> Iterator[Path]:
@@ -52,8 +65,7 @@ def _walk(root: Path, base: Path) -> Iterator[Path]:
         yield root
         return
     for child in (base / root).iterdir():
-        is_partition = "=" in child.name and not child.name.startswith(".")
-        if is_partition or not _NOT_DATA.fullmatch(child.name):
+        if _may_hold_data(child):
             yield from _walk(root / child.name, base)
 
 

@@ -34,7 +34,7 @@ class InputFile:
     read_as: dict[str, str | bool] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Input:
     """All the rows of one split or pool, with the files they came from."""
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import os
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -14,6 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from splitgate._errors import InputError, SplitgateError, reading
+from splitgate.tables._decimal_commas import read_decimal_commas
 from splitgate.tables._delimited import read_delimited, read_lines
 from splitgate.tables._files import FoundFile, find_files, sha256_of
 from splitgate.tables._input import Input, InputFile, Parsed, ReadOptions
@@ -32,6 +34,13 @@ _UNREADABLE = {
     b"ARROW1": "is an Arrow IPC file; save it as Parquet",
 }
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+def read_inputs(
+    sources: Mapping[str, Source], options: ReadOptions, base: Path = Path()
+) -> list[Input]:
+    """Read the inputs that are to be compared with each other."""
+    return read_decimal_commas([read_input(*named, options, base) for named in sources.items()])
 
 
 def read_input(name: str, source: Source, options: ReadOptions, base: Path = Path()) -> Input:
@@ -55,11 +64,13 @@ def _from_memory(name: str, source: Any) -> pa.Table:
             f"{name}: expected a path, a pandas DataFrame or an Arrow table, "
             f"not {type(source).__name__}"
         )
-    if any(source.index.names):
-        source = source.reset_index(drop=all(n in source.columns for n in source.index.names))
+    if levels := [n for n in source.index.names if n is not None and n not in source.columns]:
+        source = source.reset_index(levels)
     columns = []
     for title, cells in source.items():
         try:
+            if isinstance(getattr(cells.dtype, "categories", None), pd.IntervalIndex):
+                cells = cells.cat.rename_categories(str)  # Parquet cannot store pd.cut's bins
             columns.append(pa.array(cells, from_pandas=True))
         except (pa.ArrowException, OverflowError, UnicodeError):
             raise InputError(
@@ -113,7 +124,7 @@ def _parse(file: FoundFile, options: ReadOptions) -> Parsed:
     elif suffix == ".json" or (not known and text.lstrip().startswith(("[", "{"))):
         parsed = read_json(text, file.shown, lines=False)
     elif suffix == ".txt" and not options.delimiter:
-        parsed = read_lines(text)
+        parsed = read_lines(text, file.shown)
     else:
         if options.delimiter and len(options.delimiter.replace("\\t", "\t")) != 1:
             raise InputError(f"{file.shown}: the delimiter must be one character, or \\t for a tab")
