@@ -10,7 +10,8 @@ from pathlib import Path
 
 def release(spec, **environment):
     command = [sys.executable, "-m", "splitgate", "release", spec, "--json"]
-    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+    options = {"capture_output": True, "text": True, "timeout": 400}
+    return subprocess.run(command, env=os.environ | environment, **options)
 
 
 def test_with_no_server_the_embedded_one_records_every_task(spec_file):
@@ -52,3 +53,19 @@ def test_telemetry_is_off_before_the_libraries_load():
         [sys.executable, "-c", script], env=opted_in, capture_output=True, text=True
     )
     assert ran.stdout == "1 false False\n"
+
+
+def test_sigterm_exits_3_and_stops_the_embedded_server(spec_file, write):
+    estimator = """if True:
+        import os, signal, time
+        class Stop:
+            def fit(self, *_):
+                os.kill(os.getpid(), signal.SIGTERM)
+                time.sleep(60)
+            predict = fit
+    """
+    write("stopping.py", estimator)
+    # The server inherits the pipes, so this would not return while it lived.
+    ran = release(spec_file(candidates={"stop": "stopping.Stop"}))
+    assert (ran.returncode, ran.stdout, ran.stderr) == (3, "", "ERROR: splitgate: interrupted\n")
+    assert not Path("releases").exists()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -11,6 +12,8 @@ from splitgate.cli._terminal import warn
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    # Killed outright, the process would leave Prefect's embedded server running.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Python exits 1 on an uncaught error, which would read as a verdict on the data.
     try:
         from splitgate.cli._commands import run
@@ -26,6 +29,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(error)
     except BaseException as error:
         return _fail(crash(error))
+    finally:
+        signal.signal(signal.SIGTERM, previous)
     return code
 
 

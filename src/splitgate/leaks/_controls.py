@@ -79,7 +79,7 @@ def _invented(
 
 def _value(rule: ColumnRule, nonce: int, steps: Sequence[str] | None) -> Any:
     if rule.kind == "number":
-        # Far from measured values, since a narrow float has few enough of them to collide by chance.
+        # Far from measured values, since a narrow float has so few that they collide by chance.
         return f"-{nonce}e20" if steps is None else f" -{nonce}.00E20"
     if rule.kind in ("time", "zoned time", "duration"):
         return pa.scalar(-nonce * 1000 - 1, pa.duration("ns"))
