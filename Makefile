@@ -22,7 +22,7 @@ lint: install
 
 # Needs uv. The output holds names and versions only, so it works with any package index.
 lock:
-	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
+	uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet --output-file requirements.lock
 
 $(VENV)/.dependencies: requirements.lock

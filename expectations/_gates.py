@@ -12,35 +12,44 @@ from splitgate.competition._submission import CODES, Problem
 from splitgate.expectations._custom import ExpectSplitsToShareNothing, ExpectSubmissionToBeValid
 from splitgate.expectations._suites import Outcome, validate
 from splitgate.keys._rows import SPLITS
+from splitgate.leaks._finding import Check
 from splitgate.stages._modelling import SUBMISSION
 from splitgate.stages._run import Run
 
 
 def _name(pair: Sequence[str], kind: str, column: str | None) -> str:
-    return f"{pair[0]} and {pair[1]} ({kind}{f' on {column}' if column else ''})"
+    """Target leakage is one check, however many columns it finds."""
+    return kind if kind == "target" else f"{kind} {column} {' '.join(pair)}"
+
+
+def _required(run: Run) -> list[str]:
+    """From the spec, not from the core, so that a check that the core skipped cannot pass."""
+    columns, policy = run.spec.columns, run.spec.policy
+    kinds = [
+        ("normalized", None),
+        *((kind, None) for kind in ("near", "contained") if getattr(policy, kind)),
+        *(("group", column) for column in columns.group),
+        *((kind, column) for kind in ("id", "time") if (column := getattr(columns, kind))),
+        *([("target", None)] if columns.label else []),
+    ]
+    pairs = combinations([name for name in SPLITS if name in run.splits], 2)
+    return [_name(pair, *kind) for pair in pairs for kind in kinds]
 
 
 def expect_no_overlap(run: Run) -> Run:
-    """The required checks come from the spec, so one that the core skipped cannot pass."""
-    kinds = [("normalized", None), *(("group", column) for column in run.spec.columns.group)]
-    pairs = combinations([name for name in SPLITS if name in run.splits], 2)
-    required = [_name(pair, *kind) for pair in pairs for kind in kinds]
-    checks = [
+    checks = [Check(**check) for check in run.results.get("checks", ())]
+    frame = pd.DataFrame(
         {
-            "name": _name(check["pair"], check["kind"], check["column"]),
-            "action": check["action"],
-            "rows": check["rows"],
+            "name": _name(check.pair, check.kind, check.column),
+            "action": check.action,
+            "rows": check.rows,
             # Rows with no customer share none, but rows with no key prove nothing.
-            "ran": check["kind"] == "group" or min(check["compared"]) > 0,
+            "ran": check.kind != "normalized" or min(check.compared) > 0,
         }
-        for check in run.results.get("checks", ())
-    ]
-    (outcome,) = validate([ExpectSplitsToShareNothing(required=required)], pd.DataFrame(checks))
-    found = [
-        f"{check['rows']} row(s) overlap between {check['name']}"
         for check in checks
-        if check["rows"] and check["action"] == "block"
-    ]
+    )
+    (outcome,) = validate([ExpectSplitsToShareNothing(required=_required(run))], frame)
+    found = [str(check) for check in checks if check.rows and check.action == "block"]
     return _gate(run, "the overlap check", outcome, found)
 
 

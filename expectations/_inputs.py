@@ -10,8 +10,8 @@ from great_expectations.expectations.expectation import Expectation
 
 from splitgate.expectations._frames import columns_of, frame_for, whole_frame
 from splitgate.expectations._suites import Outcome, built_in, load_suite, validate
+from splitgate.keys._labels import label_numbers
 from splitgate.keys._rows import Rows, join_rows
-from splitgate.splitting._labels import label_numbers
 from splitgate.stages._run import Run
 from splitgate.tables._files import find_files
 

@@ -98,12 +98,13 @@ def cli(capfd):
 
 @pytest.fixture(scope="session")
 def rows_of():
-    """Index a dict of columns as a pool."""
+    """Index a dict of columns as a pool, under the default policy."""
 
-    def rows_of(columns, key=("text",), name="pool", **roles):
+    def rows_of(columns, key=("text",), name="pool", with_comparison=False, **roles):
         found = Input(name, name, pa.table(columns))
         comparison, _ = settle_comparison([found], Columns(key, **roles), Policy())
-        return comparison.index(name, found.table)
+        rows = comparison.index(name, found.table)
+        return (rows, comparison) if with_comparison else rows
 
     return rows_of
 

@@ -16,6 +16,7 @@ _HOMES = {
     "SplitResult": "_split",
     "verify": "_verify",
     "VerifyResult": "_verify",
+    "DuplicateAwareKFold": "splitting._cross_validation",
     "release": "flows._launch",
     "ReleaseResult": "stages._result",
 }
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from splitgate._split import SplitResult, split
     from splitgate._verify import VerifyResult, verify
     from splitgate.flows._launch import release
+    from splitgate.splitting._cross_validation import DuplicateAwareKFold
     from splitgate.stages._result import ReleaseResult
 else:
 
@@ -40,6 +42,7 @@ else:
 __all__ = [
     "AuditResult",
     "BlockedError",
+    "DuplicateAwareKFold",
     "InputError",
     "ReleaseResult",
     "SplitResult",

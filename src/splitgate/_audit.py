@@ -3,28 +3,44 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
-from splitgate._policy import DEFAULT_STEPS, Blank, Policy
+from splitgate._errors import InputError
+from splitgate._policy import (
+    DEFAULT_MODEL,
+    DEFAULT_STEPS,
+    Blank,
+    SemanticCheck,
+    Tokenizer,
+    blocking_policy,
+)
 from splitgate._records import as_json
-from splitgate.keys._comparison import index_inputs, settle_comparison
+from splitgate.keys._comparison import Comparison, index_inputs, settle_comparison
+from splitgate.keys._rows import Mask, Rows
 from splitgate.leaks._finding import Check
-from splitgate.leaks._overlap import distinct_keys, find_overlap
-from splitgate.tables._columns import as_names, choose_columns
+from splitgate.leaks._overlap import (
+    Reason,
+    Repeats,
+    RowMatch,
+    count_repeats,
+    distinct_keys,
+    find_overlap,
+)
+from splitgate.leaks._target import find_target_leaks
+from splitgate.scoring._scores import Impact
+from splitgate.tables._columns import Columns, Task, as_names, choose_columns
 from splitgate.tables._input import InputFile, ReadOptions
 from splitgate.tables._read import Source, read_inputs
+from splitgate.tables._typing import assign_types, settle_task
 
 
 @dataclass(frozen=True)
-class Match:
+class Match(Reason):
     """A matched test row and the first train row that it matches."""
 
     test: int
     train: int
-    kind: str
-    column: str | None
-    labels_agree: bool | None
     test_id: str | None
     train_id: str | None
 
@@ -39,7 +55,10 @@ class AuditResult:
     blank_rows: int
     label_conflicts: int
     matches: tuple[Match, ...]
+    reported: tuple[Match, ...]  # other test rows, that a check reports without blocking
     checks: tuple[Check, ...]
+    train_repeats: Repeats
+    impact: Impact | None
     policy: dict[str, Any]
     files: tuple[InputFile, ...]
     notes: tuple[str, ...]
@@ -57,44 +76,94 @@ def audit(
     id: str | None = None,
     label: str | None = None,
     group: str | Sequence[str] | None = None,
+    time: str | None = None,
+    gap: str | float | None = None,
+    timezone: str | None = None,
+    near: float | None = None,
+    tokenizer: Tokenizer = "words",
+    contained: int | None = None,
+    semantic: float | None = None,
+    model: str = DEFAULT_MODEL,
+    impact: bool = False,
+    task: Task | None = None,
     normalize: str | Sequence[str] = DEFAULT_STEPS,
     blank: Blank = "warn",
     encoding: str | None = None,
     delimiter: str | None = None,
     header: bool = True,
 ) -> AuditResult:
-    """Find the test rows that share a normalized key, or a group value, with a train row.
+    """Find the test rows that train gives away.
 
-    Overlap is a verdict, not an exception. Raises InputError if there is nothing to check.
+    Equal keys always block, and `group`, `time`, `near` and `contained` do when given. Shared
+    ids, target leakage and `semantic` matches are only reported. Overlap is a verdict, not an
+    exception. Raises InputError if there is nothing to check.
     """
-    policy = Policy(as_names(normalize), blank)
-    options = ReadOptions(encoding, delimiter, header)
-    inputs = read_inputs({"train": train, "test": test}, options)
-    columns, inferred = choose_columns(inputs, "audit", key=key, id=id, label=label, group=group)
-    comparison, assumed = settle_comparison(inputs, columns, policy)
-    splits, blanks = index_inputs(inputs, comparison)
-    overlap = find_overlap(splits, comparison)
-    found = overlap.matches()
-    matches = tuple(
-        Match(m.row, m.earlier_row, m.kind, m.column, m.labels_agree, m.id, m.earlier_id)
-        for m in found
+    policy = blocking_policy(as_names(normalize), blank, near, tokenizer, contained, gap, timezone)
+    if semantic is not None:
+        policy = replace(policy, semantic=SemanticCheck(semantic, model))
+    if impact and not label:
+        raise InputError("impact: scoring a model needs labels; name them with --label")
+    inputs = read_inputs({"train": train, "test": test}, ReadOptions(encoding, delimiter, header))
+    columns, inferred = choose_columns(
+        inputs, "audit", key=key, id=id, label=label, group=group, time=time
     )
+    comparison, assumed = settle_comparison(inputs, columns, policy)
+    task, guessed = settle_task(task, inputs[0], label)
+    # Only the checks that predict the label need numbers stored as numbers.
+    typed = assign_types(inputs, columns, task)[0] if label else inputs
+    splits, blanks = index_inputs(typed, comparison)
+    overlap = find_overlap(splits, comparison)
+    (matches, reported), leaked = overlap.matches(), overlap.matched(splits[1])
+    repeats = count_repeats(splits[0])
+    # Chance matters for tables. A bare list of texts gets no remark.
+    is_table = inputs[0].untyped or inputs[0].table.num_columns > 1
+    chance = repeats.notes(overlap.checks[0]) if is_table else []
     return AuditResult(
         verdict="overlap" if overlap.rows else "clean",
         train_rows=len(splits[0]),
         test_rows=len(splits[1]),
         matched_test_rows=overlap.rows,
-        matched_distinct=distinct_keys(splits[1], overlap.matched("test")),
+        matched_distinct=distinct_keys(splits[1], leaked),
         blank_rows=sum(rows.blank_rows for rows in splits),
-        label_conflicts=sum(match.conflicts for match in found),
-        matches=matches,
-        checks=overlap.checks,
-        policy={
-            "key": list(columns.key),
-            "normalize": list(policy.normalize),
-            "blank": policy.blank,
-            "group": {"action": policy.group.action, "columns": list(columns.group)},
-        },
-        files=tuple(file for side in inputs for file in side.files),
-        notes=(*inferred, *assumed, *blanks, *overlap.notes()),
+        label_conflicts=sum(match.conflicts for match in matches),
+        matches=tuple(map(_as_match, matches)),
+        reported=tuple(map(_as_match, reported)),
+        checks=(*overlap.checks, *find_target_leaks(splits, comparison, task)),
+        train_repeats=repeats,
+        impact=_impact(splits, leaked, comparison, columns, task) if impact else None,
+        policy=_describe(comparison, columns),
+        files=tuple(file for found in inputs for file in found.files),
+        notes=(
+            *inferred,
+            *assumed,
+            *(guessed if impact else ()),
+            *blanks,
+            *overlap.notes(),
+            *chance,
+        ),
     )
+
+
+def _as_match(match: RowMatch) -> Match:
+    reason = {field.name: getattr(match, field.name) for field in fields(Reason)}
+    return Match(match.row, match.earlier_row, match.id, match.earlier_id, **reason)
+
+
+def _describe(comparison: Comparison, columns: Columns) -> dict[str, Any]:
+    policy = as_json(comparison.policy)
+    for release_only in ("duplicates", "repair", "max_set_aside"):
+        del policy[release_only]
+    policy["group"]["columns"], policy["time"]["column"] = list(columns.group), columns.time
+    return {"key": list(columns.key), **policy}
+
+
+def _impact(
+    splits: list[Rows], leaked: Mask, comparison: Comparison, columns: Columns, task: Task
+) -> Impact:
+    # Imported here because scikit-learn takes seconds to load.
+    from splitgate.scoring._fitting import Trial
+    from splitgate.scoring._impact import measure_impact
+    from splitgate.scoring._metrics import DEFAULT_METRICS
+
+    trial = Trial.of(columns, DEFAULT_METRICS[task], splits, seed=0)
+    return measure_impact(splits[0], splits[1], leaked, comparison, trial)

@@ -2,16 +2,36 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from numbers import Integral, Real
 from typing import Literal, get_args
 
 from splitgate._errors import InputError, suggest
 
 Action = Literal["block", "report"]
+Blank = Literal["warn", "error"]
+Tokenizer = Literal["words", "characters"]
+
 # The order in which steps apply. Invisible characters go first because they stop NFKC composing.
 STEPS = ("invisible", "nfkc", "casefold", "accents", "punctuation", "whitespace")
 DEFAULT_STEPS = ("nfkc", "casefold", "whitespace")
-Blank = Literal["warn", "error"]
+DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+
+
+def require_choice(name: str, value: str, choices: Iterable[str]) -> None:
+    if value not in choices:
+        raise InputError(f"{name}: '{value}' is not known; {suggest(str(value), choices)}")
+
+
+def _require_share(name: str, value: float) -> None:
+    if not isinstance(value, Real) or not 0.001 <= value <= 1:
+        raise InputError(f"{name}: {value} is not a number from 0.001 to 1")
+
+
+def _require_count(name: str, value: int) -> None:
+    if not isinstance(value, Integral) or value < 1:
+        raise InputError(f"{name}: {value} is not a whole number of 1 or more")
 
 
 @dataclass(frozen=True)
@@ -20,20 +40,99 @@ class GroupCheck:
 
 
 @dataclass(frozen=True)
+class IdCheck:
+    action: Action = "report"
+
+
+@dataclass(frozen=True)
+class NearCheck:
+    threshold: float
+    action: Action = "report"
+    tokenizer: Tokenizer = "words"
+    ngram: int = 3  # characters in a token, for the `characters` tokenizer
+
+    def __post_init__(self) -> None:
+        _require_share("threshold", self.threshold)
+        require_choice("tokenizer", self.tokenizer, get_args(Tokenizer))
+        _require_count("ngram", self.ngram)
+
+
+@dataclass(frozen=True)
+class ContainedCheck:
+    tokens: int
+    action: Action = "report"
+    min_tokens: int = 4  # a shorter text turns up in any large corpus by chance
+
+    def __post_init__(self) -> None:
+        _require_count("tokens", self.tokens)
+        _require_count("min_tokens", self.min_tokens)
+
+
+@dataclass(frozen=True)
+class TimeCheck:
+    action: Action = "block"
+    gap: str | float | None = None
+    zone: str | None = None  # of the times that name none
+
+
+@dataclass(frozen=True)
+class TargetCheck:
+    action: Action = "report"
+    threshold: float = 0.95
+    ignore: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        _require_share("threshold", self.threshold)
+
+
+@dataclass(frozen=True)
+class SemanticCheck:
+    threshold: float
+    model: str = DEFAULT_MODEL
+    action: Literal["report"] = "report"
+
+    def __post_init__(self) -> None:
+        _require_share("threshold", self.threshold)
+
+
+@dataclass(frozen=True)
 class Policy:
     normalize: tuple[str, ...] = DEFAULT_STEPS
     blank: Blank = "warn"
+    near: NearCheck | None = None
+    contained: ContainedCheck | None = None
     group: GroupCheck = GroupCheck()
+    id: IdCheck = IdCheck()
+    time: TimeCheck = TimeCheck()
+    target: TargetCheck = TargetCheck()
+    semantic: SemanticCheck | None = None
     duplicates: Literal["keep", "collapse"] = "keep"
     repair: Literal["none", "drop-from-train", "resplit"] = "none"
     max_set_aside: float = 0.25
 
     def __post_init__(self) -> None:
         for step in self.normalize:
-            if step not in (*STEPS, "none"):
-                raise InputError(f"normalize: '{step}' is not a step; {suggest(step, STEPS)}")
-        if self.blank not in get_args(Blank):
-            raise InputError(f"blank: '{self.blank}' is neither 'warn' nor 'error'")
+            require_choice("normalize", step, (*STEPS, "none"))
+        require_choice("blank", self.blank, get_args(Blank))
         if not 0 <= self.max_set_aside <= 1:
             raise InputError(f"max_set_aside: {self.max_set_aside} is not between 0 and 1")
         object.__setattr__(self, "normalize", tuple(s for s in STEPS if s in self.normalize))
+
+
+def blocking_policy(
+    normalize: tuple[str, ...],
+    blank: Blank = "warn",
+    near: float | None = None,
+    tokenizer: Tokenizer = "words",
+    contained: int | None = None,
+    gap: str | float | None = None,
+    timezone: str | None = None,
+) -> Policy:
+    """The policy of a command's flags, where a check that was asked for blocks."""
+    return Policy(
+        normalize,
+        blank,
+        near=None if near is None else NearCheck(near, "block", tokenizer),
+        contained=None if contained is None else ContainedCheck(contained, "block"),
+        time=TimeCheck(gap=gap, zone=timezone),
+    )

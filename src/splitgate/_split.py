@@ -6,22 +6,24 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from splitgate._errors import InputError
-from splitgate._policy import DEFAULT_STEPS, Blank, Policy
+from splitgate._policy import DEFAULT_STEPS, Blank, Tokenizer, blocking_policy
 from splitgate._records import as_json
 from splitgate.keys._comparison import index_inputs, settle_comparison
-from splitgate.keys._rows import Rows
-from splitgate.splitting._carve import carve, check_seed, check_size, rows_for
-from splitgate.splitting._groups import report_groups
+from splitgate.keys._labels import look_alike_classes
+from splitgate.keys._rows import QUARANTINE, Rows, join_rows
+from splitgate.splitting._carve import Carver, check_seed, check_size, rows_for
+from splitgate.splitting._group_report import report_groups
+from splitgate.splitting._groups import group_rows
 from splitgate.store._manifest import write_manifest
 from splitgate.store._parts import SplitFolder, split_folders, write_splits
 from splitgate.store._staging import audit_staged, commit, staging
 from splitgate.tables._columns import Task, as_names, choose_columns
 from splitgate.tables._input import ReadOptions
 from splitgate.tables._read import Source, read_inputs
-from splitgate.tables._typing import assign_types, infer_task
+from splitgate.tables._typing import assign_types, settle_task
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,12 @@ def split(
     id: str | None = None,
     label: str | None = None,
     group: str | Sequence[str] | None = None,
+    time: str | None = None,
+    gap: str | float | None = None,
+    timezone: str | None = None,
+    near: float | None = None,
+    tokenizer: Tokenizer = "words",
+    contained: int | None = None,
     task: Task | None = None,
     normalize: str | Sequence[str] = DEFAULT_STEPS,
     blank: Blank = "warn",
@@ -56,35 +64,40 @@ def split(
     """Write train, test and optionally holdout under `out`, which must be new or empty.
 
     A size is a fraction of the pool or a row count. Raises BlockedError if whole groups
-    cannot come near it.
+    cannot come near it. With `time`, train comes first and test last.
     """
     sizes = {"test": test, **({"holdout": holdout} if holdout else {})}
     for name, size in sizes.items():
         check_size(name, size)
     check_seed(seed)
-    if task not in (None, *get_args(Task)):
-        raise InputError(f"task: '{task}' is neither 'classification' nor 'regression'")
     folder = Path(out).resolve()
     occupied = InputError(f"{out}: exists and is not an empty folder; choose a new one")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise occupied
 
     inputs = read_inputs({"pool": pool}, ReadOptions(encoding, delimiter, header))
-    columns, notes = choose_columns(inputs, "split", key=key, id=id, label=label, group=group)
-    comparison, assumed = settle_comparison(inputs, columns, Policy(as_names(normalize), blank))
-    task, inferred = (task, []) if task else infer_task(inputs[0], label)
+    columns, notes = choose_columns(
+        inputs, "split", key=key, id=id, label=label, group=group, time=time
+    )
+    policy = blocking_policy(as_names(normalize), blank, near, tokenizer, contained, gap, timezone)
+    comparison, assumed = settle_comparison(inputs, columns, policy)
+    task, inferred = settle_task(task, inputs[0], label)
     (rows,), blanks = index_inputs(assign_types(inputs, columns, task)[0], comparison)
     notes += [*assumed, *blanks, *inferred]
+    notes += look_alike_classes([rows]) if task == "classification" else []
     if label and (unlabelled := rows.facts["label"].null_count):
         notes.append(f"{unlabelled} row(s) have no label, and are shared out like a class")
 
-    report, train, parts = report_groups(rows), rows, list(sizes)
-    carved: list[Rows] = []
-    for position, name in enumerate(parts, start=1):
-        target = rows_for(sizes[name], len(rows))
-        result = carve(train, name, target, task, seed, splits_to_come=len(parts) - position)
-        train, carved = result.train, [result.part, *carved]
-        notes += result.notes
+    report = report_groups(rows, group_rows(rows, comparison))
+    carver, train = Carver(comparison, task, seed), rows
+    parts: list[Rows] = []
+    aside: list[Rows] = []
+    for done, (name, size) in enumerate(sizes.items(), start=1):
+        target = rows_for(size, len(rows))
+        carved = carver.carve(train, name, target, splits_to_come=len(sizes) - done)
+        train, parts, aside = carved.train, [carved.part, *parts], [*aside, *carved.aside]
+        notes += carved.notes
+    parts += [join_rows(QUARANTINE, aside)] if aside else []
 
     with staging(folder.parent) as staged:
         record = {
@@ -93,7 +106,7 @@ def split(
             "comparison": comparison,
             "inputs": {"pool": inputs[0].files},
             "rows_in": len(rows),
-            "splits": write_splits(staged, [train, *carved], task),
+            "splits": write_splits(staged, [train, *parts], task),
             "files": [],
             "groups": report,
             "notes": notes,

@@ -117,7 +117,7 @@ def test_a_crash_exits_3_and_quotes_nothing(cli, write, monkeypatch, error):
         raise error
 
     monkeypatch.delenv("SPLITGATE_DEBUG", raising=False)
-    monkeypatch.setattr(_equal, "_join", fail)
+    monkeypatch.setattr(_equal.EqualValues, "compare", fail)
     ran = cli("audit", write("a.json", TRAIN), "a.json")
     assert (ran.code, ran.out, ran.err.count("\n")) == (3, "", 1)
     assert "secret" not in ran.err

@@ -102,8 +102,8 @@ def test_a_suite_that_would_check_less_than_it_says_is_refused(
 def test_the_overlap_gate_passes_only_checks_that_ran_on_rows(ingested):
     run = check_overlap(ingested())
     assert expect_no_overlap(run).problems == ()
-    (check,) = run.results["checks"]
-    for checks in ([], [check | {"kind": "other"}], [check | {"compared": [60, 0]}]):
+    keys, ids, target = run.results["checks"]
+    for checks in ([], [ids, target], [keys, ids], [keys | {"compared": [60, 0]}, ids, target]):
         with pytest.raises(SplitgateError, match="no verdict"):
             expect_no_overlap(replace(run, results={"checks": checks}))
 

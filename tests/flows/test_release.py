@@ -53,7 +53,7 @@ def test_clean_splits_are_published_whole(release, tickets):
     ids = read(result, "train")["id"] + read(result, "holdout")["id"]
     assert sorted(ids) == sorted(tickets(0, 60)["id"])
     pairs = [("train", "holdout"), ("train", "test"), ("holdout", "test")]
-    assert [check.pair for check in result.checks] == pairs
+    assert [check.pair for check in result.checks if check.kind == "normalized"] == pairs
     submission = pd.read_csv(result.path / "submission.csv").to_dict("list")
     assert submission == {name: tickets(100, 20)[name] for name in ("id", "label")}
     assert (result.chosen, result.test_score.score) == ("words", 1.0)
@@ -159,7 +159,7 @@ def test_a_shared_group_value_blocks_unless_the_policy_only_reports_it(release, 
     blocked = release(**options)
     assert_blocked(blocked, "(group on who)")
     result = release(**options, policy={"group": {"action": "report"}})
-    assert (result.overlap, sum(check.rows for check in result.checks)) == (0, 1)
+    assert (result.overlap, len(result.reported)) == (0, 1)
     assert "person59" not in json.dumps([manifest(blocked), manifest(result)])
 
 

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -7,7 +8,11 @@ import pytest
 from splitgate import SplitgateError, audit
 from splitgate._policy import STEPS
 from splitgate.keys import _normalize
-from splitgate.leaks import _equal
+from splitgate.leaks import _target
+from splitgate.leaks._contained import ContainedText
+from splitgate.leaks._equal import EqualValues
+from splitgate.leaks._near import NearDuplicates
+from splitgate.leaks._time import OutOfOrder
 
 TRAIN = pa.table({"text": ["ılık", "שלום"], "who": ["a", "b"]})
 TEST = pa.table({"text": ["other"], "who": ["c"]})
@@ -25,12 +30,34 @@ def test_a_step_that_does_nothing_is_caught(monkeypatch, step):
         audit(TRAIN, TEST, normalize=STEPS)
 
 
-@pytest.mark.parametrize("blind_to", ["key", "group:who"])
-def test_a_check_that_finds_nothing_is_caught(monkeypatch, blind_to):
-    join, nothing = _equal._join, (*[np.empty(0, np.int64)] * 3, (1, 1))
-    monkeypatch.setattr(_equal, "_join", lambda *a: nothing if a[2] == blind_to else join(*a))
-    with pytest.raises(SplitgateError, match="an exact copy"):
-        audit(TRAIN, TEST, group="who")
+@pytest.mark.parametrize("kind", ["normalized", "near", "contained", "group", "id", "time"])
+@pytest.mark.parametrize("fault", ["nothing", "everything"])
+def test_each_check_is_caught_finding(monkeypatch, kind, fault):
+    for checker in (EqualValues, NearDuplicates, ContainedText, OutOfOrder):
+
+        def broken(self, earlier, later, compare=checker.compare):
+            found = compare(self, earlier, later)
+            rows = np.arange(len(later) if fault == "everything" else 0)
+            return replace(found, matched=rows) if self.kind == kind else found
+
+        monkeypatch.setattr(checker, "compare", broken)
+    train, test = (t.append_column("n", [range(len(t))]) for t in (TRAIN, TEST))
+    with pytest.raises(SplitgateError, match=f"the {kind} check got its planted control wrong"):
+        audit(train, test, group="who", id="n", time="n", near=0.8, contained=5)
+
+
+@pytest.mark.parametrize("score", [0.0, 1.0])
+def test_a_broken_target_check_is_caught(monkeypatch, score):
+    monkeypatch.setattr(_target, "skill", lambda *_, **__: score)
+    with pytest.raises(SplitgateError, match="the target check got its planted control wrong"):
+        audit(TRAIN, TEST, label="who")
+
+
+@pytest.mark.parametrize("tokenizer", ["words", "characters"])
+@pytest.mark.parametrize("size", [0.001, 0.55, 11 / 14, 0.987654, 1])
+def test_controls_pass_at_every_setting(tokenizer, size):
+    options = {"near": size, "tokenizer": tokenizer, "contained": max(1, int(size * 10))}
+    assert audit(TRAIN, TEST, normalize=STEPS, **options).verdict == "clean"
 
 
 def test_a_check_that_matches_everything_is_caught(monkeypatch):

@@ -23,9 +23,22 @@ def test_overlap_counts_test_rows_not_pairs_or_texts():
     assert pairs(result) == [(0, 0), (1, 0)]
 
 
-def test_a_match_says_whether_normalization_was_needed():
-    result = audit(texts("Late fee"), texts("Late fee", "late fee"))
-    assert [match.kind for match in result.matches] == ["identical", "normalized"]
+def test_a_match_says_which_steps_it_needed():
+    copies = texts("Late fee", "late fee", "Late  fee", "ｌate fee ", "Late\u00a0fee")
+    assert [(m.kind, m.steps) for m in audit(texts("Late fee"), copies).matches] == [
+        ("identical", ()),
+        ("normalized", ("casefold",)),
+        ("normalized", ("whitespace",)),
+        ("normalized", ("nfkc", "casefold", "whitespace")),
+        ("normalized", ("nfkc",)),
+    ]
+
+
+def test_the_repeat_rate_of_a_table_is_given_beside_its_overlap():
+    train = pa.table({"a": [1, 1, 1, 2, 3], "b": [0] * 5})
+    result = audit(train, pa.table({"a": [1, 9], "b": [0, 0]}), key=["a", "b"])
+    assert result.to_dict()["train_repeats"] == {"rows": 2, "rate": 0.4, "chance_overlap": 0.6}
+    assert result.notes[0].startswith("50.0% of test rows have a key that is in train; inside")
 
 
 def test_equal_text_with_different_labels_is_a_match_and_a_conflict():

@@ -11,8 +11,14 @@ from splitgate.scoring._metrics import METRICS
 from splitgate.scoring._pipelines import build_pipeline
 from splitgate.scoring._ranking import rank
 from splitgate.scoring._scores import BASELINE
+from splitgate.splitting._groups import Groups
 
 TRIAL = Trial(("text",), "y", "f1_macro", ("a", "b"), 0)
+
+
+def ranked(predictions, rows, trial):
+    each_alone = Groups(np.arange(len(rows)), np.zeros(len(rows), "S16"))
+    return rank(predictions, rows, each_alone, trial, None)
 
 
 class Scripted(BaseEstimator):
@@ -130,14 +136,14 @@ def test_where_lower_is_better_the_lowest_leads(rows_of):
     truth = np.arange(100.0)
     rows = rows_of({"text": list(map(str, truth)), "y": truth}, label="y")
     predictions = {"far": truth + 9, "near": truth + 1, BASELINE: np.full(100, 50.0)}
-    ranking = rank(predictions, rows, Trial(("text",), "y", "rmse", (), 0), None)
+    ranking = ranked(predictions, rows, Trial(("text",), "y", "rmse", (), 0))
     assert [score.name for score in ranking.scores] == ["near", "far", BASELINE]
     assert ranking.verdict().startswith("near leads far by 8.000, which is a clear gap")
 
 
 def test_the_baseline_is_never_chosen_but_its_win_is_said(four):
     predictions = {"wrong": np.array([1, 1, 0, 0]), BASELINE: np.zeros(4, int)}
-    ranking = rank(predictions, four, TRIAL, None)
+    ranking = ranked(predictions, four, TRIAL)
     assert ranking.leader == "wrong"
     said = "wrong trails constant baseline by 0.333, which is within noise for only 4 group(s)."
     assert ranking.verdict() == said
@@ -146,6 +152,6 @@ def test_the_baseline_is_never_chosen_but_its_win_is_said(four):
 def test_a_small_clear_loss_to_the_baseline_is_not_called_noise(rows_of):
     rows = rows_of({"text": list(map(str, range(20))), "y": [0.0] * 20}, label="y")
     predictions = {"model": np.full(20, 2e-5), BASELINE: np.zeros(20)}
-    ranking = rank(predictions, rows, Trial(("text",), "y", "mae", (), 0), None)
+    ranking = ranked(predictions, rows, Trial(("text",), "y", "mae", (), 0))
     assert ranking.scores[0].lead.within_noise is False
     assert ranking.verdict().startswith("model trails constant baseline by 2e-05, which is a clear")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from splitgate import BlockedError
-from splitgate.splitting._carve import carve
+from splitgate.splitting._carve import Carver
 
 
 @pytest.fixture
@@ -12,13 +12,14 @@ def pool(rows_of):
     def pool(labels, groups=None):
         ids = range(len(labels))
         columns = {"id": ids, "text": [f"row {i}" for i in ids], "y": labels, "who": groups or ids}
-        return rows_of(columns, id="id", label="y", group=("who",))
+        return rows_of(columns, id="id", label="y", group=("who",), with_comparison=True)
 
     return pool
 
 
-def holdout(rows, size, seed=0, task="classification"):
-    return carve(rows, "holdout", size, task, seed)
+def holdout(pool, size, seed=0, task="classification"):
+    rows, comparison = pool
+    return Carver(comparison, task, seed).carve(rows, "holdout", size)
 
 
 def values(rows, column):
@@ -68,11 +69,12 @@ def test_a_label_that_never_repeats_suggests_regression(pool):
 
 
 def test_row_order_changes_nothing_and_the_seed_does(pool):
-    rows = pool(list("ab") * 60, [i // 4 for i in range(120)])
+    rows, comparison = pool(list("ab") * 60, [i // 4 for i in range(120)])
     orders = [np.random.default_rng(seed).permutation(120) for seed in range(5)]
-    (ids,) = {frozenset(values(holdout(rows.pick(order), 24).part, "id")) for order in orders}
+    shuffled = [(rows.pick(order), comparison) for order in orders]
+    (ids,) = {frozenset(values(holdout(each, 24).part, "id")) for each in shuffled}
     assert len(ids) == 24
-    assert ids != set(values(holdout(rows, 24, seed=1).part, "id"))
+    assert ids != set(values(holdout(shuffled[0], 24, seed=1).part, "id"))
 
 
 def test_regression_takes_its_share_of_each_decile(pool):

@@ -1,36 +1,53 @@
 import numpy as np
 import pyarrow as pa
+import pytest
 
-from splitgate.splitting._groups import group_rows, report_groups, surplus_copies
-
-
-def test_five_ids_with_one_text_are_one_group(rows_of):
-    rows = rows_of({"id": list("abcde"), "text": ["Hi", "hi", "HI", " hi", "hi"]}, id="id")
-    assert group_rows(rows).sizes.tolist() == [5]
+from splitgate.splitting._group_report import report_groups
+from splitgate.splitting._groups import group_rows, surplus_copies
 
 
-def test_a_huge_group_needs_no_pairs(rows_of):
-    # Its 2 * 10^10 pairs would not fit in memory.
-    assert group_rows(rows_of({"text": ["same"] * 200_000})).sizes.tolist() == [200_000]
+@pytest.fixture
+def report(rows_of):
+    def report(columns, **roles):
+        rows, comparison = rows_of(columns, with_comparison=True, **roles)
+        return report_groups(rows, group_rows(rows, comparison))
+
+    return report
 
 
-def test_ties_chain_across_keys_and_columns(rows_of):
+def test_five_ids_with_one_text_are_one_group(report):
+    found = report({"id": list("abcde"), "text": ["Hi", "hi", "HI", " hi", "hi"]}, id="id")
+    assert (found.groups, found.largest_groups[0].rows) == (1, 5)
+
+
+def test_a_huge_group_needs_no_pairs(report):
+    (group,) = report({"text": ["same"] * 200_000}).largest_groups
+    assert (group.rows, group.tied_by[0].links) == (200_000, 199_999)
+
+
+def test_ties_chain_across_keys_and_columns_and_the_report_shows_how(report):
     columns = {"text": list("aabcd"), "who": [1, 2, 2, 3, 4], "chat": [9, 8, 7, 7, 1]}
-    report = report_groups(rows_of(columns, group=("who", "chat")))
-    assert report.groups == 2
-    (largest,) = report.largest_groups
-    assert (largest.rows, largest.tied_by) == (4, ("equal keys", "who", "chat"))
+    found = report(columns, group=("who", "chat"))
+    (largest,) = found.largest_groups
+    assert (found.groups, largest.rows) == (2, 4)
+    without = {tie.by: tie.largest_piece_without for tie in largest.tied_by}
+    assert without == {"equal keys": 3, "who": 2, "chat": 3}
+    assert [(link.start, link.by, link.end) for link in largest.chain] == [
+        ("pool[0]", "equal keys", "pool[1]"),
+        ("pool[1]", "who", "pool[2]"),
+        ("pool[2]", "chat", "pool[3]"),
+    ]
 
 
-def test_blank_keys_and_group_values_tie_nothing(rows_of):
+def test_blank_keys_and_group_values_tie_nothing(report):
     columns = {"text": ["", "", None, "a", "b"], "who": [None, None, None, 2**53, 2**53 + 1]}
-    assert group_rows(rows_of(columns, group=("who",))).sizes.tolist() == [1] * 5
+    assert report(columns, group=("who",)).groups == 5
 
 
-def test_duplicates_and_label_conflicts_are_reported(rows_of):
-    report = report_groups(rows_of({"text": list("aaabbc"), "y": list("xxxxzx")}, label="y"))
-    assert (report.duplicate_rows, report.duplicated_keys, report.conflicting_keys) == (3, 2, 1)
-    assert report.label_conflicts[0].first_rows == ("pool[3]", "pool[4]")
+def test_duplicates_and_label_conflicts_are_reported(report):
+    found = report({"text": list("aaabbc"), "y": list("xxxxzx")}, label="y")
+    assert (found.duplicate_rows, found.duplicated_keys, found.conflicting_keys) == (3, 2, 1)
+    assert found.label_conflicts[0].first_rows == ("pool[3]", "pool[4]")
 
 
 def test_collapse_keeps_conflicts_and_the_same_copy_in_any_order(rows_of):

@@ -16,7 +16,11 @@ if TYPE_CHECKING:
 
 
 def audit_texts(result: AuditResult, train: str, test: str, flags: Mapping[str, Any]) -> Texts:
-    places = [place for m in result.matches for place in (("test", m.test), ("train", m.train))]
+    places = [
+        place
+        for m in (*result.matches, *result.reported)
+        for place in (("test", m.test), ("train", m.train))
+    ]
     options = ReadOptions(flags["encoding"], flags["delimiter"], flags["header"])
     return _read(places, {"train": train, "test": test}, result.policy["key"], options, Path())
 
@@ -24,7 +28,7 @@ def audit_texts(result: AuditResult, train: str, test: str, flags: Mapping[str, 
 def release_texts(result: ReleaseResult, spec: Spec, base: Path) -> Texts:
     places = [
         place
-        for m in result.matches
+        for m in (*result.matches, *result.reported)
         for place in ((m.split, m.row), (m.earlier_split, m.earlier_row))
     ]
     return _read(places, spec.data.locations, spec.columns.key, spec.data.options, base)

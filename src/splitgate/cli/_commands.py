@@ -10,7 +10,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 import splitgate
 from splitgate._errors import InputError
-from splitgate._policy import DEFAULT_STEPS, Blank
+from splitgate._policy import DEFAULT_MODEL, DEFAULT_STEPS, Blank, Tokenizer
 from splitgate.cli import _summaries
 from splitgate.cli._terminal import flow_output, say, show
 
@@ -38,6 +38,20 @@ class TableFlags:
     """The label column."""
     group: list[str] | None = None
     """A column, such as a customer, whose values must stay on one side. Repeatable."""
+    time: str | None = None
+    """A time column. Test must come after train."""
+    gap: str | None = None
+    """The time to leave between splits, such as 7d or 12h."""
+    timezone: str | None = None
+    """The zone, such as Europe/Oslo, of times that name none."""
+    near: float | None = None
+    """Match keys whose token sets have at least this Jaccard similarity."""
+    tokenizer: Tokenizer = "words"
+    """The tokens of --near. Character trigrams also catch typos."""
+    contained: int | None = None
+    """Match a text that shares a run of this many tokens with another."""
+    task: Literal["classification", "regression"] | None = None
+    """Whether labels are classes or quantities. Inferred from them."""
     normalize: str = ",".join(DEFAULT_STEPS)
     """Steps, with commas, or none. Also: invisible, accents, punctuation."""
     blank: Blank = "warn"
@@ -76,6 +90,15 @@ def audit(
     /,
     *,
     flags: TableFlags = _NO_FLAGS,
+    semantic: Annotated[
+        float | None, Parameter(help="Report paraphrases with at least this cosine.")
+    ] = None,
+    model: Annotated[
+        str, Parameter(help="For --semantic: a hub name or a folder.")
+    ] = DEFAULT_MODEL,
+    impact: Annotated[
+        bool, Parameter(help="Score a baseline on all, leaked and clean test rows.")
+    ] = False,
     show_text: ShowText = False,
     json: Json = False,
 ) -> int:
@@ -85,7 +108,9 @@ def audit(
     """
     from splitgate.cli._cell_text import audit_texts
 
-    result = splitgate.audit(train, test, **flags.arguments())
+    result = splitgate.audit(
+        train, test, semantic=semantic, model=model, impact=impact, **flags.arguments()
+    )
     texts = audit_texts(result, train, test, flags.arguments()) if show_text else {}
     show(result.to_dict() if json else None, _summaries.audit(result, texts), result.notes)
     return int(result.verdict != "clean")
@@ -100,10 +125,6 @@ def split(
     test: Annotated[str, Parameter(help="A fraction of the pool, or a row count.")],
     holdout: Annotated[str | None, Parameter(help="A size, as for --test.")] = None,
     seed: Annotated[int, Parameter(help="Another seed gives another split.")] = 0,
-    task: Annotated[
-        Literal["classification", "regression"] | None,
-        Parameter(help="Stratify on classes or on quantiles. Inferred from the label."),
-    ] = None,
     flags: TableFlags = _NO_FLAGS,
     json: Json = False,
 ) -> int:
@@ -117,7 +138,6 @@ def split(
         test=_size("--test", test),
         holdout=None if holdout is None else _size("--holdout", holdout),
         seed=seed,
-        task=task,
         **flags.arguments(),
     )
     show(result.to_dict() if json else None, _summaries.split(result), result.notes)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,9 @@ from splitgate._records import figure
 
 if TYPE_CHECKING:
     from splitgate import AuditResult, ReleaseResult, SplitResult, VerifyResult
-    from splitgate.scoring._scores import CandidateScore
+    from splitgate.leaks._finding import Check
+    from splitgate.leaks._overlap import Reason, RowMatch
+    from splitgate.scoring._scores import CandidateScore, Impact
 
 Place = tuple[str, int]
 Texts = Mapping[Place, str]
@@ -24,26 +26,47 @@ _REPAIRS = (
 )
 
 
-def _match(
-    later: Place, earlier: Place, column: str | None, labels_agree: bool | None, texts: Texts
-) -> Iterator[str]:
-    remark = f" (same {column})" if column else " (label conflict)" if labels_agree is False else ""
-    yield f"MATCH {later[0]}[{later[1]}] -> {earlier[0]}[{earlier[1]}]{remark}"
-    for place in (later, earlier):
-        if place in texts:
-            yield f"  {place[0]:<7} {texts[place]}"
+def _match(later: Place, earlier: Place, why: Reason, texts: Texts) -> Iterator[str]:
+    remarks = []
+    if why.kind not in ("identical", "normalized"):
+        score = "" if why.similarity is None else f" {why.similarity:.2f}"
+        remarks.append(f"{why.kind}{score}{f' on {why.column}' if why.column else ''}")
+    remarks += [f"differs in a {mark}" for mark in why.differs_in]
+    remarks += ["label conflict"] if why.conflicts else []
+    verb = "MATCH" if why.action == "block" else "REPORT"
+    said = f" ({', '.join(remarks)})" if remarks else ""
+    yield f"{verb} {later[0]}[{later[1]}] -> {earlier[0]}[{earlier[1]}]{said}"
+    yield from (f"  {place[0]:<7} {texts[place]}" for place in (later, earlier) if place in texts)
+    if why.steps and later in texts:
+        yield f"  equal after {', '.join(why.steps)}"
+
+
+def _row_matches(matches: Iterable[RowMatch], texts: Texts) -> Iterator[str]:
+    for m in matches:
+        yield from _match((m.split, m.row), (m.earlier_split, m.earlier_row), m, texts)
+
+
+def _findings(checks: Iterable[Check], impact: Impact | None) -> Iterator[str]:
+    yield from (f"REPORT {check}" for check in checks if check.rows and check.action == "report")
+    if impact:
+        yield f"{impact.model} on test before any repair, with 95% intervals:"
+        for s in impact.scores:
+            score = "-" if s.score is None else _figures(s.score, s.interval)
+            yield f"  {s.metric:<9} {s.subset:<7}{s.rows:>8} rows  {score}"
 
 
 def audit(result: AuditResult, texts: Texts) -> Iterator[str]:
-    for m in result.matches:
-        yield from _match(("test", m.test), ("train", m.train), m.column, m.labels_agree, texts)
+    # Ids that restart in each file would fill the screen, and their count says it all.
+    for m in (*result.matches, *(m for m in result.reported if m.kind != "id")):
+        yield from _match(("test", m.test), ("train", m.train), m, texts)
+    yield from _findings(result.checks, result.impact)
     yield f"overlap={result.matched_test_rows}/{result.test_rows} test rows"
 
 
 def split(result: SplitResult) -> Iterator[str]:
-    yield _groups(result.groups)
+    yield from _groups(result.groups)
     for name, folder in result.splits.items():
-        yield f"{name:<8}{folder.rows:>9} rows  {_short(folder.path)}"
+        yield f"{name:<10}{folder.rows:>9} rows  {_short(folder.path)}"
 
 
 def verify(result: VerifyResult, folder: str) -> Iterator[str]:
@@ -59,10 +82,12 @@ def release(result: ReleaseResult, texts: Texts) -> Iterator[str]:
         return
     yield f"{result.status.upper()} {result.name} v{result.version}: {_short(result.path)}"
     yield "rows: " + ", ".join(f"{name} {part.rows}" for name, part in result.splits.items())
-    yield _groups(result.stages["group"])
+    yield from _groups(result.stages["group"])
     before = result.stages["overlap"]["before_repair"]
     repaired = f" ({before} before the repair)" if before else ""
     yield f"overlap={result.overlap}{repaired}: no match under this policy; not proof of no leak"
+    yield from _findings(result.checks, result.impact)
+    yield from _row_matches(result.reported if texts else (), texts)
     if result.candidates:
         yield f"{result.metric} on the holdout, with 95% intervals:"
         width = max(len(candidate.name) for candidate in result.candidates)
@@ -80,35 +105,43 @@ def release(result: ReleaseResult, texts: Texts) -> Iterator[str]:
 def _blocked(result: ReleaseResult, texts: Texts) -> Iterator[str]:
     yield f"BLOCKED {result.name}: nothing was published"
     yield from (f"- {problem}" for problem in result.problems)
-    for m in result.matches:
-        places = (m.split, m.row), (m.earlier_split, m.earlier_row)
-        yield from _match(*places, m.column, m.labels_agree, texts)
+    yield from _row_matches(result.matches, texts)
     if result.overlap:
         if more := result.overlap - len(result.matches):
             yield f"... and {more} more, in the evidence's matches.csv"
         if result.stages["overlap"]["repair"] == "none":
             yield from _REPAIRS
+    yield from _findings(result.checks, result.impact)
     yield f"evidence: {_short(result.path)}"
 
 
-def _groups(report: Mapping[str, Any]) -> str:
-    largest = report["largest_groups"][0]["rows"] if report["largest_groups"] else 1
-    return (
-        f"groups: {report['groups']}, the largest of {largest} row(s); "
+def _groups(report: Mapping[str, Any]) -> Iterator[str]:
+    largest: dict[str, Any] = next(iter(report["largest_groups"]), {"rows": 1, "chain": []})
+    yield (
+        f"groups: {report['groups']}, the largest of {largest['rows']} row(s); "
         f"{report['duplicate_rows']} duplicate row(s), "
         f"{report['conflicting_keys']} label conflict(s)"
     )
+    chain = largest["chain"]
+    # A group of plain copies, or of one customer, needs no explaining.
+    if len(chain) > 1 and any(link["similarity"] or link["by"] != chain[0]["by"] for link in chain):
+        yield f"  chained as {chain[0]['start']} {' '.join(map(_link, chain))}"
+
+
+def _link(link: Mapping[str, Any]) -> str:
+    score = f" {link['similarity']:.2f}" if link["similarity"] else ""
+    return f"-({link['by']}{score})- {link['end']}"
+
+
+def _figures(score: float, interval: tuple[float, float] | None) -> str:
+    return figure(score) + ("  ({} to {})".format(*map(figure, interval)) if interval else "")
 
 
 def _score(candidate: CandidateScore) -> str:
     if candidate.score is None:
         return "failed"
-    parts = [figure(candidate.score)]
-    if candidate.interval:
-        parts.append("({} to {})".format(*map(figure, candidate.interval)))
-    if candidate.points is not None:
-        parts.append(f"{candidate.points:.1f} points")
-    return "  ".join([*parts, *candidate.warnings])
+    points = [] if candidate.points is None else [f"{candidate.points:.1f} points"]
+    return "  ".join([_figures(candidate.score, candidate.interval), *points, *candidate.warnings])
 
 
 def _short(path: Path) -> str:

@@ -13,8 +13,9 @@ from splitgate._errors import InputError
 from splitgate._policy import Policy
 from splitgate.keys._digests import digest_rows
 from splitgate.keys._normalize import normalizer
-from splitgate.keys._rows import FORMER_GROUP, KEY, Rows, group_tie
+from splitgate.keys._rows import FORMER_GROUP, KEY, TIME, Rows, group_tie
 from splitgate.keys._rules import ColumnRule, settle
+from splitgate.keys._times import TimeRule, settle_time
 from splitgate.tables._cells import as_text
 from splitgate.tables._columns import Columns
 from splitgate.tables._input import Input
@@ -27,6 +28,12 @@ class Comparison:
     groups: tuple[ColumnRule, ...] = ()
     id: str | None = None
     label: str | None = None
+    time: TimeRule | None = None
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that `index` needs."""
+        return [rule.name for rule in (*self.key, *self.groups, self.time) if rule]
 
     def index(self, name: str, table: pa.Table) -> Rows:
         """Work out the facts of each row of `table`."""
@@ -40,6 +47,8 @@ class Comparison:
             FORMER_GROUP: pa.nulls(len(table), pa.int64()),
             KEY: digest_rows(table, self.key, normalizer(self.policy.normalize)),
         }
+        if self.time:
+            facts[TIME] = self.time.read(table[self.time.name])
         for rule in self.groups:
             # Group values are identifiers, and some identifiers differ only in case.
             facts[group_tie(rule.name)] = digest_rows(table, [rule], str.strip)
@@ -49,6 +58,8 @@ class Comparison:
 def settle_comparison(
     inputs: Sequence[Input], columns: Columns, policy: Policy
 ) -> tuple[Comparison, list[str]]:
+    if policy.time.gap and not columns.time:
+        raise InputError("gap: there is no time column to leave a gap in; name one")
     settled = {name: settle(name, inputs) for name in (*columns.key, *columns.group)}
     comparison = Comparison(
         policy,
@@ -56,6 +67,7 @@ def settle_comparison(
         tuple(settled[name][0] for name in columns.group),
         columns.id,
         columns.label,
+        settle_time(columns.time, inputs, policy.time) if columns.time else None,
     )
     notes = [note for found in inputs for note in found.notes]
     return comparison, notes + [note for _, assumed in settled.values() for note in assumed]
@@ -78,6 +90,13 @@ def index_inputs(inputs: Sequence[Input], comparison: Comparison) -> tuple[list[
             if comparison.policy.blank == "error":
                 raise InputError(f"{blanks}; fill or remove them, or set blank to 'warn'")
             notes.append(f"{blanks}; they match nothing")
+        if comparison.time and rows.facts[TIME].null_count:
+            first = pc.index(pc.is_null(rows.facts[TIME]), True).as_py()
+            raise InputError(
+                f"{found.origin}: row {first} has no readable time in column "
+                f"'{comparison.time.name}'; give every row a number, or a time such as "
+                "2025-03-04 or 2025-03-04T12:00:00+01:00"
+            )
         notes += [
             f"{found.origin}: the key column '{rule.name}' is empty in every row"
             for rule in comparison.key

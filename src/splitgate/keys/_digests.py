@@ -28,6 +28,7 @@ DIGEST = pa.binary(16)
 Normalize = Callable[[str], str]
 
 _BATCH_ROWS = 16_384
+_BATCH_BYTES = 8 * 2**20
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _NARROW_FLOATS = {16: "<e", 32: "<f"}
 _TRUTHS = {"true": "1", "false": "0"}
@@ -48,8 +49,10 @@ def digest_rows(
     """One digest a row over the rules' columns; null where all of them are blank."""
     prefix = KEY_ENCODING.encode()
     chunks = []
-    for start in range(0, table.num_rows, _BATCH_ROWS):
-        batch = table.slice(start, _BATCH_ROWS)
+    table = table.select([rule.name for rule in rules])
+    step = max(1, min(_BATCH_ROWS, len(table) * _BATCH_BYTES // (table.nbytes + 1)))
+    for start in range(0, len(table), step):
+        batch = table.slice(start, step)
         columns = [_encode_column(batch[rule.name], rule, normalize) for rule in rules]
         digests = [
             None if _BLANK.issuperset(row) else hashlib.sha256(prefix + b"".join(row)).digest()[:16]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from splitgate._errors import InputError
 from splitgate.keys._digests import digest_contents
-from splitgate.tables._stack import stack
+from splitgate.tables._stack import stack, take_rows
 
 Indices = NDArray[np.int64]
 Mask = NDArray[np.bool_]
@@ -20,6 +20,7 @@ Mask = NDArray[np.bool_]
 SPLITS = ("train", "holdout", "test")
 QUARANTINE = "quarantine"
 KEY = "key"
+TIME = "time"
 FORMER_GROUP = "former group"
 
 
@@ -33,7 +34,7 @@ class Rows:
     """`facts` is aligned with `cells`.
 
     Its columns are `source` and `row` (where the row came from), `id` and `label` as text,
-    `reason` (why it was set aside), the digests of the key and of each group column, and
+    `reason` (why it was set aside), TIME, the digests of the key and of each group column, and
     FORMER_GROUP, which keeps rows tied once the rows that chained them are set aside.
     """
 
@@ -60,8 +61,8 @@ class Rows:
             )
 
     def pick(self, which: Mask | Indices, name: str | None = None) -> Rows:
-        indices = np.flatnonzero(which) if which.dtype == np.bool_ else which
-        return Rows(name or self.name, self.cells.take(indices), self.facts.take(indices))
+        indices = np.flatnonzero(which) if which.dtype == np.bool_ else which.astype(np.int64)
+        return Rows(name or self.name, take_rows(self.cells, indices), self.facts.take(indices))
 
     def set_aside(self, which: Mask, reason: str) -> tuple[Rows, Rows]:
         """Return the rows that stay, and the others with their reason."""
@@ -80,7 +81,7 @@ class Rows:
         return np.asarray(pc.fill_null(found, -1), dtype=np.int64)
 
     def content_digests(self, indices: Indices) -> NDArray[np.bytes_]:
-        return np.array(digest_contents(self.cells.take(indices)), dtype="S16")
+        return np.array(digest_contents(take_rows(self.cells, indices)), dtype="S16")
 
     def describe(self, index: int) -> str:
         """Name a row by its place in the input, which reveals no cell."""

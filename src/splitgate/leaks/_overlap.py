@@ -2,24 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
 
+from splitgate._policy import Action
 from splitgate.keys._comparison import Comparison
-from splitgate.keys._digests import digest_rows
-from splitgate.keys._normalize import normalizer
-from splitgate.keys._rows import KEY, Indices, Rows
-from splitgate.leaks import _equal
+from splitgate.keys._rows import KEY, Indices, Mask, Rows
+from splitgate.leaks._checkers import checkers
 from splitgate.leaks._controls import run_controls
-from splitgate.leaks._finding import Check, Finding
+from splitgate.leaks._finding import Check, Checker, Finding
+
+_NOTABLE_CHANCE = 0.01
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reason:
+    """Why two rows match."""
+
+    kind: str
+    action: Action
+    column: str | None
+    labels_agree: bool | None
+    similarity: float | None
+    steps: tuple[str, ...] = ()  # of normalization, that an equal key needed
+    differs_in: tuple[str, ...] = ()  # `number`, `negation`
+
+    @property
+    def conflicts(self) -> bool:
+        """The same example under two labels. Rows that are only related may well differ."""
+        return self.labels_agree is False and self.kind in ("identical", "normalized")
 
 
 @dataclass(frozen=True)
-class RowMatch:
+class RowMatch(Reason):
     """A row of a later split and the first earlier row that it matches, by input row number."""
 
     split: str
@@ -28,20 +48,11 @@ class RowMatch:
     earlier_split: str
     earlier_row: int
     earlier_id: str | None
-    kind: str
-    column: str | None
-    labels_agree: bool | None
-
-    @property
-    def conflicts(self) -> bool:
-        """The same example under two labels. Rows that only share a group may well differ."""
-        return self.labels_agree is False and self.column is None
 
 
 @dataclass(frozen=True)
 class Overlap:
-    comparison: Comparison
-    findings: tuple[Finding, ...]
+    findings: tuple[Finding, ...]  # strongest kind first
     controls: int
 
     @property
@@ -50,86 +61,109 @@ class Overlap:
 
     @property
     def blocking(self) -> list[Finding]:
-        return [finding for finding in self.findings if finding.action == "block"]
+        return [finding for finding in self.findings if finding.checker.action == "block"]
 
     @property
     def rows(self) -> int:
         """Rows, once each, with a blocking match in an earlier split."""
-        return sum(len(self.matched(name)) for name in {f.later.name for f in self.findings})
+        splits = {finding.later.name: finding.later for finding in self.findings}
+        return sum(int(self.matched(rows).sum()) for rows in splits.values())
 
-    def matched(self, split: str) -> Indices:
-        found = [finding.matched for finding in self.blocking if finding.later.name == split]
-        return np.unique(np.concatenate([np.empty(0, np.int64), *found]))
+    def matched(self, rows: Rows) -> Mask:
+        matched = np.zeros(len(rows), bool)
+        for finding in self.blocking:
+            if finding.later.name == rows.name:
+                matched[finding.found.matched] = True
+        return matched
 
-    def matches(self) -> list[RowMatch]:
-        """One entry for each row counted in `rows`, with its strongest kind."""
-        best: dict[tuple[str, int], RowMatch] = {}
-        for finding in sorted(self.blocking, key=lambda finding: finding.kind != "normalized"):
-            for index, match in zip(finding.matched, self._explain(finding), strict=True):
-                known = best.setdefault((finding.later.name, index), match)
-                same_check = (known.kind, known.earlier_split) == (match.kind, match.earlier_split)
-                if same_check and match.earlier_row < known.earlier_row:
-                    best[finding.later.name, index] = match
-        return [best[place] for place in sorted(best)]
+    def matches(self) -> tuple[list[RowMatch], list[RowMatch]]:
+        """Each row counted in `rows`, then each other row that a check reports, once."""
+        taken = {
+            finding.later.name: np.zeros(len(finding.later), bool) for finding in self.findings
+        }
+        listed: dict[Action, list[RowMatch]] = {"block": [], "report": []}
+        for action, matches in listed.items():
+            for finding in self.findings:
+                if finding.checker.action == action:
+                    seen, matched = taken[finding.later.name], finding.found.matched
+                    matches += _explain(finding, np.flatnonzero(~seen[matched]))
+                    seen[matched] = True
+            matches.sort(key=lambda match: (match.split, match.row))
+        return listed["block"], listed["report"]
 
     def notes(self) -> list[str]:
-        """Point out matches that do not block, and group values that only just differ."""
-        notes = [
-            f"{check.rows} {check.pair[1]} row(s) share a '{check.column}' with {check.pair[0]}; "
-            "the policy reports this and does not block"
-            for check in self.checks
-            if check.rows and check.action == "report"
-        ]
-        loosely = normalizer(("nfkc", "casefold", "whitespace"))
-        rules = {rule.name: rule for rule in self.comparison.groups if rule.kind == "text"}
-        for finding in self.findings:
-            if finding.column not in rules:
-                continue
-            earlier, later = (
-                digest_rows(rows.cells, [rules[finding.column]], loosely)
-                for rows in (finding.earlier, finding.later)
-            )
-            alike = pc.is_in(later, value_set=earlier, skip_nulls=True)
-            if extra := int(np.asarray(alike).sum()) - len(finding.matched):
-                notes.append(
-                    f"{extra} {finding.later.name} row(s) have a '{finding.column}' that differs "
-                    f"from one in {finding.earlier.name} only in case or spacing; group values "
-                    "compare exactly, so these are not counted as matches"
-                )
-        return notes
-
-    def _explain(self, finding: Finding) -> list[RowMatch]:
-        later = finding.later.pick(finding.matched)
-        earlier = finding.earlier.pick(finding.partners)
-        kinds = [finding.kind] * len(later)
-        if finding.kind == "normalized":
-            raw = [digest_rows(rows.cells, self.comparison.key, str) for rows in (later, earlier)]
-            same = pc.equal(*raw).to_pylist()
-            kinds = ["identical" if equal else "normalized" for equal in same]
-        agree = pc.equal(later.facts["label"], earlier.facts["label"]).to_pylist()
-        places = [
-            rows.facts[fact].to_pylist()
-            for rows in (later, earlier)
-            for fact in ("source", "row", "id")
-        ]
-        return [
-            RowMatch(*values)
-            for values in zip(*places, kinds, [finding.column] * len(later), agree, strict=True)
-        ]
+        return list(dict.fromkeys(note for f in self.findings for note in f.checker.notes(f)))
 
 
-def find_overlap(splits: Sequence[Rows], comparison: Comparison) -> Overlap:
+def _explain(finding: Finding, which: Indices) -> list[RowMatch]:
+    if not len(which):
+        return []
+    checker, found = finding.checker, finding.found
+    later = finding.later.pick(found.matched[which])
+    earlier = finding.earlier.pick(found.partners[which])
+    sides = (rows.facts.select(["source", "row", "id"]).to_pydict() for rows in (later, earlier))
+    places = zip(*(column for side in sides for column in side.values()), strict=True)
+    agree = pc.equal(later.facts["label"], earlier.facts["label"]).to_pylist()
+    scores = [None] * len(which) if found.similarity is None else found.similarity[which].tolist()
+    common: dict[str, Any] = {
+        "kind": checker.kind,
+        "action": checker.action,
+        "column": checker.column,
+    }
+    return [
+        RowMatch(*place, labels_agree=agrees, similarity=score, **(common | more))
+        for place, agrees, score, more in zip(
+            places, agree, scores, checker.explain(earlier, later), strict=True
+        )
+    ]
+
+
+def blocks(checker: Checker) -> bool:
+    return checker.action == "block"
+
+
+def find_overlap(
+    splits: Sequence[Rows], comparison: Comparison, only: Callable[[Checker], bool] | None = None
+) -> Overlap:
     """Check each split against every earlier one, after proving that the checks work."""
     for rows in splits:
         rows.require_keys()
-    controls = run_controls(splits[0], comparison, _equal.check_pair)
-    findings = [
-        finding
+    wanted = list(filter(only, checkers(comparison)))
+    controls = run_controls(wanted, splits[0])
+    findings = (
+        Finding(checker, earlier, later, checker.compare(earlier, later))
+        for checker in wanted
         for earlier, later in combinations(splits, 2)
-        for finding in _equal.check_pair(earlier, later, comparison)
-    ]
-    return Overlap(comparison, tuple(findings), controls)
+    )
+    return Overlap(tuple(findings), controls)
 
 
-def distinct_keys(rows: Rows, indices: Indices) -> int:
-    return int(pc.count_distinct(rows.facts[KEY].take(indices)).as_py())
+def distinct_keys(rows: Rows, which: Mask) -> int:
+    return int(pc.count_distinct(rows.facts[KEY].filter(which)).as_py())
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """How often keys repeat inside train, which tells chance overlap from copying."""
+
+    rows: int  # beyond the first of each key
+    rate: float
+    # The share of rows whose key another row has too: how often a fresh row would match.
+    chance_overlap: float
+
+    def notes(self, equal_keys: Check) -> list[str]:
+        if not equal_keys.rows or self.chance_overlap < _NOTABLE_CHANCE:
+            return []
+        earlier, later = equal_keys.pair
+        return [
+            f"{equal_keys.rows / equal_keys.compared[1]:.1%} of {later} rows have a key that is in "
+            f"{earlier}; inside {earlier}, {self.rows} rows ({self.rate:.1%}) are repeats, so "
+            f"about {self.chance_overlap:.1%} of rows drawn from the same source would"
+        ]
+
+
+def count_repeats(rows: Rows) -> Repeats:
+    copies = np.asarray(pc.value_counts(rows.facts[KEY].drop_null()).field("counts"))
+    total = int(copies.sum())
+    repeats = total - len(copies)
+    return Repeats(repeats, repeats / total, int(copies[copies > 1].sum()) / total)

@@ -12,15 +12,15 @@ import pyarrow as pa
 from sklearn.pipeline import Pipeline
 
 from splitgate._errors import SplitgateError
+from splitgate.keys._labels import class_codes, class_names, label_numbers
 from splitgate.keys._rows import Rows
 from splitgate.scoring._defaults import default_candidates
 from splitgate.scoring._features import documents, feature_frame
 from splitgate.scoring._metrics import METRICS, Values
 from splitgate.scoring._pipelines import build_pipeline, reads_documents, seed_pipeline
 from splitgate.scoring._redact import redact
-from splitgate.splitting._labels import class_codes, label_numbers
 from splitgate.tables._cells import as_text
-from splitgate.tables._columns import Task
+from splitgate.tables._columns import Columns, Task
 from splitgate.tables._stack import stack
 
 
@@ -37,6 +37,11 @@ class Trial:
     metric: str
     classes: tuple[str, ...]
     seed: int
+
+    @classmethod
+    def of(cls, columns: Columns, metric: str, splits: Sequence[Rows], seed: int) -> Trial:
+        classes = class_names(splits) if METRICS[metric].task == "classification" else []
+        return cls(columns.model_inputs, columns.label or "", metric, tuple(classes), seed)
 
     @property
     def task(self) -> Task:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from splitgate.keys._rows import Indices
+from splitgate.scoring._scores import ClassScore
 from splitgate.tables._columns import Task
 
 Floats = NDArray[np.float64]
@@ -106,16 +107,6 @@ class Points:
     def award(self, score: float) -> float:
         share = (score - self.zero_at) / (self.full_at - self.zero_at)
         return round(100 * min(max(0.0, share), 1.0), 1)
-
-
-@dataclass(frozen=True)
-class ClassScore:
-    name: str
-    rows: int
-    precision: float | None
-    recall: float | None
-    f1: float | None
-    reason: str | None  # why a score is null
 
 
 def class_scores(truth: Indices, predicted: Indices, names: Sequence[str]) -> list[ClassScore]:

@@ -11,7 +11,7 @@ from splitgate.scoring._bootstrap import Interval, draw_scores, interval
 from splitgate.scoring._fitting import Trial
 from splitgate.scoring._metrics import METRICS, Points, Values, class_scores
 from splitgate.scoring._scores import BASELINE, CandidateScore, Lead
-from splitgate.splitting._groups import group_rows
+from splitgate.splitting._groups import Groups
 
 _FEW_GROUPS = 10
 
@@ -49,9 +49,13 @@ class Ranking:
 
 
 def rank(
-    predictions: Mapping[str, Values], rows: Rows, trial: Trial, points: Points | None
+    predictions: Mapping[str, Values],
+    rows: Rows,
+    groups: Groups,
+    trial: Trial,
+    points: Points | None,
 ) -> Ranking:
-    metric, truth, groups = METRICS[trial.metric], trial.truth(rows), group_rows(rows)
+    metric, truth = METRICS[trial.metric], trial.truth(rows)
     sign = 1 if metric.higher_is_better else -1
     drawn = draw_scores(metric, truth, list(predictions.values()), groups.of_row, trial.seed)
     draws = dict(zip(predictions, drawn, strict=True))

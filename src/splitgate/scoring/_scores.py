@@ -1,12 +1,20 @@
-"""The records of a scored candidate."""
+"""The records of scores, which need none of the libraries that compute them."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
-from splitgate.scoring._metrics import ClassScore
-
 BASELINE = "constant baseline"
+
+
+@dataclass(frozen=True)
+class ClassScore:
+    name: str
+    rows: int
+    precision: float | None
+    recall: float | None
+    f1: float | None
+    reason: str | None  # why a score is null
 
 
 @dataclass(frozen=True)
@@ -29,3 +37,18 @@ class CandidateScore:
     classes: tuple[ClassScore, ...] = ()
     warnings: tuple[str, ...] = ()
     error: str | None = None
+
+
+@dataclass(frozen=True)
+class SubsetScore:
+    metric: str
+    subset: str  # all, leaked or clean
+    rows: int
+    score: float | None  # None if the subset has no rows
+    interval: tuple[float, float] | None
+
+
+@dataclass(frozen=True)
+class Impact:
+    model: str
+    scores: tuple[SubsetScore, ...]

@@ -12,7 +12,11 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from splitgate._errors import InputError, reading, suggest
+from splitgate._policy import ContainedCheck, NearCheck, SemanticCheck
 from splitgate.spec._model import Scoring, Spec, SuiteFile
+
+# Records that may be written as their first key's value alone, as in `near: 0.75`.
+_SHORT_FORMS = (Scoring, SuiteFile, NearCheck, ContainedCheck, SemanticCheck)
 
 
 def load_document(path: Path, shown: str) -> Any:
@@ -47,7 +51,7 @@ def load_spec(path: Path) -> Spec:
 def _tidy(value: Any, kind: Any, place: str, problems: list[str]) -> Any:
     """Note unknown keys, and accept the short forms: one item for a list, a number for a name."""
     record = next((option for option in (kind, *get_args(kind)) if is_dataclass(option)), None)
-    if record and record in (Scoring, SuiteFile) and isinstance(value, str):
+    if record and record in _SHORT_FORMS and isinstance(value, str | int | float):
         value = {fields(record)[0].name: value}
     if record and isinstance(value, dict):
         hints = get_type_hints(record)

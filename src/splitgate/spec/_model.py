@@ -97,6 +97,7 @@ class Spec:
     candidates: dict[str, tuple[Any, ...]] = field(default_factory=dict)
     submission: Submission = field(default_factory=Submission)
     expectations: tuple[SuiteFile, ...] = ()
+    impact: bool = False
     store: str = "releases"
 
     def __post_init__(self) -> None:
@@ -106,6 +107,8 @@ class Spec:
             )
         if self.metric.name and self.task not in (None, METRICS[self.metric.name].task):
             raise InputError(f"metric: {self.metric.name} does not measure {self.task}")
+        if self.impact and not self.columns.label:
+            raise InputError("columns.label: measuring the impact of a leak needs a label")
         if self.candidates or self.metric.name or self.submission.sample:
             if not self.columns.label:
                 raise InputError("columns.label: candidates, a metric or a submission need a label")

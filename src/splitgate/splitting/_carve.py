@@ -9,9 +9,12 @@ from numbers import Integral
 import numpy as np
 
 from splitgate._errors import BlockedError, InputError
+from splitgate.keys._comparison import Comparison
+from splitgate.keys._labels import class_codes, class_names, quantile_strata
 from splitgate.keys._rows import Indices, Mask, Rows
-from splitgate.splitting._groups import Groups, describe_group, group_rows
-from splitgate.splitting._labels import class_codes, class_names, quantile_strata
+from splitgate.splitting._by_time import cut_by_time
+from splitgate.splitting._group_report import describe_group
+from splitgate.splitting._groups import Groups, group_rows
 from splitgate.splitting._splitter import choose_groups
 from splitgate.tables._columns import Task
 
@@ -22,7 +25,12 @@ _NAMED = 10
 class Carved:
     train: Rows
     part: Rows
+    aside: tuple[Rows, ...]
     notes: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        self.train.require_keys()
+        self.part.require_keys()
 
 
 def check_size(name: str, size: float) -> None:
@@ -39,37 +47,53 @@ def check_seed(seed: int) -> None:
 
 def rows_for(size: float, total: int) -> int:
     """A size is a fraction of `total`, or a row count."""
-    return int(size) if size >= 1 or not size else max(1, round(size * total))
+    return int(size) if size >= 1 else max(1, round(size * total))
 
 
-def carve(
-    rows: Rows, name: str, target: int, task: Task, seed: int, *, splits_to_come: int = 0
-) -> Carved:
-    """Move about `target` of `rows` into a split called `name`; the rest are train."""
-    groups = group_rows(rows)
-    _require_room(rows, groups, name, target)
-    shuffled = _shuffle(groups, f"{name}:{seed}")[groups.of_row]
-    classes = class_names([rows]) if task == "classification" else []
-    strata = class_codes(rows, classes) if classes else quantile_strata(rows, target)
-    chosen = choose_groups(
-        shuffled, strata, target, cover=bool(classes), reserve=1 + splits_to_come
-    )[shuffled]
-    if not chosen.any():
-        raise BlockedError(
-            f"{name}: no group can leave train without taking the last rows of a class with it "
-            f"({_listed(classes)}); if the label is a quantity, set the task to regression"
+@dataclass(frozen=True)
+class Carver:
+    comparison: Comparison
+    task: Task
+    seed: int
+
+    def carve(self, rows: Rows, name: str, target: int, *, splits_to_come: int = 0) -> Carved:
+        """Move about `target` of `rows` into a split called `name`; the rest are train."""
+        if target >= len(rows):
+            raise BlockedError(
+                f"{name}: {target} rows were asked for, and there are only {len(rows)} to divide "
+                "between it and train; ask for fewer"
+            )
+        groups = group_rows(rows, self.comparison)
+        classes = class_names([rows]) if self.task == "classification" else []
+        if self.comparison.time:
+            train, part, aside = cut_by_time(rows, groups, name, target, self.comparison.time)
+            notes = _time_notes(train, part, sum(map(len, aside)), target, classes)
+            return Carved(train, part, tuple(aside), tuple(notes))
+
+        _require_room(rows, groups, name, target)
+        strata = class_codes(rows, classes) if classes else quantile_strata(rows, target)
+        chosen = choose_rows(
+            groups, strata, target, f"{name}:{self.seed}", 1 + splits_to_come if classes else 0
         )
-    notes = _class_notes(name, classes, strata, groups, chosen)
-    if abs((size := int(chosen.sum())) - target) > target // 100:
-        cause = "whole groups with every class on both sides" if classes else "whole groups"
-        notes.append(
-            f"{name} has {size} rows, not {target}: the nearest found for {cause}; "
-            f"{_largest_group(rows, groups)}"
-        )
-    train, part = rows.pick(~chosen, "train"), rows.pick(chosen, name)
-    for side in (train, part):
-        side.require_keys()
-    return Carved(train, part, tuple(notes))
+        if not chosen.any():
+            raise BlockedError(
+                f"{name}: no group can leave train without taking the last rows of a class with "
+                f"it ({_listed(classes)}); if the label is a quantity, set the task to regression"
+            )
+        notes = _class_notes(name, classes, strata, groups, chosen)
+        if abs((size := int(chosen.sum())) - target) > target // 100:
+            cause = "whole groups with every class on both sides" if classes else "whole groups"
+            notes.append(
+                f"{name} has {size} rows, not {target}: the nearest found for {cause}; "
+                f"{_largest_group(rows, groups)}"
+            )
+        return Carved(rows.pick(~chosen, "train"), rows.pick(chosen, name), (), tuple(notes))
+
+
+def choose_rows(groups: Groups, strata: Indices, target: int, seed: str, reserve: int) -> Mask:
+    """With a `reserve` of 0, strata need not be on both sides."""
+    shuffled = _shuffle(groups, seed)[groups.of_row]
+    return choose_groups(shuffled, strata, target, cover=reserve > 0, reserve=reserve)[shuffled]
 
 
 def _shuffle(groups: Groups, seed: str) -> Indices:
@@ -83,11 +107,6 @@ def _shuffle(groups: Groups, seed: str) -> Indices:
 
 
 def _require_room(rows: Rows, groups: Groups, name: str, target: int) -> None:
-    if target >= len(rows):
-        raise BlockedError(
-            f"{name}: {target} rows were asked for, and there are only {len(rows)} to divide "
-            "between it and train; ask for fewer"
-        )
     # If the groups of up to twice the target total half of it, some of them land in that range.
     sizes = groups.sizes
     if len(sizes) == 1 or 2 * sizes[sizes <= 2 * target].sum() < target:
@@ -102,9 +121,10 @@ def _largest_group(rows: Rows, groups: Groups) -> str:
     group = describe_group(rows, groups, int(np.argmax(groups.sizes)))
     if not group.tied_by:
         return "every row is a group of its own"
+    ties = (f"{tie.by} ({tie.largest_piece_without} without it)" for tie in group.tied_by)
     return (
         f"the largest group, that of {group.first_row}, has {group.rows} rows "
-        f"tied by {' and '.join(group.tied_by)}"
+        f"tied by {' and '.join(ties)}"
     )
 
 
@@ -123,6 +143,19 @@ def _class_notes(
         for codes, cause in causes
         if len(codes)
     ]
+
+
+def _time_notes(train: Rows, part: Rows, aside: int, target: int, classes: list[str]) -> list[str]:
+    notes = [
+        f"classes that the cut by time leaves out of {side.name}: {_listed(absent)}"
+        for side in (train, part)
+        if (absent := sorted(set(classes) - set(class_names([side]))))
+    ]
+    if aside:
+        notes.append(f"the cut by time before {part.name} set {aside} row(s) aside")
+    if abs(len(part) - target) > target // 100:
+        notes.append(f"{part.name} has {len(part)} rows, not {target}, because it is cut by time")
+    return notes
 
 
 def _listed(names: list[str]) -> str:

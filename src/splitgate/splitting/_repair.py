@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from splitgate.keys._comparison import Comparison
 from splitgate.keys._rows import FORMER_GROUP, Rows
-from splitgate.leaks._overlap import find_overlap
+from splitgate.leaks._overlap import blocks, find_overlap
 from splitgate.splitting._groups import group_rows, surplus_copies
 
 
@@ -22,11 +22,12 @@ def collapse_duplicates(
     """
     sound = np.ones(len(rows), bool)
     for other in later:
-        for finding in find_overlap([rows, other], comparison).blocking:
-            sound[finding.leaking] = False
+        for finding in find_overlap([rows, other], comparison, blocks).findings:
+            sound[finding.found.leaking] = False
     surplus, former = np.zeros(len(rows), bool), np.full(len(rows), -1)
     if len(candidates := rows.pick(sound)):
-        surplus[sound], groups = surplus_copies(candidates), group_rows(candidates).of_row
+        surplus[sound] = surplus_copies(candidates)
+        groups = group_rows(candidates, comparison).of_row
         former[sound] = np.where(np.isin(groups, groups[surplus[sound]]), groups, -1)
     rows = rows.with_fact(FORMER_GROUP, pa.array(former, mask=former < 0))
     return rows.set_aside(surplus, "duplicate: another row has this key and label")
@@ -41,14 +42,14 @@ def drop_from_train(splits: list[Rows], comparison: Comparison) -> tuple[list[Ro
     for position in reversed(range(len(kept) - 1)):
         for later in reversed(kept[position + 1 :]):
             rows = kept[position]
-            if not len(rows):
-                break
+            if not len(rows) or not len(later):
+                continue
             gone = np.zeros(len(rows), bool)
-            for finding in find_overlap([rows, later], comparison).blocking:
+            for finding in find_overlap([rows, later], comparison, blocks).findings:
                 leaking = np.zeros(len(rows), bool)
-                leaking[finding.leaking] = True
-                shared = finding.column or "key"
-                reason = f"overlap: {finding.kind} match with {later.name} on {shared}"
+                leaking[finding.found.leaking] = True
+                kind, shared = finding.checker.kind, finding.checker.column or "key"
+                reason = f"overlap: {kind} match with {later.name} on {shared}"
                 aside.append(rows.set_aside(leaking & ~gone, reason)[1])
                 gone |= leaking
             kept[position] = rows.pick(~gone)

@@ -6,21 +6,22 @@ from collections.abc import Sequence
 
 from splitgate._errors import BlockedError
 from splitgate.keys._rows import QUARANTINE, SPLITS, Rows, join_rows
-from splitgate.leaks._overlap import Overlap, find_overlap
-from splitgate.splitting._carve import carve, rows_for
-from splitgate.splitting._groups import report_groups
+from splitgate.leaks._overlap import count_repeats, find_overlap
+from splitgate.splitting._carve import Carver, rows_for
+from splitgate.splitting._group_report import report_groups
+from splitgate.splitting._groups import group_rows
 from splitgate.splitting._repair import collapse_duplicates, drop_from_train
+from splitgate.stages._checking import find_cheap_overlap, record_checks, record_impact
 from splitgate.stages._run import Run
-from splitgate.store._match_list import MATCH_LIST, write_match_list
 
 _TEST_SHARE = 0.2
 _HOLDOUT_SHARE = 0.1
-_MATCHES_SHOWN = 20
 
 
 def group(run: Run) -> Run:
     splits = run.load_all()
-    report = report_groups(join_rows("all", splits))
+    everything = join_rows("all", splits)
+    report = report_groups(everything, group_rows(everything, run.comparison))
     notes = []
     if report.conflicting_keys:
         rows = ", ".join(report.label_conflicts[0].first_rows)
@@ -36,35 +37,39 @@ def group(run: Run) -> Run:
 
 
 def check_overlap(run: Run) -> Run:
-    splits = run.load_all()
-    overlap = find_overlap(splits, run.comparison)
-    run = run.counted("overlap", {"repair": run.spec.policy.repair, "before_repair": overlap.rows})
+    splits, repair = run.load_all(), run.spec.policy.repair
+    overlap = find_cheap_overlap(run)
+    repeats = count_repeats(splits[0])
+    counts = {"repair": repair, "before_repair": overlap.rows, "train_repeats": repeats}
+    equal_keys = next(c for c in overlap.checks if c.pair == ("train", "test"))
+    run = run.counted("overlap", counts, repeats.notes(equal_keys))
+    run = record_impact(run, overlap)
     if run.spec.resplits:
         run = _split_pool(run, join_rows("pool", splits), "overlap")
         note = "the data was split anew, so scores are not comparable with earlier ones"
         run = run.counted("overlap", {}, [note], scores_comparable=False)
-    elif run.spec.policy.repair == "drop-from-train" and overlap.rows:
+    elif repair == "drop-from-train" and overlap.rows:
         kept, aside = drop_from_train(splits, run.comparison)
-        for rows in kept:
-            if not len(rows):
-                problem = f"{rows.name}: every row matches a later split, so none would be left"
-                return _record(run, "overlap", overlap).blocked_by([problem])
-        run = _set_aside(run.keep(*kept[:-1]), aside, "overlap")
-        if run.problems:
-            return _record(run, "overlap", overlap)
+        if emptied := [rows.name for rows in kept if not len(rows)]:
+            problem = f"{emptied[0]}: every row matches a later split, so none would be left"
+            run = run.blocked_by([problem])
+        elif not (run := _set_aside(run, aside, "overlap")).problems:
+            run = run.keep(*kept[:-1])
     else:
-        return _record(run, "overlap", overlap)
-    return _record(run, "overlap", find_overlap(run.load_all(), run.comparison))
+        return record_checks(run, "overlap", overlap)
+    return record_checks(run, "overlap", overlap if run.problems else find_cheap_overlap(run))
 
 
 def carve_holdout(run: Run) -> Run:
     size = _holdout_size(run)
     if "holdout" not in run.splits and size:
         train = run.load("train")
-        from_pool = run.spec.data.pool or run.spec.resplits
-        target = rows_for(size, len(train) + (len(run.load("test")) if from_pool else 0))
-        run = _carve(run, train, "holdout", target, "holdout")
-    return _record(run, "holdout", find_overlap(run.load_all(), run.comparison))
+        # Rows that the cut before test set aside were part of the pool too.
+        pool = run.counts.get("group", {}).get("pool_rows") or run.counts["overlap"].get(
+            "pool_rows"
+        )
+        run = _carve(run, train, "holdout", rows_for(size, pool or len(train)), "holdout")
+    return record_checks(run, "holdout", find_overlap(run.load_all(), run.comparison))
 
 
 def _holdout_size(run: Run) -> float:
@@ -75,7 +80,7 @@ def _holdout_size(run: Run) -> float:
 def _split_pool(run: Run, pool: Rows, stage: str) -> Run:
     run, pool = _collapse(run, pool, [], stage)
     target = rows_for(run.spec.split.test or run.rows_in("test") or _TEST_SHARE, len(pool))
-    return _carve(run, pool, "test", target, stage)
+    return _carve(run.counted(stage, {"pool_rows": len(pool)}), pool, "test", target, stage)
 
 
 def _carve(run: Run, rows: Rows, name: str, target: int, stage: str) -> Run:
@@ -83,9 +88,12 @@ def _carve(run: Run, rows: Rows, name: str, target: int, stage: str) -> Run:
     run = run.counted(stage, {f"wanted_{name}_rows": target})
     to_come = 1 if name == "test" and _holdout_size(run) else 0
     try:
-        carved = carve(rows, name, target, run.task, run.spec.split.seed, splits_to_come=to_come)
+        carver = Carver(run.comparison, run.task, run.spec.split.seed)
+        carved = carver.carve(rows, name, target, splits_to_come=to_come)
     except BlockedError as error:
         return run.blocked_by([str(error)])
+    if carved.aside:
+        run = _set_aside(run, carved.aside, stage)
     replaced = ("pool", *SPLITS) if name == "test" else ()
     return run.keep(carved.train, carved.part, instead_of=replaced).counted(stage, {}, carved.notes)
 
@@ -99,7 +107,7 @@ def _collapse(run: Run, rows: Rows, later: list[Rows], stage: str) -> tuple[Run,
 
 def _set_aside(run: Run, leaving: Sequence[Rows], stage: str) -> Run:
     quarantine = join_rows(QUARANTINE, [*run.load_all([QUARANTINE]), *leaving])
-    run = run.keep(quarantine).counted(stage, {"set_aside": sum(map(len, leaving))})
+    run = run.keep(quarantine).counted(stage, {"set_aside_so_far": len(quarantine)})
     limit, total = run.spec.policy.max_set_aside, run.rows_in()
     if len(quarantine) / total <= limit:
         return run
@@ -108,18 +116,3 @@ def _set_aside(run: Run, leaving: Sequence[Rows], stage: str) -> Run:
         f"more than policy.max_set_aside ({limit:g}); mend the data or raise the limit"
     )
     return run.blocked_by([problem])
-
-
-def _record(run: Run, stage: str, overlap: Overlap) -> Run:
-    matches = overlap.matches()
-    if matches:
-        write_match_list(run.workdir / MATCH_LIST, matches)
-    counts = {
-        "rows": {rows.name: len(rows) for rows in run.load_all()},
-        "overlap": overlap.rows,
-        "label_conflicts": sum(match.conflicts for match in matches),
-        "controls_passed": overlap.controls,
-        "checks": overlap.checks,
-    }
-    results = {"overlap": overlap.rows, "checks": overlap.checks}
-    return run.counted(stage, counts, overlap.notes(), **results, matches=matches[:_MATCHES_SHOWN])

@@ -6,26 +6,28 @@ from dataclasses import replace
 from pathlib import Path
 
 from splitgate._errors import InputError, reading
+from splitgate._policy import Policy
 from splitgate._records import as_json
 from splitgate.competition._submission import Sample, sample_from
 from splitgate.keys._comparison import index_inputs, settle_comparison
+from splitgate.keys._labels import look_alike_classes
 from splitgate.scoring._metrics import METRICS
 from splitgate.spec._model import Spec
-from splitgate.splitting._labels import look_alike_classes
 from splitgate.stages._run import Run
 from splitgate.store._manifest import checksum
-from splitgate.tables._columns import Task, require_columns
+from splitgate.tables._columns import require_columns
 from splitgate.tables._files import find_files, sha256_of
-from splitgate.tables._input import Input, InputFile, ReadOptions
+from splitgate.tables._input import InputFile, ReadOptions
 from splitgate.tables._read import changed_during_run, read_input, read_inputs
-from splitgate.tables._typing import assign_types, infer_task
+from splitgate.tables._typing import assign_types, settle_task
 
 
 def ingest(spec: Spec, base: Path, workdir: Path) -> Run:
     inputs = read_inputs(spec.data.locations, spec.data.options, base)
     require_columns(inputs, spec.columns)
-    comparison, assumed = settle_comparison(inputs, spec.columns, spec.policy)
-    task, inferred = _task(spec, inputs[0])
+    comparison, assumed = settle_comparison(inputs, spec.columns, _located(spec.policy, base))
+    given = METRICS[spec.metric.name].task if spec.metric.name else spec.task
+    task, inferred = settle_task(given, inputs[0], spec.columns.label)
     inputs, clashes = assign_types(inputs, spec.columns, task)
     splits, blanks = index_inputs(inputs, comparison)
     if spec.resplits and spec.columns.label and not splits[-1].labelled:
@@ -56,10 +58,11 @@ def ingest(spec: Spec, base: Path, workdir: Path) -> Run:
     return replace(run, release=release).counted("ingest", counts, notes)
 
 
-def _task(spec: Spec, first: Input) -> tuple[Task, list[str]]:
-    if spec.metric.name:
-        return METRICS[spec.metric.name].task, []
-    return (spec.task, []) if spec.task else infer_task(first, spec.columns.label)
+def _located(policy: Policy, base: Path) -> Policy:
+    """A model's folder is relative to the spec, like every other path."""
+    if policy.semantic and (folder := base / policy.semantic.model).is_dir():
+        return replace(policy, semantic=replace(policy.semantic, model=str(folder)))
+    return policy
 
 
 def read_sample(spec: Spec, base: Path) -> Sample | None:

@@ -8,23 +8,22 @@ import numpy as np
 
 from splitgate._records import as_json
 from splitgate.competition._submission import Problem, Sample, check_submission, write_submission
+from splitgate.keys._labels import class_names
 from splitgate.keys._rows import Rows, join_rows
 from splitgate.scoring._fitting import CandidateError, Trial, fit_and_predict
-from splitgate.scoring._ranking import rank
+from splitgate.scoring._metrics import Values
+from splitgate.scoring._ranking import Ranking, rank
 from splitgate.scoring._scores import BASELINE, CandidateScore
-from splitgate.splitting._labels import class_names
+from splitgate.splitting._groups import group_rows
 from splitgate.stages._ingest import read_sample
 from splitgate.stages._run import Run
 
 SUBMISSION = "submission.csv"
 
 
-def _trial(run: Run, splits: list[Rows]) -> Trial:
-    columns = run.spec.columns
-    classes = class_names(splits) if run.task == "classification" else []
-    return Trial(
-        columns.model_inputs, columns.label or "", run.metric, tuple(classes), run.spec.split.seed
-    )
+def _rank(run: Run, predictions: dict[str, Values], rows: Rows, trial: Trial) -> Ranking:
+    groups = group_rows(rows, run.comparison)
+    return rank(predictions, rows, groups, trial, run.spec.metric.points)
 
 
 def score_candidates(run: Run) -> Run:
@@ -33,7 +32,7 @@ def score_candidates(run: Run) -> Run:
         note = f"there is no {lacking}, so no candidate was scored and no submission written"
         return run.counted("scoring", {"candidates": 0}, [note])
     train, holdout = run.load("train"), run.load("holdout")
-    trial = _trial(run, [train, holdout])
+    trial = run.trial([train, holdout])
     predictions, warned, failed = {}, {}, []
     for name, candidate in trial.candidates(run.spec.candidates, train).items():
         try:
@@ -47,7 +46,7 @@ def score_candidates(run: Run) -> Run:
         return run.blocked_by(["no candidate works", *failures])
 
     predictions[BASELINE] = np.full(len(holdout), trial.constant(train))
-    ranking = rank(predictions, holdout, trial, run.spec.metric.points)
+    ranking = _rank(run, predictions, holdout, trial)
     scores = [replace(score, warnings=warned.get(score.name, ())) for score in ranking.scores]
     return run.counted(
         "scoring",
@@ -71,7 +70,7 @@ def write_and_read_back(run: Run) -> tuple[Run, list[Problem] | None]:
     if not (chosen := run.results.get("chosen")):
         return run.counted("submission", {"rows": 0}), None
     train, holdout, test = run.load_all()
-    known, trial = join_rows("train", [train, holdout]), _trial(run, [train, holdout, test])
+    known, trial = join_rows("train", [train, holdout]), run.trial([train, holdout, test])
     candidate = trial.candidates(run.spec.candidates, train)[chosen]
     try:
         predicted, _ = fit_and_predict(candidate, trial, known, test)
@@ -95,7 +94,7 @@ def write_and_read_back(run: Run) -> tuple[Run, list[Problem] | None]:
     run = run.counted("submission", counts)
 
     if test.labelled:
-        ranking = rank({chosen: predicted}, test, trial, run.spec.metric.points)
+        ranking = _rank(run, {chosen: predicted}, test, trial)
         notes = ranking.notes("test")
         if taught and (untaught := sorted(set(trial.classes) - taught)):
             notes.append(f"test has {len(untaught)} class(es) that train lacks: '{untaught[0]}'")

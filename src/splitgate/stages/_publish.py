@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import datetime as dt
 import shutil
 import uuid
@@ -44,9 +45,7 @@ def _write_next_version(run: Run) -> tuple[Run, str]:
     with staging(versions.root) as staged:
         record = _record(run)
         record["splits"] = write_splits(staged, run.load_all((*SPLITS, QUARANTINE)), run.task)
-        if (run.workdir / SUBMISSION).exists():
-            copy = Path(shutil.copyfile(run.workdir / SUBMISSION, staged / SUBMISSION))
-            record["files"] = [file_record(staged, copy, record["splits"]["test"]["rows"])]
+        record["files"] = _copy_files(run, staged, [SUBMISSION, MATCH_LIST])
         # Another run may take the number first; then it may also have published these inputs.
         while True:
             number = max(versions.numbers(), default=0) + 1
@@ -68,11 +67,22 @@ def keep_evidence(run: Run) -> Path:
     name = f"{dt.datetime.now(dt.UTC):%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:8]}"
     folder = run.versions.root / "blocked" / name
     with staging(folder.parent) as staged:
-        if (run.workdir / MATCH_LIST).exists():
-            shutil.copyfile(run.workdir / MATCH_LIST, staged / MATCH_LIST)
-        write_manifest(staged, "blocked", {"problems": run.problems, **_record(run)})
+        files = _copy_files(run, staged, [MATCH_LIST])
+        write_manifest(
+            staged, "blocked", {"problems": run.problems, **_record(run), "files": files}
+        )
         commit(staged, folder)
     return folder
+
+
+def _copy_files(run: Run, staged: Path, names: list[str]) -> list[dict[str, Any]]:
+    records = []
+    for name in names:
+        if (run.workdir / name).exists():
+            copy = Path(shutil.copyfile(run.workdir / name, staged / name))
+            with copy.open(encoding="utf-8", newline="") as file:
+                records.append(file_record(staged, copy, sum(1 for _ in csv.reader(file)) - 1))
+    return records
 
 
 def _record(run: Run) -> dict[str, Any]:
@@ -89,8 +99,10 @@ def _record(run: Run) -> dict[str, Any]:
         "rows_in": run.rows_in(),
         "splits": {},
         "files": [],
-        **dict.fromkeys(("overlap", "metric", "chosen", "lead", "test_score", "scores_comparable")),
-        **{name: [] for name in ("checks", "matches", "candidates")},
+        **dict.fromkeys(
+            ("overlap", "metric", "chosen", "lead", "test_score", "scores_comparable", "impact")
+        ),
+        **{name: [] for name in ("checks", "matches", "reported", "candidates")},
         **run.results,
         "stages": run.counts,
         "notes": run.notes,

@@ -12,7 +12,7 @@ from splitgate._errors import BlockedError
 from splitgate._records import as_json
 from splitgate.leaks._finding import Check
 from splitgate.leaks._overlap import RowMatch
-from splitgate.scoring._scores import CandidateScore
+from splitgate.scoring._scores import CandidateScore, Impact
 from splitgate.store._manifest import read_manifest
 from splitgate.store._parts import SplitFolder, split_folders
 
@@ -29,6 +29,8 @@ class ReleaseResult:
     overlap: int | None  # None if the run was blocked before the check
     checks: tuple[Check, ...]
     matches: tuple[RowMatch, ...]  # the first few; the evidence lists them all
+    reported: tuple[RowMatch, ...]
+    impact: Impact | None
     metric: str | None
     candidates: tuple[CandidateScore, ...]
     chosen: str | None

@@ -13,6 +13,7 @@ import pyarrow as pa
 from splitgate._records import as_json
 from splitgate.keys._comparison import Comparison
 from splitgate.keys._rows import SPLITS, Rows
+from splitgate.scoring._fitting import Trial
 from splitgate.scoring._metrics import DEFAULT_METRICS
 from splitgate.spec._model import Spec
 from splitgate.store._versions import Versions
@@ -43,6 +44,9 @@ class Run:
     @property
     def metric(self) -> str:
         return self.spec.metric.name or DEFAULT_METRICS[self.task]
+
+    def trial(self, splits: Sequence[Rows]) -> Trial:
+        return Trial.of(self.spec.columns, self.metric, splits, self.spec.split.seed)
 
     def rows_in(self, *names: str) -> int:
         """Rows read from the named inputs, or from all the data."""

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 from splitgate._errors import InputError
 from splitgate.keys._comparison import Comparison
 from splitgate.keys._rows import SPLITS
-from splitgate.leaks._overlap import find_overlap
+from splitgate.leaks._overlap import blocks, find_overlap
 from splitgate.store._manifest import (
     MANIFEST,
     DamagedManifestError,
@@ -94,6 +94,6 @@ def _leaks(tables: dict[str, pa.Table], comparison: Comparison) -> Iterator[str]
         except (pa.ArrowException, LookupError, ValueError, TypeError):
             yield f"{name}: its key or group columns are blank or unreadable, so it was not audited"
     if len(splits) > 1:
-        for check in find_overlap(splits, comparison).checks:
-            if check.rows and check.action == "block":
+        for check in find_overlap(splits, comparison, blocks).checks:
+            if check.rows:
                 yield f"{check.pair[1]}: {check.rows} row(s) overlap {check.pair[0]} ({check.kind})"

@@ -1,4 +1,4 @@
-"""The list of matches in a blocked run's evidence: row numbers and ids, and no cell text."""
+"""The list of matches of a run: row numbers and ids, and no cell text."""
 
 from __future__ import annotations
 
@@ -13,7 +13,9 @@ MATCH_LIST = "matches.csv"
 
 
 def write_match_list(path: Path, matches: Iterable[RowMatch]) -> None:
-    names = [field.name for field in fields(RowMatch)]
+    names = [
+        field.name for field in sorted(fields(RowMatch), key=lambda field: bool(field.kw_only))
+    ]
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(names)
@@ -22,5 +24,7 @@ def write_match_list(path: Path, matches: Iterable[RowMatch]) -> None:
 
 def _inert(cell: object) -> object:
     """Keep a spreadsheet from running an id as a formula."""
+    if isinstance(cell, tuple):
+        return " ".join(cell)
     is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{cell}" if is_formula else cell

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from decimal import Decimal
 
@@ -64,6 +65,15 @@ def parse_number(text: str) -> int | float | None:
     if whole := _WHOLE.fullmatch(text):
         return int(whole[1])
     return float(text) if text else None
+
+
+def finite_number(text: str) -> float:
+    """NaN for anything else."""
+    try:
+        number = float(text)
+    except ValueError:
+        return math.nan
+    return number if math.isfinite(number) else math.nan
 
 
 def as_numbers(column: pa.ChunkedArray) -> pa.ChunkedArray | None:

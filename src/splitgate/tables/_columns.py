@@ -34,6 +34,7 @@ class Columns:
     label: str | None = None
     group: tuple[str, ...] = ()
     features: tuple[str, ...] = ()
+    time: str | None = None
 
     def __post_init__(self) -> None:
         if not self.key:
@@ -60,7 +61,8 @@ def require_columns(inputs: Sequence[Input], columns: Columns) -> None:
     """Every input needs every named column, except that test may have no label."""
     for found in inputs:
         label = None if found.name == "test" else columns.label
-        _require(found, (*columns.key, *columns.group, *columns.features, columns.id, label))
+        _require(found, (*columns.key, *columns.group, *columns.features))
+        _require(found, (columns.id, columns.time, label))
         for name in (columns.id, columns.label):
             if name in found.table.column_names and pa.types.is_nested(found.table[name].type):
                 raise InputError(
@@ -97,14 +99,20 @@ def choose_columns(
     id: str | None,
     label: str | None,
     group: str | Sequence[str] | None,
+    time: str | None,
 ) -> tuple[Columns, list[str]]:
     """Turn a command's column flags into Columns, with a note if the key had to be inferred."""
     keys, groups = as_names(key), as_names(group)
     notes: list[str] = []
     if not keys:
-        flags = [("id", id), ("label", label), *(("group", name) for name in groups)]
+        flags = [
+            ("id", id),
+            ("label", label),
+            ("time", time),
+            *(("group", name) for name in groups),
+        ]
         keys, notes = _infer_key(inputs, command, [(f, n) for f, n in flags if n is not None])
-    columns = Columns(keys, id, label, groups)
+    columns = Columns(keys, id, label, groups, time=time)
     require_columns(inputs, columns)
     return columns, notes
 

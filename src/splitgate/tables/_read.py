@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from urllib.parse import unquote
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from splitgate._errors import InputError, SplitgateError, reading
 from splitgate.tables._decimal_commas import read_decimal_commas
@@ -20,6 +19,7 @@ from splitgate.tables._delimited import read_delimited, read_lines
 from splitgate.tables._files import FoundFile, find_files, sha256_of
 from splitgate.tables._input import Input, InputFile, Parsed, ReadOptions
 from splitgate.tables._json import read_json
+from splitgate.tables._parquet import read_parquet
 from splitgate.tables._stack import stack, takeable
 
 if TYPE_CHECKING:
@@ -113,7 +113,7 @@ def _parse(file: FoundFile, options: ReadOptions) -> Parsed:
     with file.path.open("rb") as opened:
         start = opened.read(8)
     if suffix in (".parquet", ".pq") or start.startswith(b"PAR1\x15"):
-        return _read_parquet(file)
+        return read_parquet(file)
     for magic, cause in _UNREADABLE.items():
         if start.startswith(magic):
             raise InputError(f"{file.shown}: {cause}")
@@ -136,18 +136,6 @@ def _parse(file: FoundFile, options: ReadOptions) -> Parsed:
                 ".txt if every line is a row, or .csv if it has a header"
             )
     return replace(parsed, read_as={**parsed.read_as, "encoding": encoding})
-
-
-def _read_parquet(file: FoundFile) -> Parsed:
-    try:
-        with pq.ParquetFile(file.path) as parquet:
-            table = parquet.read()
-    except (pa.ArrowException, OSError):
-        raise InputError(
-            f"{file.shown}: is not readable as Parquet; it is cut short, damaged or in "
-            "another format, so write it again"
-        ) from None
-    return Parsed(table, {"format": "parquet"})
 
 
 def _decode(file: FoundFile, encoding: str | None) -> tuple[str, str]:

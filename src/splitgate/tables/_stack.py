@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from splitgate.tables._cells import as_text, is_text, plain
 
@@ -23,6 +25,18 @@ def takeable(table: pa.Table) -> pa.Table:
         columns.append(column)
     # Rebuilding drops pandas' record of an index, which would be wrong for a subset of the rows.
     return pa.table(columns, names=table.column_names)
+
+
+def take_rows(table: pa.Table, indices: NDArray[np.int64]) -> pa.Table:
+    """Like Table.take, which would first copy every chunk of a column into one."""
+    batches, order = table.to_batches(), np.argsort(indices, kind="stable")
+    if len(batches) < 2:
+        return table.take(indices)
+    starts = np.cumsum([0, *map(len, batches)])[:-1]
+    wanted = np.split(indices[order], np.searchsorted(indices[order], starts[1:]))
+    parts = [batch.take(rows - at) for batch, rows, at in zip(batches, wanted, starts, strict=True)]
+    picked = pa.Table.from_batches(parts, table.schema)
+    return picked if (np.diff(indices) >= 0).all() else picked.take(np.argsort(order))
 
 
 def stack(tables: Sequence[pa.Table]) -> tuple[pa.Table, list[str]]:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import get_args
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from splitgate._policy import require_choice
 from splitgate.tables import _cells
 from splitgate.tables._columns import Columns, Task
 from splitgate.tables._input import Input
@@ -15,8 +17,11 @@ from splitgate.tables._input import Input
 _MANY_CLASSES = 20
 
 
-def infer_task(found: Input, label: str | None) -> tuple[Task, list[str]]:
-    """Labels are classes, unless they are numbers that have fractions or seldom repeat."""
+def settle_task(given: Task | None, found: Input, label: str | None) -> tuple[Task, list[str]]:
+    """By default labels are classes, unless they are numbers with fractions or few repeats."""
+    if given:
+        require_choice("task", given, get_args(Task))
+        return given, []
     if label is None:
         return "classification", []
     labels = _cells.as_text(found.table[label]).drop_null()

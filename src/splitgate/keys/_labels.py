@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from splitgate.keys._rows import Indices, Rows
+from splitgate.tables._cells import finite_number
 
 _QUANTILES = 10
 
@@ -17,15 +18,7 @@ _QUANTILES = 10
 def label_numbers(rows: Rows) -> NDArray[np.float64]:
     """Labels as numbers, with NaN for one that is missing or is not a finite number."""
     distinct = pc.unique(rows.facts["label"]).drop_null().to_pylist()
-    return np.array([*map(_finite, distinct), math.nan])[rows.codes("label")]
-
-
-def _finite(text: str) -> float:
-    try:
-        number = float(text)
-    except ValueError:
-        return math.nan
-    return number if math.isfinite(number) else math.nan
+    return np.array([*map(finite_number, distinct), math.nan])[rows.codes("label")]
 
 
 def class_names(splits: Sequence[Rows]) -> list[str]:
@@ -37,7 +30,7 @@ def look_alike_classes(splits: Sequence[Rows]) -> list[str]:
     """Note classes that differ only in case, spaces, a full stop or a number's spelling."""
     first: dict[str | float, str] = {}
     for name in class_names(splits):
-        number = _finite(name)
+        number = finite_number(name)
         gist = "".join(name.casefold().split()).rstrip(".") if math.isnan(number) else number
         if first.setdefault(gist, name) != name:
             return [f"the classes '{first[gist]}' and '{name}' look alike but count as different"]

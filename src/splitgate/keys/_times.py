@@ -1,0 +1,129 @@
+"""Put the cells of a time column on one scale: microseconds since 1970, or their own numbers.
+
+Times are floats. Rounding can make two close times equal, but never reverses them.
+"""
+
+from __future__ import annotations
+
+import datetime as dt
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from splitgate._errors import InputError
+from splitgate._policy import TimeCheck
+from splitgate.tables._cells import (
+    as_text,
+    finite_number,
+    holds_numbers,
+    is_numeric,
+    is_text,
+    plain,
+)
+from splitgate.tables._input import Input
+
+_EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
+_MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
+_GAP = re.compile(r"(\d+\.?\d*) *(|s|m|h|d|w|(?:sec|second|min|minute|hour|day|week)s?)")
+_GAP_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+@dataclass(frozen=True)
+class TimeRule:
+    name: str
+    dates: bool  # else plain numbers, such as a day count
+    zone: str | None
+    gap: float
+
+    def read(self, column: pa.ChunkedArray) -> pa.Array:
+        """Null where a cell is empty or is not a time."""
+        column = plain(column)
+        if self.dates and (pa.types.is_timestamp(column.type) or pa.types.is_date(column.type)):
+            return self._from_timestamps(column)
+        if not self.dates and is_numeric(column.type):
+            return pa.array(np.asarray(column.cast(pa.float64(), safe=False)), from_pandas=True)
+        cells = as_text(column)
+        distinct = pc.unique(cells).drop_null()
+        values = pa.array(map(self._from_text, distinct.to_pylist()), pa.float64())
+        return values.take(pc.index_in(cells, value_set=distinct)).combine_chunks()
+
+    def _from_timestamps(self, column: pa.ChunkedArray) -> pa.Array:
+        if pa.types.is_date(column.type):
+            column = column.cast(pa.timestamp("s"), safe=False)
+        if self.zone and not column.type.tz:
+            column = pc.assume_timezone(
+                column, self.zone, ambiguous="earliest", nonexistent="latest"
+            )
+        ticks = column.cast(pa.int64()).cast(pa.float64(), safe=False)
+        return pc.round(pc.multiply(ticks, _MICROSECONDS[column.type.unit])).combine_chunks()
+
+    def _from_text(self, text: str) -> float | None:
+        if not self.dates:
+            return None if math.isnan(number := finite_number(text)) else number
+        if (moment := _parse(text)) is None:
+            return None
+        if not moment.tzinfo:
+            moment = moment.replace(tzinfo=ZoneInfo(self.zone) if self.zone else dt.UTC)
+        return (moment - _EPOCH) / dt.timedelta(microseconds=1)
+
+
+def _parse(text: str) -> dt.datetime | None:
+    """ISO 8601, and its unambiguous relatives such as `2025/3/4 12:00 UTC`."""
+    text = re.sub(r" ?(UTC|GMT|z)$", "Z", text.strip())
+    text = re.sub(
+        r"^(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?!\d)", lambda d: f"{d[1]}-{d[2]:0>2}-{d[3]:0>2}", text
+    )
+    try:
+        return dt.datetime.fromisoformat(text)
+    except ValueError:
+        return None
+
+
+def settle_time(name: str, inputs: Sequence[Input], check: TimeCheck) -> TimeRule:
+    scales = [(found, scale) for found in inputs for scale in sorted(_scales(found, name))]
+    first, expected = scales[0] if scales else (inputs[0], "numbers")
+    for found, scale in scales:
+        if scale != expected and ("numbers" in (scale, expected) or not check.zone):
+            advice = (
+                "" if "numbers" in (scale, expected) else "; set --timezone or policy.time.zone"
+            )
+            raise InputError(
+                f"{found.origin}: column '{name}' has {scale}, which cannot be ordered against "
+                f"the {expected} of {first.origin}{advice}"
+            )
+    try:
+        check.zone and ZoneInfo(check.zone)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise InputError(f"zone: '{check.zone}' is not a name such as Europe/Oslo") from None
+    dates = expected != "numbers"
+    return TimeRule(name, dates, check.zone, _gap(check.gap, dates))
+
+
+def _scales(found: Input, name: str) -> set[str]:
+    column = plain(found.table[name])
+    if column.null_count == len(column):
+        return set()
+    if is_numeric(column.type) or (is_text(column.type) and holds_numbers(column)):
+        return {"numbers"}
+    if is_text(column.type):
+        moments = filter(None, map(_parse, pc.unique(column).drop_null().to_pylist()))
+        zoned = {moment.tzinfo is not None for moment in moments} or {False}
+    elif pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
+        zoned = {bool(getattr(column.type, "tz", None))}
+    else:
+        raise InputError(f"{found.origin}: column '{name}' holds {column.type}, not times")
+    return {"times with a zone" if has_zone else "times with no zone" for has_zone in zoned}
+
+
+def _gap(written: str | float | None, dates: bool) -> float:
+    parts = _GAP.fullmatch(str(written or 0).strip().lower())
+    if not parts or (float(parts[1]) and bool(parts[2]) != dates):
+        form = "a length of time such as 7d, 12h or 30m" if dates else "a plain number"
+        raise InputError(f"gap: '{written}' does not suit the time column; give {form}")
+    return float(parts[1]) * (_GAP_SECONDS[parts[2][0]] * 1e6 if parts[2] else 1)

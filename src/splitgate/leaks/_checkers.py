@@ -1,0 +1,45 @@
+"""The checks that a policy calls for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from splitgate._errors import InputError
+from splitgate.keys._comparison import Comparison
+from splitgate.keys._rows import KEY, group_tie
+from splitgate.keys._rules import ColumnRule
+from splitgate.keys._tokens import text_rules
+from splitgate.leaks._contained import ContainedText
+from splitgate.leaks._equal import EqualGroups, EqualKeys, EqualValues
+from splitgate.leaks._finding import Checker
+from splitgate.leaks._semantic import Paraphrases
+from splitgate.leaks._time import OutOfOrder
+
+
+def checkers(comparison: Comparison) -> list[Checker]:
+    """Strongest first: a row that several checks match is listed under the first."""
+    return list(_checkers(comparison))
+
+
+def _checkers(comparison: Comparison) -> Iterator[Checker]:
+    policy = comparison.policy
+    for name, wanted in (("contained", policy.contained), ("semantic", policy.semantic)):
+        if wanted and not text_rules(comparison.key):
+            raise InputError(f"{name}: this check reads text, and the key has no text column")
+    yield EqualKeys(comparison, "normalized", "block", None, KEY, comparison.key)
+    if policy.near:
+        from splitgate.leaks._near import NearDuplicates  # SciPy is slow to import
+
+        yield NearDuplicates(comparison, "near", policy.near.action, settings=policy.near)
+    if contained := policy.contained:
+        yield ContainedText(comparison, "contained", contained.action, settings=contained)
+    for rule in comparison.groups:
+        fact = group_tie(rule.name)
+        yield EqualGroups(comparison, "group", policy.group.action, rule.name, fact, (rule,))
+    if name := comparison.id or "":
+        as_text = ColumnRule(name, "text", empty_is_null=True)
+        yield EqualValues(comparison, "id", policy.id.action, name, "id", (as_text,))
+    if time := comparison.time:
+        yield OutOfOrder(comparison, "time", policy.time.action, time.name, rule=time)
+    if policy.semantic:
+        yield Paraphrases(comparison, "semantic", "report", settings=policy.semantic)

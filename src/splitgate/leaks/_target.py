@@ -1,0 +1,134 @@
+"""Target leakage: a column, its missingness, the id or the row order that gives the label away."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from splitgate._policy import TargetCheck
+from splitgate.keys._comparison import Comparison
+from splitgate.keys._labels import class_codes, class_names, label_numbers
+from splitgate.keys._rows import KEY, Indices, Mask, Rows
+from splitgate.keys._rules import ColumnRule
+from splitgate.leaks._controls import control_failed
+from splitgate.leaks._finding import Check, Floats
+from splitgate.leaks._prediction import FOLDS, marked_class, skill
+from splitgate.tables._cells import as_text, is_numeric, plain
+from splitgate.tables._columns import Task
+
+_MOST_ROWS = 50_000
+_FEWEST_ROWS = 10
+_WIDEST_NUMBER = 20
+
+
+def find_target_leaks(splits: Sequence[Rows], comparison: Comparison, task: Task) -> list[Check]:
+    """One Check for each leak, whose `rows` are those it was measured on; else one with none."""
+    if not comparison.label:
+        return []
+    _run_controls(comparison, task)
+    train, test = splits[0], splits[-1]
+    policy = comparison.policy.target
+    # Groups stay on one side, so a model can gain nothing from knowing them.
+    exempt = {comparison.label, *policy.ignore, *(rule.name for rule in comparison.groups)}
+    columns = [name for name in train.cells.column_names if name not in exempt]
+    clean = Check("target", (train.name, test.name), policy.action, 0, (len(train), len(test)))
+    leaks = [
+        (name, len(train), f"{train.name} has the column '{name}', and test has no values for it")
+        for name in columns
+        if _has_values(train, name) and not _has_values(test, name)
+    ]
+    # In test, only what comes with its rows matters: their ids and their order.
+    for rows, names in ((train, columns), (test, [n for n in columns if n == comparison.id])):
+        if sample := _sample(rows, task):
+            found = sample.leaks(names, comparison.id, policy.threshold)
+            leaks += [(name, len(sample.rows), f"in {rows.name}, {said}") for name, said in found]
+    checks = [replace(clean, column=name, rows=rows, detail=said) for name, rows, said in leaks]
+    return [check for check in checks if (check.column or "row order") not in exempt] or [clean]
+
+
+def _has_values(rows: Rows, name: str) -> bool:
+    return name in rows.cells.column_names and rows.cells[name].null_count < len(rows)
+
+
+@dataclass(frozen=True)
+class _Sample:
+    rows: Rows
+    labels: Floats  # class codes, or the ranks of numbers, so that no outlier decides
+    classes: list[str]
+    fold: Indices
+
+    def leaks(
+        self, names: Sequence[str], id_column: str | None, threshold: float
+    ) -> Iterator[tuple[str | None, str]]:
+        order = np.asarray(self.rows.facts["row"], np.float64)
+        if said := self._predicts(order, True, threshold):
+            yield None, f"the order of the rows {said}"
+        for name in names:
+            values, ordered = _as_floats(self.rows.cells[name], is_id=name == id_column)
+            marks = self._marks(np.isnan(values), threshold)
+            if said := marks or self._predicts(values, ordered, threshold):
+                yield name, f"the column '{name}' {said}"
+
+    def _predicts(self, values: Floats, ordered: bool, threshold: float) -> str | None:
+        score = skill(values, self.labels, self.fold, ordered=ordered, classes=bool(self.classes))
+        said = f"predicts the label, removing {score:.0%} of a constant's error"
+        return said if score >= threshold else None
+
+    def _marks(self, missing: Mask, threshold: float) -> str | None:
+        for state, marked in (("filled", ~missing), ("empty", missing)) if self.classes else ():
+            label = marked_class(marked, self.labels.astype(np.int64), threshold)
+            if label is not None:
+                return f"is {state} almost only when the label is '{self.classes[label]}'"
+        return None
+
+
+def _sample(rows: Rows, task: Task) -> _Sample | None:
+    """Labelled rows, in the order of their digests."""
+    classes = class_names([rows]) if task == "classification" else []
+    labels = class_codes(rows, classes).astype(np.float64) if classes else label_numbers(rows)
+    usable = np.flatnonzero(labels < len(classes) if classes else ~np.isnan(labels))
+    chosen = usable[np.asarray(pc.sort_indices(rows.facts[KEY].take(usable)))][:_MOST_ROWS]
+    if len(chosen) < _FEWEST_ROWS:
+        return None
+    labels = labels[chosen]
+    ranks = labels if classes else np.searchsorted(np.sort(labels), labels).astype(np.float64)
+    sample = rows.pick(chosen)
+    # A copy in another fold would make any column with many values look predictive.
+    keys, positions = sample.codes(KEY), np.arange(len(sample))
+    fold = np.where((keys >= 0) & (keys.max() >= _FEWEST_ROWS), keys, positions) % FOLDS
+    return _Sample(sample, ranks, classes, fold)
+
+
+def _as_floats(column: pa.ChunkedArray, *, is_id: bool) -> tuple[Floats, bool]:
+    """A number for each cell, NaN where it is empty, and whether their order means anything."""
+    column = plain(column)
+    if pa.types.is_nested(column.type):
+        return np.where(pc.is_valid(column), 0.0, np.nan), False
+    if is_numeric(column.type):
+        numbers = np.asarray(column.cast(pa.float64(), safe=False))
+        return np.clip(numbers, -1e300, 1e300), True
+    text = as_text(column)
+    ordered = is_id or pa.types.is_temporal(column.type)
+    if is_id:  # so that t9 comes before t10
+        text = pc.replace_substring_regex(text, "([0-9]+)", "0" * _WIDEST_NUMBER + r"\1")
+        text = pc.replace_substring_regex(text, f"0*([0-9]{{{_WIDEST_NUMBER}}})", r"\1")
+    ranks = np.asarray(pc.rank(text, tiebreaker="dense"), np.float64)
+    return np.where(pc.is_valid(text), ranks, np.nan), ordered
+
+
+def _run_controls(comparison: Comparison, task: Task) -> None:
+    labels = [n % 4 for n in range(200)]
+    cells = {
+        "y": labels,
+        "copy": [f"c{y}" for y in labels],
+        "unrelated": [n // 4 % 7 for n in range(200)],
+    }
+    control = Comparison(comparison.policy, (ColumnRule("n", "number", False),), label="y")
+    sample = _sample(control.index("control", pa.table({**cells, "n": range(200)})), task)
+    found = sample.leaks(["copy", "unrelated"], None, TargetCheck().threshold) if sample else ()
+    if [name for name, _ in found] != ["copy"]:
+        raise control_failed("target", "a copy of the label, and an unrelated column")

@@ -1,0 +1,51 @@
+"""What a leak costs: one baseline model's score on all, leaked and clean test rows."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from splitgate._errors import InputError
+from splitgate.keys._comparison import Comparison
+from splitgate.keys._labels import label_numbers
+from splitgate.keys._rows import Mask, Rows
+from splitgate.scoring._bootstrap import draw_scores, interval
+from splitgate.scoring._fitting import Trial, fit_and_predict
+from splitgate.scoring._metrics import METRICS
+from splitgate.scoring._scores import Impact, SubsetScore
+from splitgate.splitting._groups import group_rows
+from splitgate.tables._columns import Task
+
+_METRICS: dict[Task, tuple[str, ...]] = {
+    "classification": ("accuracy", "f1_macro"),
+    "regression": ("rmse", "mae"),
+}
+
+
+def measure_impact(
+    train: Rows, test: Rows, leaked: Mask, comparison: Comparison, trial: Trial
+) -> Impact:
+    """Rows with no usable label are left out. Raises CandidateError if the model fails."""
+    known, scored = (_usable(rows, trial.task) for rows in (train, test))
+    if not known.any() or not scored.any():
+        raise InputError(f"impact: both train and test need labels in '{trial.label}'")
+    train, test, leaked = train.pick(known), test.pick(scored), leaked[scored]
+    name, model = next(iter(trial.candidates({}, train).items()))
+    predicted, _ = fit_and_predict(model, trial, train, test)
+    truth, groups = trial.truth(test), group_rows(test, comparison)
+    scores = []
+    for metric_name in dict.fromkeys((*_METRICS[trial.task], trial.metric)):
+        metric = METRICS[metric_name]
+        for subset, rows in (("all", leaked | True), ("leaked", leaked), ("clean", ~leaked)):
+            score = spread = None
+            if rows.any():
+                score, among = metric.score(truth[rows], predicted[rows]), groups.among(rows)
+                draws = draw_scores(
+                    metric, truth[rows], [predicted[rows]], among.of_row, trial.seed
+                )
+                spread = interval(draws[0]) if len(among.digests) > 1 else None
+            scores.append(SubsetScore(metric_name, subset, int(rows.sum()), score, spread))
+    return Impact(name, tuple(scores))
+
+
+def _usable(rows: Rows, task: Task) -> Mask:
+    return rows.codes("label") >= 0 if task == "classification" else ~np.isnan(label_numbers(rows))

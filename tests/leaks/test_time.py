@@ -1,0 +1,93 @@
+import datetime as dt
+from collections import Counter
+from itertools import count
+
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from splitgate import BlockedError, InputError, audit, split, verify
+
+_serial = count()
+
+
+def at(times, **columns):
+    return pa.table({"text": [f"row {next(_serial)}" for _ in times], "at": times, **columns})
+
+
+def late(train, test, **options):
+    return [(m.test, m.train) for m in audit(at(train), at(test), time="at", **options).matches]
+
+
+def test_test_rows_must_be_later_than_all_of_train():
+    assert late([1, 5, 3], [2, 5, 6]) == [(0, 1), (1, 1)]
+    assert late([1, 5, 3], [7, 8], gap=2) == [(0, 1)]
+
+
+def test_mixed_zones_compare_as_instants():
+    train = ["2025-03-04T23:00:00-05:00"]
+    test = ["2025-03-05T08:00:00+09:00", "2025-03-05 04:00Z", "2025/3/5 04:01 UTC"]
+    assert late(train, test) == [(0, 0), (1, 0)]
+    noon = pa.array([dt.datetime(2025, 3, 4, 12, tzinfo=dt.UTC)], pa.timestamp("ns", "Asia/Tokyo"))
+    assert late(noon, ["2025-03-04T13:00+01:00", "2025-03-04T08:00-05:00"]) == [(0, 0)]
+
+
+@pytest.mark.parametrize("train", [["2025-03-04 12:00"], [dt.datetime(2025, 3, 4, 12)]])
+def test_times_with_no_zone_need_one_beside_times_that_have_one(train):
+    with pytest.raises(InputError, match="--timezone"):
+        late(train, ["2025-03-04T14:00Z"])
+    assert late(train, ["2025-03-04T14:00Z"], timezone="Europe/Oslo") == []
+    assert late(train, ["2025-03-04T14:00Z"], timezone="America/Lima") == [(0, 0)]
+
+
+@pytest.mark.parametrize(
+    ("test", "options", "cause"),
+    [
+        (["2025-04-01", None], {}, "test: row 1 has no readable time"),
+        (["03/04/2025"], {}, "test: row 0 has no readable time"),
+        ([17], {}, "has numbers, which cannot be ordered"),
+        (["2025-04-01"], {"gap": 7}, "give a length of time"),
+        (["2025-04-01"], {"timezone": "Oslo"}, "not a name such as"),
+    ],
+)
+def test_times_that_cannot_be_ordered_are_never_a_pass(test, options, cause):
+    with pytest.raises(InputError, match=cause):
+        late([dt.date(2025, 3, 4)], test, **options)
+
+
+DAYS = [dt.date(2025, 1, 1) + dt.timedelta(days=n) for n in range(100)]
+
+
+def days_in(result):
+    stored = {name: pd.read_parquet(part.path) for name, part in result.splits.items()}
+    return {name: sorted(map(DAYS.index, frame["at"])) for name, frame in stored.items()}
+
+
+def test_a_split_is_in_order_with_its_gaps_set_aside():
+    result = split(at(DAYS[::-1]), "out", test=0.2, holdout=0.1, time="at", gap="2d")
+    assert days_in(result) == {
+        "train": list(range(66)),
+        "holdout": list(range(68, 78)),
+        "test": list(range(80, 100)),
+        "quarantine": [66, 67, 78, 79],
+    }
+    assert verify("out").ok
+
+
+def test_equal_times_stay_together():
+    result = split(at([DAYS[n // 30] for n in range(90)]), "out", test=0.25, time="at")
+    assert days_in(result)["test"] == [2] * 30
+
+
+def test_a_group_that_straddles_the_cut_is_set_aside():
+    who = [{3: "both", 90: "both"}.get(n, str(n)) for n in range(100)]
+    result = split(at(DAYS, who=who), "out", test=0.2, time="at", group="who")
+    assert days_in(result)["quarantine"] == [3, 90]
+    reasons = Counter(pd.read_parquet("out/quarantine")["reason"])
+    assert reasons == {"time: its group straddles the cut before test": 2}
+
+
+@pytest.mark.parametrize(("times", "cause"), [(DAYS, "straddle"), (DAYS[:1] * 100, "no cut")])
+def test_a_cut_that_leaves_nothing_says_why(times, cause):
+    with pytest.raises(BlockedError, match=cause):
+        split(at(times, who=[1, 2] * 50), "out", test=0.2, time="at", group="who")
