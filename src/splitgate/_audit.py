@@ -17,16 +17,16 @@ from splitgate._policy import (
 )
 from splitgate._records import as_json
 from splitgate.keys._comparison import Comparison, index_inputs, settle_comparison
+from splitgate.keys._labels import look_alike_classes
 from splitgate.keys._rows import Mask, Rows
 from splitgate.leaks._finding import Check
 from splitgate.leaks._overlap import (
     Reason,
-    Repeats,
     RowMatch,
-    count_repeats,
     distinct_keys,
     find_overlap,
 )
+from splitgate.leaks._repeats import Repeats, chance_notes, count_repeats
 from splitgate.leaks._target import find_target_leaks
 from splitgate.scoring._scores import Impact
 from splitgate.tables._columns import Columns, Task, as_names, choose_columns
@@ -115,9 +115,14 @@ def audit(
     overlap = find_overlap(splits, comparison)
     (matches, reported), leaked = overlap.matches(), overlap.matched(splits[1])
     repeats = count_repeats(splits[0])
-    # Chance matters for tables. A bare list of texts gets no remark.
-    is_table = inputs[0].untyped or inputs[0].table.num_columns > 1
-    chance = repeats.notes(overlap.checks[0]) if is_table else []
+    notes = [*inferred, *assumed, *blanks, *overlap.notes()]
+    if inputs[0].untyped or inputs[0].table.num_columns > 1:  # not a bare list of texts
+        notes += chance_notes(overlap.findings[0], repeats)
+    notes += look_alike_classes(splits) if task == "classification" else []
+    cost = None
+    if impact:
+        cost, failure = _impact(splits, leaked, comparison, columns, task)
+        notes += [*guessed, *failure]
     return AuditResult(
         verdict="overlap" if overlap.rows else "clean",
         train_rows=len(splits[0]),
@@ -130,17 +135,10 @@ def audit(
         reported=tuple(map(_as_match, reported)),
         checks=(*overlap.checks, *find_target_leaks(splits, comparison, task)),
         train_repeats=repeats,
-        impact=_impact(splits, leaked, comparison, columns, task) if impact else None,
+        impact=cost,
         policy=_describe(comparison, columns),
         files=tuple(file for found in inputs for file in found.files),
-        notes=(
-            *inferred,
-            *assumed,
-            *(guessed if impact else ()),
-            *blanks,
-            *overlap.notes(),
-            *chance,
-        ),
+        notes=tuple(notes),
     )
 
 
@@ -159,7 +157,7 @@ def _describe(comparison: Comparison, columns: Columns) -> dict[str, Any]:
 
 def _impact(
     splits: list[Rows], leaked: Mask, comparison: Comparison, columns: Columns, task: Task
-) -> Impact:
+) -> tuple[Impact | None, list[str]]:
     # Imported here because scikit-learn takes seconds to load.
     from splitgate.scoring._fitting import Trial
     from splitgate.scoring._impact import measure_impact

@@ -16,6 +16,7 @@ Tokenizer = Literal["words", "characters"]
 # The order in which steps apply. Invisible characters go first because they stop NFKC composing.
 STEPS = ("invisible", "nfkc", "casefold", "accents", "punctuation", "whitespace")
 DEFAULT_STEPS = ("nfkc", "casefold", "whitespace")
+ROW_ORDER = "row order"  # may be listed in `target.ignore`, like a column
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 
 
@@ -129,6 +130,8 @@ def blocking_policy(
     timezone: str | None = None,
 ) -> Policy:
     """The policy of a command's flags, where a check that was asked for blocks."""
+    if near is None and tokenizer != "words":
+        raise InputError("tokenizer: it applies to near duplicates, so set `near` too")
     return Policy(
         normalize,
         blank,

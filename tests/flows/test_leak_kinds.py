@@ -88,3 +88,21 @@ def test_a_blocked_runs_evidence_measures_the_impact_on_request(release, tickets
     assert release(test=tickets(55, 20)).impact is None
     result = release(test=tickets(55, 20), impact=True)
     assert (result.status, [s.rows for s in result.impact.scores[:3]]) == ("blocked", [20, 5, 15])
+
+
+@pytest.mark.parametrize(
+    ("policy", "cause"),
+    [
+        ({"id": {"action": "block"}}, "no id column"),
+        ({"time": {"gap": "7d"}}, "no time column"),
+        ({"target": {"ignore": "txt"}}, "did you mean 'text'"),
+    ],
+)
+def test_a_setting_with_no_column_is_refused(release, policy, cause):
+    with pytest.raises(splitgate.InputError, match=cause):
+        release(columns={"key": "text", "label": "label"}, policy=policy)
+
+
+def test_a_blocking_target_check_with_too_few_rows_does_not_pass(release, tickets):
+    result = release(train=tickets(0, 8), policy={"target": {"action": "block"}})
+    assert result.problems == ("target: train has fewer than 10 labelled rows, too few to check",)

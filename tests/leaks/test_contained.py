@@ -76,3 +76,8 @@ def test_contained_text_ties_a_pool():
 def test_a_key_with_no_text_is_refused():
     with pytest.raises(InputError, match="the key has no text column"):
         audit(pa.table({"n": [1]}), pa.table({"n": [2]}), contained=8)
+
+
+def test_a_text_that_starts_inside_an_unspaced_stretch_is_found():
+    result = audit(texts("他说我用iPhone 15拍照片了吗"), texts("用iPhone 15拍照片"), contained=13)
+    assert result.matched_test_rows == 1

@@ -81,6 +81,7 @@ def test_character_tokens_catch_typos():
     [
         ("please, I can pay the 1.50 fee today", ()),
         ("I can pay the 50.1 fee today", ("number",)),
+        ("I can pay the -1.50 fee today", ("number",)),
         ("I can't pay the 1.50 fee today", ("negation",)),
         ("I can never pay the two 1.50 fee today", ("number", "negation")),
     ],

@@ -39,6 +39,8 @@ def test_the_repeat_rate_of_a_table_is_given_beside_its_overlap():
     result = audit(train, pa.table({"a": [1, 9], "b": [0, 0]}), key=["a", "b"])
     assert result.to_dict()["train_repeats"] == {"rows": 2, "rate": 0.4, "chance_overlap": 0.6}
     assert result.notes[0].startswith("50.0% of test rows have a key that is in train; inside")
+    sentences = pa.table({"text": ["please call me back"] * 3, "b": [0] * 3})
+    assert audit(sentences, sentences).notes == ()
 
 
 def test_equal_text_with_different_labels_is_a_match_and_a_conflict():

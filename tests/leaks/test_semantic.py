@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from splitgate import audit
 from splitgate._policy import DEFAULT_MODEL
 from splitgate.leaks._embeddings import load_embedder
 
@@ -42,3 +43,9 @@ def test_without_the_extra_the_message_says_how_to_install_it(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     ran = run("--semantic", "0.75")
     assert (ran.code, "pip install '.[semantic]'" in ran.err) == (2, True)
+
+
+def test_ids_that_restart_do_not_hide_paraphrases(write):
+    train, test = ({"id": range(3), "text": texts} for texts in (TRAIN, TEST))
+    result = audit(write("a.csv", train), write("b.csv", test), id="id", semantic=0.75)
+    assert [match.kind for match in result.reported] == ["semantic", "id", "semantic"]

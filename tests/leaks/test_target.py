@@ -64,14 +64,16 @@ def test_repeated_rows_do_not_make_every_column_a_leak():
 
 
 def test_a_column_that_test_lacks_is_flagged():
-    result = audit(tickets(50, 0), tickets(50, 1).drop(columns=["honest", "y"]), label="y")
-    assert [check.column for check in result.checks if check.rows] == ["honest"]
+    result = audit(
+        tickets(50, 0), tickets(50, 1).drop(columns=["honest", "y"]).assign(colour=""), label="y"
+    )
+    assert [check.column for check in result.checks if check.rows] == ["honest", "colour"]
 
 
 def test_a_shared_id_is_reported_and_does_not_block(cli, write):
     train, test = write("a.csv", "id,text\n1,a\n2,b\n"), write("b.csv", "id,text\n2,c\n3,d\n")
     ran = cli("audit", train, test, "--id", "id")
-    said = "REPORT 1 row(s) overlap between train and test (id on id)\noverlap=0/2 test rows\n"
+    said = "REPORT 1 test row(s) match train (id on id)\noverlap=0/2 test rows\n"
     assert (ran.code, ran.out) == (0, said)
     (match,) = audit(train, test, id="id").reported
     assert (match.kind, match.test, match.train) == ("id", 0, 1)
@@ -86,3 +88,36 @@ def test_a_random_row_split_of_parkinsons_is_caught_through_its_subjects(real_da
     result = audit(train, test, key=key, group="subject#")
     assert result.matched_test_rows == 1175
     assert {(match.kind, match.column) for match in result.matches} == {("group", "subject#")}
+
+
+def test_leaks_are_found_in_a_csv_with_missing_marks_and_dates():
+    train = tickets(300, 0).sort_values("y", ignore_index=True)
+    train["amount"] = np.arange(300) * 0.2
+    train["day"] = pd.date_range("2025-01-01", periods=300)
+    train["agent"] = train["text"].where((train["y"] == "refunded") & (train.index % 3 == 0))
+    train.loc[5, "amount"] = None
+    train.sample(frac=1, random_state=0).to_csv("train.csv", index=False, na_rep="NA")
+    result = audit("train.csv", "train.csv", label="y")
+    flagged = {check.column for check in result.checks if check.kind == "target"}
+    assert flagged == {"amount", "day", "agent"}
+
+
+def test_a_column_that_only_identifies_the_group_is_no_leak():
+    def ten_rows_each(frame):
+        rows = frame.assign(who=frame["text"]).loc[frame.index.repeat(10)]
+        return rows.assign(text=[f"{text} {n}" for n, text in enumerate(rows["text"])])
+
+    assert leaks(ten_rows_each, 100, group="who") == {}
+
+
+def test_ids_match_however_they_were_written(write):
+    train, test = (
+        write("a.csv", "id,text\n1,a\nx1,b\n7,c\n"),
+        write("b.csv", "id,text\n1.0,d\nx1 ,e\n007,f\n"),
+    )
+    assert [match.test for match in audit(train, test, id="id").reported] == [0, 1]
+
+
+def test_an_id_that_is_also_a_group_value_stays_private(write):
+    path = write("a.csv", "who,text\nann,a\n")
+    assert "ann" not in str(audit(path, path, id="who", group="who").to_dict())

@@ -46,6 +46,7 @@ def test_times_with_no_zone_need_one_beside_times_that_have_one(train):
         (["2025-04-01", None], {}, "test: row 1 has no readable time"),
         (["03/04/2025"], {}, "test: row 0 has no readable time"),
         ([17], {}, "has numbers, which cannot be ordered"),
+        (["2025-04-01"], {"gap": "3M"}, "give a length of time"),
         (["2025-04-01"], {"gap": 7}, "give a length of time"),
         (["2025-04-01"], {"timezone": "Oslo"}, "not a name such as"),
     ],
@@ -91,3 +92,26 @@ def test_a_group_that_straddles_the_cut_is_set_aside():
 def test_a_cut_that_leaves_nothing_says_why(times, cause):
     with pytest.raises(BlockedError, match=cause):
         split(at(times, who=[1, 2] * 50), "out", test=0.2, time="at", group="who")
+
+
+def test_compact_dates_are_dates():
+    assert late([20240131], ["20240201", "20240208"], gap="7D") == [(0, 0)]
+
+
+def test_a_bare_date_stands_for_its_whole_day():
+    test = ["2024-03-01T23:00", "2024-03-02T00:00"]
+    assert late([dt.date(2024, 3, 1)], test) == [(0, 0)]
+    assert late(["2024-03-01"], [f"{time}-05:00" for time in test], timezone="America/Lima") == [
+        (0, 0)
+    ]
+
+
+def test_seconds_beside_milliseconds_are_refused():
+    with pytest.raises(InputError, match="use one unit"):
+        late([1_710_000_000], [1_600_000_000_000])
+
+
+@pytest.mark.parametrize("times", [DAYS, list(map(str, DAYS)), list(range(100))])
+def test_the_time_may_be_part_of_the_key(times):
+    result = audit(at(times[:60]), at(times[59:]), key="at", time="at")
+    assert [(m.test, m.kind) for m in result.matches] == [(0, "identical")]

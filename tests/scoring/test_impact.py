@@ -27,3 +27,10 @@ def test_impact_needs_test_labels(tickets):
     train = pa.table(tickets(0, 40))
     with pytest.raises(InputError, match="both train and test need labels"):
         audit(train, train.drop_columns("label"), label="label", impact=True)
+
+
+def test_a_model_that_fails_does_not_cost_the_verdict(tickets):
+    one_class = pa.table(tickets(0, 10) | {"label": ["a"] * 10})
+    result = audit(one_class, one_class, label="label", impact=True)
+    assert (result.verdict, result.impact) == ("overlap", None)
+    assert "its model failed" in result.notes[-1]

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
-from splitgate import BlockedError, DuplicateAwareKFold
+from splitgate import BlockedError, DuplicateAwareKFold, InputError
 
 RANDOM = np.random.default_rng(0)
 # Labels are noise, so only a copy in another fold can predict them.
@@ -62,3 +62,22 @@ def test_folds_partition_the_rows_by_whole_groups(sizes, folds, classes):
 def test_too_few_groups_is_an_error():
     with pytest.raises(BlockedError, match="2 group"):
         next(DuplicateAwareKFold(3).split(["yes", "no", "YES", "no"]))
+
+
+def test_a_group_column_may_be_named_by_its_position():
+    features = np.column_stack([np.arange(100) // 5, np.linspace(0, 1, 100)])
+    for train, test in DuplicateAwareKFold(group=0).split(features):
+        assert set(features[train, 0]).isdisjoint(features[test, 0])
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "cause"),
+    [
+        (csr_array(X), {"near": 0.8}, "pass the texts"),
+        (pd.DataFrame({"id": range(9), "body": ["same"] * 9}), {}, "'id' looks like an id"),
+        (X, {"tokenizer": "characters"}, "set `near` too"),
+    ],
+)
+def test_a_setting_that_would_find_nothing_is_refused(data, options, cause):
+    with pytest.raises(InputError, match=cause):
+        next(DuplicateAwareKFold(**options).split(data))

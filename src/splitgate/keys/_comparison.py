@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from splitgate._errors import InputError
-from splitgate._policy import Policy
+from splitgate._policy import ROW_ORDER, Policy, require_choice
 from splitgate.keys._digests import digest_rows
 from splitgate.keys._normalize import normalizer
 from splitgate.keys._rows import FORMER_GROUP, KEY, TIME, Rows, group_tie
@@ -58,8 +58,7 @@ class Comparison:
 def settle_comparison(
     inputs: Sequence[Input], columns: Columns, policy: Policy
 ) -> tuple[Comparison, list[str]]:
-    if policy.time.gap and not columns.time:
-        raise InputError("gap: there is no time column to leave a gap in; name one")
+    _require_subjects(inputs, columns, policy)
     settled = {name: settle(name, inputs) for name in (*columns.key, *columns.group)}
     comparison = Comparison(
         policy,
@@ -71,6 +70,20 @@ def settle_comparison(
     )
     notes = [note for found in inputs for note in found.notes]
     return comparison, notes + [note for _, assumed in settled.values() for note in assumed]
+
+
+def _require_subjects(inputs: Sequence[Input], columns: Columns, policy: Policy) -> None:
+    """A setting with no column to apply to would leave its check unrun, and unnoticed."""
+    for check, is_set, role in (
+        ("time", policy.time.gap or policy.time.zone, "time"),
+        ("id", policy.id.action == "block", "id"),
+        ("target", policy.target.action == "block", "label"),
+    ):
+        if is_set and not getattr(columns, role):
+            raise InputError(f"{check}: this check has settings but no {role} column; name one")
+    known = [*inputs[0].table.column_names, ROW_ORDER]
+    for name in policy.target.ignore:
+        require_choice("policy.target.ignore", name, known)
 
 
 def index_inputs(inputs: Sequence[Input], comparison: Comparison) -> tuple[list[Rows], list[str]]:

@@ -29,6 +29,12 @@ def group_tie(column: str) -> str:
     return f"group:{column}"
 
 
+def codes_of(column: pa.ChunkedArray) -> Indices:
+    """Number the distinct values from 0; a null is -1."""
+    found = pc.index_in(column, value_set=pc.unique(column).drop_null())
+    return np.asarray(pc.fill_null(found, -1), dtype=np.int64)
+
+
 @dataclass(frozen=True)
 class Rows:
     """`facts` is aligned with `cells`.
@@ -75,10 +81,7 @@ class Rows:
         return replace(self, facts=self.facts.set_column(position, fact, values))
 
     def codes(self, fact: str) -> Indices:
-        """Number the distinct values of a fact from 0; a null is -1."""
-        column = self.facts[fact]
-        found = pc.index_in(column, value_set=pc.unique(column).drop_null())
-        return np.asarray(pc.fill_null(found, -1), dtype=np.int64)
+        return codes_of(self.facts[fact])
 
     def content_digests(self, indices: Indices) -> NDArray[np.bytes_]:
         return np.array(digest_contents(take_rows(self.cells, indices)), dtype="S16")

@@ -9,7 +9,7 @@ import datetime as dt
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
@@ -21,6 +21,7 @@ from splitgate._policy import TimeCheck
 from splitgate.tables._cells import (
     as_text,
     finite_number,
+    first_misfit,
     holds_numbers,
     is_numeric,
     is_text,
@@ -30,7 +31,9 @@ from splitgate.tables._input import Input
 
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
-_GAP = re.compile(r"(\d+\.?\d*) *(|s|m|h|d|w|(?:sec|second|min|minute|hour|day|week)s?)")
+_YYYYMMDD = r"^\s*(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])\s*$"
+_RECENT_EPOCH_SECONDS = 1e8
+_GAP = re.compile(r"(\d+\.?\d*) *(|[smhHdDwW]|(?:sec|second|min|minute|hour|day|week)s?)")
 _GAP_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
@@ -40,10 +43,19 @@ class TimeRule:
     dates: bool  # else plain numbers, such as a day count
     zone: str | None
     gap: float
+    whole_days: bool = False  # a bare date may be any moment of its day
 
     def read(self, column: pa.ChunkedArray) -> pa.Array:
         """Null where a cell is empty or is not a time."""
-        column = plain(column)
+        times = self._read(plain(column))
+        if not self.whole_days:
+            return times
+        moments = times.cast(pa.int64()).cast(pa.timestamp("us", self.zone))
+        return (
+            pc.floor_temporal(moments, unit="day").cast(pa.int64()).cast(pa.float64(), safe=False)
+        )
+
+    def _read(self, column: pa.ChunkedArray) -> pa.Array:
         if self.dates and (pa.types.is_timestamp(column.type) or pa.types.is_date(column.type)):
             return self._from_timestamps(column)
         if not self.dates and is_numeric(column.type):
@@ -102,7 +114,26 @@ def settle_time(name: str, inputs: Sequence[Input], check: TimeCheck) -> TimeRul
     except (ZoneInfoNotFoundError, ValueError, OSError):
         raise InputError(f"zone: '{check.zone}' is not a name such as Europe/Oslo") from None
     dates = expected != "numbers"
-    return TimeRule(name, dates, check.zone, _gap(check.gap, dates))
+    rule = TimeRule(name, dates, check.zone, _gap(check.gap, dates))
+    if not dates:
+        _require_one_unit(rule, inputs)
+    return replace(rule, whole_days=dates and len({_bare_dates(f.table[name]) for f in inputs}) > 1)
+
+
+def _bare_dates(column: pa.ChunkedArray) -> bool:
+    return (
+        not pa.types.is_timestamp(column.type) and first_misfit(as_text(column), "^[^:T]*$") is None
+    )
+
+
+def _require_one_unit(rule: TimeRule, inputs: Sequence[Input]) -> None:
+    """Epoch seconds against milliseconds would put any test after train."""
+    latest = [pc.max(rule.read(found.table[rule.name])).as_py() or 0 for found in inputs]
+    if min(latest) > _RECENT_EPOCH_SECONDS and max(latest) > 100 * min(latest):
+        raise InputError(
+            f"{inputs[latest.index(max(latest))].origin}: column '{rule.name}' is over 100 times "
+            "larger than in another input, like milliseconds beside seconds; use one unit"
+        )
 
 
 def _scales(found: Input, name: str) -> set[str]:
@@ -110,7 +141,8 @@ def _scales(found: Input, name: str) -> set[str]:
     if column.null_count == len(column):
         return set()
     if is_numeric(column.type) or (is_text(column.type) and holds_numbers(column)):
-        return {"numbers"}
+        compact_dates = first_misfit(as_text(column), _YYYYMMDD) is None
+        return {"times with no zone" if compact_dates else "numbers"}
     if is_text(column.type):
         moments = filter(None, map(_parse, pc.unique(column).drop_null().to_pylist()))
         zoned = {moment.tzinfo is not None for moment in moments} or {False}
@@ -122,8 +154,9 @@ def _scales(found: Input, name: str) -> set[str]:
 
 
 def _gap(written: str | float | None, dates: bool) -> float:
-    parts = _GAP.fullmatch(str(written or 0).strip().lower())
+    # Not folded to lower case, where 3M, for months, would become three minutes.
+    parts = _GAP.fullmatch(str(written or 0).strip())
     if not parts or (float(parts[1]) and bool(parts[2]) != dates):
         form = "a length of time such as 7d, 12h or 30m" if dates else "a plain number"
         raise InputError(f"gap: '{written}' does not suit the time column; give {form}")
-    return float(parts[1]) * (_GAP_SECONDS[parts[2][0]] * 1e6 if parts[2] else 1)
+    return float(parts[1]) * (_GAP_SECONDS[parts[2][0].lower()] * 1e6 if parts[2] else 1)

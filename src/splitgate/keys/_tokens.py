@@ -43,6 +43,11 @@ def words(text: str) -> list[str]:
     return tokens
 
 
+def is_lone_character(token: str) -> bool:
+    """Of an unspaced script: inside a longer text it would be half of a pair."""
+    return len(token) == 1 and bool(_UNSPACED.match(token))
+
+
 def character_ngrams(text: str, size: int) -> list[str]:
     joined = " ".join(text.translate(_SEPARATORS).split())
     return _ngrams(joined, size) if joined else []

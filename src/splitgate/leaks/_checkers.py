@@ -10,7 +10,7 @@ from splitgate.keys._rows import KEY, group_tie
 from splitgate.keys._rules import ColumnRule
 from splitgate.keys._tokens import text_rules
 from splitgate.leaks._contained import ContainedText
-from splitgate.leaks._equal import EqualGroups, EqualKeys, EqualValues
+from splitgate.leaks._equal import EqualGroups, EqualIds, EqualKeys
 from splitgate.leaks._finding import Checker
 from splitgate.leaks._semantic import Paraphrases
 from splitgate.leaks._time import OutOfOrder
@@ -33,13 +33,13 @@ def _checkers(comparison: Comparison) -> Iterator[Checker]:
         yield NearDuplicates(comparison, "near", policy.near.action, settings=policy.near)
     if contained := policy.contained:
         yield ContainedText(comparison, "contained", contained.action, settings=contained)
+    if policy.semantic:
+        yield Paraphrases(comparison, "semantic", "report", settings=policy.semantic)
     for rule in comparison.groups:
         fact = group_tie(rule.name)
         yield EqualGroups(comparison, "group", policy.group.action, rule.name, fact, (rule,))
-    if name := comparison.id or "":
-        as_text = ColumnRule(name, "text", empty_is_null=True)
-        yield EqualValues(comparison, "id", policy.id.action, name, "id", (as_text,))
+    if comparison.id:
+        as_text = ColumnRule(comparison.id, "text", empty_is_null=True)
+        yield EqualIds(comparison, "id", policy.id.action, comparison.id, "id", (as_text,))
     if time := comparison.time:
         yield OutOfOrder(comparison, "time", policy.time.action, time.name, rule=time)
-    if policy.semantic:
-        yield Paraphrases(comparison, "semantic", "report", settings=policy.semantic)

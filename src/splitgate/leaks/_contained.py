@@ -14,7 +14,7 @@ import numpy as np
 from splitgate._policy import ContainedCheck
 from splitgate.keys._normalize import normalizer
 from splitgate.keys._rows import Rows
-from splitgate.keys._tokens import stream_texts, text_rules, words
+from splitgate.keys._tokens import is_lone_character, stream_texts, text_rules, words
 from splitgate.leaks._controls import plant
 from splitgate.leaks._finding import Checker, Control, Finding, Links, Matches
 
@@ -30,6 +30,10 @@ class _Runs:
         self.lengths: dict[Run, set[int]] = defaultdict(set)  # of the runs with each beginning
 
     def add(self, row: int, tokens: Run) -> None:
+        if len(tokens) > self.shortest and is_lone_character(tokens[0]):
+            tokens = tokens[1:]
+        if len(tokens) > self.shortest and is_lone_character(tokens[-1]):
+            tokens = tokens[:-1]
         if len(tokens) >= self.shortest:
             for run in set(_windows(tokens, min(self.length, len(tokens)))):
                 self.owners[run].append(row)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,7 +13,7 @@ from splitgate.keys._rows import Rows
 from splitgate.keys._tokens import stream_texts
 
 _NUMBER = re.compile(
-    r"\d+(?:[.,]\d+)*|\b(?:zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve"
+    r"(?:(?<!\w)-)?\d+(?:[.,]\d+)*|\b(?:zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve"
     r"|twenty|thirty|forty|fifty|hundred|thousand|million|once|twice)\b"
 )
 # English, Russian, Spanish, French, German, Portuguese, Hebrew, Chinese and Japanese.
@@ -37,7 +36,7 @@ def differences(earlier: Rows, later: Rows, comparison: Comparison) -> list[dict
     texts = (map(fold, key_texts(rows, comparison)) for rows in (earlier, later))
     fields = []
     for pair in zip(*texts, strict=True):
-        numbers = [Counter(_NUMBER.findall(text)) for text in pair]
+        numbers = [_NUMBER.findall(text) for text in pair]
         negations = [len(_NEGATION.findall(text)) for text in pair]
         marks = {"number": numbers[0] != numbers[1], "negation": negations[0] != negations[1]}
         fields.append({"differs_in": tuple(mark for mark, differs in marks.items() if differs)})

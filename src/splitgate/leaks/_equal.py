@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from splitgate._policy import DEFAULT_STEPS
 from splitgate.keys._digests import digest_rows
 from splitgate.keys._normalize import normalizer
-from splitgate.keys._rows import KEY, Indices, Rows
+from splitgate.keys._rows import KEY, Indices, Rows, codes_of
 from splitgate.keys._rules import ColumnRule
 from splitgate.leaks._controls import plant
 from splitgate.leaks._finding import Checker, Control, Finding, Links, Matches
@@ -47,8 +47,11 @@ class EqualValues(Checker):
     fact: str = KEY
     rules: tuple[ColumnRule, ...] = ()  # of the columns that the fact is made from
 
+    def values(self, rows: Rows) -> pa.ChunkedArray:
+        return rows.facts[self.fact]
+
     def compare(self, earlier: Rows, later: Rows) -> Matches:
-        ours, theirs = earlier.facts[self.fact], later.facts[self.fact]
+        ours, theirs = self.values(earlier), self.values(later)
         # Only the later split is put in a hash table: it is usually the small one.
         leaking = np.flatnonzero(np.asarray(pc.is_in(ours, value_set=theirs, skip_nulls=True)))
         first = np.asarray(pc.fill_null(pc.index_in(theirs, value_set=ours.take(leaking)), -1))
@@ -57,7 +60,7 @@ class EqualValues(Checker):
         return Matches(matched, leaking[first[matched]], leaking, compared)
 
     def links(self, rows: Rows) -> Links:
-        return link_equal(self.column or "equal keys", rows.codes(self.fact))
+        return link_equal(self.column or "equal keys", codes_of(self.values(rows)))
 
     def controls(self, rows: Rows) -> Iterator[Control]:
         # The last row, so that a check that stops early is caught.
@@ -117,6 +120,13 @@ class EqualKeys(EqualValues):
             for pair in pairs:
                 fields[pair] = {"steps": steps}
         return fields
+
+
+class EqualIds(EqualValues):
+    def values(self, rows: Rows) -> pa.ChunkedArray:
+        """Trimmed, and with 7.0 as 7, which is how pandas writes ids once it has seen a null."""
+        trimmed = pc.utf8_trim_whitespace(rows.facts[self.fact])
+        return pc.replace_substring_regex(trimmed, r"^(-?[0-9]+)\.0+$", r"\1")
 
 
 class EqualGroups(EqualValues):

@@ -34,6 +34,8 @@ class Check:
             return f"{self.kind}: {self.detail}"
         on = f" on {self.column}" if self.column else ""
         earlier, later = self.pair
+        if self.action == "report":
+            return f"{self.rows} {later} row(s) match {earlier} ({self.kind}{on})"
         return f"{self.rows} row(s) overlap between {earlier} and {later} ({self.kind}{on})"
 
 

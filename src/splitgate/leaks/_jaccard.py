@@ -21,7 +21,7 @@ _CELLS_AT_ONCE = 4_000_000
 
 def as_ratio(threshold: float) -> Fraction:
     """Bounds use integers, because in floats ceil(0.55 * 100) is 56."""
-    return Fraction(threshold).limit_denominator(10**6)
+    return Fraction(float(threshold)).limit_denominator(10**6)
 
 
 def similar_pairs(

@@ -23,7 +23,7 @@ from splitgate.keys._tokens import character_ngrams, stream_texts, text_rules, w
 from splitgate.leaks._controls import plant
 from splitgate.leaks._differences import differences
 from splitgate.leaks._equal import link_equal
-from splitgate.leaks._finding import Checker, Control, Links, Matches
+from splitgate.leaks._finding import Checker, Control, Finding, Links, Matches
 from splitgate.leaks._jaccard import as_ratio, similar_pairs
 
 _CONTROL_TOKENS = 100
@@ -69,6 +69,14 @@ class NearDuplicates(Checker):
 
     def explain(self, earlier: Rows, later: Rows) -> list[dict[str, Any]]:
         return differences(earlier, later, self.comparison)
+
+    def notes(self, finding: Finding) -> list[str]:
+        sides = zip((finding.earlier, finding.later), finding.found.compared, strict=True)
+        return [
+            f"no key in {rows.name} has a token, so none is near another"
+            for rows, n in sides
+            if not n
+        ]
 
     def controls(self, rows: Rows) -> Iterator[Control]:
         if not (rules := text_rules(self.comparison.key)):

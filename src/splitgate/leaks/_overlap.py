@@ -8,6 +8,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from splitgate._policy import Action
@@ -16,8 +17,6 @@ from splitgate.keys._rows import KEY, Indices, Mask, Rows
 from splitgate.leaks._checkers import checkers
 from splitgate.leaks._controls import run_controls
 from splitgate.leaks._finding import Check, Checker, Finding
-
-_NOTABLE_CHANCE = 0.01
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,6 +100,9 @@ def _explain(finding: Finding, which: Indices) -> list[RowMatch]:
     checker, found = finding.checker, finding.found
     later = finding.later.pick(found.matched[which])
     earlier = finding.earlier.pick(found.partners[which])
+    if any(rule.name == checker.comparison.id for rule in checker.comparison.groups):
+        # Group values are private, even where they serve as ids.
+        later, earlier = (rows.with_fact("id", pa.nulls(len(rows))) for rows in (later, earlier))
     sides = (rows.facts.select(["source", "row", "id"]).to_pydict() for rows in (later, earlier))
     places = zip(*(column for side in sides for column in side.values()), strict=True)
     agree = pc.equal(later.facts["label"], earlier.facts["label"]).to_pylist()
@@ -140,30 +142,3 @@ def find_overlap(
 
 def distinct_keys(rows: Rows, which: Mask) -> int:
     return int(pc.count_distinct(rows.facts[KEY].filter(which)).as_py())
-
-
-@dataclass(frozen=True)
-class Repeats:
-    """How often keys repeat inside train, which tells chance overlap from copying."""
-
-    rows: int  # beyond the first of each key
-    rate: float
-    # The share of rows whose key another row has too: how often a fresh row would match.
-    chance_overlap: float
-
-    def notes(self, equal_keys: Check) -> list[str]:
-        if not equal_keys.rows or self.chance_overlap < _NOTABLE_CHANCE:
-            return []
-        earlier, later = equal_keys.pair
-        return [
-            f"{equal_keys.rows / equal_keys.compared[1]:.1%} of {later} rows have a key that is in "
-            f"{earlier}; inside {earlier}, {self.rows} rows ({self.rate:.1%}) are repeats, so "
-            f"about {self.chance_overlap:.1%} of rows drawn from the same source would"
-        ]
-
-
-def count_repeats(rows: Rows) -> Repeats:
-    copies = np.asarray(pc.value_counts(rows.facts[KEY].drop_null()).field("counts"))
-    total = int(copies.sum())
-    repeats = total - len(copies)
-    return Repeats(repeats, repeats / total, int(copies[copies > 1].sum()) / total)

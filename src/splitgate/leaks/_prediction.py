@@ -10,7 +10,7 @@ from splitgate.keys._rows import Indices, Mask
 from splitgate.leaks._finding import Floats
 
 FOLDS = 5
-_FEWEST_ERRORS = 5  # of a constant; with fewer, removing them all may be luck
+_FEWEST_ROWS = 5  # that a finding may rest on
 _LUCK = 1e-4  # how often chance alone may give a finding
 
 
@@ -38,9 +38,9 @@ def skill(values: Floats, labels: Floats, fold: Indices, *, ordered: bool, class
     errors, constant = int((labels != predicted).sum()), len(labels) - counts.max()
     # Even a perfect ordering leaves a row in doubt where one class gives way to the next.
     borders = len(counts) - 1
-    if ordered and constant >= _FEWEST_ERRORS * borders:
+    if ordered and constant >= _FEWEST_ROWS * borders:
         errors = max(errors - borders, 0)
-    return float(1 - errors / constant) if constant >= _FEWEST_ERRORS else 0.0
+    return float(1 - errors / constant) if constant >= _FEWEST_ROWS else 0.0
 
 
 def _usual(codes: Indices, labels: Floats, classes: bool) -> Floats:
@@ -54,13 +54,13 @@ def _usual(codes: Indices, labels: Floats, classes: bool) -> Floats:
 
 
 def marked_class(marked: Mask, labels: Indices, threshold: float) -> int | None:
-    """The class, if any, that nearly all marked rows have and most of whose rows are marked."""
+    """The class, if any, that nearly all marked rows have, beyond what luck would give."""
     if not marked.any():
         return None
     label = int(np.bincount(labels[marked]).argmax())
     has = labels == label
     share, hits, size = has.mean(), int((has & marked).sum()), int(marked.sum())
-    if share == 1 or 2 * hits < has.sum() or hits / size - share < threshold * (1 - share):
+    if share == 1 or hits < _FEWEST_ROWS or hits / size - share < threshold * (1 - share):
         return None
     ways = math.lgamma(size + 1) - math.lgamma(hits + 1) - math.lgamma(size - hits + 1)
     return label if ways + hits * math.log(share) < math.log(_LUCK) else None

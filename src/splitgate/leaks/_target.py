@@ -9,15 +9,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from splitgate._policy import TargetCheck
+from splitgate._policy import ROW_ORDER, TargetCheck
 from splitgate.keys._comparison import Comparison
 from splitgate.keys._labels import class_codes, class_names, label_numbers
-from splitgate.keys._rows import KEY, Indices, Mask, Rows
+from splitgate.keys._rows import KEY, Indices, Mask, Rows, group_tie
 from splitgate.keys._rules import ColumnRule
 from splitgate.leaks._controls import control_failed
 from splitgate.leaks._finding import Check, Floats
 from splitgate.leaks._prediction import FOLDS, marked_class, skill
-from splitgate.tables._cells import as_text, is_numeric, plain
+from splitgate.tables._cells import (
+    MISSING_MARKS,
+    as_numbers,
+    as_text,
+    first_misfit,
+    holds_numbers,
+    is_numeric,
+    plain,
+)
 from splitgate.tables._columns import Task
 
 _MOST_ROWS = 50_000
@@ -35,23 +43,40 @@ def find_target_leaks(splits: Sequence[Rows], comparison: Comparison, task: Task
     # Groups stay on one side, so a model can gain nothing from knowing them.
     exempt = {comparison.label, *policy.ignore, *(rule.name for rule in comparison.groups)}
     columns = [name for name in train.cells.column_names if name not in exempt]
-    clean = Check("target", (train.name, test.name), policy.action, 0, (len(train), len(test)))
-    leaks = [
+    # Within one pool, a sparse column can miss test by chance.
+    apart = train.facts["source"][0] != test.facts["source"][0]
+    leaks: list[tuple[str | None, int, str]] = [
         (name, len(train), f"{train.name} has the column '{name}', and test has no values for it")
         for name in columns
-        if _has_values(train, name) and not _has_values(test, name)
+        if apart and _has_values(train, name) and not _has_values(test, name)
     ]
+    samples = [_sample(rows, comparison, task) for rows in (train, test)]
     # In test, only what comes with its rows matters: their ids and their order.
-    for rows, names in ((train, columns), (test, [n for n in columns if n == comparison.id])):
-        if sample := _sample(rows, task):
-            found = sample.leaks(names, comparison.id, policy.threshold)
-            leaks += [(name, len(sample.rows), f"in {rows.name}, {said}") for name, said in found]
-    checks = [replace(clean, column=name, rows=rows, detail=said) for name, rows, said in leaks]
-    return [check for check in checks if (check.column or "row order") not in exempt] or [clean]
+    for sample, names in zip(
+        samples, (columns, [n for n in columns if n == comparison.id]), strict=True
+    ):
+        if sample:
+            rows, found = sample.rows, sample.leaks(names, comparison.id, policy.threshold)
+            leaks += [(name, len(rows), f"in {rows.name}, {said}") for name, said in found]
+    if not samples[0] and policy.action == "block":
+        said = f"{train.name} has fewer than {_FEWEST_ROWS} labelled rows, too few to check"
+        leaks.append((comparison.label, len(train), said))
+    ours, theirs = (len(sample.rows) if sample else 0 for sample in samples)
+    clean = Check("target", (train.name, test.name), policy.action, 0, (ours, theirs))
+    return [
+        replace(clean, column=name, rows=count, detail=said)
+        for name, count, said in leaks
+        if (name or ROW_ORDER) not in policy.ignore
+    ] or [clean]
 
 
 def _has_values(rows: Rows, name: str) -> bool:
-    return name in rows.cells.column_names and rows.cells[name].null_count < len(rows)
+    if name not in rows.cells.column_names:
+        return False
+    column = rows.cells[name]
+    if not pa.types.is_nested(column.type):
+        column = as_text(column.drop_null()[:_MOST_ROWS])
+    return bool(column.null_count < len(column))
 
 
 @dataclass(frozen=True)
@@ -86,7 +111,7 @@ class _Sample:
         return None
 
 
-def _sample(rows: Rows, task: Task) -> _Sample | None:
+def _sample(rows: Rows, comparison: Comparison, task: Task) -> _Sample | None:
     """Labelled rows, in the order of their digests."""
     classes = class_names([rows]) if task == "classification" else []
     labels = class_codes(rows, classes).astype(np.float64) if classes else label_numbers(rows)
@@ -97,10 +122,12 @@ def _sample(rows: Rows, task: Task) -> _Sample | None:
     labels = labels[chosen]
     ranks = labels if classes else np.searchsorted(np.sort(labels), labels).astype(np.float64)
     sample = rows.pick(chosen)
-    # A copy in another fold would make any column with many values look predictive.
-    keys, positions = sample.codes(KEY), np.arange(len(sample))
-    fold = np.where((keys >= 0) & (keys.max() >= _FEWEST_ROWS), keys, positions) % FOLDS
-    return _Sample(sample, ranks, classes, fold)
+    # A copy, or the same customer, in another fold would make any varied column look predictive.
+    fold = np.arange(len(sample))
+    for tie in (KEY, *(group_tie(rule.name) for rule in reversed(comparison.groups))):
+        if (codes := sample.codes(tie)).max() >= _FEWEST_ROWS:
+            fold = np.where(codes >= 0, codes, fold)
+    return _Sample(sample, ranks, classes, fold % FOLDS)
 
 
 def _as_floats(column: pa.ChunkedArray, *, is_id: bool) -> tuple[Floats, bool]:
@@ -108,11 +135,14 @@ def _as_floats(column: pa.ChunkedArray, *, is_id: bool) -> tuple[Floats, bool]:
     column = plain(column)
     if pa.types.is_nested(column.type):
         return np.where(pc.is_valid(column), 0.0, np.nan), False
-    if is_numeric(column.type):
-        numbers = np.asarray(column.cast(pa.float64(), safe=False))
-        return np.clip(numbers, -1e300, 1e300), True
-    text = as_text(column)
-    ordered = is_id or pa.types.is_temporal(column.type)
+    if not is_numeric(column.type):
+        text = as_text(column)
+        marks = pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(text)), pa.array(MISSING_MARKS))
+        text = pc.if_else(marks, None, text)
+        column = as_numbers(text) if holds_numbers(text) else None
+    if column is not None:
+        return np.clip(np.asarray(column.cast(pa.float64(), safe=False)), -1e300, 1e300), True
+    ordered = is_id or first_misfit(text, r"^\d{4}-\d\d-\d\d|^\d\d:\d\d") is None
     if is_id:  # so that t9 comes before t10
         text = pc.replace_substring_regex(text, "([0-9]+)", "0" * _WIDEST_NUMBER + r"\1")
         text = pc.replace_substring_regex(text, f"0*([0-9]{{{_WIDEST_NUMBER}}})", r"\1")
@@ -128,7 +158,7 @@ def _run_controls(comparison: Comparison, task: Task) -> None:
         "unrelated": [n // 4 % 7 for n in range(200)],
     }
     control = Comparison(comparison.policy, (ColumnRule("n", "number", False),), label="y")
-    sample = _sample(control.index("control", pa.table({**cells, "n": range(200)})), task)
+    sample = _sample(control.index("control", pa.table({**cells, "n": range(200)})), control, task)
     found = sample.leaks(["copy", "unrelated"], None, TargetCheck().threshold) if sample else ()
     if [name for name, _ in found] != ["copy"]:
         raise control_failed("target", "a copy of the label, and an unrelated column")

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
 
 from splitgate.keys._rows import TIME, Rows
+from splitgate.keys._rules import ColumnRule
 from splitgate.keys._times import TimeRule
 from splitgate.leaks._controls import plant
 from splitgate.leaks._finding import Checker, Control, Matches
@@ -28,12 +30,10 @@ class OutOfOrder(Checker):
         return Matches(matched, first[matched], leaking, (len(ours), len(theirs)))
 
     def controls(self, rows: Rows) -> Iterator[Control]:
-        last = ["2001-01-01T12:00+00:00"] if self.rule.dates else [1.0]
-        times = [1.0, 2 * self.rule.gap + 2]
-        same_and_later = (
-            ["2001-01-01T14:00+02:00", "9001-01-01T00:00Z"] if self.rule.dates else times
-        )
-        earlier, later = (
-            plant(self.comparison, {self.rule.name: t}) for t in (last, same_and_later)
-        )
+        times: list[Any] = [1.0, 1.0, 2 * self.rule.gap + 2]
+        if self.rule.dates:
+            times = ["2001-01-01T12:00Z", "2001-01-01T14:00+02:00", "9001-01-01T00:00Z"]
+        # The column may be in the key too, whose rule need not accept these spellings.
+        alone = replace(self.comparison, key=(ColumnRule("", "text", False),), groups=())
+        earlier, later = (plant(alone, {self.rule.name: cells}) for cells in (times[:1], times[1:]))
         yield Control("the same instant, and a later one", earlier, later, (0,))

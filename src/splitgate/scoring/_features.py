@@ -10,10 +10,10 @@ import pandas as pd
 import pyarrow as pa
 
 from splitgate.keys._rows import Rows
+from splitgate.tables._cells import MISSING_MARKS
 
 FeatureKind = Literal["number", "time", "category", "text"]
 
-_MISSING = ("", "?", "-", "na", "n/a", "nan", "null", "none")
 _FEW_VALUES = 20
 _SENTENCE_WORDS = 3
 
@@ -36,7 +36,7 @@ def feature_kind(column: pd.Series, *, alone: bool) -> FeatureKind:
     if pd.api.types.is_numeric_dtype(column) or pd.api.types.is_timedelta64_dtype(column):
         return "number"
     cells = _strings(column)
-    cells = cells[~cells.str.strip().str.lower().isin(_MISSING)]
+    cells = cells[~cells.str.strip().str.lower().isin(MISSING_MARKS)]
     if pd.to_numeric(cells, errors="coerce").notna().all() and not cells.str.match(r"0\d").any():
         return "number"
     if cells.str.match(r"\d{4}-\d\d-\d\d([T ]\d.*)?$").all():

@@ -9,7 +9,7 @@ from splitgate.keys._comparison import Comparison
 from splitgate.keys._labels import label_numbers
 from splitgate.keys._rows import Mask, Rows
 from splitgate.scoring._bootstrap import draw_scores, interval
-from splitgate.scoring._fitting import Trial, fit_and_predict
+from splitgate.scoring._fitting import CandidateError, Trial, fit_and_predict
 from splitgate.scoring._metrics import METRICS
 from splitgate.scoring._scores import Impact, SubsetScore
 from splitgate.splitting._groups import group_rows
@@ -23,14 +23,17 @@ _METRICS: dict[Task, tuple[str, ...]] = {
 
 def measure_impact(
     train: Rows, test: Rows, leaked: Mask, comparison: Comparison, trial: Trial
-) -> Impact:
-    """Rows with no usable label are left out. Raises CandidateError if the model fails."""
+) -> tuple[Impact | None, list[str]]:
+    """Rows with no usable label are left out. A model that fails gives only a note."""
     known, scored = (_usable(rows, trial.task) for rows in (train, test))
     if not known.any() or not scored.any():
         raise InputError(f"impact: both train and test need labels in '{trial.label}'")
     train, test, leaked = train.pick(known), test.pick(scored), leaked[scored]
     name, model = next(iter(trial.candidates({}, train).items()))
-    predicted, _ = fit_and_predict(model, trial, train, test)
+    try:
+        predicted, _ = fit_and_predict(model, trial, train, test)
+    except CandidateError as error:
+        return None, [f"the impact was not measured, because its model failed: {error}"]
     truth, groups = trial.truth(test), group_rows(test, comparison)
     scores = []
     for metric_name in dict.fromkeys((*_METRICS[trial.task], trial.metric)):
@@ -44,7 +47,7 @@ def measure_impact(
                 )
                 spread = interval(draws[0]) if len(among.digests) > 1 else None
             scores.append(SubsetScore(metric_name, subset, int(rows.sum()), score, spread))
-    return Impact(name, tuple(scores))
+    return Impact(name, tuple(scores)), []
 
 
 def _usable(rows: Rows, task: Task) -> Mask:

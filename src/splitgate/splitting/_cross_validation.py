@@ -17,7 +17,7 @@ from splitgate.keys._labels import class_codes, class_names, quantile_strata
 from splitgate.keys._rows import Indices, Mask
 from splitgate.splitting._carve import check_seed, choose_rows
 from splitgate.splitting._groups import Groups, group_rows
-from splitgate.tables._columns import Columns, Task, as_names, require_columns
+from splitgate.tables._columns import Columns, Task, as_names, looks_like_an_id, require_columns
 from splitgate.tables._input import ReadOptions
 from splitgate.tables._read import read_input
 from splitgate.tables._typing import settle_task
@@ -64,6 +64,8 @@ class DuplicateAwareKFold(BaseCrossValidator):  # type: ignore[misc]
         groups: Any = None,
     ) -> Iterator[tuple[Indices, Indices]]:
         """Yield (train, test) positions. Every row is in exactly one test fold."""
+        if issparse(X) and (self.near or self.contained):
+            raise InputError("X: a sparse matrix has no text to match; pass the texts themselves")
         tied, strata, cover = self._prepare(_as_frame(X), y, groups)
         if len(tied.digests) < self.n_splits:
             raise BlockedError(
@@ -88,6 +90,12 @@ class DuplicateAwareKFold(BaseCrossValidator):  # type: ignore[misc]
             frame[label] = np.ravel(y)
         inputs, columns = [read_input("X", frame, ReadOptions())], Columns(key, None, label, tying)
         require_columns(inputs, columns)
+        for name in key if self.key is None and len(key) > 1 else ():
+            if not name.isdigit() and looks_like_an_id(name, inputs) and frame[name].is_unique:
+                raise InputError(
+                    f"X: '{name}' looks like an id, which would hide every duplicate; "
+                    "name the columns that make two rows the same example in `key`"
+                )
         steps = as_names(self.normalize)
         policy = blocking_policy(steps, "warn", self.near, self.tokenizer, self.contained)
         comparison, _ = settle_comparison(inputs, columns, policy)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from splitgate.keys._rows import join_rows
 from splitgate.leaks._overlap import Overlap, find_overlap
 from splitgate.leaks._target import find_target_leaks
-from splitgate.scoring._fitting import CandidateError
 from splitgate.scoring._impact import measure_impact
 from splitgate.stages._run import Run
 from splitgate.store._match_list import MATCH_LIST, write_match_list
@@ -37,15 +36,13 @@ def record_checks(run: Run, stage: str, overlap: Overlap) -> Run:
 
 
 def record_impact(run: Run, overlap: Overlap) -> Run:
-    """Measured before any repair. A failure here must not get in the way of the verdict."""
-    if not run.spec.impact or not overlap.rows:
+    """Measured before any repair."""
+    if not run.spec.impact:
         return run
     *earlier, test = splits = run.load_all()
-    if not test.labelled:
-        return run.counted("overlap", {}, ["test has no labels, so the impact was not measured"])
+    if not overlap.rows or not test.labelled:
+        cause = "test has no labels" if overlap.rows else "no match blocks"
+        return run.counted("overlap", {}, [f"the impact was not measured, because {cause}"])
     train, leaked = join_rows("train", earlier), overlap.matched(test)
-    try:
-        impact = measure_impact(train, test, leaked, run.comparison, run.trial(splits))
-    except CandidateError as error:
-        return run.counted("overlap", {}, [f"the impact was not measured: {error}"])
-    return run.counted("overlap", {"impact": impact}, impact=impact)
+    impact, notes = measure_impact(train, test, leaked, run.comparison, run.trial(splits))
+    return run.counted("overlap", {"impact": impact}, notes, impact=impact)

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from splitgate._errors import BlockedError
 from splitgate.keys._rows import QUARANTINE, SPLITS, Rows, join_rows
-from splitgate.leaks._overlap import count_repeats, find_overlap
+from splitgate.leaks._overlap import find_overlap
+from splitgate.leaks._repeats import chance_notes, count_repeats
 from splitgate.splitting._carve import Carver, rows_for
 from splitgate.splitting._group_report import report_groups
 from splitgate.splitting._groups import group_rows
 from splitgate.splitting._repair import collapse_duplicates, drop_from_train
 from splitgate.stages._checking import find_cheap_overlap, record_checks, record_impact
 from splitgate.stages._run import Run
+from splitgate.tables._stack import stack
 
 _TEST_SHARE = 0.2
 _HOLDOUT_SHARE = 0.1
@@ -41,13 +44,11 @@ def check_overlap(run: Run) -> Run:
     overlap = find_cheap_overlap(run)
     repeats = count_repeats(splits[0])
     counts = {"repair": repair, "before_repair": overlap.rows, "train_repeats": repeats}
-    equal_keys = next(c for c in overlap.checks if c.pair == ("train", "test"))
-    run = run.counted("overlap", counts, repeats.notes(equal_keys))
+    equal_keys = next(f for f in overlap.findings if f.check.pair == ("train", "test"))
+    run = run.counted("overlap", counts, chance_notes(equal_keys, repeats))
     run = record_impact(run, overlap)
     if run.spec.resplits:
-        run = _split_pool(run, join_rows("pool", splits), "overlap")
-        note = "the data was split anew, so scores are not comparable with earlier ones"
-        run = run.counted("overlap", {}, [note], scores_comparable=False)
+        run = _resplit(run, splits)
     elif repair == "drop-from-train" and overlap.rows:
         kept, aside = drop_from_train(splits, run.comparison)
         if emptied := [rows.name for rows in kept if not len(rows)]:
@@ -64,12 +65,18 @@ def carve_holdout(run: Run) -> Run:
     size = _holdout_size(run)
     if "holdout" not in run.splits and size:
         train = run.load("train")
-        # Rows that the cut before test set aside were part of the pool too.
-        pool = run.counts.get("group", {}).get("pool_rows") or run.counts["overlap"].get(
-            "pool_rows"
-        )
-        run = _carve(run, train, "holdout", rows_for(size, pool or len(train)), "holdout")
+        run = _carve(run, train, "holdout", rows_for(size, run.pool_rows or len(train)), "holdout")
     return record_checks(run, "holdout", find_overlap(run.load_all(), run.comparison))
+
+
+def _resplit(run: Run, splits: list[Rows]) -> Run:
+    notes = ["the data was split anew, so scores are not comparable with earlier ones"]
+    cells, clashes = stack([rows.cells for rows in splits])
+    notes += [
+        f"column '{name}' differs in type between the inputs, so it is now text" for name in clashes
+    ]
+    pool = Rows("pool", cells, stack([rows.facts for rows in splits])[0])
+    return _split_pool(run, pool, "overlap").counted("overlap", {}, notes, scores_comparable=False)
 
 
 def _holdout_size(run: Run) -> float:
@@ -80,7 +87,7 @@ def _holdout_size(run: Run) -> float:
 def _split_pool(run: Run, pool: Rows, stage: str) -> Run:
     run, pool = _collapse(run, pool, [], stage)
     target = rows_for(run.spec.split.test or run.rows_in("test") or _TEST_SHARE, len(pool))
-    return _carve(run.counted(stage, {"pool_rows": len(pool)}), pool, "test", target, stage)
+    return _carve(replace(run, pool_rows=len(pool)), pool, "test", target, stage)
 
 
 def _carve(run: Run, rows: Rows, name: str, target: int, stage: str) -> Run:

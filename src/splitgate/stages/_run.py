@@ -31,6 +31,7 @@ class Run:
     comparison: Comparison
     task: Task
     splits: dict[str, Path] = field(default_factory=dict)
+    pool_rows: int | None = None  # what a fractional size refers to, once a pool was split
     counts: dict[str, dict[str, Any]] = field(default_factory=dict)  # by stage
     results: dict[str, Any] = field(default_factory=dict)  # fields of the manifest
     notes: tuple[str, ...] = ()

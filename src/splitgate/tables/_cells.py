@@ -12,6 +12,8 @@ import pyarrow.compute as pc
 _DIGITS = r"((0|[1-9][0-9]{0,300})(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]{1,3})?"
 _NUMBER = rf"(?i)^\s*([+-]?({_DIGITS}|inf|infinity|nan))?\s*$"
 _WHOLE = re.compile(r"([+-]?[0-9]+)(\.0*)?")
+# How people write a missing value. Only the checks and models that guess treat these as one.
+MISSING_MARKS = ("", "?", "-", "na", "n/a", "nan", "null", "none")
 _EXACT_DIGITS = 15  # a float64 holds any decimal of this many digits
 
 

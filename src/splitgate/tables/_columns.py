@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from numbers import Integral
 from typing import Literal
 
 import pyarrow as pa
@@ -118,7 +119,9 @@ def choose_columns(
 
 
 def as_names(given: str | Sequence[str] | None) -> tuple[str, ...]:
-    return (given,) if isinstance(given, str) else tuple(map(str, given or ()))
+    if given is None:
+        return ()
+    return tuple(map(str, [given] if isinstance(given, str | Integral) else given))
 
 
 def _infer_key(
@@ -143,7 +146,7 @@ def _infer_key(
         return tuple(shared), []
     if "text" in shared:
         return ("text",), []
-    ids = [name for name in shared if _looks_like_an_id(name, inputs)]
+    ids = [name for name in shared if looks_like_an_id(name, inputs)]
     if flags and not ids:
         return tuple(shared), [f"key: {', '.join(shared)}"]
     words = ["splitgate", command, *(found.origin for found in inputs)]
@@ -159,7 +162,7 @@ def _infer_key(
     )
 
 
-def _looks_like_an_id(name: str, inputs: Sequence[Input]) -> bool:
+def looks_like_an_id(name: str, inputs: Sequence[Input]) -> bool:
     """By its name, or because it gives every row its own serial number or code."""
     if _ID_NAME.fullmatch(name):
         return True
