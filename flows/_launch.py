@@ -14,6 +14,7 @@ from filelock import FileLock
 from prefect import get_client, settings
 from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
 from prefect.events.worker import EventsWorker
+from prefect.logging.handlers import APILogWorker
 
 from splitgate._errors import SplitgateError, crash
 from splitgate.flows.release import release_flow
@@ -69,7 +70,8 @@ def _server() -> Iterator[bool]:
 
 
 def _await_recorder(flow_run: UUID | None) -> None:
-    """The embedded server stops with this process, and would lose task runs not yet stored."""
+    """The embedded server stops with this process, and would lose what it has not yet stored."""
+    APILogWorker.drain_all(timeout=_RECORDER_SECONDS)
     EventsWorker.instance().wait_until_empty()
     ours = FlowRunFilter(id=FlowRunFilterId(any_=[flow_run] if flow_run else []))
     deadline = time.monotonic() + _RECORDER_SECONDS

@@ -149,6 +149,9 @@ def server(background):
                 assert alive, started.log.read_text()
                 time.sleep(0.3)
         yield url
+        from prefect.logging.handlers import APILogWorker
+
+        APILogWorker.drain_all()  # while there is still a server to take the logs
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import socket
 import sqlite3
 import subprocess
@@ -24,7 +25,7 @@ def test_with_no_server_the_embedded_one_records_every_task(spec_file):
     )
     assert (ran.returncode, json.loads(ran.stdout)["status"]) == (0, "published")
     assert "LibSVM" in ran.stderr
-    assert "Traceback" not in ran.stderr
+    assert not re.search("Traceback|Error", ran.stderr)
     with closing(sqlite3.connect("home/prefect.db")) as database:
         assert (
             database.execute("select state_name from task_run").fetchall() == [("Completed",)] * 8

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
+from pydantic import TypeAdapter
+
 from splitgate._errors import InputError, reading
 from splitgate._policy import Policy
 from splitgate._records import as_json
@@ -44,7 +46,9 @@ def ingest(spec: Spec, base: Path, workdir: Path) -> Run:
     # Where the store is changes nothing about a release; the values in folder names do.
     locations = spec.data.locations.values()
     paths = [file.partitions for place in locations for file in find_files(place, base)]
-    fingerprint = checksum(as_json({"spec": replace(spec, store=""), **hashes, "paths": paths}))
+    # Without its defaults, so that a key added in an upgrade does not make a new version.
+    chosen = TypeAdapter(Spec).dump_python(replace(spec, store=""), exclude_defaults=True)
+    fingerprint = checksum(as_json({"spec": chosen, **hashes, "paths": paths}))
 
     run = Run(spec, base, workdir, files, fingerprint, comparison, task).keep(*splits)
     release, damage = run.versions.unchanged(fingerprint)
