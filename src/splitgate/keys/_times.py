@@ -110,7 +110,8 @@ def settle_time(name: str, inputs: Sequence[Input], check: TimeCheck) -> TimeRul
                 f"the {expected} of {first.origin}{advice}"
             )
     try:
-        check.zone and ZoneInfo(check.zone)
+        if check.zone:
+            ZoneInfo(check.zone)
     except (ZoneInfoNotFoundError, ValueError, OSError):
         raise InputError(f"zone: '{check.zone}' is not a name such as Europe/Oslo") from None
     dates = expected != "numbers"
