@@ -118,7 +118,7 @@ def audit(
     notes = [*inferred, *assumed, *blanks, *overlap.notes()]
     if inputs[0].untyped or inputs[0].table.num_columns > 1:  # not a bare list of texts
         notes += chance_notes(overlap.findings[0], repeats)
-    notes += look_alike_classes(splits) if task == "classification" else []
+    notes += look_alike_classes(splits, task)
     cost = None
     if impact:
         cost, failure = _impact(splits, leaked, comparison, columns, task)

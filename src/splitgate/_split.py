@@ -84,7 +84,7 @@ def split(
     task, inferred = settle_task(task, inputs[0], label)
     (rows,), blanks = index_inputs(assign_types(inputs, columns, task)[0], comparison)
     notes += [*assumed, *blanks, *inferred]
-    notes += look_alike_classes([rows]) if task == "classification" else []
+    notes += look_alike_classes([rows], task)
     if label and (unlabelled := rows.facts["label"].null_count):
         notes.append(f"{unlabelled} row(s) have no label, and are shared out like a class")
 

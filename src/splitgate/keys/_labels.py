@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from splitgate.keys._rows import Indices, Rows
 from splitgate.tables._cells import finite_number
+from splitgate.tables._columns import Task
 
 _QUANTILES = 10
 
@@ -21,15 +22,18 @@ def label_numbers(rows: Rows) -> NDArray[np.float64]:
     return np.array([*map(finite_number, distinct), math.nan])[rows.codes("label")]
 
 
-def class_names(splits: Sequence[Rows]) -> list[str]:
+def class_names(splits: Sequence[Rows], task: Task = "classification") -> list[str]:
+    """A regression has none."""
+    if task != "classification":
+        return []
     names = (pc.unique(rows.facts["label"]).drop_null().to_pylist() for rows in splits)
     return sorted(set().union(*names))
 
 
-def look_alike_classes(splits: Sequence[Rows]) -> list[str]:
+def look_alike_classes(splits: Sequence[Rows], task: Task) -> list[str]:
     """Note classes that differ only in case, spaces, a full stop or a number's spelling."""
     first: dict[str | float, str] = {}
-    for name in class_names(splits):
+    for name in class_names(splits, task):
         number = finite_number(name)
         gist = "".join(name.casefold().split()).rstrip(".") if math.isnan(number) else number
         if first.setdefault(gist, name) != name:
@@ -44,10 +48,12 @@ def class_codes(rows: Rows, classes: Sequence[str]) -> Indices:
     return np.array([*(position[name] for name in distinct), len(classes)])[rows.codes("label")]
 
 
-def quantile_strata(rows: Rows, most: int) -> Indices:
-    """Bin numeric labels by rank, in at most `most` bins. Equal labels share a bin."""
+def strata_of(rows: Rows, classes: Sequence[str], most_bins: int) -> Indices:
+    """Each row's class. With no classes, bins of labels by rank, where equal labels share one."""
+    if classes:
+        return class_codes(rows, classes)
     numbers = label_numbers(rows)
-    bins = max(1, min(_QUANTILES, most))
+    bins = max(1, min(_QUANTILES, most_bins))
     rank = np.searchsorted(np.sort(numbers), numbers)
     strata = np.where(np.isnan(numbers), bins, rank * bins // len(rows))
     return np.unique(strata, return_inverse=True)[1]

@@ -92,5 +92,10 @@ class Rows:
 
 
 def join_rows(name: str, parts: Sequence[Rows]) -> Rows:
-    cells, _ = stack([part.cells for part in parts])
-    return Rows(name, cells, pa.concat_tables([part.facts for part in parts]))
+    return join_with_clashes(name, parts)[0]
+
+
+def join_with_clashes(name: str, parts: Sequence[Rows]) -> tuple[Rows, list[str]]:
+    """Also returns the columns that had no common type, and are now text."""
+    cells, clashes = stack([part.cells for part in parts])
+    return Rows(name, cells, pa.concat_tables([part.facts for part in parts])), clashes

@@ -113,7 +113,7 @@ class _Sample:
 
 def _sample(rows: Rows, comparison: Comparison, task: Task) -> _Sample | None:
     """Labelled rows, in the order of their digests."""
-    classes = class_names([rows]) if task == "classification" else []
+    classes = class_names([rows], task)
     labels = class_codes(rows, classes).astype(np.float64) if classes else label_numbers(rows)
     usable = np.flatnonzero(labels < len(classes) if classes else ~np.isnan(labels))
     chosen = usable[np.asarray(pc.sort_indices(rows.facts[KEY].take(usable)))][:_MOST_ROWS]

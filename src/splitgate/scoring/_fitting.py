@@ -40,7 +40,7 @@ class Trial:
 
     @classmethod
     def of(cls, columns: Columns, metric: str, splits: Sequence[Rows], seed: int) -> Trial:
-        classes = class_names(splits) if METRICS[metric].task == "classification" else []
+        classes = class_names(splits, METRICS[metric].task)
         return cls(columns.model_inputs, columns.label or "", metric, tuple(classes), seed)
 
     @property

@@ -10,7 +10,7 @@ import numpy as np
 
 from splitgate._errors import BlockedError, InputError
 from splitgate.keys._comparison import Comparison
-from splitgate.keys._labels import class_codes, class_names, quantile_strata
+from splitgate.keys._labels import class_names, strata_of
 from splitgate.keys._rows import Indices, Mask, Rows
 from splitgate.splitting._by_time import cut_by_time
 from splitgate.splitting._group_report import describe_group
@@ -64,14 +64,14 @@ class Carver:
                 "between it and train; ask for fewer"
             )
         groups = group_rows(rows, self.comparison)
-        classes = class_names([rows]) if self.task == "classification" else []
+        classes = class_names([rows], self.task)
         if self.comparison.time:
             train, part, aside = cut_by_time(rows, groups, name, target, self.comparison.time)
             notes = _time_notes(train, part, sum(map(len, aside)), target, classes)
             return Carved(train, part, tuple(aside), tuple(notes))
 
         _require_room(rows, groups, name, target)
-        strata = class_codes(rows, classes) if classes else quantile_strata(rows, target)
+        strata = strata_of(rows, classes, target)
         chosen = choose_rows(
             groups, strata, target, f"{name}:{self.seed}", 1 + splits_to_come if classes else 0
         )
@@ -93,7 +93,7 @@ class Carver:
 def choose_rows(groups: Groups, strata: Indices, target: int, seed: str, reserve: int) -> Mask:
     """With a `reserve` of 0, strata need not be on both sides."""
     shuffled = _shuffle(groups, seed)[groups.of_row]
-    return choose_groups(shuffled, strata, target, cover=reserve > 0, reserve=reserve)[shuffled]
+    return choose_groups(shuffled, strata, target, reserve=reserve)[shuffled]
 
 
 def _shuffle(groups: Groups, seed: str) -> Indices:

@@ -13,7 +13,7 @@ from sklearn.model_selection import BaseCrossValidator
 from splitgate._errors import BlockedError, InputError
 from splitgate._policy import DEFAULT_STEPS, Tokenizer, blocking_policy
 from splitgate.keys._comparison import index_inputs, settle_comparison
-from splitgate.keys._labels import class_codes, class_names, quantile_strata
+from splitgate.keys._labels import class_names, strata_of
 from splitgate.keys._rows import Indices, Mask
 from splitgate.splitting._carve import check_seed, choose_rows
 from splitgate.splitting._groups import Groups, group_rows
@@ -100,10 +100,8 @@ class DuplicateAwareKFold(BaseCrossValidator):  # type: ignore[misc]
         policy = blocking_policy(steps, "warn", self.near, self.tokenizer, self.contained)
         comparison, _ = settle_comparison(inputs, columns, policy)
         (rows,), _ = index_inputs(inputs, comparison)
-        classify = settle_task(self.task, inputs[0], label)[0] == "classification"
-        classes = class_names([rows]) if classify else []
-        bins = len(rows) // self.n_splits
-        strata = class_codes(rows, classes) if classes else quantile_strata(rows, bins)
+        classes = class_names([rows], settle_task(self.task, inputs[0], label)[0])
+        strata = strata_of(rows, classes, len(rows) // self.n_splits)
         return group_rows(rows, comparison), strata, bool(classes)
 
     def _next_fold(self, groups: Groups, strata: Indices, folds: int, cover: bool) -> Mask:

@@ -20,18 +20,16 @@ _RESTARTS = 40
 _RESTART_GROUPS = 20_000  # restarts times groups: large inputs get few or none
 
 
-def choose_groups(
-    groups: Indices, strata: Indices, target: int, *, cover: bool = True, reserve: int = 1
-) -> Mask:
+def choose_groups(groups: Indices, strata: Indices, target: int, *, reserve: int = 1) -> Mask:
     """Mark the groups that go to the smaller side. Groups are numbered in a random order.
 
-    The aims, in order: with `cover`, every stratum on both sides, and `reserve` of its groups
-    left for later splits; `target` rows, within 1%; each stratum's share. With up to
-    EXHAUSTIVE_GROUPS groups no other choice meets the last two better.
+    The aims, in order: unless `reserve` is 0, every stratum on both sides, with that many of its
+    groups left for later splits; `target` rows, within 1%; each stratum's share.
+    With up to EXHAUSTIVE_GROUPS groups no other choice meets the last two better.
     """
     problem = Problem(csr_array((np.ones(len(groups), np.int64), (groups, strata))), target)
     chosen = _proportional(problem)
-    if cover:
+    if reserve:
         bounds = cover_classes(problem, chosen, reserve)
     else:
         bounds = Bounds(np.zeros_like(problem.totals), problem.groups_per_class)
@@ -43,7 +41,7 @@ def choose_groups(
             break
         # Few large groups leave few good choices, and another start may find one.
         start = _scattered(len(chosen), attempt) < target / len(groups)
-        if not cover or cover_classes(problem, start, reserve).matches(bounds):
+        if not reserve or cover_classes(problem, start, reserve).matches(bounds):
             best = min(best, _search(problem, start, bounds), key=partial(_miss, problem))
     return best
 

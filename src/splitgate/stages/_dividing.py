@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from splitgate._errors import BlockedError
-from splitgate.keys._rows import QUARANTINE, SPLITS, Rows, join_rows
+from splitgate.keys._rows import QUARANTINE, SPLITS, Rows, join_rows, join_with_clashes
 from splitgate.leaks._overlap import find_overlap
 from splitgate.leaks._repeats import chance_notes, count_repeats
 from splitgate.splitting._carve import Carver, rows_for
@@ -15,7 +15,6 @@ from splitgate.splitting._groups import group_rows
 from splitgate.splitting._repair import collapse_duplicates, drop_from_train
 from splitgate.stages._checking import find_cheap_overlap, record_checks, record_impact
 from splitgate.stages._run import Run
-from splitgate.tables._stack import stack
 
 _TEST_SHARE = 0.2
 _HOLDOUT_SHARE = 0.1
@@ -71,11 +70,10 @@ def carve_holdout(run: Run) -> Run:
 
 def _resplit(run: Run, splits: list[Rows]) -> Run:
     notes = ["the data was split anew, so scores are not comparable with earlier ones"]
-    cells, clashes = stack([rows.cells for rows in splits])
+    pool, clashes = join_with_clashes("pool", splits)
     notes += [
         f"column '{name}' differs in type between the inputs, so it is now text" for name in clashes
     ]
-    pool = Rows("pool", cells, stack([rows.facts for rows in splits])[0])
     return _split_pool(run, pool, "overlap").counted("overlap", {}, notes, scores_comparable=False)
 
 

@@ -58,7 +58,7 @@ def ingest(spec: Spec, base: Path, workdir: Path) -> Run:
         "blank_rows": sum(rows.blank_rows for rows in splits),
     }
     notes = [*assumed, *inferred, *clashes, *blanks, *damage]
-    notes += look_alike_classes(splits) if task == "classification" else []
+    notes += look_alike_classes(splits, task)
     return replace(run, release=release).counted("ingest", counts, notes)
 
 

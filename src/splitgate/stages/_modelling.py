@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from splitgate._records import as_json
 from splitgate.competition._submission import Problem, Sample, check_submission, write_submission
 from splitgate.keys._labels import class_names
 from splitgate.keys._rows import Rows, join_rows
@@ -47,6 +46,7 @@ def score_candidates(run: Run) -> Run:
 
     predictions[BASELINE] = np.full(len(holdout), trial.constant(train))
     ranking = _rank(run, predictions, holdout, trial)
+    verdict = ranking.verdict()
     scores = [replace(score, warnings=warned.get(score.name, ())) for score in ranking.scores]
     return run.counted(
         "scoring",
@@ -56,12 +56,12 @@ def score_candidates(run: Run) -> Run:
             "holdout_groups": ranking.groups,
             run.metric: {score.name: score.score for score in scores},
             "chosen": ranking.leader,
-            "verdict": ranking.verdict(),
+            "verdict": verdict,
         },
         [*failures, *ranking.notes("holdout")],
         candidates=[*scores, *failed],
         chosen=ranking.leader,
-        lead=ranking.verdict(),
+        lead=verdict,
     )
 
 
@@ -98,6 +98,6 @@ def write_and_read_back(run: Run) -> tuple[Run, list[Problem] | None]:
         notes = ranking.notes("test")
         if taught and (untaught := sorted(set(trial.classes) - taught)):
             notes.append(f"test has {len(untaught)} class(es) that train lacks: '{untaught[0]}'")
-        score = as_json(ranking.scores[0])
-        run = run.counted("submission", {"test_score": score["score"]}, notes, test_score=score)
+        score = ranking.scores[0]
+        run = run.counted("submission", {"test_score": score.score}, notes, test_score=score)
     return run, problems
