@@ -1,0 +1,1 @@
+"""Private: tables in pieces, and where the work on those pieces runs."""
