@@ -15,10 +15,6 @@ def columns_of(expectation: Expectation) -> list[str]:
     return [*filter(None, single), *(getattr(expectation, "column_list", None) or ())]
 
 
-def whole_frame(cells: pa.Table) -> pd.DataFrame:
-    return pd.DataFrame({name: _series(cells[name]) for name in cells.column_names})
-
-
 def _series(column: pa.ChunkedArray) -> pd.Series:
     # Beside a null, pandas would round large integers to floats, and merge distinct ones.
     if pa.types.is_integer(column.type) and column.null_count:
@@ -26,10 +22,9 @@ def _series(column: pa.ChunkedArray) -> pd.Series:
     return column.to_pandas()
 
 
-def frame_for(
-    expectation: Expectation, frame: pd.DataFrame, cells: pa.Table, shown: str
-) -> pd.DataFrame:
+def frame_for(expectation: Expectation, cells: pa.Table, shown: str) -> pd.DataFrame:
     """Labels, ids and groups from a text file are text, and "-1" is never in the set [-1]."""
+    frame = pd.DataFrame({name: _series(cells[name]) for name in cells.column_names})
     name = getattr(expectation, "column", None)
     if name not in cells.column_names or cells[name].null_count == len(cells):
         return frame

@@ -18,7 +18,8 @@ from great_expectations.expectations.registry import list_registered_expectation
 from splitgate._errors import InputError, suggest
 from splitgate.spec._load import load_document
 
-_EXAMPLE_ROWS = 5
+EXAMPLE_ROWS = 5
+NO_VALUES = "it saw no values"
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ def validate(expectations: Sequence[Expectation], frame: pd.DataFrame) -> list[O
     context = gx.get_context(mode="ephemeral")
     context.variables.progress_bars = ProgressBarsConfig(globally=False)
     batch = context.data_sources.add_pandas("rows").read_dataframe(frame)
-    wanted = {"result_format": "SUMMARY", "partial_unexpected_count": _EXAMPLE_ROWS}
+    wanted = {"result_format": "SUMMARY", "partial_unexpected_count": EXAMPLE_ROWS}
     outcomes = []
     for expectation in expectations:
         try:
@@ -85,7 +86,7 @@ def _outcome(success: bool, result: dict[str, Any], exceptions: dict[str, Any]) 
     if exceptions and exceptions.get("raised_exception", True):
         return Outcome(False, None, (), "it could not be computed; check its columns and types")
     if "element_count" in result and result["element_count"] == (result.get("missing_count") or 0):
-        return Outcome(False, None, (), "it saw no values")
+        return Outcome(False, None, (), NO_VALUES)
     count = result.get("unexpected_count")
     rows = [
         row for row in result.get("partial_unexpected_index_list") or () if isinstance(row, int)

@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 from uuid import UUID
@@ -17,6 +18,7 @@ from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
 
 from splitgate._errors import SplitgateError, crash
+from splitgate.engine._settings import EngineSettings
 from splitgate.flows.release import release_flow
 from splitgate.spec._load import load_spec
 from splitgate.stages._result import BlockedReleaseError, ReleaseResult
@@ -26,11 +28,18 @@ _STARTUP_SECONDS = 300  # the first start migrates a database, which is slow on 
 _RECORDER_SECONDS = 15
 
 
-def release(spec: str | os.PathLike[str] = "splitgate.yaml") -> ReleaseResult:
+def release(
+    spec: str | os.PathLike[str] = "splitgate.yaml",
+    *,
+    memory_limit: str | int | None = None,
+    dask: str | None = None,
+    scratch: str | os.PathLike[str] | None = None,
+) -> ReleaseResult:
     """Run the flow. A blocked run is a result with that status, not an exception."""
     load_spec(Path(spec))  # a typing mistake should not wait for a server to start
+    engine = asdict(EngineSettings.of(memory_limit, dask, scratch))
     with _server() as embedded:
-        state = release_flow(os.fspath(spec), return_state=True)
+        state = release_flow(os.fspath(spec), **engine, return_state=True)
         if embedded:
             _await_recorder(state.state_details.flow_run_id)
         outcome: object = state.result(raise_on_failure=False)

@@ -18,6 +18,8 @@ import splitgate
 from splitgate import _telemetry
 from splitgate._policy import Policy
 from splitgate.cli._main import main
+from splitgate.engine import _arrays, _column, _engine, _frame, _twins
+from splitgate.engine._frame import Frame
 from splitgate.keys._comparison import settle_comparison
 from splitgate.tables._columns import Columns
 from splitgate.tables._input import Input
@@ -42,6 +44,35 @@ settings.load_profile("seeded")
 def prefect_home(tmp_path_factory):
     assert "prefect" not in sys.modules, "import Prefect inside tests, after its home is set"
     os.environ["PREFECT_HOME"] = str(tmp_path_factory.mktemp("prefect"))
+
+
+def pytest_addoption(parser):
+    parser.addoption("--tiny-pieces", type=int, help="run every test as `tiny_pieces` would")
+
+
+@pytest.fixture
+def tiny_pieces(monkeypatch):
+    """Make a few rows behave like millions: many pieces, all spilled, joined by partition."""
+
+    def tiny_pieces(rows=7):
+        for module, name, value in [
+            (_frame, "PIECE_ROWS", rows),
+            (_frame, "SMALL_ROWS", 0),
+            (_column, "SMALL_ROWS", 0),
+            (_twins, "SMALL_ROWS", 1),
+            (_arrays, "BLOCK_ROWS", 2 * rows + 1),
+            (_engine, "HELD_BYTES", 0),
+            (_engine, "JOB_BYTES", 200 * rows),
+        ]:
+            monkeypatch.setattr(module, name, value)
+
+    return tiny_pieces
+
+
+@pytest.fixture(autouse=True)
+def tiny_pieces_on_request(request, tiny_pieces):
+    if rows := request.config.getoption("--tiny-pieces"):
+        tiny_pieces(rows)
 
 
 @pytest.fixture(autouse=True)
@@ -101,7 +132,7 @@ def rows_of():
     """Index a dict of columns as a pool, under the default policy."""
 
     def rows_of(columns, key=("text",), name="pool", with_comparison=False, **roles):
-        found = Input(name, name, pa.table(columns))
+        found = Input(name, name, Frame.of(pa.table(columns)))
         comparison, _ = settle_comparison([found], Columns(key, **roles), Policy())
         rows = comparison.index(name, found.table)
         return (rows, comparison) if with_comparison else rows

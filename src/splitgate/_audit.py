@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
@@ -11,11 +12,14 @@ from splitgate._policy import (
     DEFAULT_MODEL,
     DEFAULT_STEPS,
     Blank,
+    Policy,
     SemanticCheck,
     Tokenizer,
     blocking_policy,
 )
 from splitgate._records import as_json
+from splitgate.engine._engine import require_room, start_engine
+from splitgate.engine._settings import EngineSettings
 from splitgate.keys._comparison import Comparison, index_inputs, settle_comparison
 from splitgate.keys._labels import look_alike_classes
 from splitgate.keys._rows import Mask, Rows
@@ -28,11 +32,13 @@ from splitgate.leaks._overlap import (
 )
 from splitgate.leaks._repeats import Repeats, chance_notes, count_repeats
 from splitgate.leaks._target import find_target_leaks
-from splitgate.scoring._scores import Impact
+from splitgate.scoring._scores import MAX_ROWS, Impact, check_max_rows
 from splitgate.tables._columns import Columns, Task, as_names, choose_columns
-from splitgate.tables._input import InputFile, ReadOptions
+from splitgate.tables._input import Input, InputFile, ReadOptions
 from splitgate.tables._read import Source, read_inputs
 from splitgate.tables._typing import assign_types, settle_task
+
+_BASE_BYTES, _ROW_BYTES = 350 * 10**6, 10
 
 
 @dataclass(frozen=True)
@@ -91,6 +97,10 @@ def audit(
     encoding: str | None = None,
     delimiter: str | None = None,
     header: bool = True,
+    max_rows: int = MAX_ROWS,
+    memory_limit: str | int | None = None,
+    dask: str | None = None,
+    scratch: str | os.PathLike[str] | None = None,
 ) -> AuditResult:
     """Find the test rows that train gives away.
 
@@ -103,25 +113,50 @@ def audit(
         policy = replace(policy, semantic=SemanticCheck(semantic, model))
     if impact and not label:
         raise InputError("impact: scoring a model needs labels; name them with --label")
-    inputs = read_inputs({"train": train, "test": test}, ReadOptions(encoding, delimiter, header))
-    columns, inferred = choose_columns(
-        inputs, "audit", key=key, id=id, label=label, group=group, time=time
-    )
+    check_max_rows(max_rows)
+    sources, options = {"train": train, "test": test}, ReadOptions(encoding, delimiter, header)
+    # With a label, every column is searched for leaks of it.
+    named = [*(as_names(key) or ["text"]), *as_names(group), *as_names(id), *as_names(time)]
+    with start_engine(EngineSettings.of(memory_limit, dask, scratch)):
+        inputs = read_inputs(sources, options, only=None if label else named)
+        if (
+            not key
+            and any(f.unread for f in inputs)
+            and any("text" not in f.table.columns for f in inputs)
+        ):
+            inputs = read_inputs(sources, options)  # the key is to be found among them all
+        require_room(inputs[0].origin, sum(len(f.table) for f in inputs), _BASE_BYTES, _ROW_BYTES)
+        columns, inferred = choose_columns(
+            inputs, "audit", key=key, id=id, label=label, group=group, time=time
+        )
+        return _check(inputs, columns, policy, task, max_rows if impact else None, inferred)
+
+
+def _check(
+    inputs: list[Input],
+    columns: Columns,
+    policy: Policy,
+    task: Task | None,
+    impact_rows: int | None,
+    inferred: list[str],
+) -> AuditResult:
+    label = columns.label
     comparison, assumed = settle_comparison(inputs, columns, policy)
     task, guessed = settle_task(task, inputs[0], label)
     # Only the checks that predict the label need numbers stored as numbers.
     typed = assign_types(inputs, columns, task)[0] if label else inputs
     splits, blanks = index_inputs(typed, comparison)
     overlap = find_overlap(splits, comparison)
-    (matches, reported), leaked = overlap.matches(), overlap.matched(splits[1])
+    matches, reported = (tuple(map(_as_match, overlap.matches(a))) for a in ("block", "report"))
+    leaked = overlap.matched(splits[1])
     repeats = count_repeats(splits[0])
     notes = [*inferred, *assumed, *blanks, *overlap.notes()]
-    if inputs[0].untyped or inputs[0].table.num_columns > 1:  # not a bare list of texts
+    if inputs[0].untyped or inputs[0].width > 1:  # not a bare list of texts
         notes += chance_notes(overlap.findings[0], repeats)
     notes += look_alike_classes(splits, task)
     cost = None
-    if impact:
-        cost, failure = _impact(splits, leaked, comparison, columns, task)
+    if impact_rows:
+        cost, failure = _impact(splits, leaked, comparison, columns, task, impact_rows)
         notes += [*guessed, *failure]
     return AuditResult(
         verdict="overlap" if overlap.rows else "clean",
@@ -131,8 +166,8 @@ def audit(
         matched_distinct=distinct_keys(splits[1], leaked),
         blank_rows=sum(rows.blank_rows for rows in splits),
         label_conflicts=sum(match.conflicts for match in matches),
-        matches=tuple(map(_as_match, matches)),
-        reported=tuple(map(_as_match, reported)),
+        matches=matches,
+        reported=reported,
         checks=(*overlap.checks, *find_target_leaks(splits, comparison, task)),
         train_repeats=repeats,
         impact=cost,
@@ -156,7 +191,12 @@ def _describe(comparison: Comparison, columns: Columns) -> dict[str, Any]:
 
 
 def _impact(
-    splits: list[Rows], leaked: Mask, comparison: Comparison, columns: Columns, task: Task
+    splits: list[Rows],
+    leaked: Mask,
+    comparison: Comparison,
+    columns: Columns,
+    task: Task,
+    most: int,
 ) -> tuple[Impact | None, list[str]]:
     # Imported here because scikit-learn takes seconds to load.
     from splitgate.scoring._fitting import Trial
@@ -164,4 +204,4 @@ def _impact(
     from splitgate.scoring._metrics import DEFAULT_METRICS
 
     trial = Trial.of(columns, DEFAULT_METRICS[task], splits, seed=0)
-    return measure_impact(splits[0], splits[1], leaked, comparison, trial)
+    return measure_impact(splits[0], splits[1], leaked, comparison, trial, most)

@@ -11,11 +11,13 @@ from typing import Any
 from splitgate._errors import InputError
 from splitgate._policy import DEFAULT_STEPS, Blank, Tokenizer, blocking_policy
 from splitgate._records import as_json
+from splitgate.engine._engine import require_room, start_engine
+from splitgate.engine._settings import EngineSettings
 from splitgate.keys._comparison import index_inputs, settle_comparison
 from splitgate.keys._labels import look_alike_classes
 from splitgate.keys._rows import QUARANTINE, Rows, join_rows
 from splitgate.splitting._carve import Carver, check_seed, check_size, rows_for
-from splitgate.splitting._group_report import report_groups
+from splitgate.splitting._group_report import GroupReport, report_groups
 from splitgate.splitting._groups import group_rows
 from splitgate.store._manifest import write_manifest
 from splitgate.store._parts import SplitFolder, split_folders, write_splits
@@ -24,6 +26,8 @@ from splitgate.tables._columns import Task, as_names, choose_columns
 from splitgate.tables._input import ReadOptions
 from splitgate.tables._read import Source, read_inputs
 from splitgate.tables._typing import assign_types, settle_task
+
+_BASE_BYTES, _ROW_BYTES = 450 * 10**6, 24
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,9 @@ def split(
     encoding: str | None = None,
     delimiter: str | None = None,
     header: bool = True,
+    memory_limit: str | int | None = None,
+    dask: str | None = None,
+    scratch: str | os.PathLike[str] | None = None,
 ) -> SplitResult:
     """Write train, test and optionally holdout under `out`, which must be new or empty.
 
@@ -75,44 +82,58 @@ def split(
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise occupied
 
-    inputs = read_inputs({"pool": pool}, ReadOptions(encoding, delimiter, header))
-    columns, notes = choose_columns(
-        inputs, "split", key=key, id=id, label=label, group=group, time=time
-    )
-    policy = blocking_policy(as_names(normalize), blank, near, tokenizer, contained, gap, timezone)
-    comparison, assumed = settle_comparison(inputs, columns, policy)
-    task, inferred = settle_task(task, inputs[0], label)
-    (rows,), blanks = index_inputs(assign_types(inputs, columns, task)[0], comparison)
-    notes += [*assumed, *blanks, *inferred]
-    notes += look_alike_classes([rows], task)
-    if label and (unlabelled := rows.facts["label"].null_count):
-        notes.append(f"{unlabelled} row(s) have no label, and are shared out like a class")
+    with start_engine(EngineSettings.of(memory_limit, dask, scratch)):
+        inputs = read_inputs({"pool": pool}, ReadOptions(encoding, delimiter, header))
+        require_room(inputs[0].origin, len(inputs[0].table), _BASE_BYTES, _ROW_BYTES)
+        columns, notes = choose_columns(
+            inputs, "split", key=key, id=id, label=label, group=group, time=time
+        )
+        policy = blocking_policy(
+            as_names(normalize), blank, near, tokenizer, contained, gap, timezone
+        )
+        comparison, assumed = settle_comparison(inputs, columns, policy)
+        task, inferred = settle_task(task, inputs[0], label)
+        (rows,), blanks = index_inputs(assign_types(inputs, columns, task)[0], comparison)
+        notes += [*assumed, *blanks, *inferred]
+        notes += look_alike_classes([rows], task)
+        if label and (unlabelled := rows.facts["label"].null_count):
+            notes.append(f"{unlabelled} row(s) have no label, and are shared out like a class")
 
-    report = report_groups(rows, group_rows(rows, comparison))
-    carver, train = Carver(comparison, task, seed), rows
+        carver = Carver(comparison, task, seed)
+        parts, report, remarks = _divide(rows, carver, sizes)
+        notes += remarks
+
+        with staging(folder.parent) as staged:
+            record = {
+                "split": {**sizes, "seed": seed},
+                "task": task,
+                "comparison": comparison,
+                "inputs": {"pool": inputs[0].files},
+                "rows_in": len(rows),
+                "splits": write_splits(staged, parts, task),
+                "files": [],
+                "groups": report,
+                "notes": notes,
+            }
+            manifest = write_manifest(staged, "split", record)
+            audit_staged(staged)
+            if not commit(staged, folder):
+                raise occupied
+        return SplitResult(split_folders(folder, manifest), manifest["groups"], tuple(notes))
+
+
+def _divide(
+    pool: Rows, carver: Carver, sizes: dict[str, float]
+) -> tuple[list[Rows], GroupReport, list[str]]:
+    groups = group_rows(pool, carver.comparison)
+    report, train = report_groups(groups), pool
     parts: list[Rows] = []
     aside: list[Rows] = []
+    notes: list[str] = []
     for done, (name, size) in enumerate(sizes.items(), start=1):
-        target = rows_for(size, len(rows))
-        carved = carver.carve(train, name, target, splits_to_come=len(sizes) - done)
+        groups = groups if train is pool else group_rows(train, carver.comparison)
+        target = rows_for(size, len(pool))
+        carved = carver.carve(groups, name, target, splits_to_come=len(sizes) - done)
         train, parts, aside = carved.train, [carved.part, *parts], [*aside, *carved.aside]
         notes += carved.notes
-    parts += [join_rows(QUARANTINE, aside)] if aside else []
-
-    with staging(folder.parent) as staged:
-        record = {
-            "split": {**sizes, "seed": seed},
-            "task": task,
-            "comparison": comparison,
-            "inputs": {"pool": inputs[0].files},
-            "rows_in": len(rows),
-            "splits": write_splits(staged, [train, *parts], task),
-            "files": [],
-            "groups": report,
-            "notes": notes,
-        }
-        manifest = write_manifest(staged, "split", record)
-        audit_staged(staged)
-        if not commit(staged, folder):
-            raise occupied
-    return SplitResult(split_folders(folder, manifest), manifest["groups"], tuple(notes))
+    return [train, *parts, *([join_rows(QUARANTINE, aside)] if aside else [])], report, notes

@@ -9,6 +9,8 @@ from typing import Any
 
 from splitgate._errors import InputError, reading
 from splitgate._records import as_json
+from splitgate.engine._engine import start_engine
+from splitgate.engine._settings import EngineSettings
 from splitgate.keys._rows import SPLITS
 from splitgate.store._damage import find_damage
 from splitgate.store._manifest import MANIFEST
@@ -25,10 +27,16 @@ class VerifyResult:
         return as_json(self)
 
 
-def verify(release: str | os.PathLike[str]) -> VerifyResult:
+def verify(
+    release: str | os.PathLike[str],
+    *,
+    memory_limit: str | int | None = None,
+    dask: str | None = None,
+    scratch: str | os.PathLike[str] | None = None,
+) -> VerifyResult:
     """Check a release folder, or a folder that `split` wrote. Damage is a result, not an error."""
     folder = Path(release)
-    with reading(folder):
+    with reading(folder), start_engine(EngineSettings.of(memory_limit, dask, scratch)):
         if not any((folder / name).exists() for name in (MANIFEST, *SPLITS)):
             example = Versions(folder).latest() or "releases/NAME/v1"
             raise InputError(f"{folder}: is not a release; give a folder such as {example}")

@@ -1,10 +1,18 @@
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
 import pytest
 
 from splitgate.competition._submission import Sample, check_submission, write_submission
+from splitgate.engine._column import kept_column
 
-SAMPLE = Sample(("id", "y"), "id", ("A", "B", "007"))
+
+def ids(*names):
+    return kept_column(pa.array(names, pa.large_string()))
+
+
+SAMPLE = Sample(("id", "y"), "id", ids("A", "B", "007"))
 CLASSES = {"x", "y"}
 
 
@@ -32,11 +40,17 @@ def test_every_problem_is_counted(write, content, classes, expected):
 
 def test_predictions_follow_their_ids_into_the_samples_order():
     path, sample = Path("submission.csv"), Sample(("y", "id"), "id", SAMPLE.ids)
-    write_submission(path, sample, [("007", "third"), ("B", "se,cond"), ("A", "first")])
-    assert path.read_text() == 'y,id\nfirst,A\n"se,cond",B\nthird,007\n'
+    write_submission(
+        path,
+        sample,
+        ids("007", "new", "B", "A"),
+        np.arange(4),
+        ["third", "last", "se,cond", "first"],
+    )
+    assert path.read_text() == 'y,id\nfirst,A\n"se,cond",B\nthird,007\nlast,new\n'
 
 
 def test_a_class_with_a_line_break_survives_the_file():
     path = Path("submission.csv")
-    write_submission(path, SAMPLE, [(name, "x\ry") for name in SAMPLE.ids])
+    write_submission(path, SAMPLE, SAMPLE.ids, np.zeros(3, int), ["x\ry"])
     assert check_submission(path, SAMPLE, {"x\ry"}) == []

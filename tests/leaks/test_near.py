@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 
 from splitgate import audit, split
 from splitgate._policy import blocking_policy
+from splitgate.engine import _block_join, _frame
 from splitgate.keys._comparison import Comparison
 from splitgate.keys._rules import ColumnRule
 from splitgate.keys._tokens import words
-from splitgate.leaks import _jaccard
+from splitgate.leaks import _near
 from splitgate.leaks._overlap import find_overlap
 from splitgate.splitting._groups import group_rows
 
@@ -108,7 +109,7 @@ def similar_sets(draw):
 
 
 @settings(max_examples=150)
-@given(similar_sets(), st.integers(1, 20), st.sampled_from([7, 10**6]))
+@given(similar_sets(), st.integers(1, 20), st.sampled_from([2, 10**6]))
 def test_the_join_equals_brute_force(sides, twentieths, block):
     threshold = Fraction(twentieths, 20)
     policy = blocking_policy((), near=float(threshold))
@@ -117,7 +118,7 @@ def test_the_join_equals_brute_force(sides, twentieths, block):
     def index(name, sets):
         # The dots keep keys distinct and not blank, and add no token.
         cells = [" ".join(map(str, tokens)) + "." * (i + 1) for i, tokens in enumerate(sets)]
-        return comparison.index(name, texts(*cells))
+        return comparison.index(name, _frame.Frame.of(texts(*cells)))
 
     def near(ours, theirs):
         return np.array(
@@ -126,7 +127,9 @@ def test_the_join_equals_brute_force(sides, twentieths, block):
 
     ours, theirs = sides
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_jaccard, "_CELLS_AT_ONCE", block)
+        patch.setattr(_frame, "PIECE_ROWS", block)
+        patch.setattr(_near, "_BLOCK_BYTES", 100 * block)
+        patch.setattr(_block_join, "_RUN_BYTES", 300 * block)
         found = (
             find_overlap([index("train", ours), index("test", theirs)], comparison)
             .findings[1]
@@ -135,7 +138,7 @@ def test_the_join_equals_brute_force(sides, twentieths, block):
         groups = group_rows(index("pool", ours + theirs), comparison).of_row
     pairs = near(ours, theirs)
     assert found.matched.tolist() == np.flatnonzero(pairs.any(axis=0)).tolist()
-    assert found.leaking.tolist() == np.flatnonzero(pairs.any(axis=1)).tolist()
+    assert found.leaking.tolist() == pairs.any(axis=1).tolist()
     assert found.partners.tolist() == pairs.argmax(axis=0)[found.matched].tolist()
     for j, i, similarity in zip(found.matched, found.partners, found.similarity, strict=True):
         assert similarity == len(ours[i] & theirs[j]) / len(ours[i] | theirs[j])

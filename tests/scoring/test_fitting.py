@@ -11,13 +11,12 @@ from splitgate.scoring._metrics import METRICS
 from splitgate.scoring._pipelines import build_pipeline
 from splitgate.scoring._ranking import rank
 from splitgate.scoring._scores import BASELINE
-from splitgate.splitting._groups import Groups
 
 TRIAL = Trial(("text",), "y", "f1_macro", ("a", "b"), 0)
 
 
 def ranked(predictions, rows, trial):
-    each_alone = Groups(np.arange(len(rows)), np.zeros(len(rows), "S16"))
+    each_alone = np.arange(len(rows))
     return rank(predictions, rows, each_alone, trial, None)
 
 

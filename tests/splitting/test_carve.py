@@ -5,6 +5,7 @@ import pytest
 
 from splitgate import BlockedError
 from splitgate.splitting._carve import Carver
+from splitgate.splitting._groups import group_rows
 
 
 @pytest.fixture
@@ -19,11 +20,11 @@ def pool(rows_of):
 
 def holdout(pool, size, seed=0, task="classification"):
     rows, comparison = pool
-    return Carver(comparison, task, seed).carve(rows, "holdout", size)
+    return Carver(comparison, task, seed).carve(group_rows(rows, comparison), "holdout", size)
 
 
 def values(rows, column):
-    return rows.cells[column].to_pylist()
+    return rows.cells[column].load().to_pylist()
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -2,15 +2,20 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from splitgate.splitting._copies import Copies
 from splitgate.splitting._group_report import report_groups
-from splitgate.splitting._groups import group_rows, surplus_copies
+from splitgate.splitting._groups import group_rows
+
+
+def surplus_copies(rows, comparison):
+    return Copies.of(group_rows(rows, comparison)).surplus()
 
 
 @pytest.fixture
 def report(rows_of):
     def report(columns, **roles):
         rows, comparison = rows_of(columns, with_comparison=True, **roles)
-        return report_groups(rows, group_rows(rows, comparison))
+        return report_groups(group_rows(rows, comparison))
 
     return report
 
@@ -52,11 +57,12 @@ def test_duplicates_and_label_conflicts_are_reported(report):
 
 def test_collapse_keeps_conflicts_and_the_same_copy_in_any_order(rows_of):
     columns = {"id": range(8), "text": [*"aaabbc", "", ""], "y": list("xxxxzxxx")}
-    rows = rows_of(columns, id="id", label="y")
+    rows, comparison = rows_of(columns, with_comparison=True, id="id", label="y")
     surplus = set()
     for seed in range(5):
         shuffled = rows.pick(np.random.default_rng(seed).permutation(8))
-        surplus.add(frozenset(shuffled.pick(surplus_copies(shuffled)).cells["id"].to_pylist()))
+        gone = shuffled.pick(surplus_copies(shuffled, comparison))
+        surplus.add(frozenset(gone.cells["id"].load().to_pylist()))
     (ids,) = surplus
     assert len(ids) == 2
     assert ids < {0, 1, 2}
@@ -64,4 +70,5 @@ def test_collapse_keeps_conflicts_and_the_same_copy_in_any_order(rows_of):
 
 def test_copies_are_told_apart_by_any_column(rows_of):
     far_future = pa.array([2**62, 2**61], pa.timestamp("us"))
-    assert surplus_copies(rows_of({"text": ["a", "a"], "until": far_future})).sum() == 1
+    indexed = rows_of({"text": ["a", "a"], "until": far_future}, with_comparison=True)
+    assert surplus_copies(*indexed).sum() == 1

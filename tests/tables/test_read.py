@@ -42,25 +42,25 @@ def read(source, **options):
     ],
 )
 def test_every_form_gives_the_same_rows(write, name, content):
-    assert read(write(name, content)).table.to_pylist() == ROWS
+    assert read(write(name, content)).table.load().to_pylist() == ROWS
 
 
 def test_a_tsv_with_unbalanced_quotes_has_a_row_a_line(write):
-    table = read(write("a.tsv", 'text\tn\n"open\t1\nplain\t2\nshut"\t3\n"whole"\t4\n')).table
+    table = read(write("a.tsv", 'text\tn\n"open\t1\nplain\t2\nshut"\t3\n"whole"\t4\n')).table.load()
     assert table["text"].to_pylist() == ['"open', "plain", 'shut"', '"whole"']
 
 
 def test_a_quoted_line_break_stays_in_its_cell(write):
     for name, delimiter in (("a.csv", ","), ("a.tsv", "\t")):
-        table = read(write(name, f'text{delimiter}n\n"one\ntwo"{delimiter}1\n')).table
+        table = read(write(name, f'text{delimiter}n\n"one\ntwo"{delimiter}1\n')).table.load()
         assert table.to_pylist() == [{"text": "one\ntwo", "n": "1"}]
 
 
 def test_decimal_commas_are_read_in_every_semicolon_file_or_in_none(write):
     files = {"a": write("a.csv", "x;y\n1,5;1,5\n2;3\n"), "b": write("b.csv", "x;y\n1,5;NA\n")}
     first, second = read_inputs(files, ReadOptions())
-    assert first.table.to_pydict() == {"x": ["1.5", "2"], "y": ["1,5", "3"]}
-    assert second.table["x"].to_pylist() == ["1.5"]
+    assert first.table.load().to_pydict() == {"x": ["1.5", "2"], "y": ["1,5", "3"]}
+    assert second.table.load()["x"].to_pylist() == ["1.5"]
     assert "commas in column 'x'" in first.notes[0]
 
 
@@ -75,22 +75,26 @@ def test_decimal_commas_are_read_in_every_semicolon_file_or_in_none(write):
 )
 def test_a_guess_is_noted(write, name, content, texts):
     found = read(write(name, content))
-    assert found.table["text"].to_pylist() == texts
+    assert found.table.load()["text"].to_pylist() == texts
     assert found.notes[0].startswith(f"{name}: read ")
 
 
 def test_options_settle_what_a_file_cannot_say(write):
     path = write("a.csv", "Café:1\n".encode("cp1252"))
-    table = read(path, encoding="cp1252", delimiter=":", header=False).table
+    table = read(path, encoding="cp1252", delimiter=":", header=False).table.load()
     assert table.to_pylist() == [{"0": "Café", "1": "1"}]
 
 
 def test_a_text_file_has_a_row_a_line(write):
-    assert read(write("a.txt", "a, b\n\nc\n")).table["text"].to_pylist() == ["a, b", None, "c"]
+    assert read(write("a.txt", "a, b\n\nc\n")).table.load()["text"].to_pylist() == [
+        "a, b",
+        None,
+        "c",
+    ]
 
 
 def test_json_keeps_late_fields_and_large_integers(write):
-    table = read(write("a.json", [{"n": 2**70}, {"n": 1, "late": "x"}])).table
+    table = read(write("a.json", [{"n": 2**70}, {"n": 1, "late": "x"}])).table.load()
     assert table.to_pydict() == {"n": [str(2**70), "1"], "late": [None, "x"]}
 
 
@@ -101,7 +105,7 @@ def test_folders_and_globs_read_every_data_file_in_order(write):
     write("data/README.md", "# data")
     for location in ("data", "data/*/*.parquet", "data/**"):
         found = read(location)
-        assert found.table.to_pydict() == {"n": [1, 2.5], "zip": ["01002", "02134"]}
+        assert found.table.load().to_pydict() == {"n": [1, 2.5], "zip": ["01002", "02134"]}
         paths = ["data/zip=#0/a.parquet", "data/zip=#1/b.parquet"]
         assert [(file.path, file.rows) for file in found.files] == [(path, 1) for path in paths]
 
@@ -109,18 +113,21 @@ def test_folders_and_globs_read_every_data_file_in_order(write):
 def test_a_data_file_is_read_whatever_it_is_called(write):
     for name in ("_extra.csv", "license.csv", "part-0"):
         write(f"data/{name}", "a,b\n1,2\n")
-    assert len(read("data").table) == len(read("data/*").table) == 3
+    assert len(read("data").table.load()) == len(read("data/*").table.load()) == 3
 
 
 def test_bins_and_a_multi_index_are_read():
     frame = pd.DataFrame({"a": [1], "b": [2], "bin": pd.cut([1], [0, 5])})
-    table = read(frame.set_index("a", drop=False).set_index("b", append=True)).table
+    table = read(frame.set_index("a", drop=False).set_index("b", append=True)).table.load()
     assert table.to_pylist() == [{"b": 2, "a": 1, "bin": "(0, 5]"}]
 
 
 def test_a_named_index_is_a_column_and_an_unnamed_one_is_not():
     frame = pd.DataFrame({"id": ["a"], "text": ["x"]}, index=[5])
-    assert read(frame).table.column_names == read(frame.set_index("id")).table.column_names
+    assert (
+        read(frame).table.load().column_names
+        == read(frame.set_index("id")).table.load().column_names
+    )
 
 
 @pytest.mark.parametrize(

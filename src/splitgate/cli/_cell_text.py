@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from splitgate.cli._summaries import Texts
+from splitgate.engine._engine import start_engine
+from splitgate.engine._settings import EngineSettings
 from splitgate.tables._input import ReadOptions
 from splitgate.tables._read import read_input
 
@@ -41,9 +46,12 @@ def _read(
     options: ReadOptions,
     base: Path,
 ) -> Texts:
-    texts, tables = {}, {}
-    for split, row in places:
-        if split not in tables:
-            tables[split] = read_input(split, locations[split], options, base).table
-        texts[split, row] = ", ".join(repr(tables[split][name][row].as_py()) for name in key)
+    texts = {}
+    with start_engine(EngineSettings()):
+        for split, wanted in groupby(sorted(set(places)), key=lambda place: place[0]):
+            rows = [row for _, row in wanted]
+            table = read_input(split, locations[split], options, base, key).table
+            cells = table.select(key).take(np.array(rows)).to_pylist()
+            for row, record in zip(rows, cells, strict=True):
+                texts[split, row] = ", ".join(map(repr, record.values()))
     return texts

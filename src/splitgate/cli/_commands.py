@@ -12,7 +12,9 @@ import splitgate
 from splitgate._errors import InputError
 from splitgate._policy import DEFAULT_MODEL, DEFAULT_STEPS, Blank, Tokenizer
 from splitgate.cli import _summaries
+from splitgate.cli._progress_bar import progress_bars
 from splitgate.cli._terminal import flow_output, say, show
+from splitgate.scoring._scores import MAX_ROWS
 
 app = App(
     name="splitgate",
@@ -70,7 +72,18 @@ class TableFlags:
         return named
 
 
-_NO_FLAGS = TableFlags()
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class EngineFlags:
+    memory_limit: str | None = None
+    """The most memory to use, such as 2GB."""
+    dask: str | None = None
+    """Run on the Dask scheduler at this address, or on a `local` cluster."""
+    scratch: str | None = None
+    """The folder that rows spill to, which Dask workers must share."""
+
+
+_NO_FLAGS, _HERE = TableFlags(), EngineFlags()
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -80,7 +93,8 @@ def run(arguments: Sequence[str]) -> int:
         command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
     except CycloptsError as error:
         raise InputError(f"splitgate: {' '.join(str(error).split())} See --help.") from None
-    return int(command(*bound.args, **bound.kwargs) or 0)
+    with progress_bars():
+        return int(command(*bound.args, **bound.kwargs) or 0)
 
 
 @app.command
@@ -99,6 +113,8 @@ def audit(
     impact: Annotated[
         bool, Parameter(help="Score a baseline on all, leaked and clean test rows.")
     ] = False,
+    max_rows: Annotated[int, Parameter(help="For --impact: sample larger splits.")] = MAX_ROWS,
+    engine: EngineFlags = _HERE,
     show_text: ShowText = False,
     json: Json = False,
 ) -> int:
@@ -109,7 +125,14 @@ def audit(
     from splitgate.cli._cell_text import audit_texts
 
     result = splitgate.audit(
-        train, test, semantic=semantic, model=model, impact=impact, **flags.arguments()
+        train,
+        test,
+        semantic=semantic,
+        model=model,
+        impact=impact,
+        max_rows=max_rows,
+        **flags.arguments(),
+        **asdict(engine),
     )
     texts = audit_texts(result, train, test, flags.arguments()) if show_text else {}
     show(result.to_dict() if json else None, _summaries.audit(result, texts), result.notes)
@@ -126,6 +149,7 @@ def split(
     holdout: Annotated[str | None, Parameter(help="A size, as for --test.")] = None,
     seed: Annotated[int, Parameter(help="Another seed gives another split.")] = 0,
     flags: TableFlags = _NO_FLAGS,
+    engine: EngineFlags = _HERE,
     json: Json = False,
 ) -> int:
     """Group duplicates, then split a pool by whole groups.
@@ -138,6 +162,7 @@ def split(
         test=_size("--test", test),
         holdout=None if holdout is None else _size("--holdout", holdout),
         seed=seed,
+        **asdict(engine),
         **flags.arguments(),
     )
     show(result.to_dict() if json else None, _summaries.split(result), result.notes)
@@ -156,6 +181,7 @@ def release(
     spec: Path = Path("splitgate.yaml"),
     /,
     *,
+    engine: EngineFlags = _HERE,
     show_text: ShowText = False,
     verbose: Verbose = False,
     json: Json = False,
@@ -169,19 +195,19 @@ def release(
 
     loaded = load_spec(spec)  # before Prefect's slow import
     with flow_output(verbose):
-        result = splitgate.release(spec)
+        result = splitgate.release(spec, **asdict(engine))
     texts = release_texts(result, loaded, spec.parent) if show_text else {}
     show(result.to_dict() if json else None, _summaries.release(result, texts), result.notes)
     return int(result.status == "blocked")
 
 
 @app.command
-def verify(release: str, /, *, json: Json = False) -> int:
+def verify(release: str, /, *, engine: EngineFlags = _HERE, json: Json = False) -> int:
     """Rehash a release and audit its splits again. Exits 1 on any damage.
 
     Example: splitgate verify releases/tickets/v1
     """
-    result = splitgate.verify(release)
+    result = splitgate.verify(release, **asdict(engine))
     show(result.to_dict() if json else None, _summaries.verify(result, release))
     return int(not result.ok)
 

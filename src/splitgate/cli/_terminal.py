@@ -14,10 +14,13 @@ from typing import Any, TextIO
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
 
+def inert(text: str) -> str:
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
 def _write(line: str, stream: TextIO) -> None:
-    escaped = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], line)
     encoding = stream.encoding or "utf-8"
-    print(escaped.encode(encoding, "backslashreplace").decode(encoding), file=stream)
+    print(inert(line).encode(encoding, "backslashreplace").decode(encoding), file=stream)
 
 
 def say(lines: Iterable[str]) -> None:

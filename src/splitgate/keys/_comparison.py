@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from splitgate._errors import InputError
 from splitgate._policy import ROW_ORDER, Policy, require_choice
-from splitgate.keys._digests import digest_rows
-from splitgate.keys._normalize import normalizer
-from splitgate.keys._rows import FORMER_GROUP, KEY, TIME, Rows, group_tie
+from splitgate.engine._frame import Frame
+from splitgate.keys._encoding import TRIM
+from splitgate.keys._fingerprints import fingerprint_rows
+from splitgate.keys._rows import FORMER_GROUP, KEY, TIME, TOKENS, Rows, group_tie
 from splitgate.keys._rules import ColumnRule, settle
 from splitgate.keys._times import TimeRule, settle_time
+from splitgate.keys._token_sets import token_sets
 from splitgate.tables._cells import as_text
 from splitgate.tables._columns import Columns
 from splitgate.tables._input import Input
@@ -35,24 +35,33 @@ class Comparison:
         """The columns that `index` needs."""
         return [rule.name for rule in (*self.key, *self.groups, self.time) if rule]
 
-    def index(self, name: str, table: pa.Table) -> Rows:
+    def index(self, name: str, table: Frame) -> Rows:
         """Work out the facts of each row of `table`."""
-        nothing = pa.nulls(len(table), pa.large_string())
+        named = [column for column in table.columns if column in (self.id, self.label)]
+        needed = table.select([*self.columns, *named])
+        like, nothing = table.any, pa.scalar(None, pa.large_string())
         facts = {
-            "source": pa.repeat(pa.scalar(name), len(table)),
-            "row": pa.array(np.arange(len(table))),
-            "id": as_text(table[self.id]) if self.id in table.column_names else nothing,
-            "label": as_text(table[self.label]) if self.label in table.column_names else nothing,
-            "reason": pa.nulls(len(table), pa.string()),
-            FORMER_GROUP: pa.nulls(len(table), pa.int64()),
-            KEY: digest_rows(table, self.key, normalizer(self.policy.normalize)),
+            "source": like.repeat(pa.scalar(name)),
+            "row": like.row_numbers(),
+            "id": like.repeat(nothing),
+            "label": like.repeat(nothing),
+            "reason": like.repeat(pa.scalar(None, pa.string())),
+            FORMER_GROUP: like.repeat(pa.scalar(None, pa.int32())),
         }
+        return Rows(name, table, Frame(facts | needed.map(self._facts, f"keying {name}").columns))
+
+    def _facts(self, table: pa.Table) -> pa.Table:
+        facts = {KEY: fingerprint_rows(table, self.key, self.policy.normalize)}
+        for fact, column in (("id", self.id), ("label", self.label)):
+            if column in table.column_names:
+                facts[fact] = as_text(table[column])
         if self.time:
             facts[TIME] = self.time.read(table[self.time.name])
+        if self.policy.near:
+            facts[TOKENS] = token_sets(table, self.key, self.policy.normalize, self.policy.near)
         for rule in self.groups:
-            # Group values are identifiers, and some identifiers differ only in case.
-            facts[group_tie(rule.name)] = digest_rows(table, [rule], str.strip)
-        return Rows(name, table, pa.table(facts))
+            facts[group_tie(rule.name)] = fingerprint_rows(table, [rule], TRIM)
+        return pa.table(facts)
 
 
 def settle_comparison(
@@ -98,13 +107,13 @@ def index_inputs(inputs: Sequence[Input], comparison: Comparison) -> tuple[list[
                 "checked; name the columns that hold the example"
             )
         if rows.blank_rows:
-            first = pc.index(pc.is_null(rows.facts[KEY]), True).as_py()
+            first = rows.facts[KEY].first(_is_null)
             blanks = f"{found.origin}: {rows.blank_rows} row(s) have a blank key, first row {first}"
             if comparison.policy.blank == "error":
                 raise InputError(f"{blanks}; fill or remove them, or set blank to 'warn'")
             notes.append(f"{blanks}; they match nothing")
         if comparison.time and rows.facts[TIME].null_count:
-            first = pc.index(pc.is_null(rows.facts[TIME]), True).as_py()
+            first = rows.facts[TIME].first(_is_null)
             raise InputError(
                 f"{found.origin}: row {first} has no readable time in column "
                 f"'{comparison.time.name}'; give every row a number, or a time such as "
@@ -123,3 +132,7 @@ def index_inputs(inputs: Sequence[Input], comparison: Comparison) -> tuple[list[
                 )
         indexed.append(rows)
     return indexed, notes
+
+
+def _is_null(facts: pa.ChunkedArray) -> pa.ChunkedArray:
+    return facts.is_null()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from splitgate.engine._column import Column
 from splitgate.tables._cells import as_text, first_misfit, is_text
 
 _DATE = (
@@ -14,17 +15,18 @@ _DATE = (
 _SHAPES = (("(?i)[a-z]+", "a"), ("[0-9]{4}", "Y"), ("[0-9]+", "n"), (r"\s+", " "))
 
 
-def date_spellings(column: pa.ChunkedArray) -> set[str]:
+def date_spellings(column: Column) -> set[str]:
     """The shapes of a column's dates, such as `Y-n-n`. Empty unless every cell is a date."""
-    if not is_text(column.type):
+    if not is_text(column.type) or first_misfit(column, _DATE) is not None:
         return set()
-    # The first cell alone rules out nearly every column, at no cost.
-    if first_misfit(column[:1], _DATE) is not None or first_misfit(column, _DATE) is not None:
-        return set()
-    column = pc.utf8_trim_whitespace(column)
+    return set().union(*column.each(_shapes))
+
+
+def _shapes(dates: pa.ChunkedArray) -> set[str]:
+    dates = pc.utf8_trim_whitespace(pc.unique(dates))
     for pattern, mark in _SHAPES:
-        column = pc.replace_substring_regex(column, pattern, mark)
-    return set(pc.unique(column).drop_null().to_pylist())
+        dates = pc.replace_substring_regex(dates, pattern, mark)
+    return set(pc.unique(dates).drop_null().to_pylist())
 
 
 def parse_times(column: pa.ChunkedArray, *, zoned: bool) -> pa.ChunkedArray:

@@ -7,32 +7,28 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from splitgate._errors import InputError
-from splitgate.keys._digests import digest_contents
-from splitgate.tables._stack import stack, take_rows
-
-Indices = NDArray[np.int64]
-Mask = NDArray[np.bool_]
+from splitgate.engine._arrays import Indices as Indices
+from splitgate.engine._arrays import Mask as Mask
+from splitgate.engine._column import Column
+from splitgate.engine._frame import Frame
+from splitgate.engine._hashing import Words
+from splitgate.engine._twins import first_equal
+from splitgate.keys._encoding import digest_contents
+from splitgate.tables._stack import stack
 
 SPLITS = ("train", "holdout", "test")
 QUARANTINE = "quarantine"
 KEY = "key"
 TIME = "time"
+TOKENS = "tokens"
 FORMER_GROUP = "former group"
 
 
 def group_tie(column: str) -> str:
-    """The name of the fact that holds the digests of a group column."""
+    """The name of the fact that holds the fingerprints of a group column."""
     return f"group:{column}"
-
-
-def codes_of(column: pa.ChunkedArray) -> Indices:
-    """Number the distinct values from 0; a null is -1."""
-    found = pc.index_in(column, value_set=pc.unique(column).drop_null())
-    return np.asarray(pc.fill_null(found, -1), dtype=np.int64)
 
 
 @dataclass(frozen=True)
@@ -40,16 +36,16 @@ class Rows:
     """`facts` is aligned with `cells`.
 
     Its columns are `source` and `row` (where the row came from), `id` and `label` as text,
-    `reason` (why it was set aside), TIME, the digests of the key and of each group column, and
-    FORMER_GROUP, which keeps rows tied once the rows that chained them are set aside.
+    `reason` (why it was set aside), TIME, TOKENS, the fingerprints of the key and of each group
+    column, and FORMER_GROUP, which keeps rows tied once the rows that chained them are gone.
     """
 
     name: str
-    cells: pa.Table
-    facts: pa.Table
+    cells: Frame
+    facts: Frame
 
     def __len__(self) -> int:
-        return int(self.facts.num_rows)
+        return len(self.facts)
 
     @property
     def labelled(self) -> bool:
@@ -67,28 +63,34 @@ class Rows:
             )
 
     def pick(self, which: Mask | Indices, name: str | None = None) -> Rows:
-        indices = np.flatnonzero(which) if which.dtype == np.bool_ else which.astype(np.int64)
-        return Rows(name or self.name, take_rows(self.cells, indices), self.facts.take(indices))
+        """A mask copies nothing. Indices bring their rows into memory, in that order."""
+        if which.dtype == np.bool_:
+            mask = np.asarray(which, bool)
+            return Rows(name or self.name, self.cells.filter(mask), self.facts.filter(mask))
+        indices = np.asarray(which, np.int64)
+        cells = Frame.of(self.cells.take(indices))
+        return Rows(name or self.name, cells, Frame.of(self.facts.take(indices), like=cells))
 
     def set_aside(self, which: Mask, reason: str) -> tuple[Rows, Rows]:
         """Return the rows that stay, and the others with their reason."""
         leaving = self.pick(which, QUARANTINE)
-        reasons = pa.repeat(pa.scalar(reason), len(leaving))
+        reasons = leaving.facts.any.repeat(pa.scalar(reason))
         return self.pick(~which), leaving.with_fact("reason", reasons)
 
-    def with_fact(self, fact: str, values: pa.Array) -> Rows:
-        position = self.facts.column_names.index(fact)
-        return replace(self, facts=self.facts.set_column(position, fact, values))
+    def with_fact(self, fact: str, values: Column) -> Rows:
+        return replace(self, facts=self.facts.with_column(fact, values))
 
     def codes(self, fact: str) -> Indices:
-        return codes_of(self.facts[fact])
+        """For each row, the first row with its value of this fact; -1 for a null."""
+        return first_equal(self.facts[fact])
 
-    def content_digests(self, indices: Indices) -> NDArray[np.bytes_]:
-        return np.array(digest_contents(take_rows(self.cells, indices)), dtype="S16")
+    def content_digests(self) -> Words:
+        return np.concatenate(list(self.cells.each(digest_contents)))
 
     def describe(self, index: int) -> str:
         """Name a row by its place in the input, which reveals no cell."""
-        return f"{self.facts['source'][index].as_py()}[{self.facts['row'][index].as_py()}]"
+        (place,) = self.facts.select(["source", "row"]).take(np.array([index])).to_pylist()
+        return f"{place['source']}[{place['row']}]"
 
 
 def join_rows(name: str, parts: Sequence[Rows]) -> Rows:
@@ -98,4 +100,4 @@ def join_rows(name: str, parts: Sequence[Rows]) -> Rows:
 def join_with_clashes(name: str, parts: Sequence[Rows]) -> tuple[Rows, list[str]]:
     """Also returns the columns that had no common type, and are now text."""
     cells, clashes = stack([part.cells for part in parts])
-    return Rows(name, cells, pa.concat_tables([part.facts for part in parts])), clashes
+    return Rows(name, cells, Frame.joined([part.facts for part in parts])), clashes

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from splitgate._errors import InputError
+from splitgate.engine._column import Column
 from splitgate.keys._dates import date_spellings, parse_times
 from splitgate.tables._cells import (
     first_misfit,
@@ -22,7 +24,7 @@ from splitgate.tables._cells import (
 from splitgate.tables._input import Input
 
 Kind = Literal["text", "number", "time", "zoned time", "bytes", "nested", "duration"]
-Cells = list[tuple[Input, pa.ChunkedArray]]
+Cells = list[tuple[Input, Column]]
 
 _TRUTH = r"(?i)^\s*(true|false|0|1)?\s*$"
 
@@ -37,7 +39,7 @@ class ColumnRule:
 
 def settle(name: str, inputs: Sequence[Input]) -> tuple[ColumnRule, list[str]]:
     """Return the rule for column `name`, and notes on anything that was assumed."""
-    cells = [(found, plain(found.table[name])) for found in inputs]
+    cells = [(found, _plain(found.table[name])) for found in inputs]
     cells = [(found, column) for found, column in cells if column.null_count < len(column)]
     untyped = [(found, column) for found, column in cells if name in found.untyped]
     typed = {_kind(column.type): found for found, column in cells if name not in found.untyped}
@@ -63,13 +65,17 @@ def settle(name: str, inputs: Sequence[Input]) -> tuple[ColumnRule, list[str]]:
                 cause = f"it holds {'text' if is_text(column.type) else column.type}"
                 raise _clash(name, found, cause, typed[kind], kind)
     # A bare list of strings is a list of texts, whatever they look like.
-    if kind == "text" and (untyped or inputs[0].table.num_columns > 1):
+    if kind == "text" and (untyped or inputs[0].width > 1):
         _require_one_date_spelling(name, cells)
     if kind == "nested":
         _require_like_leaves(name, cells)
     leaves = [leaf for found in inputs for leaf in _leaves(found.table[name].type)]
     bits = min((leaf.bit_width for leaf in leaves if pa.types.is_floating(leaf)), default=64)
     return ColumnRule(name, kind, any(name in found.untyped for found in inputs), bits), notes
+
+
+def _plain(column: Column) -> Column:
+    return column if is_text(column.type) else column.view(plain)
 
 
 def _kind(stored: pa.DataType) -> Kind:
@@ -88,10 +94,12 @@ def _kind(stored: pa.DataType) -> Kind:
 
 
 def _text_or_number(name: str, cells: Cells) -> tuple[Kind, list[str]]:
-    chunks = [chunk for _, column in cells for chunk in column.chunks]
-    if holds_numbers(pa.chunked_array(chunks, pa.large_string())):
+    if cells and holds_numbers(Column.joined([column.view(plain) for _, column in cells])):
         return "number", []
-    mostly_numbers = any(pc.mean(number_mask(column)).as_py() > 0.5 for _, column in cells)
+    mostly_numbers = any(
+        2 * sum(column.each(_count_numbers)) > len(column) - column.null_count
+        for _, column in cells
+    )
     for found, column in cells if mostly_numbers else ():
         if (row := first_misfit(column)) is not None:
             return "text", [
@@ -99,6 +107,10 @@ def _text_or_number(name: str, cells: Cells) -> tuple[Kind, list[str]]:
                 "column compares as text, where 1 and 1.0 differ"
             ]
     return "text", []
+
+
+def _count_numbers(cells: pa.ChunkedArray) -> int:
+    return int(pc.sum(number_mask(cells), min_count=0).as_py())
 
 
 def _require_one_date_spelling(name: str, cells: Cells) -> None:
@@ -112,15 +124,19 @@ def _require_one_date_spelling(name: str, cells: Cells) -> None:
             )
 
 
-def _readable_as(column: pa.ChunkedArray, kind: Kind) -> bool:
+def _readable_as(column: Column, kind: Kind) -> bool:
     own = _kind(column.type)
+    if (own, kind) not in (("text", "time"), ("text", "zoned time"), ("bytes", "text")):
+        return own == kind
+    return all(column.each(partial(_parses, kind)))
+
+
+def _parses(kind: Kind, cells: pa.ChunkedArray) -> bool:
     try:
-        if own == "text" and kind in ("time", "zoned time"):
-            parse_times(column, zoned=kind == "zoned time")
-        elif own == "bytes" and kind == "text":
-            column.cast(pa.large_string())
+        if kind == "text":
+            cells.cast(pa.large_string())
         else:
-            return own == kind
+            parse_times(cells, zoned=kind == "zoned time")
     except pa.ArrowException:
         return False
     return True

@@ -10,6 +10,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
@@ -18,6 +19,7 @@ import pyarrow.compute as pc
 
 from splitgate._errors import InputError
 from splitgate._policy import TimeCheck
+from splitgate.engine._column import Column
 from splitgate.tables._cells import (
     as_text,
     finite_number,
@@ -121,15 +123,14 @@ def settle_time(name: str, inputs: Sequence[Input], check: TimeCheck) -> TimeRul
     return replace(rule, whole_days=dates and len({_bare_dates(f.table[name]) for f in inputs}) > 1)
 
 
-def _bare_dates(column: pa.ChunkedArray) -> bool:
-    return (
-        not pa.types.is_timestamp(column.type) and first_misfit(as_text(column), "^[^:T]*$") is None
-    )
+def _bare_dates(column: Column) -> bool:
+    has_clock = pa.types.is_timestamp(column.type)
+    return not has_clock and first_misfit(column.view(as_text), "^[^:T]*$") is None
 
 
 def _require_one_unit(rule: TimeRule, inputs: Sequence[Input]) -> None:
     """Epoch seconds against milliseconds would put any test after train."""
-    latest = [pc.max(rule.read(found.table[rule.name])).as_py() or 0 for found in inputs]
+    latest = [max(found.table[rule.name].each(partial(_latest, rule))) for found in inputs]
     if min(latest) > _RECENT_EPOCH_SECONDS and max(latest) > 100 * min(latest):
         raise InputError(
             f"{inputs[latest.index(max(latest))].origin}: column '{rule.name}' is over 100 times "
@@ -137,16 +138,24 @@ def _require_one_unit(rule: TimeRule, inputs: Sequence[Input]) -> None:
         )
 
 
+def _latest(rule: TimeRule, cells: pa.ChunkedArray) -> float:
+    return float(pc.max(rule.read(cells)).as_py() or 0)
+
+
+def _zonings(cells: pa.ChunkedArray) -> set[bool]:
+    moments = filter(None, map(_parse, pc.unique(cells).drop_null().to_pylist()))
+    return {moment.tzinfo is not None for moment in moments}
+
+
 def _scales(found: Input, name: str) -> set[str]:
-    column = plain(found.table[name])
+    column = found.table[name].view(plain)
     if column.null_count == len(column):
         return set()
     if is_numeric(column.type) or (is_text(column.type) and holds_numbers(column)):
-        compact_dates = first_misfit(as_text(column), _YYYYMMDD) is None
+        compact_dates = first_misfit(column.view(as_text), _YYYYMMDD) is None
         return {"times with no zone" if compact_dates else "numbers"}
     if is_text(column.type):
-        moments = filter(None, map(_parse, pc.unique(column).drop_null().to_pylist()))
-        zoned = {moment.tzinfo is not None for moment in moments} or {False}
+        zoned = set[bool]().union(*column.each(_zonings)) or {False}
     elif pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
         zoned = {bool(getattr(column.type, "tz", None))}
     else:

@@ -1,24 +1,33 @@
 """Contained text: a run of a later row's tokens, or all of a short one's, inside an earlier row.
 
-Only the later split is indexed. The earlier one, which may be a corpus, streams past it.
+Only the later split is indexed, a block at a time. The earlier one, which may be a corpus,
+streams past each block.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import chain
+from typing import TypeVar
 
 import numpy as np
 
 from splitgate._policy import ContainedCheck
+from splitgate.engine._arrays import positions
+from splitgate.engine._block_join import block_join
+from splitgate.engine._frame import Frame
 from splitgate.keys._normalize import normalizer
-from splitgate.keys._rows import Rows
+from splitgate.keys._rows import Indices, Mask, Rows
 from splitgate.keys._tokens import is_lone_character, stream_texts, text_rules, words
 from splitgate.leaks._controls import plant
 from splitgate.leaks._finding import Checker, Control, Finding, Links, Matches
 
 Run = tuple[str, ...]
+R = TypeVar("R")
+
+_BLOCK_BYTES = 8 * 2**20  # of text, whose index takes about a hundred times that
 
 
 class _Runs:
@@ -58,30 +67,52 @@ class ContainedText(Checker):
     settings: ContainedCheck
 
     def compare(self, earlier: Rows, later: Rows) -> Matches:
-        runs = self._index(later)
-        partner, leaking = np.full(len(later), len(earlier)), np.zeros(len(earlier), bool)
+        partner, leaking = np.full(len(later), len(earlier), np.int32), np.zeros(len(earlier), bool)
+        long_enough = {}
+        for block, run, (first, leaks, usable) in self._join(self._search, later, earlier):
+            found = np.where(first >= 0, first + run.start, len(earlier))
+            partner[block], long_enough[block.start] = np.minimum(partner[block], found), usable
+            leaking[run] |= leaks
+        matched = positions(partner < len(earlier))
+        compared = len(earlier), sum(long_enough.values())
+        return Matches(matched, partner[matched], leaking, compared)
+
+    def _search(self, block: Frame, run: Frame) -> tuple[Indices, Mask, int]:
+        runs = self._index(block)
+        first, leaking = np.full(len(block), len(run)), np.zeros(len(run), bool)
         seen: set[Run] = set()
-        for row, tokens in self._texts(earlier):
+        for row, tokens in self._texts(run):
             if found := runs.found_in(tokens):
                 leaking[row] = True
-                for run in found - seen:
-                    np.minimum.at(partner, runs.owners[run], row)
+                for tokens_run in found - seen:
+                    np.minimum.at(first, runs.owners[tokens_run], row)
                 seen |= found
-        matched = np.flatnonzero(partner < len(earlier))
         long_enough = len({row for rows in runs.owners.values() for row in rows})
-        compared = len(earlier), long_enough
-        return Matches(matched, partner[matched], np.flatnonzero(leaking), compared)
+        return np.where(first < len(run), first, -1), leaking, long_enough
 
     def links(self, rows: Rows) -> Links:
-        runs = self._index(rows)
+        parts = []
+        for block, run, pairs in self._join(self._pairs, rows, rows):
+            starts, ends = pairs[:, 0] + block.start, pairs[:, 1] + run.start
+            parts.append(Links.of("contained", starts[starts != ends], ends[starts != ends]))
+        return Links.joined(parts)
+
+    def _pairs(self, block: Frame, run: Frame) -> Indices:
+        """Every owner of a run finds it too, so a link to its first owner joins them all."""
+        runs = self._index(block)
         pairs = {
-            (runs.owners[run][0], row)
-            for row, tokens in self._texts(rows)
-            for run in runs.found_in(tokens)
-            if runs.owners[run][0] != row
+            (runs.owners[found][0], row)
+            for row, tokens in self._texts(run)
+            for found in runs.found_in(tokens)
         }
-        starts, ends = np.array(sorted(pairs), np.int64).reshape(-1, 2).T
-        return Links("contained", starts, ends)
+        return np.array(sorted(pairs), np.int64).reshape(-1, 2)
+
+    def _join(
+        self, work: Callable[[Frame, Frame], R], indexed: Rows, streamed: Rows
+    ) -> Iterator[tuple[slice, slice, R]]:
+        names = [rule.name for rule in text_rules(self.comparison.key)]
+        sides = (rows.cells.select(names) for rows in (indexed, streamed))
+        return block_join(work, *sides, block_bytes=_BLOCK_BYTES, label="contained", threads=False)
 
     def notes(self, finding: Finding) -> list[str]:
         if not (short := len(finding.later) - finding.found.compared[1]):
@@ -109,16 +140,16 @@ class ContainedText(Checker):
         )
         yield Control("runs that are long enough, and one token short", earlier, later, (0, 1))
 
-    def _index(self, rows: Rows) -> _Runs:
+    def _index(self, cells: Frame) -> _Runs:
         runs = _Runs(self.settings.tokens, self.settings.min_tokens)
-        for row, tokens in self._texts(rows):
+        for row, tokens in self._texts(cells):
             runs.add(row, tokens)
         return runs
 
-    def _texts(self, rows: Rows) -> Iterator[tuple[int, Run]]:
+    def _texts(self, cells: Frame) -> Iterator[tuple[int, Run]]:
         """Each text cell of the key by itself, in the order of the rows."""
         normalize = normalizer(self.comparison.policy.normalize)
-        columns = (stream_texts(rows.cells[r.name]) for r in text_rules(self.comparison.key))
-        for row, cells in enumerate(zip(*columns, strict=True)):
-            for text in cells:
+        tables = (zip(*map(stream_texts, table.columns), strict=True) for table in cells.tables())
+        for row, texts in enumerate(chain.from_iterable(tables)):
+            for text in texts:
                 yield row, tuple(words(normalize(text)))

@@ -26,7 +26,7 @@ _NEGATION = re.compile(
 
 
 def key_texts(rows: Rows, comparison: Comparison) -> Iterator[str]:
-    columns = (stream_texts(rows.cells[rule.name]) for rule in comparison.key)
+    columns = (stream_texts(rows.cells[rule.name].load()) for rule in comparison.key)
     return map(" ".join, zip(*columns, strict=True))
 
 

@@ -6,6 +6,7 @@ import hashlib
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from splitgate._policy import DEFAULT_STEPS
-from splitgate.keys._digests import digest_rows
-from splitgate.keys._normalize import normalizer
-from splitgate.keys._rows import KEY, Indices, Rows, codes_of
+from splitgate.engine._arrays import blocks, positions
+from splitgate.engine._column import Column
+from splitgate.engine._frame import Frame
+from splitgate.engine._twins import first_equal, join_equal
+from splitgate.keys._encoding import TRIM, Steps, encode_keys
+from splitgate.keys._fingerprints import fingerprint_rows
+from splitgate.keys._rows import KEY, Indices, Mask, Rows
 from splitgate.keys._rules import ColumnRule
-from splitgate.leaks._controls import plant
+from splitgate.leaks._controls import last_row_with, plant
 from splitgate.leaks._finding import Checker, Control, Finding, Links, Matches
 
 _TEXT = "planted control straße"
@@ -33,13 +38,25 @@ _DISGUISES: dict[str, Callable[[str], str]] = {
 }
 
 
-def link_equal(by: str, codes: Indices) -> Links:
-    """Link each row to the first with its code, which keeps the cost linear in a group's size."""
-    rows = np.flatnonzero(codes >= 0)
-    first = np.full(codes.max() + 1, len(codes))
-    np.minimum.at(first, codes[rows], rows)
-    repeats = rows[first[codes[rows]] != rows]
-    return Links(by, first[codes[repeats]], repeats)
+def link_equal(by: str, first: Indices) -> Links:
+    """Link each row to the first with its value, which keeps the cost linear in a group's size."""
+    parts = []
+    for block in blocks(len(first)):
+        own, rows = first[block], np.arange(block.start, block.stop)
+        repeats = (own >= 0) & (own != rows)
+        parts.append(Links.of(by, own[repeats], rows[repeats]))
+    return Links.joined(parts)
+
+
+def of_keys(
+    work: Callable[..., Any], cells: Frame, rules: Sequence[ColumnRule], steps: Steps
+) -> Column:
+    """A column of what `work`, such as `encode_keys`, makes of each row's key."""
+    return cells.select(rule.name for rule in rules).map(partial(_as_table, work, rules, steps)).any
+
+
+def _as_table(work: Callable[..., Any], rules: Any, steps: Steps, cells: pa.Table) -> pa.Table:
+    return pa.table({"keys": work(cells, rules, steps)})
 
 
 @dataclass(frozen=True)
@@ -47,32 +64,39 @@ class EqualValues(Checker):
     fact: str = KEY
     rules: tuple[ColumnRule, ...] = ()  # of the columns that the fact is made from
 
-    def values(self, rows: Rows) -> pa.ChunkedArray:
+    def values(self, rows: Rows) -> Column:
         return rows.facts[self.fact]
 
+    def join(self, earlier: Rows, later: Rows) -> tuple[Mask, Indices]:
+        """Join the fingerprints, and then the keys themselves of the rows that this finds."""
+        leaking, partners = join_equal(self.values(earlier), self.values(later))
+        if leaking.any():
+            steps = self.comparison.policy.normalize if self.fact == KEY else TRIM
+            sides = (earlier.cells.filter(leaking), later.cells.filter(found := partners >= 0))
+            confirmed, first = join_equal(
+                *(of_keys(encode_keys, s, self.rules, steps) for s in sides)
+            )
+            partners[found] = np.where(first >= 0, positions(leaking)[first], -1)
+            leaking[leaking] = confirmed
+        return leaking, partners
+
     def compare(self, earlier: Rows, later: Rows) -> Matches:
-        ours, theirs = self.values(earlier), self.values(later)
-        # Only the later split is put in a hash table: it is usually the small one.
-        leaking = np.flatnonzero(np.asarray(pc.is_in(ours, value_set=theirs, skip_nulls=True)))
-        first = np.asarray(pc.fill_null(pc.index_in(theirs, value_set=ours.take(leaking)), -1))
-        matched = np.flatnonzero(first >= 0)
-        compared = len(ours) - ours.null_count, len(theirs) - theirs.null_count
-        return Matches(matched, leaking[first[matched]], leaking, compared)
+        leaking, partners = self.join(earlier, later)
+        matched = positions(partners >= 0)
+        ours, theirs = (len(rows) - rows.facts[self.fact].null_count for rows in (earlier, later))
+        return Matches(matched, partners[matched], leaking, (ours, theirs))
 
     def links(self, rows: Rows) -> Links:
-        return link_equal(self.column or "equal keys", codes_of(self.values(rows)))
+        return link_equal(self.column or "equal keys", first_equal(self.values(rows)))
 
     def controls(self, rows: Rows) -> Iterator[Control]:
-        # The last row, so that a check that stops early is caught.
-        last = np.flatnonzero(np.asarray(pc.is_valid(rows.facts[self.fact])))[-1:]
-        if len(last):
-            copy = self.comparison.index("control", rows.pick(last).cells)
-            yield Control("an exact copy", rows, copy, (0,))
+        if last := last_row_with(rows, self.fact):
+            yield Control("an exact copy", rows, self.comparison.index("control", last.cells), (0,))
         yield Control("an unrelated row", rows, self._invent(rows, "unrelated"), ())
 
     def _invent(self, rows: Rows, name: str, steps: Sequence[str] | None = None) -> Rows:
         """A row whose values derive from a digest of the data, which therefore lacks them."""
-        seed = f"{name} {rows.facts[KEY].drop_null()[-1]}"
+        seed = f"{name} {rows.facts[KEY].pieces[-1].read()[-1]}"
         nonce = int.from_bytes(hashlib.sha256(seed.encode()).digest()[:6])
         return plant(self.comparison, {r.name: [_value(r, nonce, steps)] for r in self.rules})
 
@@ -101,9 +125,10 @@ class EqualKeys(EqualValues):
     def explain(self, earlier: Rows, later: Rows) -> list[dict[str, Any]]:
         """Find steps that are enough for each match, and of which none can be left out."""
 
+        sides = [rows.cells.select(r.name for r in self.rules).load() for rows in (earlier, later)]
+
         def equal_under(steps: tuple[str, ...], pairs: Indices) -> Any:
-            tables = (rows.cells.take(pairs) for rows in (earlier, later))
-            digests = [digest_rows(table, self.rules, normalizer(steps)) for table in tables]
+            digests = [fingerprint_rows(side.take(pairs), self.rules, steps) for side in sides]
             return np.asarray(pc.fill_null(pc.equal(*digests), False))
 
         pairs, policy = np.arange(len(later)), self.comparison.policy.normalize
@@ -123,10 +148,19 @@ class EqualKeys(EqualValues):
 
 
 class EqualIds(EqualValues):
-    def values(self, rows: Rows) -> pa.ChunkedArray:
-        """Trimmed, and with 7.0 as 7, which is how pandas writes ids once it has seen a null."""
-        trimmed = pc.utf8_trim_whitespace(rows.facts[self.fact])
-        return pc.replace_substring_regex(trimmed, r"^(-?[0-9]+)\.0+$", r"\1")
+    def values(self, rows: Rows) -> Column:
+        return rows.facts[self.fact].view(_tidy_ids)
+
+    def join(self, earlier: Rows, later: Rows) -> tuple[Mask, Indices]:
+        return join_equal(self.values(earlier), self.values(later))
+
+
+def _tidy_ids(ids: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Trimmed, and with 7.0 as 7, which is how pandas writes ids once it has seen a null."""
+    trimmed = pc.utf8_trim_whitespace(ids)
+    if not any(b"." in bytes(chunk.buffers()[2] or b"") for chunk in trimmed.chunks):
+        return trimmed
+    return pc.replace_substring_regex(trimmed, r"^(-?[0-9]+)\.0+$", r"\1")
 
 
 class EqualGroups(EqualValues):
@@ -134,10 +168,10 @@ class EqualGroups(EqualValues):
         if self.rules[0].kind != "text":
             return []
         earlier, later = (
-            digest_rows(rows.cells, self.rules, normalizer(DEFAULT_STEPS))
+            of_keys(fingerprint_rows, rows.cells, self.rules, DEFAULT_STEPS)
             for rows in (finding.earlier, finding.later)
         )
-        alike = np.asarray(pc.is_in(later, value_set=earlier, skip_nulls=True))
+        alike = join_equal(earlier, later)[1] >= 0
         if not (extra := int(alike.sum()) - len(finding.found.matched)):
             return []
         return [

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from splitgate._policy import Action
+from splitgate.engine._arrays import as_arrow
+from splitgate.engine._frame import Frame
 from splitgate.keys._comparison import Comparison
-from splitgate.keys._rows import Indices, Rows
+from splitgate.keys._rows import Indices, Mask, Rows
 
 Floats = NDArray[np.float64]
 
@@ -43,7 +46,7 @@ class Check:
 class Matches:
     matched: Indices  # rows of the later split that match, ascending
     partners: Indices  # for each of those, the first earlier row that it matches
-    leaking: Indices  # every earlier row that takes part in a match
+    leaking: Mask  # the earlier rows that take part in a match
     compared: tuple[int, int]
     similarity: Floats | None = None  # of each matched row to its partner
 
@@ -53,9 +56,21 @@ class Links:
     """Pairs of rows of one split, enough to join all that match, directly or by a chain."""
 
     by: str
-    starts: Indices
-    ends: Indices
-    similarity: Floats | None = None
+    pairs: Frame  # `start`, `end` and perhaps `similarity`
+
+    @classmethod
+    def of(cls, by: str, starts: Indices, ends: Indices, similarity: Floats | None = None) -> Links:
+        pairs = {"start": starts.astype(np.int32), "end": ends.astype(np.int32)}
+        scores = {} if similarity is None else {"similarity": similarity}
+        return cls(by, Frame.of(pa.table({n: as_arrow(a) for n, a in (pairs | scores).items()})))
+
+    @classmethod
+    def joined(cls, parts: Sequence[Links]) -> Links:
+        return cls(parts[0].by, Frame.joined([part.pairs for part in parts]))
+
+    def blocks(self) -> Iterator[tuple[Indices, Indices]]:
+        for pairs in self.pairs.tables():
+            yield np.asarray(pairs["start"]), np.asarray(pairs["end"])
 
 
 @dataclass(frozen=True)

@@ -3,39 +3,42 @@
 from __future__ import annotations
 
 import math
-from array import array
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.sparse import coo_array, csr_array
-from scipy.sparse.csgraph import minimum_spanning_tree
+import pyarrow as pa
 
 from splitgate._policy import NearCheck
-from splitgate.keys._digests import digest_rows
-from splitgate.keys._normalize import normalizer
-from splitgate.keys._rows import KEY, Indices, Rows
-from splitgate.keys._rules import ColumnRule
-from splitgate.keys._tokens import character_ngrams, stream_texts, text_rules, words
-from splitgate.leaks._controls import plant
+from splitgate.engine._arrays import one_array, positions, raw_values
+from splitgate.engine._block_join import block_join
+from splitgate.engine._frame import Frame
+from splitgate.keys._rows import KEY, TOKENS, Indices, Mask, Rows
+from splitgate.keys._tokens import text_rules
+from splitgate.leaks._controls import last_row_with, plant
 from splitgate.leaks._differences import differences
-from splitgate.leaks._equal import link_equal
-from splitgate.leaks._finding import Checker, Control, Finding, Links, Matches
-from splitgate.leaks._jaccard import as_ratio, similar_pairs
+from splitgate.leaks._finding import Checker, Control, Finding, Floats, Links, Matches
+from splitgate.leaks._set_join import SetIndex, Sets, as_ratio
 
 _CONTROL_TOKENS = 100
+_BLOCK_BYTES = 32 * 2**20  # of token hashes
 
 
-@dataclass(frozen=True)
-class _Sets:
-    """The distinct token sets of some rows, so that copies cost the join nothing."""
+def _as_sets(lists: pa.ChunkedArray) -> Sets:
+    whole = one_array(lists)
+    return Sets(
+        raw_values(whole.flatten(), np.uint64), np.diff(raw_values(whole.offsets, np.int64))
+    )
 
-    matrix: csr_array
-    of_row: Indices  # -1 for a row with no tokens
-    first_rows: Indices
+
+def _sets_of(rows: Rows) -> Frame:
+    return Frame({TOKENS: rows.facts[TOKENS], "at": rows.facts.any.row_numbers()})
+
+
+def _count_filled(lists: pa.ChunkedArray) -> int:
+    return int(np.count_nonzero(_as_sets(lists).sizes))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,29 +46,47 @@ class NearDuplicates(Checker):
     settings: NearCheck
 
     def compare(self, earlier: Rows, later: Rows) -> Matches:
-        ours, theirs = self._token_sets(earlier, later)
-        # One slot more than there are sets, for the rows whose set is -1.
-        partner = np.full(len(theirs.first_rows) + 1, len(earlier))
-        similarity, leaks = np.zeros(len(partner)), np.zeros(len(ours.first_rows) + 1, bool)
-        for a, b, scores in similar_pairs(ours.matrix, theirs.matrix, self._threshold):
-            leaks[a] = True
-            np.minimum.at(partner, b, ours.first_rows[a])
-            is_first = partner[b] == ours.first_rows[a]
-            similarity[b[is_first]] = scores[is_first]
-        matched = np.flatnonzero(partner[theirs.of_row] < len(earlier))
-        compared = int((ours.of_row >= 0).sum()), int((theirs.of_row >= 0).sum())
-        sets, leaking = theirs.of_row[matched], np.flatnonzero(leaks[ours.of_row])
-        return Matches(matched, partner[sets], leaking, compared, similarity[sets])
+        partner, similarity = np.full(len(later), -1, np.int32), np.zeros(len(later))
+        leaking = np.zeros(len(earlier), bool)
+        sides = _sets_of(later), _sets_of(earlier)
+        # Runs come in order, so the first to give a row a partner gives the first partner.
+        for block, run, (found, scores, leaks) in block_join(
+            self._probe, *sides, block_bytes=_BLOCK_BYTES, label="near", threads=True
+        ):
+            new = (partner[block] < 0) & (found >= 0)
+            partner[block][new], similarity[block][new] = found[new] + run.start, scores[new]
+            leaking[run] |= leaks
+        matched = positions(partner >= 0)
+        theirs, ours = (sum(side[TOKENS].each(_count_filled)) for side in sides)
+        return Matches(matched, partner[matched], leaking, (ours, theirs), similarity[matched])
+
+    def _probe(self, block: Frame, run: Frame) -> tuple[Indices, Floats, Mask]:
+        index, sets = SetIndex(_as_sets(block[TOKENS].load()), self._threshold), run[TOKENS]
+        pieces = zip(sets.chunks(), sets.spans, strict=True)
+        leaks = np.concatenate([index.probe(_as_sets(chunk), at.start) for chunk, at in pieces])
+        return index.partners, index.similarity, leaks
 
     def links(self, rows: Rows) -> Links:
-        (sets,) = self._token_sets(rows)
-        copies, shape = link_equal("near", sets.of_row), (len(rows), len(rows))
-        # Weights are 2 - similarity. Keeping only a spanning forest bounds the memory.
-        forest = coo_array((np.ones(len(copies.ends)), (copies.starts, copies.ends)), shape)
-        for a, b, scores in similar_pairs(sets.matrix, sets.matrix, self._threshold):
-            found = coo_array((2 - scores, (sets.first_rows[a], sets.first_rows[b])), shape)
-            forest = minimum_spanning_tree(forest + found).tocoo()
-        return Links("near", forest.row, forest.col, 2 - forest.data)
+        sets = _sets_of(rows)
+        found = block_join(
+            self._link, sets, sets, block_bytes=_BLOCK_BYTES, label="near", threads=True
+        )
+        return Links.joined([links for _, _, parts in found for links in parts])
+
+    def _link(self, block: Frame, run: Frame) -> list[Links]:
+        """Each pair of rows is the business of the block that holds the first of them."""
+        first, start = (frame["at"].head(1)[0].as_py() for frame in (block, run))
+        if start + len(run) <= first:
+            return []
+        index, links = SetIndex(_as_sets(block[TOKENS].load()), self._threshold), []
+        if start <= first:
+            starts, ends, similarity = index.link_within()
+            links.append(Links.of("near", starts + first, ends + first, similarity))
+        for piece, at in zip(run[TOKENS].pieces, run[TOKENS].starts + start, strict=False):
+            if at >= first + len(block):
+                starts, ends, similarity = index.link(_as_sets(piece.read()))
+                links.append(Links.of("near", starts + first, ends + at, similarity))
+        return links
 
     def explain(self, earlier: Rows, later: Rows) -> list[dict[str, Any]]:
         return differences(earlier, later, self.comparison)
@@ -80,7 +101,8 @@ class NearDuplicates(Checker):
 
     def controls(self, rows: Rows) -> Iterator[Control]:
         if not (rules := text_rules(self.comparison.key)):
-            row = rows.pick(np.flatnonzero(rows.codes(KEY) >= 0)[-1:])
+            row = last_row_with(rows, KEY)
+            assert row is not None
             yield Control("an exact copy", row, self.comparison.index("control", row.cells), (0,))
             return
         size = min(self._threshold.denominator, _CONTROL_TOKENS)
@@ -100,41 +122,3 @@ class NearDuplicates(Checker):
     @property
     def _threshold(self) -> Fraction:
         return as_ratio(self.settings.threshold)
-
-    def _token_sets(self, *splits: Rows) -> list[_Sets]:
-        # Columns compare one by one, so a token is numbered within its column.
-        numbers: dict[tuple[int, object], int] = {}
-        collected = []
-        for rows in splits:
-            distinct: dict[bytes, int] = {}
-            of_row = []
-            columns = [self._tokens(rows, rule) for rule in self.comparison.key]
-            for cells in zip(*columns, strict=True):
-                tokens = {
-                    numbers.setdefault((column, token), len(numbers))
-                    for column, cell in enumerate(cells)
-                    for token in cell
-                }
-                packed = array("q", sorted(tokens)).tobytes()
-                of_row.append(distinct.setdefault(packed, len(distinct)) if tokens else -1)
-            collected.append((list(distinct), np.array(of_row, np.int64)))
-        return [_pack(sets, of_row, len(numbers)) for sets, of_row in collected]
-
-    def _tokens(self, rows: Rows, rule: ColumnRule) -> Iterator[list[Any]]:
-        """A cell that is not text, such as a number, is one token."""
-        normalize = normalizer(self.comparison.policy.normalize)
-        if not text_rules([rule]):
-            digests = digest_rows(rows.cells, [rule], normalize).to_pylist()
-            return ([digest] if digest else [] for digest in digests)
-        cut: Callable[[str], list[str]] = words
-        if self.settings.tokenizer == "characters":
-            cut = partial(character_ngrams, size=self.settings.ngram)
-        return (cut(normalize(text)) for text in stream_texts(rows.cells[rule.name]))
-
-
-def _pack(sets: list[bytes], of_row: Indices, vocabulary: int) -> _Sets:
-    tokens = np.frombuffer(b"".join(sets), np.int64)
-    ends = np.cumsum([0, *(len(packed) // 8 for packed in sets)])
-    matrix = csr_array((np.ones(len(tokens), bool), tokens, ends), (len(sets), vocabulary))
-    values, first_rows = np.unique(of_row, return_index=True)
-    return _Sets(matrix, of_row, first_rows[values >= 0])

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import heapq
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from splitgate._policy import Action
+from splitgate.engine._arrays import positions
+from splitgate.engine._twins import first_equal, is_first
 from splitgate.keys._comparison import Comparison
 from splitgate.keys._rows import KEY, Indices, Mask, Rows
 from splitgate.leaks._checkers import checkers
 from splitgate.leaks._controls import run_controls
 from splitgate.leaks._finding import Check, Checker, Finding
+
+_PLACE = ("source", "row", "id")
+_EXPLAINED_ROWS = 50_000
+_EXPLAINED_BYTES = 32 * 2**20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,37 +81,46 @@ class Overlap:
                 matched[finding.found.matched] = True
         return matched
 
-    def matches(self) -> tuple[list[RowMatch], list[RowMatch]]:
-        """Each row counted in `rows`, then each other row that a check reports, once."""
-        taken = {
-            finding.later.name: np.zeros(len(finding.later), bool) for finding in self.findings
-        }
-        listed: dict[Action, list[RowMatch]] = {"block": [], "report": []}
-        for action, matches in listed.items():
-            for finding in self.findings:
-                if finding.checker.action == action:
-                    seen, matched = taken[finding.later.name], finding.found.matched
-                    matches += _explain(finding, np.flatnonzero(~seen[matched]))
-                    seen[matched] = True
-            matches.sort(key=lambda match: (match.split, match.row))
-        return listed["block"], listed["report"]
+    def _listed(self, action: Action) -> Iterator[tuple[Finding, Indices]]:
+        """The matches of each finding whose rows no stronger or blocking check has matched."""
+        taken = {f.later.name: np.zeros(len(f.later), bool) for f in self.findings}
+        for finding in sorted(self.findings, key=lambda f: not blocks(f.checker)):
+            seen, matched = taken[finding.later.name], finding.found.matched
+            if finding.checker.action == action:
+                yield finding, positions(~seen[matched])
+            seen[matched] = True
+
+    def matches(self, action: Action) -> Iterator[RowMatch]:
+        """Each row counted in `rows`, or else each other row that a check reports, in order."""
+        listed = [(finding, which) for finding, which in self._listed(action) if len(which)]
+        for name in sorted({finding.later.name for finding, _ in listed}):
+            streams = [_explain_all(f, which) for f, which in listed if f.later.name == name]
+            for _, match in heapq.merge(*streams, key=lambda pair: pair[0]):
+                yield match
 
     def notes(self) -> list[str]:
         return list(dict.fromkeys(note for f in self.findings for note in f.checker.notes(f)))
 
 
+def _explain_all(finding: Finding, which: Indices) -> Iterator[tuple[int, RowMatch]]:
+    """Each match with its place in the later split. Only a few are in memory at a time."""
+    size = max(rows.cells.size // len(rows) for rows in (finding.earlier, finding.later))
+    step = max(1, min(_EXPLAINED_ROWS, _EXPLAINED_BYTES // (size + 1)))
+    for start in range(0, len(which), step):
+        some = which[start : start + step]
+        yield from zip(finding.found.matched[some].tolist(), _explain(finding, some), strict=True)
+
+
 def _explain(finding: Finding, which: Indices) -> list[RowMatch]:
-    if not len(which):
-        return []
     checker, found = finding.checker, finding.found
     later = finding.later.pick(found.matched[which])
     earlier = finding.earlier.pick(found.partners[which])
+    sides = [rows.facts.select(_PLACE).load().to_pydict() for rows in (later, earlier)]
     if any(rule.name == checker.comparison.id for rule in checker.comparison.groups):
         # Group values are private, even where they serve as ids.
-        later, earlier = (rows.with_fact("id", pa.nulls(len(rows))) for rows in (later, earlier))
-    sides = (rows.facts.select(["source", "row", "id"]).to_pydict() for rows in (later, earlier))
+        sides = [side | {"id": [None] * len(which)} for side in sides]
     places = zip(*(column for side in sides for column in side.values()), strict=True)
-    agree = pc.equal(later.facts["label"], earlier.facts["label"]).to_pylist()
+    agree = pc.equal(later.facts["label"].load(), earlier.facts["label"].load()).to_pylist()
     scores = [None] * len(which) if found.similarity is None else found.similarity[which].tolist()
     common: dict[str, Any] = {
         "kind": checker.kind,
@@ -141,4 +156,4 @@ def find_overlap(
 
 
 def distinct_keys(rows: Rows, which: Mask) -> int:
-    return int(pc.count_distinct(rows.facts[KEY].filter(which)).as_py())
+    return int(is_first(first_equal(rows.facts[KEY].filter(which))).sum())

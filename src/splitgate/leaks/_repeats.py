@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import islice
 
 import numpy as np
-import pyarrow.compute as pc
 
+from splitgate.engine._arrays import blocks
 from splitgate.keys._rows import KEY, Rows
 from splitgate.keys._tokens import stream_texts, text_rules, words
 from splitgate.leaks._finding import Finding
@@ -26,10 +25,13 @@ class Repeats:
 
 
 def count_repeats(rows: Rows) -> Repeats:
-    copies = np.asarray(pc.value_counts(rows.facts[KEY].drop_null()).field("counts"))
-    total = int(copies.sum())
-    repeats = total - len(copies)
-    return Repeats(repeats, repeats / total, int(copies[copies > 1].sum()) / total)
+    first, total = rows.codes(KEY), len(rows) - rows.blank_rows
+    repeated, repeats = np.zeros(len(rows), bool), 0
+    for block in blocks(len(rows)):
+        own = first[block]
+        originals = own[(own >= 0) & (own != np.arange(block.start, block.stop))]
+        repeated[originals], repeats = True, repeats + len(originals)
+    return Repeats(repeats, repeats / total, (repeats + int(np.count_nonzero(repeated))) / total)
 
 
 def chance_notes(equal_keys: Finding, repeats: Repeats) -> list[str]:
@@ -38,7 +40,7 @@ def chance_notes(equal_keys: Finding, repeats: Repeats) -> list[str]:
     if not check.rows or repeats.chance_overlap < _NOTABLE_CHANCE:
         return []
     for rule in text_rules(equal_keys.checker.comparison.key):
-        texts = islice(stream_texts(train.cells[rule.name]), _SAMPLE)
+        texts = stream_texts(train.cells[rule.name].head(_SAMPLE))
         if np.mean([len(words(text)) for text in texts]) >= _SENTENCE_TOKENS:
             return []
     return [

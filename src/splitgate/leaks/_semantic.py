@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow.compute as pc
 
 from splitgate._policy import SemanticCheck
+from splitgate.engine._arrays import positions, valid
+from splitgate.engine._progress import tracked
 from splitgate.keys._rows import KEY, Indices, Rows
 from splitgate.keys._tokens import text_rules
 from splitgate.leaks._controls import plant
@@ -30,21 +31,22 @@ class Paraphrases(Checker):
 
     def compare(self, earlier: Rows, later: Rows) -> Matches:
         """A row's partner is the most similar one, since that is the one worth reading."""
-        ours, theirs = (np.flatnonzero(pc.is_valid(rows.facts[KEY])) for rows in (earlier, later))
+        ours, theirs = (positions(r.facts[KEY].gather(valid, bool)) for r in (earlier, later))
         asked, threshold = self._embed(later, theirs), self.settings.threshold - _ROUNDING
         best, partner = np.full(len(theirs), -np.inf), np.zeros(len(theirs), np.int64)
-        leaking = []
+        leaking = np.zeros(len(earlier), bool)
         step = max(1, min(4096, _SCORES_AT_ONCE // len(theirs)))
-        for start in range(0, len(ours), step):
+        starts = range(0, len(ours), step)
+        for start in tracked(starts, len(starts), f"embedding {earlier.name}"):
             block = ours[start : start + step]
             scores = asked @ self._embed(earlier, block).T
             better = scores.max(axis=1) > best + _ROUNDING
             best[better] = scores.max(axis=1)[better]
             partner[better] = block[scores.argmax(axis=1)][better]
-            leaking.append(block[scores.max(axis=0) >= threshold])
+            leaking[block] = scores.max(axis=0) >= threshold
         found, compared = best >= threshold, (len(ours), len(theirs))
         similarity = np.minimum(best[found], 1).round(4)
-        return Matches(theirs[found], partner[found], np.concatenate(leaking), compared, similarity)
+        return Matches(theirs[found], partner[found], leaking, compared, similarity)
 
     def explain(self, earlier: Rows, later: Rows) -> list[dict[str, Any]]:
         return differences(earlier, later, self.comparison)

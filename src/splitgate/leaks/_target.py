@@ -10,11 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from splitgate._policy import ROW_ORDER, TargetCheck
+from splitgate.engine._arrays import valid
+from splitgate.engine._twins import is_first
 from splitgate.keys._comparison import Comparison
-from splitgate.keys._labels import class_codes, class_names, label_numbers
+from splitgate.keys._labels import class_codes, class_names, label_numbers, usable_labels
 from splitgate.keys._rows import KEY, Indices, Mask, Rows, group_tie
 from splitgate.keys._rules import ColumnRule
-from splitgate.leaks._controls import control_failed
+from splitgate.keys._sampling import lowest_keys
+from splitgate.leaks._controls import control_failed, plant
 from splitgate.leaks._finding import Check, Floats
 from splitgate.leaks._prediction import FOLDS, marked_class, skill
 from splitgate.tables._cells import (
@@ -44,7 +47,7 @@ def find_target_leaks(splits: Sequence[Rows], comparison: Comparison, task: Task
     exempt = {comparison.label, *policy.ignore, *(rule.name for rule in comparison.groups)}
     columns = [name for name in train.cells.column_names if name not in exempt]
     # Within one pool, a sparse column can miss test by chance.
-    apart = train.facts["source"][0] != test.facts["source"][0]
+    apart = train.facts["source"].head(1) != test.facts["source"].head(1)
     leaks: list[tuple[str | None, int, str]] = [
         (name, len(train), f"{train.name} has the column '{name}', and test has no values for it")
         for name in columns
@@ -73,10 +76,11 @@ def find_target_leaks(splits: Sequence[Rows], comparison: Comparison, task: Task
 def _has_values(rows: Rows, name: str) -> bool:
     if name not in rows.cells.column_names:
         return False
-    column = rows.cells[name]
-    if not pa.types.is_nested(column.type):
-        column = as_text(column.drop_null()[:_MOST_ROWS])
-    return bool(column.null_count < len(column))
+    return rows.cells[name].first(_is_filled) is not None
+
+
+def _is_filled(cells: pa.ChunkedArray) -> Mask:
+    return valid(cells if pa.types.is_nested(cells.type) else as_text(cells))
 
 
 @dataclass(frozen=True)
@@ -89,11 +93,11 @@ class _Sample:
     def leaks(
         self, names: Sequence[str], id_column: str | None, threshold: float
     ) -> Iterator[tuple[str | None, str]]:
-        order = np.asarray(self.rows.facts["row"], np.float64)
+        order = np.asarray(self.rows.facts["row"].load(), np.float64)
         if said := self._predicts(order, True, threshold):
             yield None, f"the order of the rows {said}"
         for name in names:
-            values, ordered = _as_floats(self.rows.cells[name], is_id=name == id_column)
+            values, ordered = _as_floats(self.rows.cells[name].load(), is_id=name == id_column)
             marks = self._marks(np.isnan(values), threshold)
             if said := marks or self._predicts(values, ordered, threshold):
                 yield name, f"the column '{name}' {said}"
@@ -112,20 +116,20 @@ class _Sample:
 
 
 def _sample(rows: Rows, comparison: Comparison, task: Task) -> _Sample | None:
-    """Labelled rows, in the order of their digests."""
-    classes = class_names([rows], task)
-    labels = class_codes(rows, classes).astype(np.float64) if classes else label_numbers(rows)
-    usable = np.flatnonzero(labels < len(classes) if classes else ~np.isnan(labels))
-    chosen = usable[np.asarray(pc.sort_indices(rows.facts[KEY].take(usable)))][:_MOST_ROWS]
-    if len(chosen) < _FEWEST_ROWS:
+    """Labelled rows, in the order of their fingerprints."""
+    usable = rows.pick(usable_labels(rows, task))
+    if len(usable) < _FEWEST_ROWS:
         return None
-    labels = labels[chosen]
+    sample = usable.pick(lowest_keys(usable, _MOST_ROWS))
+    classes = class_names([sample], task)
+    labels = class_codes(sample, classes).astype(np.float64) if classes else label_numbers(sample)
     ranks = labels if classes else np.searchsorted(np.sort(labels), labels).astype(np.float64)
-    sample = rows.pick(chosen)
     # A copy, or the same customer, in another fold would make any varied column look predictive.
     fold = np.arange(len(sample))
     for tie in (KEY, *(group_tie(rule.name) for rule in reversed(comparison.groups))):
-        if (codes := sample.codes(tie)).max() >= _FEWEST_ROWS:
+        first = sample.codes(tie)
+        codes = np.where(first >= 0, np.cumsum(is_first(first))[first] - 1, -1)
+        if codes.max() >= _FEWEST_ROWS:
             fold = np.where(codes >= 0, codes, fold)
     return _Sample(sample, ranks, classes, fold % FOLDS)
 
@@ -158,7 +162,7 @@ def _run_controls(comparison: Comparison, task: Task) -> None:
         "unrelated": [n // 4 % 7 for n in range(200)],
     }
     control = Comparison(comparison.policy, (ColumnRule("n", "number", False),), label="y")
-    sample = _sample(control.index("control", pa.table({**cells, "n": range(200)})), control, task)
+    sample = _sample(plant(control, {**cells, "n": range(200)}), control, task)
     found = sample.leaks(["copy", "unrelated"], None, TargetCheck().threshold) if sample else ()
     if [name for name, _ in found] != ["copy"]:
         raise control_failed("target", "a copy of the label, and an unrelated column")

@@ -7,13 +7,19 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
+from splitgate.engine._arrays import positions
 from splitgate.keys._rows import TIME, Rows
 from splitgate.keys._rules import ColumnRule
 from splitgate.keys._times import TimeRule
 from splitgate.leaks._controls import plant
 from splitgate.leaks._finding import Checker, Control, Matches
+
+
+def _earliest_if_null(times: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.fill_null(times, -np.inf)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,12 +28,22 @@ class OutOfOrder(Checker):
 
     def compare(self, earlier: Rows, later: Rows) -> Matches:
         # A row with no time cannot be shown to be in order.
-        ours = np.asarray(pc.fill_null(earlier.facts[TIME], np.inf)) + self.rule.gap
-        theirs = np.asarray(pc.fill_null(later.facts[TIME], -np.inf))
-        first = np.searchsorted(np.maximum.accumulate(ours), theirs)
-        matched = np.flatnonzero(first < len(ours))
-        leaking = np.flatnonzero(ours >= theirs.min())
-        return Matches(matched, first[matched], leaking, (len(ours), len(theirs)))
+        theirs = later.facts[TIME].gather(_earliest_if_null, np.float64)
+        ours, soonest = earlier.facts[TIME], theirs.min()
+        first, latest, low = np.full(len(later), -1, np.int32), -np.inf, 0
+        leaking, order = np.empty(len(earlier), bool), None
+        for span, chunk in zip(ours.spans, ours.chunks(), strict=True):
+            times = np.asarray(pc.fill_null(chunk, np.inf)) + self.rule.gap
+            leaking[span] = times >= soonest
+            if leaking[span].any() and times.max() > latest:
+                # These are the later rows that no earlier piece has reached, and this one does.
+                order = np.argsort(theirs) if order is None else order
+                highs = np.maximum.accumulate(times)
+                reached = order[low : np.searchsorted(theirs, highs[-1], "right", order)]
+                first[reached] = span.start + np.searchsorted(highs, theirs[reached])
+                latest, low = highs[-1], low + len(reached)
+        matched = positions(first >= 0)
+        return Matches(matched, first[matched], leaking, (len(earlier), len(later)))
 
     def controls(self, rows: Rows) -> Iterator[Control]:
         times: list[Any] = [1.0, 1.0, 2 * self.rule.gap + 2]

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from splitgate.keys._rows import Rows
 from splitgate.tables._cells import MISSING_MARKS
 
 FeatureKind = Literal["number", "time", "category", "text"]
@@ -18,9 +16,9 @@ _FEW_VALUES = 20
 _SENTENCE_WORDS = 3
 
 
-def feature_frame(rows: Rows, names: Sequence[str]) -> pd.DataFrame:
-    columns = [_numeric(rows.cells[name]) for name in names]
-    return pa.table(columns, names=list(names)).to_pandas(date_as_object=False)
+def feature_frame(cells: pa.Table) -> pd.DataFrame:
+    columns = list(map(_numeric, cells.columns))
+    return pa.table(columns, names=cells.column_names).to_pandas(date_as_object=False)
 
 
 def _numeric(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,8 @@ import pyarrow as pa
 from sklearn.pipeline import Pipeline
 
 from splitgate._errors import SplitgateError
+from splitgate.engine._frame import Frame
+from splitgate.engine._progress import tracked
 from splitgate.keys._labels import class_codes, class_names, label_numbers
 from splitgate.keys._rows import Rows
 from splitgate.scoring._defaults import default_candidates
@@ -21,7 +24,8 @@ from splitgate.scoring._pipelines import build_pipeline, reads_documents, seed_p
 from splitgate.scoring._redact import redact
 from splitgate.tables._cells import as_text
 from splitgate.tables._columns import Columns, Task
-from splitgate.tables._stack import stack
+
+_PREDICTED_BYTES = 2 * 2**20  # of features at a time, since a model expands them many times
 
 
 class CandidateError(SplitgateError):
@@ -47,6 +51,9 @@ class Trial:
     def task(self) -> Task:
         return METRICS[self.metric].task
 
+    def inputs(self, rows: Rows) -> Frame:
+        return rows.cells.select(self.features)
+
     def truth(self, rows: Rows) -> Values:
         return class_codes(rows, self.classes) if self.classes else label_numbers(rows)
 
@@ -63,7 +70,7 @@ class Trial:
         """The spec's lists of steps, else the default pipelines for `train`."""
         if written:
             return written
-        return default_candidates(feature_frame(train, self.features), self.task, self.metric)
+        return default_candidates(feature_frame(self.inputs(train).load()), self.task, self.metric)
 
 
 def fit_and_predict(
@@ -77,24 +84,42 @@ def fit_and_predict(
     except Exception as error:
         # No data has been seen yet, so the message is safe to show whole.
         raise CandidateError(f"{type(error).__name__}: {error}") from None
-    frames = [feature_frame(rows, trial.features) for rows in (train, unseen)]
-    known, asked = map(documents, frames) if as_documents else frames
+
+    def present(cells: pa.Table) -> Any:
+        return documents(feature_frame(cells)) if as_documents else feature_frame(cells)
+
+    known, asked = trial.inputs(train).load(), trial.inputs(unseen)
+    step = max(1, len(asked) * _PREDICTED_BYTES // (asked.size + 1))
+    starts, read = range(0, len(asked), step), _class_codes if trial.classes else _numbers
+    predictions = np.empty(len(asked), np.int64 if trial.classes else np.float64)
+    # Warnings can quote cells too, so only their kinds are kept.
+    with warnings.catch_warnings(record=True) as raised:
+        warnings.simplefilter("always")
+        for features in tracked([present(known)], 1, "fitting"):
+            with _redacted(known):
+                pipeline.fit(features, _target(trial, train))
+        for start in tracked(starts, len(starts), f"predicting {unseen.name}"):
+            batch = asked.take(np.arange(start, min(start + step, len(asked))))
+            features = present(batch)
+            with _redacted(known, batch):
+                predicted = np.asarray(pipeline.predict(features))
+            if predicted.shape not in ((len(batch),), (len(batch), 1)):
+                raise CandidateError(
+                    f"it gave predictions of shape {predicted.shape} for {len(batch)} rows"
+                )
+            predictions[start : start + step] = read(predicted.ravel(), trial)
+    return predictions, tuple(sorted({warning.category.__name__ for warning in raised}))
+
+
+@contextmanager
+def _redacted(*seen: pa.Table) -> Iterator[None]:
     try:
-        # Warnings can quote cells too, so only their kinds are kept.
-        with warnings.catch_warnings(record=True) as raised:
-            warnings.simplefilter("always")
-            predicted = np.asarray(pipeline.fit(known, _target(trial, train)).predict(asked))
+        yield
     except (Exception, SystemExit) as error:
         if type(error).__name__ == "InvalidParameterError":
             raise CandidateError(str(error)) from None
-        cells, _ = stack([rows.cells.select(trial.features) for rows in (train, unseen)])
-        raise CandidateError(redact(error, cells)) from None
-    if predicted.shape not in ((len(unseen),), (len(unseen), 1)):
-        raise CandidateError(
-            f"it gave predictions of shape {predicted.shape} for {len(unseen)} rows"
-        )
-    read = _class_codes if trial.classes else _numbers
-    return read(predicted.ravel(), trial), tuple(sorted({w.category.__name__ for w in raised}))
+        columns = [column for cells in seen for column in cells.columns]
+        raise CandidateError(redact(error, columns)) from None
 
 
 def _target(trial: Trial, train: Rows) -> Values:
@@ -102,7 +127,7 @@ def _target(trial: Trial, train: Rows) -> Values:
         return label_numbers(train)
     # Integer labels stay integers, as parameters such as class_weight expect.
     stored = train.cells[trial.label]
-    return np.asarray(stored if pa.types.is_integer(stored.type) else train.facts["label"])
+    return np.asarray((stored if pa.types.is_integer(stored.type) else train.facts["label"]).load())
 
 
 def _class_codes(predicted: Values, trial: Trial) -> Values:

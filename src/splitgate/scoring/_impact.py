@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from splitgate._errors import InputError
 from splitgate.keys._comparison import Comparison
-from splitgate.keys._labels import label_numbers
+from splitgate.keys._labels import usable_labels
 from splitgate.keys._rows import Mask, Rows
+from splitgate.keys._sampling import sample_mask
 from splitgate.scoring._bootstrap import draw_scores, interval
 from splitgate.scoring._fitting import CandidateError, Trial, fit_and_predict
 from splitgate.scoring._metrics import METRICS
@@ -22,12 +21,15 @@ _METRICS: dict[Task, tuple[str, ...]] = {
 
 
 def measure_impact(
-    train: Rows, test: Rows, leaked: Mask, comparison: Comparison, trial: Trial
+    train: Rows, test: Rows, leaked: Mask, comparison: Comparison, trial: Trial, most: int
 ) -> tuple[Impact | None, list[str]]:
     """Rows with no usable label are left out. A model that fails gives only a note."""
-    known, scored = (_usable(rows, trial.task) for rows in (train, test))
+    known, scored = (usable_labels(rows, trial.task) for rows in (train, test))
     if not known.any() or not scored.any():
         raise InputError(f"impact: both train and test need labels in '{trial.label}'")
+    available = int(known.sum()), int(scored.sum())
+    for split, usable in ((train, known), (test, scored)):
+        usable[usable] = sample_mask(split.pick(usable), most, trial.task)
     train, test, leaked = train.pick(known), test.pick(scored), leaked[scored]
     name, model = next(iter(trial.candidates({}, train).items()))
     try:
@@ -43,12 +45,12 @@ def measure_impact(
             if rows.any():
                 score, among = metric.score(truth[rows], predicted[rows]), groups.among(rows)
                 draws = draw_scores(
-                    metric, truth[rows], [predicted[rows]], among.of_row, trial.seed
+                    metric, truth[rows], [predicted[rows]], among.by_contents(), trial.seed
                 )
-                spread = interval(draws[0]) if len(among.digests) > 1 else None
+                spread = interval(draws[0]) if among.count > 1 else None
             scores.append(SubsetScore(metric_name, subset, int(rows.sum()), score, spread))
-    return Impact(name, tuple(scores)), []
-
-
-def _usable(rows: Rows, task: Task) -> Mask:
-    return rows.codes("label") >= 0 if task == "classification" else ~np.isnan(label_numbers(rows))
+    sampled = (
+        f"the impact is that of a sample: {len(train)} of {available[0]} train rows, "
+        f"and {len(test)} of {available[1]} test rows"
+    )
+    return Impact(name, tuple(scores)), [sampled] if max(available) > most else []

@@ -6,12 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from splitgate._records import figure
-from splitgate.keys._rows import Rows
+from splitgate.keys._rows import Indices, Rows
 from splitgate.scoring._bootstrap import Interval, draw_scores, interval
 from splitgate.scoring._fitting import Trial
 from splitgate.scoring._metrics import METRICS, Points, Values, class_scores
 from splitgate.scoring._scores import BASELINE, CandidateScore, Lead
-from splitgate.splitting._groups import Groups
 
 _FEW_GROUPS = 10
 
@@ -51,20 +50,21 @@ class Ranking:
 def rank(
     predictions: Mapping[str, Values],
     rows: Rows,
-    groups: Groups,
+    groups: Indices,
     trial: Trial,
     points: Points | None,
 ) -> Ranking:
     metric, truth = METRICS[trial.metric], trial.truth(rows)
+    count = int(groups.max()) + 1
     sign = 1 if metric.higher_is_better else -1
-    drawn = draw_scores(metric, truth, list(predictions.values()), groups.of_row, trial.seed)
+    drawn = draw_scores(metric, truth, list(predictions.values()), groups, trial.seed)
     draws = dict(zip(predictions, drawn, strict=True))
     exact = {name: metric.score(truth, predicted) for name, predicted in predictions.items()}
     order = sorted(exact, key=lambda name: -sign * exact[name])
     leader = next(name for name in order if name != BASELINE)
 
     def spread(values: Values) -> Interval | None:
-        return interval(values) if len(groups.digests) > 1 else None
+        return interval(values) if count > 1 else None
 
     scores = []
     for name in order:
@@ -80,7 +80,7 @@ def rank(
         if name != leader:
             paired = spread(sign * (draws[leader] - draws[name]))
             by = sign * (exact[leader] - exact[name])
-            noise = not paired or len(groups.digests) < _FEW_GROUPS or paired[0] <= 0 <= paired[1]
+            noise = not paired or count < _FEW_GROUPS or paired[0] <= 0 <= paired[1]
             score = replace(score, lead=Lead(by, paired, noise))
         scores.append(score)
-    return Ranking(tuple(scores), leader, len(groups.digests))
+    return Ranking(tuple(scores), leader, count)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,11 +16,11 @@ _LONGEST = 300
 _FRAGMENT = 12  # this many characters in a row, found inside a cell, count as a quotation
 
 
-def redact(error: BaseException, cells: pa.Table) -> str:
-    """The error's type and first line, less anything quoted, numeric or found in `cells`."""
+def redact(error: BaseException, columns: Iterable[pa.ChunkedArray]) -> str:
+    """The error's type and first line, less anything quoted, numeric or found in `columns`."""
     line = _QUOTED.sub("\0", next(iter(str(error).strip().splitlines()), "")[:_LONGEST])
     hidden = [character == "\0" for character in line]
-    for column in cells.columns:
+    for column in columns:
         if pa.types.is_nested(column.type):
             values = pa.array([str(cell) for cell in column.to_pylist()], pa.large_string())
         else:

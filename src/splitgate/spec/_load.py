@@ -13,10 +13,10 @@ from ruamel.yaml.error import YAMLError
 
 from splitgate._errors import InputError, reading, suggest
 from splitgate._policy import ContainedCheck, NearCheck, SemanticCheck
-from splitgate.spec._model import Scoring, Spec, SuiteFile
+from splitgate.spec._model import Metric, Spec, SuiteFile
 
 # Records that may be written as their first key's value alone, as in `near: 0.75`.
-_SHORT_FORMS = (Scoring, SuiteFile, NearCheck, ContainedCheck, SemanticCheck)
+_SHORT_FORMS = (Metric, SuiteFile, NearCheck, ContainedCheck, SemanticCheck)
 
 
 def load_document(path: Path, shown: str) -> Any:

@@ -9,8 +9,9 @@ from typing import Any
 
 from splitgate._errors import InputError, suggest
 from splitgate._policy import Policy
+from splitgate.engine._settings import EngineSettings
 from splitgate.scoring._metrics import METRICS, Points
-from splitgate.scoring._scores import BASELINE
+from splitgate.scoring._scores import BASELINE, MAX_ROWS, check_max_rows
 from splitgate.splitting._carve import check_seed, check_size
 from splitgate.tables._columns import Columns, Task
 from splitgate.tables._input import ReadOptions
@@ -55,7 +56,7 @@ class Sizes:
 
 
 @dataclass(frozen=True)
-class Scoring:
+class Metric:
     name: str | None = None
     points: Points | None = None
 
@@ -72,6 +73,14 @@ class Scoring:
             if not math.isfinite(rise) or (rise if higher else -rise) <= 0:
                 side = "above" if higher else "below"
                 raise InputError(f"points: for {self.name}, full_at must be {side} zero_at")
+
+
+@dataclass(frozen=True)
+class Scoring:
+    max_rows: int = MAX_ROWS
+
+    def __post_init__(self) -> None:
+        check_max_rows(self.max_rows)
 
 
 @dataclass(frozen=True)
@@ -93,12 +102,14 @@ class Spec:
     task: Task | None = None
     policy: Policy = field(default_factory=Policy)
     split: Sizes = field(default_factory=Sizes)
-    metric: Scoring = field(default_factory=Scoring)
+    metric: Metric = field(default_factory=Metric)
     candidates: dict[str, tuple[Any, ...]] = field(default_factory=dict)
+    scoring: Scoring = field(default_factory=Scoring)
     submission: Submission = field(default_factory=Submission)
     expectations: tuple[SuiteFile, ...] = ()
     impact: bool = False
     store: str = "releases"
+    engine: EngineSettings = field(default_factory=EngineSettings)
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"\w[\w.-]{0,99}", self.name):

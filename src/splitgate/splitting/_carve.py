@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import hashlib
 from dataclasses import dataclass
 from numbers import Integral
 
 import numpy as np
 
 from splitgate._errors import BlockedError, InputError
+from splitgate.engine._arrays import look_up, tally
 from splitgate.keys._comparison import Comparison
 from splitgate.keys._labels import class_names, strata_of
 from splitgate.keys._rows import Indices, Mask, Rows
 from splitgate.splitting._by_time import cut_by_time
+from splitgate.splitting._draw import choose_rows
 from splitgate.splitting._group_report import describe_group
-from splitgate.splitting._groups import Groups, group_rows
-from splitgate.splitting._splitter import choose_groups
+from splitgate.splitting._groups import Groups
 from splitgate.tables._columns import Task
 
 _NAMED = 10
@@ -56,14 +56,14 @@ class Carver:
     task: Task
     seed: int
 
-    def carve(self, rows: Rows, name: str, target: int, *, splits_to_come: int = 0) -> Carved:
-        """Move about `target` of `rows` into a split called `name`; the rest are train."""
+    def carve(self, groups: Groups, name: str, target: int, *, splits_to_come: int = 0) -> Carved:
+        """Move about `target` of the rows into a split called `name`; the rest are train."""
+        rows = groups.rows
         if target >= len(rows):
             raise BlockedError(
                 f"{name}: {target} rows were asked for, and there are only {len(rows)} to divide "
                 "between it and train; ask for fewer"
             )
-        groups = group_rows(rows, self.comparison)
         classes = class_names([rows], self.task)
         if self.comparison.time:
             train, part, aside = cut_by_time(rows, groups, name, target, self.comparison.time)
@@ -81,44 +81,28 @@ class Carver:
                 f"it ({_listed(classes)}); if the label is a quantity, set the task to regression"
             )
         notes = _class_notes(name, classes, strata, groups, chosen)
-        if abs((size := int(chosen.sum())) - target) > target // 100:
+        if abs((size := np.count_nonzero(chosen)) - target) > target // 100:
             cause = "whole groups with every class on both sides" if classes else "whole groups"
             notes.append(
                 f"{name} has {size} rows, not {target}: the nearest found for {cause}; "
-                f"{_largest_group(rows, groups)}"
+                f"{_largest_group(groups)}"
             )
         return Carved(rows.pick(~chosen, "train"), rows.pick(chosen, name), (), tuple(notes))
 
 
-def choose_rows(groups: Groups, strata: Indices, target: int, seed: str, reserve: int) -> Mask:
-    """With a `reserve` of 0, strata need not be on both sides."""
-    shuffled = _shuffle(groups, seed)[groups.of_row]
-    return choose_groups(shuffled, strata, target, reserve=reserve)[shuffled]
-
-
-def _shuffle(groups: Groups, seed: str) -> Indices:
-    """Renumber groups in an order that only their digests and the seed decide."""
-    salt = np.frombuffer(hashlib.sha256(seed.encode()).digest(), "<u8")[0]
-    mixed = np.frombuffer(groups.digests.tobytes(), "<u8")[::2] ^ salt
-    # The finalizer of SplitMix64: every bit of the salt moves every group.
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-        mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
-    return np.argsort(np.argsort(mixed, kind="stable"))
-
-
 def _require_room(rows: Rows, groups: Groups, name: str, target: int) -> None:
     # If the groups of up to twice the target total half of it, some of them land in that range.
-    sizes = groups.sizes
-    if len(sizes) == 1 or 2 * sizes[sizes <= 2 * target].sum() < target:
+    sizes = groups.sizes()
+    if len(sizes) == 1 or 2 * sizes.sum(where=sizes <= 2 * target, dtype=np.int64) < target:
         raise BlockedError(
             f"{name}: whole groups cannot make about {target} of {len(rows)} rows: "
-            f"{_largest_group(rows, groups)}; change the size, or remove what ties the group, "
+            f"{_largest_group(groups)}; change the size, or remove what ties the group, "
             "such as a placeholder value"
         )
 
 
-def _largest_group(rows: Rows, groups: Groups) -> str:
-    group = describe_group(rows, groups, int(np.argmax(groups.sizes)))
+def _largest_group(groups: Groups) -> str:
+    group = describe_group(groups, int(np.argmax(groups.sizes())))
     if not group.tied_by:
         return "every row is a group of its own"
     ties = (f"{tie.by} ({tie.largest_piece_without} without it)" for tie in group.tied_by)
@@ -131,9 +115,12 @@ def _largest_group(rows: Rows, groups: Groups) -> str:
 def _class_notes(
     name: str, classes: list[str], strata: Indices, groups: Groups, chosen: Mask
 ) -> list[str]:
-    absent = np.setdiff1d(np.arange(len(classes)), strata[chosen])
-    pairs = np.unique(strata * len(groups.digests) + groups.of_row)
-    alone = np.bincount(pairs // len(groups.digests))[absent] == 1
+    if not classes:
+        return []
+    is_absent = tally(strata[chosen], len(classes) + 1) == 0
+    absent, theirs = np.flatnonzero(is_absent[:-1]), look_up(is_absent, strata)
+    pairs = np.unique(strata[theirs].astype(np.int64) * groups.count + groups.of_row[theirs])
+    alone = np.bincount(pairs // groups.count, minlength=len(classes))[absent] == 1
     causes = (
         (absent[alone], "all their rows are in one group, which stays in train"),
         (absent[~alone], "their groups are needed in train for other classes"),

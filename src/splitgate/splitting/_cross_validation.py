@@ -15,7 +15,8 @@ from splitgate._policy import DEFAULT_STEPS, Tokenizer, blocking_policy
 from splitgate.keys._comparison import index_inputs, settle_comparison
 from splitgate.keys._labels import class_names, strata_of
 from splitgate.keys._rows import Indices, Mask
-from splitgate.splitting._carve import check_seed, choose_rows
+from splitgate.splitting._carve import check_seed
+from splitgate.splitting._draw import choose_rows
 from splitgate.splitting._groups import Groups, group_rows
 from splitgate.tables._columns import Columns, Task, as_names, looks_like_an_id, require_columns
 from splitgate.tables._input import ReadOptions
@@ -67,9 +68,9 @@ class DuplicateAwareKFold(BaseCrossValidator):  # type: ignore[misc]
         if issparse(X) and (self.near or self.contained):
             raise InputError("X: a sparse matrix has no text to match; pass the texts themselves")
         tied, strata, cover = self._prepare(_as_frame(X), y, groups)
-        if len(tied.digests) < self.n_splits:
+        if tied.count < self.n_splits:
             raise BlockedError(
-                f"X: its rows form {len(tied.digests)} group(s), too few for {self.n_splits} folds"
+                f"X: its rows form {tied.count} group(s), too few for {self.n_splits} folds"
             )
         free = np.ones(len(strata), bool)
         for folds in range(self.n_splits, 0, -1):
@@ -106,7 +107,7 @@ class DuplicateAwareKFold(BaseCrossValidator):  # type: ignore[misc]
 
     def _next_fold(self, groups: Groups, strata: Indices, folds: int, cover: bool) -> Mask:
         # A group larger than a fold will be a fold by itself, and the rest share the other folds.
-        sizes, shares = np.sort(groups.sizes), folds
+        sizes, shares = np.sort(groups.sizes()).astype(np.int64), folds
         while shares > 1 and sizes[-1] * shares > sizes.sum():
             sizes, shares = sizes[:-1], shares - 1
         target = max(1, round(int(sizes.sum()) / shares))
@@ -116,7 +117,7 @@ class DuplicateAwareKFold(BaseCrossValidator):  # type: ignore[misc]
             left = len(np.unique(groups.of_row[~chosen]))
             if left >= folds - 1 and 2 * chosen.sum() >= target:
                 return chosen
-        return np.asarray(groups.of_row == np.argmin(groups.sizes))
+        return np.asarray(groups.of_row == np.lexsort((groups.marks(), groups.sizes()))[0])
 
 
 def _as_frame(data: Any) -> pd.DataFrame:

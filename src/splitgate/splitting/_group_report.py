@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from scipy.sparse.csgraph import breadth_first_order, connected_components
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import breadth_first_order
 
-from splitgate.keys._rows import KEY, Indices, Mask, Rows
+from splitgate.engine._arrays import blocks, positions, tally
+from splitgate.keys._rows import Indices
 from splitgate.leaks._finding import Links
-from splitgate.splitting._groups import Groups, as_graph, labels_per_key
+from splitgate.splitting._copies import Copies
+from splitgate.splitting._groups import Groups, components
 
 _LISTED = 10
+_LONGEST_TRACED = 1_000_000  # rows of a group whose chain is still worked out
 
 
 @dataclass(frozen=True)
@@ -56,68 +60,77 @@ class GroupReport:
     label_conflicts: tuple[LabelConflict, ...]
 
 
-def report_groups(rows: Rows, groups: Groups) -> GroupReport:
-    keys, sizes = rows.codes(KEY), groups.sizes
-    copies, labels = np.bincount(keys[keys >= 0]), labels_per_key(rows, keys)
-    largest = [g for g in np.argsort(-sizes, kind="stable")[:_LISTED] if sizes[g] > 1]
-    conflicting = np.flatnonzero(labels > 1)
-    worst = conflicting[np.argsort(-copies[conflicting], kind="stable")[:_LISTED]]
+def report_groups(groups: Groups) -> GroupReport:
+    largest = tuple(describe_group(groups, group) for group in _largest(groups.sizes()))
+    copies = Copies.of(groups)
+    counts = tally(copies.first, len(copies.rows))
+    keys = int(np.count_nonzero(counts))
+    counts *= copies.conflicting
     return GroupReport(
-        rows=len(rows),
-        groups=len(sizes),
-        duplicate_rows=int((copies - 1).sum()),
-        duplicated_keys=int((copies > 1).sum()),
-        conflicting_keys=len(conflicting),
-        largest_groups=tuple(describe_group(rows, groups, group) for group in largest),
-        label_conflicts=tuple(
-            LabelConflict(
-                int(copies[key]),
-                tuple(rows.describe(i) for i in np.flatnonzero(keys == key)[:_LISTED]),
-                int(labels[key]),
-            )
-            for key in worst
-        ),
+        rows=len(groups.rows),
+        groups=groups.count,
+        duplicate_rows=len(copies.rows) - keys,
+        duplicated_keys=keys,
+        conflicting_keys=int(np.count_nonzero(counts)),
+        largest_groups=largest,
+        label_conflicts=tuple(_conflict(copies, first) for first in _largest(counts)),
     )
 
 
-def describe_group(rows: Rows, groups: Groups, group: int) -> LargeGroup:
-    members = np.flatnonzero(groups.of_row == group)
+def _largest(sizes: Indices) -> list[int]:
+    """The places of the largest few sizes above 1."""
+    best = np.empty(0, np.int64)
+    for block in blocks(len(sizes)):
+        floor = sizes[best[-1]] if len(best) == _LISTED else 1
+        best = np.concatenate([best, np.flatnonzero(sizes[block] > floor) + block.start])
+        best = best[np.argsort(-sizes[best], kind="stable")[:_LISTED]]
+    return list(best.tolist())
+
+
+def _conflict(copies: Copies, first: int) -> LabelConflict:
+    rows = copies.rows.pick(copies.first == first)
+    shown = tuple(rows.describe(row) for row in range(min(len(rows), _LISTED)))
+    return LabelConflict(len(rows), shown, len(rows.facts["label"].counts))
+
+
+def describe_group(groups: Groups, group: int) -> LargeGroup:
+    is_member, rows = groups.of_row == group, groups.rows
+    members = positions(is_member)
     inside = [
-        _within(links, groups.of_row[links.starts] == group, members) for links in groups.links
+        Links(tie.by, tie.pairs.filter(np.concatenate([is_member[s] for s, _ in tie.blocks()])))
+        for tie in groups.links
     ]
-    inside = [links for links in inside if len(links.starts)]
+    inside = [links for links in inside if len(links.pairs)]
     ties = []
     for links in inside:
-        others = as_graph([other for other in inside if other is not links], len(members))
-        pieces = connected_components(others, directed=False)[1]
-        ties.append(Tie(links.by, len(links.starts), int(np.bincount(pieces).max())))
+        others = (block for other in inside if other is not links for block in other.blocks())
+        edges = ((np.searchsorted(members, a), np.searchsorted(members, b)) for a, b in others)
+        pieces = tally(*components(len(members), edges))
+        ties.append(Tie(links.by, len(links.pairs), int(pieces.max())))
+    path = _long_path(inside, members) if 1 < len(members) <= _LONGEST_TRACED else []
     chain = [
-        Link(rows.describe(members[a]), rows.describe(members[b]), *_tie_between(inside, a, b))
-        for a, b in pairwise(_long_path(inside, len(members))[: _LISTED + 1])
+        Link(rows.describe(a), rows.describe(b), *_tie_between(inside, a, b))
+        for a, b in pairwise(path[: _LISTED + 1])
     ]
     return LargeGroup(len(members), rows.describe(members[0]), tuple(ties), tuple(chain))
 
 
-def _within(links: Links, kept: Mask, members: Indices) -> Links:
-    """The kept links, between positions in `members`."""
-    starts, ends = (np.searchsorted(members, rows[kept]) for rows in (links.starts, links.ends))
-    similarity = None if links.similarity is None else links.similarity[kept]
-    return replace(links, starts=starts, ends=ends, similarity=similarity)
-
-
-def _long_path(links: list[Links], rows: int) -> list[int]:
-    graph = as_graph(links, rows)
+def _long_path(ties: list[Links], members: Indices) -> list[int]:
+    edges = np.searchsorted(members, np.hstack([b for links in ties for b in links.blocks()]))
+    graph = coo_array((np.ones(edges.shape[1], bool), tuple(edges)), (len(members),) * 2).tocsr()
     far = breadth_first_order(graph, 0, directed=False)[0][-1]
     order, before = breadth_first_order(graph, far, directed=False)
     path = [int(order[-1])]
     while before[path[-1]] >= 0:
         path.append(int(before[path[-1]]))
-    return path
+    return list(members[path].tolist())
 
 
 def _tie_between(ties: list[Links], a: int, b: int) -> tuple[str, float | None]:
-    return next(
-        (links.by, None if links.similarity is None else round(float(links.similarity[at]), 4))
-        for links in ties
-        for at in np.flatnonzero(np.isin(links.starts, (a, b)) & np.isin(links.ends, (a, b)))
-    )
+    for links in ties:
+        for pairs in links.pairs.tables():
+            starts, ends = np.asarray(pairs["start"]), np.asarray(pairs["end"])
+            for at in np.flatnonzero(((starts == a) & (ends == b)) | ((starts == b) & (ends == a))):
+                scored = "similarity" in pairs.column_names
+                return links.by, round(pairs["similarity"][at].as_py(), 4) if scored else None
+    raise LookupError("a step of the path is not a link")

@@ -7,10 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from splitgate.engine._arrays import look_up
 from splitgate.keys._comparison import Comparison
 from splitgate.keys._rows import FORMER_GROUP, Rows
 from splitgate.leaks._overlap import blocks, find_overlap
-from splitgate.splitting._groups import group_rows, surplus_copies
+from splitgate.splitting._copies import Copies
+from splitgate.splitting._groups import group_rows
 
 
 def collapse_duplicates(
@@ -23,13 +25,16 @@ def collapse_duplicates(
     sound = np.ones(len(rows), bool)
     for other in later:
         for finding in find_overlap([rows, other], comparison, blocks).findings:
-            sound[finding.found.leaking] = False
-    surplus, former = np.zeros(len(rows), bool), np.full(len(rows), -1)
+            sound &= ~finding.found.leaking
+    surplus, former = np.zeros(len(rows), bool), np.full(len(rows), -1, np.int32)
     if len(candidates := rows.pick(sound)):
-        surplus[sound] = surplus_copies(candidates)
-        groups = group_rows(candidates, comparison).of_row
-        former[sound] = np.where(np.isin(groups, groups[surplus[sound]]), groups, -1)
-    rows = rows.with_fact(FORMER_GROUP, pa.array(former, mask=former < 0))
+        groups = group_rows(candidates, comparison)
+        surplus[sound] = leaving = Copies.of(groups).surplus()
+        thinned = np.zeros(groups.count, bool)
+        thinned[groups.of_row[leaving]] = True
+        former[sound] = np.where(look_up(thinned, groups.of_row), groups.of_row, -1)
+    ties = rows.facts.any.beside(lambda span: pa.array(former[span], mask=former[span] < 0))
+    rows = rows.with_fact(FORMER_GROUP, ties)
     return rows.set_aside(surplus, "duplicate: another row has this key and label")
 
 
@@ -46,8 +51,7 @@ def drop_from_train(splits: list[Rows], comparison: Comparison) -> tuple[list[Ro
                 continue
             gone = np.zeros(len(rows), bool)
             for finding in find_overlap([rows, later], comparison, blocks).findings:
-                leaking = np.zeros(len(rows), bool)
-                leaking[finding.found.leaking] = True
+                leaking = finding.found.leaking
                 kind, shared = finding.checker.kind, finding.checker.column or "key"
                 reason = f"overlap: {kind} match with {later.name} on {shared}"
                 aside.append(rows.set_aside(leaking & ~gone, reason)[1])

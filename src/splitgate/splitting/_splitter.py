@@ -27,7 +27,13 @@ def choose_groups(groups: Indices, strata: Indices, target: int, *, reserve: int
     groups left for later splits; `target` rows, within 1%; each stratum's share.
     With up to EXHAUSTIVE_GROUPS groups no other choice meets the last two better.
     """
-    problem = Problem(csr_array((np.ones(len(groups), np.int64), (groups, strata))), target)
+    counts = csr_array((np.ones(len(groups), np.int64), (groups, strata)))
+    return choose_counted(counts, target, reserve)
+
+
+def choose_counted(counts: csr_array, target: int, reserve: int) -> Mask:
+    """The same, given the rows that each group has of each stratum."""
+    problem = Problem(counts, target)
     chosen = _proportional(problem)
     if reserve:
         bounds = cover_classes(problem, chosen, reserve)
@@ -40,7 +46,7 @@ def choose_groups(groups: Indices, strata: Indices, target: int, *, reserve: int
         if not _miss(problem, best):
             break
         # Few large groups leave few good choices, and another start may find one.
-        start = _scattered(len(chosen), attempt) < target / len(groups)
+        start = _scattered(len(chosen), attempt) < target / problem.totals.sum()
         if not reserve or cover_classes(problem, start, reserve).matches(bounds):
             best = min(best, _search(problem, start, bounds), key=partial(_miss, problem))
     return best

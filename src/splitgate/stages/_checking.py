@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain
+
+from splitgate._policy import Action
 from splitgate.keys._rows import join_rows
-from splitgate.leaks._overlap import Overlap, find_overlap
+from splitgate.leaks._overlap import Overlap, RowMatch, find_overlap
 from splitgate.leaks._target import find_target_leaks
 from splitgate.scoring._impact import measure_impact
 from splitgate.stages._run import Run
@@ -18,20 +23,29 @@ def find_cheap_overlap(run: Run) -> Overlap:
 
 
 def record_checks(run: Run, stage: str, overlap: Overlap) -> Run:
-    splits, (matches, reported) = run.load_all(), overlap.matches()
-    (run.workdir / MATCH_LIST).unlink(missing_ok=True)
-    if matches or reported:
-        write_match_list(run.workdir / MATCH_LIST, [*matches, *reported])
+    splits, tallied = run.load_all(), Counter[str]()
+    shown: dict[str, list[RowMatch]] = {"matches": [], "reported": []}
+
+    def listed(action: Action, name: str) -> Iterator[RowMatch]:
+        for match in overlap.matches(action):
+            tallied.update({name: 1, f"conflicting {name}": match.conflicts})
+            if tallied[name] <= _MATCHES_SHOWN:
+                shown[name].append(match)
+            yield match
+
+    matches = chain(listed("block", "matches"), listed("report", "reported"))
+    write_match_list(run.workdir / MATCH_LIST, matches)
+    if not tallied:
+        (run.workdir / MATCH_LIST).unlink()
     checks = [*overlap.checks, *find_target_leaks(splits, run.comparison, run.task)]
     counts = {
         "rows": {rows.name: len(rows) for rows in splits},
         "overlap": overlap.rows,
-        "reported_rows": len(reported),
-        "label_conflicts": sum(match.conflicts for match in matches),
+        "reported_rows": tallied["reported"],
+        "label_conflicts": tallied["conflicting matches"],
         "controls_passed": overlap.controls,
         "checks": checks,
     }
-    shown = {"matches": matches[:_MATCHES_SHOWN], "reported": reported[:_MATCHES_SHOWN]}
     return run.counted(stage, counts, overlap.notes(), overlap=overlap.rows, checks=checks, **shown)
 
 
@@ -44,5 +58,6 @@ def record_impact(run: Run, overlap: Overlap) -> Run:
         cause = "test has no labels" if overlap.rows else "no match blocks"
         return run.counted("overlap", {}, [f"the impact was not measured, because {cause}"])
     train, leaked = join_rows("train", earlier), overlap.matched(test)
-    impact, notes = measure_impact(train, test, leaked, run.comparison, run.trial(splits))
+    trial, most = run.trial(splits), run.spec.scoring.max_rows
+    impact, notes = measure_impact(train, test, leaked, run.comparison, trial, most)
     return run.counted("overlap", {"impact": impact}, notes, impact=impact)

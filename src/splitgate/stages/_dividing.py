@@ -11,7 +11,7 @@ from splitgate.leaks._overlap import find_overlap
 from splitgate.leaks._repeats import chance_notes, count_repeats
 from splitgate.splitting._carve import Carver, rows_for
 from splitgate.splitting._group_report import report_groups
-from splitgate.splitting._groups import group_rows
+from splitgate.splitting._groups import Groups, group_rows
 from splitgate.splitting._repair import collapse_duplicates, drop_from_train
 from splitgate.stages._checking import find_cheap_overlap, record_checks, record_impact
 from splitgate.stages._run import Run
@@ -22,15 +22,16 @@ _HOLDOUT_SHARE = 0.1
 
 def group(run: Run) -> Run:
     splits = run.load_all()
-    everything = join_rows("all", splits)
-    report = report_groups(everything, group_rows(everything, run.comparison))
+    groups = group_rows(join_rows("all", splits), run.comparison)
+    report = report_groups(groups)
     notes = []
     if report.conflicting_keys:
         rows = ", ".join(report.label_conflicts[0].first_rows)
         notes.append(f"{report.conflicting_keys} key(s) have conflicting labels, such as {rows}")
     run = run.counted("group", report, notes)
     if run.spec.data.pool:
-        return _split_pool(run, splits[0], "group")
+        return _split_pool(run, splits[0], "group", groups)
+    del groups
     if run.spec.resplits:
         return run
     # A ready-made test or holdout is used as given.
@@ -64,7 +65,11 @@ def carve_holdout(run: Run) -> Run:
     size = _holdout_size(run)
     if "holdout" not in run.splits and size:
         train = run.load("train")
-        run = _carve(run, train, "holdout", rows_for(size, run.pool_rows or len(train)), "holdout")
+        target = rows_for(size, run.pool_rows or len(train))
+        run = _carve(run, group_rows(train, run.comparison), "holdout", target, "holdout")
+    elif not run.spec.policy.semantic:  # these very splits have been through every check
+        again = ("rows", "overlap", "reported_rows", "label_conflicts", "controls_passed", "checks")
+        return run.counted("holdout", {name: run.counts["overlap"][name] for name in again})
     return record_checks(run, "holdout", find_overlap(run.load_all(), run.comparison))
 
 
@@ -82,19 +87,21 @@ def _holdout_size(run: Run) -> float:
     return (run.rows_in("holdout") or _HOLDOUT_SHARE) if size is None else size
 
 
-def _split_pool(run: Run, pool: Rows, stage: str) -> Run:
-    run, pool = _collapse(run, pool, [], stage)
+def _split_pool(run: Run, whole: Rows, stage: str, groups: Groups | None = None) -> Run:
+    run, pool = _collapse(run, whole, [], stage)
+    if groups is None or pool is not whole:
+        groups = group_rows(pool, run.comparison)
     target = rows_for(run.spec.split.test or run.rows_in("test") or _TEST_SHARE, len(pool))
-    return _carve(replace(run, pool_rows=len(pool)), pool, "test", target, stage)
+    return _carve(replace(run, pool_rows=len(pool)), groups, "test", target, stage)
 
 
-def _carve(run: Run, rows: Rows, name: str, target: int, stage: str) -> Run:
+def _carve(run: Run, groups: Groups, name: str, target: int, stage: str) -> Run:
     """Carving test divides a pool, and so replaces every split that there was."""
     run = run.counted(stage, {f"wanted_{name}_rows": target})
     to_come = 1 if name == "test" and _holdout_size(run) else 0
     try:
         carver = Carver(run.comparison, run.task, run.spec.split.seed)
-        carved = carver.carve(rows, name, target, splits_to_come=to_come)
+        carved = carver.carve(groups, name, target, splits_to_come=to_come)
     except BlockedError as error:
         return run.blocked_by([str(error)])
     if carved.aside:

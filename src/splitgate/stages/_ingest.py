@@ -11,6 +11,8 @@ from splitgate._errors import InputError, reading
 from splitgate._policy import Policy
 from splitgate._records import as_json
 from splitgate.competition._submission import Sample, sample_from
+from splitgate.engine._engine import require_room, run_each
+from splitgate.engine._settings import EngineSettings
 from splitgate.keys._comparison import index_inputs, settle_comparison
 from splitgate.keys._labels import look_alike_classes
 from splitgate.scoring._metrics import METRICS
@@ -18,14 +20,17 @@ from splitgate.spec._model import Spec
 from splitgate.stages._run import Run
 from splitgate.store._manifest import checksum
 from splitgate.tables._columns import require_columns
-from splitgate.tables._files import find_files, sha256_of
+from splitgate.tables._files import FoundFile, find_files, sha256_of
 from splitgate.tables._input import InputFile, ReadOptions
 from splitgate.tables._read import changed_during_run, read_input, read_inputs
 from splitgate.tables._typing import assign_types, settle_task
 
+_BASE_BYTES, _ROW_BYTES = 700 * 10**6, 24
+
 
 def ingest(spec: Spec, base: Path, workdir: Path) -> Run:
     inputs = read_inputs(spec.data.locations, spec.data.options, base)
+    require_room(spec.name, sum(len(found.table) for found in inputs), _BASE_BYTES, _ROW_BYTES)
     require_columns(inputs, spec.columns)
     comparison, assumed = settle_comparison(inputs, spec.columns, _located(spec.policy, base))
     given = METRICS[spec.metric.name].task if spec.metric.name else spec.task
@@ -43,11 +48,12 @@ def ingest(spec: Spec, base: Path, workdir: Path) -> Run:
         files[name] = _hash_files(places, base)
     read_sample(spec, base)  # a bad sample should fail now, not after the models are fitted
     hashes = {name: [file.sha256 for file in group] for name, group in files.items()}
-    # Where the store is changes nothing about a release; the values in folder names do.
+    # The store and the engine change nothing about a release; the values in folder names do.
     locations = spec.data.locations.values()
     paths = [file.partitions for place in locations for file in find_files(place, base)]
     # Without its defaults, so that a key added in an upgrade does not make a new version.
-    chosen = TypeAdapter(Spec).dump_python(replace(spec, store=""), exclude_defaults=True)
+    essence = replace(spec, store="", engine=EngineSettings())
+    chosen = TypeAdapter(Spec).dump_python(essence, exclude_defaults=True)
     fingerprint = checksum(as_json({"spec": chosen, **hashes, "paths": paths}))
 
     run = Run(spec, base, workdir, files, fingerprint, comparison, task).keep(*splits)
@@ -85,11 +91,13 @@ def _side_files(spec: Spec) -> dict[str, list[str]]:
 
 
 def _hash_files(places: list[str], base: Path) -> tuple[InputFile, ...]:
-    hashed = []
-    for file in (file for place in places for file in find_files(place, base)):
-        with reading(file.shown):
-            hashed.append(InputFile(file.shown, sha256_of(file.path)))
-    return tuple(hashed)
+    files = [file for place in places for file in find_files(place, base)]
+    return tuple(run_each(_hash_file, files, "hashing"))
+
+
+def _hash_file(file: FoundFile) -> InputFile:
+    with reading(file.shown):
+        return InputFile(file.shown, sha256_of(file.path))
 
 
 def require_same_inputs(run: Run) -> None:

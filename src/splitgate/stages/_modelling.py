@@ -8,7 +8,8 @@ import numpy as np
 
 from splitgate.competition._submission import Problem, Sample, check_submission, write_submission
 from splitgate.keys._labels import class_names
-from splitgate.keys._rows import Rows, join_rows
+from splitgate.keys._rows import Mask, Rows, join_rows
+from splitgate.keys._sampling import sample_mask
 from splitgate.scoring._fitting import CandidateError, Trial, fit_and_predict
 from splitgate.scoring._metrics import Values
 from splitgate.scoring._ranking import Ranking, rank
@@ -16,13 +17,32 @@ from splitgate.scoring._scores import BASELINE, CandidateScore
 from splitgate.splitting._groups import group_rows
 from splitgate.stages._ingest import read_sample
 from splitgate.stages._run import Run
+from splitgate.tables._cells import as_text
 
 SUBMISSION = "submission.csv"
 
+_USES = {
+    "train": "train: candidates were fitted on",
+    "holdout": "holdout: candidates were scored on",
+    "refit": "train and holdout: the chosen candidate was refitted on",
+    "test": "test: the chosen candidate was scored on",
+}
+
 
 def _rank(run: Run, predictions: dict[str, Values], rows: Rows, trial: Trial) -> Ranking:
-    groups = group_rows(rows, run.comparison)
+    groups = group_rows(rows, run.comparison).by_contents()
     return rank(predictions, rows, groups, trial, run.spec.metric.points)
+
+
+def _sample(run: Run, rows: Rows, use: str) -> tuple[Run, Mask]:
+    """The rows for this use, and the run with a record of it if they are not all the rows."""
+    most = run.spec.scoring.max_rows
+    mask = sample_mask(rows, most, run.task)
+    if len(rows) > most:
+        sampled = {**run.results.get("sampled", {}), use: {"rows": most, "of": len(rows)}}
+        note = f"{_USES[use]} a sample of {most} of its {len(rows)} rows (scoring.max_rows)"
+        run = run.counted("scoring", {}, [note], sampled=sampled)
+    return run, mask
 
 
 def score_candidates(run: Run) -> Run:
@@ -32,6 +52,9 @@ def score_candidates(run: Run) -> Run:
         return run.counted("scoring", {"candidates": 0}, [note])
     train, holdout = run.load("train"), run.load("holdout")
     trial = run.trial([train, holdout])
+    run, fitted = _sample(run, train, "train")
+    run, scored = _sample(run, holdout, "holdout")
+    train, holdout = train.pick(fitted), holdout.pick(scored)
     predictions, warned, failed = {}, {}, []
     for name, candidate in trial.candidates(run.spec.candidates, train).items():
         try:
@@ -71,30 +94,30 @@ def write_and_read_back(run: Run) -> tuple[Run, list[Problem] | None]:
         return run.counted("submission", {"rows": 0}), None
     train, holdout, test = run.load_all()
     known, trial = join_rows("train", [train, holdout]), run.trial([train, holdout, test])
-    candidate = trial.candidates(run.spec.candidates, train)[chosen]
+    # Default candidates depend on the rows, so they are made from those that chose this one.
+    candidate = trial.candidates(run.spec.candidates, train.pick(_sample(run, train, "train")[1]))
+    run, fitted = _sample(run, known, "refit")
     try:
-        predicted, _ = fit_and_predict(candidate, trial, known, test)
+        predicted, _ = fit_and_predict(candidate[chosen], trial, known.pick(fitted), test)
     except CandidateError as error:
         problem = f"candidate {chosen} failed on test after its refit: {error}"
         return run.blocked_by([problem]), None
 
     columns = run.spec.columns
     # Ids and features both come from `test`, so no reordering can pair them wrongly.
-    ids = test.facts["id"].to_pylist() if columns.id else [str(i) for i in range(len(test))]
+    ids = test.facts["id"] if columns.id else test.facts.any.row_numbers().view(as_text)
     id_column = columns.id or ("row" if trial.label == "id" else "id")
-    sample = read_sample(run.spec, run.base) or Sample(
-        (id_column, trial.label), id_column, tuple(ids)
-    )
-    values = [trial.classes[code] for code in predicted] if trial.classes else predicted.tolist()
+    sample = read_sample(run.spec, run.base) or Sample((id_column, trial.label), id_column, ids)
     path = run.workdir / SUBMISSION
-    write_submission(path, sample, zip(ids, values, strict=True))
+    write_submission(path, sample, ids, predicted, trial.classes)
     taught = set(class_names([known])) if trial.classes else None
     problems = check_submission(path, sample, taught)
-    counts = {"refit_rows": len(known), "rows": len(ids), "problems": len(problems)}
+    counts = {"refit_rows": int(fitted.sum()), "rows": len(ids), "problems": len(problems)}
     run = run.counted("submission", counts)
 
     if test.labelled:
-        ranking = _rank(run, {chosen: predicted}, test, trial)
+        run, scored = _sample(run, test, "test")
+        ranking = _rank(run, {chosen: predicted[scored]}, test.pick(scored), trial)
         notes = ranking.notes("test")
         if taught and (untaught := sorted(set(trial.classes) - taught)):
             notes.append(f"test has {len(untaught)} class(es) that train lacks: '{untaught[0]}'")

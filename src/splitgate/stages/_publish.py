@@ -103,6 +103,7 @@ def _record(run: Run) -> dict[str, Any]:
             ("overlap", "metric", "chosen", "lead", "test_score", "scores_comparable", "impact")
         ),
         **{name: [] for name in ("checks", "matches", "reported", "candidates")},
+        "sampled": {},
         **run.results,
         "stages": run.counts,
         "notes": run.notes,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal
 
@@ -40,6 +40,7 @@ class ReleaseResult:
     stages: dict[str, dict[str, Any]]
     notes: tuple[str, ...]
     problems: tuple[str, ...] = ()
+    sampled: dict[str, dict[str, int]] = field(default_factory=dict)  # where scoring.max_rows bit
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""

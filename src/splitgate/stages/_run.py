@@ -1,14 +1,13 @@
-"""Run: the small frozen record that stages hand on. Rows stay in files in its work folder."""
+"""Run: the small frozen record that stages hand on. Rows stay in the engine's scratch."""
 
 from __future__ import annotations
 
+import pickle
 import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
-
-import pyarrow as pa
 
 from splitgate._records import as_json
 from splitgate.keys._comparison import Comparison
@@ -55,27 +54,20 @@ class Run:
         return sum(file.rows or 0 for name in wanted for file in self.inputs.get(name, ()))
 
     def load(self, name: str) -> Rows:
-        folder = self.splits[name]
-        cells, facts = (
-            pa.ipc.open_stream(pa.memory_map(str(folder / part))).read_all()
-            for part in ("cells", "facts")
-        )
-        return Rows(name, cells, facts)
+        rows: Rows = pickle.loads(self.splits[name].read_bytes())
+        return rows
 
     def load_all(self, names: Iterable[str] = ("pool", *SPLITS)) -> list[Rows]:
         """Those of the named splits that exist, in that order."""
         return [self.load(name) for name in names if name in self.splits]
 
     def keep(self, *splits: Rows, instead_of: Iterable[str] = ()) -> Run:
-        """Save splits under new paths, so that an earlier Run still sees its own."""
+        """Save where the splits' rows are, under new paths: an earlier Run keeps its own."""
         gone = set(instead_of)
         paths = {name: path for name, path in self.splits.items() if name not in gone}
         for rows in splits:
-            folder = paths[rows.name] = self.workdir / f"{rows.name}-{uuid.uuid4().hex}"
-            folder.mkdir()
-            for part, table in (("cells", rows.cells), ("facts", rows.facts)):
-                with pa.ipc.new_stream(str(folder / part), table.schema) as stream:
-                    stream.write_table(table)
+            paths[rows.name] = self.workdir / f"{rows.name}-{uuid.uuid4().hex}"
+            paths[rows.name].write_bytes(pickle.dumps(rows))
         return replace(self, splits=paths)
 
     def counted(self, stage: str, counts: Any, notes: Sequence[str] = (), **results: Any) -> Run:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pydantic import TypeAdapter
 
 from splitgate._errors import InputError
+from splitgate.engine._frame import Frame
 from splitgate.keys._comparison import Comparison
 from splitgate.keys._rows import SPLITS
 from splitgate.leaks._overlap import blocks, find_overlap
@@ -20,8 +21,9 @@ from splitgate.store._manifest import (
     checksum,
     read_manifest,
 )
-from splitgate.tables._files import sha256_of
-from splitgate.tables._stack import stack, takeable
+from splitgate.tables._files import FoundFile, sha256_of
+from splitgate.tables._input import Input, ReadOptions
+from splitgate.tables._read import read_files
 
 _DESKTOP_LITTER = (".DS_Store", "Thumbs.db")
 
@@ -37,17 +39,19 @@ def find_damage(folder: Path) -> list[str]:
     try:
         if manifest.get("checksum") != checksum(manifest):
             problems.append(f"{MANIFEST}: it was changed after it was written")
-        comparison = TypeAdapter(Comparison).validate_python(manifest["comparison"])
-        problems += _changed_files(folder, manifest)
-        tables = {}
+        comparison = _blocking_part(TypeAdapter(Comparison).validate_python(manifest["comparison"]))
+        tables, hashes, unreadable = {}, dict[str, str](), []
         for name, split in manifest["splits"].items():
             try:
-                table = tables[name] = _read_split(folder / name)
+                found = _read_split(folder, name, comparison)
             except (pa.ArrowException, OSError, ValueError):
-                problems.append(f"{name}: it cannot be read as Parquet")
+                unreadable.append(f"{name}: it cannot be read as Parquet")
                 continue
-            if len(table) != split["rows"]:
-                problems.append(f"{name}: has {len(table)} rows; the manifest says {split['rows']}")
+            tables[name], rows = found.table, len(found.table)
+            hashes |= {file.path: file.sha256 for file in found.files}
+            if rows != split["rows"]:
+                unreadable.append(f"{name}: has {rows} rows; the manifest says {split['rows']}")
+        problems += [*_changed_files(folder, manifest, hashes), *unreadable]
         stored = sum(split["rows"] for split in manifest["splits"].values())
         if stored != manifest["rows_in"]:
             problems.append(f"{MANIFEST}: {manifest['rows_in']} rows came in, {stored} are stored")
@@ -56,7 +60,7 @@ def find_damage(folder: Path) -> list[str]:
     return [*problems, *_leaks(tables, comparison)]
 
 
-def _changed_files(folder: Path, manifest: Manifest) -> Iterator[str]:
+def _changed_files(folder: Path, manifest: Manifest, hashes: dict[str, str]) -> Iterator[str]:
     records = [file for split in manifest["splits"].values() for file in split["files"]]
     listed = {file["path"]: file["sha256"] for file in (*records, *manifest["files"])}
     present = {
@@ -67,20 +71,38 @@ def _changed_files(folder: Path, manifest: Manifest) -> Iterator[str]:
     for name, expected in listed.items():
         if name not in present or not (folder / name).is_file():
             yield f"{name}: the file is missing"
-        elif sha256_of(folder / name) != expected:
+        elif (hashes.get(name) or sha256_of(folder / name)) != expected:
             yield f"{name}: its SHA-256 differs from the manifest's"
     for name in sorted(present - listed.keys() - {MANIFEST}):
         yield f"{name}: the manifest does not list this file"
 
 
-def _read_split(folder: Path) -> pa.Table:
+def _blocking_part(comparison: Comparison) -> Comparison:
+    """Without the columns and tokens that only a report would need."""
+    policy = comparison.policy
+    near = policy.near if policy.near and policy.near.action == "block" else None
+    id_column = comparison.id if policy.id.action == "block" else None
+    return replace(comparison, policy=replace(policy, near=near), id=id_column, label=None)
+
+
+def _read_split(folder: Path, name: str, comparison: Comparison) -> Input:
     """Read every part that a user would, whether the manifest lists it or not."""
-    table, _ = stack([pq.ParquetFile(path).read() for path in sorted(folder.glob("*.parquet"))])
+    paths = sorted((folder / name).absolute().glob("*.parquet"))
+    if not paths:
+        raise ValueError("no parts")
+    parts = [FoundFile(path, f"{name}/{path.name}") for path in paths]
+    needed = [*comparison.columns, *filter(None, [comparison.id])]
+    found = read_files(name, name, parts, ReadOptions(), needed)
+    for _ in found.table.each(_validate):
+        pass
+    return found
+
+
+def _validate(table: pa.Table) -> None:
     table.validate(full=True)
-    return takeable(table)
 
 
-def _leaks(tables: dict[str, pa.Table], comparison: Comparison) -> Iterator[str]:
+def _leaks(tables: dict[str, Frame], comparison: Comparison) -> Iterator[str]:
     splits = []
     for name in SPLITS:
         if not len(tables.get(name, ())):

@@ -13,7 +13,7 @@ from typing import Any
 
 from splitgate._errors import InputError
 from splitgate._records import as_json
-from splitgate.keys._digests import KEY_ENCODING
+from splitgate.keys._encoding import KEY_ENCODING
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from splitgate.engine._column import Column
+from splitgate.engine._engine import run_each
+from splitgate.engine._frame import Frame
 from splitgate.keys._rows import QUARANTINE, Rows
 from splitgate.store._manifest import Manifest
 from splitgate.tables._columns import Task
 from splitgate.tables._files import sha256_of
 
-_PART_ROWS = 1_000_000
+_PART_BYTES = 128 * 2**20
+_ROW_GROUP_BYTES = 16 * 2**20
 _ADDED_COLUMNS = {"reason": "reason", "source": "source_split", "row": "source_row"}
 
 
@@ -41,21 +44,25 @@ def file_record(folder: Path, path: Path, rows: int) -> dict[str, Any]:
 
 def write_splits(folder: Path, splits: Sequence[Rows], task: Task) -> dict[str, Any]:
     """Write each split that has rows, and return the manifest's record of them."""
-    gapped = {n for rows in splits for n in rows.cells.column_names if rows.cells[n].null_count}
+    gapped = {
+        name
+        for rows in splits
+        for name, column in rows.cells.columns.items()
+        if pa.types.is_integer(column.type) and column.null_count
+    }
     return {rows.name: _write_split(folder, rows, task, gapped) for rows in splits if len(rows)}
 
 
-def _with_nullable_integers(table: pa.Table, gapped: set[str]) -> pa.Table:
+def _with_nullable_integers(schema: pa.Schema, gapped: set[str]) -> pa.Schema:
     """Add the metadata without which pandas reads integers beside a null as rounded floats."""
-    empty = {
-        field.name: pd.array(np.empty(0, field.type.to_pandas_dtype()))
-        for field in table.schema
-        if pa.types.is_integer(field.type) and field.name in gapped
-    }
-    if not empty:
-        return table
+    fields = [field for field in schema if pa.types.is_integer(field.type) and field.name in gapped]
+    if not fields:
+        return schema
+    import pandas as pd
+
+    empty = {field.name: pd.array(np.empty(0, field.type.to_pandas_dtype())) for field in fields}
     hint = pa.Schema.from_pandas(pd.DataFrame(empty), preserve_index=False)
-    return table.replace_schema_metadata(hint.metadata)
+    return schema.with_metadata(hint.metadata)
 
 
 def _write_split(folder: Path, rows: Rows, task: Task, gapped: set[str]) -> dict[str, Any]:
@@ -65,22 +72,28 @@ def _write_split(folder: Path, rows: Rows, task: Task, gapped: set[str]) -> dict
         for fact, name in _ADDED_COLUMNS.items():
             while name in table.column_names:
                 name = f"splitgate_{name}"
-            table = table.append_column(name, rows.facts[fact])
+            table = table.with_column(name, rows.facts[fact])
             record["added_columns"].append(name)
     elif task == "classification":
         record["classes"] = _counts(rows.facts["label"])
     (folder / rows.name).mkdir()
-    record["files"] = []
-    for number, start in enumerate(range(0, len(table), _PART_ROWS)):
-        part, path = (
-            table.slice(start, _PART_ROWS),
-            folder / rows.name / f"part-{number:05}.parquet",
-        )
-        pq.write_table(_with_nullable_integers(part, gapped), path)
-        record["files"].append(file_record(folder, path, len(part)))
+    schema = pa.schema((name, column.type) for name, column in table.columns.items())
+    write = partial(_write_part, folder.absolute(), _with_nullable_integers(schema, gapped))
+    parts = [
+        (f"{rows.name}/part-{number:05}.parquet", part)
+        for number, (_, part) in enumerate(table.runs(_PART_BYTES))
+    ]
+    record["files"] = list(run_each(write, parts, f"writing {rows.name}"))
     return record
 
 
-def _counts(column: pa.ChunkedArray) -> dict[str, int]:
-    counted = pc.value_counts(column.drop_null()).to_pylist()
-    return dict(sorted((entry["values"], entry["counts"]) for entry in counted))
+def _write_part(folder: Path, schema: pa.Schema, part: tuple[str, Frame]) -> dict[str, Any]:
+    path, table = folder / part[0], part[1]
+    with pq.ParquetWriter(path, schema) as writer:
+        for _, group in table.runs(_ROW_GROUP_BYTES):
+            writer.write_table(group.load())
+    return file_record(folder, path, len(table))
+
+
+def _counts(column: Column) -> dict[str, int]:
+    return dict(sorted(column.counts.items()))

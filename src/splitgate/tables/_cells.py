@@ -5,9 +5,15 @@ from __future__ import annotations
 import math
 import re
 from decimal import Decimal
+from functools import partial
+from typing import TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from splitgate.engine._column import Column, Transform
+
+Cells: TypeAlias = "pa.ChunkedArray | Column"
 
 _DIGITS = r"((0|[1-9][0-9]{0,300})(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]{1,3})?"
 _NUMBER = rf"(?i)^\s*([+-]?({_DIGITS}|inf|infinity|nan))?\s*$"
@@ -46,19 +52,34 @@ def matches(column: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:
     return pc.match_substring_regex(column, pattern)
 
 
-def first_misfit(column: pa.ChunkedArray, pattern: str = _NUMBER) -> int | None:
-    """The first row of a text column that is neither empty nor a number (or `pattern`)."""
-    row: int = pc.index(matches(column, pattern), False).as_py()
+def _misfits(column: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:
+    return pc.invert(matches(column, pattern))
+
+
+def _first(column: Cells, test: Transform) -> int | None:
+    if isinstance(column, Column):
+        # Most searches end on the first row, which saves starting on the others.
+        return 0 if _first(column.head(1), test) == 0 else column.first(test)
+    row: int = pc.index(test(column), True).as_py()
     return None if row < 0 else row
+
+
+def first_misfit(column: Cells, pattern: str = _NUMBER) -> int | None:
+    """The first row of a text column that is neither empty nor a number (or `pattern`)."""
+    return _first(column, partial(_misfits, pattern=pattern))
+
+
+def any_match(column: Cells, pattern: str) -> bool:
+    return _first(column, partial(matches, pattern=pattern)) is not None
 
 
 def number_mask(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return matches(column, _NUMBER)
 
 
-def holds_numbers(column: pa.ChunkedArray) -> bool:
+def holds_numbers(column: Cells) -> bool:
     """Whether a text column has a digit, and nothing but numbers and empty cells."""
-    return first_misfit(column) is None and bool(pc.any(matches(column, "[0-9]")).as_py())
+    return first_misfit(column) is None and any_match(column, "[0-9]")
 
 
 def parse_number(text: str) -> int | float | None:

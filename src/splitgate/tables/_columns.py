@@ -26,6 +26,7 @@ _ID_NAME = re.compile(
 # From these many rows on, never repeating a code or a whole number is unlikely to be chance.
 _UNIQUE_CODES = 10
 _UNIQUE_NUMBERS = 50
+_INSPECTED_ROWS = 200_000  # of each input; to read fewer can only find more ids
 
 
 @dataclass(frozen=True)
@@ -142,7 +143,7 @@ def _infer_key(
             f"{inputs[-1].origin}: {cause} to compare with {first.origin}; give the "
             "files the same column names, or use --no-header if they have none"
         )
-    if all(found.table.num_columns == 1 for found in inputs):
+    if all(found.width == 1 for found in inputs):
         return tuple(shared), []
     if "text" in shared:
         return ("text",), []
@@ -168,8 +169,8 @@ def looks_like_an_id(name: str, inputs: Sequence[Input]) -> bool:
         return True
     if any(pa.types.is_nested(found.table[name].type) for found in inputs):
         return False
-    cells = pa.chunked_array([c for found in inputs for c in as_text(found.table[name]).chunks])
-    own = cells.slice(0, len(inputs[0].table))
+    heads = [as_text(found.table[name].head(_INSPECTED_ROWS)) for found in inputs]
+    own, cells = heads[0], pa.chunked_array([chunk for head in heads for chunk in head.chunks])
     if pc.count_distinct(own).as_py() < len(own):
         return False
     if first_misfit(cells, r"^[0-9]{1,18}$") is None:

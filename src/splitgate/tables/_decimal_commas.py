@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from splitgate.tables._cells import first_misfit, matches
+from splitgate.tables._cells import any_match, first_misfit
 from splitgate.tables._input import Input
 
 _DECIMAL_COMMA = r"^\s*(-?(0|[1-9][0-9]*)(,[0-9]+)?([eE][+-]?[0-9]+)?)?\s*$"
@@ -22,9 +23,13 @@ def read_decimal_commas(inputs: Sequence[Input]) -> list[Input]:
         if any(first_misfit(found.table[name], _DECIMAL_COMMA) is not None for found in holders):
             continue
         for found in holders:
-            if pc.any(matches(found.table[name], ",")).as_py():
-                column = pc.replace_substring(found.table[name], ",", ".")
-                table = found.table.set_column(found.table.column_names.index(name), name, column)
+            if any_match(found.table[name], ","):
+                column = found.table[name].view(_with_points)
+                table = found.table.with_column(name, column)
                 note = f"{found.origin}: read the commas in column '{name}' as decimal points"
                 result[found.name] = replace(found, table=table, notes=(*found.notes, note))
     return list(result.values())
+
+
+def _with_points(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.replace_substring(cells, ",", ".")

@@ -49,7 +49,7 @@ def find_files(location: str, base: Path) -> list[FoundFile]:
         # A partition's value is a cell, so records and messages get a number in its place.
         masks = {p: f"{p.split('=')[0]}=#{numbers.setdefault(p, len(numbers))}" for p in partitions}
         masked = Path(*(masks.get(part, part) for part in file.parts))
-        found.append(FoundFile(base / file, str(masked), tuple(partitions)))
+        found.append(FoundFile((base / file).absolute(), str(masked), tuple(partitions)))
     return found
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass, field
 
-import pyarrow as pa
+from splitgate._errors import InputError
+from splitgate.engine._frame import Frame
 
 
 @dataclass(frozen=True)
@@ -20,10 +22,11 @@ class ReadOptions:
 class Parsed:
     """One file's contents."""
 
-    table: pa.Table
+    table: Frame
     read_as: dict[str, str | bool]
     untyped: frozenset[str] = frozenset()  # columns whose text may stand for numbers or dates
     notes: tuple[str, ...] = ()
+    unread: tuple[str, ...] = ()  # columns that the file has and nothing needs
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,19 @@ class Input:
 
     name: str
     origin: str  # how messages refer to it
-    table: pa.Table
+    table: Frame
     files: tuple[InputFile, ...] = ()
     untyped: frozenset[str] = frozenset()
     notes: tuple[str, ...] = ()
+    unread: tuple[str, ...] = ()
+
+    @property
+    def width(self) -> int:
+        return len(self.table.columns) + len(self.unread)
+
+
+def require_distinct(names: list[str], shown: str) -> list[str]:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise InputError(f"{shown}: the column '{name}' appears {count} times; rename one")
+    return names

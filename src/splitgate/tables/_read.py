@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import codecs
 import os
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 from urllib.parse import unquote
@@ -14,13 +14,16 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from splitgate._errors import InputError, SplitgateError, reading
+from splitgate.engine._engine import run_each
+from splitgate.engine._frame import PIECE_BYTES, Frame
 from splitgate.tables._decimal_commas import read_decimal_commas
 from splitgate.tables._delimited import read_delimited, read_lines
 from splitgate.tables._files import FoundFile, find_files, sha256_of
-from splitgate.tables._input import Input, InputFile, Parsed, ReadOptions
+from splitgate.tables._input import Input, InputFile, Parsed, ReadOptions, require_distinct
 from splitgate.tables._json import read_json
-from splitgate.tables._parquet import read_parquet
+from splitgate.tables._parquet import plan_parquet
 from splitgate.tables._stack import stack, takeable
+from splitgate.tables._text import TextFile
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,19 +40,36 @@ _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 def read_inputs(
-    sources: Mapping[str, Source], options: ReadOptions, base: Path = Path()
+    sources: Mapping[str, Source],
+    options: ReadOptions,
+    base: Path = Path(),
+    only: Collection[str] | None = None,
 ) -> list[Input]:
     """Read the inputs that are to be compared with each other."""
-    return read_decimal_commas([read_input(*named, options, base) for named in sources.items()])
+    inputs = [read_input(name, source, options, base, only) for name, source in sources.items()]
+    return read_decimal_commas(inputs)
 
 
-def read_input(name: str, source: Source, options: ReadOptions, base: Path = Path()) -> Input:
-    """Read all of `source`. An input with no rows is an error: it would pass any check."""
+def read_input(
+    name: str,
+    source: Source,
+    options: ReadOptions,
+    base: Path = Path(),
+    only: Collection[str] | None = None,
+) -> Input:
+    """Read `source`; where the format allows it, `only` those columns.
+
+    An input with no rows is an error: it would pass any check.
+    """
     if isinstance(source, str | os.PathLike):
-        found = _from_files(name, os.fspath(source), options, base)
+        found = read_files(
+            name, os.fspath(source), find_files(os.fspath(source), base), options, only
+        )
     else:
-        found = Input(name, name, _tidy(_from_memory(name, source), name))
-    if not found.table.num_rows:
+        table = _from_memory(name, source)
+        require_distinct(table.column_names, name)
+        found = Input(name, name, Frame.of(takeable(table)))
+    if not len(found.table):
         raise InputError(f"{found.origin}: there are no rows, so nothing can be checked")
     return found
 
@@ -80,111 +100,117 @@ def _from_memory(name: str, source: Any) -> pa.Table:
     return pa.table(columns, names=[str(title) for title in source.columns])
 
 
-def _from_files(name: str, location: str, options: ReadOptions, base: Path) -> Input:
+def read_files(
+    name: str,
+    origin: str,
+    found: list[FoundFile],
+    options: ReadOptions,
+    only: Collection[str] | None = None,
+) -> Input:
+    stamps, plans = list(map(_stamp, found)), [_plan(file, options, only) for file in found]
+    # Hashing is a job like any other, so that it overlaps with decoding.
+    jobs: list[tuple[str, Callable[[], Any]]] = [
+        (file.shown, job)
+        for file, plan in zip(found, plans, strict=True)
+        for job in (partial(sha256_of, file.path), *plan)
+    ]
+    small = sum(size for size, _ in stamps) < PIECE_BYTES // 8
+    results = iter(list(run_each(_attempt, jobs, f"reading {name}", small=small)))
     files, parts = [], []
-    for file in find_files(location, base):
-        with reading(file.shown):
-            if file.path.exists() and not file.path.is_file():
-                raise InputError(f"{file.shown}: is a pipe or a device; save the data to a file")
-            before = file.path.stat()
-            digest = sha256_of(file.path)
-            part = _with_partitions(_parse(file, options), file)
-            after = file.path.stat()
-        if (before.st_size, before.st_mtime_ns) != (after.st_size, after.st_mtime_ns):
+    for file, stamp, plan in zip(found, stamps, plans, strict=True):
+        digest, *pieces = islice(results, 1 + len(plan))
+        if _stamp(file) != stamp:
             raise changed_during_run(file.shown)
-        parts.append(replace(part, table=_tidy(part.table, file.shown)))
-        files.append(InputFile(file.shown, digest, part.table.num_rows, part.read_as))
+        part = replace(pieces[0], table=Frame.joined([piece.table for piece in pieces]))
+        parts.append(_with_partitions(part, file))
+        files.append(InputFile(file.shown, digest, len(part.table), part.read_as))
     return Input(
         name,
-        location,
+        origin,
         _join_parts(parts, files),
         tuple(files),
         frozenset().union(*(part.untyped for part in parts)),
         tuple(note for part in parts for note in part.notes),
+        max((part.unread for part in parts), key=len),
     )
+
+
+def _attempt(job: tuple[str, Callable[[], Any]]) -> Any:
+    with reading(job[0]):
+        return job[1]()
+
+
+def _stamp(file: FoundFile) -> tuple[int, int]:
+    with reading(file.shown):
+        if file.path.exists() and not file.path.is_file():
+            raise InputError(f"{file.shown}: is a pipe or a device; save the data to a file")
+        status = file.path.stat()
+    return status.st_size, status.st_mtime_ns
 
 
 def changed_during_run(shown: str) -> SplitgateError:
     return SplitgateError(f"{shown}: changed during the run; run again once it is fully written")
 
 
-def _parse(file: FoundFile, options: ReadOptions) -> Parsed:
-    suffix = file.path.suffix.lower()
-    with file.path.open("rb") as opened:
-        start = opened.read(8)
-    if suffix in (".parquet", ".pq") or start.startswith(b"PAR1\x15"):
-        return read_parquet(file)
+def _plan(
+    file: FoundFile, options: ReadOptions, only: Collection[str] | None
+) -> list[Callable[[], Parsed]]:
+    with reading(file.shown):
+        with file.path.open("rb") as opened:
+            start = opened.read(8)
+        if file.path.suffix.lower() in (".parquet", ".pq") or start.startswith(b"PAR1\x15"):
+            return plan_parquet(file, only)
     for magic, cause in _UNREADABLE.items():
         if start.startswith(magic):
             raise InputError(f"{file.shown}: {cause}")
-    text, encoding = _decode(file, options.encoding)
+    return [partial(_parse_text, file, start, options)]
+
+
+def _parse_text(file: FoundFile, start: bytes, options: ReadOptions) -> Parsed:
+    text, suffix = TextFile(file, start, options.encoding), file.path.suffix.lower()
     known = suffix in (".csv", ".tsv", ".tab", ".txt")
     if suffix in (".jsonl", ".ndjson"):
-        parsed = read_json(text, file.shown, lines=True)
-    elif suffix == ".json" or (not known and text.lstrip().startswith(("[", "{"))):
-        parsed = read_json(text, file.shown, lines=False)
+        parsed = read_json(text, lines=True)
+    elif suffix == ".json" or (not known and text.head.lstrip().startswith(("[", "{"))):
+        parsed = read_json(text, lines=False)
     elif suffix == ".txt" and not options.delimiter:
-        parsed = read_lines(text, file.shown)
+        parsed = read_lines(text)
     else:
         if options.delimiter and len(options.delimiter.replace("\\t", "\t")) != 1:
             raise InputError(f"{file.shown}: the delimiter must be one character, or \\t for a tab")
         options = replace(options, delimiter=(options.delimiter or "").replace("\\t", "\t"))
-        parsed = read_delimited(text, file.shown, suffix, options)
-        if not known and not options.delimiter and parsed.table.num_columns == 1:
+        parsed = read_delimited(text, suffix, options)
+        if not known and not options.delimiter and len(parsed.table.columns) == 1:
             raise InputError(
                 f"{file.shown}: cannot tell whether the first line is a header; name the file "
                 ".txt if every line is a row, or .csv if it has a header"
             )
-    return replace(parsed, read_as={**parsed.read_as, "encoding": encoding})
-
-
-def _decode(file: FoundFile, encoding: str | None) -> tuple[str, str]:
-    data = file.path.read_bytes()
-    # A byte order mark outranks the option, which serves every file of a run.
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif data.startswith(codecs.BOM_UTF8) or not encoding:
-        encoding = "utf-8"
-    advice = "save it as UTF-8, or set its encoding (--encoding, data.encoding)"
-    try:
-        text = data.decode(encoding).removeprefix("\ufeff")
-    except LookupError:
-        raise InputError(f"{file.shown}: '{encoding}' is not a known encoding") from None
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{file.shown}: line {line} is not {encoding}; {advice}") from None
-    if "\0" in text[:4]:
-        raise InputError(f"{file.shown}: is binary, or UTF-16 with no byte order mark; {advice}")
-    return text, encoding
+    return replace(parsed, read_as={**parsed.read_as, "encoding": text.encoding})
 
 
 def _with_partitions(part: Parsed, file: FoundFile) -> Parsed:
     table, untyped = part.table, part.untyped
     for folder in file.partitions:
         name, value = map(unquote, folder.split("=", 1))
-        if name not in table.column_names:
+        if table.columns and name not in (*table.column_names, *part.unread):
             cell = pa.scalar(None if value == _HIVE_NULL else value, pa.large_string())
-            table = table.append_column(name, pa.repeat(cell, table.num_rows))
+            table = table.with_column(name, table.any.repeat(cell))
             untyped |= {name}
     return replace(part, table=table, untyped=untyped)
 
 
-def _tidy(table: pa.Table, shown: str) -> pa.Table:
-    for name, count in Counter(table.column_names).items():
-        if count > 1:
-            raise InputError(f"{shown}: the column '{name}' appears {count} times; rename one")
-    return takeable(table)
-
-
-def _join_parts(parts: list[Parsed], files: list[InputFile]) -> pa.Table:
-    first, names = files[0].path, set(parts[0].table.column_names)
+def _join_parts(parts: list[Parsed], files: list[InputFile]) -> Frame:
+    first, names = files[0].path, {*parts[0].table.column_names, *parts[0].unread}
     for part, file in zip(parts, files, strict=True):
-        if different := names.symmetric_difference(part.table.column_names):
+        if different := names.symmetric_difference((*part.table.column_names, *part.unread)):
             raise InputError(
                 f"{file.path}: its columns differ from those of {first} in "
                 f"{', '.join(sorted(different))}; give all the files of a split the same columns"
             )
-    table, clashes = stack([part.table for part in parts])
+    unread = {name for part in parts for name in part.unread}
+    table, clashes = stack(
+        [part.table.select(n for n in part.table.columns if n not in unread) for part in parts]
+    )
     for name in clashes:
         kinds = [part.table[name].type for part in parts]
         odd = next(i for i, kind in enumerate(kinds) if kind != kinds[0])

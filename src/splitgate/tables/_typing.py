@@ -4,17 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import islice
 from typing import get_args
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from splitgate._policy import require_choice
+from splitgate.engine._column import Column
+from splitgate.engine._twins import first_equal, is_first
 from splitgate.tables import _cells
 from splitgate.tables._columns import Columns, Task
 from splitgate.tables._input import Input
+from splitgate.tables._stack import concatenate
 
 _MANY_CLASSES = 20
+_TOO_MANY_CLASSES = 100_000
 
 
 def settle_task(given: Task | None, found: Input, label: str | None) -> tuple[Task, list[str]]:
@@ -24,13 +30,24 @@ def settle_task(given: Task | None, found: Input, label: str | None) -> tuple[Ta
         return given, []
     if label is None:
         return "classification", []
-    labels = _cells.as_text(found.table[label]).drop_null()
-    numbers = labels.filter(_cells.number_mask(labels))
-    fractional = pc.any(_cells.matches(numbers, r"\.[0-9]*[1-9]|e-")).as_py()
-    varied = pc.count_distinct(numbers).as_py() > max(_MANY_CLASSES, len(labels) / 2)
-    if 2 * len(numbers) > len(labels) and (fractional or varied):
+    labels = numbers = 0
+    fractional, distinct = False, set[str]()
+    for filled, numeric, has_fraction, values in found.table[label].each(_survey):
+        labels, numbers, fractional = labels + filled, numbers + numeric, fractional or has_fraction
+        distinct.update(values.to_pylist() if len(distinct) <= _TOO_MANY_CLASSES else ())
+    varied = len(distinct) > max(_MANY_CLASSES, min(labels / 2, _TOO_MANY_CLASSES))
+    if 2 * numbers > labels and (fractional or varied):
         return "regression", [f"'{label}' holds quantities, so the task is taken to be regression"]
     return "classification", []
+
+
+def _survey(column: pa.ChunkedArray) -> tuple[int, int, bool, pa.Array]:
+    """How many labels and numbers there are, whether one has a fraction, and which they are."""
+    counted = pc.value_counts(_cells.as_text(column).drop_null())
+    numeric = counted.filter(_cells.number_mask(counted.field("values")))
+    labels, numbers = (pc.sum(part.field("counts")).as_py() or 0 for part in (counted, numeric))
+    values = numeric.field("values")
+    return labels, numbers, _cells.any_match(values, r"\.[0-9]*[1-9]|e-"), values
 
 
 def assign_types(
@@ -47,15 +64,14 @@ def assign_types(
         holders = [found for found in inputs if name in found.table.column_names]
         texts = [found for found in holders if _cells.is_text(found.table[name].type)]
         typed = [f for f in holders if f not in texts and f.table[name].null_count < len(f.table)]
-        kind = _cells.plain(typed[0].table[name][:0]).type if typed else None
+        kind = typed[0].table[name].view(_cells.plain).type if typed else None
         if not texts or (kind and _cells.is_text(kind)):
             continue
         converted = None
         if all(name in found.untyped for found in texts) and (kind or name not in names):
             converted = _convert([found.table[name] for found in texts], kind, name == columns.id)
         for found, column in zip(texts, converted or (), strict=False):
-            table = tables[found.name]
-            tables[found.name] = table.set_column(table.column_names.index(name), name, column)
+            tables[found.name] = tables[found.name].with_column(name, column)
         if kind and not converted:
             notes.append(
                 f"column '{name}' is {kind} in {typed[0].origin} but text in {texts[0].origin}; "
@@ -65,32 +81,47 @@ def assign_types(
 
 
 def _convert(
-    columns: list[pa.ChunkedArray], kind: pa.DataType | None, keep_spelling: bool
-) -> list[pa.ChunkedArray] | None:
-    cells = pa.chunked_array([chunk for c in columns for chunk in _cells.plain(c).chunks])
+    columns: list[Column], kind: pa.DataType | None, keep_spelling: bool
+) -> list[Column] | None:
+    cells = Column.joined([column.view(_cells.plain) for column in columns])
     if kind is None and not _cells.holds_numbers(cells):
         return None
-    if (values := _parse(cells, kind)) is None:
+    try:
+        values = concatenate(cells.map_pieces(partial(_parse_or_raise, kind, keep_spelling)))
+    except pa.ArrowException:
         return None
-    if keep_spelling and not _cells.as_text(values).equals(_cells.as_text(cells)):
-        return None
-    converted = []
+    converted, pieces = [], iter(values.pieces)
     for column in columns:
-        own, values = values[: len(column)], values[len(column) :]
+        own = Column(values.type, islice(pieces, len(column.pieces)))
         # No program writes both 1.1 and 1.10 for one number, so those are versions or codes.
-        spellings = pc.count_distinct(pc.utf8_trim_whitespace(_cells.as_text(column)))
-        if kind is None and pc.count_distinct(own).as_py() < spellings.as_py():
+        if kind is None and _count_distinct(own) < _count_distinct(column.view(_spelling)):
             return None
         converted.append(own)
     return converted
+
+
+def _spelling(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.utf8_trim_whitespace(_cells.as_text(cells))
+
+
+def _count_distinct(column: Column) -> int:
+    return int(is_first(first_equal(column)).sum())
+
+
+def _parse_or_raise(
+    kind: pa.DataType | None, keep_spelling: bool, cells: pa.ChunkedArray
+) -> pa.ChunkedArray:
+    values = _parse(cells, kind)
+    if values is None or (
+        keep_spelling and not _cells.as_text(values).equals(_cells.as_text(cells))
+    ):
+        raise pa.ArrowInvalid("a value would change")
+    return values
 
 
 def _parse(cells: pa.ChunkedArray, kind: pa.DataType | None) -> pa.ChunkedArray | None:
     if kind is None or pa.types.is_integer(kind) or pa.types.is_floating(kind):
         return _cells.as_numbers(cells) if _cells.first_misfit(cells) is None else None
     if pa.types.is_boolean(kind) or pa.types.is_decimal(kind) or pa.types.is_temporal(kind):
-        try:
-            return pc.utf8_trim_whitespace(_cells.as_text(cells)).cast(kind)
-        except pa.ArrowException:
-            return None
+        return _spelling(cells).cast(kind)
     return None

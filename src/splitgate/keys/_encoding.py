@@ -1,7 +1,7 @@
-"""Encode keys so that equal values give equal bytes, and hash them.
+"""Encode keys so that equal values give equal bytes. This defines what equal means.
 
-A digest is the first 128 bits of SHA-256 over the encoding's name and each cell in turn.
-A cell is a type letter, its length and its bytes, so no two keys share an encoding.
+A key is each of its cells in turn. A cell is a type letter, its length and its bytes, so no two
+keys share an encoding.
 """
 
 from __future__ import annotations
@@ -16,19 +16,26 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from splitgate.engine._arrays import one_array
+from splitgate.engine._hashing import Words
 from splitgate.keys._dates import parse_times
+from splitgate.keys._fold import fold
+from splitgate.keys._normalize import normalizer
 from splitgate.keys._rules import ColumnRule
 from splitgate.tables._cells import is_text, parse_number, plain
 
 KEY_ENCODING = "splitgate-key-1"
-DIGEST = pa.binary(16)
+# In place of steps, for identifiers such as group values, some of which differ only in case.
+TRIM = ("trim",)
 
+Steps = tuple[str, ...]
 Normalize = Callable[[str], str]
 
-_BATCH_ROWS = 16_384
-_BATCH_BYTES = 8 * 2**20
+_SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _NARROW_FLOATS = {16: "<e", 32: "<f"}
 _TRUTHS = {"true": "1", "false": "0"}
@@ -40,48 +47,68 @@ def _cell(letter: bytes, payload: bytes) -> bytes:
 
 _NULL = _cell(b"n", b"")
 _EMPTY = _cell(b"s", b"")
-_BLANK = frozenset({_NULL, _EMPTY, _cell(b"l", b""), _cell(b"b", b"")})
+BLANK = frozenset({_NULL, _EMPTY, _cell(b"l", b""), _cell(b"b", b"")})
 
 
-def digest_rows(
-    table: pa.Table, rules: Sequence[ColumnRule], normalize: Normalize
-) -> pa.ChunkedArray:
-    """One digest a row over the rules' columns; null where all of them are blank."""
-    prefix = KEY_ENCODING.encode()
-    chunks = []
-    table = table.select([rule.name for rule in rules])
-    step = max(1, min(_BATCH_ROWS, len(table) * _BATCH_BYTES // (table.nbytes + 1)))
-    for start in range(0, len(table), step):
-        batch = table.slice(start, step)
-        columns = [_encode_column(batch[rule.name], rule, normalize) for rule in rules]
-        digests = [
-            None if _BLANK.issuperset(row) else hashlib.sha256(prefix + b"".join(row)).digest()[:16]
-            for row in zip(*columns, strict=True)
-        ]
-        chunks.append(pa.array(digests, DIGEST))
-    return pa.chunked_array(chunks, DIGEST)
+def encode_keys(table: pa.Table, rules: Sequence[ColumnRule], steps: Steps) -> pa.Array:
+    parts: list[Any] = []
+    for rule in rules:
+        if rule.kind != "text":
+            cells = encode_cells(as_stored(table[rule.name], rule), rule, steps)
+            parts.append(pa.array(cells, pa.large_binary()))
+            continue
+        texts = folded_text(table[rule.name], rule, steps)
+        lengths = pc.binary_length(texts).cast(pa.large_string())
+        parts.append(_joined(b"s", lengths, b":", texts).fill_null(_NULL))
+    return _joined(*parts)
 
 
-def digest_contents(table: pa.Table) -> list[bytes]:
+def _joined(*parts: bytes | pa.Array) -> pa.Array:
+    kind = pa.large_binary()
+    cast = (pa.scalar(p, kind) if isinstance(p, bytes) else p.cast(kind) for p in (*parts, b""))
+    return pc.binary_join_element_wise(*cast)
+
+
+def folded_text(column: pa.ChunkedArray, rule: ColumnRule, steps: Steps) -> pa.Array:
+    if isinstance(column.type, pa.BaseExtensionType):
+        texts = pa.array([c and str(c) for c in column.to_pylist()], pa.large_string())
+    else:
+        texts = one_array(plain(column).cast(pa.large_string()))
+    texts = pc.utf8_trim(texts, _SPACES) if steps == TRIM else fold(texts, steps)
+    if rule.empty_is_null and pc.min(pc.binary_length(texts)).as_py() == 0:
+        return pc.if_else(pc.equal(texts, ""), None, texts)
+    return texts
+
+
+def digest_contents(table: pa.Table) -> Words:
     """Digest whole rows as they are, to settle ties that the key cannot."""
     # As counts of ticks, because Python's own dates end at the year 9999.
     columns = [
-        _encode_times(c) if pa.types.is_temporal(c.type) else c.to_pylist() for c in table.columns
+        _encode_times(_ticking(c)) if pa.types.is_temporal(c.type) else c.to_pylist()
+        for c in table.columns
     ]
     rows = (dict(zip(table.column_names, row, strict=True)) for row in zip(*columns, strict=True))
-    return [hashlib.sha256(_encode(row, str, 64)).digest()[:16] for row in rows]
+    digests = b"".join(hashlib.sha256(_encode(row, str, 64)).digest()[:8] for row in rows)
+    return np.frombuffer(digests, "<u8")
 
 
-def _encode_column(column: pa.ChunkedArray, rule: ColumnRule, normalize: Normalize) -> list[bytes]:
+def as_stored(column: pa.ChunkedArray, rule: ColumnRule) -> pa.ChunkedArray:
+    """The column in a plain type, with every kind of time as a count of ticks."""
     column = plain(column)
-    if column.null_count == len(column):
-        return [_NULL] * len(column)
     if rule.kind in ("time", "zoned time") and is_text(column.type):
-        column = parse_times(column, zoned=rule.kind == "zoned time")
+        return parse_times(column, zoned=rule.kind == "zoned time")
+    return _ticking(column)
+
+
+def _ticking(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return column.cast(pa.timestamp("s"), safe=False) if pa.types.is_date(column.type) else column
+
+
+def encode_cells(column: pa.ChunkedArray, rule: ColumnRule, steps: Steps) -> list[bytes]:
+    """One cell at a time, for a column from `as_stored`."""
     if pa.types.is_temporal(column.type):
         return _encode_times(column)
-    if rule.kind == "text" and not isinstance(column.type, pa.BaseExtensionType):
-        column = column.cast(pa.large_string())
+    normalize = str.strip if steps == TRIM else normalizer(steps)
     cells = column.to_pylist()
     if rule.kind == "number" and is_text(column.type):
         cells = [parse_number(_TRUTHS.get((c or "").strip().lower(), c or "")) for c in cells]
@@ -92,8 +119,6 @@ def _encode_column(column: pa.ChunkedArray, rule: ColumnRule, normalize: Normali
 
 
 def _encode_times(column: pa.ChunkedArray) -> list[bytes]:
-    if pa.types.is_date(column.type):
-        column = column.cast(pa.timestamp("s"), safe=False)
     scale = _NANOSECONDS[column.type.unit]
     ticks = column.cast(pa.int32() if column.type.bit_width == 32 else pa.int64()).to_pylist()
     return [_NULL if tick is None else _cell(b"t", b"%d" % (tick * scale)) for tick in ticks]

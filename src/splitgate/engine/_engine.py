@@ -1,0 +1,133 @@
+"""The engine: it runs one function over many jobs, on threads or on Dask, and owns the scratch."""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from splitgate._errors import InputError
+from splitgate.engine._progress import tracked
+from splitgate.engine._scratch import Scratch
+from splitgate.engine._settings import EngineSettings
+
+J = TypeVar("J")
+R = TypeVar("R")
+
+HELD_BYTES = 32 * 2**20  # of rows, before the rest spill
+JOB_BYTES = 192 * 2**20  # that one job may gather in memory
+_MOST_THREADS = 16
+_BYTES_PER_THREAD = 500 * 10**6
+_MOST_ROWS = 2**31 - 1  # row numbers are int32
+
+
+@dataclass(frozen=True)
+class Engine:
+    scratch: Scratch = field(default_factory=Scratch)
+    limit: int | None = None
+    width: int = 1  # jobs that run at once
+    job_bytes: int = JOB_BYTES
+    submit: Callable[..., Any] | None = None  # returns a future; None runs jobs in this thread
+    remote: bool = False
+
+
+_current: ContextVar[Engine] = ContextVar("engine", default=Engine())  # noqa: B039 (it is frozen)
+current = _current.get
+
+
+@contextmanager
+def running(engine: Engine) -> Iterator[None]:
+    token = _current.set(engine)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+@contextmanager
+def start_engine(settings: EngineSettings, *, spill_all: bool = False) -> Iterator[Engine]:
+    """Tables that were made inside the block cannot be read after it."""
+    with ExitStack() as stack:
+        scratch = Scratch.under(settings.scratch, 0 if spill_all or settings.dask else HELD_BYTES)
+        stack.callback(scratch.remove)
+        engine = Engine(scratch, settings.limit, _threads(settings.limit), JOB_BYTES)
+        if settings.limit:
+            share = settings.limit // (16 * engine.width)
+            engine = replace(engine, job_bytes=min(engine.job_bytes, share))
+        if settings.dask:
+            from splitgate.engine._dask import connect
+
+            submit, width = stack.enter_context(connect(settings.dask, scratch, engine.width))
+            engine = replace(engine, submit=submit, width=width, remote=True)
+        elif engine.width > 1:
+            engine = replace(engine, submit=_lazy_threads(engine.width, stack))
+        with running(engine):
+            yield engine
+
+
+def _threads(limit: int | None) -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(1, min(cores or 1, limit // _BYTES_PER_THREAD if limit else 99, _MOST_THREADS))
+
+
+def _lazy_threads(count: int, stack: ExitStack) -> Callable[..., Any]:
+    """A small audit never starts one, and so never pays for the import."""
+    pools: list[Any] = []
+
+    def submit(*call: Any) -> Any:
+        if not pools:
+            from concurrent.futures import ThreadPoolExecutor
+
+            pools.append(ThreadPoolExecutor(count, "splitgate"))
+            stack.callback(pools[0].shutdown, cancel_futures=True)
+        return pools[0].submit(*call)
+
+    return submit
+
+
+def run_each(
+    work: Callable[[J], R], jobs: Sequence[J], label: str | None = None, *, small: bool = False
+) -> Iterator[R]:
+    """Yield each job's result, in order. A job may be run twice, and `work` must pickle."""
+    engine = current()
+    here = not engine.submit or (not engine.remote and (small or len(jobs) < 2))
+    return tracked(map(work, jobs) if here else _submitted(engine, work, jobs), len(jobs), label)
+
+
+def _submitted(engine: Engine, work: Callable[[J], R], jobs: Sequence[J]) -> Iterator[R]:
+    assert engine.submit
+    alone = replace(engine, submit=None, width=1, remote=False)
+    pending: deque[Any] = deque()
+    try:
+        for job in jobs:
+            pending.append(engine.submit(_run_job, alone, work, job))
+            # Few run ahead, so results never pile up and a search can stop early.
+            if len(pending) > 2 * engine.width:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+def _run_job(engine: Engine, work: Callable[[J], R], job: J) -> R:
+    with running(engine):
+        return work(job)
+
+
+def require_room(origin: str | Path, rows: int, base: int, per_row: int) -> None:
+    """Refuse at once a run whose arrays of row numbers cannot fit, since those do not spill."""
+    if rows > _MOST_ROWS:
+        raise InputError(f"{origin}: {rows} rows are more than the {_MOST_ROWS} that one run takes")
+    needed, limit = base + rows * per_row, current().limit
+    if limit and needed > limit:
+        raise InputError(
+            f"{origin}: {rows} rows need about {-(-needed // 10**8) / 10}GB, which is over the "
+            "memory limit; raise it"
+        )

@@ -1,0 +1,141 @@
+"""A piece: some consecutive rows of one column, small enough to read whole."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from splitgate._errors import SplitgateError
+from splitgate.engine._arrays import Indices, Mask, as_arrow, one_array
+from splitgate.engine._engine import current
+
+
+class Piece(ABC):
+    """`size` is about how many bytes it reads as; `nulls` is None until it is read."""
+
+    def __init__(self, rows: int, size: int, nulls: int | None) -> None:
+        self.rows, self.size, self.nulls = rows, size, nulls
+
+    @abstractmethod
+    def read(self) -> pa.Array: ...
+
+    def take(self, indices: Indices) -> pa.Array:
+        return self.read().take(as_arrow(indices))
+
+    def filter(self, mask: Mask) -> Piece:
+        return self if mask.all() else Filtered(self, mask)
+
+
+class Held(Piece):
+    def __init__(self, array: pa.Array) -> None:
+        super().__init__(len(array), array.nbytes, array.null_count)
+        self.array = array
+
+    def read(self) -> pa.Array:
+        return self.array
+
+
+class Spilled(Piece):
+    def __init__(self, array: pa.Array, path: Path, batch: int, column: int) -> None:
+        super().__init__(len(array), array.nbytes, array.null_count)
+        self.path, self.batch, self.column = path, batch, column
+
+    def read(self) -> pa.Array:
+        # The mapping lasts as long as the array, so memory is given back piece by piece.
+        with pa.memory_map(str(self.path)) as mapped:
+            return pa.ipc.open_file(mapped).get_batch(self.batch).column(self.column)
+
+
+class Repeated(Piece):
+    def __init__(self, value: pa.Scalar, rows: int) -> None:
+        super().__init__(rows, 8 * rows, 0 if value.is_valid else rows)
+        self.value = value
+
+    def read(self) -> pa.Array:
+        if self.value.is_valid:
+            return pa.repeat(self.value, self.rows)
+        return pa.nulls(self.rows, self.value.type)
+
+    def take(self, indices: Indices) -> pa.Array:
+        return Repeated(self.value, len(indices)).read()
+
+    def filter(self, mask: Mask) -> Piece:
+        return Repeated(self.value, int(np.count_nonzero(mask)))
+
+
+class Counting(Piece):
+    def __init__(self, start: int, rows: int) -> None:
+        super().__init__(rows, 8 * rows, 0)
+        self.start = start
+
+    def read(self) -> pa.Array:
+        return self.take(np.arange(self.rows))
+
+    def take(self, indices: Indices) -> pa.Array:
+        return as_arrow(indices.astype(np.int64) + self.start)
+
+
+class Filtered(Piece):
+    """Some rows of another piece, at a bit a row: dividing a table copies no cell."""
+
+    def __init__(self, whole: Piece, mask: Mask) -> None:
+        rows = int(np.count_nonzero(mask))
+        super().__init__(rows, whole.size * rows // whole.rows, 0 if whole.nulls == 0 else None)
+        self.whole, self.bits = whole, np.packbits(mask)
+
+    def _kept(self) -> Indices:
+        return np.flatnonzero(np.unpackbits(self.bits).view(bool))
+
+    def read(self) -> pa.Array:
+        return self.whole.take(self._kept())
+
+    def take(self, indices: Indices) -> pa.Array:
+        return self.whole.take(self._kept()[indices])
+
+    def filter(self, mask: Mask) -> Piece:
+        both = np.zeros(self.whole.rows, bool)
+        both[self._kept()[mask]] = True
+        return Filtered(self.whole, both)
+
+
+class Derived(Piece):
+    """Another piece through a function of each cell, worked out whenever it is read."""
+
+    def __init__(self, source: Piece, derive: Callable[[pa.ChunkedArray], pa.ChunkedArray]) -> None:
+        super().__init__(source.rows, source.size, None)
+        self.source, self.derive = source, derive
+
+    def filter(self, mask: Mask) -> Piece:
+        return Derived(self.source.filter(mask), self.derive)
+
+    def read(self) -> pa.Array:
+        return one_array(self.derive(pa.chunked_array([self.source.read()])))
+
+    def take(self, indices: Indices) -> pa.Array:
+        return one_array(self.derive(pa.chunked_array([self.source.take(indices)])))
+
+
+def keep(batches: Sequence[pa.RecordBatch]) -> list[list[Piece]]:
+    """The pieces of each batch: in memory while there is room, else in one scratch file."""
+    scratch = current().scratch
+    if scratch.fits(sum(batch.nbytes for batch in batches)):
+        return [list(map(Held, batch.columns)) for batch in batches]
+    try:
+        path = scratch.new_file()
+        with pa.ipc.new_file(str(path), batches[0].schema) as file:
+            for batch in batches:
+                file.write_batch(batch)
+    except OSError as error:
+        cause = str(error.strerror).rpartition("] ")[2]
+        raise SplitgateError(
+            f"{scratch.parent}: rows cannot be spilled there: {cause}; free some space, or "
+            "choose another folder with --scratch or engine.scratch"
+        ) from None
+    return [
+        [Spilled(array, path, number, place) for place, array in enumerate(batch.columns)]
+        for number, batch in enumerate(batches)
+    ]

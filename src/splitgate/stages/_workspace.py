@@ -1,0 +1,26 @@
+"""The engine and the folder that last as long as one release run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from splitgate.engine._engine import start_engine
+from splitgate.engine._settings import EngineSettings
+from splitgate.spec._load import load_spec
+
+
+@contextmanager
+def workspace(spec: Path, given: EngineSettings) -> Iterator[Path]:
+    """What is `given` outranks the spec."""
+    own = load_spec(spec).engine
+    scratch = own.scratch and str(spec.parent / Path(own.scratch).expanduser())
+    settings = EngineSettings(
+        given.memory_limit or own.memory_limit, given.dask or own.dask, given.scratch or scratch
+    )
+    # No rows are held in memory, so that what tasks hand each other stays small.
+    with start_engine(settings, spill_all=True) as engine:
+        workdir = engine.scratch.folder() / "run"
+        workdir.mkdir(0o700)
+        yield workdir
