@@ -13,12 +13,14 @@ from splitgate.tables._cells import as_text, is_text, plain
 
 _BATCH_ROWS = 256  # small, since a row may be a whole document
 # Thai, Lao, Myanmar, Khmer, kana and Han: the scripts written without spaces.
-_UNSPACED = re.compile(
-    "([\u0e00-\u0eff\u1000-\u109f\ua9e0-\ua9ff\uaa60-\uaa7f\u1780-\u17ff"
+UNSPACED_RANGES = re.findall(
+    "(.)-(.)",
+    "\u0e00-\u0eff\u1000-\u109f\ua9e0-\ua9ff\uaa60-\uaa7f\u1780-\u17ff"
     "\u3040-\u30ff\u31f0-\u31ff\uff66-\uff9f\U0001aff0-\U0001b16f"
     "\u3005-\u3007\u3021-\u3029\u3038-\u303b\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff"
-    "\U00020000-\U0003ffff]+)"
+    "\U00020000-\U0003ffff",
 )
+_UNSPACED = re.compile(f"([{''.join(map('-'.join, UNSPACED_RANGES))}]+)")
 
 
 class _Separators(dict[int, int]):
@@ -32,9 +34,13 @@ class _Separators(dict[int, int]):
 _SEPARATORS = _Separators()
 
 
+def blank_separators(text: str) -> str:
+    return text.translate(_SEPARATORS)
+
+
 def words(text: str) -> list[str]:
     """Runs of letters, marks and digits. An unspaced stretch gives its overlapping pairs."""
-    runs = text.translate(_SEPARATORS)
+    runs = blank_separators(text)
     if runs.isascii():
         return runs.split()
     tokens: list[str] = []
@@ -49,7 +55,7 @@ def is_lone_character(token: str) -> bool:
 
 
 def character_ngrams(text: str, size: int) -> list[str]:
-    joined = " ".join(text.translate(_SEPARATORS).split())
+    joined = " ".join(blank_separators(text).split())
     return _ngrams(joined, size) if joined else []
 
 
