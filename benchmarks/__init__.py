@@ -1,0 +1,1 @@
+"""splitgate against its speed and memory targets. Run `python -m benchmarks --help`."""

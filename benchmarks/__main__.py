@@ -1,0 +1,56 @@
+"""Time splitgate against its targets. Exits 1 on a miss, a wrong result or a failed run."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from benchmarks._bench import REPOSITORY, Bench
+from benchmarks._machine import describe_machine
+from benchmarks._process import RunError
+from benchmarks.cases import _audit, _near, _release, _splitter
+
+CASES = {
+    "audit": _audit.audit,
+    "startup": _audit.startup,
+    "near": _near.near,
+    "splitter": _splitter.splitter,
+    "scaling": _release.scaling,
+    "limit": _release.limit,
+    "overhead": _release.overhead,
+    "dask": _audit.dask,
+}
+
+
+def main(arguments: list[str] | None = None) -> int:
+    options = _parse(arguments)
+    bench = Bench(options.data.resolve(), options.scale, options.repeat)
+    bench.report.heading("Benchmarks", level=1)
+    bench.report.line(describe_machine())
+    bench.report.line(f"- Scale {options.scale:g}; the targets are set for 1.")
+    for name in options.names or CASES:
+        bench.report.heading(name, level=2)
+        try:
+            CASES[name](bench)
+        except RunError as error:
+            bench.report.failure(str(error))
+    return bench.report.finish()
+
+
+def _parse(arguments: list[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    add("names", nargs="*", metavar="NAME", help=f"{', '.join(CASES)}; all by default")
+    add("--scale", type=float, default=1.0, metavar="X", help="multiplies the rows (default 1)")
+    add("--repeat", type=int, default=3, metavar="N", help="timed runs of each (default 3)")
+    cache = REPOSITORY / "build" / "benchmarks"
+    add("--data", type=Path, default=cache, metavar="DIR", help="for cached inputs and scratch")
+    options = parser.parse_args(arguments)
+    if unknown := [name for name in options.names if name not in CASES]:
+        parser.error(f"no benchmark is named {unknown[0]!r}; choose from {', '.join(CASES)}")
+    if options.scale <= 0 or options.repeat < 1:
+        parser.error("--scale and --repeat must be positive")
+    return options
+
+
+if __name__ == "__main__":
+    sys.exit(main())

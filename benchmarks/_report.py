@@ -1,0 +1,76 @@
+"""Print results as Markdown while they come, and remember what went wrong."""
+
+import operator
+from collections.abc import Sequence
+from typing import Literal
+
+from benchmarks._timing import Timing
+
+_BOUNDS = {
+    "at least": operator.ge,
+    "at most": operator.le,
+    "over": operator.gt,
+    "under": operator.lt,
+}
+
+
+class Report:
+    def __init__(self) -> None:
+        self.problems: list[str] = []
+        self._skipped: list[str] = []
+        self._section = ""
+
+    def line(self, text: str) -> None:
+        print(text, flush=True)
+
+    def heading(self, text: str, level: int = 3) -> None:
+        self._section = text
+        self.line(f"\n{'#' * level} {text}\n")
+
+    def table(self, timings: Sequence[Timing]) -> None:
+        self.line("| process | median | range | runs | peak memory |\n|---|--:|--:|--:|--:|")
+        for timing in timings:
+            seconds = [run.seconds for run in timing.runs]
+            self.line(
+                f"| {timing.name} | {timing.seconds:.2f} s "
+                f"| {min(seconds):.2f} to {max(seconds):.2f} s | {len(seconds)} "
+                f"| {timing.megabytes:,.0f} MB |"
+            )
+        self.line("")
+
+    def target(
+        self,
+        what: str,
+        value: float,
+        bound: Literal["at least", "at most", "over", "under"],
+        limit: float,
+        unit: str = "x",
+    ) -> None:
+        met = _BOUNDS[bound](value, limit)
+        text = f"{what}: {value:,.2f}{unit}, target {bound} {limit:,g}{unit}"
+        self._verdict(met, f"{text}: {'met' if met else '**MISSED**'}")
+
+    def equal(self, what: str, expected: object, *timings: Timing) -> None:
+        """Every run of each must have given the expected answer."""
+        wrong = [each.name for each in timings if any(got != expected for got in each.answers)]
+        verdict = f"**UNEQUAL** in {', '.join(wrong)}" if wrong else "equal"
+        self._verdict(not wrong, f"{what}: {verdict}")
+
+    def failure(self, reason: str) -> None:
+        self._verdict(False, f"**FAILED**: {reason}")
+
+    def skip(self, reason: str) -> None:
+        self._skipped.append(f"- {self._section}: skipped")
+        self.line(f"- Skipped: {reason}")
+
+    def finish(self) -> int:
+        """Returns the exit code."""
+        self.heading("Summary", level=2)
+        verdict = self.problems or ["- No target was missed, and no result was unequal."]
+        self.line("\n".join(verdict + self._skipped))
+        return 1 if self.problems else 0
+
+    def _verdict(self, good: bool, text: str) -> None:
+        self.line(f"- {text}")
+        if not good:
+            self.problems.append(f"- {self._section}: {text}")

@@ -1,0 +1,80 @@
+"""The exact overlap check: against its peers, at start-up, and on Dask."""
+
+import hashlib
+import json
+from dataclasses import replace
+
+from benchmarks._bench import PEERS, Bench
+from benchmarks._process import Contender
+from benchmarks.cases._commands import audit_command
+
+_TRAIN_ROWS = 5_000_000
+_CORPORA = {
+    "mostly_ascii": ("90% ASCII rows", _TRAIN_ROWS),
+    "rarely_ascii": ("1% ASCII rows", _TRAIN_ROWS),
+    "cjk": ("CJK", _TRAIN_ROWS),
+    "documents": ("5 KB documents", 100_000),
+    "table": ("20-column table", _TRAIN_ROWS),
+}
+_HEADLINE = ("mostly_ascii", "rarely_ascii")
+
+
+def audit(bench: Bench) -> None:
+    report = bench.report
+    for corpus, (title, rows) in _CORPORA.items():
+        rows = bench.scaled(rows)
+        report.heading(f"{title}, {rows:,} x {rows // 10:,}")
+        data = bench.dataset(corpus, rows, rows // 10)
+        key = [f"--key={column}" for column in data.truth["key"]]
+        _, ours, *peers = bench.race(
+            Contender("decoding only", [PEERS / "decode.py", *data.pair]),
+            audit_command("splitgate", *data.pair, *key),
+            Contender("Polars streaming", [PEERS / "polars_audit.py", *data.pair]),
+            Contender("DuckDB", [PEERS / "duckdb_audit.py", *data.pair]),
+        )
+        planted = data.truth["pairs"]
+        report.equal(f"Matches and the {len(planted):,} planted", planted, ours, *peers)
+        peer = min(peers, key=lambda timing: timing.seconds)
+        speed = f"Speed against {peer.name}", peer.seconds / ours.seconds
+        if corpus in _HEADLINE:
+            report.target(*speed, "at least", 2.5)
+            report.target("Peak memory", ours.megabytes, "under", 700, " MB")
+        else:
+            report.target(*speed, "over", 1)
+
+
+def startup(bench: Bench) -> None:
+    data = bench.dataset("small_files", 200, 100)
+    audits = [
+        audit_command(
+            f"audit of {kind}", data.folder / f"train.{kind}", data.folder / f"test.{kind}"
+        )
+        for kind in ("json", "csv")
+    ]
+    importing = Contender("import pyarrow.parquet", ["-c", "import pyarrow.parquet"])
+    # Runs this short are noisy and cheap.
+    floor, *ours = bench.race(importing, *audits, repeat=3 * bench.repeat)
+    bench.report.equal("Matches and those planted", data.truth["pairs"], *ours)
+    for timing in ours:
+        ratio = timing.seconds / floor.seconds
+        bench.report.target(f"Time of the {timing.name} against the import", ratio, "at most", 2)
+
+
+def dask(bench: Bench) -> None:
+    rows = bench.scaled(_TRAIN_ROWS)
+    bench.report.heading(f"90% ASCII rows on Dask, {rows:,} x {rows // 10:,}")
+    data = bench.dataset("mostly_ascii", rows, rows // 10)
+    audits = (
+        audit_command("one process", *data.pair),
+        audit_command("--dask local", *data.pair, "--dask", "local"),
+    )
+    local, cluster = bench.race(*(replace(each, answer=_digest) for each in audits))
+    bench.report.equal("The whole JSON and the local run's", local.answers[0], local, cluster)
+    bench.report.line(f"- Time against one process: {cluster.seconds / local.seconds:.2f}x")
+    bench.report.line("- Peak memory is that of the largest process, not of the cluster.")
+
+
+def _digest(result: object) -> str:
+    if not isinstance(result, dict):
+        raise TypeError("the audit printed no result")
+    return hashlib.sha256(json.dumps(result, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,65 @@
+"""The near join: against MinHash, and on text that tempts it to go quadratic."""
+
+from dataclasses import replace
+from typing import Any
+
+from benchmarks._bench import PEERS, Bench
+from benchmarks._process import Contender
+from benchmarks._timing import Timing
+from benchmarks.cases._commands import audit_command, split_command
+
+_THRESHOLD = 0.75
+_NEAR = ("--near", _THRESHOLD)
+_TEMPLATES = {"cluster": "all near each other", "near_misses": "all just below the threshold"}
+
+
+def near(bench: Bench) -> None:
+    _against_rensa(bench)
+    for shape in _TEMPLATES:
+        _templated(bench, shape)
+
+
+def _against_rensa(bench: Bench) -> None:
+    report, rows = bench.report, bench.scaled(400_000)
+    report.heading(f"Sentences at {_THRESHOLD}, {rows:,} x {rows // 10:,}")
+    data = bench.dataset("near_copies", rows, rows // 10)
+    ours, rensa = bench.race(
+        replace(audit_command("splitgate", *data.pair, *_NEAR), answer=_test_rows),
+        Contender("rensa", [PEERS / "rensa_near.py", *data.pair, _THRESHOLD]),
+    )
+    exact = data.truth["matched"]
+    report.equal(f"Matched test rows and the exact {len(exact):,}", exact, ours)
+    if not set(rensa.answers[0]) <= set(exact):
+        report.failure("rensa verified a match that the exact answer lacks")
+    report.line(f"- Recall of rensa: {_recall(rensa, exact):.2f}%")
+    report.target("Recall of splitgate", _recall(ours, exact), "at least", 100, "%")
+    report.target("Speed against rensa", rensa.seconds / ours.seconds, "at least", 2)
+
+
+def _templated(bench: Bench, shape: str) -> None:
+    report, small = bench.report, bench.scaled(20_000)
+    report.heading(f"Templated rows, {_TEMPLATES[shape]}")
+    datasets = {rows: bench.dataset(shape, rows, rows // 10) for rows in (small, 10 * small)}
+    audits = [
+        replace(audit_command(f"audit, {rows:,} rows", *data.pair, *_NEAR), answer=_test_rows)
+        for rows, data in datasets.items()
+    ]
+    splits = [
+        split_command(f"split, {rows:,} rows", data.pool, *_NEAR) for rows, data in datasets.items()
+    ]
+    timings = bench.race(*audits, *splits)
+    for command, sizes in (("audit", timings[:2]), ("split", timings[2:])):
+        for timing, data in zip(sizes, datasets.values(), strict=True):
+            report.equal(f"The {timing.name}, and the truth", data.truth[command], timing)
+        few, many = sizes
+        report.target(f"Growth of {command}'s time", many.seconds / few.seconds, "at most", 12)
+        growth = many.megabytes / few.megabytes
+        report.target(f"Growth of {command}'s memory", growth, "at most", 12)
+
+
+def _test_rows(result: Any) -> list[int]:
+    return sorted(match["test"] for match in result["matches"])
+
+
+def _recall(timing: Timing, exact: list[int]) -> float:
+    return 100 * min(len(set(found) & set(exact)) for found in timing.answers) / len(exact)

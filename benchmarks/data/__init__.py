@@ -1,0 +1,1 @@
+"""Seeded generators. Each fills a folder with inputs, and truth.json with the right answer."""

@@ -1,0 +1,29 @@
+"""polars_audit.py TRAIN TEST: each matched test row and its first train row, in Polars."""
+
+import json
+import sys
+
+import polars as pl
+
+
+def folded(column: str) -> pl.Expr:
+    text = pl.col(column)
+    # NFKC is the slow step, and ASCII needs none. Both branches run, so ASCII rows enter as nulls.
+    beyond_ascii = pl.when(text.str.len_bytes() != text.str.len_chars()).then(text)
+    lowered = beyond_ascii.str.normalize("NFKC").fill_null(text).str.to_lowercase()
+    # Unlike \s+, this leaves single spaces alone, so most rows need no rewriting.
+    return lowered.str.replace_all(r"\s{2,}|[^\S ]", " ").str.strip_chars()
+
+
+def keys(path: str, side: str) -> pl.LazyFrame:
+    rows = pl.scan_parquet(path)
+    texts = [name for name, kind in rows.collect_schema().items() if kind == pl.String]
+    return rows.with_columns(*map(folded, texts)).with_row_index(side)
+
+
+if __name__ == "__main__":
+    train, test = keys(sys.argv[1], "train"), keys(sys.argv[2], "test")
+    key = test.collect_schema().names()[1:]
+    matches = train.join(test, on=key, build_side="force_right")
+    first = matches.group_by("test").agg(pl.col("train").min()).sort("test")
+    print(json.dumps(first.collect(engine="streaming").rows()))
