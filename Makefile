@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 SOURCES := $(sort $(shell find src/splitgate flows tasks expectations -type f -not -name '*.pyc'))
 
-.PHONY: install demo test lint lock FORCE
+.PHONY: install demo test lint lock bench FORCE
 
 install: $(VENV)/.installed
 
@@ -19,6 +19,10 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: install
+	$(BIN)/pip install --quiet --requirement benchmarks/requirements.txt
+	$(BIN)/python -m benchmarks $(ARGS)
 
 # Needs uv. The output holds names and versions only, so it works with any package index.
 lock:
@@ -37,4 +41,5 @@ $(VENV)/.sources: $(VENV)/.dependencies FORCE
 $(VENV)/.installed: $(VENV)/.dependencies $(VENV)/.sources pyproject.toml
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation \
 		--config-settings editable_mode=strict --editable .
+	$(BIN)/python -m compileall -q build/__editable__.splitgate-*
 	touch $@

@@ -18,7 +18,7 @@ import splitgate
 from splitgate import _telemetry
 from splitgate._policy import Policy
 from splitgate.cli._main import main
-from splitgate.engine import _arrays, _column, _engine, _frame, _twins
+from splitgate.engine import _arrays, _column, _compile, _engine, _frame, _twins
 from splitgate.engine._frame import Frame
 from splitgate.keys._comparison import settle_comparison
 from splitgate.tables._columns import Columns
@@ -73,6 +73,12 @@ def tiny_pieces(monkeypatch):
 def tiny_pieces_on_request(request, tiny_pieces):
     if rows := request.config.getoption("--tiny-pieces"):
         tiny_pieces(rows)
+
+
+@pytest.fixture(autouse=True)
+def no_work_done_yet(monkeypatch):
+    """Whether a test runs compiled must not depend on the tests before it."""
+    monkeypatch.setattr(_compile, "_interpreted_seconds", 0.0)
 
 
 @pytest.fixture(autouse=True)

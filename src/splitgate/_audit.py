@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Any, Literal
 
 from splitgate._errors import InputError
@@ -18,7 +19,8 @@ from splitgate._policy import (
     blocking_policy,
 )
 from splitgate._records import as_json
-from splitgate.engine._engine import require_room, start_engine
+from splitgate.engine._column import SMALL_ROWS
+from splitgate.engine._engine import current, in_background, require_room, start_engine
 from splitgate.engine._settings import EngineSettings
 from splitgate.keys._comparison import Comparison, index_inputs, settle_comparison
 from splitgate.keys._labels import look_alike_classes
@@ -118,13 +120,16 @@ def audit(
     # With a label, every column is searched for leaks of it.
     named = [*(as_names(key) or ["text"]), *as_names(group), *as_names(id), *as_names(time)]
     with start_engine(EngineSettings.of(memory_limit, dask, scratch)):
-        inputs = read_inputs(sources, options, only=None if label else named)
+        # Keys alone take one pass over train, which is cheaper than copying it.
+        once = not any((id, label, group, time, near, contained, semantic))
+        read = partial(read_inputs, sources, options, streamed=["train"] if once else [])
+        inputs = read(only=None if label else named)
         if (
             not key
             and any(f.unread for f in inputs)
             and any("text" not in f.table.columns for f in inputs)
         ):
-            inputs = read_inputs(sources, options)  # the key is to be found among them all
+            inputs = read()  # the key is to be found among them all
         require_room(inputs[0].origin, sum(len(f.table) for f in inputs), _BASE_BYTES, _ROW_BYTES)
         columns, inferred = choose_columns(
             inputs, "audit", key=key, id=id, label=label, group=group, time=time
@@ -146,10 +151,12 @@ def _check(
     # Only the checks that predict the label need numbers stored as numbers.
     typed = assign_types(inputs, columns, task)[0] if label else inputs
     splits, blanks = index_inputs(typed, comparison)
+    large = len(splits[0]) > SMALL_ROWS
+    counted = in_background(partial(count_repeats, splits[0]), wanted=large and not current().limit)
     overlap = find_overlap(splits, comparison)
     matches, reported = (tuple(map(_as_match, overlap.matches(a))) for a in ("block", "report"))
     leaked = overlap.matched(splits[1])
-    repeats = count_repeats(splits[0])
+    repeats = counted()
     notes = [*inferred, *assumed, *blanks, *overlap.notes()]
     if inputs[0].untyped or inputs[0].width > 1:  # not a bare list of texts
         notes += chance_notes(overlap.findings[0], repeats)

@@ -3,79 +3,88 @@ import subprocess
 import sys
 from pathlib import Path
 
-from splitgate.engine import _compile
+import numpy as np
+import pytest
+
+from splitgate.engine import _compile, _native
 
 KERNEL = """
+import sys
+import numpy as np
 from splitgate.engine._compile import Kernel
 
 def double(number):
     return 2 * number
 
-def loop(number):
-    return double(number) + 1
+def loop(numbers, add):
+    return double(numbers[1]) + add, len(numbers)
 
-compiled = Kernel(loop, double).compiled
-print(compiled(20), len(compiled.stats.cache_hits), compiled.stats.cache_path is not None)
+print(*Kernel(loop, double).compiled(np.arange(0, 60, 10)[::2], 1), "numba" in sys.modules)
 """
-CALLS = """
+AUDIT = """
 import sys
-import numpy as np
-import pyarrow as pa
-from splitgate.engine import _compile, _hashing
-from splitgate.keys import _fold, _fold_kernel, _token_hashes, _token_kernels
+from splitgate.cli._main import main
+from splitgate.engine import _compile
 
-data = "Cafe\\u0301 au lait".encode()
-buffers = [None, pa.py_buffer(np.array([0, len(data), len(data)])), pa.py_buffer(data)]
-texts = pa.Array.from_buffers(pa.large_string(), 2, buffers)
-
-def call_all():
-    _hashing.hash_bytes(_fold.fold(texts, ("nfkc", "casefold")))
-    _token_hashes.hash_tokens(texts, ("nfkc",), None)
+_compile._LOADING_SECONDS = float(sys.argv.pop(1))
+print(main(), [name for name in ("numba", "llvmlite", "pandas", "cyclopts") if name in sys.modules])
 """
 
 
-def run(source, **environment):
-    if not Path("script.py").exists():  # writing it again would make its cache stale
-        Path("script.py").write_text(source)
-    inherited = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
-    done = subprocess.run(
-        [sys.executable, "script.py"], env=inherited | environment, capture_output=True, text=True
-    )
+def run(source, *arguments, cache="cache"):
+    Path("script.py").write_text(source)
+    environment = os.environ | {"XDG_CACHE_HOME": str(Path(cache).absolute())}
+    command = [sys.executable, "script.py", *arguments]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    return done.stdout.split()
+    return done.stdout.splitlines()[-1]
 
 
 def test_small_jobs_add_up_to_one_that_pays(monkeypatch):
     monkeypatch.setattr(_compile, "_interpreted_seconds", 0.0)
     monkeypatch.setattr(_compile, "_LOADING_SECONDS", 1)
-    assert [_compile.pays_to_compile(0.4) for _ in range(4)] == [False, False, True, True]
+    assert [_compile.pays_to_compile(0.22) for _ in range(6)] == [False] * 4 + [True] * 2
 
 
-def test_small_work_imports_neither_numba_nor_pandas():
-    check = "call_all(); print('numba' in sys.modules, 'pandas' in sys.modules)"
-    assert run(CALLS + check) == ["False", "False"]
+@pytest.mark.parametrize("flags", [[], ["--near", "0.8", "--key", "text", "--json"]])
+def test_a_small_audit_compiles_nothing_and_imports_little(write, flags):
+    files = write("a.csv", {"text": ["a b", "c"]}), write("b.json", ["A  b"])
+    assert run(AUDIT, str(_compile._LOADING_SECONDS), "audit", *files, *flags) == "1 []"
 
 
-def test_a_second_process_loads_every_kernel_from_the_cache_without_pandas():
-    check = """
-_compile._LOADING_SECONDS = -1
-call_all()
-kernels = _hashing._HASH, _fold_kernel.FOLD_ROWS
-for kernel in (*kernels, _token_kernels.CUT_TOKENS, _token_kernels.KEEP_DISTINCT):
-    print(len(kernel.compiled.stats.cache_hits), len(kernel.compiled.stats.cache_misses))
-print("pandas" in sys.modules)
-"""
-    run(CALLS + check)
-    assert run(CALLS + check) == ["1", "0"] * 4 + ["False"]
+def test_a_second_audit_runs_every_kernel_without_numba(write):
+    table = write("a.csv", {"text": ["Cafe\u0301 au lait", "c"], "n": [1, 2]})
+    arguments = ["-1", "audit", table, table, "--key", "text", "--key", "n", "--near", "0.8"]
+    assert "numba" in run(AUDIT, *arguments)
+    assert run(AUDIT, *arguments) == "1 ['llvmlite']"
 
 
-def test_a_kernel_is_compiled_once_across_processes():
-    assert run(KERNEL) == ["41", "0", "True"]
-    assert run(KERNEL) == ["41", "1", "True"]
+def test_cached_code_is_reused_until_it_is_damaged_or_its_source_changes():
+    assert [run(KERNEL), run(KERNEL)] == ["41 3 True", "41 3 False"]
+    (cached,) = Path("cache/splitgate").iterdir()
+    cached.write_bytes(cached.read_bytes()[:-1] + b"?")
+    assert run(KERNEL) == "41 3 True"
+    assert run(KERNEL.replace("2 * number", "3 * number")) == "61 3 True"
 
 
-def test_a_kernel_works_when_no_cache_folder_can_be_made():
+def test_a_kernel_works_when_no_cache_folder_can_be_made(write):
     # Not even root can make a folder where a file is.
-    blocked = Path("__pycache__").absolute()
-    blocked.touch()
-    assert run(KERNEL, HOME=str(blocked), XDG_CACHE_HOME=str(blocked)) == ["41", "0", "False"]
+    assert run(KERNEL, cache=write("file", "")) == "41 3 True"
+
+
+def halve(numbers):
+    return numbers[0] / 2
+
+
+def divide(numbers):
+    return numbers[0] // numbers[1]
+
+
+def test_numba_makes_the_calls_that_the_loader_does_not_know(monkeypatch):
+    monkeypatch.setattr(_native, "load", None)
+    assert _compile.Kernel(halve).compiled(np.array([3])) == 1.5
+
+
+def test_an_exception_in_compiled_code_is_not_lost():
+    with pytest.raises(ArithmeticError):
+        _compile.Kernel(divide).compiled(np.array([3, 0]))

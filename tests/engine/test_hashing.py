@@ -32,7 +32,7 @@ def test_slices_nulls_and_empty_arrays_need_only_one_signature(kind):
         for count in (0, 1, 2, 11):
             assert_same_hashes(values.slice(start, count))
     assert_same_hashes(pa.chunked_array([values[:3], values[3:]]))
-    assert len(_hashing._HASH.compiled.signatures) == 1
+    assert len(_hashing._HASH.variants) == 1
 
 
 def test_trailing_zeros_and_the_order_of_words_change_the_hash():

@@ -1,6 +1,8 @@
 import datetime as dt
+import math
 import unicodedata
 from decimal import Decimal
+from itertools import product
 
 import pyarrow as pa
 import pytest
@@ -8,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from splitgate._policy import DEFAULT_STEPS
+from splitgate.engine import _compile
 from splitgate.keys._encoding import TRIM, encode_cells, encode_keys
 from splitgate.keys._fingerprints import fingerprint_rows
 from splitgate.keys._rules import ColumnRule
@@ -105,9 +108,15 @@ def test_times_of_every_unit_agree_with_their_encoding():
     assert len(set(pairs)) == len(moments) + 6
 
 
-def test_the_order_of_columns_matters():
-    rows = [(a, b, c) for a in (0, 1, None) for b in (0, 1, None) for c in (0, 1, None)]
-    assert len({pair[0] for pair in both("number", *zip(*rows, strict=True))}) == len(rows)
+@pytest.mark.parametrize(("kind", "cells"), [("number", [0, 1, 2, None]), ("text", [*"abc", None])])
+@pytest.mark.parametrize("loading", [-1, math.inf], ids=["compiled", "interpreted"])
+def test_the_order_of_cells_matters(monkeypatch, kind, cells, loading):
+    monkeypatch.setattr(_compile, "_LOADING_SECONDS", loading)
+    rows = list(product(cells, repeat=4))[:-1]
+    found = [fingerprint for fingerprint, _ in both(kind, *zip(*rows, strict=True))]
+    assert len({fingerprint[:8] for fingerprint in found}) == len(set(found)) == len(rows)
+    monkeypatch.setattr(_compile, "_LOADING_SECONDS", math.inf)
+    assert found == [fingerprint for fingerprint, _ in both(kind, *zip(*rows, strict=True))]
 
 
 def test_the_encoding_is_as_documented():

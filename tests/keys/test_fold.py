@@ -117,7 +117,7 @@ def test_slices_nulls_and_empty_arrays_need_only_one_signature(fallen_back):
     for start, count in itertools.product(range(12), (0, 1, 2, 13)):
         assert_exact(texts.slice(start, count), DEFAULT_STEPS)
     assert not fallen_back
-    assert len(_fold_kernel.FOLD_ROWS.compiled.signatures) == 1
+    assert len(_fold_kernel.FOLD_ROWS.variants) == 1
 
 
 def test_only_rows_beyond_the_limits_fall_back(fallen_back):

@@ -45,8 +45,8 @@ def assert_same_sets(texts, steps=DEFAULT_STEPS, ngram=None, skipped=0):
 def test_tokens_match_wherever_a_batch_ends(monkeypatch, ngram, batch, texts, steps, skipped):
     monkeypatch.setattr(_token_hashes, "_BATCH_TOKENS", batch)
     assert_same_sets(texts, steps, ngram, min(skipped, len(texts)))
-    assert len(_token_kernels.CUT_TOKENS.compiled.signatures) <= 1
-    assert len(_token_kernels.KEEP_DISTINCT.compiled.signatures) <= 1
+    assert len(_token_kernels.CUT_TOKENS.variants) <= 1
+    assert len(_token_kernels.KEEP_DISTINCT.variants) <= 1
 
 
 def test_every_assigned_character_is_classed_alike(monkeypatch):

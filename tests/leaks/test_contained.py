@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from splitgate import InputError, audit, split
+from splitgate.engine import _engine
 
 PAGE = "Quiz night! Q7: What is the capital of Upper Volta, and when was it renamed? Answers below."
 
@@ -54,15 +55,16 @@ def test_matches_equal_brute_force(train, test, length):
 def test_a_corpus_is_not_held_in_memory(monkeypatch):
     from splitgate.leaks._contained import ContainedText
 
-    pages = [f"page {n} " + "lorem" * 20_000 for n in range(2000)]
+    pages = [f"page {n} " + "lorem" * 2000 for n in range(2000)]
     pq.write_table(texts(*pages, PAGE), "corpus.parquet", use_dictionary=False)
+    monkeypatch.setattr(_engine, "HELD_BYTES", 0)
     before, held, compare = pa.total_allocated_bytes(), [], ContainedText.compare
     monkeypatch.setattr(
         ContainedText, "compare", lambda *a: held.append(pa.total_allocated_bytes()) or compare(*a)
     )
     (match,) = audit("corpus.parquet", texts("when was it renamed"), contained=8).matches
     assert match.train == 2000
-    assert max(held) - before < sum(map(len, pages)) / 4
+    assert max(held) - before < sum(map(len, pages)) / 10
 
 
 def test_contained_text_ties_a_pool():

@@ -1,4 +1,6 @@
+import math
 from dataclasses import replace
+from functools import cache
 from itertools import combinations
 
 import numpy as np
@@ -7,7 +9,8 @@ import pytest
 
 from splitgate import SplitgateError, audit
 from splitgate._policy import STEPS
-from splitgate.keys import _normalize
+from splitgate.engine import _compile
+from splitgate.keys import _fold, _normalize
 from splitgate.leaks import _target
 from splitgate.leaks._contained import ContainedText
 from splitgate.leaks._equal import EqualValues
@@ -24,7 +27,10 @@ def test_controls_pass_under_every_policy():
 
 
 @pytest.mark.parametrize("step", STEPS)
-def test_a_step_that_does_nothing_is_caught(monkeypatch, step):
+@pytest.mark.parametrize("loading", [-1, math.inf], ids=["compiled", "interpreted"])
+def test_a_step_that_does_nothing_is_caught(monkeypatch, step, loading):
+    monkeypatch.setattr(_compile, "_LOADING_SECONDS", loading)
+    monkeypatch.setattr(_fold, "_tables", cache(_fold.FoldTables))
     monkeypatch.setitem(_normalize._STEPS, step, str)
     with pytest.raises(SplitgateError, match="a reformatted copy"):
         audit(TRAIN, TEST, normalize=STEPS)

@@ -50,7 +50,7 @@ def _read(
     with start_engine(EngineSettings()):
         for split, wanted in groupby(sorted(set(places)), key=lambda place: place[0]):
             rows = [row for _, row in wanted]
-            table = read_input(split, locations[split], options, base, key).table
+            table = read_input(split, locations[split], options, base, key, streamed=True).table
             cells = table.select(key).take(np.array(rows)).to_pylist()
             for row, record in zip(rows, cells, strict=True):
                 texts[split, row] = ", ".join(map(repr, record.values()))

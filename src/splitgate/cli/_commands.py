@@ -1,20 +1,19 @@
 """The commands and their flags. Each imports what it needs late, to start quickly."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated
 
 from cyclopts import App, CycloptsError, Parameter
 
 import splitgate
 from splitgate._errors import InputError
-from splitgate._policy import DEFAULT_MODEL, DEFAULT_STEPS, Blank, Tokenizer
 from splitgate.cli import _summaries
-from splitgate.cli._progress_bar import progress_bars
+from splitgate.cli._audit_command import run_audit
+from splitgate.cli._flags import AuditFlags, EngineFlags, TableFlags
 from splitgate.cli._terminal import flow_output, say, show
-from splitgate.scoring._scores import MAX_ROWS
 
 app = App(
     name="splitgate",
@@ -29,61 +28,10 @@ ShowText = Annotated[bool, Parameter(help="Print the keys of matched rows.")]
 Verbose = Annotated[bool, Parameter(help="Print Prefect's log.")]
 
 
-@Parameter(name="*")
-@dataclass(frozen=True, kw_only=True)
-class TableFlags:
-    key: list[str] | None = None
-    """A column that makes two rows the same example. Repeatable."""
-    id: str | None = None
-    """The id column."""
-    label: str | None = None
-    """The label column."""
-    group: list[str] | None = None
-    """A column, such as a customer, whose values must stay on one side. Repeatable."""
-    time: str | None = None
-    """A time column. Test must come after train."""
-    gap: str | None = None
-    """The time to leave between splits, such as 7d or 12h."""
-    timezone: str | None = None
-    """The zone, such as Europe/Oslo, of times that name none."""
-    near: float | None = None
-    """Match keys whose token sets have at least this Jaccard similarity."""
-    tokenizer: Tokenizer = "words"
-    """The tokens of --near. Character trigrams also catch typos."""
-    contained: int | None = None
-    """Match a text that shares a run of this many tokens with another."""
-    task: Literal["classification", "regression"] | None = None
-    """Whether labels are classes or quantities. Inferred from them."""
-    normalize: str = ",".join(DEFAULT_STEPS)
-    """Steps, with commas, or none. Also: invisible, accents, punctuation."""
-    blank: Blank = "warn"
-    """What to do about a row whose key is blank."""
-    encoding: str | None = None
-    """The encoding of text files, if not UTF-8."""
-    delimiter: str | None = None
-    """The delimiter of text files, if it is not found by itself."""
-    no_header: bool = False
-    """Text files have no header; their columns are named 0, 1, ..."""
+Table = Annotated[TableFlags, Parameter(name="*")]
+Engine = Annotated[EngineFlags, Parameter(name="*")]
 
-    def arguments(self) -> dict[str, Any]:
-        named = asdict(self)
-        named["normalize"] = self.normalize.replace(",", " ").split()
-        named["header"] = not named.pop("no_header")
-        return named
-
-
-@Parameter(name="*")
-@dataclass(frozen=True, kw_only=True)
-class EngineFlags:
-    memory_limit: str | None = None
-    """The most memory to use, such as 2GB."""
-    dask: str | None = None
-    """Run on the Dask scheduler at this address, or on a `local` cluster."""
-    scratch: str | None = None
-    """The folder that rows spill to, which Dask workers must share."""
-
-
-_NO_FLAGS, _HERE = TableFlags(), EngineFlags()
+_NO_FLAGS, _PLAIN_AUDIT, _HERE = TableFlags(), AuditFlags(), EngineFlags()
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -93,8 +41,7 @@ def run(arguments: Sequence[str]) -> int:
         command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
     except CycloptsError as error:
         raise InputError(f"splitgate: {' '.join(str(error).split())} See --help.") from None
-    with progress_bars():
-        return int(command(*bound.args, **bound.kwargs) or 0)
+    return int(command(*bound.args, **bound.kwargs) or 0)
 
 
 @app.command
@@ -103,40 +50,15 @@ def audit(
     test: str,
     /,
     *,
-    flags: TableFlags = _NO_FLAGS,
-    semantic: Annotated[
-        float | None, Parameter(help="Report paraphrases with at least this cosine.")
-    ] = None,
-    model: Annotated[
-        str, Parameter(help="For --semantic: a hub name or a folder.")
-    ] = DEFAULT_MODEL,
-    impact: Annotated[
-        bool, Parameter(help="Score a baseline on all, leaked and clean test rows.")
-    ] = False,
-    max_rows: Annotated[int, Parameter(help="For --impact: sample larger splits.")] = MAX_ROWS,
-    engine: EngineFlags = _HERE,
-    show_text: ShowText = False,
-    json: Json = False,
+    flags: Table = _NO_FLAGS,
+    own: Annotated[AuditFlags, Parameter(name="*")] = _PLAIN_AUDIT,
+    engine: Engine = _HERE,
 ) -> int:
     """Find test rows that are also in train. Exits 1 if there are any.
 
     Example: splitgate audit train.csv test.csv --key text --label intent
     """
-    from splitgate.cli._cell_text import audit_texts
-
-    result = splitgate.audit(
-        train,
-        test,
-        semantic=semantic,
-        model=model,
-        impact=impact,
-        max_rows=max_rows,
-        **flags.arguments(),
-        **asdict(engine),
-    )
-    texts = audit_texts(result, train, test, flags.arguments()) if show_text else {}
-    show(result.to_dict() if json else None, _summaries.audit(result, texts), result.notes)
-    return int(result.verdict != "clean")
+    return run_audit(train, test, flags, own, engine)
 
 
 @app.command
@@ -148,8 +70,8 @@ def split(
     test: Annotated[str, Parameter(help="A fraction of the pool, or a row count.")],
     holdout: Annotated[str | None, Parameter(help="A size, as for --test.")] = None,
     seed: Annotated[int, Parameter(help="Another seed gives another split.")] = 0,
-    flags: TableFlags = _NO_FLAGS,
-    engine: EngineFlags = _HERE,
+    flags: Table = _NO_FLAGS,
+    engine: Engine = _HERE,
     json: Json = False,
 ) -> int:
     """Group duplicates, then split a pool by whole groups.
@@ -181,7 +103,7 @@ def release(
     spec: Path = Path("splitgate.yaml"),
     /,
     *,
-    engine: EngineFlags = _HERE,
+    engine: Engine = _HERE,
     show_text: ShowText = False,
     verbose: Verbose = False,
     json: Json = False,
@@ -202,7 +124,7 @@ def release(
 
 
 @app.command
-def verify(release: str, /, *, engine: EngineFlags = _HERE, json: Json = False) -> int:
+def verify(release: str, /, *, engine: Engine = _HERE, json: Json = False) -> int:
     """Rehash a release and audit its splits again. Exits 1 on any damage.
 
     Example: splitgate verify releases/tickets/v1

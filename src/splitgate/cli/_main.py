@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from splitgate._errors import SplitgateError, crash
+from splitgate.cli._light_start import start_lightly
 from splitgate.cli._terminal import warn
 
 
@@ -16,9 +17,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Python exits 1 on an uncaught error, which would read as a verdict on the data.
     try:
-        from splitgate.cli._commands import run
-
-        code = run(sys.argv[1:] if arguments is None else arguments)
+        code = _run(sys.argv[1:] if arguments is None else arguments, alone=arguments is None)
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -32,6 +31,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
     finally:
         signal.signal(signal.SIGTERM, previous)
     return code
+
+
+def _run(arguments: Sequence[str], *, alone: bool) -> int:
+    """`alone` says that the process is ours, and does nothing else."""
+    from splitgate.cli._audit_command import parse_plain_audit, run_audit
+    from splitgate.cli._progress_bar import progress_bars
+
+    with progress_bars():
+        if not (audit := parse_plain_audit(arguments)):
+            from splitgate.cli._commands import run
+
+            return run(arguments)
+        if alone and not (audit[3].impact or audit[3].semantic or audit[4].dask):
+            start_lightly()
+        return run_audit(*audit)
 
 
 def _fail(error: SplitgateError) -> int:

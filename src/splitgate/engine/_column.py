@@ -11,9 +11,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from splitgate.engine._arrays import Indices, Mask, one_array
-from splitgate.engine._engine import run_each
-from splitgate.engine._pieces import Counting, Derived, Held, Piece, Repeated, keep
+from splitgate.engine._arrays import Indices, Mask, as_arrow, one_array
+from splitgate.engine._pieces import Counting, Derived, Held, Piece, Repeated, each_piece, keep
 
 R = TypeVar("R")
 Transform = Callable[[pa.ChunkedArray], Any]
@@ -47,6 +46,11 @@ class Column:
             return sum(self.each(_null_count))
         return sum(piece.nulls or 0 for piece in self.pieces)
 
+    @property
+    def has_values(self) -> bool:
+        """Whether any cell is not null. The first usually tells, which saves reading the rest."""
+        return self.head(1).null_count < min(len(self), 1) or self.null_count < len(self)
+
     @cached_property
     def counts(self) -> Counter[Any]:
         """Of each value but null. For columns with few values, such as classes."""
@@ -72,7 +76,8 @@ class Column:
 
     def each(self, work: Callable[[pa.ChunkedArray], R], label: str | None = None) -> Iterator[R]:
         """What `work` makes of each piece, wherever the engine runs it."""
-        return run_each(partial(_apply, work), self.pieces, label, small=len(self) < SMALL_ROWS)
+        jobs = [(piece.stream, piece) for piece in self.pieces]
+        return each_piece(_read, work, jobs, label, small=len(self) < SMALL_ROWS)
 
     def gather(self, work: Transform, dtype: Any) -> NDArray[Any]:
         """One array with what `work` gives for each row."""
@@ -107,14 +112,15 @@ class Column:
         ascending = indices[order]
         wanted = np.split(ascending, np.searchsorted(ascending, self.starts[1:-1]))
         jobs = [
-            (piece, rows - start)
+            (piece.stream, (piece, rows - start))
             for piece, rows, start in zip(self.pieces, wanted, self.starts, strict=False)
             if len(rows)
         ]
-        taken = pa.chunked_array(run_each(_take, jobs, small=len(indices) < SMALL_ROWS), self.type)
+        parts = each_piece(_take, one_array, jobs, None, small=len(indices) < SMALL_ROWS)
+        taken = pa.chunked_array(parts, self.type)
         if len(indices) < 2 or (np.diff(indices) >= 0).all():
             return taken
-        return taken.take(np.argsort(order))
+        return taken.take(as_arrow(np.argsort(order)))
 
     def repeat(self, value: pa.Scalar) -> Column:
         """A column of one value, cut like this one."""
@@ -135,10 +141,6 @@ def kept_column(values: pa.Array | pa.ChunkedArray) -> Column:
 
 def _read(piece: Piece) -> pa.ChunkedArray:
     return pa.chunked_array([piece.read()])
-
-
-def _apply(work: Callable[[pa.ChunkedArray], R], piece: Piece) -> R:
-    return work(_read(piece))
 
 
 def _derived(derive: Transform, chunk: pa.ChunkedArray) -> Column:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -19,7 +21,7 @@ from splitgate.engine._settings import EngineSettings
 J = TypeVar("J")
 R = TypeVar("R")
 
-HELD_BYTES = 32 * 2**20  # of rows, before the rest spill
+HELD_BYTES = 160 * 2**20  # of rows, before the rest spill
 JOB_BYTES = 192 * 2**20  # that one job may gather in memory
 _MOST_THREADS = 16
 _BYTES_PER_THREAD = 500 * 10**6
@@ -34,6 +36,7 @@ class Engine:
     job_bytes: int = JOB_BYTES
     submit: Callable[..., Any] | None = None  # returns a future; None runs jobs in this thread
     remote: bool = False
+    threads: list[threading.Thread] = field(default_factory=list)  # started in the background
 
 
 _current: ContextVar[Engine] = ContextVar("engine", default=Engine())  # noqa: B039 (it is frozen)
@@ -53,9 +56,15 @@ def running(engine: Engine) -> Iterator[None]:
 def start_engine(settings: EngineSettings, *, spill_all: bool = False) -> Iterator[Engine]:
     """Tables that were made inside the block cannot be read after it."""
     with ExitStack() as stack:
-        scratch = Scratch.under(settings.scratch, 0 if spill_all or settings.dask else HELD_BYTES)
+        held = min(HELD_BYTES, (settings.limit or sys.maxsize) // 20)
+        scratch = Scratch.under(settings.scratch, 0 if spill_all or settings.dask else held)
         stack.callback(scratch.remove)
-        engine = Engine(scratch, settings.limit, _threads(settings.limit), JOB_BYTES)
+        threads: list[threading.Thread] = []
+        # They end once their jobs are cancelled, and none may write after the scratch is gone.
+        stack.callback(_join_all, threads)
+        engine = Engine(
+            scratch, settings.limit, _threads(settings.limit), JOB_BYTES, threads=threads
+        )
         if settings.limit:
             share = settings.limit // (16 * engine.width)
             engine = replace(engine, job_bytes=min(engine.job_bytes, share))
@@ -70,6 +79,11 @@ def start_engine(settings: EngineSettings, *, spill_all: bool = False) -> Iterat
             yield engine
 
 
+def _join_all(threads: list[threading.Thread]) -> None:
+    for thread in threads:
+        thread.join()
+
+
 def _threads(limit: int | None) -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return max(1, min(cores or 1, limit // _BYTES_PER_THREAD if limit else 99, _MOST_THREADS))
@@ -78,15 +92,17 @@ def _threads(limit: int | None) -> int:
 def _lazy_threads(count: int, stack: ExitStack) -> Callable[..., Any]:
     """A small audit never starts one, and so never pays for the import."""
     pools: list[Any] = []
+    lock = threading.Lock()
 
     def submit(*call: Any) -> Any:
-        if not pools:
-            from concurrent.futures import ThreadPoolExecutor
+        with lock:
+            if not pools:
+                from concurrent.futures import ThreadPoolExecutor
 
-            pools.append(ThreadPoolExecutor(count, "splitgate"))
-            stack.callback(pools[0].shutdown, cancel_futures=True)
+                pools.append(ThreadPoolExecutor(count, "splitgate"))
         return pools[0].submit(*call)
 
+    stack.callback(lambda: pools and pools[0].shutdown(cancel_futures=True))
     return submit
 
 
@@ -99,9 +115,31 @@ def run_each(
     return tracked(map(work, jobs) if here else _submitted(engine, work, jobs), len(jobs), label)
 
 
+def in_background(work: Callable[[], R], *, wanted: bool = True) -> Callable[[], R]:
+    """Start `work` on a thread of its own, if there are cores for it. Returns what waits for it."""
+    engine = current()
+    if not wanted or engine.width < 2:
+        return work
+    from concurrent.futures import Future
+
+    future: Future[R] = Future()
+
+    def run() -> None:
+        try:
+            with running(engine):
+                future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    thread = threading.Thread(target=run, daemon=True)
+    engine.threads.append(thread)
+    thread.start()
+    return future.result
+
+
 def _submitted(engine: Engine, work: Callable[[J], R], jobs: Sequence[J]) -> Iterator[R]:
     assert engine.submit
-    alone = replace(engine, submit=None, width=1, remote=False)
+    alone = replace(engine, submit=None, width=1, remote=False, threads=[])
     pending: deque[Any] = deque()
     try:
         for job in jobs:

@@ -9,12 +9,13 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
-from splitgate.engine._arrays import Indices, Mask, one_array
-from splitgate.engine._column import SMALL_ROWS, Column
+from splitgate.engine._arrays import Indices, Mask, as_arrow, one_array, positions
+from splitgate.engine._column import SMALL_ROWS, Column, Transform
 from splitgate.engine._engine import run_each
-from splitgate.engine._pieces import Piece, keep
+from splitgate.engine._pieces import Piece, Skimmed, each_piece, keep
 
 R = TypeVar("R")
+Skimming = Callable[[pa.Table], tuple[pa.Table, Mask]]
 
 # Fixed, so that how a table is cut depends on its rows alone and never on the machine.
 PIECE_ROWS = 2**17
@@ -96,10 +97,31 @@ class Frame:
     def each(self, work: Callable[[pa.Table], R], label: str | None = None) -> Iterator[R]:
         """What `work` makes of each piece, wherever the engine runs it."""
         small = len(self) < SMALL_ROWS and self.size < PIECE_BYTES
-        return run_each(partial(_apply, work), self._rows_of_pieces(), label, small=small)
+        jobs = self._rows_of_pieces()
+        streams = [next((p.stream for p in job.values() if p.stream), None) for job in jobs]
+        return each_piece(_read, work, list(zip(streams, jobs, strict=True)), label, small=small)
 
     def map(self, work: Callable[[pa.Table], pa.Table], label: str | None = None) -> Frame:
         return Frame.joined(list(self.each(partial(_mapped, work), label)))
+
+    def skim(
+        self, work: Skimming, tidy: Transform, label: str | None = None
+    ) -> tuple[Frame, Frame]:
+        """Like `map`. Also returns a `tidy` view that is quick to read where `work` marks it."""
+        made, copies = zip(*self.each(partial(_skimmed, work, tidy), label), strict=True)
+        columns = {}
+        for name, column in self.columns.items():
+            whole = column.view(tidy)
+            pieces = (
+                Skimmed(piece, rows, copy[name].pieces[0])
+                for piece, (rows, copy) in zip(whole.pieces, copies, strict=True)
+            )
+            columns[name] = Column(whole.type, pieces)
+        return Frame.joined(made), Frame(columns)
+
+    def compacted(self) -> Frame:
+        """The same rows in few pieces, for a selection that has left many tiny ones."""
+        return Frame.joined(list(run_each(_compact, [run for _, run in self.runs(PIECE_BYTES)])))
 
     def runs(self, size: int, row_bytes: int = 0) -> list[tuple[int, Frame]]:
         """Divide into runs of whole pieces of about `size` bytes, each with its first row."""
@@ -122,9 +144,19 @@ def _read(pieces: dict[str, Piece]) -> pa.Table:
     return pa.Table.from_arrays([piece.read() for piece in pieces.values()], list(pieces))
 
 
-def _apply(work: Callable[[pa.Table], R], pieces: dict[str, Piece]) -> R:
-    return work(_read(pieces))
-
-
 def _mapped(work: Callable[[pa.Table], pa.Table], table: pa.Table) -> Frame:
     return Frame.whole(work(table))
+
+
+def _skimmed(
+    work: Skimming, tidy: Transform, table: pa.Table
+) -> tuple[Frame, tuple[Indices, Frame]]:
+    made, wanted = work(table)
+    wanted[[0, -1]] = True  # types are settled on the first row, and controls copy the last
+    rows = positions(wanted)
+    copy = pa.table(list(map(tidy, table.take(as_arrow(rows)).columns)), table.column_names)
+    return Frame.whole(made), (rows, Frame.whole(copy))
+
+
+def _compact(frame: Frame) -> Frame:
+    return Frame.whole(frame.load())

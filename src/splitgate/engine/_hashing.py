@@ -24,10 +24,15 @@ def mix(word: Any) -> Any:
     return word ^ (word >> np.uint64(31))
 
 
+def _twist(mixed: Any) -> Any:
+    """A second word from a mixed one, whose sums tell nothing of the first's."""
+    return mixed * (mixed >> np.uint64(32) | mixed << np.uint64(32) | np.uint64(1))
+
+
 def hash_bytes(values: pa.Array) -> Words:
     """Two words for each value of a large_string or large_binary array. Nulls' are arbitrary."""
     if pays_to_compile(len(values) * 3e-7 + values.nbytes * 4e-9):
-        return hash_spans(*spans_of(values))
+        return _hash_checked(*spans_of(values))
     return _hash_with_numpy(values)
 
 
@@ -39,7 +44,7 @@ def _hash_with_numpy(values: pa.Array) -> Words:
     starts = np.cumsum(counts) - counts
     places = (np.arange(len(words)) - np.repeat(starts, counts) + 1).astype(np.uint64)
     first = mix(words + places * _STEP)
-    sums = np.add.reduceat(np.stack([first, mix(first)], axis=1), starts)
+    sums = np.add.reduceat(np.stack([first, _twist(first)], axis=1), starts)
     hashed: Words = mix(sums + lengths.astype(np.uint64)[:, None])
     return hashed
 
@@ -47,6 +52,10 @@ def _hash_with_numpy(values: pa.Array) -> Words:
 def hash_spans(data: Bytes, starts: Places, ends: Places) -> Words:
     """What `hash_bytes` gives for each `data[start:end]`. Always compiled."""
     _require_inside(data, starts, ends)
+    return _hash_checked(data, starts, ends)
+
+
+def _hash_checked(data: Bytes, starts: Places, ends: Places) -> Words:
     hashed = np.empty((len(starts), 2), np.uint64)
     _HASH.compiled(word_at_each_byte(data), read_only(starts), read_only(ends), hashed)
     return hashed
@@ -65,7 +74,8 @@ def spans_of(values: pa.Array) -> tuple[Bytes, Places, Places]:
     data.flags.writeable = False
     offsets = np.frombuffer(offset_buffer, np.int64, len(values) + 1, 8 * values.offset)
     starts, ends = offsets[:-1], offsets[1:]
-    _require_inside(data, starts, ends)
+    if offsets[0] < 0 or offsets[-1] > len(data) or (starts > ends).any():
+        raise ValueError(f"spans must run forwards within their {len(data)} bytes")
     if values.null_count:  # Arrow lets a null cover any bytes
         ends = np.where(valid_rows(values), ends, starts)
     return data, read_only(starts), read_only(ends)
@@ -112,14 +122,14 @@ def _hash_spans(words: Words, starts: Places, ends: Places, hashed: Words) -> No
         while at + 8 <= end:
             first = mix(words[np.uint64(at)] + place)  # unsigned: no test for a negative index
             first_sum += first
-            second_sum += mix(first)
+            second_sum += _twist(first)
             place += _STEP
             at += 8
         # The buffer's final bytes are the top of its last word.
         tail = words[np.uint64(min(at, last))] >> np.uint64(8 * max(at - last, 0) & 63)
         first = mix((tail & np.uint64((1 << 8 * (end - at)) - 1)) + place)
         hashed[row, 0] = mix(first_sum + first)
-        hashed[row, 1] = mix(second_sum + mix(first))
+        hashed[row, 1] = mix(second_sum + _twist(first))
 
 
-_HASH = Kernel(_hash_spans, mix)
+_HASH = Kernel(_hash_spans, mix, _twist)

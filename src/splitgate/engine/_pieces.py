@@ -3,19 +3,28 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import chain, groupby
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from splitgate._errors import SplitgateError
 from splitgate.engine._arrays import Indices, Mask, as_arrow, one_array
-from splitgate.engine._engine import current
+from splitgate.engine._engine import current, run_each
+
+J = TypeVar("J")
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 class Piece(ABC):
     """`size` is about how many bytes it reads as; `nulls` is None until it is read."""
+
+    stream: object = None  # shared by neighbours that are cheap to read only in order
 
     def __init__(self, rows: int, size: int, nulls: int | None) -> None:
         self.rows, self.size, self.nulls = rows, size, nulls
@@ -85,10 +94,14 @@ class Filtered(Piece):
     def __init__(self, whole: Piece, mask: Mask) -> None:
         rows = int(np.count_nonzero(mask))
         super().__init__(rows, whole.size * rows // whole.rows, 0 if whole.nulls == 0 else None)
-        self.whole, self.bits = whole, np.packbits(mask)
+        self.whole, self.stream = whole, whole.stream
+        sparse = 32 * rows < whole.rows  # then row numbers are smaller still
+        self.marks = np.flatnonzero(mask).astype(np.int32) if sparse else np.packbits(mask)
 
     def _kept(self) -> Indices:
-        return np.flatnonzero(np.unpackbits(self.bits).view(bool))
+        if self.marks.dtype == np.uint8:
+            return np.flatnonzero(np.unpackbits(np.asarray(self.marks, np.uint8)).view(bool))
+        return np.asarray(self.marks, np.int32)
 
     def read(self) -> pa.Array:
         return self.whole.take(self._kept())
@@ -107,7 +120,7 @@ class Derived(Piece):
 
     def __init__(self, source: Piece, derive: Callable[[pa.ChunkedArray], pa.ChunkedArray]) -> None:
         super().__init__(source.rows, source.size, None)
-        self.source, self.derive = source, derive
+        self.source, self.derive, self.stream = source, derive, source.stream
 
     def filter(self, mask: Mask) -> Piece:
         return Derived(self.source.filter(mask), self.derive)
@@ -117,6 +130,52 @@ class Derived(Piece):
 
     def take(self, indices: Indices) -> pa.Array:
         return one_array(self.derive(pa.chunked_array([self.source.take(indices)])))
+
+
+class Skimmed(Piece):
+    """A piece that is costly to read, with a copy of the rows that are likely to be wanted."""
+
+    def __init__(self, whole: Piece, rows: Indices, copy: Piece) -> None:
+        super().__init__(whole.rows, whole.size, whole.nulls)
+        self.whole, self.copied, self.copy, self.stream = whole, rows, copy, whole.stream
+
+    def read(self) -> pa.Array:
+        return self.whole.read()
+
+    def take(self, indices: Indices) -> pa.Array:
+        places = np.minimum(np.searchsorted(self.copied, indices), len(self.copied) - 1)
+        if np.array_equal(self.copied[places], indices):
+            return self.copy.take(places)
+        return self.whole.take(indices)
+
+
+def each_piece(
+    load: Callable[[J], T],
+    work: Callable[[T], R],
+    jobs: Sequence[tuple[object, J]],
+    label: str | None,
+    *,
+    small: bool,
+) -> Iterator[R]:
+    """`work(load(job))` for each (stream, job). Neighbours with the same stream stay together."""
+    together = groupby(jobs, lambda pair: pair[0] or object())
+    bundles = [[job for _, job in pairs] for _, pairs in together]
+    in_turn = partial(_in_turn, load, work, current().width > 1 and not current().remote)
+    return chain.from_iterable(run_each(in_turn, bundles, label, small=small))
+
+
+def _in_turn(load: Callable[[J], T], work: Callable[[T], R], ahead: bool, jobs: list[J]) -> list[R]:
+    if not ahead or len(jobs) < 3:
+        return [work(load(job)) for job in jobs]
+    from concurrent.futures import ThreadPoolExecutor
+
+    # A stream cannot be divided, but one core can decode it while another does the work.
+    with ThreadPoolExecutor(1) as decoder:
+        results, coming = [], decoder.submit(load, jobs[0])
+        for job in jobs[1:]:
+            loaded, coming = coming.result(), decoder.submit(load, job)
+            results.append(work(loaded))
+        return [*results, work(coming.result())]
 
 
 def keep(batches: Sequence[pa.RecordBatch]) -> list[list[Piece]]:

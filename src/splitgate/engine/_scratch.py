@@ -10,6 +10,9 @@ from pathlib import Path
 
 from splitgate._errors import InputError
 
+# The last of the room is for tiny pieces, which cost more as files than as memory.
+_TINY, _RESERVE = 2**16, 2**23
+
 
 @dataclass
 class Scratch:
@@ -28,7 +31,7 @@ class Scratch:
 
     def fits(self, size: int) -> bool:
         """Claim memory for this many bytes, if there is any left."""
-        if size >= self.room:
+        if size + (_RESERVE if size > _TINY else 0) >= self.room:
             return False
         self.room -= size
         return True

@@ -18,26 +18,15 @@ from splitgate.engine._arrays import (
     raw_values,
     valid,
 )
-from splitgate.engine._column import SMALL_ROWS, Column, kept_column
+from splitgate.engine._column import SMALL_ROWS, Column
 from splitgate.engine._engine import current, run_each
 from splitgate.engine._frame import Frame
-from splitgate.engine._hashing import Words, hash_bytes, mix
 from splitgate.engine._pieces import Spilled, keep
+from splitgate.engine._sieve import Sieve, hashes_of
 
 Twins = tuple[Indices, Indices]  # rows that repeat an earlier one, and the first of each
 
 _SORTING_BYTES = 16  # a row, beside its value
-_SIEVE_BITS = 26
-
-
-def _hashes(chunk: pa.ChunkedArray) -> Words:
-    values = one_array(chunk)
-    if pa.types.is_fixed_size_binary(values.type):  # a fingerprint, which is a hash already
-        return raw_values(values, "2<u8").reshape(-1, 2)[:, 0]
-    if pa.types.is_primitive(values.type):
-        hashed: Words = mix(raw_values(values, f"u{values.type.byte_width}").astype(np.uint64))
-        return hashed
-    return hash_bytes(values)[:, 0]
 
 
 def _suspects(column: Column) -> Indices:
@@ -45,7 +34,7 @@ def _suspects(column: Column) -> Indices:
     low = np.uint64(2 ** len(column).bit_length() - 1)
     packed, filled = np.empty(len(column), np.uint64), 0
     for span, chunk in zip(column.spans, column.chunks(), strict=True):
-        part = _hashes(chunk) & ~low | np.arange(span.start, span.stop, dtype=np.uint64)
+        part = hashes_of(chunk) & ~low | np.arange(span.start, span.stop, dtype=np.uint64)
         part = part[valid(chunk)] if chunk.null_count else part
         packed[filled : filled + len(part)] = part
         filled += len(part)
@@ -80,7 +69,7 @@ def _scatter(partitions: int, run: tuple[int, Frame]) -> tuple[Twins, list[Frame
     distinct = valid(values)
     distinct[repeats] = False
     rows = positions(distinct)
-    homes = np.concatenate([(_hashes(c) % partitions).astype(np.uint16) for c in column.chunks()])
+    homes = np.concatenate([(hashes_of(c) % partitions).astype(np.uint16) for c in column.chunks()])
     rows = rows[np.argsort(homes[rows], kind="stable")]
     dealt = pa.record_batch({"value": values.take(as_arrow(rows)), "row": as_arrow(rows + start)})
     cuts = np.cumsum([0, *np.bincount(homes[rows], minlength=partitions)]).tolist()
@@ -135,7 +124,8 @@ def is_first(first: Indices) -> Mask:
 
 def join_equal(ours: Column, theirs: Column) -> tuple[Mask, Indices]:
     """Which of our rows they have too; and for each of theirs, our first equal row, or -1."""
-    shared = _sift(ours, theirs)
+    few = len(ours) < SMALL_ROWS
+    shared = np.ones(len(ours), bool) if few else ours.gather(Sieve.of(theirs).passes, bool)
     candidates = positions(shared)
     first = first_equal(Column.joined([ours.filter(shared), theirs]))
     own, other = first[: len(candidates)], first[len(candidates) :]
@@ -145,25 +135,3 @@ def join_equal(ours: Column, theirs: Column) -> tuple[Mask, Indices]:
     wanted[-1] = False
     shared[shared] = look_up(wanted, own)
     return shared, look_up(np.append(candidates, np.int32(-1)), other)
-
-
-def _sift(ours: Column, theirs: Column) -> Mask:
-    """Rule out most of our rows with a table of their hashes, which is far cheaper than a join."""
-    if len(ours) < SMALL_ROWS:
-        return np.ones(len(ours), bool)
-    bits = min(len(theirs).bit_length() + 5, _SIEVE_BITS)
-    sieve = np.zeros(2**bits, bool)
-    for slots in theirs.each(partial(_slots, bits)):
-        sieve[slots] = True
-    stored = kept_column(as_arrow(np.packbits(sieve, bitorder="little")))
-    return ours.gather(partial(_passes, bits, stored), bool)
-
-
-def _slots(bits: int, chunk: pa.ChunkedArray) -> Indices:
-    return (_hashes(chunk) >> np.uint64(64 - bits)).view(np.int64)
-
-
-def _passes(bits: int, sieve: Column, chunk: pa.ChunkedArray) -> Mask:
-    slots, table = _slots(bits, chunk), raw_values(sieve.pieces[0].read(), np.uint8)
-    passed: Mask = (table[slots >> 3] >> (slots.astype(np.uint8) & 7) & 1).view(bool)
-    return passed

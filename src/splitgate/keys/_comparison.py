@@ -4,19 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import pyarrow as pa
 
 from splitgate._errors import InputError
 from splitgate._policy import ROW_ORDER, Policy, require_choice
+from splitgate.engine._column import Column
 from splitgate.engine._frame import Frame
+from splitgate.engine._sieve import Sieve
 from splitgate.keys._encoding import TRIM
 from splitgate.keys._fingerprints import fingerprint_rows
-from splitgate.keys._rows import FORMER_GROUP, KEY, TIME, TOKENS, Rows, group_tie
+from splitgate.keys._rows import FORMER_GROUP, KEY, TIME, TOKENS, Mask, Rows, group_tie
 from splitgate.keys._rules import ColumnRule, settle
 from splitgate.keys._times import TimeRule, settle_time
 from splitgate.keys._token_sets import token_sets
-from splitgate.tables._cells import as_text
+from splitgate.tables._cells import as_text, plain
 from splitgate.tables._columns import Columns
 from splitgate.tables._input import Input
 
@@ -35,11 +38,11 @@ class Comparison:
         """The columns that `index` needs."""
         return [rule.name for rule in (*self.key, *self.groups, self.time) if rule]
 
-    def index(self, name: str, table: Frame) -> Rows:
-        """Work out the facts of each row of `table`."""
+    def index(self, name: str, table: Frame, sought: Sieve | None = None) -> Rows:
+        """Work out the facts of each row. Keys that may be `sought` are kept at hand."""
         named = [column for column in table.columns if column in (self.id, self.label)]
         needed = table.select([*self.columns, *named])
-        like, nothing = table.any, pa.scalar(None, pa.large_string())
+        like, nothing, label = table.any, pa.scalar(None, pa.large_string()), f"keying {name}"
         facts = {
             "source": like.repeat(pa.scalar(name)),
             "row": like.row_numbers(),
@@ -48,7 +51,14 @@ class Comparison:
             "reason": like.repeat(pa.scalar(None, pa.string())),
             FORMER_GROUP: like.repeat(pa.scalar(None, pa.int32())),
         }
-        return Rows(name, table, Frame(facts | needed.map(self._facts, f"keying {name}").columns))
+        if not sought:
+            return Rows(name, table, Frame(facts | needed.map(self._facts, label).columns))
+        made, skimmed = needed.skim(partial(self._facts_and_sought, sought), plain, label)
+        return Rows(name, skimmed, Frame(facts | made.columns))
+
+    def _facts_and_sought(self, sought: Sieve, table: pa.Table) -> tuple[pa.Table, Mask]:
+        facts = self._facts(table)
+        return facts, sought.passes(facts[KEY])
 
     def _facts(self, table: pa.Table) -> pa.Table:
         facts = {KEY: fingerprint_rows(table, self.key, self.policy.normalize)}
@@ -95,12 +105,21 @@ def _require_subjects(inputs: Sequence[Input], columns: Columns, policy: Policy)
         require_choice("policy.target.ignore", name, known)
 
 
+def _index_all(inputs: Sequence[Input], comparison: Comparison) -> list[Rows]:
+    """A streamed first input goes last, so that one pass can keep the keys that may match."""
+    first, *others = inputs
+    later = [comparison.index(found.name, found.table) for found in others]
+    sought = None
+    if later and any(piece.stream for piece in first.table[comparison.key[0].name].pieces):
+        sought = Sieve.of(Column.joined([rows.facts[KEY] for rows in later]))
+    return [comparison.index(first.name, first.table, sought), *later]
+
+
 def index_inputs(inputs: Sequence[Input], comparison: Comparison) -> tuple[list[Rows], list[str]]:
     """Index each input, refusing one whose keys could never match anything."""
-    indexed, notes = [], []
+    indexed, notes = _index_all(inputs, comparison), []
     key = ", ".join(rule.name for rule in comparison.key)
-    for found in inputs:
-        rows = comparison.index(found.name, found.table)
+    for found, rows in zip(inputs, indexed, strict=True):
         if rows.blank_rows == len(rows):
             raise InputError(
                 f"{found.origin}: the key ({key}) is blank in every row, so nothing can be "
@@ -122,7 +141,7 @@ def index_inputs(inputs: Sequence[Input], comparison: Comparison) -> tuple[list[
         notes += [
             f"{found.origin}: the key column '{rule.name}' is empty in every row"
             for rule in comparison.key
-            if found.table[rule.name].null_count == len(rows)
+            if not rows.cells[rule.name].has_values
         ]
         for rule in comparison.groups:
             if blank := rows.facts[group_tie(rule.name)].null_count:
@@ -130,7 +149,6 @@ def index_inputs(inputs: Sequence[Input], comparison: Comparison) -> tuple[list[
                     f"{found.origin}: {blank} of {len(rows)} rows have no value in the group "
                     f"column '{rule.name}', so it ties them to nothing"
                 )
-        indexed.append(rows)
     return indexed, notes
 
 

@@ -51,16 +51,19 @@ BLANK = frozenset({_NULL, _EMPTY, _cell(b"l", b""), _cell(b"b", b"")})
 
 
 def encode_keys(table: pa.Table, rules: Sequence[ColumnRule], steps: Steps) -> pa.Array:
-    parts: list[Any] = []
-    for rule in rules:
-        if rule.kind != "text":
-            cells = encode_cells(as_stored(table[rule.name], rule), rule, steps)
-            parts.append(pa.array(cells, pa.large_binary()))
-            continue
-        texts = folded_text(table[rule.name], rule, steps)
-        lengths = pc.binary_length(texts).cast(pa.large_string())
-        parts.append(_joined(b"s", lengths, b":", texts).fill_null(_NULL))
-    return _joined(*parts)
+    return _joined(*(_encode_column(table[rule.name], rule, steps) for rule in rules))
+
+
+def _encode_column(column: pa.ChunkedArray, rule: ColumnRule, steps: Steps) -> pa.Array:
+    """What `encode_cells` gives, by Arrow for the usual types."""
+    if rule.kind == "text":
+        letter, cells = b"s", folded_text(column, rule, steps)
+    elif pa.types.is_integer(column.type) and rule.float_bits == 64:
+        letter, cells = b"i", one_array(column.cast(pa.large_string()))
+    else:
+        return pa.array(encode_cells(as_stored(column, rule), rule, steps), pa.large_binary())
+    lengths = pc.binary_length(cells).cast(pa.large_string())
+    return _joined(letter, lengths, b":", cells).fill_null(_NULL)
 
 
 def _joined(*parts: bytes | pa.Array) -> pa.Array:

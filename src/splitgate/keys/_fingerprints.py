@@ -8,20 +8,26 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from splitgate.engine._arrays import Mask, one_array, raw_values, valid
+from splitgate.engine._compile import Kernel, pays_to_compile
 from splitgate.engine._hashing import Words, hash_bytes, mix
 from splitgate.keys._encoding import BLANK, Steps, as_stored, encode_cells, folded_text
 from splitgate.keys._rules import ColumnRule
 from splitgate.tables._cells import is_text
 
+Pair = tuple[Words, Words]
+
 FINGERPRINT = pa.binary(16)
 
 # A number's first word is its value, and its second says how to read that. A null is (0, 0).
 _INTEGER, _FLOAT, _TIME = 1, 2, 3
+_SECONDS_PER_CELL = 5e-8
+_ODD = np.uint64(0xD1342543DE82EF95)  # so that cells in another order give another result
 _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
@@ -30,13 +36,16 @@ def fingerprint_rows(table: pa.Table, rules: Sequence[ColumnRule], steps: Steps)
     blank = np.ones(len(table), bool)
     words = np.zeros((len(table), 2), np.uint64)
     for position, rule in enumerate(rules):
-        cells, is_blank = _cell_words(table[rule.name], rule, steps)
-        blank &= is_blank
+        first, second, is_blank = _cell_words(table[rule.name], rule, steps)
+        blank = blank & is_blank if blank.any() else blank
         if not position and rule.kind == "text":  # well mixed already
-            words = np.ascontiguousarray(cells)
-            continue
-        words[:, 1] = mix(words[:, 1] ^ cells[:, 1]) + mix(words[:, 0] ^ cells[:, 0])
-        words[:, 0] = mix(words[:, 0] ^ cells[:, 0] ^ words[:, 1]) + cells[:, 0]
+            words[:, 0], words[:, 1] = first, second
+        elif pays_to_compile(len(table) * _SECONDS_PER_CELL):
+            _ABSORB.compiled(
+                words, *(np.broadcast_to(cells, len(table)) for cells in (first, second))
+            )
+        else:
+            words[:, 0], words[:, 1] = _absorbed(words[:, 0], words[:, 1], first, second)
     present = pa.py_buffer(np.packbits(~blank, bitorder="little")) if blank.any() else None
     return pa.Array.from_buffers(FINGERPRINT, len(table), [present, pa.py_buffer(words)])
 
@@ -47,69 +56,97 @@ def first_words(fingerprints: pa.ChunkedArray) -> Words:
     return np.where(valid(fingerprints), words, ~np.uint64(0))
 
 
-def _cell_words(column: pa.ChunkedArray, rule: ColumnRule, steps: Steps) -> tuple[Words, Mask]:
-    """Two words for each cell, and which cells are blank."""
+def _absorbed(low: Any, high: Any, first: Any, second: Any) -> tuple[Any, Any]:
+    """A row's two words after one more cell, for one row or an array of them."""
+    low = mix(low * _ODD + first)
+    return mix(high * _ODD + second) + low, low
+
+
+def _absorb(words: Words, first: Words, second: Words) -> None:
+    for row in range(len(words)):
+        words[row, 0], words[row, 1] = _absorbed(
+            words[row, 0], words[row, 1], first[row], second[row]
+        )
+
+
+_ABSORB = Kernel(_absorb, _absorbed, mix)
+
+
+def _cell_words(
+    column: pa.ChunkedArray, rule: ColumnRule, steps: Steps
+) -> tuple[Words, Words, Mask]:
+    """Two words for each cell, and which cells are blank. An array of one serves every cell."""
     if column.null_count == len(column):
-        return np.zeros((len(column), 2), np.uint64), np.ones(len(column), bool)
+        return _constant(0), _constant(0), np.ones(1, bool)
+    is_coded = rule.kind == "text" and pa.types.is_dictionary(column.type)
+    if is_coded and len((coded := one_array(column)).dictionary) < len(column):
+        values = pa.chunked_array([coded.dictionary, pa.nulls(1, coded.type.value_type)])
+        codes = raw_values(coded.indices.cast(pa.int64()).fill_null(len(values) - 1), np.int64)
+        parts: Any = (np.broadcast_to(p, len(values)) for p in _cell_words(values, rule, steps))
+        first, second, blank = (part.take(codes) for part in parts)
+        return first, second, blank
     if rule.kind == "text":
-        texts = folded_text(column, rule, steps)
-        ends = np.frombuffer(texts.buffers()[1], np.int64, len(texts) + 1, texts.offset * 8)
-        words, null = hash_bytes(texts), ~valid(texts)
-        words[null] = 0
-        return words, null | (ends[1:] == ends[:-1])
-    column = as_stored(column, rule)
-    if rule.kind == "number":
-        words = _number_words(column, rule, steps)
-    elif pa.types.is_temporal(column.type):
-        words = _time_words(one_array(column))
+        column = folded_text(column, rule, steps)
+        ends = np.frombuffer(column.buffers()[1], np.int64, len(column) + 1, column.offset * 8)
+        (first, second), blank = hash_bytes(column).T, ends[1:] == ends[:-1]
+    elif pa.types.is_temporal((column := as_stored(column, rule)).type):
+        (first, second), blank = _time_words(one_array(column)), np.zeros(1, bool)
+    elif rule.kind == "number":
+        first, second = _number_words(column, rule, steps)
+        blank = second == 0
     else:
-        encoded = encode_cells(column, rule, steps)
-        blank = np.fromiter((cell in BLANK for cell in encoded), bool, len(encoded))
-        words = hash_bytes(pa.array(encoded, pa.large_binary()))
-        words[np.fromiter((cell[:1] == b"n" for cell in encoded), bool, len(encoded))] = 0
-        return words, blank
-    words[~valid(column)] = 0
-    return words, words[:, 1] == 0
+        cells = encode_cells(column, rule, steps)
+        blank = np.fromiter((cell in BLANK for cell in cells), bool, len(cells))
+        column = pa.array([None if cell[:1] == b"n" else cell for cell in cells], pa.large_binary())
+        first, second = hash_bytes(column).T
+    if column.null_count:
+        filled = valid(column)
+        return first * filled, second * filled, blank | ~filled
+    return first, second, blank
 
 
-def _pair(first: Words, second: Words | int) -> Words:
-    words = np.empty((2, len(first)), np.uint64).T
-    words[:, 0], words[:, 1] = first, second
-    return words
+def _constant(word: int) -> Words:
+    return np.full(1, word, np.uint64)
 
 
-def _time_words(times: pa.Array) -> Words:
+def _time_words(times: pa.Array) -> Pair:
     ticks = raw_values(times, f"i{times.type.byte_width}").astype(np.int64)
     seconds, rest = np.divmod(ticks, _TICKS[times.type.unit])
     nanoseconds = rest * (10**9 // _TICKS[times.type.unit])
-    return _pair(seconds.view(np.uint64), nanoseconds.view(np.uint64) + _TIME)
+    return seconds.view(np.uint64), (nanoseconds + _TIME).view(np.uint64)
 
 
-def _number_words(column: pa.ChunkedArray, rule: ColumnRule, steps: Steps) -> Words:
+def _number_words(column: pa.ChunkedArray, rule: ColumnRule, steps: Steps) -> Pair:
     """Arrow reads the usual types. Whatever it might round goes through the encoding."""
     kind = column.type
     with suppress(pa.ArrowInvalid):
-        if rule.float_bits == 64 and (pa.types.is_integer(kind) or pa.types.is_boolean(kind)):
-            return _pair(raw_values(one_array(column.cast(pa.int64())), np.uint64), _INTEGER)
+        whole = pa.types.is_integer(kind) or pa.types.is_boolean(kind)
+        if rule.float_bits == 64 and whole:
+            return raw_values(one_array(column.cast(pa.int64())), np.uint64), _constant(_INTEGER)
         if rule.float_bits > 16 and (pa.types.is_floating(kind) or is_text(kind)):
             floats = raw_values(one_array(column.cast(pa.float64())), np.float64)
             if not is_text(kind) or not (np.abs(floats) >= 2**53).any():
                 return _float_words(floats, rule.float_bits)
     encoded = encode_cells(column, rule, steps)
     distinct = {cell: _encoded_words(cell) for cell in set(encoded)}
-    return np.array([distinct[cell] for cell in encoded], np.uint64)
+    first, second = np.array([distinct[cell] for cell in encoded], np.uint64).T
+    return first, second
 
 
-def _float_words(floats: np.ndarray, bits: int) -> Words:
+def _float_words(floats: np.ndarray, bits: int) -> Pair:
     with np.errstate(over="ignore", invalid="ignore"):
         if bits == 32:
             narrow = floats.astype(np.float32)
             floats = np.where(np.isinf(narrow), floats, narrow)
-        whole = (np.trunc(floats) == floats) & (floats >= -(2.0**63)) & (floats < 2.0**63)
-        value = np.where(whole, floats.astype(np.int64), floats.view(np.int64))
-    words = _pair(value.view(np.uint64), _FLOAT - whole.astype(np.uint64))
-    words[np.isnan(floats)] = 0
-    return words
+        special = np.flatnonzero(~(np.floor(floats) < floats))  # whole, infinite or NaN
+        first, second = floats.view(np.uint64), _constant(_FLOAT)
+        if len(special):
+            few, first, second = floats[special], first.copy(), second.repeat(len(floats))
+            whole = (few >= -(2.0**63)) & (few < 2.0**63)
+            first[special[whole]] = few[whole].astype(np.int64).view(np.uint64)
+            second[special[whole]] = _INTEGER
+            first[special[np.isnan(few)]] = second[special[np.isnan(few)]] = 0
+    return first, second
 
 
 def _encoded_words(cell: bytes) -> tuple[int, int]:

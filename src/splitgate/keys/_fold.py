@@ -33,6 +33,8 @@ _tables = lru_cache(maxsize=8)(FoldTables)
 
 def fold(texts: pa.Array, steps: tuple[str, ...]) -> pa.Array:
     """Exactly what `normalizer(steps)` gives for each text of a large_string array."""
+    if not steps:
+        return texts
     seconds_a_byte = 1.5e-8 + 6e-8 * len(_SLOW_STEPS.intersection(steps))
     if pays_to_compile(len(texts) * 5e-7 + texts.nbytes * seconds_a_byte):
         return fold_compiled(texts, steps)

@@ -40,7 +40,7 @@ class ColumnRule:
 def settle(name: str, inputs: Sequence[Input]) -> tuple[ColumnRule, list[str]]:
     """Return the rule for column `name`, and notes on anything that was assumed."""
     cells = [(found, _plain(found.table[name])) for found in inputs]
-    cells = [(found, column) for found, column in cells if column.null_count < len(column)]
+    cells = [(found, column) for found, column in cells if column.has_values]
     untyped = [(found, column) for found, column in cells if name in found.untyped]
     typed = {_kind(column.type): found for found, column in cells if name not in found.untyped}
     kind: Kind

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from splitgate._policy import DEFAULT_STEPS
-from splitgate.engine._arrays import blocks, positions
+from splitgate.engine._arrays import as_arrow, blocks, positions
 from splitgate.engine._column import Column
 from splitgate.engine._frame import Frame
 from splitgate.engine._twins import first_equal, join_equal
@@ -22,6 +22,7 @@ from splitgate.keys._encoding import TRIM, Steps, encode_keys
 from splitgate.keys._fingerprints import fingerprint_rows
 from splitgate.keys._rows import KEY, Indices, Mask, Rows
 from splitgate.keys._rules import ColumnRule
+from splitgate.keys._tokens import text_rules
 from splitgate.leaks._controls import last_row_with, plant
 from splitgate.leaks._finding import Checker, Control, Finding, Links, Matches
 
@@ -72,7 +73,11 @@ class EqualValues(Checker):
         leaking, partners = join_equal(self.values(earlier), self.values(later))
         if leaking.any():
             steps = self.comparison.policy.normalize if self.fact == KEY else TRIM
-            sides = (earlier.cells.filter(leaking), later.cells.filter(found := partners >= 0))
+            names, found = [rule.name for rule in self.rules], partners >= 0
+            sides = (
+                rows.cells.select(names).filter(mask).compacted()
+                for rows, mask in ((earlier, leaking), (later, found))
+            )
             confirmed, first = join_equal(
                 *(of_keys(encode_keys, s, self.rules, steps) for s in sides)
             )
@@ -125,11 +130,14 @@ class EqualKeys(EqualValues):
     def explain(self, earlier: Rows, later: Rows) -> list[dict[str, Any]]:
         """Find steps that are enough for each match, and of which none can be left out."""
 
-        sides = [rows.cells.select(r.name for r in self.rules).load() for rows in (earlier, later)]
+        if not (rules := text_rules(self.rules)):  # no step changes any other cell
+            return [{"kind": "identical"}] * len(later)
+        sides = [rows.cells.select(r.name for r in rules).load() for rows in (earlier, later)]
 
         def equal_under(steps: tuple[str, ...], pairs: Indices) -> Any:
-            digests = [fingerprint_rows(side.take(pairs), self.rules, steps) for side in sides]
-            return np.asarray(pc.fill_null(pc.equal(*digests), False))
+            digests = [fingerprint_rows(side.take(as_arrow(pairs)), rules, steps) for side in sides]
+            both_blank = pc.and_(*(digest.is_null() for digest in digests))
+            return np.asarray(pc.coalesce(pc.equal(*digests), both_blank))
 
         pairs, policy = np.arange(len(later)), self.comparison.policy.normalize
         identical = equal_under((), pairs)

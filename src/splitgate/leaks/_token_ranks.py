@@ -50,7 +50,8 @@ class TokenRanks:
         sketches = np.zeros((len(sizes), self._sketch_words), np.uint64)
         comparisons = int(np.square(sizes[sizes <= _SHORT]).sum())
         rank = _RANK.sized(len(ranks) * _SECONDS_PER_TOKEN + comparisons * _SECONDS_PER_COMPARISON)
-        rank(self._keys, self._ranks, self._shift, tokens, bounds, ranks, sketches)
+        short = np.empty(_SHORT, np.int32)
+        rank(self._keys, self._ranks, self._shift, tokens, bounds, ranks, sketches, short)
         long = np.flatnonzero(sizes > _SHORT)
         for first, end in zip(bounds[long].tolist(), bounds[long + 1].tolist(), strict=True):
             ranks[first:end].sort()
@@ -79,9 +80,9 @@ def _rank(
     bounds: Indices,
     ranked: Int32s,
     sketches: Words,
+    short: Int32s,
 ) -> None:
     """Fill `ranked` and `sketches`, which begin as zeros. Long sets are left unsorted."""
-    short = np.empty(_SHORT, np.int32)
     for owner in range(len(sketches)):
         first, size = bounds[owner], bounds[owner + 1] - bounds[owner]
         for n in range(size):

@@ -20,9 +20,9 @@ from splitgate.spec._model import Spec
 from splitgate.stages._run import Run
 from splitgate.store._manifest import checksum
 from splitgate.tables._columns import require_columns
-from splitgate.tables._files import FoundFile, find_files, sha256_of
+from splitgate.tables._files import FoundFile, changed_during_run, find_files, sha256_of
 from splitgate.tables._input import InputFile, ReadOptions
-from splitgate.tables._read import changed_during_run, read_input, read_inputs
+from splitgate.tables._read import read_input, read_inputs
 from splitgate.tables._typing import assign_types, settle_task
 
 _BASE_BYTES, _ROW_BYTES = 700 * 10**6, 24

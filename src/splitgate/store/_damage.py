@@ -92,14 +92,7 @@ def _read_split(folder: Path, name: str, comparison: Comparison) -> Input:
         raise ValueError("no parts")
     parts = [FoundFile(path, f"{name}/{path.name}") for path in paths]
     needed = [*comparison.columns, *filter(None, [comparison.id])]
-    found = read_files(name, name, parts, ReadOptions(), needed)
-    for _ in found.table.each(_validate):
-        pass
-    return found
-
-
-def _validate(table: pa.Table) -> None:
-    table.validate(full=True)
+    return read_files(name, name, parts, ReadOptions(), needed, streamed=True)
 
 
 def _leaks(tables: dict[str, Frame], comparison: Comparison) -> Iterator[str]:

@@ -137,7 +137,7 @@ def _infer_key(
         if name not in named and all(name in found.table.column_names for found in inputs)
     ]
     if not shared:
-        is_json = any(file.read_as.get("format") == "json" for file in inputs[-1].files)
+        is_json = any(how.get("format") == "json" for how in inputs[-1].read_as)
         cause = "expected nonempty strings, or a field" if is_json else "has no column left"
         raise InputError(
             f"{inputs[-1].origin}: {cause} to compare with {first.origin}; give the "

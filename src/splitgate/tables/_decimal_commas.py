@@ -16,7 +16,7 @@ _DECIMAL_COMMA = r"^\s*(-?(0|[1-9][0-9]*)(,[0-9]+)?([eE][+-]?[0-9]+)?)?\s*$"
 
 def read_decimal_commas(inputs: Sequence[Input]) -> list[Input]:
     """Decide for all such inputs together: if only one were converted, no row would match."""
-    ours = [f for f in inputs if any(file.read_as.get("delimiter") == ";" for file in f.files)]
+    ours = [f for f in inputs if any(how.get("delimiter") == ";" for how in f.read_as)]
     result = {found.name: found for found in inputs}
     for name in sorted({name for found in ours for name in found.untyped}):
         holders = [result[found.name] for found in ours if name in found.untyped]

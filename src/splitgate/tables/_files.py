@@ -10,7 +10,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from splitgate._errors import InputError, reading
+from splitgate._errors import InputError, SplitgateError, reading
+
+Stamp = tuple[int, int]  # a file's size, and when it was last written
 
 # Anything else in a folder is read or refused: skipping a data file would hide its rows.
 _NOT_DATA = re.compile(r"_.*|(README|LICEN[CS]E)(\.\w+)?|.*\.(md|crc)", re.IGNORECASE)
@@ -72,3 +74,20 @@ def _walk(root: Path, base: Path) -> Iterator[Path]:
 def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def stamp_of(file: FoundFile) -> Stamp:
+    with reading(file.shown):
+        if file.path.exists() and not file.path.is_file():
+            raise InputError(f"{file.shown}: is a pipe or a device; save the data to a file")
+        status = file.path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def require_unchanged(file: FoundFile, stamp: Stamp) -> None:
+    if stamp_of(file) != stamp:
+        raise changed_during_run(file.shown)
+
+
+def changed_during_run(shown: str) -> SplitgateError:
+    return SplitgateError(f"{shown}: changed during the run; run again once it is fully written")

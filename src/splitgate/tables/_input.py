@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from splitgate._errors import InputError
@@ -44,10 +45,15 @@ class Input:
     name: str
     origin: str  # how messages refer to it
     table: Frame
-    files: tuple[InputFile, ...] = ()
+    read_as: tuple[dict[str, str | bool], ...] = ()  # for each file
+    hashed: Callable[[], tuple[InputFile, ...]] = tuple  # waits, since hashing runs alongside
     untyped: frozenset[str] = frozenset()
     notes: tuple[str, ...] = ()
     unread: tuple[str, ...] = ()
+
+    @property
+    def files(self) -> tuple[InputFile, ...]:
+        return self.hashed()
 
     @property
     def width(self) -> int:

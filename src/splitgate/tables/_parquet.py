@@ -1,71 +1,178 @@
-"""Read Parquet a few row groups at a time, so that a file need not fit in memory."""
+"""Open Parquet as pieces that are decoded when read, so that a file need not fit in memory."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+import threading
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from functools import partial
+from dataclasses import dataclass, field
+from typing import Any
 
 import pyarrow as pa
 
-from splitgate._errors import InputError
+from splitgate._errors import InputError, reading
 from splitgate.engine import _frame
+from splitgate.engine._arrays import one_array
+from splitgate.engine._column import Column
 from splitgate.engine._frame import Frame, rows_per_piece
-from splitgate.tables._files import FoundFile
+from splitgate.engine._pieces import Piece
+from splitgate.tables._files import FoundFile, Stamp, require_unchanged
 from splitgate.tables._input import Parsed, require_distinct
 from splitgate.tables._stack import takeable
 
-_PIECES_PER_JOB = 4
+_PIECES_PER_RUN = 4
 _PROBED_ROWS = 64
+_CODE_BYTES = 3  # a value; a column that is stored in less must be mostly codes
 
 
 @contextmanager
-def _opened(file: FoundFile) -> Iterator[pa.parquet.ParquetFile]:
+def _decoding(file: FoundFile) -> Iterator[None]:
+    with reading(file.shown):
+        try:
+            yield
+        except (pa.ArrowException, OSError, StopIteration) as error:
+            if getattr(error, "errno", None):
+                raise  # the disk's fault, not the file's
+            raise InputError(
+                f"{file.shown}: is not readable as Parquet; it is cut short, damaged or in "
+                "another format, so write it again"
+            ) from None
+
+
+def _open(file: FoundFile, coded: list[str] | None = None) -> Any:
     import pyarrow.parquet as pq
 
-    try:
-        with pq.ParquetFile(file.path, buffer_size=2**20, pre_buffer=False) as parquet:
-            yield parquet
-    except (pa.ArrowException, OSError) as error:
-        if getattr(error, "errno", None):
-            raise  # the disk's fault, not the file's
-        raise InputError(
-            f"{file.shown}: is not readable as Parquet; it is cut short, damaged or in "
-            "another format, so write it again"
-        ) from None
+    return pq.ParquetFile(file.path, buffer_size=2**16, pre_buffer=False, read_dictionary=coded)
 
 
-def plan_parquet(file: FoundFile, only: Collection[str] | None) -> list[Callable[[], Parsed]]:
-    """Jobs that read the file in order: the columns in `only` if it has them all, else all."""
-    with _opened(file) as parquet:
+@dataclass
+class _Cursor:
+    batches: Iterator[pa.RecordBatch]
+    number: int = -1
+    cells: pa.Array | None = None
+    ahead: list[pa.Array] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class _Run:
+    """Some row groups. Parquet cannot seek inside one, so each thread keeps its place."""
+
+    file: FoundFile
+    stamp: Stamp
+    groups: list[int]
+    rows: int
+    step: int
+    coded: list[str]
+    places: dict[int, tuple[Any, dict[str, _Cursor]]] = field(default_factory=dict)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Run, (self.file, self.stamp, self.groups, self.rows, self.step, self.coded)
+
+    def read(self, name: str, number: int) -> pa.Array:
+        thread = threading.get_ident()
+        try:
+            with _decoding(self.file):
+                parquet, cursors = self.places.get(thread) or (_open(self.file, self.coded), {})
+                self.places[thread] = parquet, cursors
+                if name not in cursors or cursors[name].number > number:
+                    options = {"row_groups": self.groups, "columns": [name], "use_threads": False}
+                    cursors[name] = _Cursor(parquet.iter_batches(self.step, **options))
+                cells = self._advance(cursors[name], name, number)
+        finally:
+            require_unchanged(self.file, self.stamp)
+        if (number + 1) * self.step >= self.rows:
+            del cursors[name]
+            if not cursors:
+                del self.places[thread]
+        return cells
+
+    def _advance(self, cursor: _Cursor, name: str, number: int) -> pa.Array:
+        while cursor.number < number:
+            cursor.number += 1
+            wanted, parts = min(self.step, self.rows - cursor.number * self.step), cursor.ahead
+            # A batch can end early, such as where a dictionary changes.
+            while sum(map(len, parts)) < wanted:
+                parts.append(next(cursor.batches)[name])
+            cells = one_array(takeable(pa.table({name: pa.chunked_array(parts)}))[name])
+            cursor.cells, cursor.ahead = (
+                cells[:wanted],
+                [cells[wanted:]] if len(cells) > wanted else [],
+            )
+        return cursor.cells
+
+
+class _Encoded(Piece):
+    def __init__(self, run: _Run, name: str, number: int, row_bytes: float) -> None:
+        rows = min(run.step, run.rows - number * run.step)
+        super().__init__(rows, int(rows * row_bytes), None)
+        self.run, self.stream, self.name, self.number = run, run, name, number
+
+    def read(self) -> pa.Array:
+        return self.run.read(self.name, self.number)
+
+
+def open_parquet(
+    file: FoundFile, stamp: Stamp, only: Collection[str] | None, keep_codes: bool
+) -> Parsed:
+    """With the columns in `only` if the file has them all, else with every column.
+
+    With `keep_codes`, text that the file stores as a small dictionary is read as one.
+    """
+    with _decoding(file), _open(file) as parquet:
         names = require_distinct(parquet.schema_arrow.names, file.shown)
-        groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
-        sizes = [(group.num_rows, group.total_byte_size) for group in groups]
-    unread = tuple(n for n in names if n not in only) if only and {*only} <= {*names} else ()
-    runs: list[list[int]] = [[]]
-    pieces = 0.0
-    for number, (rows, size) in enumerate(sizes):
-        if pieces >= _PIECES_PER_JOB:
-            runs.append([])
-            pieces = 0
-        runs[-1].append(number)
-        pieces += max(rows / _frame.PIECE_ROWS, size / _frame.PIECE_BYTES)
-    return [partial(_read_groups, file, groups, unread) for groups in runs]
-
-
-def _read_groups(file: FoundFile, groups: list[int], unread: tuple[str, ...]) -> Parsed:
-    with _opened(file) as parquet:
-        schema = pa.schema(field for field in parquet.schema_arrow if field.name not in unread)
-        columns = schema.names if unread else None
-        batches = partial(parquet.iter_batches, row_groups=groups, columns=columns)
-        records = [parquet.metadata.row_group(number) for number in groups]
-        rows, frames = sum(record.num_rows for record in records), []
-        if rows:
-            # The footer gives encoded sizes, and a dictionary can hide any amount of text.
-            probe = next(batches(_PROBED_ROWS, use_threads=False))
-            stated = 0 if unread else sum(record.total_byte_size for record in records)
-            step = rows_per_piece(rows, max(stated, probe.nbytes * rows // len(probe)))
-            for batch in batches(step, use_threads=False):
-                frames.append(Frame.whole(takeable(pa.table(batch).select(schema.names))))
-    table = Frame.joined(frames) if frames else Frame.of(takeable(schema.empty_table()))
+        unread = tuple(n for n in names if n not in only) if only and {*only} <= {*names} else ()
+        names = [name for name in names if name not in unread]
+        groups = [parquet.metadata.row_group(n) for n in range(parquet.num_row_groups)]
+        # The footer gives encoded sizes, and a dictionary can hide any amount of text.
+        probe = next(parquet.iter_batches(_PROBED_ROWS, columns=names, use_threads=False), None)
+        coded = _coded_texts(parquet.schema_arrow, groups) if keep_codes else []
+        with _open(file, coded) as again:
+            schema = takeable(pa.Table.from_batches([], again.schema_arrow).select(names)).schema
+    sizes = {name: _row_bytes(probe[name]) if probe else 0.0 for name in names}
+    pieces: dict[str, list[Piece]] = {name: [] for name in names}
+    for numbers in _runs(groups):
+        rows = sum(groups[number].num_rows for number in numbers)
+        stated = sum(_stated_bytes(groups[number], unread) for number in numbers)
+        size = max(stated, int(rows * sum(sizes.values())))
+        run = _Run(file, stamp, numbers, rows, rows_per_piece(rows, size), coded)
+        for name, own in pieces.items():
+            own += (_Encoded(run, name, n, sizes[name]) for n in range(-(-rows // run.step)))
+    table = Frame({name: Column(schema.field(name).type, pieces[name]) for name in names})
     return Parsed(table, {"format": "parquet"}, unread=unread)
+
+
+def _coded_texts(schema: pa.Schema, groups: list[Any]) -> list[str]:
+    chunks = map(groups[0].column, range(groups[0].num_columns)) if groups else ()
+    small = {
+        c.path_in_schema for c in chunks if c.total_uncompressed_size < _CODE_BYTES * c.num_values
+    }
+    return [field.name for field in schema if field.name in small and field.type == pa.string()]
+
+
+def _row_bytes(cells: pa.Array) -> float:
+    shared = pa.types.is_dictionary(cells.type)
+    return float((cells.dictionary_decode() if shared else cells).nbytes / len(cells))
+
+
+def _stated_bytes(group: Any, unread: tuple[str, ...]) -> int:
+    if not unread:
+        return int(group.total_byte_size)
+    chunks = map(group.column, range(group.num_columns))
+    return sum(
+        chunk.total_uncompressed_size
+        for chunk in chunks
+        if chunk.path_in_schema not in unread and chunk.path_in_schema.split(".")[0] not in unread
+    )
+
+
+def _runs(groups: list[Any]) -> Iterator[list[int]]:
+    run: list[int] = []
+    pieces = 0.0
+    for number, group in enumerate(groups):
+        run += [number] if group.num_rows else []
+        pieces += max(
+            group.num_rows / _frame.PIECE_ROWS, group.total_byte_size / _frame.PIECE_BYTES
+        )
+        if run and (pieces >= _PIECES_PER_RUN or number == len(groups) - 1):
+            yield run
+            run, pieces = [], 0

@@ -3,25 +3,31 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
-from functools import partial
-from itertools import islice
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 from urllib.parse import unquote
 
 import pyarrow as pa
 
-from splitgate._errors import InputError, SplitgateError, reading
-from splitgate.engine._engine import run_each
+from splitgate._errors import InputError, reading
+from splitgate.engine._engine import in_background, run_each
 from splitgate.engine._frame import PIECE_BYTES, Frame
 from splitgate.tables._decimal_commas import read_decimal_commas
 from splitgate.tables._delimited import read_delimited, read_lines
-from splitgate.tables._files import FoundFile, find_files, sha256_of
+from splitgate.tables._files import (
+    FoundFile,
+    Stamp,
+    find_files,
+    require_unchanged,
+    sha256_of,
+    stamp_of,
+)
 from splitgate.tables._input import Input, InputFile, Parsed, ReadOptions, require_distinct
 from splitgate.tables._json import read_json
-from splitgate.tables._parquet import plan_parquet
+from splitgate.tables._parquet import open_parquet
 from splitgate.tables._stack import stack, takeable
 from splitgate.tables._text import TextFile
 
@@ -44,9 +50,13 @@ def read_inputs(
     options: ReadOptions,
     base: Path = Path(),
     only: Collection[str] | None = None,
+    streamed: Collection[str] = (),
 ) -> list[Input]:
     """Read the inputs that are to be compared with each other."""
-    inputs = [read_input(name, source, options, base, only) for name, source in sources.items()]
+    inputs = [
+        read_input(name, source, options, base, only, name in streamed)
+        for name, source in sources.items()
+    ]
     return read_decimal_commas(inputs)
 
 
@@ -56,14 +66,16 @@ def read_input(
     options: ReadOptions,
     base: Path = Path(),
     only: Collection[str] | None = None,
+    streamed: bool = False,
 ) -> Input:
     """Read `source`; where the format allows it, `only` those columns.
 
+    `streamed` Parquet is not copied to the scratch, but decoded again for every pass over it.
     An input with no rows is an error: it would pass any check.
     """
     if isinstance(source, str | os.PathLike):
         found = read_files(
-            name, os.fspath(source), find_files(os.fspath(source), base), options, only
+            name, os.fspath(source), find_files(os.fspath(source), base), options, only, streamed
         )
     else:
         table = _from_memory(name, source)
@@ -106,64 +118,60 @@ def read_files(
     found: list[FoundFile],
     options: ReadOptions,
     only: Collection[str] | None = None,
+    streamed: bool = False,
 ) -> Input:
-    stamps, plans = list(map(_stamp, found)), [_plan(file, options, only) for file in found]
-    # Hashing is a job like any other, so that it overlaps with decoding.
-    jobs: list[tuple[str, Callable[[], Any]]] = [
-        (file.shown, job)
-        for file, plan in zip(found, plans, strict=True)
-        for job in (partial(sha256_of, file.path), *plan)
-    ]
-    small = sum(size for size, _ in stamps) < PIECE_BYTES // 8
-    results = iter(list(run_each(_attempt, jobs, f"reading {name}", small=small)))
-    files, parts = [], []
-    for file, stamp, plan in zip(found, stamps, plans, strict=True):
-        digest, *pieces = islice(results, 1 + len(plan))
-        if _stamp(file) != stamp:
-            raise changed_during_run(file.shown)
-        part = replace(pieces[0], table=Frame.joined([piece.table for piece in pieces]))
-        parts.append(_with_partitions(part, file))
-        files.append(InputFile(file.shown, digest, len(part.table), part.read_as))
+    stamped = [(file, stamp_of(file)) for file in found]
+    large = sum(size for _, (size, _) in stamped) > PIECE_BYTES // 8
+    hashes = in_background(lambda: list(run_each(_hash, stamped, small=not large)), wanted=large)
+    parse = partial(_parse, options, only, streamed)
+    parts = list(run_each(parse, stamped, f"opening {name}", small=not large))
+    table = _join_parts(parts, found)
+    if not streamed and any(p.stream for column in table.columns.values() for p in column.pieces):
+        table = table.map(takeable, f"reading {name}")
+    sizes = [(len(part.table), part.read_as) for part in parts]
+
+    @cache
+    def files() -> tuple[InputFile, ...]:
+        records = zip(found, hashes(), sizes, strict=True)
+        return tuple(InputFile(file.shown, digest, *size) for file, digest, size in records)
+
     return Input(
         name,
         origin,
-        _join_parts(parts, files),
-        tuple(files),
+        table,
+        tuple(read_as for _, read_as in sizes),
+        files,
         frozenset().union(*(part.untyped for part in parts)),
         tuple(note for part in parts for note in part.notes),
         max((part.unread for part in parts), key=len),
     )
 
 
-def _attempt(job: tuple[str, Callable[[], Any]]) -> Any:
-    with reading(job[0]):
-        return job[1]()
+def _hash(stamped: tuple[FoundFile, Stamp]) -> str:
+    with reading(stamped[0].shown):
+        digest = sha256_of(stamped[0].path)
+    require_unchanged(*stamped)
+    return digest
 
 
-def _stamp(file: FoundFile) -> tuple[int, int]:
-    with reading(file.shown):
-        if file.path.exists() and not file.path.is_file():
-            raise InputError(f"{file.shown}: is a pipe or a device; save the data to a file")
-        status = file.path.stat()
-    return status.st_size, status.st_mtime_ns
-
-
-def changed_during_run(shown: str) -> SplitgateError:
-    return SplitgateError(f"{shown}: changed during the run; run again once it is fully written")
-
-
-def _plan(
-    file: FoundFile, options: ReadOptions, only: Collection[str] | None
-) -> list[Callable[[], Parsed]]:
+def _parse(
+    options: ReadOptions,
+    only: Collection[str] | None,
+    streamed: bool,
+    stamped: tuple[FoundFile, Stamp],
+) -> Parsed:
+    file, stamp = stamped
     with reading(file.shown):
         with file.path.open("rb") as opened:
             start = opened.read(8)
         if file.path.suffix.lower() in (".parquet", ".pq") or start.startswith(b"PAR1\x15"):
-            return plan_parquet(file, only)
-    for magic, cause in _UNREADABLE.items():
-        if start.startswith(magic):
-            raise InputError(f"{file.shown}: {cause}")
-    return [partial(_parse_text, file, start, options)]
+            return _with_partitions(open_parquet(file, stamp, only, keep_codes=streamed), file)
+        for magic, cause in _UNREADABLE.items():
+            if start.startswith(magic):
+                raise InputError(f"{file.shown}: {cause}")
+        parsed = _parse_text(file, start, options)
+    require_unchanged(file, stamp)
+    return _with_partitions(parsed, file)
 
 
 def _parse_text(file: FoundFile, start: bytes, options: ReadOptions) -> Parsed:
@@ -199,12 +207,12 @@ def _with_partitions(part: Parsed, file: FoundFile) -> Parsed:
     return replace(part, table=table, untyped=untyped)
 
 
-def _join_parts(parts: list[Parsed], files: list[InputFile]) -> Frame:
-    first, names = files[0].path, {*parts[0].table.column_names, *parts[0].unread}
+def _join_parts(parts: list[Parsed], files: list[FoundFile]) -> Frame:
+    first, names = files[0].shown, {*parts[0].table.column_names, *parts[0].unread}
     for part, file in zip(parts, files, strict=True):
         if different := names.symmetric_difference((*part.table.column_names, *part.unread)):
             raise InputError(
-                f"{file.path}: its columns differ from those of {first} in "
+                f"{file.shown}: its columns differ from those of {first} in "
                 f"{', '.join(sorted(different))}; give all the files of a split the same columns"
             )
     unread = {name for part in parts for name in part.unread}
@@ -215,7 +223,7 @@ def _join_parts(parts: list[Parsed], files: list[InputFile]) -> Frame:
         kinds = [part.table[name].type for part in parts]
         odd = next(i for i, kind in enumerate(kinds) if kind != kinds[0])
         raise InputError(
-            f"{files[odd].path}: column '{name}' is {kinds[odd]} here and {kinds[0]} in {first}; "
+            f"{files[odd].shown}: column '{name}' is {kinds[odd]} here and {kinds[0]} in {first}; "
             "give it one type in all the files of a split"
         )
     return table

@@ -1,0 +1,73 @@
+"""The audit command, and a shortcut to it: loading the full parser would double a small audit."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, fields
+from typing import Any
+
+import splitgate
+from splitgate.cli import _summaries
+from splitgate.cli._flags import AuditFlags, EngineFlags, TableFlags
+from splitgate.cli._terminal import show
+
+Arguments = tuple[str, str, TableFlags, AuditFlags, EngineFlags]
+
+_GROUPS = (TableFlags, AuditFlags, EngineFlags)
+_READERS: dict[Any, Callable[[str], Any]] = {
+    str: str,
+    str | None: str,
+    list[str] | None: lambda text: [text],
+    float | None: float,
+}
+
+
+def run_audit(
+    train: str, test: str, flags: TableFlags, own: AuditFlags, engine: EngineFlags
+) -> int:
+    options = {
+        name: value for name, value in asdict(own).items() if name not in ("json", "show_text")
+    }
+    result = splitgate.audit(train, test, **options, **flags.arguments(), **asdict(engine))
+    texts: _summaries.Texts = {}
+    if own.show_text:
+        from splitgate.cli._cell_text import audit_texts
+
+        texts = audit_texts(result, train, test, flags.arguments())
+    show(result.to_dict() if own.json else None, _summaries.audit(result, texts), result.notes)
+    return int(result.verdict != "clean")
+
+
+def parse_plain_audit(arguments: Sequence[str]) -> Arguments | None:
+    """`audit TRAIN TEST --flag VALUE ...`. Anything else, and any mistake, is the parser's job."""
+    if len(arguments) < 3 or arguments[0] != "audit":
+        return None
+    known = {f"--{f.name.replace('_', '-')}": (g, f) for g in _GROUPS for f in fields(g)}
+    given: dict[type, dict[str, Any]] = {group: {} for group in _GROUPS}
+    paths, words = [], iter(arguments[1:])
+    for word in words:
+        if not word.startswith("-"):
+            paths.append(word)
+            continue
+        if word not in known:
+            return None
+        group, field = known[word]
+        value: Any = True
+        if field.type is not bool:
+            text = next(words, "-")
+            if field.type not in _READERS or not re.match(r"[\w./]", text):
+                return None
+            try:
+                value = _READERS[field.type](text)
+            except ValueError:
+                return None
+        if field.name in given[group]:
+            if not isinstance(value, list):
+                return None
+            value = given[group][field.name] + value
+        given[group][field.name] = value
+    if len(paths) != 2:
+        return None
+    table, own, engine = (group(**given[group]) for group in _GROUPS)
+    return paths[0], paths[1], table, own, engine  # type: ignore[return-value]

@@ -1,0 +1,75 @@
+"""The flags that commands share. Each docstring is that flag's help."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from splitgate._policy import DEFAULT_MODEL, DEFAULT_STEPS, Blank, Tokenizer
+from splitgate.scoring._scores import MAX_ROWS
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableFlags:
+    key: list[str] | None = None
+    """A column that makes two rows the same example. Repeatable."""
+    id: str | None = None
+    """The id column."""
+    label: str | None = None
+    """The label column."""
+    group: list[str] | None = None
+    """A column, such as a customer, whose values must stay on one side. Repeatable."""
+    time: str | None = None
+    """A time column. Test must come after train."""
+    gap: str | None = None
+    """The time to leave between splits, such as 7d or 12h."""
+    timezone: str | None = None
+    """The zone, such as Europe/Oslo, of times that name none."""
+    near: float | None = None
+    """Match keys whose token sets have at least this Jaccard similarity."""
+    tokenizer: Tokenizer = "words"
+    """The tokens of --near. Character trigrams also catch typos."""
+    contained: int | None = None
+    """Match a text that shares a run of this many tokens with another."""
+    task: Literal["classification", "regression"] | None = None
+    """Whether labels are classes or quantities. Inferred from them."""
+    normalize: str = ",".join(DEFAULT_STEPS)
+    """Steps, with commas, or none. Also: invisible, accents, punctuation."""
+    blank: Blank = "warn"
+    """What to do about a row whose key is blank."""
+    encoding: str | None = None
+    """The encoding of text files, if not UTF-8."""
+    delimiter: str | None = None
+    """The delimiter of text files, if it is not found by itself."""
+    no_header: bool = False
+    """Text files have no header; their columns are named 0, 1, ..."""
+
+    def arguments(self) -> dict[str, Any]:
+        named = asdict(self)
+        named["normalize"] = self.normalize.replace(",", " ").split()
+        named["header"] = not named.pop("no_header")
+        return named
+
+
+@dataclass(frozen=True, kw_only=True)
+class EngineFlags:
+    memory_limit: str | None = None
+    """The most memory to use, such as 2GB."""
+    dask: str | None = None
+    """Run on the Dask scheduler at this address, or on a `local` cluster."""
+    scratch: str | None = None
+    """The folder that rows spill to, which Dask workers must share."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditFlags:
+    semantic: float | None = None
+    """Report paraphrases with at least this cosine."""
+    model: str = DEFAULT_MODEL
+    """For --semantic: a hub name or a folder."""
+    impact: bool = False
+    """Score a baseline on all, leaked and clean test rows."""
+    max_rows: int = MAX_ROWS
+    """For --impact: sample splits that are larger than this."""
+    show_text: bool = False
+    """Print the keys of matched rows."""
+    json: bool = False
+    """Print one JSON object and nothing else."""
