@@ -1,4 +1,4 @@
-"""polars_audit.py TRAIN TEST: each matched test row and its first train row, in Polars."""
+"""polars_audit.py TRAIN TEST [--plain]: each matched test row and its first train row."""
 
 import json
 import sys
@@ -8,6 +8,9 @@ import polars as pl
 
 def folded(column: str) -> pl.Expr:
     text = pl.col(column)
+    if "--plain" in sys.argv:  # as it is usually written
+        lowered = text.str.normalize("NFKC").str.to_lowercase()
+        return lowered.str.replace_all(r"\s+", " ").str.strip_chars()
     # NFKC is the slow step, and ASCII needs none. Both branches run, so ASCII rows enter as nulls.
     beyond_ascii = pl.when(text.str.len_bytes() != text.str.len_chars()).then(text)
     lowered = beyond_ascii.str.normalize("NFKC").fill_null(text).str.to_lowercase()

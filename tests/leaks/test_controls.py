@@ -26,8 +26,10 @@ def test_controls_pass_under_every_policy():
         assert audit(TRAIN, TEST, group="who", normalize=steps).verdict == "clean"
 
 
-@pytest.mark.parametrize("step", STEPS)
-@pytest.mark.parametrize("loading", [-1, math.inf], ids=["compiled", "interpreted"])
+# Compiled code collapses whitespace itself, and learns the other steps from these functions.
+@pytest.mark.parametrize(
+    ("step", "loading"), [*((step, math.inf) for step in STEPS), *((s, -1) for s in STEPS[:-1])]
+)
 def test_a_step_that_does_nothing_is_caught(monkeypatch, step, loading):
     monkeypatch.setattr(_compile, "_LOADING_SECONDS", loading)
     monkeypatch.setattr(_fold, "_tables", cache(_fold.FoldTables))

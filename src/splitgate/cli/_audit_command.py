@@ -50,12 +50,13 @@ def parse_plain_audit(arguments: Sequence[str]) -> Arguments | None:
         if not word.startswith("-"):
             paths.append(word)
             continue
-        if word not in known:
+        flag, joined, text = word.partition("=")
+        if flag not in known:
             return None
-        group, field = known[word]
+        group, field = known[flag]
         value: Any = True
-        if field.type is not bool:
-            text = next(words, "-")
+        if joined or field.type is not bool:
+            text = text if joined else next(words, "")
             if field.type not in _READERS or not re.match(r"[\w./]", text):
                 return None
             try:

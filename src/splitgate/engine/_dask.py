@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import logging
 import unicodedata
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -51,15 +52,15 @@ class _Job:
         self.future.cancel()
 
     def result(self) -> Any:
-        from distributed import KilledWorker, wait
+        from distributed import KilledWorker
 
         try:
-            while not self.future.done():
+            while True:
                 try:
-                    wait(self.future, timeout=5)
+                    value, error = self.future.result(timeout=5)
+                    break
                 except TimeoutError:
                     _require_workers(self.future.client)
-            value, error = self.future.result()
         except SplitgateError:
             raise
         except KilledWorker:
@@ -116,6 +117,8 @@ def connect(address: str, scratch: Scratch, cores: int) -> Iterator[tuple[Callab
         _require_workers(client)
 
         def submit(*call: Any) -> _Job:
-            return _Job(client.submit(_on_worker, _versions(), folder, *call, pure=False))
+            # Bound, or Dask would search the arguments for tasks of its own.
+            job = partial(_on_worker, _versions(), folder, *call)
+            return _Job(client.submit(job, key=f"splitgate-{uuid.uuid4().hex}"))
 
         yield submit, sum(client.nthreads().values()) or 1

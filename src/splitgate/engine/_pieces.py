@@ -6,7 +6,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain, groupby
-from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -49,14 +48,20 @@ class Held(Piece):
 
 
 class Spilled(Piece):
-    def __init__(self, array: pa.Array, path: Path, batch: int, column: int) -> None:
+    """An Arrow stream of its own, inside a file that other pieces share."""
+
+    def __init__(self, array: pa.Array, file: pa.NativeFile, path: str) -> None:
         super().__init__(len(array), array.nbytes, array.null_count)
-        self.path, self.batch, self.column = path, batch, column
+        self.path, self.offset = path, file.tell()
+        batch = pa.record_batch([array], ["cells"])
+        with pa.ipc.new_stream(file, batch.schema) as stream:
+            stream.write_batch(batch)
 
     def read(self) -> pa.Array:
         # The mapping lasts as long as the array, so memory is given back piece by piece.
-        with pa.memory_map(str(self.path)) as mapped:
-            return pa.ipc.open_file(mapped).get_batch(self.batch).column(self.column)
+        with pa.memory_map(self.path) as mapped:
+            mapped.seek(self.offset)
+            return pa.ipc.open_stream(mapped).read_next_batch().column(0)
 
 
 class Repeated(Piece):
@@ -184,17 +189,11 @@ def keep(batches: Sequence[pa.RecordBatch]) -> list[list[Piece]]:
     if scratch.fits(sum(batch.nbytes for batch in batches)):
         return [list(map(Held, batch.columns)) for batch in batches]
     try:
-        path = scratch.new_file()
-        with pa.ipc.new_file(str(path), batches[0].schema) as file:
-            for batch in batches:
-                file.write_batch(batch)
+        with pa.OSFile(path := str(scratch.new_file()), "wb") as file:
+            return [[Spilled(array, file, path) for array in batch.columns] for batch in batches]
     except OSError as error:
         cause = str(error.strerror).rpartition("] ")[2]
         raise SplitgateError(
             f"{scratch.parent}: rows cannot be spilled there: {cause}; free some space, or "
             "choose another folder with --scratch or engine.scratch"
         ) from None
-    return [
-        [Spilled(array, path, number, place) for place, array in enumerate(batch.columns)]
-        for number, batch in enumerate(batches)
-    ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -102,7 +103,7 @@ def first_equal(column: Column) -> Indices:
             first[block] = first[first[block]]
         pieces = (piece for frames in dealt for frame in frames for piece in frame.any.pieces)
         for path in {piece.path for piece in pieces if isinstance(piece, Spilled)}:
-            path.unlink(missing_ok=True)
+            Path(path).unlink(missing_ok=True)
     if column.null_count:
         first[~column.gather(valid, bool)] = -1
     return first

@@ -135,9 +135,8 @@ class EqualKeys(EqualValues):
         sides = [rows.cells.select(r.name for r in rules).load() for rows in (earlier, later)]
 
         def equal_under(steps: tuple[str, ...], pairs: Indices) -> Any:
-            digests = [fingerprint_rows(side.take(as_arrow(pairs)), rules, steps) for side in sides]
-            both_blank = pc.and_(*(digest.is_null() for digest in digests))
-            return np.asarray(pc.coalesce(pc.equal(*digests), both_blank))
+            keys = (encode_keys(side.take(as_arrow(pairs)), rules, steps) for side in sides)
+            return np.asarray(pc.equal(*keys))
 
         pairs, policy = np.arange(len(later)), self.comparison.policy.normalize
         identical = equal_under((), pairs)

@@ -1,0 +1,157 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from splitgate import InputError, SplitgateError, audit, split, verify
+from splitgate.engine import _scratch
+from splitgate.engine._settings import EngineSettings
+from splitgate.tables import _parquet
+
+ROLES = {"key": ["text", "n"], "id": "id", "label": "label", "group": "who"}
+
+
+def messy(seed, rows):
+    random = np.random.default_rng(seed)
+    words = random.choice(["Refund", "refund", "late", "FEE", "née", "card", "my"], (rows, 4))
+    return {
+        "id": [f"r{n}" for n in random.permutation(3 * rows)[:rows]],
+        "text": [" ".join(row[: random.integers(5)]) or None for row in words],
+        "n": [[None, 1, 2.5][n] for n in random.integers(3, size=rows)],
+        "label": random.choice(list("abc"), rows).tolist(),
+        "who": [f"c{n}" if n % 5 else None for n in random.integers(6 * rows, size=rows)],
+        "at": (random.integers(50, size=rows) + 20 * seed).tolist(),
+    }
+
+
+@pytest.fixture(params=["parquet", "csv", "jsonl"])
+def stored(request, write):
+    def stored(name, columns):
+        path = f"{name}.{request.param}"
+        if request.param == "parquet":
+            pq.write_table(pa.table(columns), path, row_group_size=25)
+            return path
+        records = "\n".join(map(json.dumps, pa.table(columns).to_pylist()))
+        return write(path, records if request.param == "jsonl" else columns)
+
+    return stored
+
+
+@pytest.mark.parametrize(
+    "options", [{"key": ["text", "n"]}, {**ROLES, "time": "at", "near": 0.7, "contained": 4}]
+)
+def test_an_audit_is_the_same_in_tiny_spilled_pieces(stored, tiny_pieces, options):
+    files = stored("train", messy(0, 90)), stored("test", messy(2, 40))
+    whole = audit(*files, **options)
+    assert 0 < whole.matched_test_rows < 40
+    tiny_pieces()
+    assert audit(*files, **options) == whole
+
+
+@pytest.mark.parametrize("options", [{}, {"near": 0.9}, {"time": "at", "gap": 1}])
+def test_a_split_is_the_same_in_tiny_spilled_pieces(stored, tiny_pieces, options):
+    pool = stored("pool", messy(0, 120))
+    whole = split(pool, "whole", test=0.2, holdout=0.1, **ROLES, **options)
+    tiny_pieces()
+    pieces = split(pool, "pieces", test=0.2, holdout=0.1, **ROLES, **options)
+    assert (pieces.notes, pieces.groups["groups"]) == (whole.notes, whole.groups["groups"])
+    for name, folder in whole.splits.items():
+        assert pq.read_table(pieces.splits[name].path) == pq.read_table(folder.path)
+    assert verify("pieces").ok
+
+
+def test_an_audit_of_keys_decodes_train_once(write, tiny_pieces, monkeypatch):
+    tiny_pieces(10)
+    train = write("train.parquet", {"text": [f"row {n}" for n in range(100)], "other": range(100)})
+    reads, read = [], _parquet._Run.read
+    monkeypatch.setattr(_parquet._Run, "read", lambda *a: reads.append(a[1:]) or read(*a))
+    assert audit(train, pa.table({"text": ["ROW 55", "row 71"]})).matched_test_rows == 2
+    assert [place for place in reads if place[1]] == [("text", n) for n in range(1, 10)]
+
+
+def test_a_streamed_file_that_changes_gives_no_verdict(write, monkeypatch):
+    train, read = write("train.parquet", {"text": ["a", "b"]}), _parquet._Run.read
+
+    def rewrite_first(*arguments):
+        write("train.parquet", {"text": ["c", "d", "e"]})
+        return read(*arguments)
+
+    monkeypatch.setattr(_parquet._Run, "read", rewrite_first)
+    with pytest.raises(SplitgateError, match=r"train\.parquet: changed during the run"):
+        audit(train, pa.table({"text": ["a"]}))
+
+
+@pytest.mark.parametrize("key", ["text", "missing"])
+def test_the_scratch_is_used_and_then_removed(write, tiny_pieces, monkeypatch, key):
+    tiny_pieces()
+    Path("scratch").mkdir()
+    made, new_file = [], _scratch.Scratch.new_file
+    monkeypatch.setattr(
+        _scratch.Scratch, "new_file", lambda s: made.append(new_file(s)) or made[-1]
+    )
+    file = write("a.csv", messy(0, 30))
+    with pytest.raises(InputError) if key == "missing" else monkeypatch.context():
+        audit(file, file, key=key, scratch="scratch")
+    assert {path.parent.parent.name for path in made} == {"scratch"}
+    assert not list(Path("scratch").iterdir())
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_scratch_is_named(cli, write, tiny_pieces, monkeypatch):
+    tiny_pieces()
+    monkeypatch.setattr(_scratch.Scratch, "new_file", lambda _: Path("/dev/full"))
+    ran = cli("audit", write("a.json", ["a"]), "a.json", "--scratch", ".")
+    assert ran.code == 3
+    assert f"{Path.cwd()}: rows cannot be spilled there: No space left on device; free" in ran.err
+
+
+@pytest.mark.parametrize(
+    ("written", "size"), [("2GB", 2 * 10**9), ("1.5 GiB", 3 * 2**29), ("800m", 8 * 10**8)]
+)
+def test_sizes(written, size):
+    assert EngineSettings(written).limit == EngineSettings(size).limit == size
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--memory-limit", "lots"], "not a size such as 2GB"),
+        (["--memory-limit", "2"], "give at least 400MB"),
+        (["--memory-limit", "400MB"], "2 rows need about 0.5GB, which is over the memory limit"),
+        (["--scratch", "nowhere"], "nowhere is not a folder"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused(cli, write, flags, cause):
+    ran = cli("split", write("a.json", ["a", "b"]), "--out", "out", "--test", "1", *flags)
+    assert ran.code == 2
+    assert cause in ran.err
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
+def test_progress_shows_on_a_terminal_only(write):
+    script = (
+        "from splitgate.cli import _main, _progress_bar\n"
+        "_progress_bar._PATIENCE_SECONDS = 0\n"
+        "_main.main()"
+    )
+    command = [sys.executable, "-c", script, "audit", write("a.json", ["a"]), "a.json", "--json"]
+    assert subprocess.run(command, capture_output=True, check=True).stderr == b""
+    screen, terminal = os.openpty()
+    environment = os.environ | {"TERM": "xterm"}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=terminal, env=environment) as run:
+        os.close(terminal)
+        shown = b""
+        try:
+            while chunk := os.read(screen, 4096):
+                shown += chunk
+        except OSError:  # how Linux says that the other end has closed
+            pass
+        assert json.loads(run.stdout.read())["verdict"] == "overlap"
+    os.close(screen)
+    assert b"keying train" in shown
