@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from splitgate.engine import _compile, _native
@@ -88,3 +89,9 @@ def test_numba_makes_the_calls_that_the_loader_does_not_know(monkeypatch):
 def test_an_exception_in_compiled_code_is_not_lost():
     with pytest.raises(ArithmeticError):
         _compile.Kernel(divide).compiled(np.array([3, 0]))
+
+
+def test_an_audit_without_pandas_still_reads_nested_nanoseconds(write):
+    moments = pa.array([[1], [2]], pa.list_(pa.timestamp("ns")))
+    files = write("a.parquet", {"at": moments}), write("b.parquet", {"at": moments[1:]})
+    assert run(AUDIT, "inf", "audit", *files) == "1 ['pandas']"

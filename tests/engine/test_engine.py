@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from splitgate import InputError, SplitgateError, audit, split, verify
-from splitgate.engine import _scratch
+from splitgate.engine import _memory, _scratch
 from splitgate.engine._settings import EngineSettings
 from splitgate.tables import _parquet
 
@@ -131,6 +131,13 @@ def test_settings_that_cannot_work_are_refused(cli, write, flags, cause):
     ran = cli("split", write("a.json", ["a", "b"]), "--out", "out", "--test", "1", *flags)
     assert ran.code == 2
     assert cause in ran.err
+
+
+@pytest.mark.parametrize("peak", [10**9, 3 * 10**9])
+def test_a_run_that_went_past_its_limit_says_so(cli, write, monkeypatch, peak):
+    monkeypatch.setattr(_memory, "peak_bytes", lambda: peak)
+    ran = cli("audit", write("a.json", ["a"]), "a.json", "--memory-limit", "2GB")
+    assert ("took 3.00GB, more than its memory limit" in ran.err) == (peak > 2 * 10**9)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")

@@ -11,6 +11,7 @@ import splitgate
 from splitgate.cli import _summaries
 from splitgate.cli._flags import AuditFlags, EngineFlags, TableFlags
 from splitgate.cli._terminal import show
+from splitgate.engine._memory import limit_notes
 
 Arguments = tuple[str, str, TableFlags, AuditFlags, EngineFlags]
 
@@ -35,7 +36,8 @@ def run_audit(
         from splitgate.cli._cell_text import audit_texts
 
         texts = audit_texts(result, train, test, flags.arguments())
-    show(result.to_dict() if own.json else None, _summaries.audit(result, texts), result.notes)
+    notes = (*result.notes, *limit_notes(engine.memory_limit))
+    show(result.to_dict() if own.json else None, _summaries.audit(result, texts), notes)
     return int(result.verdict != "clean")
 
 

@@ -14,6 +14,7 @@ from splitgate.cli import _summaries
 from splitgate.cli._audit_command import run_audit
 from splitgate.cli._flags import AuditFlags, EngineFlags, TableFlags
 from splitgate.cli._terminal import flow_output, say, show
+from splitgate.engine._memory import limit_notes
 
 app = App(
     name="splitgate",
@@ -87,7 +88,8 @@ def split(
         **asdict(engine),
         **flags.arguments(),
     )
-    show(result.to_dict() if json else None, _summaries.split(result), result.notes)
+    notes = (*result.notes, *limit_notes(engine.memory_limit))
+    show(result.to_dict() if json else None, _summaries.split(result), notes)
     return 0
 
 
@@ -119,7 +121,8 @@ def release(
     with flow_output(verbose):
         result = splitgate.release(spec, **asdict(engine))
     texts = release_texts(result, loaded, spec.parent) if show_text else {}
-    show(result.to_dict() if json else None, _summaries.release(result, texts), result.notes)
+    notes = (*result.notes, *limit_notes(engine.memory_limit or loaded.engine.memory_limit))
+    show(result.to_dict() if json else None, _summaries.release(result, texts), notes)
     return int(result.status == "blocked")
 
 

@@ -43,7 +43,8 @@ def _run(arguments: Sequence[str], *, alone: bool) -> int:
             from splitgate.cli._commands import run
 
             return run(arguments)
-        if alone and not (audit[3].impact or audit[3].semantic or audit[4].dask):
+        *_, own, engine = audit
+        if alone and not (own.impact or own.semantic or own.show_text or engine.dask):
             start_lightly()
         return run_audit(*audit)
 

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from splitgate.engine._arrays import valid
 from splitgate.engine._compile import Kernel, pays_to_compile
 
 Bytes = NDArray[np.uint8]
@@ -77,16 +78,8 @@ def spans_of(values: pa.Array) -> tuple[Bytes, Places, Places]:
     if offsets[0] < 0 or offsets[-1] > len(data) or (starts > ends).any():
         raise ValueError(f"spans must run forwards within their {len(data)} bytes")
     if values.null_count:  # Arrow lets a null cover any bytes
-        ends = np.where(valid_rows(values), ends, starts)
+        ends = np.where(valid(values), ends, starts)
     return data, read_only(starts), read_only(ends)
-
-
-def valid_rows(values: pa.Array) -> NDArray[np.bool_]:
-    """Read from the bits, because Arrow's own conversions import pandas."""
-    valid = values.is_valid()
-    bits = np.frombuffer(valid.buffers()[1], np.uint8)[valid.offset // 8 :]
-    skipped = valid.offset % 8
-    return np.unpackbits(bits, count=skipped + len(valid), bitorder="little")[skipped:].view(bool)
 
 
 def word_at_each_byte(data: Bytes) -> Words:

@@ -12,8 +12,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from splitgate._policy import STEPS
+from splitgate.engine._arrays import valid
 from splitgate.engine._compile import pays_to_compile
-from splitgate.engine._hashing import Bytes, spans_of, valid_rows, word_at_each_byte
+from splitgate.engine._hashing import Bytes, spans_of, word_at_each_byte
 from splitgate.keys._fold_kernel import BLOCK, FOLD_ROWS, SLACK
 from splitgate.keys._fold_tables import FoldTables
 from splitgate.keys._normalize import normalizer
@@ -96,8 +97,7 @@ def _run_kernel(
         missed_blocks,
         missed_segments,
     )
-    valid = valid_rows(texts) if texts.null_count else None
-    folded = texts_over(output[: offsets[-1]], offsets, valid)
+    folded = texts_over(output[: offsets[-1]], offsets, valid(texts) if texts.null_count else None)
     return folded, marked, bool(marked.any()) and tables.learn(missed_blocks, missed_segments)
 
 

@@ -17,7 +17,6 @@ from splitgate.engine._frame import Frame
 from splitgate.engine._progress import tracked
 from splitgate.keys._labels import class_codes, class_names, label_numbers
 from splitgate.keys._rows import Rows
-from splitgate.scoring._defaults import default_candidates
 from splitgate.scoring._features import documents, feature_frame
 from splitgate.scoring._metrics import METRICS, Values
 from splitgate.scoring._pipelines import build_pipeline, reads_documents, seed_pipeline
@@ -70,6 +69,8 @@ class Trial:
         """The spec's lists of steps, else the default pipelines for `train`."""
         if written:
             return written
+        from splitgate.scoring._defaults import default_candidates  # it loads many estimators
+
         return default_candidates(feature_frame(self.inputs(train).load()), self.task, self.metric)
 
 

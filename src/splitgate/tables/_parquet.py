@@ -128,6 +128,9 @@ def open_parquet(
         coded = _coded_texts(parquet.schema_arrow, groups) if keep_codes else []
         with _open(file, coded) as again:
             schema = takeable(pa.Table.from_batches([], again.schema_arrow).select(names)).schema
+    if any(pa.types.is_nested(kind) and "[ns" in str(kind) for kind in schema.types):
+        # Arrow needs pandas to unpack these. This makes it look again, if it was told not to.
+        pa.table({}).to_pandas()
     sizes = {name: _row_bytes(probe[name]) if probe else 0.0 for name in names}
     pieces: dict[str, list[Piece]] = {name: [] for name in names}
     for numbers in _runs(groups):

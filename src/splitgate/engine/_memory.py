@@ -1,0 +1,27 @@
+"""Say whether a run kept to its memory limit. Models and lists of matches can take it past."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from splitgate.engine._settings import EngineSettings
+
+
+def peak_bytes() -> int | None:
+    """Only Linux tells: `ru_maxrss` would include the peak of the process that started this one."""
+    with suppress(OSError):
+        if found := re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text()):
+            return int(found[1]) * 1024
+    return None
+
+
+def limit_notes(memory_limit: str | int | None) -> list[str]:
+    limit = EngineSettings(memory_limit).limit
+    if not limit or (peak := peak_bytes() or 0) <= limit:
+        return []
+    return [
+        f"the run took {peak / 10**9:.2f}GB, more than its memory limit; models and lists of "
+        "matches do not spill, so lower max_rows or raise the limit"
+    ]
