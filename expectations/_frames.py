@@ -7,7 +7,7 @@ import pyarrow as pa
 from great_expectations.expectations.expectation import Expectation
 
 from splitgate._errors import InputError
-from splitgate.tables._cells import as_numbers, holds_numbers, is_numeric, is_text, plain
+from splitgate.tables._cells import as_numbers, is_numeric, is_text, plain
 
 
 def columns_of(expectation: Expectation) -> list[str]:
@@ -22,8 +22,11 @@ def _series(column: pa.ChunkedArray) -> pd.Series:
     return column.to_pandas()
 
 
-def frame_for(expectation: Expectation, cells: pa.Table, shown: str) -> pd.DataFrame:
-    """Labels, ids and groups from a text file are text, and "-1" is never in the set [-1]."""
+def frame_for(expectation: Expectation, cells: pa.Table, shown: str, numeric: bool) -> pd.DataFrame:
+    """Labels, ids and groups from a text file are text, and "-1" is never in the set [-1].
+
+    `numeric` says that its column, of which `cells` may be a batch, is text that holds numbers.
+    """
     frame = pd.DataFrame({name: _series(cells[name]) for name in cells.column_names})
     name = getattr(expectation, "column", None)
     if name not in cells.column_names or cells[name].null_count == len(cells):
@@ -34,7 +37,7 @@ def frame_for(expectation: Expectation, cells: pa.Table, shown: str) -> pd.DataF
     counts = any(word in expectation.expectation_type for word in ("length", "count", "proportion"))
     bounded = not counts and any(isinstance(limit, int | float) for limit in limits)
     if is_text(column.type) and (numbers or bounded):
-        if holds_numbers(column) and (converted := as_numbers(column)) is not None:
+        if numeric and (converted := as_numbers(column)) is not None:
             return frame.assign(**{str(name): _series(converted)})
         if numbers:
             raise InputError(

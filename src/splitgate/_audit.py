@@ -123,7 +123,7 @@ def audit(
         # Keys alone take one pass over train, which is cheaper than copying it.
         once = not any((id, label, group, time, near, contained, semantic))
         read = partial(read_inputs, sources, options, streamed=["train"] if once else [])
-        inputs = read(only=None if label else named)
+        inputs = read(only=None if label or (not key and "text" in named[1:]) else named)
         if (
             not key
             and any(f.unread for f in inputs)

@@ -11,6 +11,8 @@ import pytest
 
 from splitgate import InputError, SplitgateError, audit, split, verify
 from splitgate.engine import _memory, _scratch
+from splitgate.engine._engine import running, start_engine
+from splitgate.engine._frame import Frame
 from splitgate.engine._settings import EngineSettings
 from splitgate.tables import _parquet
 
@@ -100,6 +102,15 @@ def test_the_scratch_is_used_and_then_removed(write, tiny_pieces, monkeypatch, k
         audit(file, file, key=key, scratch="scratch")
     assert {path.parent.parent.name for path in made} == {"scratch"}
     assert not list(Path("scratch").iterdir())
+
+
+def test_the_scratch_is_private_and_a_straggler_cannot_bring_it_back():
+    with start_engine(EngineSettings(scratch=".")) as engine:
+        folder = engine.scratch.folder()
+        assert os.name != "posix" or folder.stat().st_mode & 0o077 == 0
+    with running(engine), pytest.raises(SplitgateError, match="the run has ended"):
+        Frame.whole(pa.table({"text": ["late"]}))
+    assert not engine.scratch.new_file().parent.exists()
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")

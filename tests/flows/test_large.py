@@ -5,6 +5,8 @@ import json
 import pandas as pd
 import pytest
 
+ABOVE_AVERAGE = {"row_condition": "pair > pair.mean()", "condition_parser": "pandas"}
+
 
 def test_models_see_a_stated_sample_and_the_submission_has_every_row(release, tickets):
     train = tickets(0, 300)
@@ -87,9 +89,11 @@ def test_a_fault_past_the_first_rows_blocks(
         ("column_values_to_match_regex", {"column": "note", "regex": "."}, None),
         ("column_values_to_match_regex", {"column": "gone", "regex": "."}, "could not be computed"),
         ("column_values_to_be_unique", {"column": "pair"}, "2 row(s), such as train[0], train[59]"),
+        ("column_values_to_not_be_null", {"column": "early", **ABOVE_AVERAGE}, "1 row(s)"),
+        ("column_values_to_be_between", {"column": "code", "min_value": 1}, None),
         ("table_row_count_to_equal", {"value": 60}, None),
         ("table_row_count_to_equal", {"value": 7}, "failed"),
-        ("table_column_count_to_equal", {"value": 5}, None),
+        ("table_column_count_to_equal", {"value": 7}, None),
     ],
 )
 def test_a_users_suite_sees_every_batch(
@@ -100,6 +104,7 @@ def test_a_users_suite_sees_every_batch(
     tiny_pieces(20)
     monkeypatch.setattr(_batches, "_BATCH_BYTES", 100)
     train = tickets(0, 60) | {"note": [""] * 60, "pair": [*range(59), 0]}
+    train |= {"early": ["x"] * 40 + [""] + ["x"] * 19, "code": ["nan"] * 20 + ["1.1", "1.10"] * 20}
     train["note"][30], train["note"][55] = "ok", "bad"
     suite = write("suite.json", {"expectations": [{"type": f"expect_{kind}", "kwargs": arguments}]})
     result = release(train=train, expectations=[{"path": suite, "splits": ["train"]}])

@@ -13,6 +13,7 @@ Indices = NDArray[np.signedinteger[Any]]
 Mask = NDArray[np.bool_]
 
 BLOCK_ROWS = 2**19
+_FEW_CATEGORIES = 256
 
 
 def blocks(count: int) -> Iterator[slice]:
@@ -54,6 +55,20 @@ def one_array(values: pa.Array | pa.ChunkedArray) -> pa.Array:
     if not isinstance(values, pa.ChunkedArray):
         return values
     return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+
+
+def trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Without the unused entries of a large dictionary, which hold the cells of other rows."""
+    if not pa.types.is_dictionary(column.type) or column.type.ordered:
+        return column
+    chunks = []
+    for chunk in column.chunks:
+        if len(chunk.dictionary) > _FEW_CATEGORIES:
+            codes = chunk.indices.dictionary_encode()
+            indices, used = codes.indices.cast(column.type.index_type), codes.dictionary
+            chunk = pa.DictionaryArray.from_arrays(indices, chunk.dictionary.take(used))
+        chunks.append(chunk)
+    return pa.chunked_array(chunks, column.type)
 
 
 def raw_values(values: pa.Array, dtype: Any) -> NDArray[Any]:

@@ -57,7 +57,11 @@ def start_engine(settings: EngineSettings, *, spill_all: bool = False) -> Iterat
     """Tables that were made inside the block cannot be read after it."""
     with ExitStack() as stack:
         held = min(HELD_BYTES, (settings.limit or sys.maxsize) // 20)
-        scratch = Scratch.under(settings.scratch, 0 if spill_all or settings.dask else held)
+        scratch = Scratch.under(
+            settings.scratch,
+            0 if spill_all or settings.dask else held,
+            shared=settings.dask not in (None, "local"),
+        )
         stack.callback(scratch.remove)
         threads: list[threading.Thread] = []
         # They end once their jobs are cancelled, and none may write after the scratch is gone.
@@ -66,7 +70,7 @@ def start_engine(settings: EngineSettings, *, spill_all: bool = False) -> Iterat
             scratch, settings.limit, _threads(settings.limit), JOB_BYTES, threads=threads
         )
         if settings.limit:
-            share = settings.limit // (16 * engine.width)
+            share = settings.limit // (24 * engine.width)
             engine = replace(engine, job_bytes=min(engine.job_bytes, share))
         if settings.dask:
             from splitgate.engine._dask import connect
@@ -75,6 +79,7 @@ def start_engine(settings: EngineSettings, *, spill_all: bool = False) -> Iterat
             engine = replace(engine, submit=submit, width=width, remote=True)
         elif engine.width > 1:
             engine = replace(engine, submit=_lazy_threads(engine.width, stack))
+        stack.callback(scratch.close)
         with running(engine):
             yield engine
 

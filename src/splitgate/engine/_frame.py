@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
-from splitgate.engine._arrays import Indices, Mask, as_arrow, one_array, positions
+from splitgate.engine._arrays import Indices, Mask, as_arrow, one_array, positions, trimmed
 from splitgate.engine._column import SMALL_ROWS, Column, Transform
 from splitgate.engine._engine import run_each
 from splitgate.engine._pieces import Piece, Skimmed, each_piece, keep
@@ -41,7 +41,7 @@ class Frame:
     @classmethod
     def whole(cls, table: pa.Table) -> Frame:
         """A frame of one piece."""
-        batch = pa.record_batch(list(map(one_array, table.columns)), table.column_names)
+        batch = pa.record_batch([one_array(trimmed(c)) for c in table.columns], table.column_names)
         pairs = zip(table.schema, keep([batch])[0], strict=True)
         return cls({field.name: Column(field.type, [piece]) for field, piece in pairs})
 

@@ -1,4 +1,4 @@
-"""Say whether a run kept to its memory limit. Models and lists of matches can take it past."""
+"""Give freed memory back under a limit, and say whether a run kept to that limit."""
 
 from __future__ import annotations
 
@@ -6,7 +6,17 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+import pyarrow as pa
+
+from splitgate.engine._engine import current
 from splitgate.engine._settings import EngineSettings
+
+
+def give_back() -> None:
+    """Allocators keep hundreds of megabytes for reuse, which is faster when there is no limit."""
+    if current().limit:
+        pa.default_memory_pool().release_unused()
+        pa.system_memory_pool().release_unused()  # trims the heap that NumPy uses
 
 
 def peak_bytes() -> int | None:

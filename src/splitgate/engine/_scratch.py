@@ -8,7 +8,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from splitgate._errors import InputError
+from splitgate._errors import InputError, SplitgateError
 
 # The last of the room is for tiny pieces, which cost more as files than as memory.
 _TINY, _RESERVE = 2**16, 2**23
@@ -20,17 +20,21 @@ class Scratch:
     parent: Path | None = None  # None: the system's temporary folder
     mode: int = 0o700
     room: int = sys.maxsize  # bytes that may still stay in memory
+    made: bool = False
+    closed: bool = False
 
     @classmethod
-    def under(cls, parent: str | None, room: int) -> Scratch:
+    def under(cls, parent: str | None, room: int, *, shared: bool) -> Scratch:
         folder = Path(parent).expanduser().absolute() if parent else None
         if folder and not (folder.is_dir() and os.access(folder, os.W_OK)):
             raise InputError(f"scratch: {parent} is not a folder that can be written to")
-        # A folder that was chosen may be shared with workers that run as another user.
-        return cls(f"splitgate-{os.urandom(8).hex()}", folder, 0o777 if folder else 0o700, room)
+        # The workers of a cluster may run as another user, in a folder that was chosen for them.
+        mode = 0o777 if folder and shared else 0o700
+        return cls(f"splitgate-{os.urandom(8).hex()}", folder, mode, room)
 
     def fits(self, size: int) -> bool:
         """Claim memory for this many bytes, if there is any left."""
+        self.require_open()
         if size + (_RESERVE if size > _TINY else 0) >= self.room:
             return False
         self.room -= size
@@ -42,11 +46,22 @@ class Scratch:
             from tempfile import gettempdir
 
             self.parent = Path(gettempdir())
-        (self.parent / self.name).mkdir(self.mode, exist_ok=True)
+        if not self.made:  # so that a straggler cannot bring it back once it is removed
+            self.require_open()
+            (self.parent / self.name).mkdir(self.mode, exist_ok=True)
+            self.made = True
         return self.parent / self.name
 
     def new_file(self) -> Path:
         return self.folder() / os.urandom(12).hex()
+
+    def close(self) -> None:
+        self.closed = True
+
+    def require_open(self) -> None:
+        """How a job that is still running learns that its run is over."""
+        if self.closed:
+            raise SplitgateError("splitgate: the run has ended")
 
     def remove(self) -> None:
         if self.parent:

@@ -22,6 +22,7 @@ from splitgate.engine._arrays import (
 from splitgate.engine._column import SMALL_ROWS, Column
 from splitgate.engine._engine import current, run_each
 from splitgate.engine._frame import Frame
+from splitgate.engine._memory import give_back
 from splitgate.engine._pieces import Spilled, keep
 from splitgate.engine._sieve import Sieve, hashes_of
 
@@ -89,6 +90,7 @@ def _settle(partition: Frame) -> Twins:
 
 def first_equal(column: Column) -> Indices:
     """For each row, the first that has its value, which may be itself. For a null, -1."""
+    give_back()
     first = np.arange(len(column), dtype=np.int32)
     runs = Frame({"value": column}).runs(_job_bytes(column), _SORTING_BYTES)
     dealt = []
@@ -99,6 +101,7 @@ def first_equal(column: Column) -> Indices:
     for repeats, firsts in run_each(_settle, partitions, "joining"):
         first[repeats] = firsts
     if partitions:
+        give_back()
         for block in blocks(len(first)):
             first[block] = first[first[block]]
         pieces = (piece for frames in dealt for frame in frames for piece in frame.any.pieces)

@@ -105,14 +105,24 @@ def _require_subjects(inputs: Sequence[Input], columns: Columns, policy: Policy)
         require_choice("policy.target.ignore", name, known)
 
 
+def _index(found: Input, comparison: Comparison, sought: Sieve | None = None) -> Rows:
+    try:
+        return comparison.index(found.name, found.table, sought)
+    except UnicodeDecodeError:
+        raise InputError(
+            f"{found.origin}: a text column holds bytes that are not UTF-8; write it again as "
+            "valid text, or as binary"
+        ) from None
+
+
 def _index_all(inputs: Sequence[Input], comparison: Comparison) -> list[Rows]:
     """A streamed first input goes last, so that one pass can keep the keys that may match."""
     first, *others = inputs
-    later = [comparison.index(found.name, found.table) for found in others]
+    later = [_index(found, comparison) for found in others]
     sought = None
     if later and any(piece.stream for piece in first.table[comparison.key[0].name].pieces):
         sought = Sieve.of(Column.joined([rows.facts[KEY] for rows in later]))
-    return [comparison.index(first.name, first.table, sought), *later]
+    return [_index(first, comparison, sought), *later]
 
 
 def index_inputs(inputs: Sequence[Input], comparison: Comparison) -> tuple[list[Rows], list[str]]:

@@ -14,6 +14,7 @@ from sklearn.pipeline import Pipeline
 
 from splitgate._errors import SplitgateError
 from splitgate.engine._frame import Frame
+from splitgate.engine._memory import give_back
 from splitgate.engine._progress import tracked
 from splitgate.keys._labels import class_codes, class_names, label_numbers
 from splitgate.keys._rows import Rows
@@ -89,6 +90,7 @@ def fit_and_predict(
     def present(cells: pa.Table) -> Any:
         return documents(feature_frame(cells)) if as_documents else feature_frame(cells)
 
+    give_back()
     known, asked = trial.inputs(train).load(), trial.inputs(unseen)
     step = max(1, len(asked) * _PREDICTED_BYTES // (asked.size + 1))
     starts, read = range(0, len(asked), step), _class_codes if trial.classes else _numbers

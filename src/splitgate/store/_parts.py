@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from splitgate.engine._arrays import trimmed
 from splitgate.engine._column import Column
 from splitgate.engine._engine import run_each
 from splitgate.engine._frame import Frame
@@ -91,7 +92,7 @@ def _write_part(folder: Path, schema: pa.Schema, part: tuple[str, Frame]) -> dic
     path, table = folder / part[0], part[1]
     with pq.ParquetWriter(path, schema) as writer:
         for _, group in table.runs(_ROW_GROUP_BYTES):
-            writer.write_table(group.load())
+            writer.write_table(pa.table(list(map(trimmed, group.load().columns)), schema=schema))
     return file_record(folder, path, len(table))
 
 

@@ -82,6 +82,10 @@ def holds_numbers(column: Cells) -> bool:
     return first_misfit(column) is None and any_match(column, "[0-9]")
 
 
+def holds_integers(column: Cells) -> bool:
+    return first_misfit(column, r"^\s*(-?[0-9]+)?\s*$") is None
+
+
 def parse_number(text: str) -> int | float | None:
     """Whole numbers stay exact at any size; an empty cell is None."""
     text = text.strip()
@@ -99,13 +103,16 @@ def finite_number(text: str) -> float:
     return number if math.isfinite(number) else math.nan
 
 
-def as_numbers(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
-    """Convert a text column of numbers, or return None if that would change a value."""
+def as_numbers(column: pa.ChunkedArray, *, fractions: bool = False) -> pa.ChunkedArray | None:
+    """Convert a text column of numbers, or return None if that would change a value.
+
+    `fractions` says that the column is a piece of one that is not all integers.
+    """
     cells = pc.ascii_trim_whitespace(column)
     cells = pc.if_else(pc.equal(cells, ""), None, cells)
     if pc.any(pc.starts_with(cells, "+")).as_py():  # phone numbers
         return None
-    if first_misfit(cells, r"^-?[0-9]+$") is None:
+    if not fractions and holds_integers(cells):
         try:
             return cells.cast(pa.int64())
         except pa.ArrowInvalid:
@@ -141,5 +148,13 @@ def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
     try:
         text = column.cast(pa.large_string())
     except pa.ArrowInvalid:  # bytes that are not UTF-8
-        text = pa.chunked_array([[c and c.hex() for c in column.to_pylist()]], pa.large_string())
+        text = pa.chunked_array([list(map(_spelled_bytes, column.to_pylist()))], pa.large_string())
     return pc.if_else(pc.equal(pc.utf8_trim_whitespace(text), ""), None, text)
+
+
+def _spelled_bytes(cell: bytes | None) -> str | None:
+    """Each cell by itself, so that its spelling never depends on its neighbours."""
+    try:
+        return None if cell is None else cell.decode()
+    except UnicodeDecodeError:
+        return None if cell is None else cell.hex()

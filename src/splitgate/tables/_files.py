@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from splitgate._errors import InputError, SplitgateError, reading
+from splitgate.engine._engine import current
 
 Stamp = tuple[int, int]  # a file's size, and when it was last written
 
@@ -72,8 +73,12 @@ def _walk(root: Path, base: Path) -> Iterator[Path]:
 
 
 def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    digest, block = hashlib.sha256(), bytearray(2**20)
+    with path.open("rb", buffering=0) as file:
+        while size := file.readinto(block):
+            current().scratch.require_open()
+            digest.update(memoryview(block)[:size])
+    return digest.hexdigest()
 
 
 def stamp_of(file: FoundFile) -> Stamp:

@@ -82,8 +82,12 @@ def _parse(batches: Batches, shown: str, format: str) -> Parsed:
         # A field can turn out to be mixed after some of its cells were stored with a type.
         known, frames = len(mixed), list(_records(batches(), shown, mixed))
         table, clashes = stack(frames)
+        # Parquet cannot store a record with no fields.
+        clashes += [
+            name for name, column in table.columns.items() if "struct<>" in str(column.type)
+        ]
         mixed |= dict.fromkeys(clashes)
-        if len(mixed) == known or len(frames) == 1:
+        if len(mixed) == known or (len(frames) == 1 and not clashes):
             break
     notes = (f"{shown}: field '{name}' has no single type, so it is read as text" for name in mixed)
     table = table.select(name for name in table.column_names if name != _FILLER)
@@ -130,11 +134,9 @@ def _typed_column(cells: list[Any]) -> pa.Array | None:
     if len(kinds) > 1 and kinds != {int, float}:
         return None
     try:
-        column = pa.array(cells)
+        return pa.array(cells)
     except (pa.ArrowException, OverflowError):
         return None
-    # Parquet cannot store a record with no fields.
-    return None if "struct<>" in str(column.type) else column
 
 
 def _spelled(cell: Any) -> str | None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from splitgate._errors import InputError, reading
 from splitgate.engine import _frame
@@ -16,6 +17,7 @@ from splitgate.engine._arrays import one_array
 from splitgate.engine._column import Column
 from splitgate.engine._frame import Frame, rows_per_piece
 from splitgate.engine._pieces import Piece
+from splitgate.tables._cells import is_text
 from splitgate.tables._files import FoundFile, Stamp, require_unchanged
 from splitgate.tables._input import Parsed, require_distinct
 from splitgate.tables._stack import takeable
@@ -123,38 +125,45 @@ def open_parquet(
         unread = tuple(n for n in names if n not in only) if only and {*only} <= {*names} else ()
         names = [name for name in names if name not in unread]
         groups = [parquet.metadata.row_group(n) for n in range(parquet.num_row_groups)]
-        # The footer gives encoded sizes, and a dictionary can hide any amount of text.
-        probe = next(parquet.iter_batches(_PROBED_ROWS, columns=names, use_threads=False), None)
-        coded = _coded_texts(parquet.schema_arrow, groups) if keep_codes else []
-        with _open(file, coded) as again:
-            schema = takeable(pa.Table.from_batches([], again.schema_arrow).select(names)).schema
+        texts = _dictionary_texts(parquet.schema_arrow, groups)
+    coded = [name for name, size in texts.items() if keep_codes and size < _CODE_BYTES]
+    pieces: dict[str, list[Piece]] = {name: [] for name in names}
+    with _decoding(file), _open(file, coded) as read, _open(file, list(texts)) as probed:
+        schema = takeable(pa.Table.from_batches([], read.schema_arrow).select(names)).schema
+        for numbers in _runs(groups):
+            # The footer gives encoded sizes, and a dictionary can hide any amount of text.
+            probe = next(probed.iter_batches(_PROBED_ROWS, numbers, names, use_threads=False))
+            sizes = {name: _row_bytes(probe[name]) for name in names}
+            rows = sum(groups[number].num_rows for number in numbers)
+            stated = sum(_stated_bytes(groups[number], unread) for number in numbers)
+            step = rows_per_piece(rows, max(stated, int(rows * sum(sizes.values()))))
+            run = _Run(file, stamp, numbers, rows, step, coded)
+            for name, own in pieces.items():
+                own += (_Encoded(run, name, n, sizes[name]) for n in range(-(-rows // step)))
     if any(pa.types.is_nested(kind) and "[ns" in str(kind) for kind in schema.types):
         # Arrow needs pandas to unpack these. This makes it look again, if it was told not to.
         pa.table({}).to_pandas()
-    sizes = {name: _row_bytes(probe[name]) if probe else 0.0 for name in names}
-    pieces: dict[str, list[Piece]] = {name: [] for name in names}
-    for numbers in _runs(groups):
-        rows = sum(groups[number].num_rows for number in numbers)
-        stated = sum(_stated_bytes(groups[number], unread) for number in numbers)
-        size = max(stated, int(rows * sum(sizes.values())))
-        run = _Run(file, stamp, numbers, rows, rows_per_piece(rows, size), coded)
-        for name, own in pieces.items():
-            own += (_Encoded(run, name, n, sizes[name]) for n in range(-(-rows // run.step)))
     table = Frame({name: Column(schema.field(name).type, pieces[name]) for name in names})
     return Parsed(table, {"format": "parquet"}, unread=unread)
 
 
-def _coded_texts(schema: pa.Schema, groups: list[Any]) -> list[str]:
-    chunks = map(groups[0].column, range(groups[0].num_columns)) if groups else ()
-    small = {
-        c.path_in_schema for c in chunks if c.total_uncompressed_size < _CODE_BYTES * c.num_values
-    }
-    return [field.name for field in schema if field.name in small and field.type == pa.string()]
+def _dictionary_texts(schema: pa.Schema, groups: list[Any]) -> dict[str, float]:
+    """The text columns that Arrow can read as dictionaries, with their stored bytes a value."""
+    sizes = {field.name: 0.0 for field in schema if field.type in (pa.string(), pa.large_string())}
+    for chunk in (group.column(n) for group in groups for n in range(group.num_columns)):
+        name = chunk.path_in_schema
+        if name in sizes and chunk.num_values:
+            sizes[name] = max(sizes[name], chunk.total_uncompressed_size / chunk.num_values)
+            if not chunk.has_dictionary_page or any("DELTA" in how for how in chunk.encodings):
+                del sizes[name]
+    return sizes
 
 
 def _row_bytes(cells: pa.Array) -> float:
-    shared = pa.types.is_dictionary(cells.type)
-    return float((cells.dictionary_decode() if shared else cells).nbytes / len(cells))
+    if pa.types.is_dictionary(cells.type) and is_text(cells.type.value_type):
+        lengths = pc.binary_length(cells.dictionary)
+        return float(8 + max(pc.mean(lengths).as_py() or 0, (pc.max(lengths).as_py() or 0) / 8))
+    return float(cells.nbytes / len(cells))
 
 
 def _stated_bytes(group: Any, unread: tuple[str, ...]) -> int:

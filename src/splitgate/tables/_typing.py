@@ -86,8 +86,9 @@ def _convert(
     cells = Column.joined([column.view(_cells.plain) for column in columns])
     if kind is None and not _cells.holds_numbers(cells):
         return None
+    parse = partial(_parse_or_raise, kind, keep_spelling, not _cells.holds_integers(cells))
     try:
-        values = concatenate(cells.map_pieces(partial(_parse_or_raise, kind, keep_spelling)))
+        values = concatenate(cells.map_pieces(parse))
     except pa.ArrowException:
         return None
     converted, pieces = [], iter(values.pieces)
@@ -109,9 +110,9 @@ def _count_distinct(column: Column) -> int:
 
 
 def _parse_or_raise(
-    kind: pa.DataType | None, keep_spelling: bool, cells: pa.ChunkedArray
+    kind: pa.DataType | None, keep_spelling: bool, fractions: bool, cells: pa.ChunkedArray
 ) -> pa.ChunkedArray:
-    values = _parse(cells, kind)
+    values = _parse(cells, kind, fractions)
     if values is None or (
         keep_spelling and not _cells.as_text(values).equals(_cells.as_text(cells))
     ):
@@ -119,9 +120,12 @@ def _parse_or_raise(
     return values
 
 
-def _parse(cells: pa.ChunkedArray, kind: pa.DataType | None) -> pa.ChunkedArray | None:
+def _parse(
+    cells: pa.ChunkedArray, kind: pa.DataType | None, fractions: bool
+) -> pa.ChunkedArray | None:
     if kind is None or pa.types.is_integer(kind) or pa.types.is_floating(kind):
-        return _cells.as_numbers(cells) if _cells.first_misfit(cells) is None else None
+        is_numeric = _cells.first_misfit(cells) is None
+        return _cells.as_numbers(cells, fractions=fractions) if is_numeric else None
     if pa.types.is_boolean(kind) or pa.types.is_decimal(kind) or pa.types.is_temporal(kind):
         return _spelling(cells).cast(kind)
     return None
