@@ -98,6 +98,7 @@ def fit_and_predict(
     # Warnings can quote cells too, so only their kinds are kept.
     with warnings.catch_warnings(record=True) as raised:
         warnings.simplefilter("always")
+        warnings.simplefilter("ignore", ResourceWarning)  # any code's litter, collected by chance
         for features in tracked([present(known)], 1, "fitting"):
             with _redacted(known):
                 pipeline.fit(features, _target(trial, train))
