@@ -26,13 +26,17 @@ def audit(bench: Bench) -> None:
         report.heading(f"{title}, {rows:,} x {rows // 10:,}")
         data = bench.dataset(corpus, rows, rows // 10)
         key = [f"--key={column}" for column in data.truth["key"]]
-        plain = Contender("Polars, plain", [PEERS / "polars_audit.py", *data.pair, "--plain"])
+        scripts = {"Polars, tuned": ["polars_audit.py"], "DuckDB, tuned": ["duckdb_audit.py"]}
+        if corpus in _HEADLINE:
+            scripts["Polars, plain"] = ["polars_audit.py", "--plain"]
         _, ours, *peers = bench.race(
             Contender("decoding only", [PEERS / "decode.py", *data.pair]),
             audit_command("splitgate", *data.pair, *key),
-            Contender("Polars, tuned", [PEERS / "polars_audit.py", *data.pair]),
-            Contender("DuckDB, tuned", [PEERS / "duckdb_audit.py", *data.pair]),
-            *([plain] if corpus in _HEADLINE else []),
+            # The first two have brought the files into memory, and these compile nothing.
+            *(
+                Contender(name, [PEERS / script, *data.pair, *flags], warm_up=False)
+                for name, (script, *flags) in scripts.items()
+            ),
         )
         planted = data.truth["pairs"]
         report.equal(f"Matches and the {len(planted):,} planted", planted, ours, *peers)
@@ -41,7 +45,9 @@ def audit(bench: Bench) -> None:
         if corpus in _HEADLINE:
             report.target(*speed, "at least", 2.5)
             report.target("Peak memory", ours.megabytes, "under", 700, " MB")
-            report.line(f"- Speed against {plain.name}: {peers[-1].seconds / ours.seconds:.2f}x")
+            report.line(
+                f"- Speed against {peers[-1].name}: {peers[-1].seconds / ours.seconds:.2f}x"
+            )
         else:
             report.target(*speed, "over", 1)
 
