@@ -12,7 +12,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from splitgate.engine._arrays import Indices, Mask, as_arrow, one_array
-from splitgate.engine._pieces import Counting, Derived, Held, Piece, Repeated, each_piece, keep
+from splitgate.engine._pieces import Counting, Derived, Held, Piece, Repeated, keep
+from splitgate.engine._streams import each_piece
 
 R = TypeVar("R")
 Transform = Callable[[pa.ChunkedArray], Any]

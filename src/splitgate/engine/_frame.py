@@ -12,7 +12,8 @@ import pyarrow as pa
 from splitgate.engine._arrays import Indices, Mask, as_arrow, one_array, positions, trimmed
 from splitgate.engine._column import SMALL_ROWS, Column, Transform
 from splitgate.engine._engine import run_each
-from splitgate.engine._pieces import Piece, Skimmed, each_piece, keep
+from splitgate.engine._pieces import Piece, Skimmed, keep
+from splitgate.engine._streams import each_piece
 
 R = TypeVar("R")
 Skimming = Callable[[pa.Table], tuple[pa.Table, Mask]]

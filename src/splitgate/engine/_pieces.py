@@ -3,21 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from itertools import chain, groupby
-from typing import TypeVar
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from splitgate._errors import SplitgateError
 from splitgate.engine._arrays import Indices, Mask, as_arrow, one_array
-from splitgate.engine._engine import current, run_each
-
-J = TypeVar("J")
-T = TypeVar("T")
-R = TypeVar("R")
+from splitgate.engine._engine import current
 
 
 class Piece(ABC):
@@ -152,35 +145,6 @@ class Skimmed(Piece):
         if np.array_equal(self.copied[places], indices):
             return self.copy.take(places)
         return self.whole.take(indices)
-
-
-def each_piece(
-    load: Callable[[J], T],
-    work: Callable[[T], R],
-    jobs: Sequence[tuple[object, J]],
-    label: str | None,
-    *,
-    small: bool,
-) -> Iterator[R]:
-    """`work(load(job))` for each (stream, job). Neighbours with the same stream stay together."""
-    together = groupby(jobs, lambda pair: pair[0] or object())
-    bundles = [[job for _, job in pairs] for _, pairs in together]
-    in_turn = partial(_in_turn, load, work, current().width > 1 and not current().remote)
-    return chain.from_iterable(run_each(in_turn, bundles, label, small=small))
-
-
-def _in_turn(load: Callable[[J], T], work: Callable[[T], R], ahead: bool, jobs: list[J]) -> list[R]:
-    if not ahead or len(jobs) < 3:
-        return [work(load(job)) for job in jobs]
-    from concurrent.futures import ThreadPoolExecutor
-
-    # A stream cannot be divided, but one core can decode it while another does the work.
-    with ThreadPoolExecutor(1) as decoder:
-        results, coming = [], decoder.submit(load, jobs[0])
-        for job in jobs[1:]:
-            loaded, coming = coming.result(), decoder.submit(load, job)
-            results.append(work(loaded))
-        return [*results, work(coming.result())]
 
 
 def keep(batches: Sequence[pa.RecordBatch]) -> list[list[Piece]]:
