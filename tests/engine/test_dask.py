@@ -1,6 +1,8 @@
 import json
 import pickle
 import socket
+import subprocess
+import sys
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -120,8 +122,10 @@ def test_a_release_on_dask_is_the_local_release(cluster, shards, prefect_client,
 
 def test_local_starts_a_cluster(cli, shards):
     files = shards("train", 0, 2), shards("test", 390, 1)
-    here, there = (cli("audit", *files, "--json", *more) for more in ([], ["--dask", "local"]))
-    assert (there.code, there.out, there.err) == (1, here.out, "")
+    command = [sys.executable, "-m", "splitgate", "audit", *files, "--json", "--dask", "local"]
+    there = subprocess.run(command, capture_output=True, text=True)
+    here = cli("audit", *files, "--json")
+    assert (there.returncode, there.stdout, there.stderr) == (1, here.out, "")
 
 
 def test_bad_input_on_a_worker_is_still_bad_input(cluster, write):
