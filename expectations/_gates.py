@@ -1,4 +1,4 @@
-"""The two gates: no overlap, and a valid submission."""
+"""The gate for no overlap, and how a gate turns its suite's outcome into a verdict."""
 
 from __future__ import annotations
 
@@ -8,12 +8,10 @@ from itertools import combinations
 import pandas as pd
 
 from splitgate._errors import SplitgateError
-from splitgate.competition._submission import CODES, Problem
-from splitgate.expectations._custom import ExpectSplitsToShareNothing, ExpectSubmissionToBeValid
+from splitgate.expectations._custom import ExpectSplitsToShareNothing
 from splitgate.expectations._suites import Outcome, validate
 from splitgate.keys._rows import SPLITS
 from splitgate.leaks._finding import Check
-from splitgate.stages._modelling import SUBMISSION
 from splitgate.stages._run import Run
 
 
@@ -50,18 +48,10 @@ def expect_no_overlap(run: Run) -> Run:
     )
     (outcome,) = validate([ExpectSplitsToShareNothing(required=_required(run))], frame)
     found = [str(check) for check in checks if check.rows and check.action == "block"]
-    return _gate(run, "the overlap check", outcome, found)
+    return gate(run, "the overlap check", outcome, found)
 
 
-def expect_valid_submission(run: Run, problems: Sequence[Problem]) -> Run:
-    counts = dict.fromkeys(CODES, 0) | {problem.code: problem.count for problem in problems}
-    frame = pd.DataFrame({"code": list(counts), "count": list(counts.values())})
-    (outcome,) = validate([ExpectSubmissionToBeValid(codes=list(CODES))], frame)
-    found = [f"{SUBMISSION}: {problem}" for problem in problems]
-    return _gate(run, "the submission check", outcome, found)
-
-
-def _gate(run: Run, subject: str, outcome: Outcome, found: list[str]) -> Run:
+def gate(run: Run, subject: str, outcome: Outcome, found: list[str]) -> Run:
     if outcome.fault or outcome.passed == bool(found):
         raise SplitgateError(
             f"{run.spec.name}: {subject} did not run in full, so there is no verdict; "

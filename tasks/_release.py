@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from splitgate.expectations._gates import expect_no_overlap, expect_valid_submission
+from splitgate.expectations._gates import expect_no_overlap
 from splitgate.expectations._inputs import check_inputs
+from splitgate.expectations._submission_gate import expect_valid_submission
 from splitgate.spec._load import load_spec
 from splitgate.stages import _dividing, _ingest, _modelling, _publish
 from splitgate.stages._run import Run

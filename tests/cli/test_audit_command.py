@@ -2,7 +2,7 @@ from dataclasses import fields
 
 import pytest
 
-from splitgate.cli import _commands
+from splitgate.cli import _commands, _table_commands
 from splitgate.cli._audit_command import _GROUPS, parse_plain_audit
 
 FLAGS = [f"--{field.name.replace('_', '-')}" for group in _GROUPS for field in fields(group)]
@@ -10,7 +10,7 @@ VALUES = ["0.5", "7", "Text", "a b", "a,b", "None", "null", "true", "./x", '["a"
 
 
 def test_the_shortcut_reads_flags_as_the_full_parser_does(monkeypatch):
-    monkeypatch.setattr(_commands, "run_audit", lambda *given: parsed.append(given))
+    monkeypatch.setattr(_table_commands, "run_audit", lambda *given: parsed.append(given))
     lines = [
         *([flag] for flag in FLAGS),
         *([flag, value] for flag in FLAGS for value in VALUES),

@@ -13,7 +13,8 @@ from ruamel.yaml.error import YAMLError
 
 from splitgate._errors import InputError, reading, suggest
 from splitgate._policy import ContainedCheck, NearCheck, SemanticCheck
-from splitgate.spec._model import Metric, Spec, SuiteFile
+from splitgate.spec._model import Spec, SuiteFile
+from splitgate.spec._scoring import Metric
 
 # Records that may be written as their first key's value alone, as in `near: 0.75`.
 _SHORT_FORMS = (Metric, SuiteFile, NearCheck, ContainedCheck, SemanticCheck)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,35 +9,12 @@ from typing import Any
 from splitgate._errors import InputError, suggest
 from splitgate._policy import Policy
 from splitgate.engine._settings import EngineSettings
-from splitgate.scoring._metrics import METRICS, Points
-from splitgate.scoring._scores import BASELINE, MAX_ROWS, check_max_rows
+from splitgate.scoring._metrics import METRICS
+from splitgate.scoring._scores import BASELINE
+from splitgate.spec._data import Data
+from splitgate.spec._scoring import Metric, Scoring, Submission
 from splitgate.splitting._carve import check_seed, check_size
 from splitgate.tables._columns import Columns, Task
-from splitgate.tables._input import ReadOptions
-
-
-@dataclass(frozen=True)
-class Data:
-    train: str | None = None
-    holdout: str | None = None
-    test: str | None = None
-    pool: str | None = None
-    encoding: str | None = None
-    delimiter: str | None = None
-    header: bool = True
-
-    def __post_init__(self) -> None:
-        if set(self.locations) not in ({"pool"}, {"train", "test"}, {"train", "holdout", "test"}):
-            raise InputError("give either `pool`, or `train` and `test` with an optional `holdout`")
-
-    @property
-    def locations(self) -> dict[str, str]:
-        names = ("pool", "train", "holdout", "test")
-        return {name: getattr(self, name) for name in names if getattr(self, name)}
-
-    @property
-    def options(self) -> ReadOptions:
-        return ReadOptions(self.encoding, self.delimiter, self.header)
 
 
 @dataclass(frozen=True)
@@ -53,39 +29,6 @@ class Sizes:
         if self.holdout:
             check_size("holdout", self.holdout)
         check_seed(self.seed)
-
-
-@dataclass(frozen=True)
-class Metric:
-    name: str | None = None
-    points: Points | None = None
-
-    def __post_init__(self) -> None:
-        if self.name is None:
-            if self.points:
-                raise InputError("points: give the metric's `name` too")
-            return
-        if self.name not in METRICS:
-            raise InputError(f"name: '{self.name}' is not a metric; {suggest(self.name, METRICS)}")
-        if self.points:
-            higher = METRICS[self.name].higher_is_better
-            rise = self.points.full_at - self.points.zero_at
-            if not math.isfinite(rise) or (rise if higher else -rise) <= 0:
-                side = "above" if higher else "below"
-                raise InputError(f"points: for {self.name}, full_at must be {side} zero_at")
-
-
-@dataclass(frozen=True)
-class Scoring:
-    max_rows: int = MAX_ROWS
-
-    def __post_init__(self) -> None:
-        check_max_rows(self.max_rows)
-
-
-@dataclass(frozen=True)
-class Submission:
-    sample: str | None = None
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ from pydantic import TypeAdapter
 from splitgate._errors import InputError, reading
 from splitgate._policy import Policy
 from splitgate._records import as_json
-from splitgate.competition._submission import Sample, sample_from
 from splitgate.engine._engine import require_room, run_each
 from splitgate.engine._settings import EngineSettings
 from splitgate.keys._comparison import index_inputs, settle_comparison
@@ -18,11 +17,12 @@ from splitgate.keys._labels import look_alike_classes
 from splitgate.scoring._metrics import METRICS
 from splitgate.spec._model import Spec
 from splitgate.stages._run import Run
+from splitgate.stages._sample import read_sample
 from splitgate.store._manifest import checksum
 from splitgate.tables._columns import require_columns
 from splitgate.tables._files import FoundFile, changed_during_run, find_files, sha256_of
-from splitgate.tables._input import InputFile, ReadOptions
-from splitgate.tables._read import read_input, read_inputs
+from splitgate.tables._input import InputFile
+from splitgate.tables._read import read_inputs
 from splitgate.tables._typing import assign_types, settle_task
 
 _BASE_BYTES, _ROW_BYTES = 700 * 10**6, 24
@@ -73,13 +73,6 @@ def _located(policy: Policy, base: Path) -> Policy:
     if policy.semantic and (folder := base / policy.semantic.model).is_dir():
         return replace(policy, semantic=replace(policy.semantic, model=str(folder)))
     return policy
-
-
-def read_sample(spec: Spec, base: Path) -> Sample | None:
-    if not spec.submission.sample:
-        return None
-    found = read_input("sample", spec.submission.sample, ReadOptions(spec.data.encoding), base)
-    return sample_from(found, spec.columns.id, spec.columns.label)
 
 
 def _side_files(spec: Spec) -> dict[str, list[str]]:

@@ -15,8 +15,8 @@ from splitgate.scoring._metrics import Values
 from splitgate.scoring._ranking import Ranking, rank
 from splitgate.scoring._scores import BASELINE, CandidateScore
 from splitgate.splitting._groups import group_rows
-from splitgate.stages._ingest import read_sample
 from splitgate.stages._run import Run
+from splitgate.stages._sample import read_sample
 from splitgate.tables._cells import as_text
 
 SUBMISSION = "submission.csv"

@@ -12,12 +12,9 @@ from pathlib import Path
 
 from splitgate._errors import InputError, SplitgateError, reading
 from splitgate.engine._engine import current
+from splitgate.tables._names import may_hold_data
 
 Stamp = tuple[int, int]  # a file's size, and when it was last written
-
-# Anything else in a folder is read or refused: skipping a data file would hide its rows.
-_NOT_DATA = re.compile(r"_.*|(README|LICEN[CS]E)(\.\w+)?|.*\.(md|crc)", re.IGNORECASE)
-_DATA_SUFFIXES = (".parquet", ".pq", ".csv", ".tsv", ".json", ".jsonl", ".ndjson")
 
 
 @dataclass(frozen=True)
@@ -36,7 +33,7 @@ def find_files(location: str, base: Path) -> list[FoundFile]:
     with reading(location):
         is_glob = glob.has_magic(location) and not (base / given).exists()
         matches = glob.glob(str(given), root_dir=base, recursive=True) if is_glob else [str(given)]  # noqa: PTH207
-        roots = [Path(m) for m in matches if not is_glob or _may_hold_data(Path(m))]
+        roots = [Path(m) for m in matches if not is_glob or may_hold_data(Path(m))]
         shown = sorted({file for root in roots for file in _walk(root, base)})
     if not shown:
         cause = "the pattern matches no data file" if is_glob else "the folder holds no data file"
@@ -56,19 +53,12 @@ def find_files(location: str, base: Path) -> list[FoundFile]:
     return found
 
 
-def _may_hold_data(path: Path) -> bool:
-    name = path.name
-    if name.startswith("."):
-        return False
-    return "=" in name or path.suffix.lower() in _DATA_SUFFIXES or not _NOT_DATA.fullmatch(name)
-
-
 def _walk(root: Path, base: Path) -> Iterator[Path]:
     if not (base / root).is_dir():
         yield root
         return
     for child in (base / root).iterdir():
-        if _may_hold_data(child):
+        if may_hold_data(child):
             yield from _walk(root / child.name, base)
 
 

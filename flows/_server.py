@@ -1,0 +1,79 @@
+"""Run a flow on the configured Prefect server, or on an embedded one."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from uuid import UUID
+
+from filelock import FileLock
+from prefect import Flow, get_client, settings
+from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
+from prefect.events.worker import EventsWorker
+from prefect.logging.handlers import APILogWorker
+
+from splitgate._errors import BlockedError, SplitgateError, crash
+
+_STARTUP_SECONDS = 300  # the first start migrates a database, which is slow on a busy machine
+_RECORDER_SECONDS = 15
+
+
+def run_flow(flow: Flow[..., Any], last_task: str, *arguments: Any, **named: Any) -> object:
+    """Return what the flow returned, or the BlockedError that stopped it. Raise any other."""
+    with _server() as embedded:
+        state = flow(*arguments, **named, return_state=True)
+        if embedded:
+            _await_recorder(state.state_details.flow_run_id, last_task)
+        outcome: object = state.result(raise_on_failure=False)
+    if state.is_completed() or isinstance(outcome, BlockedError):
+        return outcome
+    if isinstance(outcome, BaseException):
+        raise outcome if isinstance(outcome, SplitgateError) else crash(outcome)
+    raise SplitgateError(f"{flow.name}: the run ended in the state {state.name}")
+
+
+@contextmanager
+def _server() -> Iterator[bool]:
+    """Make sure that a server answers. Yields whether it is the embedded one."""
+    current = settings.get_current_settings()
+    if current.api.url:
+        with get_client(sync_client=True) as client:
+            if client.api_healthcheck():
+                raise SplitgateError(
+                    "PREFECT_API_URL: no Prefect server answers there; start it, or unset the "
+                    "setting to use the embedded one"
+                )
+        yield False
+        return
+    embedded: dict[Any, Any] = {
+        settings.PREFECT_SERVER_EPHEMERAL_ENABLED: True,
+        settings.PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS: _STARTUP_SECONDS,
+        settings.PREFECT_SERVER_ANALYTICS_ENABLED: False,
+    }
+    with settings.temporary_settings(embedded):
+        current.home.mkdir(parents=True, exist_ok=True)
+        # Two first starts would race on the database migration.
+        with FileLock(current.home / "splitgate-start.lock"), get_client(sync_client=True):
+            pass
+        yield True
+
+
+def _await_recorder(flow_run: UUID | None, last_task: str) -> None:
+    """The embedded server stops with this process, and would lose what it has not yet stored."""
+    APILogWorker.drain_all(timeout=_RECORDER_SECONDS)
+    EventsWorker.instance().wait_until_empty()
+    ours = FlowRunFilter(id=FlowRunFilterId(any_=[flow_run] if flow_run else []))
+    deadline = time.monotonic() + _RECORDER_SECONDS
+    with get_client(sync_client=True) as client:
+        while time.monotonic() < deadline:
+            runs = client.read_task_runs(flow_run_filter=ours)
+            ended = {run.name: run.state for run in runs if run.state and run.state.is_final()}
+            # Tasks run in a row, so the last one either failed or is the flow's last.
+            if len(ended) == len(runs) and any(
+                name.startswith(last_task) or not state.is_completed()
+                for name, state in ended.items()
+            ):
+                return
+            time.sleep(0.1)

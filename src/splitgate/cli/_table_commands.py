@@ -1,0 +1,73 @@
+"""The commands that work on plain files."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+from cyclopts import Parameter
+
+import splitgate
+from splitgate._errors import InputError
+from splitgate.cli import _summaries
+from splitgate.cli._audit_command import run_audit
+from splitgate.cli._flags import AuditFlags
+from splitgate.cli._options import HERE, NO_FLAGS, Engine, Json, Table
+from splitgate.cli._terminal import show
+from splitgate.engine._memory import limit_notes
+
+_PLAIN_AUDIT = AuditFlags()
+
+
+def audit(
+    train: str,
+    test: str,
+    /,
+    *,
+    flags: Table = NO_FLAGS,
+    own: Annotated[AuditFlags, Parameter(name="*")] = _PLAIN_AUDIT,
+    engine: Engine = HERE,
+) -> int:
+    """Find test rows that are also in train. Exits 1 if there are any.
+
+    Example: splitgate audit train.csv test.csv --key text --label intent
+    """
+    return run_audit(train, test, flags, own, engine)
+
+
+def split(
+    pool: str,
+    /,
+    *,
+    out: Annotated[str, Parameter(help="A new or empty folder for the splits.")],
+    test: Annotated[str, Parameter(help="A fraction of the pool, or a row count.")],
+    holdout: Annotated[str | None, Parameter(help="A size, as for --test.")] = None,
+    seed: Annotated[int, Parameter(help="Another seed gives another split.")] = 0,
+    flags: Table = NO_FLAGS,
+    engine: Engine = HERE,
+    json: Json = False,
+) -> int:
+    """Group duplicates, then split a pool by whole groups.
+
+    Example: splitgate split tickets.csv --out splits --test 0.2 --key text --label intent
+    """
+    result = splitgate.split(
+        pool,
+        out,
+        test=_size("--test", test),
+        holdout=None if holdout is None else _size("--holdout", holdout),
+        seed=seed,
+        **asdict(engine),
+        **flags.arguments(),
+    )
+    notes = (*result.notes, *limit_notes(engine.memory_limit))
+    show(result.to_dict() if json else None, _summaries.split(result), notes)
+    return 0
+
+
+def _size(flag: str, text: str) -> float:
+    try:
+        return int(text) if text.isdecimal() else float(text)
+    except ValueError:
+        raise InputError(f"{flag}: '{text}' is not a fraction or a row count") from None
+
+
+COMMANDS = (audit, split)
