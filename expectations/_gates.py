@@ -12,6 +12,7 @@ from splitgate.expectations._custom import ExpectSplitsToShareNothing
 from splitgate.expectations._suites import Outcome, validate
 from splitgate.keys._rows import SPLITS
 from splitgate.leaks._finding import Check
+from splitgate.lineage._moves import HISTORY, pairs_to_check
 from splitgate.stages._run import Run
 
 
@@ -30,8 +31,12 @@ def _required(run: Run) -> list[str]:
         *((kind, column) for kind in ("id", "time") if (column := getattr(columns, kind))),
         *([("target", None)] if columns.label else []),
     ]
-    pairs = combinations([name for name in SPLITS if name in run.splits], 2)
-    return [_name(pair, *kind) for pair in pairs for kind in kinds]
+    names = [name for name in SPLITS if name in run.splits]
+    past = pairs_to_check(names) if run.lineage.first_version else []
+    return [
+        *(_name(pair, *kind) for pair in combinations(names, 2) for kind in kinds),
+        *(_name(pair, HISTORY, column) for pair in past for column in (None, *columns.group)),
+    ]
 
 
 def expect_no_overlap(run: Run) -> Run:

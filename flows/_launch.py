@@ -17,14 +17,20 @@ from splitgate.tasks._release import publish
 def release(
     spec: str | os.PathLike[str] = "splitgate.yaml",
     *,
+    new_lineage: bool = False,
     memory_limit: str | int | None = None,
     dask: str | None = None,
     scratch: str | os.PathLike[str] | None = None,
 ) -> ReleaseResult:
-    """Run the flow. A blocked run is a result with that status, not an exception."""
+    """Run the flow. A blocked run is a result with that status, not an exception.
+
+    `new_lineage` forgets the sides that earlier releases gave their rows.
+    """
     load_spec(Path(spec))  # a typing mistake should not wait for a server to start
     engine = asdict(EngineSettings.of(memory_limit, dask, scratch))
-    outcome = run_flow(release_flow, publish.name, os.fspath(spec), **engine)
+    outcome = run_flow(
+        release_flow, publish.name, os.fspath(spec), new_lineage=new_lineage, **engine
+    )
     if isinstance(outcome, BlockedReleaseError):
         return outcome.result
     assert isinstance(outcome, ReleaseResult)

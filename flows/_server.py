@@ -15,15 +15,25 @@ from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
 
 from splitgate._errors import BlockedError, SplitgateError, crash
+from splitgate.flows._watchdog import stop_with_us
 
 _STARTUP_SECONDS = 300  # the first start migrates a database, which is slow on a busy machine
 _RECORDER_SECONDS = 15
+_ABSENT = (
+    "PREFECT_API_URL: no Prefect server answers there; start it, or unset the setting to use the "
+    "embedded one"
+)
+_LOST = "Prefect: the server stopped answering during the run; the store is whole, so run again"
 
 
 def run_flow(flow: Flow[..., Any], last_task: str, *arguments: Any, **named: Any) -> object:
     """Return what the flow returned, or the BlockedError that stopped it. Raise any other."""
     with _server() as embedded:
-        state = flow(*arguments, **named, return_state=True)
+        try:
+            state = flow(*arguments, **named, return_state=True)
+        except Exception:  # the flow's own errors are in its state, so this one is Prefect's
+            _require_server(_LOST)
+            raise
         if embedded:
             _await_recorder(state.state_details.flow_run_id, last_task)
         outcome: object = state.result(raise_on_failure=False)
@@ -39,14 +49,11 @@ def _server() -> Iterator[bool]:
     """Make sure that a server answers. Yields whether it is the embedded one."""
     current = settings.get_current_settings()
     if current.api.url:
-        with get_client(sync_client=True) as client:
-            if client.api_healthcheck():
-                raise SplitgateError(
-                    "PREFECT_API_URL: no Prefect server answers there; start it, or unset the "
-                    "setting to use the embedded one"
-                )
+        _require_server(_ABSENT)
         yield False
         return
+    from prefect.server.api.server import SubprocessASGIServer
+
     embedded: dict[Any, Any] = {
         settings.PREFECT_SERVER_EPHEMERAL_ENABLED: True,
         settings.PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS: _STARTUP_SECONDS,
@@ -56,8 +63,15 @@ def _server() -> Iterator[bool]:
         current.home.mkdir(parents=True, exist_ok=True)
         # Two first starts would race on the database migration.
         with FileLock(current.home / "splitgate-start.lock"), get_client(sync_client=True):
-            pass
+            if process := SubprocessASGIServer().server_process:
+                stop_with_us(process.pid)
         yield True
+
+
+def _require_server(message: str) -> None:
+    with get_client(sync_client=True) as client:
+        if client.api_healthcheck():
+            raise SplitgateError(message) from None
 
 
 def _await_recorder(flow_run: UUID | None, last_task: str) -> None:

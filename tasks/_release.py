@@ -14,8 +14,8 @@ from splitgate.tasks._stage import stage
 
 
 @stage("ingest")
-def ingest(spec: Path, workdir: Path) -> Run:
-    return _ingest.ingest(load_spec(spec), spec.parent, workdir)
+def ingest(spec: Path, workdir: Path, new_lineage: bool = False) -> Run:
+    return _ingest.ingest(load_spec(spec), spec.parent, workdir, new_lineage=new_lineage)
 
 
 @stage("expectations")

@@ -7,14 +7,16 @@ import logging
 from collections.abc import Callable
 from typing import ParamSpec
 
-from prefect import Task, task
+from prefect import State, Task, task
 from prefect.cache_policies import NO_CACHE
 
-from splitgate._errors import BlockedError, without_cells
+from splitgate._errors import BlockedError, PassingError, without_cells
 from splitgate.stages._run import Run
 from splitgate.tasks._artifacts import log_artifact
 
 P = ParamSpec("P")
+
+_RETRY_SECONDS = [0.5, 2.0, 8.0]
 
 _progress = logging.getLogger("splitgate.progress")
 
@@ -41,6 +43,18 @@ def stage(name: str) -> Callable[[Callable[P, Run]], Task[P, Run]]:
             return run
 
         # A cache would key on paths and answer "clean" for a file that has changed.
-        return task(name=name, cache_policy=NO_CACHE, persist_result=False, retries=0)(run_stage)
+        return task(
+            name=name,
+            cache_policy=NO_CACHE,
+            persist_result=False,
+            retries=len(_RETRY_SECONDS),
+            retry_delay_seconds=_RETRY_SECONDS,
+            retry_condition_fn=_may_pass,
+        )(run_stage)
 
     return make_task
+
+
+def _may_pass(_task: object, _run: object, state: State) -> bool:
+    """Only an I/O error is tried again. A block, bad input or a crash would only come back."""
+    return isinstance(state.data, PassingError)

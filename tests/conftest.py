@@ -1,11 +1,11 @@
 import csv
 import json
 import os
-import socket
+import shutil
 import subprocess
 import sys
-import time
 import urllib.request
+import uuid
 from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
@@ -23,12 +23,18 @@ from splitgate.engine._frame import Frame
 from splitgate.keys._comparison import settle_comparison
 from splitgate.tables._columns import Columns
 from splitgate.tables._input import Input
+from tests import serverless
+from tests.loopback import await_start, free_ports
 
 _telemetry.switch_off()
 # The tests must reach no server but their own, whatever the developer has configured.
 for name in [name for name in os.environ if name.startswith("PREFECT_")]:
     if name not in _telemetry.SWITCHES:
         del os.environ[name]
+for name in [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_"))]:
+    del os.environ[name]
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+os.environ["AWS_CONFIG_FILE"] = os.environ["AWS_SHARED_CREDENTIALS_FILE"] = os.devnull
 
 settings.register_profile(
     "seeded",
@@ -149,10 +155,10 @@ def rows_of():
 @pytest.fixture(scope="session")
 def background(tmp_path_factory):
     @contextmanager
-    def background(*arguments, **options):
+    def background(*arguments, program=(sys.executable, "-m"), **options):
         log = tmp_path_factory.mktemp("log") / "output.txt"
         with log.open("w") as output:
-            command = [sys.executable, "-m", *arguments]
+            command = [*program, *arguments]
             process = subprocess.Popen(command, stdout=output, stderr=output, **options)
         try:
             yield SimpleNamespace(process=process, log=log)
@@ -170,25 +176,63 @@ def background(tmp_path_factory):
 @pytest.fixture(scope="session")
 def server(background):
     """A real Prefect server on loopback. Returns its API URL."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    (port,) = free_ports(1)
     url = f"http://127.0.0.1:{port}/api"
     start = ("prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port), "--no-ui")
     with background(*start) as started:
-        deadline = time.monotonic() + 300
-        while True:
-            try:
-                urllib.request.urlopen(f"{url}/health", timeout=5).close()
-                break
-            except OSError:
-                alive = started.process.poll() is None and time.monotonic() < deadline
-                assert alive, started.log.read_text()
-                time.sleep(0.3)
+        await_start(started, lambda: urllib.request.urlopen(f"{url}/health", timeout=5).close())
         yield url
         from prefect.logging.handlers import APILogWorker
 
         APILogWorker.drain_all()  # while there is still a server to take the logs
+
+
+@pytest.fixture(scope="session")
+def s3_server(background, tmp_path_factory):
+    """SeaweedFS on loopback, with one bucket. Returns the environment that reaches it."""
+    if not (weed := shutil.which("weed")):
+        pytest.skip("put SeaweedFS's `weed` on the PATH to test against a real S3 server")
+    import s3fs
+
+    folder, key, secret = tmp_path_factory.mktemp("s3"), "splitgate-key", "hush/hush-9f2c"
+    user = {"name": "tests", "credentials": [{"accessKey": key, "secretKey": secret}]}
+    (folder / "s3.json").write_text(json.dumps({"identities": [user | {"actions": ["Admin"]}]}))
+    names = [f"{p}.port{g}" for p in ("s3", "master", "volume", "filer") for g in ("", ".grpc")]
+    ports = free_ports(len(names))
+    flags = [f"-{name}={port}" for name, port in zip(names, ports, strict=True)]
+    flags += ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-dir=.", "-s3"]
+    flags += ["-s3.config=s3.json", "-s3.port.iceberg=0", "-master.volumeSizeLimitMB=64"]
+    flags += ["-volume.max=32", "-volume.preStopSeconds=0"]
+    environment = {
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports[0]}",
+        "AWS_ACCESS_KEY_ID": key,
+        "AWS_SECRET_ACCESS_KEY": secret,
+        "AWS_DEFAULT_REGION": "us-east-1",
+    }
+
+    def write_one_file():
+        with pytest.MonkeyPatch.context() as patch:
+            for name, value in environment.items():
+                patch.setenv(name, value)
+            s3 = s3fs.S3FileSystem(skip_instance_cache=True)
+            s3.makedirs("bucket", exist_ok=True)
+            s3.pipe_file("bucket/ready", b"yes")
+
+    with background("server", *flags, program=[weed], cwd=folder) as started:
+        await_start(started, write_one_file)
+        yield environment
+        started.process.kill()  # it takes many seconds to stop by itself
+
+
+@pytest.fixture
+def s3(s3_server, monkeypatch):
+    """The URL of an empty prefix."""
+    import s3fs
+
+    for name, value in s3_server.items():
+        monkeypatch.setenv(name, value)
+    s3fs.S3FileSystem.clear_instance_cache()
+    return f"s3://bucket/{uuid.uuid4().hex}"
 
 
 @pytest.fixture
@@ -245,3 +289,14 @@ def spec_file(write, tickets):
 @pytest.fixture
 def release(prefect_client, spec_file):
     return lambda **options: splitgate.release(spec_file(**options))
+
+
+@pytest.fixture
+def publish(spec_file, monkeypatch):
+    """Like `release`, without Prefect's engine or the models, for tests of many versions."""
+    run = serverless.flow(monkeypatch)
+
+    def publish(new_lineage=False, **options):
+        return run(spec_file(**options), new_lineage=new_lineage)
+
+    return publish

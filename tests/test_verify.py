@@ -62,7 +62,7 @@ def test_overlap_is_found_even_when_every_hash_agrees(pair):
 
 
 def test_a_newer_format_and_a_wrong_folder_are_bad_input():
-    MANIFEST.write_text('{"format_version": 2}')
+    MANIFEST.write_text('{"format_version": 99}')
     with pytest.raises(InputError, match="upgrade splitgate"):
         verify("out")
     with pytest.raises(InputError, match="is not a release"):

@@ -22,7 +22,7 @@ def _many_groups(bench: Bench) -> None:
         seconds, share, miss = median(call["seconds"]), call["share"], call["class_miss"]
         report.line(f"| {name} | {seconds:.4f} s | {share:.2%} | {100 * miss:.2f} points |")
     report.line(f"\n- Peak memory of the process: {both.peak_bytes / 1e6:,.0f} MB")
-    ours, theirs = both.answer["choose_groups"], both.answer["StratifiedGroupKFold"]
+    ours, theirs = both.answer["splitgate"], both.answer["StratifiedGroupKFold"]
     report.target("Miss of the test size", 100 * ours["size_miss"], "at most", 1, "%")
     speed = median(theirs["seconds"]) / median(ours["seconds"])
     report.target("Speed against StratifiedGroupKFold", speed, "at least", 50)

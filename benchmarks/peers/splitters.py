@@ -6,10 +6,16 @@ import time
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 from sklearn.model_selection import StratifiedGroupKFold
 
-from splitgate.splitting._splitter import choose_groups
+from splitgate._policy import Policy
+from splitgate.engine._frame import Frame
+from splitgate.keys._comparison import Comparison
+from splitgate.keys._rules import ColumnRule
+from splitgate.splitting._draw import choose_rows
+from splitgate.splitting._groups import group_rows
 
 Numbers = NDArray[np.int64]
 _FOLDS = 5
@@ -28,7 +34,11 @@ def draw(count: int) -> tuple[Numbers, Numbers]:
 
 
 def ours(groups: Numbers, strata: Numbers) -> Numbers:
-    return np.flatnonzero(choose_groups(groups, strata, len(groups) // _FOLDS)[groups])
+    """From the same arrays, so the time includes finding the groups and putting them in order."""
+    comparison = Comparison(Policy(), (ColumnRule("group", "number", empty_is_null=False),))
+    rows = comparison.index("pool", Frame.of(pa.table({"group": groups})))
+    chosen = choose_rows(group_rows(rows, comparison), strata, len(groups) // _FOLDS, "0", 1)
+    return np.flatnonzero(chosen)
 
 
 def theirs(groups: Numbers, strata: Numbers) -> Numbers:
@@ -36,7 +46,7 @@ def theirs(groups: Numbers, strata: Numbers) -> Numbers:
 
 
 def compare(count: int, repeat: int) -> dict[str, dict[str, Any]]:
-    splitters = {"choose_groups": ours, "StratifiedGroupKFold": theirs}
+    splitters = {"splitgate": ours, "StratifiedGroupKFold": theirs}
     for split in splitters.values():
         split(*draw(500))  # pays for late imports and compiled code
     groups, strata = draw(count)

@@ -16,6 +16,11 @@ _HOMES = {
     "SplitResult": "_split",
     "verify": "_verify",
     "VerifyResult": "_verify",
+    "load": "_load",
+    "log": "_log",
+    "LogResult": "_log",
+    "diff": "_diff",
+    "DiffResult": "_diff",
     "DuplicateAwareKFold": "splitting._cross_validation",
     "release": "flows._launch",
     "ReleaseResult": "stages._result",
@@ -23,6 +28,9 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from splitgate._audit import AuditResult, audit
+    from splitgate._diff import DiffResult, diff
+    from splitgate._load import load
+    from splitgate._log import LogResult, log
     from splitgate._split import SplitResult, split
     from splitgate._verify import VerifyResult, verify
     from splitgate.flows._launch import release
@@ -42,13 +50,18 @@ else:
 __all__ = [
     "AuditResult",
     "BlockedError",
+    "DiffResult",
     "DuplicateAwareKFold",
     "InputError",
+    "LogResult",
     "ReleaseResult",
     "SplitResult",
     "SplitgateError",
     "VerifyResult",
     "audit",
+    "diff",
+    "load",
+    "log",
     "release",
     "split",
     "verify",

@@ -3,17 +3,39 @@
 from __future__ import annotations
 
 import difflib
+import errno
 import os
+import re
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+_PASSING = {errno.EIO, errno.EAGAIN, errno.EBUSY, errno.ESTALE, errno.ETIMEDOUT, errno.ECONNRESET}
+_FORBIDDEN = {errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST}
+# A user, perhaps with a password that holds slashes; and a query, which may be a signature.
+_CREDENTIALS = r"(?<=://)([^/\s]*:\S*|[^/\s]*)@|(?<=://)(?P<path>[^\s?]*)\?[^\s/]*=\S*?(?=:?(\s|$))"
+
+
+def without_credentials(text: str) -> str:
+    """`text` with the user, password and query of any URL left out."""
+    if "://" not in text:
+        return text
+    shorter = re.sub(_CREDENTIALS, r"\g<path>", text)
+    return text if shorter == text else without_credentials(shorter)
 
 
 class SplitgateError(Exception):
     """A run could not reach a verdict. The message never quotes a cell."""
 
     exit_code = 3
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(without_credentials(message))
+
+
+class PassingError(SplitgateError):
+    """A disk or a server failed in a way that another try may not."""
 
 
 class InputError(SplitgateError, ValueError):
@@ -36,7 +58,23 @@ def reading(path: object) -> Iterator[None]:
     except FileNotFoundError:
         raise InputError(f"{path}: no such file; check the path") from None
     except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror or error}") from None
+        kind = PassingError if error.errno in _PASSING else InputError
+        raise kind(f"{path}: cannot be read: {error.strerror or error}") from None
+
+
+@contextmanager
+def writing(path: object) -> Iterator[None]:
+    """Report a folder that cannot be written to by its own name, not a hidden file's."""
+    try:
+        yield
+    except OSError as error:
+        if not error.errno:
+            raise
+        failure = f"{path}: cannot be written to: {os.strerror(error.errno)}"
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise SplitgateError(f"{failure}; free some space and run again") from None
+        kind = InputError if error.errno in _FORBIDDEN else SplitgateError
+        raise (PassingError if error.errno in _PASSING else kind)(failure) from None
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
@@ -51,7 +89,8 @@ def crash(error: BaseException) -> SplitgateError:
     if os.environ.get("SPLITGATE_DEBUG"):
         traceback.print_exception(error)
     if isinstance(error, OSError) and error.strerror:
-        return SplitgateError(f"{error.filename or 'system'}: {error.strerror}")
+        kind = PassingError if error.errno in _PASSING else SplitgateError
+        return kind(f"{error.filename or 'system'}: {error.strerror}")
     frames = traceback.extract_tb(error.__traceback__)
     ours = [frame for frame in frames if "splitgate" in Path(frame.filename).parts] or frames
     place = f"{Path(ours[-1].filename).name}:{ours[-1].lineno}" if ours else "splitgate"

@@ -41,6 +41,11 @@ class GroupCheck:
 
 
 @dataclass(frozen=True)
+class HistoryCheck:
+    action: Action = "block"
+
+
+@dataclass(frozen=True)
 class IdCheck:
     action: Action = "report"
 
@@ -110,6 +115,7 @@ class Policy:
     duplicates: Literal["keep", "collapse"] = "keep"
     repair: Literal["none", "drop-from-train", "resplit"] = "none"
     max_set_aside: float = 0.25
+    history: HistoryCheck = HistoryCheck()
 
     def __post_init__(self) -> None:
         for step in self.normalize:

@@ -19,12 +19,14 @@ from splitgate.keys._rows import QUARANTINE, Rows, join_rows
 from splitgate.splitting._carve import Carver, check_seed, check_size, rows_for
 from splitgate.splitting._group_report import GroupReport, report_groups
 from splitgate.splitting._groups import group_rows
+from splitgate.store._damage import find_damage
 from splitgate.store._manifest import write_manifest
 from splitgate.store._parts import SplitFolder, split_folders, write_splits
-from splitgate.store._staging import audit_staged, commit, staging
+from splitgate.store._staging import commit, require_sound, staging
 from splitgate.tables._columns import Task, as_names, choose_columns
 from splitgate.tables._input import ReadOptions
 from splitgate.tables._read import Source, read_inputs
+from splitgate.tables._remote import is_remote, local_path
 from splitgate.tables._typing import assign_types, settle_task
 
 _BASE_BYTES, _ROW_BYTES = 450 * 10**6, 24
@@ -77,7 +79,9 @@ def split(
     for name, size in sizes.items():
         check_size(name, size)
     check_seed(seed)
-    folder = Path(out).resolve()
+    if is_remote(os.fspath(out)):
+        raise InputError(f"{out}: `split` writes to a local folder; `release` can write to a URL")
+    folder = Path(local_path(os.fspath(out))).resolve()
     occupied = InputError(f"{out}: exists and is not an empty folder; choose a new one")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise occupied
@@ -116,10 +120,12 @@ def split(
                 "notes": notes,
             }
             manifest = write_manifest(staged, "split", record)
-            audit_staged(staged)
+            require_sound(out, find_damage(staged))
             if not commit(staged, folder):
                 raise occupied
-        return SplitResult(split_folders(folder, manifest), manifest["groups"], tuple(notes))
+        return SplitResult(
+            split_folders(folder.joinpath, manifest), manifest["groups"], tuple(notes)
+        )
 
 
 def _divide(

@@ -1,10 +1,9 @@
-"""`verify`: rehash a release and audit every pair of its splits again."""
+"""`verify`: rehash a release, audit its splits again, and follow its chain of manifests."""
 
 from __future__ import annotations
 
 import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from splitgate._errors import InputError, reading
@@ -12,15 +11,18 @@ from splitgate._records import as_json
 from splitgate.engine._engine import start_engine
 from splitgate.engine._settings import EngineSettings
 from splitgate.keys._rows import SPLITS
-from splitgate.store._damage import find_damage
+from splitgate.lineage._stored import release_problems
+from splitgate.store._chain import chain_problems, is_in_its_store
+from splitgate.store._locations import open_release, open_versions
 from splitgate.store._manifest import MANIFEST
-from splitgate.store._versions import Versions
+from splitgate.store._versions import DamagedReleaseError
 
 
 @dataclass(frozen=True)
 class VerifyResult:
     ok: bool
     problems: tuple[str, ...]
+    notes: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -34,11 +36,24 @@ def verify(
     dask: str | None = None,
     scratch: str | os.PathLike[str] | None = None,
 ) -> VerifyResult:
-    """Check a release folder, or a folder that `split` wrote. Damage is a result, not an error."""
-    folder = Path(release)
-    with reading(folder), start_engine(EngineSettings.of(memory_limit, dask, scratch)):
-        if not any((folder / name).exists() for name in (MANIFEST, *SPLITS)):
-            example = Versions(folder).latest() or "releases/NAME/v1"
-            raise InputError(f"{folder}: is not a release; give a folder such as {example}")
-        problems = find_damage(folder)
-    return VerifyResult(not problems, tuple(problems))
+    """Check a release, or a folder that `split` wrote. Damage is a result, not an error."""
+    with start_engine(EngineSettings.of(memory_limit, dask, scratch)):
+        versions, name = open_release(release)
+        if not {MANIFEST, *SPLITS} & {*versions.names(name)}:
+            dataset = open_versions(release)
+            example = dataset.place(f"v{n}") if (n := dataset.latest()) else "releases/NAME/v1"
+            raise InputError(f"{release}: is not a release; give a folder such as {example}")
+        try:
+            manifest = versions.intact_manifest(name)
+        except DamagedReleaseError:
+            manifest = {}
+        if manifest.get("kind") == "blocked":
+            raise InputError(f"{release}: holds the evidence of a blocked run, not a release")
+        with reading(release):
+            problems, notes = release_problems(versions.fetch(name)), []
+        if manifest.get("kind") == "release":
+            if is_in_its_store(versions, name, manifest):
+                problems += chain_problems(versions, name, manifest)
+            elif manifest["previous"]:
+                notes.append(f"{name} is not in its store, so the chain of manifests is unchecked")
+    return VerifyResult(not problems, tuple(problems), tuple(notes))

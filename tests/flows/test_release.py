@@ -1,6 +1,5 @@
 import csv
 import json
-import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -208,7 +207,7 @@ def test_a_csv_beside_a_parquet_file_takes_its_types(release, write):
         "candidates": None,
     }
     assert release(**options).test_score.score == 1
-    result = release(**options, policy={"repair": "resplit"})
+    result = release(**options, policy={"repair": "resplit"}, name="anew")
     stored = pd.concat(pd.read_parquet(part.path) for part in result.splits.values())
     pd.testing.assert_frame_equal(stored.sort_values("id", ignore_index=True), frame)
 
@@ -302,19 +301,23 @@ def test_an_input_that_changes_during_the_run_fails_it(
     assert not STORE.exists()
 
 
-def test_a_version_taken_meanwhile_is_not_overwritten(release, monkeypatch):
-    release()
-    commit = _publish.commit
+def test_a_run_that_is_overtaken_checks_itself_against_the_winner(
+    release, write, tickets, monkeypatch
+):
+    audit = _publish.release_problems
 
-    def lose_the_race(staged, destination):
-        if destination.name == "v2":
-            shutil.copytree(STORE / "v1", destination)
-        return commit(staged, destination)
+    def let_a_rival_win(staged):
+        monkeypatch.setattr(_publish, "release_problems", audit)
+        swapped = {"train": "test.csv", "test": "train.csv"}
+        write("rival.yaml", json.loads(Path("splitgate.yaml").read_text()) | {"data": swapped})
+        assert splitgate.release("rival.yaml").version == 1
+        return audit(staged)
 
-    monkeypatch.setattr(_publish, "commit", lose_the_race)
-    result = release(split={"seed": 1})
-    assert (result.version, manifest(result)["previous"]["version"]) == (3, 2)
-    assert sha256_of(STORE / "v2/manifest.json") == sha256_of(STORE / "v1/manifest.json")
+    monkeypatch.setattr(_publish, "release_problems", let_a_rival_win)
+    result = release()
+    assert (result.status, result.overlap) == ("blocked", 80)
+    assert {match.kind for match in result.matches} == {"history"}
+    assert sorted(path.name for path in STORE.iterdir()) == ["blocked", "v1"]
 
 
 def test_what_was_written_is_audited_before_it_is_published(release, monkeypatch):

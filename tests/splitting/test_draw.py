@@ -10,9 +10,9 @@ ROWS = 30_000
 @pytest.fixture
 def choose(rows_of, monkeypatch):
     monkeypatch.setattr(_draw, "_MOST_GROUPS", 2000)
-    weighed, choose_counted = [], _draw.choose_counted
+    weighed, choose_groups = [], _draw.choose_groups
     monkeypatch.setattr(
-        _draw, "choose_counted", lambda c, *a: weighed.append(c.shape[0]) or choose_counted(c, *a)
+        _draw, "choose_groups", lambda p, *a: weighed.append(len(p.sizes)) or choose_groups(p, *a)
     )
 
     def choose(keys, strata, target):

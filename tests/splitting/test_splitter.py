@@ -4,12 +4,20 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.sparse import csr_array
 
 from splitgate.splitting import _splitter
-from splitgate.splitting._splitter import choose_groups
+from splitgate.splitting._problem import Problem
 
 # Each group is the list of its rows' classes.
 GROUPS = st.lists(st.lists(st.integers(0, 4), min_size=1, max_size=6), min_size=2, max_size=8)
+
+
+def choose_groups(groups, strata, target, reserve=1, placed=None):
+    counts = csr_array((np.ones(len(groups), np.int64), (groups, strata)))
+    inside, outside = np.zeros((2, counts.shape[1]), np.int64) if placed is None else placed
+    problem = Problem(counts, target - int(inside.sum()), inside, outside)
+    return _splitter.choose_groups(problem, reserve)
 
 
 def arrays(groups):
@@ -79,3 +87,20 @@ def test_large_groups_are_as_likely_to_be_chosen_as_small_ones():
     of_row = np.repeat(np.arange(5000), sizes)
     chosen = choose_groups(of_row, of_row % 3, len(of_row) // 5)
     assert chosen[sizes == 10].mean() == pytest.approx(chosen[sizes == 1].mean(), abs=0.04)
+
+
+@pytest.mark.parametrize("new", [12, 600], ids=["exhaustive", "search"])
+def test_new_groups_go_where_they_restore_the_size_and_the_shares(new):
+    strata, third = np.arange(new) % 3, new // 3
+    # Each class should have `new` rows chosen. The first is short, and the last has them all.
+    inside = np.array([new - third, new - third // 2, new])
+    outside = 5 * new - third - inside
+    chosen = choose_groups(np.arange(new), strata, 3 * new, placed=(inside, outside))
+    assert (inside + np.bincount(strata[chosen], minlength=3)).tolist() == [new] * 3
+
+
+@pytest.mark.parametrize("new", [4, 40], ids=["exhaustive", "search"])
+def test_a_side_that_is_too_large_takes_only_a_class_that_it_lacks(new):
+    strata, placed = np.arange(new) % 2, np.array([[90, 0], [10, 10]])
+    chosen = choose_groups(np.arange(new), strata, 30, placed=placed)
+    assert strata[chosen].tolist() == [1]

@@ -2,9 +2,13 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
 
 import splitgate
-from splitgate.cli import _summaries
+from splitgate._errors import without_credentials
+from splitgate.cli import _history_summaries, _summaries
 from splitgate.cli._options import HERE, Engine, Json, ShowText, Verbose
 from splitgate.cli._terminal import flow_output, say, show
 from splitgate.engine._memory import limit_notes
@@ -14,6 +18,9 @@ def release(
     spec: Path = Path("splitgate.yaml"),
     /,
     *,
+    new_lineage: Annotated[
+        bool, Parameter(help="Forget the sides that earlier releases gave their rows.")
+    ] = False,
     engine: Engine = HERE,
     show_text: ShowText = False,
     verbose: Verbose = False,
@@ -28,7 +35,7 @@ def release(
 
     loaded = load_spec(spec)  # before Prefect's slow import
     with flow_output(verbose):
-        result = splitgate.release(spec, **asdict(engine))
+        result = splitgate.release(spec, new_lineage=new_lineage, **asdict(engine))
     texts = release_texts(result, loaded, spec.parent) if show_text else {}
     notes = (*result.notes, *limit_notes(engine.memory_limit or loaded.engine.memory_limit))
     show(result.to_dict() if json else None, _summaries.release(result, texts), notes)
@@ -36,13 +43,47 @@ def release(
 
 
 def verify(release: str, /, *, engine: Engine = HERE, json: Json = False) -> int:
-    """Rehash a release and audit its splits again. Exits 1 on any damage.
+    """Rehash a release, audit it again and check its chain of manifests. Exits 1 on any damage.
 
     Example: splitgate verify releases/tickets/v1
     """
     result = splitgate.verify(release, **asdict(engine))
-    show(result.to_dict() if json else None, _summaries.verify(result, release))
+    show(
+        result.to_dict() if json else None,
+        _summaries.verify(result, without_credentials(release)),
+        result.notes,
+    )
     return int(not result.ok)
+
+
+def log(source: str = "splitgate.yaml", /, *, json: Json = False) -> int:
+    """List the releases and blocked runs of a spec, a dataset's folder or a whole store.
+
+    Example: splitgate log releases/tickets
+    """
+    result = splitgate.log(source)
+    show(result.to_dict() if json else None, _history_summaries.log(result))
+    return 0
+
+
+def diff(
+    a: str,
+    b: str,
+    /,
+    *,
+    spec: Annotated[Path, Parameter(help="Whose versions 1, v2 or latest are.")] = Path(
+        "splitgate.yaml"
+    ),
+    engine: Engine = HERE,
+    json: Json = False,
+) -> int:
+    """Say what changed between two releases, and whether their test scores are comparable.
+
+    Example: splitgate diff releases/tickets/v1 releases/tickets/v2
+    """
+    result = splitgate.diff(a, b, spec=spec, **asdict(engine))
+    show(result.to_dict() if json else None, _history_summaries.diff(result))
+    return 0
 
 
 def demo(folder: Path = Path("splitgate-demo"), /, *, verbose: Verbose = False) -> int:
@@ -61,4 +102,4 @@ def demo(folder: Path = Path("splitgate-demo"), /, *, verbose: Verbose = False) 
     return 0
 
 
-COMMANDS = (release, verify, demo)
+COMMANDS = (release, verify, log, diff, demo)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from splitgate.leaks._overlap import Reason, RowMatch
     from splitgate.scoring._scores import CandidateScore, Impact
 
-Place = tuple[str, int]
+Place = tuple[str, int | None]
 Texts = Mapping[Place, str]
 
 _REPAIRS = (
@@ -23,6 +23,10 @@ _REPAIRS = (
     "  drop-from-train  keep test intact, and set aside the train and holdout rows that match",
     "  resplit          split everything anew; needs a labelled test, and scores will not be",
     "                   comparable with earlier ones",
+)
+_MOVED_INTO_TEST = (
+    "Models may have been fitted on rows that are now in test, and no repair touches test. Take",
+    "those rows out of it, or run with --new-lineage to forget the earlier releases.",
 )
 
 
@@ -35,7 +39,8 @@ def _match(later: Place, earlier: Place, why: Reason, texts: Texts) -> Iterator[
     remarks += ["label conflict"] if why.conflicts else []
     verb = "MATCH" if why.action == "block" else "REPORT"
     said = f" ({', '.join(remarks)})" if remarks else ""
-    yield f"{verb} {later[0]}[{later[1]}] -> {earlier[0]}[{earlier[1]}]{said}"
+    row = "" if earlier[1] is None else f"[{earlier[1]}]"
+    yield f"{verb} {later[0]}[{later[1]}] -> {earlier[0]}{row}{said}"
     yield from (f"  {place[0]:<7} {texts[place]}" for place in (later, earlier) if place in texts)
     if why.steps and later in texts:
         yield f"  equal after {', '.join(why.steps)}"
@@ -66,7 +71,7 @@ def audit(result: AuditResult, texts: Texts) -> Iterator[str]:
 def split(result: SplitResult) -> Iterator[str]:
     yield from _groups(result.groups)
     for name, folder in result.splits.items():
-        yield f"{name:<10}{folder.rows:>9} rows  {_short(folder.path)}"
+        yield f"{name:<10}{folder.rows:>9} rows  {short(folder.path)}"
 
 
 def verify(result: VerifyResult, folder: str) -> Iterator[str]:
@@ -80,7 +85,7 @@ def release(result: ReleaseResult, texts: Texts) -> Iterator[str]:
     if result.status == "blocked":
         yield from _blocked(result, texts)
         return
-    yield f"{result.status.upper()} {result.name} v{result.version}: {_short(result.path)}"
+    yield f"{result.status.upper()} {result.name} v{result.version}: {short(result.path)}"
     yield "rows: " + ", ".join(f"{name} {part.rows}" for name, part in result.splits.items())
     yield from _groups(result.stages["group"])
     before = result.stages["overlap"]["before_repair"]
@@ -98,6 +103,8 @@ def release(result: ReleaseResult, texts: Texts) -> Iterator[str]:
         yield from result.lead.splitlines()
     if result.test_score:
         yield f"{result.metric} of {result.chosen} on test: {_score(result.test_score)}"
+    if result.test_score and result.version != 1 and result.scores_comparable is False:
+        yield "this score is not comparable with the last release's; `splitgate diff` says why"
     if result.chosen:
         yield f"submission.csv is valid: {result.stages['submission']['rows']} rows"
 
@@ -109,10 +116,14 @@ def _blocked(result: ReleaseResult, texts: Texts) -> Iterator[str]:
     if result.overlap:
         if more := result.overlap - len(result.matches):
             yield f"... and {more} more, in the evidence's matches.csv"
-        if result.stages["overlap"]["repair"] == "none":
+        blocking = [check for check in result.checks if check.rows and check.action == "block"]
+        moved = {check.pair[1] for check in blocking if check.kind == "history"}
+        if "test" in moved:
+            yield from _MOVED_INTO_TEST
+        elif result.stages["overlap"]["repair"] == "none":
             yield from _REPAIRS
     yield from _findings(result.checks, result.impact)
-    yield f"evidence: {_short(result.path)}"
+    yield f"evidence: {short(result.path)}"
 
 
 def _groups(report: Mapping[str, Any]) -> Iterator[str]:
@@ -144,6 +155,8 @@ def _score(candidate: CandidateScore) -> str:
     return "  ".join([_figures(candidate.score, candidate.interval), *points, *candidate.warnings])
 
 
-def _short(path: Path) -> str:
+def short(path: Path | str) -> str:
+    if isinstance(path, str):
+        return path
     here = Path.cwd()
     return os.fspath(path.relative_to(here) if path.is_relative_to(here) else path)

@@ -28,7 +28,7 @@ def tally(codes: Indices, size: int) -> Indices:
     return counts[:size]
 
 
-def look_up(table: NDArray[Any], codes: Indices) -> NDArray[Any]:
+def look_up(table: NDArray[Any], codes: NDArray[np.integer[Any]]) -> NDArray[Any]:
     """`table[codes]`, without a 64-bit copy of the codes."""
     found = np.empty(len(codes), table.dtype)
     for block in blocks(len(codes)):

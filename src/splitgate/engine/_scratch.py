@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import os
-import shutil
 import sys
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 
 from splitgate._errors import InputError, SplitgateError
+from splitgate.engine._leases import Lease, sweep
 
 # The last of the room is for tiny pieces, which cost more as files than as memory.
 _TINY, _RESERVE = 2**16, 2**23
+
+_making = threading.Lock()
 
 
 @dataclass
@@ -20,7 +23,7 @@ class Scratch:
     parent: Path | None = None  # None: the system's temporary folder
     mode: int = 0o700
     room: int = sys.maxsize  # bytes that may still stay in memory
-    made: bool = False
+    lease: Lease | None = None
     closed: bool = False
 
     @classmethod
@@ -46,10 +49,11 @@ class Scratch:
             from tempfile import gettempdir
 
             self.parent = Path(gettempdir())
-        if not self.made:  # so that a straggler cannot bring it back once it is removed
-            self.require_open()
-            (self.parent / self.name).mkdir(self.mode, exist_ok=True)
-            self.made = True
+        with _making:
+            if not self.lease:  # so that a straggler cannot bring it back once it is removed
+                self.require_open()
+                sweep(self.parent, f"splitgate-{'[0-9a-f]' * 16}")
+                self.lease = Lease.take(self.parent / self.name, self.mode)
         return self.parent / self.name
 
     def new_file(self) -> Path:
@@ -64,5 +68,6 @@ class Scratch:
             raise SplitgateError("splitgate: the run has ended")
 
     def remove(self) -> None:
-        if self.parent:
-            shutil.rmtree(self.parent / self.name, ignore_errors=True)
+        with _making:
+            if self.lease:
+                self.lease.end()

@@ -15,7 +15,17 @@ from splitgate.engine._frame import Frame
 from splitgate.engine._sieve import Sieve
 from splitgate.keys._encoding import TRIM
 from splitgate.keys._fingerprints import fingerprint_rows
-from splitgate.keys._rows import FORMER_GROUP, KEY, TIME, TOKENS, Mask, Rows, group_tie
+from splitgate.keys._rows import (
+    FORMER_GROUP,
+    KEY,
+    PINNED,
+    TIES,
+    TIME,
+    TOKENS,
+    Mask,
+    Rows,
+    group_tie,
+)
 from splitgate.keys._rules import ColumnRule, settle
 from splitgate.keys._times import TimeRule, settle_time
 from splitgate.keys._token_sets import token_sets
@@ -50,6 +60,8 @@ class Comparison:
             "label": like.repeat(nothing),
             "reason": like.repeat(pa.scalar(None, pa.string())),
             FORMER_GROUP: like.repeat(pa.scalar(None, pa.int32())),
+            PINNED: like.repeat(pa.scalar(None, pa.uint8())),
+            TIES: like.repeat(nothing),
         }
         if not sought:
             return Rows(name, table, Frame(facts | needed.map(self._facts, label).columns))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from splitgate._errors import InputError
 from splitgate.engine._arrays import Indices as Indices
@@ -24,6 +25,19 @@ KEY = "key"
 TIME = "time"
 TOKENS = "tokens"
 FORMER_GROUP = "former group"
+PINNED = "pinned"
+TIES = "ties"
+
+Sides = NDArray[np.uint8]  # for each row, a bit for each split
+
+
+def side_bit(split: str) -> int:
+    return 1 << SPLITS.index(split)
+
+
+def digest_of(fact: str) -> str:
+    """The name of the fact that a release remembers this one by."""
+    return f"digest of {fact}"
 
 
 def group_tie(column: str) -> str:
@@ -38,6 +52,7 @@ class Rows:
     Its columns are `source` and `row` (where the row came from), `id` and `label` as text,
     `reason` (why it was set aside), TIME, TOKENS, the fingerprints of the key and of each group
     column, and FORMER_GROUP, which keeps rows tied once the rows that chained them are gone.
+    In a release, PINNED is the side that a row must go to, and TIES the rows that a bridge ties.
     """
 
     name: str

@@ -66,6 +66,8 @@ def _windows(tokens: Run, size: int) -> Iterator[Run]:
 class ContainedText(Checker):
     settings: ContainedCheck
 
+    symmetric = False
+
     def compare(self, earlier: Rows, later: Rows) -> Matches:
         partner, leaking = np.full(len(later), len(earlier), np.int32), np.zeros(len(earlier), bool)
         long_enough = {}

@@ -154,12 +154,16 @@ class EqualKeys(EqualValues):
         return fields
 
 
-class EqualIds(EqualValues):
-    def values(self, rows: Rows) -> Column:
-        return rows.facts[self.fact].view(_tidy_ids)
+class EqualFacts(EqualValues):
+    """For a fact that is exact, and so needs no confirming."""
 
     def join(self, earlier: Rows, later: Rows) -> tuple[Mask, Indices]:
         return join_equal(self.values(earlier), self.values(later))
+
+
+class EqualIds(EqualFacts):
+    def values(self, rows: Rows) -> Column:
+        return rows.facts[self.fact].view(_tidy_ids)
 
 
 def _tidy_ids(ids: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -91,6 +91,8 @@ class Checker(ABC):
     kind: str
     action: Action
     column: str | None = None
+
+    symmetric: ClassVar[bool] = True  # two rows match whichever of them is the earlier
 
     @abstractmethod
     def compare(self, earlier: Rows, later: Rows) -> Matches: ...

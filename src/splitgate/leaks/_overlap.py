@@ -51,7 +51,7 @@ class RowMatch(Reason):
     row: int
     id: str | None
     earlier_split: str
-    earlier_row: int
+    earlier_row: int | None  # None for a row of an earlier release
     earlier_id: str | None
 
 
@@ -59,6 +59,9 @@ class RowMatch(Reason):
 class Overlap:
     findings: tuple[Finding, ...]  # strongest kind first
     controls: int
+
+    def __add__(self, other: Overlap) -> Overlap:
+        return Overlap(self.findings + other.findings, self.controls + other.controls)
 
     @property
     def checks(self) -> tuple[Check, ...]:

@@ -26,6 +26,8 @@ def _earliest_if_null(times: pa.ChunkedArray) -> pa.ChunkedArray:
 class OutOfOrder(Checker):
     rule: TimeRule
 
+    symmetric = False
+
     def compare(self, earlier: Rows, later: Rows) -> Matches:
         # A row with no time cannot be shown to be in order.
         theirs = later.facts[TIME].gather(_earliest_if_null, np.float64)

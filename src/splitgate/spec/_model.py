@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any
 
-from splitgate._errors import InputError, suggest
+from pydantic import BeforeValidator
+
+from splitgate._errors import InputError, suggest, without_credentials
 from splitgate._policy import Policy
 from splitgate.engine._settings import EngineSettings
 from splitgate.scoring._metrics import METRICS
@@ -17,11 +19,26 @@ from splitgate.splitting._carve import check_seed, check_size
 from splitgate.tables._columns import Columns, Task
 
 
+def _cuts_as_text(cuts: Any) -> Any:
+    """YAML makes dates and numbers of them, and only the time column says which they are."""
+    if isinstance(cuts, dict):
+        return {name: str(cut) for name, cut in cuts.items()}
+    return cuts if cuts is None else [*map(str, cuts if isinstance(cuts, list) else [cuts])]
+
+
+_Cut = str | float
+Cuts = Annotated[
+    tuple[str, ...] | dict[str, str] | None,
+    BeforeValidator(_cuts_as_text, json_schema_input_type=_Cut | list[_Cut] | dict[str, _Cut]),
+]
+
+
 @dataclass(frozen=True)
 class Sizes:
     test: int | float | None = None  # None: 0.2 of a pool, or as many rows as before a resplit
     holdout: int | float | None = None  # None: 0.1, or as many rows as before a resplit
     seed: int = 0
+    cuts: Cuts = None
 
     def __post_init__(self) -> None:
         if self.test is not None:
@@ -74,6 +91,11 @@ class Spec:
             if name not in self.data.locations:
                 advice = suggest(name, self.data.locations)
                 raise InputError(f"expectations.splits: '{name}' is not under `data`; {advice}")
+        if self.split.cuts and not self.columns.time:
+            raise InputError("split.cuts: cuts are in time, so name the column in `columns.time`")
+        if len(self.cuts) < len(self.split.cuts or ()) or not {*self.cuts} <= {*self.carved}:
+            carved = " and ".join(self.carved) or "no split"
+            raise InputError(f"split.cuts: give only where carved splits start, here {carved}")
         if BASELINE in self.candidates:
             raise InputError(f"candidates: the name '{BASELINE}' is taken; choose another")
         for name, steps in self.candidates.items():
@@ -86,6 +108,33 @@ class Spec:
     @property
     def resplits(self) -> bool:
         return self.policy.repair == "resplit" and not self.data.pool
+
+    @property
+    def carved(self) -> tuple[str, ...]:
+        """The splits that do not come ready-made."""
+        pooled = bool(self.data.pool) or self.resplits
+        holdout = self.split.holdout != 0 and (pooled or not self.data.holdout)
+        return ("holdout",) * holdout + ("test",) * pooled
+
+    @property
+    def cuts(self) -> dict[str, str]:
+        """A list gives the last cuts, in the order of time."""
+        if isinstance(cuts := self.split.cuts or (), dict):
+            return cuts
+        return dict(zip(reversed(self.carved), reversed(cuts), strict=False))
+
+    def without_credentials(self) -> Spec:
+        """As it may be recorded."""
+        places = {name: without_credentials(place) for name, place in self.data.locations.items()}
+        sample = self.submission.sample and without_credentials(self.submission.sample)
+        suites = (replace(s, path=without_credentials(s.path)) for s in self.expectations)
+        return replace(
+            self,
+            data=replace(self.data, **places),  # type: ignore[arg-type]
+            submission=replace(self.submission, sample=sample),
+            expectations=tuple(suites),
+            store=without_credentials(self.store),
+        )
 
 
 def _is_step(step: Any) -> bool:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from numbers import Integral
 
 import numpy as np
@@ -11,11 +12,12 @@ from splitgate._errors import BlockedError, InputError
 from splitgate.engine._arrays import look_up, tally
 from splitgate.keys._comparison import Comparison
 from splitgate.keys._labels import class_names, strata_of
-from splitgate.keys._rows import Indices, Mask, Rows
-from splitgate.splitting._by_time import cut_by_time
+from splitgate.keys._rows import PINNED, Indices, Mask, Rows, side_bit
+from splitgate.splitting._by_time import choose_cut, cut_by_time
 from splitgate.splitting._draw import choose_rows
 from splitgate.splitting._group_report import describe_group
 from splitgate.splitting._groups import Groups
+from splitgate.splitting._pins import pins_of
 from splitgate.tables._columns import Task
 
 _NAMED = 10
@@ -27,6 +29,7 @@ class Carved:
     part: Rows
     aside: tuple[Rows, ...]
     notes: tuple[str, ...]
+    cut: float | None = None
 
     def __post_init__(self) -> None:
         self.train.require_keys()
@@ -55,26 +58,34 @@ class Carver:
     comparison: Comparison
     task: Task
     seed: int
+    cuts: Mapping[str, float] = field(default_factory=dict)  # in time, where they are fixed
 
     def carve(self, groups: Groups, name: str, target: int, *, splits_to_come: int = 0) -> Carved:
         """Move about `target` of the rows into a split called `name`; the rest are train."""
         rows = groups.rows
-        if target >= len(rows):
+        classes = class_names([rows], self.task)
+        seed, reserve = f"{name}:{self.seed}", 1 + splits_to_come if classes else 0
+        if target >= len(rows) and name not in self.cuts:
             raise BlockedError(
                 f"{name}: {target} rows were asked for, and there are only {len(rows)} to divide "
                 "between it and train; ask for fewer"
             )
-        classes = class_names([rows], self.task)
-        if self.comparison.time:
-            train, part, aside = cut_by_time(rows, groups, name, target, self.comparison.time)
-            notes = _time_notes(train, part, sum(map(len, aside)), target, classes)
-            return Carved(train, part, tuple(aside), tuple(notes))
+        if rows.facts[PINNED].null_count < len(rows):
+            chosen = _top_up(groups, name, target, classes, seed, reserve)
+            train, part = rows.pick(~chosen, "train"), rows.pick(chosen, name)
+            cause = "the lineage's cut is fixed" if self.cuts else "published rows keep their side"
+            return Carved(train, part, (), _drift_notes(train, part, target, classes, cause))
+        if time := self.comparison.time:
+            cut = self.cuts[name] if name in self.cuts else choose_cut(rows, name, target, time)
+            train, part, aside = cut_by_time(groups, name, cut, time)
+            notes = list(_drift_notes(train, part, target, classes, "it is cut by time"))
+            if count := sum(map(len, aside)):
+                notes.append(f"the cut by time before {name} set {count} row(s) aside")
+            return Carved(train, part, tuple(aside), tuple(notes), cut)
 
         _require_room(rows, groups, name, target)
         strata = strata_of(rows, classes, target)
-        chosen = choose_rows(
-            groups, strata, target, f"{name}:{self.seed}", 1 + splits_to_come if classes else 0
-        )
+        chosen = choose_rows(groups, strata, target, seed, reserve)
         if not chosen.any():
             raise BlockedError(
                 f"{name}: no group can leave train without taking the last rows of a class with "
@@ -88,6 +99,29 @@ class Carver:
                 f"{_largest_group(groups)}"
             )
         return Carved(rows.pick(~chosen, "train"), rows.pick(chosen, name), (), tuple(notes))
+
+
+def _top_up(
+    groups: Groups, name: str, target: int, classes: list[str], seed: str, reserve: int
+) -> Mask:
+    """The rows pinned to this split, and the free groups that best restore its size and shares."""
+    pins = pins_of(groups.rows)
+    chosen, free = pins == side_bit(name), pins == 0
+    if target and free.any():
+        strata = strata_of(groups.rows, classes, target)
+        inside, outside = (
+            tally(strata[which], int(strata.max()) + 1).astype(np.int64)
+            for which in (chosen, ~chosen & ~free)
+        )
+        chosen[free] = choose_rows(
+            groups.among(free), strata[free], target, seed, reserve, (inside, outside)
+        )
+    if chosen.all() or not chosen.any():
+        raise BlockedError(
+            f"{'train' if chosen.any() else name}: it would be empty, because every row must stay "
+            "on another side; add rows, or start afresh with --new-lineage"
+        )
+    return np.asarray(chosen)
 
 
 def _require_room(rows: Rows, groups: Groups, name: str, target: int) -> None:
@@ -132,17 +166,18 @@ def _class_notes(
     ]
 
 
-def _time_notes(train: Rows, part: Rows, aside: int, target: int, classes: list[str]) -> list[str]:
+def _drift_notes(
+    train: Rows, part: Rows, target: int, classes: list[str], cause: str
+) -> tuple[str, ...]:
+    """For a split that the splitter had little or no say in."""
     notes = [
-        f"classes that the cut by time leaves out of {side.name}: {_listed(absent)}"
+        f"classes left out of {side.name}, because {cause}: {_listed(absent)}"
         for side in (train, part)
         if (absent := sorted(set(classes) - set(class_names([side]))))
     ]
-    if aside:
-        notes.append(f"the cut by time before {part.name} set {aside} row(s) aside")
     if abs(len(part) - target) > target // 100:
-        notes.append(f"{part.name} has {len(part)} rows, not {target}, because it is cut by time")
-    return notes
+        notes.append(f"{part.name} has {len(part)} rows, not {target}, because {cause}")
+    return tuple(notes)
 
 
 def _listed(names: list[str]) -> str:

@@ -17,13 +17,18 @@ def cover_classes(problem: Problem, chosen: Mask, reserve: int) -> Bounds:
     """Change `chosen` in place, and return the bounds that it now meets.
 
     In order of priority, each class keeps one group unchosen, has one chosen, and keeps
-    `reserve` groups unchosen. Rarer classes are served first.
+    `reserve` groups unchosen. Rarer classes are served first. Rows that are placed already count.
     """
     search = _Search(problem, chosen)
     groups = problem.groups_per_class
-    search.tighten(search.bounds.most, groups - 1)
-    search.tighten(search.bounds.fewest, np.minimum(groups - 1, 1))
-    search.tighten(search.bounds.most, np.maximum(groups - reserve, np.minimum(groups - 1, 1)))
+    spare = np.where(problem.outside > 0, groups, np.maximum(groups - 1, 0))
+    needed = np.minimum(spare, problem.inside == 0)
+    search.tighten(search.bounds.most, spare)
+    search.tighten(search.bounds.fewest, needed)
+    search.tighten(
+        search.bounds.most,
+        np.where(problem.outside > 0, groups, np.maximum(groups - reserve, needed)),
+    )
     return search.bounds
 
 

@@ -16,7 +16,8 @@ from splitgate.engine._arrays import blocks, look_up, positions, tally
 from splitgate.engine._hashing import Words, mix
 from splitgate.keys._rows import Indices, Mask
 from splitgate.splitting._groups import Groups
-from splitgate.splitting._splitter import choose_counted
+from splitgate.splitting._problem import Problem
+from splitgate.splitting._splitter import choose_groups
 
 _MOST_GROUPS = 200_000
 _NOTABLE_SHARE = 64  # a group with this fraction of a class's rows is never bundled
@@ -24,23 +25,37 @@ _OCTAVES = 32  # of distance from the cut
 _MOST_STRATA = 2048
 
 
-def choose_rows(groups: Groups, strata: Indices, target: int, seed: str, reserve: int) -> Mask:
-    """With a `reserve` of 0, strata need not be on both sides."""
+def choose_rows(
+    groups: Groups,
+    strata: Indices,
+    target: int,
+    seed: str,
+    reserve: int,
+    placed: tuple[Indices, Indices] | None = None,
+) -> Mask:
+    """With a `reserve` of 0, strata need not be on both sides.
+
+    `placed` counts each stratum's other rows: those that are chosen already, which count toward
+    the target, and those that cannot be.
+    """
+    inside, outside = placed or np.zeros((2, int(strata.max()) + 1), np.int64)
+    target -= int(inside.sum())
     draws = groups.marks()
     salt = np.frombuffer(hashlib.sha256(seed.encode()).digest(), "<u8")[0]
     for block in blocks(len(draws)):
         draws[block] = mix(draws[block] ^ salt)
     if groups.count > _MOST_GROUPS:
-        unit, draws = _bundle(groups, strata, draws, target / len(strata))
+        unit, draws = _bundle(groups, strata, draws, min(max(target / len(strata), 0), 1))
     else:
         unit = np.arange(groups.count, dtype=np.int32)
     place = np.argsort(np.argsort(draws, kind="stable")).astype(np.int32)
     unit = look_up(place, unit)
-    counts = csr_array((len(place), int(strata.max()) + 1), dtype=np.int64)
+    counts = csr_array((len(place), len(inside)), dtype=np.int64)
     for block in blocks(len(strata)):
         cells = unit[groups.of_row[block]], strata[block]
         counts += csr_array((np.ones(len(cells[0]), np.int64), cells), counts.shape)
-    return look_up(look_up(choose_counted(counts, target, reserve), unit), groups.of_row)
+    chosen = choose_groups(Problem(counts, target, inside, outside), reserve)
+    return look_up(look_up(chosen, unit), groups.of_row)
 
 
 def _bundle(groups: Groups, strata: Indices, draws: Words, cut: float) -> tuple[Indices, Words]:

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from splitgate.engine._arrays import tally, valid
+from splitgate.engine._arrays import look_up, tally, valid
 from splitgate.engine._hashing import Words
 from splitgate.keys._comparison import Comparison
 from splitgate.keys._fingerprints import first_words
-from splitgate.keys._rows import FORMER_GROUP, KEY, Indices, Mask, Rows
+from splitgate.keys._rows import FORMER_GROUP, KEY, Indices, Mask, Rows, digest_of
 from splitgate.leaks._checkers import checkers
-from splitgate.leaks._equal import link_equal
-from splitgate.leaks._finding import Links
+from splitgate.leaks._equal import EqualFacts, EqualValues, link_equal
+from splitgate.leaks._finding import Checker, Links
 from splitgate.leaks._union_find import number_components, unite
 
 
@@ -46,13 +46,25 @@ class Groups:
 
     def among(self, which: Mask) -> Groups:
         """The same groups, for some of the rows."""
-        present, of_row = np.unique(self.of_row[which], return_inverse=True)
-        return Groups(self.rows.pick(which), of_row, len(present))
+        own = self.of_row[which]
+        present = tally(own, self.count) > 0
+        numbers = np.cumsum(present, dtype=np.int32) - 1
+        return Groups(self.rows.pick(which), look_up(numbers, own), int(present.sum()))
+
+
+def tying_checkers(rows: Rows, comparison: Comparison) -> list[Checker]:
+    """Values that history cannot tell apart must be on one side, so digests tie where they are."""
+    return [
+        EqualFacts(comparison, c.kind, c.action, c.column, digest_of(c.fact))
+        if isinstance(c, EqualValues) and digest_of(c.fact) in rows.facts.columns
+        else c
+        for c in checkers(comparison)
+        if c.kind == "group" or (c.action == "block" and c.kind != "time")
+    ]
 
 
 def group_rows(rows: Rows, comparison: Comparison) -> Groups:
-    tying = (c for c in checkers(comparison) if c.action == "block" or c.kind == "group")
-    links = list(filter(None, (checker.links(rows) for checker in tying)))
+    links = list(filter(None, (c.links(rows) for c in tying_checkers(rows, comparison))))
     if rows.facts[FORMER_GROUP].null_count < len(rows):
         links.append(link_equal("collapsed duplicates", rows.codes(FORMER_GROUP)))
     edges = (block for tie in links for block in tie.blocks())

@@ -33,7 +33,9 @@ class Problem:
     """
 
     counts: csr_array  # rows of each class (columns) in each group (rows)
-    target: int
+    target: int  # rows to choose; negative if too many are on that side already
+    inside: Indices  # rows of each class that are on the chosen side already
+    outside: Indices  # and on the other
 
     @cached_property
     def sizes(self) -> Indices:
@@ -61,16 +63,21 @@ class Problem:
 
     @cached_property
     def quotas(self) -> Indices:
-        """The target shared out among the classes by largest remainder."""
-        quotas, remainders = np.divmod(self.totals * self.target, self.totals.sum())
-        quotas[np.argsort(-remainders, kind="stable")[: self.target - quotas.sum()]] += 1
-        return np.asarray(quotas, np.int64)
+        """The whole size shared out among the classes by largest remainder, less what is there."""
+        totals, size = self.totals + self.inside + self.outside, self.target + self.placed
+        quotas, remainders = np.divmod(totals * size, totals.sum())
+        quotas[np.argsort(-remainders, kind="stable")[: size - quotas.sum()]] += 1
+        return np.asarray(quotas - self.inside, np.int64)
+
+    @cached_property
+    def placed(self) -> int:
+        return int(self.inside.sum())
 
     def miss(self, size: Indices) -> Indices:
         """Rows by which `size` is more than 1% off. Under half, or everything, is worst."""
-        rows = self.totals.sum()
-        beyond = np.maximum(np.abs(size - self.target) - self.target // 100, 0)
-        useless = (2 * size < self.target) | (size >= rows)
+        rows, wanted = self.totals.sum() + self.outside.sum(), self.target + self.placed
+        beyond = np.maximum(np.abs(size - self.target) - wanted // 100, 0)
+        useless = (2 * (size + self.placed) < wanted) | (size >= rows)
         return np.asarray(beyond + rows * useless, np.int64)
 
     def imbalance(self, size: Indices, squared_class_errors: Indices) -> Indices:

@@ -7,9 +7,8 @@ from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
-from splitgate.keys._rows import Indices, Mask
+from splitgate.keys._rows import Mask
 from splitgate.splitting._cover import cover_classes
 from splitgate.splitting._problem import Bounds, Problem
 from splitgate.splitting._subset_sum import reach_size
@@ -20,20 +19,14 @@ _RESTARTS = 40
 _RESTART_GROUPS = 20_000  # restarts times groups: large inputs get few or none
 
 
-def choose_groups(groups: Indices, strata: Indices, target: int, *, reserve: int = 1) -> Mask:
-    """Mark the groups that go to the smaller side. Groups are numbered in a random order.
+def choose_groups(problem: Problem, reserve: int) -> Mask:
+    """Mark the groups that go to the smaller side.
 
     The aims, in order: unless `reserve` is 0, every stratum on both sides, with that many of its
-    groups left for later splits; `target` rows, within 1%; each stratum's share.
+    groups left for later splits; the target, within 1%; each stratum's share.
     With up to EXHAUSTIVE_GROUPS groups no other choice meets the last two better.
     """
-    counts = csr_array((np.ones(len(groups), np.int64), (groups, strata)))
-    return choose_counted(counts, target, reserve)
-
-
-def choose_counted(counts: csr_array, target: int, reserve: int) -> Mask:
-    """The same, given the rows that each group has of each stratum."""
-    problem = Problem(counts, target)
+    target = problem.target
     chosen = _proportional(problem)
     if reserve:
         bounds = cover_classes(problem, chosen, reserve)
@@ -73,7 +66,7 @@ def _scattered(count: int, attempt: int) -> NDArray[np.float64]:
 
 
 def _proportional(problem: Problem) -> Mask:
-    """Take the same fraction from the front of each stratum.
+    """Take the same fraction from the front of each stratum, or what each still lacks.
 
     The order inside a stratum is random, so large groups are as likely to be taken as small
     ones, except those too large to fit.
@@ -84,7 +77,11 @@ def _proportional(problem: Problem) -> Mask:
     rows = np.bincount(strata, sizes).astype(np.int64)
     reached = np.cumsum(sizes[order]) - (np.cumsum(rows) - rows)[strata[order]]
     midpoint = np.empty(len(sizes))
-    midpoint[order] = (reached - sizes[order] / 2) / rows[strata[order]]
+    midpoint[order] = reached - sizes[order] / 2
+    if problem.placed or problem.outside.any():
+        midpoint -= problem.quotas[strata]
+    else:
+        midpoint /= rows[strata]
     queue = np.argsort(midpoint, kind="stable")
     queue = queue[sizes[queue] <= problem.target]
     chosen = np.zeros(len(sizes), bool)

@@ -20,7 +20,7 @@ def reach_size(problem: Problem, chosen: Mask, bounds: Bounds) -> None:
         while left:
             bundles.append((kind, min(bundle, left)))
             left, bundle = left - bundles[-1][1], bundle * 2
-    limit = 2 * problem.target + 1
+    limit = 2 * max(problem.target, 0) + 1
     sums = [1]  # bit n of sums[i] is set if the first i bundles can total n rows
     for kind, bundle in bundles:
         sums.append((sums[-1] | sums[-1] << int(sizes[kind]) * bundle) & ((1 << limit) - 1))

@@ -10,6 +10,7 @@ from splitgate._policy import Action
 from splitgate.keys._rows import join_rows
 from splitgate.leaks._overlap import Overlap, RowMatch, find_overlap
 from splitgate.leaks._target import find_target_leaks
+from splitgate.lineage._moves import find_moves
 from splitgate.scoring._impact import measure_impact
 from splitgate.stages._run import Run
 from splitgate.store._match_list import MATCH_LIST, write_match_list
@@ -22,8 +23,14 @@ def find_cheap_overlap(run: Run) -> Overlap:
     return find_overlap(run.load_all(), run.comparison, lambda check: check.kind != "semantic")
 
 
+def find_history(run: Run) -> Overlap:
+    return find_moves(run.load_all(), run.load_ledgers(), run.comparison)
+
+
 def record_checks(run: Run, stage: str, overlap: Overlap) -> Run:
+    """Of `overlap`, which is within the release, and of the history."""
     splits, tallied = run.load_all(), Counter[str]()
+    overlap += find_history(run)
     shown: dict[str, list[RowMatch]] = {"matches": [], "reported": []}
 
     def listed(action: Action, name: str) -> Iterator[RowMatch]:

@@ -1,4 +1,4 @@
-"""Stage 1: read and hash the inputs."""
+"""Stage 1: read and hash the inputs, and see what the store holds."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from splitgate.keys._comparison import index_inputs, settle_comparison
 from splitgate.keys._labels import look_alike_classes
 from splitgate.scoring._metrics import METRICS
 from splitgate.spec._model import Spec
+from splitgate.stages._lineage import follow_latest
 from splitgate.stages._run import Run
 from splitgate.stages._sample import read_sample
 from splitgate.store._manifest import checksum
@@ -28,7 +29,7 @@ from splitgate.tables._typing import assign_types, settle_task
 _BASE_BYTES, _ROW_BYTES = 700 * 10**6, 24
 
 
-def ingest(spec: Spec, base: Path, workdir: Path) -> Run:
+def ingest(spec: Spec, base: Path, workdir: Path, *, new_lineage: bool = False) -> Run:
     inputs = read_inputs(spec.data.locations, spec.data.options, base)
     require_room(spec.name, sum(len(found.table) for found in inputs), _BASE_BYTES, _ROW_BYTES)
     require_columns(inputs, spec.columns)
@@ -52,20 +53,19 @@ def ingest(spec: Spec, base: Path, workdir: Path) -> Run:
     locations = spec.data.locations.values()
     paths = [file.partitions for place in locations for file in find_files(place, base)]
     # Without its defaults, so that a key added in an upgrade does not make a new version.
-    essence = replace(spec, store="", engine=EngineSettings())
+    essence = replace(spec.without_credentials(), store="", engine=EngineSettings())
     chosen = TypeAdapter(Spec).dump_python(essence, exclude_defaults=True)
     fingerprint = checksum(as_json({"spec": chosen, **hashes, "paths": paths}))
 
     run = Run(spec, base, workdir, files, fingerprint, comparison, task).keep(*splits)
-    release, damage = run.versions.unchanged(fingerprint)
     counts = {
         "files": sum(map(len, files.values())),
         "rows": {rows.name: len(rows) for rows in splits},
         "blank_rows": sum(rows.blank_rows for rows in splits),
     }
-    notes = [*assumed, *inferred, *clashes, *blanks, *damage]
+    notes = [*assumed, *inferred, *clashes, *blanks]
     notes += look_alike_classes(splits, task)
-    return replace(run, release=release).counted("ingest", counts, notes)
+    return follow_latest(run.counted("ingest", counts, notes), new_lineage=new_lineage)
 
 
 def _located(policy: Policy, base: Path) -> Policy:

@@ -11,67 +11,92 @@ from pathlib import Path
 from typing import Any
 
 from splitgate._errors import SplitgateError
+from splitgate._records import as_json
+from splitgate.keys._digests import ties_of
 from splitgate.keys._rows import QUARANTINE, SPLITS
+from splitgate.lineage._changes import NoSharedKeyError, Release, compare_splits, why_not_comparable
+from splitgate.lineage._ledger import extended
+from splitgate.lineage._stored import release_problems, write_ledgers
 from splitgate.stages._ingest import require_same_inputs
 from splitgate.stages._modelling import SUBMISSION
 from splitgate.stages._run import Run
-from splitgate.store._manifest import MANIFEST, read_manifest, write_manifest
+from splitgate.store._chain import link_to_latest
+from splitgate.store._manifest import write_manifest
 from splitgate.store._match_list import MATCH_LIST
 from splitgate.store._parts import file_record, write_splits
-from splitgate.store._staging import audit_staged, commit, staging
-from splitgate.tables._files import sha256_of
+from splitgate.store._staging import require_sound
+from splitgate.store._versions import BLOCKED, DamagedReleaseError, Versions
 
 
 def publish(run: Run) -> Run:
+    """If another run has published since this one read the store, `release` stays None."""
     if run.problems:
         raise SplitgateError(f"{run.spec.name}: a blocked run cannot be published")
     require_same_inputs(run)
-    status = "unchanged"
+    versions, status = run.versions, "unchanged"
     if run.release is None:
-        run, status = _write_next_version(run)
-    assert run.release is not None
-    manifest = read_manifest(run.release)
+        run, status = replace(run, release=_write_next_version(run, versions)), "published"
+    if run.release is None:
+        return run.counted("publish", {"status": "overtaken"})
+    manifest = versions.manifest(f"v{run.release}")
     counts = {
         "status": status,
-        "version": manifest["version"],
+        "version": run.release,
         "rows": {name: split["rows"] for name, split in manifest["splits"].items()},
-        "manifest_sha256": sha256_of(run.release / MANIFEST),
+        "manifest_sha256": versions.manifest_hash(run.release),
     }
     return run.counted("publish", counts)
 
 
-def _write_next_version(run: Run) -> tuple[Run, str]:
-    versions = run.versions
-    with staging(versions.root) as staged:
-        record = _record(run)
+def _write_next_version(run: Run, versions: Versions) -> int | None:
+    # In this order, so that a version that is under way is either finished or not counted.
+    number = max(versions.numbers(), default=0) + 1
+    versions.recover()
+    if link_to_latest(versions) != run.previous:
+        return None
+    with versions.staging() as staged:
+        record = _record(run) | {"version": number, "previous": run.previous}
         record["splits"] = write_splits(staged, run.load_all((*SPLITS, QUARANTINE)), run.task)
-        record["files"] = _copy_files(run, staged, [SUBMISSION, MATCH_LIST])
-        # Another run may take the number first; then it may also have published these inputs.
-        while True:
-            number = max(versions.numbers(), default=0) + 1
-            if twin := versions.unchanged(run.fingerprint)[0]:
-                return replace(run, release=twin), "unchanged"
-            previous = versions.latest()
-            record["previous"] = previous and {
-                "version": int(previous.name[1:]),
-                "manifest_sha256": sha256_of(previous / MANIFEST),
-            }
-            write_manifest(staged, "release", {**record, "version": number})
-            audit_staged(staged)
-            if commit(staged, versions.folder(number)):
-                return replace(run, release=versions.folder(number)), "published"
-
-
-def keep_evidence(run: Run) -> Path:
-    """Write why the run was blocked, with no data, and return the folder."""
-    name = f"{dt.datetime.now(dt.UTC):%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:8]}"
-    folder = run.versions.root / "blocked" / name
-    with staging(folder.parent) as staged:
-        files = _copy_files(run, staged, [MATCH_LIST])
-        write_manifest(
-            staged, "blocked", {"problems": run.problems, **_record(run), "files": files}
+        ledgers = extended(run.load_ledgers(), ties_of(run.comparison), run.load_all(), number)
+        folders, files = write_ledgers(staged, ledgers)
+        record["files"] = [*_copy_files(run, staged, [SUBMISSION, MATCH_LIST]), *files]
+        record["lineage"] = replace(
+            run.lineage,
+            first_version=run.lineage.first_version or number,
+            test_is_carved="test" in run.spec.carved,
+            history=folders,
         )
-        commit(staged, folder)
+        if run.previous and record["scores_comparable"] is None:
+            new = staged, as_json(record)
+            record["scores_comparable"] = _is_comparable(versions, run.previous.version, new)
+        write_manifest(staged, "release", record)
+        require_sound(versions.place(), release_problems(staged))
+        return number if versions.commit(staged, f"v{number}") else None
+
+
+def _is_comparable(versions: Versions, previous: int, new: Release) -> bool | None:
+    """None if the earlier test is gone."""
+    try:
+        old = versions.fetch(f"v{previous}", ["test"]), versions.intact_manifest(f"v{previous}")
+        return not why_not_comparable(compare_splits(old, new, ["test"])["test"], old[1], new[1])
+    except DamagedReleaseError:
+        return None
+    except NoSharedKeyError:
+        return False
+
+
+def keep_evidence(run: Run) -> str:
+    """Write why the run was blocked, with no data, and return the folder's name."""
+    folder = f"{BLOCKED}/{dt.datetime.now(dt.UTC):%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:8]}"
+    try:
+        versions = run.versions
+        with versions.staging() as staged:
+            files = _copy_files(run, staged, [MATCH_LIST])
+            record = {"problems": run.problems, **_record(run), "files": files}
+            write_manifest(staged, "blocked", record)
+            versions.commit(staged, folder)
+    except SplitgateError as error:
+        raise type(error)(f"{error}. The run was blocked: {'; '.join(run.problems)}") from None
     return folder
 
 
@@ -92,7 +117,7 @@ def _record(run: Run) -> dict[str, Any]:
         "version": None,
         "previous": None,
         "fingerprint": run.fingerprint,
-        "spec": run.spec,
+        "spec": run.spec.without_credentials(),
         "task": run.task,
         "comparison": run.comparison,
         "inputs": run.inputs,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, fields
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,8 +14,8 @@ from splitgate._records import as_json
 from splitgate.leaks._finding import Check
 from splitgate.leaks._overlap import RowMatch
 from splitgate.scoring._scores import CandidateScore, Impact
-from splitgate.store._manifest import read_manifest
 from splitgate.store._parts import SplitFolder, split_folders
+from splitgate.store._versions import Versions
 
 Status = Literal["published", "unchanged", "blocked"]
 
@@ -24,7 +25,7 @@ class ReleaseResult:
     status: Status
     name: str
     version: int | None
-    path: Path  # the release, or a blocked run's evidence
+    path: Path | str  # the release, or a blocked run's evidence; a URL is text
     splits: dict[str, SplitFolder]
     overlap: int | None  # None if the run was blocked before the check
     checks: tuple[Check, ...]
@@ -55,8 +56,8 @@ class BlockedReleaseError(BlockedError):
         self.result = result
 
 
-def read_result(folder: Path, status: Status) -> ReleaseResult:
-    manifest = read_manifest(folder)
+def read_result(versions: Versions, folder: str, status: Status) -> ReleaseResult:
+    manifest, place = versions.manifest(folder), partial(versions.place, folder)
     known = {f.name: manifest[f.name] for f in fields(ReleaseResult) if f.name in manifest}
-    known |= {"status": status, "path": folder, "splits": split_folders(folder, manifest)}
+    known |= {"status": status, "path": place(), "splits": split_folders(place, manifest)}
     return TypeAdapter(ReleaseResult).validate_python(known)

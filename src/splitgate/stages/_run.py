@@ -12,9 +12,13 @@ from typing import Any
 from splitgate._records import as_json
 from splitgate.keys._comparison import Comparison
 from splitgate.keys._rows import SPLITS, Rows
+from splitgate.lineage._ledger import Ledgers
+from splitgate.lineage._record import Lineage
 from splitgate.scoring._fitting import Trial
 from splitgate.scoring._metrics import DEFAULT_METRICS
 from splitgate.spec._model import Spec
+from splitgate.store._chain import Link
+from splitgate.store._locations import open_versions
 from splitgate.store._versions import Versions
 from splitgate.tables._columns import Task
 from splitgate.tables._input import InputFile
@@ -35,11 +39,14 @@ class Run:
     results: dict[str, Any] = field(default_factory=dict)  # fields of the manifest
     notes: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()  # any of these blocks the release
-    release: Path | None = None  # the folder that holds these inputs, once there is one
+    previous: Link | None = None  # the release that this run has checked itself against
+    lineage: Lineage = field(default_factory=Lineage)
+    ledgers: Path | None = None  # None if the run starts a lineage
+    release: int | None = None  # the version that holds these inputs, once there is one
 
     @property
     def versions(self) -> Versions:
-        return Versions((self.base / Path(self.spec.store).expanduser() / self.spec.name).resolve())
+        return open_versions(self.spec.store, self.spec.name, self.base)
 
     @property
     def metric(self) -> str:
@@ -69,6 +76,13 @@ class Run:
             paths[rows.name] = self.workdir / f"{rows.name}-{uuid.uuid4().hex}"
             paths[rows.name].write_bytes(pickle.dumps(rows))
         return replace(self, splits=paths)
+
+    def load_ledgers(self) -> Ledgers:
+        return pickle.loads(self.ledgers.read_bytes()) if self.ledgers else {}
+
+    def keep_ledgers(self, ledgers: Ledgers) -> Run:
+        (path := self.workdir / "ledgers").write_bytes(pickle.dumps(ledgers))
+        return replace(self, ledgers=path)
 
     def counted(self, stage: str, counts: Any, notes: Sequence[str] = (), **results: Any) -> Run:
         return replace(

@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
-from pydantic import TypeAdapter
 
 from splitgate._errors import InputError
 from splitgate.engine._frame import Frame
@@ -18,14 +17,13 @@ from splitgate.store._manifest import (
     MANIFEST,
     DamagedManifestError,
     Manifest,
-    checksum,
+    is_intact,
     read_manifest,
 )
+from splitgate.store._published import comparison_of, listed_files, present_files
 from splitgate.tables._files import FoundFile, sha256_of
 from splitgate.tables._input import Input, ReadOptions
 from splitgate.tables._read import read_files
-
-_DESKTOP_LITTER = (".DS_Store", "Thumbs.db")
 
 
 def find_damage(folder: Path) -> list[str]:
@@ -37,9 +35,9 @@ def find_damage(folder: Path) -> list[str]:
         raise InputError(f"{folder}: holds the evidence of a blocked run, not a release")
     problems = []
     try:
-        if manifest.get("checksum") != checksum(manifest):
+        if not is_intact(manifest):
             problems.append(f"{MANIFEST}: it was changed after it was written")
-        comparison = _blocking_part(TypeAdapter(Comparison).validate_python(manifest["comparison"]))
+        comparison = _blocking_part(comparison_of(manifest))
         tables, hashes, unreadable = {}, dict[str, str](), []
         for name, split in manifest["splits"].items():
             try:
@@ -61,13 +59,8 @@ def find_damage(folder: Path) -> list[str]:
 
 
 def _changed_files(folder: Path, manifest: Manifest, hashes: dict[str, str]) -> Iterator[str]:
-    records = [file for split in manifest["splits"].values() for file in split["files"]]
-    listed = {file["path"]: file["sha256"] for file in (*records, *manifest["files"])}
-    present = {
-        path.relative_to(folder).as_posix()
-        for path in folder.rglob("*")
-        if not path.is_dir() and path.name not in _DESKTOP_LITTER
-    }
+    listed = {name: file["sha256"] for name, file in listed_files(manifest).items()}
+    present = present_files(folder)
     for name, expected in listed.items():
         if name not in present or not (folder / name).is_file():
             yield f"{name}: the file is missing"

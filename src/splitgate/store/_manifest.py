@@ -15,7 +15,7 @@ from splitgate._errors import InputError
 from splitgate._records import as_json
 from splitgate.keys._encoding import KEY_ENCODING
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 
 _LIBRARIES = (
@@ -46,7 +46,7 @@ def write_manifest(folder: Path, kind: str, fields: dict[str, Any]) -> Manifest:
         {
             "format_version": FORMAT_VERSION,
             "kind": kind,
-            "created": dt.datetime.now(dt.UTC).isoformat(timespec="seconds"),
+            "created": dt.datetime.now(dt.UTC).isoformat(timespec="microseconds"),
             **fields,
             "key_encoding": KEY_ENCODING,
             "versions": {
@@ -63,16 +63,28 @@ def write_manifest(folder: Path, kind: str, fields: dict[str, Any]) -> Manifest:
 
 
 def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    return parse_manifest(path.read_bytes() if path.is_file() else None, path)
+
+
+def parse_manifest(data: bytes | None, shown: object) -> Manifest:
+    if data is None:
+        raise DamagedManifestError(f"{MANIFEST}: the file is missing")
     try:
-        manifest: Manifest = json.loads((folder / MANIFEST).read_bytes())
+        manifest: Manifest = json.loads(data)
         newer = manifest["format_version"] > FORMAT_VERSION
-    except FileNotFoundError:
-        raise DamagedManifestError(f"{MANIFEST}: the file is missing") from None
     except (ValueError, LookupError, TypeError):
         raise DamagedManifestError(f"{MANIFEST}: the file is not a whole manifest") from None
     if newer:
         raise InputError(
-            f"{folder / MANIFEST}: has format version {manifest['format_version']}, and this "
+            f"{shown}: has format version {manifest['format_version']}, and this "
             f"splitgate reads up to {FORMAT_VERSION}; upgrade splitgate"
         )
     return manifest
+
+
+def is_intact(manifest: Manifest) -> bool:
+    try:
+        return bool(manifest.get("checksum") == checksum(manifest))
+    except ValueError:  # a NaN, which splitgate never writes
+        return False

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,26 +16,25 @@ from splitgate.engine._arrays import trimmed
 from splitgate.engine._column import Column
 from splitgate.engine._engine import run_each
 from splitgate.engine._frame import Frame
-from splitgate.keys._rows import QUARANTINE, Rows
+from splitgate.keys._rows import QUARANTINE, TIES, Rows
 from splitgate.store._manifest import Manifest
 from splitgate.tables._columns import Task
 from splitgate.tables._files import sha256_of
 
 _PART_BYTES = 128 * 2**20
 _ROW_GROUP_BYTES = 16 * 2**20
-_ADDED_COLUMNS = {"reason": "reason", "source": "source_split", "row": "source_row"}
+_ADDED_COLUMNS = {"reason": "reason", "source": "source_split", "row": "source_row", TIES: "ties"}
 
 
 @dataclass(frozen=True)
 class SplitFolder:
-    path: Path
+    path: Path | str  # a URL is text
     rows: int
 
 
-def split_folders(folder: Path, manifest: Manifest) -> dict[str, SplitFolder]:
+def split_folders(place: Callable[[str], Path | str], manifest: Manifest) -> dict[str, SplitFolder]:
     return {
-        name: SplitFolder(folder.absolute() / name, split["rows"])
-        for name, split in manifest["splits"].items()
+        name: SplitFolder(place(name), split["rows"]) for name, split in manifest["splits"].items()
     }
 
 
@@ -54,7 +53,7 @@ def write_splits(folder: Path, splits: Sequence[Rows], task: Task) -> dict[str, 
     return {rows.name: _write_split(folder, rows, task, gapped) for rows in splits if len(rows)}
 
 
-def _with_nullable_integers(schema: pa.Schema, gapped: set[str]) -> pa.Schema:
+def _with_nullable_integers(schema: pa.Schema, gapped: Collection[str]) -> pa.Schema:
     """Add the metadata without which pandas reads integers beside a null as rounded floats."""
     fields = [field for field in schema if pa.types.is_integer(field.type) and field.name in gapped]
     if not fields:
@@ -71,26 +70,38 @@ def _write_split(folder: Path, rows: Rows, task: Task, gapped: set[str]) -> dict
     if rows.name == QUARANTINE:
         record["reasons"], record["added_columns"] = _counts(rows.facts["reason"]), []
         for fact, name in _ADDED_COLUMNS.items():
+            if not rows.facts[fact].has_values:
+                continue
             while name in table.column_names:
                 name = f"splitgate_{name}"
             table = table.with_column(name, rows.facts[fact])
             record["added_columns"].append(name)
     elif task == "classification":
         record["classes"] = _counts(rows.facts["label"])
-    (folder / rows.name).mkdir()
-    schema = pa.schema((name, column.type) for name, column in table.columns.items())
-    write = partial(_write_part, folder.absolute(), _with_nullable_integers(schema, gapped))
-    parts = [
-        (f"{rows.name}/part-{number:05}.parquet", part)
-        for number, (_, part) in enumerate(table.runs(_PART_BYTES))
-    ]
-    record["files"] = list(run_each(write, parts, f"writing {rows.name}"))
+    record["files"] = write_parts(folder, rows.name, table, gapped)
     return record
 
 
-def _write_part(folder: Path, schema: pa.Schema, part: tuple[str, Frame]) -> dict[str, Any]:
+def write_parts(
+    folder: Path, name: str, table: Frame, gapped: Collection[str] = (), **options: Any
+) -> list[dict[str, Any]]:
+    """Write the subfolder `name`, and return the records of its files."""
+    (folder / name).mkdir(parents=True)
+    schema = pa.schema((title, column.type) for title, column in table.columns.items())
+    schema = _with_nullable_integers(schema, gapped)
+    parts = [
+        (f"{name}/part-{number:05}.parquet", part)
+        for number, (_, part) in enumerate(table.runs(_PART_BYTES))
+    ]
+    write = partial(_write_part, folder.absolute(), schema, options)
+    return list(run_each(write, parts, f"writing {name}"))
+
+
+def _write_part(
+    folder: Path, schema: pa.Schema, options: dict[str, Any], part: tuple[str, Frame]
+) -> dict[str, Any]:
     path, table = folder / part[0], part[1]
-    with pq.ParquetWriter(path, schema) as writer:
+    with pq.ParquetWriter(path, schema, **options) as writer:
         for _, group in table.runs(_ROW_GROUP_BYTES):
             writer.write_table(pa.table(list(map(trimmed, group.load().columns)), schema=schema))
     return file_record(folder, path, len(table))

@@ -4,34 +4,47 @@ from __future__ import annotations
 
 import errno
 import os
-import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from splitgate._errors import InputError, SplitgateError
-from splitgate.store._damage import find_damage
+from splitgate._errors import SplitgateError, writing
+from splitgate.engine._leases import Lease, sweep
+
+_HIDDEN = ".staging-"
 
 
 @contextmanager
 def staging(parent: Path) -> Iterator[Path]:
     """A hidden folder beside the destination, since a rename is atomic only on one file system."""
-    folder = parent / f".staging-{uuid.uuid4().hex}"
-    try:
-        folder.mkdir(parents=True)
-    except (NotADirectoryError, FileExistsError, PermissionError) as error:
-        raise InputError(f"{parent}: cannot be written to: {error.strerror}") from None
-    try:
-        yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
+    with writing(parent):
+        make_durably(parent)
+        clear_staging(parent)
+        lease = Lease.take(parent / f"{_HIDDEN}{uuid.uuid4().hex}")
+        try:
+            (lease.folder / "staged").mkdir()
+            yield lease.folder / "staged"
+        finally:
+            lease.end()
 
 
-def audit_staged(folder: Path) -> None:
-    if problems := find_damage(folder):
+def clear_staging(parent: Path) -> None:
+    """Remove what killed runs left. A run that is still writing keeps its folder."""
+    sweep(parent, _HIDDEN + "[0-9a-f]" * 32)
+
+
+def make_durably(folder: Path) -> None:
+    if not folder.is_dir():
+        make_durably(folder.parent)
+        folder.mkdir(exist_ok=True)
+        _sync(folder.parent)
+
+
+def require_sound(place: object, problems: Sequence[str]) -> None:
+    if problems:
         raise SplitgateError(
-            f"{folder.parent}: the written splits failed their own check, so nothing was "
+            f"{place}: the written splits failed their own check, so nothing was "
             f"published: {'; '.join(problems)}"
         )
 
@@ -46,7 +59,13 @@ def commit(staged: Path, destination: Path) -> bool:
         if error.errno in (errno.EEXIST, errno.ENOTEMPTY, errno.ENOTDIR):
             return False
         raise
-    _sync(destination.parent)
+    try:
+        _sync(destination.parent)
+    except OSError as error:
+        raise SplitgateError(
+            f"{destination}: is in place and whole, but may not outlast a power cut: "
+            f"{error.strerror}; check the disk, then verify it"
+        ) from None
     return True
 
 

@@ -1,41 +1,100 @@
-"""The numbered releases of one dataset."""
+"""The numbered releases of one dataset, wherever they are kept."""
 
 from __future__ import annotations
 
+import hashlib
 import re
-from dataclasses import dataclass
-from pathlib import Path
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from contextlib import AbstractContextManager
+from pathlib import Path, PurePath
 
-from splitgate.store._damage import find_damage
-from splitgate.store._manifest import MANIFEST, DamagedManifestError, read_manifest
+from splitgate._errors import BlockedError, InputError
+from splitgate.store._manifest import (
+    MANIFEST,
+    DamagedManifestError,
+    Manifest,
+    is_intact,
+    parse_manifest,
+)
+
+BLOCKED = "blocked"
 
 
-@dataclass(frozen=True)
-class Versions:
-    root: Path
+def number_of(name: str) -> int | None:
+    return int(name[1:]) if re.fullmatch(r"v[1-9][0-9]*", name) else None
 
-    def folder(self, version: int) -> Path:
-        return self.root / f"v{version}"
+
+class Versions(ABC):
+    """Names, such as `v3` or `v3/manifest.json`, are relative to the dataset's folder."""
+
+    @abstractmethod
+    def place(self, *names: str) -> Path | str:
+        """A path, or a URL without credentials."""
+
+    @abstractmethod
+    def names(self, folder: str = "") -> list[str]:
+        """What the folder holds; nothing if it does not exist."""
+
+    @abstractmethod
+    def read(self, name: str) -> bytes | None:
+        """None if there is no such file."""
+
+    @abstractmethod
+    def fetch(self, folder: str, only: Collection[str] | None = None) -> Path:
+        """A local folder with the same files, or at least those in the subfolders in `only`."""
+
+    @abstractmethod
+    def staging(self) -> AbstractContextManager[Path]:
+        """An empty local folder that no reader of the store can see."""
+
+    @abstractmethod
+    def commit(self, staged: Path, folder: str) -> bool:
+        """Make `folder` appear whole. Returns False, and changes nothing, if it is taken."""
+
+    @abstractmethod
+    def recover(self) -> None:
+        """Clear away, or finish, what killed runs left."""
+
+    @property
+    def name(self) -> str:
+        return PurePath(self.place()).name
+
+    def is_written(self, folder: str) -> bool:
+        return self.read(f"{folder}/{MANIFEST}") is not None
+
+    def named(self, version: int | str) -> str:
+        """The folder of a version such as 2, "v2" or "latest"."""
+        if (latest := self.latest()) is None:
+            raise InputError(f"{self.place()}: holds no release; check the store and the name")
+        number = latest if version == "latest" else number_of(f"v{str(version).removeprefix('v')}")
+        if number not in self.numbers():
+            raise InputError(f"{self.place()}: has no version {version}; the latest is v{latest}")
+        return f"v{number}"
 
     def numbers(self) -> list[int]:
         """Every number that is taken, even by a damaged release."""
-        names = (path.name for path in self.root.glob("v*"))
-        return sorted(int(name[1:]) for name in names if re.fullmatch(r"v[1-9][0-9]*", name))
+        return sorted(filter(None, map(number_of, self.names())))
 
-    def latest(self) -> Path | None:
-        folders = map(self.folder, reversed(self.numbers()))
-        return next((folder for folder in folders if (folder / MANIFEST).is_file()), None)
+    def latest(self) -> int | None:
+        return next((n for n in reversed(self.numbers()) if self.is_written(f"v{n}")), None)
 
-    def unchanged(self, fingerprint: str) -> tuple[Path | None, list[str]]:
-        """The latest release if it has this fingerprint and verifies; else any damage to it."""
-        if (latest := self.latest()) is None:
-            return None, []
+    def manifest_hash(self, version: int) -> str | None:
+        data = self.read(f"v{version}/{MANIFEST}")
+        return None if data is None else hashlib.sha256(data).hexdigest()
+
+    def manifest(self, folder: str) -> Manifest:
+        return parse_manifest(self.read(f"{folder}/{MANIFEST}"), self.place(folder, MANIFEST))
+
+    def intact_manifest(self, folder: str) -> Manifest:
         try:
-            if read_manifest(latest).get("fingerprint") != fingerprint:
-                return None, []
-            damage = find_damage(latest)
+            if is_intact(manifest := self.manifest(folder)):
+                return manifest
+            problem = f"{MANIFEST}: it was changed after it was written"
         except DamagedManifestError as error:
-            damage = [str(error)]
-        if damage:
-            return None, [f"{latest.name} is damaged, so it is not reused: {'; '.join(damage)}"]
-        return latest, []
+            problem = str(error)
+        raise DamagedReleaseError(f"{self.place(folder)}: is damaged: {problem}")
+
+
+class DamagedReleaseError(BlockedError):
+    pass

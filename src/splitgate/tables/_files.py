@@ -1,11 +1,10 @@
-"""Find the files behind a path, folder or glob, and hash them."""
+"""Find the files behind a path, folder, glob or URL, and hash them."""
 
 from __future__ import annotations
 
 import glob
 import hashlib
 import os
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ from pathlib import Path
 from splitgate._errors import InputError, SplitgateError, reading
 from splitgate.engine._engine import current
 from splitgate.tables._names import may_hold_data
+from splitgate.tables._remote import fetch_files, is_remote, local_path
 
 Stamp = tuple[int, int]  # a file's size, and when it was last written
 
@@ -26,9 +26,9 @@ class FoundFile:
 
 def find_files(location: str, base: Path) -> list[FoundFile]:
     """List the data files at `location`, which is relative to `base`, in a stable order."""
-    if re.match(r"[a-z][a-z0-9+]+://", location):
-        scheme = location.split(":")[0]
-        raise InputError(f"{scheme}://...: URLs cannot be read; copy the data to a local path")
+    if is_remote(location):
+        return _named(fetch_files(location))
+    location = local_path(location)
     given = Path(os.path.expanduser(location))  # noqa: PTH111 (Path raises on an unknown user)
     with reading(location):
         is_glob = glob.has_magic(location) and not (base / given).exists()
@@ -42,14 +42,19 @@ def find_files(location: str, base: Path) -> list[FoundFile]:
         (i for i, part in enumerate(given.parts) if is_glob and glob.has_magic(part)), None
     )
     depth = len(given.parts) if fixed is None else fixed
+    return _named([((base / f).absolute(), str(f), len(f.parts) - depth) for f in shown])
+
+
+def _named(files: list[tuple[Path, str, int]]) -> list[FoundFile]:
+    """Each file comes with its name, and how many parts of that are below the location."""
     found = []
     numbers: dict[str, int] = {}
-    for file in shown:
-        partitions = [part for part in file.parts[depth:-1] if "=" in part]
+    for path, name, below in files:
+        parts = name.replace(os.sep, "/").split("/")
+        partitions = [part for part in parts[len(parts) - below : -1] if "=" in part]
         # A partition's value is a cell, so records and messages get a number in its place.
         masks = {p: f"{p.split('=')[0]}=#{numbers.setdefault(p, len(numbers))}" for p in partitions}
-        masked = Path(*(masks.get(part, part) for part in file.parts))
-        found.append(FoundFile((base / file).absolute(), str(masked), tuple(partitions)))
+        found.append(FoundFile(path, "/".join(masks.get(p, p) for p in parts), tuple(partitions)))
     return found
 
 

@@ -1,0 +1,1 @@
+"""Private: what keeps rows on their side from one release to the next."""

@@ -1,0 +1,107 @@
+"""Recall a lineage from its latest release, and refuse to continue one that no longer applies."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import pyarrow.compute as pc
+
+from splitgate.keys._comparison import Comparison
+from splitgate.keys._digests import Tie, digest_column, ties_of
+from splitgate.keys._rows import KEY, SPLITS, TIME
+from splitgate.keys._rules import settle
+from splitgate.lineage._ledger import Ledger, extended
+from splitgate.lineage._record import Lineage, changes_to
+from splitgate.lineage._stored import HISTORY_FOLDER, digested_splits, lineage_of, read_ledgers
+from splitgate.store._manifest import Manifest
+from splitgate.store._published import comparison_of, read_published
+from splitgate.store._versions import DamagedReleaseError, Versions
+
+
+@dataclass(frozen=True)
+class Past:
+    version: int
+    manifest: Manifest
+    lineage: Lineage
+    ledgers: dict[str, Ledger]
+    notes: tuple[str, ...] = ()
+
+    @property
+    def comparison(self) -> Comparison:
+        return comparison_of(self.manifest)
+
+
+def recall(versions: Versions, version: int) -> Past:
+    """Raises DamagedReleaseError if neither the history nor the splits can be trusted."""
+    name = f"v{version}"
+    manifest = versions.intact_manifest(name)
+    if not (lineage := lineage_of(manifest)):
+        return _begin_at_format_1(versions, version, manifest)
+    try:
+        ledgers = read_ledgers(versions.fetch(name, [HISTORY_FOLDER]), manifest, lineage)
+        return Past(version, manifest, lineage, ledgers)
+    except DamagedReleaseError:
+        splits, _ = digested_splits(versions.fetch(name, SPLITS), manifest)
+    ties, earlier = ties_of(comparison_of(manifest)), {}
+    if lineage.first_version != version:
+        earlier = ledgers_for(ties, recall(versions, manifest["previous"]["version"]), versions)[0]
+    note = f"the history of {name} is damaged, so it was worked out again from the splits"
+    return Past(version, manifest, lineage, extended(earlier, ties, splits, version), (note,))
+
+
+def _begin_at_format_1(versions: Versions, version: int, manifest: Manifest) -> Past:
+    """Format 1 split every version anew, so no lineage reaches further back than its last."""
+    splits, unassigned = digested_splits(versions.fetch(f"v{version}", SPLITS), manifest)
+    comparison, given = comparison_of(manifest), manifest["spec"]["data"]
+    pooled = bool(given["pool"]) or comparison.policy.repair == "resplit"
+    cuts = {
+        rows.name: min(pc.min(times).as_py() for times in rows.facts[TIME].chunks())
+        for rows in splits[1:]
+        if comparison.time and (pooled or not given[rows.name])
+    }
+    lineage = Lineage(version, test_is_carved=pooled, cuts=cuts).seen_here(unassigned=unassigned)
+    note = f"v{version} has no history, so the lineage starts with its rows"
+    return Past(
+        version, manifest, lineage, extended({}, ties_of(comparison), splits, version), (note,)
+    )
+
+
+def ties_changed(past: Past, ties: list[Tie]) -> Iterator[str]:
+    earlier = {tie.fact: tie for tie in ties_of(past.comparison)}
+    for tie in ties:
+        if tie.fact != "id" and len(past.ledgers.get(tie.fact, ())):
+            yield from changes_to(earlier[tie.fact], tie)
+
+
+def ledgers_for(
+    ties: list[Tie], past: Past, versions: Versions
+) -> tuple[dict[str, Ledger], list[str]]:
+    """A ledger for each tie, and notes on those that the lineage did not keep before."""
+    earlier = {tie.fact: tie.names for tie in ties_of(past.comparison)}
+    ledgers, notes = {}, []
+    for tie in ties:
+        if tie.fact == KEY or earlier.get(tie.fact) == tie.names:
+            ledgers[tie.fact] = past.ledgers[tie.fact]
+        elif tie.fact == "id":
+            ledgers[tie.fact] = Ledger()
+        else:
+            ledgers[tie.fact] = _backfilled(tie, past, versions)
+            start = f"v{past.version}" if len(ledgers[tie.fact]) else "this release"
+            notes.append(f"the group column '{tie.column}' is new; its history starts with {start}")
+    return ledgers, notes
+
+
+def _backfilled(tie: Tie, past: Past, versions: Versions) -> Ledger:
+    """From the latest release, if its rows have the column."""
+    folder = versions.fetch(f"v{past.version}", SPLITS)
+    names = (name for name in SPLITS if name in past.manifest["splits"])
+    splits = [read_published(folder, past.manifest, name, tie.names) for name in names]
+    splits = [found for found in splits if tie.names[0] in found.table.columns]
+    if not splits:
+        return Ledger()
+    then = replace(tie, rules=(settle(tie.names[0], splits)[0],))
+    if any(changes_to(then, tie)):
+        return Ledger()
+    digests = {found.name: digest_column(found.table, then)[0] for found in splits}
+    return Ledger().extended(digests, past.version)

@@ -1,0 +1,81 @@
+"""Lineage: what a manifest says of the releases across which no row changed sides."""
+
+from __future__ import annotations
+
+import datetime as dt
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from splitgate.keys._digests import DIGEST_ENCODING, Tie
+from splitgate.keys._rows import KEY
+from splitgate.keys._times import TimeRule
+
+
+@dataclass(frozen=True)
+class Lineage:
+    first_version: int | None = None  # None until it is published
+    new_lineage: bool = False  # this release was told to forget the earlier ones
+    test_is_carved: bool = False
+    cuts: dict[str, float] = field(default_factory=dict)  # where each split starts in time
+    digest_encoding: str = DIGEST_ENCODING
+    newest_unicode: str = field(default_factory=lambda: unicodedata.unidata_version)
+    unassigned_in: str | None = None  # the oldest Unicode that lacked a code point of some key
+    history: dict[str, str] = field(default_factory=dict)  # each ledger's folder, by its fact
+
+    def seen_here(self, *, unassigned: bool) -> Lineage:
+        """Once this Python has digested keys, which may hold code points that it does not know."""
+        here = unicodedata.unidata_version
+        lacking = [*filter(None, [self.unassigned_in]), *([here] if unassigned else [])]
+        return replace(
+            self,
+            newest_unicode=max(self.newest_unicode, here, key=_numbers),
+            unassigned_in=min(lacking, key=_numbers, default=None),
+        )
+
+    @property
+    def unicode_change(self) -> str | None:
+        """Why two of the Unicode versions in use may have normalized a key differently."""
+        if self.unassigned_in in (None, self.newest_unicode):
+            return None
+        return (
+            f"keys hold code points that Unicode {self.unassigned_in} had not assigned, and "
+            f"Unicode {self.newest_unicode} may normalize them differently"
+        )
+
+
+def moment(cut: float, rule: TimeRule) -> str:
+    """A cut as a spec would give it."""
+    if not rule.dates:
+        return repr(cut).removesuffix(".0")
+    try:
+        return (dt.datetime(1970, 1, 1, tzinfo=dt.UTC) + dt.timedelta(microseconds=cut)).isoformat()
+    except OverflowError:
+        return f"{cut:.0f} microseconds from 1970"
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, version.split(".")))
+
+
+def changes_to(then: Tie, now: Tie) -> Iterator[str]:
+    """Why the digests of one may not equal those of the other."""
+    if then.names != now.names:
+        yield f"the key was {', '.join(then.names)} and is now {', '.join(now.names)}"
+        return
+    if then.steps != now.steps:
+        old, new = (", ".join(tie.steps) or "none" for tie in (then, now))
+        yield f"the normalization was {old} and is now {new}"
+    earlier = {rule.name: rule for rule in then.rules}
+    for rule in now.rules:
+        kinds = earlier[rule.name].kind, rule.kind
+        role = "key" if now.fact == KEY else "group"
+        # Without its full stop, 1.5 as a text is the number 15.
+        alike = {*kinds} == {"text", "number"} and "punctuation" not in now.steps
+        if kinds[0] != kinds[1] and not alike:
+            yield f"the {role} column '{rule.name}' compared as {kinds[0]} and now as {kinds[1]}"
+        elif (bits := earlier[rule.name].float_bits) != rule.float_bits:
+            yield (
+                f"the {role} column '{rule.name}' compared at {bits} bits and now at "
+                f"{rule.float_bits}"
+            )

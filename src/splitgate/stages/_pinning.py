@@ -1,0 +1,39 @@
+"""Before a split is carved, pin its rows to the sides that the lineage has given them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from splitgate.keys._digests import ties_of
+from splitgate.keys._rows import KEY, Rows, Sides, side_bit
+from splitgate.lineage._ledger import entry_of
+from splitgate.splitting._by_time import sides_by_time
+from splitgate.splitting._groups import Groups, group_rows
+from splitgate.splitting._pins import pin_rows
+from splitgate.stages._run import Run
+
+
+def pin_to_history(run: Run, groups: Groups, among: Sequence[str]) -> tuple[Rows, list[Rows]]:
+    """Return the rows that stay, and those set aside. They are to be divided `among` these."""
+    claims, aside, ledgers = dict[str, Sides](), list[Rows](), run.load_ledgers()
+    if time := run.comparison.time:
+        sides, aside = sides_by_time(groups.rows, run.lineage.cuts, time.gap)
+        if aside:
+            groups = group_rows(groups.rows.pick(sides > 0), run.comparison)
+        claims[f"its time, by {time.name}"] = sides[sides > 0]
+
+    def published_on(fact: str) -> Sides:
+        sides = ledgers[fact].sides(groups.rows.facts[entry_of(fact)])
+        return sides & np.uint8(sum(map(side_bit, among)))
+
+    keys = published_on(KEY)
+    claims["an earlier release, by key"] = keys
+    for tie in ties_of(run.comparison):
+        if tie.fact not in (KEY, "id"):
+            claims[f"an earlier release, by {tie.column}"] = published_on(tie.fact)
+    # Ids are often reused, so they claim nothing. They keep an edited row where it was.
+    hints = published_on("id") if run.comparison.id else np.zeros_like(keys)
+    rows, bridges = pin_rows(groups, run.comparison, claims, keys > 0, hints)
+    return rows, [*aside, *bridges]

@@ -1,0 +1,148 @@
+"""What lets a lineage go on, and what stops it."""
+
+import json
+import shutil
+import unicodedata
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+
+from splitgate import InputError
+
+STORE = Path("releases/tickets")
+UNLABELLED = {"candidates": None, "split": {"holdout": 0}}
+
+
+def lineage(result):
+    return json.loads((result.path / "manifest.json").read_text())["lineage"]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"columns": {"key": ["id", "text"], "label": "label"}}, "was text and is now id, text"),
+        ({"policy": {"normalize": ["nfkc"]}}, "was nfkc, casefold, whitespace and is now nfkc"),
+    ],
+)
+def test_a_change_of_key_stops_until_a_new_lineage_is_asked_for(publish, change, message):
+    publish()
+    with pytest.raises(InputError, match=f"^tickets: the lineage of v1 .*{message}.*--new-lineage"):
+        publish(**change)
+    assert [path.name for path in STORE.iterdir()] == ["v1"]
+    second = publish(**change, new_lineage=True)
+    assert (lineage(second)["first_version"], lineage(second)["new_lineage"]) == (2, True)
+    assert "this starts a new lineage: rows may have changed sides since v1" in second.notes
+    assert publish(**change, new_lineage=True).status == "unchanged"
+    third = lineage(publish(**change, split={"seed": 1}))
+    assert (third["first_version"], third["new_lineage"]) == (2, False)
+    assert publish(**change, split={"seed": 1}, new_lineage=True).version == 4
+
+
+@pytest.fixture
+def swap(publish, write):
+    """Publish the first cells in train, and return what becomes of the second ones in test."""
+
+    def swap(suffixes, before, after, key=("a", "b")):
+        result = None
+        for number, (suffix, cells) in enumerate(zip(suffixes, (before, after), strict=True)):
+            other = pa.table(cells).slice(0, 1).to_pydict() | {"b": [f"other{number}"]}
+            other = pa.table(other, pa.table(cells).schema) if suffix == "parquet" else other
+            names = ("train", "test")[:: -1 if number else 1]
+            data = {
+                n: write(f"in/{n}.{suffix}", c) for n, c in zip(names, (cells, other), strict=True)
+            }
+            result = publish(data=data, columns={"key": key[:: -1 if number else 1]}, **UNLABELLED)
+        return result.overlap
+
+    return swap
+
+
+@pytest.mark.parametrize(
+    ("suffixes", "before", "after"),
+    [
+        (("csv", "csv"), ["1.50", "2", "NaN"], ["1.50", "2.0", "NaN", "?"]),
+        (("csv", "csv"), ["1.50", "-2", "", "?"], ["1.5", "-2", ""]),
+        (("parquet", "csv"), ["x", "", None], ["X", "", ""]),
+        (("csv", "parquet"), ["x", "", ""], ["X", "", None]),
+        (("csv", "parquet"), ["true", "false", "TRUE"], [True, False, True]),
+        (("parquet", "csv"), [2**60, 2**60 + 1, 7], [str(2**60), str(2**60 + 1), "7", "?"]),
+    ],
+)
+def test_a_key_is_known_again_in_another_type_or_column_order(swap, suffixes, before, after):
+    cells = [{"a": a, "b": [f"row{n}" for n in range(len(a))]} for a in (before, after)]
+    assert swap(suffixes, *cells) == 3
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "message"),
+    [
+        (pa.array([0.1]), pa.array([0.1], pa.float32()), "at 64 bits and now at 32"),
+        (pa.array(["2025-01-01"]), pa.array([20089], pa.date32()), "as text and now as time"),
+    ],
+)
+def test_a_type_that_would_hide_a_key_stops_the_lineage(swap, before, after, message):
+    with pytest.raises(InputError, match=f"the key column 'a' compared {message}"):
+        swap(["parquet"] * 2, {"a": before, "b": ["x"]}, {"a": after, "b": ["x"]})
+
+
+@pytest.mark.parametrize(
+    ("versions", "odd", "stops"),
+    [
+        (("14.0.0", "15.1.0"), ("é\uffff", "é"), False),
+        (("14.0.0", "15.1.0"), ("\U00050000", ""), True),
+        (("14.0.0", "15.1.0"), ("", "\U00050000"), False),
+        (("15.1.0", "14.0.0"), ("", "\U00050000"), True),
+        (("15.1.0", "14.0.0"), ("\U00050000", ""), False),
+        (("14.0.0", "14.0.0"), ("\U00050000", "\U00050000"), False),
+    ],
+)
+def test_another_unicode_matters_only_to_unassigned_code_points(
+    publish, tickets, monkeypatch, versions, odd, stops
+):
+    def under(number):
+        monkeypatch.setattr(unicodedata, "unidata_version", versions[number])
+        train = tickets(0, 60 + number)
+        train["text"][0] += odd[number]
+        return publish(train=train)
+
+    under(0)
+    if stops:
+        with pytest.raises(InputError, match=r"that Unicode 14\.0\.0 had not assigned"):
+            under(1)
+    else:
+        assert lineage(under(1))["first_version"] == 1
+
+
+def test_a_damaged_history_is_worked_out_again(publish, tickets):
+    publish(test=tickets(100, 20))
+    publish(test=tickets(200, 20))
+    (STORE / "v2/history/key/part-00000.parquet").write_bytes(b"PAR1")
+    train = tickets(0, 60)
+    train["text"][:2] = tickets(100, 1)["text"] + tickets(200, 1)["text"]
+    result = publish(train=train, test=tickets(300, 20))
+    assert [match.earlier_split for match in result.matches] == ["test of v1", "test of v2"]
+    assert "the history of v2 is damaged" in result.notes[0]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda: (STORE / "v1/manifest.json").write_text("{"),
+        lambda: [shutil.rmtree(STORE / "v1" / name) for name in ("history", "test")],
+    ],
+)
+def test_a_history_that_is_lost_is_never_taken_as_empty(publish, tickets, damage):
+    publish()
+    damage()
+    with pytest.raises(InputError, match=r"v1: is damaged: .*restore it, or start afresh"):
+        publish(train=tickets(0, 61))
+    assert publish(train=tickets(0, 61), new_lineage=True).version == 2
+
+
+def test_a_folder_with_no_manifest_keeps_its_number_and_is_named(publish, tickets):
+    publish()
+    (STORE / "v2/train").mkdir(parents=True)
+    result = publish(train=tickets(0, 61))
+    assert (result.version, lineage(result)["first_version"]) == (3, 1)
+    assert result.notes[0].startswith("v2 has no manifest")
