@@ -16,6 +16,7 @@ CASES = {
     "splitter": _splitter.splitter,
     "scaling": _release.scaling,
     "limit": _release.limit,
+    "lineage": _release.lineage,
     "overhead": _release.overhead,
     "dask": _audit.dask,
 }

@@ -54,6 +54,12 @@ def prefect_home(tmp_path_factory):
 
 def pytest_addoption(parser):
     parser.addoption("--tiny-pieces", type=int, help="run every test as `tiny_pieces` would")
+    parser.addoption("--seeds", type=int, default=1, help="how often to run the lineage property")
+
+
+def pytest_generate_tests(metafunc):
+    if "lineage_seed" in metafunc.fixturenames:
+        metafunc.parametrize("lineage_seed", range(metafunc.config.getoption("--seeds")))
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import os
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from benchmarks._bench import PEERS, Bench
 from benchmarks._process import Contender
@@ -36,11 +37,17 @@ def limit(bench: Bench) -> None:
     audit = audit_command("splitgate audit", data.folder / "train", data.folder / "test", *_LIMIT)
     _within_limit(bench, audit, "Matches and those planted", data.truth["pairs"])
 
-    bench.report.heading(f"A release of {rows:,} rows in 2 GB")
-    spec = _pool_spec(bench, rows)
-    with prefect_server(bench.data) as server:
-        release = release_command("splitgate release", spec, server, *_LIMIT)
-        _within_limit(bench, release, "Rows published and the pool's", published(rows))
+
+def lineage(bench: Bench) -> None:
+    rows = bench.scaled(50_000_000)
+    both = bench.dataset("customers", rows).folder / "*" / "*.parquet"
+    with prefect_server(bench.data) as server, TemporaryDirectory(dir=bench.data) as store:
+        first = _pool_spec(bench, rows) | {"store": store}
+        second = first | {"data": {"pool": str(both)}}
+        for version, spec, size in ((1, first, rows), (2, second, rows + rows // 100)):
+            bench.report.heading(f"Release {version}, of {size:,} rows, in 2 GB")
+            release = release_command("splitgate release", spec, server, *_LIMIT)
+            _within_limit(bench, release, "Rows published and the pool's", published(size))
 
 
 def overhead(bench: Bench) -> None:

@@ -18,11 +18,13 @@ def pool(folder: Path, rows: int) -> dict[str, object]:
 
 
 def customers(folder: Path, rows: int) -> dict[str, object]:
-    """In shards, with about ten scattered rows for each customer."""
-    return _write(folder / "pool", rows, ["id", "text", "label", "customer"])
+    """In shards, with about ten scattered rows for each customer. 1% more arrive later."""
+    return _write(folder / "pool", rows, ["id", "text", "label", "customer"], folder / "later")
 
 
-def _write(path: Path, total: int, columns: list[str]) -> dict[str, object]:
+def _write(
+    path: Path, total: int, columns: list[str], later: Path | None = None
+) -> dict[str, object]:
     random = np.random.default_rng(2)
     prose = Prose({ASCII: 0.9, LATIN: 0.05, CYRILLIC: 0.05}, characters=97)
 
@@ -43,8 +45,15 @@ def _write(path: Path, total: int, columns: list[str]) -> dict[str, object]:
         order[repeats] = len(rows) + np.arange(len(repeats))
         drawn = pa.concat_tables([labelled(len(rows)), stock.take(picks)]).take(order)
         customer = random.integers(max(total // 10, 1), size=len(rows))
+        if rows.start >= total:  # half of the later rows are of new customers
+            customer[::2] += total
         drawn = drawn.append_column("id", [np.arange(rows.start, rows.stop)])
         return drawn.append_column("customer", [customer]).select(columns)
 
     write_parquet(path, draw, total)
-    return {"distinct": total - int(uses.sum()) + int(np.count_nonzero(uses))}
+    truth: dict[str, object] = {"distinct": total - int(uses.sum()) + int(np.count_nonzero(uses))}
+    if later:
+        write_parquet(
+            later, lambda at: draw(range(total + at.start, total + at.stop)), total // 100
+        )
+    return truth

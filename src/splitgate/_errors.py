@@ -13,16 +13,14 @@ from pathlib import Path
 
 _PASSING = {errno.EIO, errno.EAGAIN, errno.EBUSY, errno.ESTALE, errno.ETIMEDOUT, errno.ECONNRESET}
 _FORBIDDEN = {errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST}
-# A user, perhaps with a password that holds slashes; and a query, which may be a signature.
-_CREDENTIALS = r"(?<=://)([^/\s]*:\S*|[^/\s]*)@|(?<=://)(?P<path>[^\s?]*)\?[^\s/]*=\S*?(?=:?(\s|$))"
+# A password may hold slashes, and a query may be a signature. Outside the web, `?` is a wildcard.
+_USER = r"(?<=://)((?:(?!::)[^/\s])*:(?!:)(?:(?!://)\S)*|[^/\s]*)@"
+_QUERY = r"(https?://[^\s?]*|://[^\s?]*(?=\?[^\s/]*=))\?\S*?(?=[:;,]?(\s|$))"
 
 
 def without_credentials(text: str) -> str:
     """`text` with the user, password and query of any URL left out."""
-    if "://" not in text:
-        return text
-    shorter = re.sub(_CREDENTIALS, r"\g<path>", text)
-    return text if shorter == text else without_credentials(shorter)
+    return re.sub(_QUERY, r"\1", re.sub(_USER, "", text)) if "://" in text else text
 
 
 class SplitgateError(Exception):

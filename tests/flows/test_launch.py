@@ -70,3 +70,9 @@ def test_sigterm_exits_3_and_stops_the_embedded_server(spec_file, write):
     ran = release(spec_file(candidates={"stop": "stopping.Stop"}))
     assert (ran.returncode, ran.stdout, ran.stderr) == (3, "", "ERROR: splitgate: interrupted\n")
     assert not Path("releases").exists()
+
+
+def test_sigkill_stops_the_embedded_server_too(spec_file, write):
+    write("dying.py", "import os\nclass Die:\n  fit = predict = lambda *_: os.kill(os.getpid(), 9)")
+    # The server inherits the pipes, so this would not return while it lived.
+    assert release(spec_file(candidates={"die": "dying.Die"})).returncode == -9

@@ -36,10 +36,10 @@ def test_50_rows_added_to_200_move_none_and_restore_the_sizes(publish, tickets):
     first = sides(publish(pool=tickets(0, 200)))
     grown = publish(pool=tickets(0, 250), split={"seed": 7})
     assert first.items() <= sides(grown).items()
-    for split, each in (("train", None), ("holdout", None), ("test", 25)):
+    for split, size in (("train", 175), ("holdout", 25), ("test", 50)):
         counts = Counter(row["label"] for row in rows(grown, split))
-        assert counts.total() == {"train": 175, "holdout": 25, "test": 50}[split]
-        assert abs(counts["refund"] - (each or counts["delivery"])) <= 1
+        assert counts.total() == size
+        assert abs(counts["refund"] - counts["delivery"]) <= 1
 
 
 def test_new_rows_restore_a_class_that_test_has_lost(publish, pool):
@@ -71,7 +71,7 @@ def test_an_edited_row_keeps_its_side_by_its_id(publish, tickets):
 def test_the_order_of_rows_makes_no_difference(publish, pool):
     grown, results = pool(0, 120), []
     for n in range(100, 120):
-        grown[n] |= {"text": grown[7 * n % 120]["text"], "who": grown[11 * n % 120]["who"]}
+        grown[n] |= {"text": grown[7 * n % 101]["text"], "who": grown[11 * n % 60]["who"]}
     for name, step in (("forward", 1), ("backward", -1)):
         publish(pool=table(pool(0, 60)[::step]), columns=CUSTOMERS, name=name)
         results.append(sides(publish(pool=table(grown[::step]), columns=CUSTOMERS, name=name)))
@@ -101,7 +101,7 @@ def test_a_bridge_is_set_aside_with_the_rows_that_it_ties(publish, pool):
     assert aside["ties"].endswith("test: an earlier release, by key")
 
 
-def test_a_chain_of_new_rows_is_cut_in_the_middle_and_no_further(publish, pool):
+def test_a_chain_of_new_rows_is_cut_where_the_sides_meet_and_no_further(publish, pool):
     first = publish(pool=table(pool(0, 50)), columns=CUSTOMERS)
     chain = pool(50, 5)
     chain[0]["who"], chain[4]["text"] = (
@@ -111,7 +111,7 @@ def test_a_chain_of_new_rows_is_cut_in_the_middle_and_no_further(publish, pool):
     for n, name in enumerate(["text", "who", "text", "who"]):
         chain[n + 1][name] = chain[n][name]
     second = sides(publish(pool=table(pool(0, 50) + chain), columns=CUSTOMERS))
-    assert [second[row["id"]] for row in chain] == ["train", "train", "quarantine", "test", "test"]
+    assert [second[row["id"]] for row in chain] == ["train", *["quarantine"] * 2, "test", "test"]
 
 
 @pytest.mark.parametrize("check", ["near", "contained"])

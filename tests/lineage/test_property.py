@@ -87,10 +87,9 @@ SETTINGS = {
 }
 
 
-@pytest.mark.parametrize("seed", range(int(__import__("os").environ.get("SEEDS", 1))))
 @pytest.mark.parametrize("kind", SETTINGS)
-def test_no_key_or_group_is_ever_on_two_sides(publish, kind, seed):
-    data, sides, seen = Data(f"{kind} {seed}"), {}, Counter()
+def test_no_key_or_group_is_ever_on_two_sides(publish, kind, lineage_seed):
+    data, sides, seen = Data(f"{kind} {lineage_seed}"), {}, Counter()
     options = {
         "columns": {"id": "id", "key": "text", "label": "label", "group": "who"}
         | SETTINGS[kind].get("columns", {}),

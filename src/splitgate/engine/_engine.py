@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 from splitgate._errors import InputError
 from splitgate.engine._progress import tracked
-from splitgate.engine._scratch import Scratch
+from splitgate.engine._scratch import TINY_ROOM, Scratch
 from splitgate.engine._settings import EngineSettings
 
 J = TypeVar("J")
@@ -59,7 +59,7 @@ def start_engine(settings: EngineSettings, *, spill_all: bool = False) -> Iterat
         held = min(HELD_BYTES, (settings.limit or sys.maxsize) // 20)
         scratch = Scratch.under(
             settings.scratch,
-            0 if spill_all or settings.dask else held,
+            0 if settings.dask else min(held, TINY_ROOM) if spill_all else held,
             shared=settings.dask not in (None, "local"),
         )
         stack.callback(scratch.remove)

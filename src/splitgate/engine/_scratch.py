@@ -12,7 +12,7 @@ from splitgate._errors import InputError, SplitgateError
 from splitgate.engine._leases import Lease, sweep
 
 # The last of the room is for tiny pieces, which cost more as files than as memory.
-_TINY, _RESERVE = 2**16, 2**23
+_TINY, TINY_ROOM = 2**16, 2**23
 
 _making = threading.Lock()
 
@@ -38,7 +38,7 @@ class Scratch:
     def fits(self, size: int) -> bool:
         """Claim memory for this many bytes, if there is any left."""
         self.require_open()
-        if size + (_RESERVE if size > _TINY else 0) >= self.room:
+        if size + (TINY_ROOM if size > _TINY else 0) >= self.room:
             return False
         self.room -= size
         return True

@@ -19,7 +19,7 @@ def workspace(spec: Path, given: EngineSettings) -> Iterator[Path]:
     settings = EngineSettings(
         given.memory_limit or own.memory_limit, given.dask or own.dask, given.scratch or scratch
     )
-    # No rows are held in memory, so that what tasks hand each other stays small.
+    # Only tiny pieces are held in memory, so that what tasks hand each other stays small.
     with start_engine(settings, spill_all=True) as engine:
         workdir = engine.scratch.folder() / "run"
         workdir.mkdir(0o700)
