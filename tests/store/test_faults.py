@@ -231,5 +231,6 @@ def test_a_prefect_server_that_stops_answering_gives_one_message(server, spec_fi
         )
     assert (ran.returncode, ran.stdout, STORE.exists()) == (3, "", False)
     assert ran.stderr == (
-        "ERROR: Prefect: the server stopped answering during the run; the store is whole, so run again\n"
+        "ERROR: Prefect: the server stopped answering during the run; the store is whole, so run "
+        "again\n"
     )

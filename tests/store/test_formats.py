@@ -16,4 +16,13 @@ def test_a_release_of_format_1_opens_verifies_and_can_be_extended(prefect_client
     assert splitgate.release().status == "unchanged"
     with Path("test.csv").open("a") as test:
         test.write("t200,a new request,refund,c200,2025-03-01\n")
-    assert splitgate.release().version == 2
+    result = splitgate.release()
+    assert (result.version, result.notes[0]) == (
+        2,
+        "v1 has no history, so the lineage starts with its rows",
+    )
+    assert splitgate.verify(result.path).ok
+    changes = splitgate.diff(1, 2)
+    assert (changes.same_lineage, changes.policy_changes) == (True, ())
+    assert [split.added + split.removed for split in changes.splits.values()] == [0, 0, 1, 0]
+    assert [run.version for run in splitgate.log().runs] == [1, 2]

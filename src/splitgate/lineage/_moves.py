@@ -52,11 +52,11 @@ class ChangedSides(Checker):
         matched = positions(look_up(there, entries))
         leaking = np.zeros(len(earlier), bool)
         leaking[entries[matched]] = True
-        compared = int(there.sum()), len(later) - later.facts[self.tie.fact].null_count
+        compared = int(there.sum()), len(later) - later.facts[digest_of(self.tie.fact)].null_count
         return Matches(matched, entries[matched], leaking, compared)
 
     def controls(self, rows: Rows) -> Iterator[Control]:
-        if last := last_row_with(rows, self.tie.fact):
+        if last := last_row_with(rows, digest_of(self.tie.fact)):
             ledgers = extended({}, [self.tie], [replace(last, name="test")], 1)
             again, _ = with_digests(self.comparison.index("train", last.cells), [self.tie])
             (later,) = looked_up([again], ledgers)

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from splitgate.keys._comparison import Comparison
 from splitgate.keys._digests import Tie, digest_column, ties_of
-from splitgate.keys._rows import KEY, SPLITS, TIME
+from splitgate.keys._rows import KEY, SPLITS
 from splitgate.keys._rules import settle
 from splitgate.lineage._ledger import Ledger, extended
 from splitgate.lineage._record import Lineage, changes_to
@@ -55,10 +55,11 @@ def _begin_at_format_1(versions: Versions, version: int, manifest: Manifest) -> 
     splits, unassigned = digested_splits(versions.fetch(f"v{version}", SPLITS), manifest)
     comparison, given = comparison_of(manifest), manifest["spec"]["data"]
     pooled = bool(given["pool"]) or comparison.policy.repair == "resplit"
+    time = comparison.time
     cuts = {
-        rows.name: min(pc.min(times).as_py() for times in rows.facts[TIME].chunks())
+        rows.name: min(pc.min(time.read(cells)).as_py() for cells in rows.cells[time.name].chunks())
         for rows in splits[1:]
-        if comparison.time and (pooled or not given[rows.name])
+        if time and (pooled or not given[rows.name])
     }
     lineage = Lineage(version, test_is_carved=pooled, cuts=cuts).seen_here(unassigned=unassigned)
     note = f"v{version} has no history, so the lineage starts with its rows"

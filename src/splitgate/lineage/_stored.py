@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
 
+from splitgate.engine._frame import Frame
 from splitgate.keys._comparison import Comparison
 from splitgate.keys._digests import ties_of, with_digests
 from splitgate.keys._rows import KEY, SPLITS, Rows
@@ -20,6 +20,7 @@ from splitgate.store._manifest import Manifest, read_manifest
 from splitgate.store._parts import write_parts
 from splitgate.store._published import comparison_of, read_published
 from splitgate.store._versions import DamagedReleaseError
+from splitgate.tables._cells import as_text
 
 HISTORY_FOLDER = "history"
 
@@ -48,16 +49,13 @@ def read_ledgers(folder: Path, manifest: Manifest, lineage: Lineage) -> dict[str
 
 
 def digested_splits(folder: Path, manifest: Manifest) -> tuple[list[Rows], bool]:
-    """The published rows with their digests, and whether a key has an unassigned code point."""
+    """The published rows with only their digests, and if a key has an unassigned code point."""
     comparison = comparison_of(manifest)
-    bare = replace(comparison, policy=replace(comparison.policy, near=None), label=None)
-    needed = [*comparison.columns, *filter(None, [comparison.id])]
-    splits = [
-        bare.index(name, read_published(folder, manifest, name, needed).table)
-        for name in SPLITS
-        if name in manifest["splits"]
-    ]
-    digested = [with_digests(rows, ties_of(comparison)) for rows in splits]
+    needed, digested = [*comparison.columns, *filter(None, [comparison.id])], []
+    for name in (name for name in SPLITS if name in manifest["splits"]):
+        cells = read_published(folder, manifest, name, needed).table
+        ids = cells[comparison.id].view(as_text) if comparison.id else cells.any.row_numbers()
+        digested.append(with_digests(Rows(name, cells, Frame({"id": ids})), ties_of(comparison)))
     return [rows for rows, _ in digested], any(unassigned for _, unassigned in digested)
 
 

@@ -20,6 +20,8 @@ def pin_to_history(run: Run, groups: Groups, among: Sequence[str]) -> tuple[Rows
     claims, aside, ledgers = dict[str, Sides](), list[Rows](), run.load_ledgers()
     if time := run.comparison.time:
         sides, aside = sides_by_time(groups.rows, run.lineage.cuts, time.gap)
+        if not sides.any():
+            return groups.rows.pick(sides > 0), aside
         if aside:
             groups = group_rows(groups.rows.pick(sides > 0), run.comparison)
         claims[f"its time, by {time.name}"] = sides[sides > 0]
