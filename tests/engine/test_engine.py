@@ -173,3 +173,13 @@ def test_progress_shows_on_a_terminal_only(write):
         assert json.loads(run.stdout.read())["verdict"] == "overlap"
     os.close(screen)
     assert b"keying train" in shown
+
+
+def test_a_run_sweeps_only_the_scratch_of_dead_runs(tmp_path):
+    settings = EngineSettings(scratch=str(tmp_path))
+    dead, foreign = (tmp_path / f"splitgate-{kind}{'0' * 16}" for kind in ("leased-", ""))
+    for folder in (dead, foreign):
+        folder.mkdir()
+    with start_engine(settings) as first, start_engine(settings) as second:
+        live = {first.scratch.folder(), second.scratch.folder()}
+        assert set(tmp_path.iterdir()) == {*live, foreign}

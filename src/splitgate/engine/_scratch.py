@@ -14,6 +14,8 @@ from splitgate.engine._leases import Lease, sweep
 # The last of the room is for tiny pieces, which cost more as files than as memory.
 _TINY, TINY_ROOM = 2**16, 2**23
 
+# Only a folder that is always leased may have this name: a sweep takes any other for abandoned.
+_PREFIX = "splitgate-leased-"
 _making = threading.Lock()
 
 
@@ -33,7 +35,7 @@ class Scratch:
             raise InputError(f"scratch: {parent} is not a folder that can be written to")
         # The workers of a cluster may run as another user, in a folder that was chosen for them.
         mode = 0o777 if folder and shared else 0o700
-        return cls(f"splitgate-{os.urandom(8).hex()}", folder, mode, room)
+        return cls(f"{_PREFIX}{os.urandom(8).hex()}", folder, mode, room)
 
     def fits(self, size: int) -> bool:
         """Claim memory for this many bytes, if there is any left."""
@@ -52,7 +54,7 @@ class Scratch:
         with _making:
             if not self.lease:  # so that a straggler cannot bring it back once it is removed
                 self.require_open()
-                sweep(self.parent, f"splitgate-{'[0-9a-f]' * 16}")
+                sweep(self.parent, _PREFIX + "[0-9a-f]" * 16)
                 self.lease = Lease.take(self.parent / self.name, self.mode)
         return self.parent / self.name
 
