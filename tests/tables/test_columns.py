@@ -44,6 +44,6 @@ def test_the_key_never_holds_the_id_or_the_label(write, role):
 def test_a_missing_column_names_a_near_one_but_no_cell_of_a_headerless_file(write):
     with pytest.raises(InputError, match=r"^train\.csv: .* 'txt'; did you mean 'text'"):
         key_of(write, "text\nx\n", key="txt")
-    with pytest.raises(InputError, match="--no-header") as caught:
+    with pytest.raises(InputError, match="read with no header") as caught:
         key_of(write, "my secret,1\nx,2\n", key="text")
     assert "secret" not in str(caught.value)

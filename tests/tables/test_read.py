@@ -1,5 +1,4 @@
 import codecs
-import gzip
 import json
 from pathlib import Path
 
@@ -57,7 +56,7 @@ def test_a_quoted_line_break_stays_in_its_cell(write):
 
 
 def test_decimal_commas_are_read_in_every_semicolon_file_or_in_none(write):
-    files = {"a": write("a.csv", "x;y\n1,5;1,5\n2;3\n"), "b": write("b.csv", "x;y\n1,5;NA\n")}
+    files = {"a": write("a.csv", "x;y\n1,5;1,5\n2;3\n"), "b": write("b.csv", "x;y\n1,5;1,2,3\n")}
     first, second = read_inputs(files, ReadOptions())
     assert first.table.load().to_pydict() == {"x": ["1.5", "2"], "y": ["1,5", "3"]}
     assert second.table.load()["x"].to_pylist() == ["1.5"]
@@ -140,8 +139,6 @@ def test_a_named_index_is_a_column_and_an_unnamed_one_is_not():
         ("a.csv", "a,a\n1,2\n", "'a' appears 2 times"),
         ("a.csv", b"text\nCaf\xe9\n", "line 2 is not utf-8.*--encoding"),
         ("a.csv", "text\nx\n".encode("utf-16-le"), "UTF-16"),
-        ("a.csv.gz", gzip.compress(b"text\nx\n"), "gzip"),
-        ("seq.in", "first line\nsecond line\n", "whether the first line is a header"),
         ("a.parquet", b"PAR1\x15 cut short", "not readable as Parquet"),
         ("a.json", "[1,", "invalid JSON at line 1"),
         ("a.json", '["\\ud800"]', "surrogate"),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from numbers import Integral
 from typing import Literal
@@ -15,11 +15,12 @@ import pyarrow.compute as pc
 
 from splitgate._errors import InputError, suggest
 from splitgate.tables._cells import as_text, first_misfit
-from splitgate.tables._input import Input
+from splitgate.tables._input import Input, ReadOptions
 
+Names = str | Sequence[str] | None
 Task = Literal["classification", "regression"]
 
-_ID_NAME = re.compile(
+ID_NAME = re.compile(
     r"(?i:unnamed: ?\d+|__index_level_\d+__|level_0|index|idx|row|row[ _]?(num|number|no)"
     r"|(.*[ _.-])?(id|uid|uuid|guid)|id[ _.-].*|rowid|#)|.*[a-z](Id|ID)"
 )
@@ -59,6 +60,15 @@ class Columns:
         return self.features or self.key
 
 
+def expecting(
+    options: ReadOptions, *, id: str | None, group: Names, **others: Names
+) -> ReadOptions:
+    """Tell the reader which columns the user named."""
+    values = [name for given in others.values() for name in as_names(given)]
+    codes = tuple(name for name in (*as_names(id), *as_names(group)) if name not in values)
+    return replace(options, names=(*values, *codes), verbatim=codes)
+
+
 def require_columns(inputs: Sequence[Input], columns: Columns) -> None:
     """Every input needs every named column, except that test may have no label."""
     for found in inputs:
@@ -80,12 +90,18 @@ def _require(found: Input, names: Iterable[str | None]) -> None:
             continue
         # In a file with no header the "names" are cells, so only a near miss is shown.
         near = [other for other in present if _resembles(name, other)]
-        advice = (
-            suggest(name, near)
-            if near
-            else f"it has {len(present)} column(s); check the name, and that the first line is "
-            "a header (else use --no-header, data.header)"
-        )
+        if found.headerless and present[0] == "0":
+            advice = (
+                f"it was read with no header, so its columns are 0 to {len(present) - 1}; name "
+                "them so, or use --header (data.header) if it has one"
+            )
+        elif near:
+            advice = suggest(name, near)
+        else:
+            advice = (
+                f"it has {len(present)} column(s); check the name, and that the first line is "
+                "a header (else use --no-header, data.header)"
+            )
         raise InputError(f"{found.origin}: there is no column '{name}'; {advice}")
 
 
@@ -97,10 +113,10 @@ def choose_columns(
     inputs: Sequence[Input],
     command: str,
     *,
-    key: str | Sequence[str] | None,
+    key: Names,
     id: str | None,
     label: str | None,
-    group: str | Sequence[str] | None,
+    group: Names,
     time: str | None,
 ) -> tuple[Columns, list[str]]:
     """Turn a command's column flags into Columns, with a note if the key had to be inferred."""
@@ -119,7 +135,7 @@ def choose_columns(
     return columns, notes
 
 
-def as_names(given: str | Sequence[str] | None) -> tuple[str, ...]:
+def as_names(given: Names) -> tuple[str, ...]:
     if given is None:
         return ()
     return tuple(map(str, [given] if isinstance(given, str | Integral) else given))
@@ -147,6 +163,11 @@ def _infer_key(
         return tuple(shared), []
     if "text" in shared:
         return ("text",), []
+    if len(inputs) == 1 and first.doubtful_names:
+        raise InputError(
+            f"{first.origin}: name the columns that make two rows the same example with --key; "
+            "if its first row is not a header, add --no-header and name them 0, 1, ..."
+        )
     ids = [name for name in shared if looks_like_an_id(name, inputs)]
     if flags and not ids:
         return tuple(shared), [f"key: {', '.join(shared)}"]
@@ -165,7 +186,7 @@ def _infer_key(
 
 def looks_like_an_id(name: str, inputs: Sequence[Input]) -> bool:
     """By its name, or because it gives every row its own serial number or code."""
-    if _ID_NAME.fullmatch(name):
+    if ID_NAME.fullmatch(name):
         return True
     if any(pa.types.is_nested(found.table[name].type) for found in inputs):
         return False

@@ -1,27 +1,34 @@
-"""Tell a file's format, and hand it to the parser for that."""
+"""Tell a file's format, by its content before its name, and hand it to the parser for that."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
 from dataclasses import replace
+from pathlib import PurePath
 from urllib.parse import unquote
 
 import pyarrow as pa
 
 from splitgate._errors import InputError, reading
-from splitgate.tables._delimited import read_delimited, read_lines
+from splitgate.tables._delimited import read_text
 from splitgate.tables._files import FoundFile, Stamp, require_unchanged
 from splitgate.tables._input import Parsed, ReadOptions
 from splitgate.tables._json import read_json
+from splitgate.tables._names import PACKED_SUFFIXES
 from splitgate.tables._parquet import open_parquet
 from splitgate.tables._text import TextFile
 
+_COMPRESSIONS = {rb"\x1f\x8b": "gzip", rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": "zstd"}
 _UNREADABLE = {
-    b"\x1f\x8b": "is compressed with gzip; unpack it first",
-    b"\x28\xb5\x2f\xfd": "is compressed with zstd; unpack it first",
-    b"PK\x03\x04": "is a workbook or a zip archive; save it as CSV or Parquet",
-    b"ARROW1": "is an Arrow IPC file; save it as Parquet",
+    rb"BZh[1-9]1AY|\xfd7zXZ|7z\xbc\xaf": "is packed with bzip2, xz or 7-Zip; unpack it first",
+    rb"\xd0\xcf\x11\xe0": "is an old or encrypted workbook; save it as a plain .xlsx or as CSV",
+    rb"FEA1\0": "is a Feather file of version 1; write it again, or as Parquet",
+    # Two of these would be read as two short tables that share nothing.
+    rb"version https://git-lfs": "is a Git LFS pointer, not the data; run `git lfs pull`",
+    rb"(?i)\s*(<!doctype html|<html|<\?xml)": "is a web page or XML, not a table; fetch it again",
 }
+_JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*(["{\[\]]|[-\d.]+\s*,))[^\t\n]*(\n|$)')
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -34,37 +41,41 @@ def parse_file(
     file, stamp = stamped
     with reading(file.shown):
         with file.path.open("rb") as opened:
-            start = opened.read(8)
-        if file.path.suffix.lower() in (".parquet", ".pq") or start.startswith(b"PAR1\x15"):
+            start = opened.read(32)
+        suffix = file.path.suffix.lower()
+        named_parquet = suffix in (".parquet", ".pq") and not start.startswith(b"version ")
+        if named_parquet or start.startswith(b"PAR1\x15"):
             return _with_partitions(open_parquet(file, stamp, only, keep_codes=streamed), file)
-        for magic, cause in _UNREADABLE.items():
-            if start.startswith(magic):
-                raise InputError(f"{file.shown}: {cause}")
-        parsed = _parse_text(file, start, options)
+        if start.startswith((b"ARROW1\0", b"\xff\xff\xff\xff")):
+            from splitgate.tables._ipc import read_ipc
+
+            parsed = read_ipc(file, stream=not start.startswith(b"ARROW1"))
+        elif start.startswith(b"PK\x03\x04"):
+            from splitgate.tables._workbook import read_workbook
+
+            parsed = read_workbook(file, options)
+        else:
+            parsed = _parse_text(file, start, options)
     require_unchanged(file, stamp)
     return _with_partitions(parsed, file)
 
 
 def _parse_text(file: FoundFile, start: bytes, options: ReadOptions) -> Parsed:
-    text, suffix = TextFile(file, start, options.encoding), file.path.suffix.lower()
-    known = suffix in (".csv", ".tsv", ".tab", ".txt")
-    if suffix in (".jsonl", ".ndjson"):
-        parsed = read_json(text, lines=True)
-    elif suffix == ".json" or (not known and text.head.lstrip().startswith(("[", "{"))):
-        parsed = read_json(text, lines=False)
-    elif suffix == ".txt" and not options.delimiter:
-        parsed = read_lines(text)
+    name = PurePath(file.path.name.lower())
+    suffix = (name.with_suffix("") if name.suffix in PACKED_SUFFIXES else name).suffix
+    for magic, cause in _UNREADABLE.items():
+        if re.match(magic, start) and not (suffix == ".txt" and start.lstrip()[:1] == b"<"):
+            raise InputError(f"{file.shown}: {cause}")
+    packing = next((how for magic, how in _COMPRESSIONS.items() if re.match(magic, start)), None)
+    text = TextFile(file, packing, options.encoding)
+    if suffix in (".json", ".jsonl", ".ndjson") or (
+        suffix != ".txt" and not options.delimiter and _JSON_START.match(text.head)
+    ):
+        parsed = read_json(text, options, lines=suffix in (".jsonl", ".ndjson"))
     else:
-        if options.delimiter and len(options.delimiter.replace("\\t", "\t")) != 1:
-            raise InputError(f"{file.shown}: the delimiter must be one character, or \\t for a tab")
-        options = replace(options, delimiter=(options.delimiter or "").replace("\\t", "\t"))
-        parsed = read_delimited(text, suffix, options)
-        if not known and not options.delimiter and len(parsed.table.columns) == 1:
-            raise InputError(
-                f"{file.shown}: cannot tell whether the first line is a header; name the file "
-                ".txt if every line is a row, or .csv if it has a header"
-            )
-    return replace(parsed, read_as={**parsed.read_as, "encoding": text.encoding})
+        parsed = read_text(text, suffix, options)
+    notes = (*text.notes, *parsed.notes)
+    return replace(parsed, read_as=parsed.read_as | text.read_as, notes=notes)
 
 
 def _with_partitions(part: Parsed, file: FoundFile) -> Parsed:

@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
+from typing import Literal, get_args
 
 from splitgate._errors import InputError
+from splitgate._policy import require_choice
 from splitgate.engine._frame import Frame
+from splitgate.tables._limits import require_few_columns
+
+DateOrder = Literal["dmy", "mdy"]
+ReadAs = dict[str, str | bool | int]
 
 
 @dataclass(frozen=True)
@@ -16,7 +22,14 @@ class ReadOptions:
 
     encoding: str | None = None
     delimiter: str | None = None
-    header: bool = True
+    header: bool | None = True  # None: the file's first rows decide
+    date_order: DateOrder | None = None
+    names: tuple[str, ...] = ()  # the columns that the user named, which show where a header is
+    verbatim: tuple[str, ...] = ()  # those among them that are never numbers, such as ids
+
+    def __post_init__(self) -> None:
+        if self.date_order is not None:
+            require_choice("date_order", self.date_order, get_args(DateOrder))
 
 
 @dataclass(frozen=True)
@@ -24,10 +37,15 @@ class Parsed:
     """One file's contents."""
 
     table: Frame
-    read_as: dict[str, str | bool]
+    read_as: ReadAs
     untyped: frozenset[str] = frozenset()  # columns whose text may stand for numbers or dates
     notes: tuple[str, ...] = ()
     unread: tuple[str, ...] = ()  # columns that the file has and nothing needs
+    doubtful_names: bool = False  # they may be a first row's cells, so no message lists them
+
+    @property
+    def headerless(self) -> bool:
+        return self.read_as.get("header") is False
 
 
 @dataclass(frozen=True)
@@ -35,7 +53,7 @@ class InputFile:
     path: str
     sha256: str
     rows: int | None = None
-    read_as: dict[str, str | bool] = field(default_factory=dict)
+    read_as: ReadAs = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,11 +63,13 @@ class Input:
     name: str
     origin: str  # how messages refer to it
     table: Frame
-    read_as: tuple[dict[str, str | bool], ...] = ()  # for each file
+    read_as: tuple[ReadAs, ...] = ()  # for each file
     hashed: Callable[[], tuple[InputFile, ...]] = tuple  # waits, since hashing runs alongside
     untyped: frozenset[str] = frozenset()
     notes: tuple[str, ...] = ()
     unread: tuple[str, ...] = ()
+    doubtful_names: bool = False
+    date_order: DateOrder | None = None  # as the user gave it
 
     @property
     def files(self) -> tuple[InputFile, ...]:
@@ -59,8 +79,18 @@ class Input:
     def width(self) -> int:
         return len(self.table.columns) + len(self.unread)
 
+    @property
+    def headerless(self) -> bool:
+        return {how.get("header") for how in self.read_as} == {False}
+
+    def with_only(self, names: Collection[str]) -> Input:
+        kept = self.table.select(name for name in self.table.columns if name in names)
+        spare = (name for name in self.table.columns if name not in names)
+        return replace(self, table=kept, unread=(*self.unread, *spare))
+
 
 def require_distinct(names: list[str], shown: str) -> list[str]:
+    require_few_columns(len(names), shown)
     for name, count in Counter(names).items():
         if count > 1:
             raise InputError(f"{shown}: the column '{name}' appears {count} times; rename one")

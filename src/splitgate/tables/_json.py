@@ -1,4 +1,4 @@
-"""Read JSON arrays of strings or records, which are parsed whole, and JSON Lines, which stream."""
+"""Read strings, records or rows: a JSON array is parsed whole, and JSON Lines stream."""
 
 from __future__ import annotations
 
@@ -11,17 +11,21 @@ import pyarrow as pa
 
 from splitgate._errors import InputError
 from splitgate.engine._frame import Frame
-from splitgate.tables._input import Parsed
+from splitgate.tables._grid import Grid, Record
+from splitgate.tables._input import Parsed, ReadOptions
+from splitgate.tables._limits import require_few_columns, too_deep
 from splitgate.tables._stack import stack
+from splitgate.tables._storage import require_readable
 from splitgate.tables._text import TextFile, in_batches
 
 Batches = Callable[[], Iterable[list[Any]]]
 
 _CHARACTERS_PER_CELL = 20  # a guess, which only sizes the batches
+_SPARSE_CELLS, _SPARSEST = 20_000_000, 100  # past so many cells, one in so many must be given
 _FILLER = "\0"  # a column that keeps the rows of a batch whose records are all empty
 
 
-def read_json(file: TextFile, *, lines: bool) -> Parsed:
+def read_json(file: TextFile, options: ReadOptions, *, lines: bool) -> Parsed:
     shown = file.shown
 
     def unique_fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -38,6 +42,10 @@ def read_json(file: TextFile, *, lines: bool) -> Parsed:
                 f"{shown}: invalid JSON at line {line or error.lineno}, column {error.colno}: "
                 f"{error.msg}"
             ) from None
+        except InputError:
+            raise
+        except ValueError:
+            raise InputError(f"{shown}: a number has thousands of digits; quote it") from None
 
     def from_lines() -> Iterator[list[Any]]:
         # Only LF ends a line: U+2028 and its like are legal inside a JSON string.
@@ -48,11 +56,12 @@ def read_json(file: TextFile, *, lines: bool) -> Parsed:
     decoder = json.JSONDecoder(object_pairs_hook=unique_fields)
     try:
         if lines or _holds_lines(file):
-            return _parse(from_lines, shown, "jsonl")
+            return _parse(from_lines, shown, "jsonl", options)
         items = decode(file.read())
-        return _parse(lambda: [items] if isinstance(items, list) and items else [], shown, "json")
+        batches = [items] if isinstance(items, list) and items else []
+        return _parse(lambda: batches, shown, "json", options)
     except RecursionError:
-        raise InputError(f"{shown}: the JSON is nested too deeply to read") from None
+        raise too_deep(shown) from None
     except UnicodeEncodeError:
         raise InputError(
             f"{shown}: a string holds half of a surrogate pair (\\ud800 to \\udfff); remove it"
@@ -61,20 +70,26 @@ def read_json(file: TextFile, *, lines: bool) -> Parsed:
 
 def _holds_lines(file: TextFile) -> bool:
     """Several tools write JSON Lines under the name .json."""
-    if not file.head.lstrip().startswith("{"):
-        return False
-    filled = filter(str.strip, file.lines("\n"))
+    first, _, rest = file.head.lstrip().partition("\n")
+    if not rest.strip():  # a record may be longer than the head; an array has only that line
+        if not first.startswith("{"):
+            return False
+        filled = filter(str.strip, file.lines("\n"))
+        first, rest = next(filled), next(filled, "")
     try:
-        json.loads(next(filled))
-    except json.JSONDecodeError:
+        json.loads(first)
+    except ValueError:
         return False
-    return any(filled)
+    return bool(rest)
 
 
-def _parse(batches: Batches, shown: str, format: str) -> Parsed:
+def _parse(batches: Batches, shown: str, format: str, options: ReadOptions) -> Parsed:
     first = next(chain.from_iterable(batches()), ())
     if first == ():
-        raise InputError(f"{shown}: expected a nonempty list of strings or of records")
+        raise InputError(f"{shown}: expected a nonempty list of strings, records or rows")
+    if isinstance(first, list):
+        grid = Grid(shown, "item", "give every row the same length")
+        return grid.read(_rows(batches(), shown), options, {"format": format})
     if not isinstance(first, dict):
         return Parsed(Frame.joined(list(_texts(batches(), shown))), {"format": format})
     mixed: dict[str, None] = {}
@@ -94,6 +109,13 @@ def _parse(batches: Batches, shown: str, format: str) -> Parsed:
     return Parsed(table, {"format": format}, frozenset(mixed), tuple(notes))
 
 
+def _rows(batches: Iterable[list[Any]], shown: str) -> Iterator[Record]:
+    for row, item in enumerate(chain.from_iterable(batches)):
+        if not isinstance(item, list):
+            raise InputError(f"{shown}: item 0 is a row and item {row} is not; make it a list")
+        yield row, [_spelled(cell) or "" for cell in item]
+
+
 def _texts(batches: Iterable[list[Any]], shown: str) -> Iterator[Frame]:
     start = 0
     for items in batches:
@@ -106,7 +128,7 @@ def _texts(batches: Iterable[list[Any]], shown: str) -> Iterator[Frame]:
 
 def _records(batches: Iterable[list[Any]], shown: str, mixed: dict[str, None]) -> Iterator[Frame]:
     """Adds to `mixed` the fields that it finds to have no single type."""
-    start = 0
+    start, seen = 0, set[str]()
     for items in batches:
         names: dict[str, Any] = {}
         for row, item in enumerate(items, start):
@@ -117,6 +139,13 @@ def _records(batches: Iterable[list[Any]], shown: str, mixed: dict[str, None]) -
                 )
             names.update(item)
         start += len(items)
+        seen.update(names)
+        require_few_columns(len(seen), shown)
+        if len(names) * len(items) > max(_SPARSE_CELLS, _SPARSEST * sum(map(len, items))):
+            raise InputError(
+                f"{shown}: its records share almost none of their {len(names)} fields, so they "
+                "make no table; give them the same fields"
+            )
         columns = {} if names else {_FILLER: pa.nulls(len(items))}
         for name in names:
             cells = [item.get(name) for item in items]
@@ -124,7 +153,8 @@ def _records(batches: Iterable[list[Any]], shown: str, mixed: dict[str, None]) -
                 mixed[name] = None
                 column = pa.array([_spelled(cell) for cell in cells], pa.large_string())
             columns[name] = column
-        yield Frame.of(pa.table(columns))
+        require_readable((table := pa.table(columns)).schema, shown)
+        yield Frame.of(table)
 
 
 def _typed_column(cells: list[Any]) -> pa.Array | None:

@@ -19,8 +19,9 @@ from splitgate.engine._frame import Frame, rows_per_piece
 from splitgate.engine._pieces import Piece
 from splitgate.tables._cells import is_text
 from splitgate.tables._files import FoundFile, Stamp, require_unchanged
-from splitgate.tables._input import Parsed, require_distinct
-from splitgate.tables._stack import takeable
+from splitgate.tables._input import Parsed
+from splitgate.tables._spelling import gist
+from splitgate.tables._storage import require_readable, takeable
 
 _PIECES_PER_RUN = 4
 _PROBED_ROWS = 64
@@ -32,7 +33,7 @@ def _decoding(file: FoundFile) -> Iterator[None]:
     with reading(file.shown):
         try:
             yield
-        except (pa.ArrowException, OSError, StopIteration) as error:
+        except (pa.ArrowException, OSError, StopIteration, UnicodeError) as error:
             if getattr(error, "errno", None):
                 raise  # the disk's fault, not the file's
             raise InputError(
@@ -121,9 +122,11 @@ def open_parquet(
     With `keep_codes`, text that the file stores as a small dictionary is read as one.
     """
     with _decoding(file), _open(file) as parquet:
-        names = require_distinct(parquet.schema_arrow.names, file.shown)
-        unread = tuple(n for n in names if n not in only) if only and {*only} <= {*names} else ()
-        names = [name for name in names if name not in unread]
+        names = require_readable(parquet.schema_arrow, file.shown)
+        gists, wanted = list(map(gist, names)), set(map(gist, only or ()))
+        spare = {n: None for n, own in zip(names, gists, strict=True) if own not in wanted}
+        unread = tuple(spare) if wanted and wanted <= set(gists) else ()
+        names = [name for name in names if not unread or name not in spare]
         groups = [parquet.metadata.row_group(n) for n in range(parquet.num_row_groups)]
         texts = _dictionary_texts(parquet.schema_arrow, groups)
     coded = [name for name, size in texts.items() if keep_codes and size < _CODE_BYTES]

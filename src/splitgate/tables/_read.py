@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -13,7 +14,6 @@ import pyarrow as pa
 from splitgate._errors import InputError, reading
 from splitgate.engine._engine import in_background, run_each
 from splitgate.engine._frame import PIECE_BYTES, Frame
-from splitgate.tables._decimal_commas import read_decimal_commas
 from splitgate.tables._files import (
     FoundFile,
     Stamp,
@@ -23,8 +23,11 @@ from splitgate.tables._files import (
     stamp_of,
 )
 from splitgate.tables._formats import parse_file
-from splitgate.tables._input import Input, InputFile, Parsed, ReadOptions, require_distinct
-from splitgate.tables._stack import stack, takeable
+from splitgate.tables._input import Input, InputFile, Parsed, ReadOptions
+from splitgate.tables._separators import read_separators
+from splitgate.tables._spelling import name_alike
+from splitgate.tables._stack import stack
+from splitgate.tables._storage import require_readable, takeable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,11 +43,31 @@ def read_inputs(
     streamed: Collection[str] = (),
 ) -> list[Input]:
     """Read the inputs that are to be compared with each other."""
+    inputs = open_inputs(sources, options, base, only, streamed)
+    return [found if found.name in streamed else copied(found) for found in inputs]
+
+
+def open_inputs(
+    sources: Mapping[str, Source],
+    options: ReadOptions,
+    base: Path = Path(),
+    only: Collection[str] | None = None,
+    streamed: Collection[str] = (),
+) -> list[Input]:
+    """Like `read_inputs`, but no Parquet is decoded until it is read or `copied`."""
     inputs = [
-        read_input(name, source, options, base, only, name in streamed)
+        _open(name, source, options, base, only, name in streamed)
         for name, source in sources.items()
     ]
-    return read_decimal_commas(inputs)
+    inputs = name_alike(inputs, [found.origin for found in inputs], options.names)
+    return read_separators(inputs, options.verbatim)
+
+
+def copied(found: Input) -> Input:
+    """With its Parquet decoded once, into memory or the scratch."""
+    if not any(piece.stream for column in found.table.columns.values() for piece in column.pieces):
+        return found
+    return replace(found, table=found.table.map(takeable, f"reading {found.name}"))
 
 
 def read_input(
@@ -58,16 +81,28 @@ def read_input(
     """Read `source`; where the format allows it, `only` those columns.
 
     `streamed` Parquet is not copied to the scratch, but decoded again for every pass over it.
-    An input with no rows is an error: it would pass any check.
     """
+    found = _open(name, source, options, base, only, streamed)
+    return found if streamed else copied(found)
+
+
+def _open(
+    name: str,
+    source: Source,
+    options: ReadOptions,
+    base: Path,
+    only: Collection[str] | None,
+    streamed: bool,
+) -> Input:
+    """An input with no rows is an error: it would pass any check."""
     if isinstance(source, str | os.PathLike):
         found = read_files(
             name, os.fspath(source), find_files(os.fspath(source), base), options, only, streamed
         )
     else:
         table = _from_memory(name, source)
-        require_distinct(table.column_names, name)
-        found = Input(name, name, Frame.of(takeable(table)))
+        require_readable(table.schema, name)
+        found = Input(name, name, Frame.of(takeable(table)), date_order=options.date_order)
     if not len(found.table):
         raise InputError(f"{found.origin}: there are no rows, so nothing can be checked")
     return found
@@ -112,9 +147,8 @@ def read_files(
     hashes = in_background(lambda: list(run_each(_hash, stamped, small=not large)), wanted=large)
     parse = partial(parse_file, options, only, streamed)
     parts = list(run_each(parse, stamped, f"opening {name}", small=not large))
+    parts = name_alike(parts, [file.shown for file in found], options.names)
     table = _join_parts(parts, found)
-    if not streamed and any(p.stream for column in table.columns.values() for p in column.pieces):
-        table = table.map(takeable, f"reading {name}")
     sizes = [(len(part.table), part.read_as) for part in parts]
 
     @cache
@@ -131,6 +165,8 @@ def read_files(
         frozenset().union(*(part.untyped for part in parts)),
         tuple(note for part in parts for note in part.notes),
         max((part.unread for part in parts), key=len),
+        any(part.doubtful_names for part in parts),
+        options.date_order,
     )
 
 
@@ -145,9 +181,11 @@ def _join_parts(parts: list[Parsed], files: list[FoundFile]) -> Frame:
     first, names = files[0].shown, {*parts[0].table.column_names, *parts[0].unread}
     for part, file in zip(parts, files, strict=True):
         if different := names.symmetric_difference((*part.table.column_names, *part.unread)):
+            doubtful = part.doubtful_names or parts[0].doubtful_names
+            which = f"{len(different)} names" if doubtful else ", ".join(sorted(different))
             raise InputError(
-                f"{file.shown}: its columns differ from those of {first} in "
-                f"{', '.join(sorted(different))}; give all the files of a split the same columns"
+                f"{file.shown}: its columns differ from those of {first} in {which}; give all "
+                "the files of a split the same columns, or use --no-header if they have none"
             )
     unread = {name for part in parts for name in part.unread}
     table, clashes = stack(

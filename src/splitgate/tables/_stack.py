@@ -12,21 +12,6 @@ from splitgate.engine._frame import Frame
 from splitgate.tables._cells import as_text, is_text, plain
 
 
-def takeable(table: pa.Table) -> pa.Table:
-    """Store a table so that any of its rows can be picked, and brought together."""
-    columns = [c.cast(wide) if (wide := _widened(c.type)) else c for c in table.columns]
-    # Rebuilding drops pandas' record of an index, which would be wrong for a subset of the rows.
-    return pa.Table.from_arrays(columns, names=table.column_names)
-
-
-def _widened(kind: pa.DataType) -> pa.DataType | None:
-    if pa.types.is_dictionary(kind) and kind.index_type.bit_width < 32:
-        return pa.dictionary(pa.int32(), kind.value_type, kind.ordered)
-    if pa.types.is_string_view(kind):
-        return pa.large_string()
-    return pa.large_binary() if pa.types.is_binary_view(kind) else None
-
-
 def stack(frames: Sequence[Frame]) -> tuple[Frame, list[str]]:
     """Concatenate by column name, with nulls where a frame lacks a column.
 

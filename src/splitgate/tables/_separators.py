@@ -1,0 +1,126 @@
+"""Read numbers that are written with decimal commas or with marks between the thousands."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from splitgate.engine._column import Column
+from splitgate.tables._cells import any_match, first_misfit, holds_numbers, is_text
+from splitgate.tables._input import Input
+
+# Not the plain space: `101 204 305` is more often a list, or a telephone number.
+_GAPS = "'\u2019\u00a0\u202f\u2009"
+_MISSING = r"|\?|-|(?i:na|n/a|nan|null|none)"
+_NUMBER_LIKE = rf"^\s*([-+\d.,{_GAPS}eE]*{_MISSING})\s*$"
+
+
+class _Style(NamedTuple):
+    thousands: str
+    decimal: str
+
+    def fits(self, column: Column) -> bool:
+        whole = rf"0|[1-9]\d*|[1-9]\d?\d?([{self.thousands}{_GAPS}]\d\d\d)+"
+        number = rf"-?({whole})([{self.decimal}]\d+)?([eE][+-]?\d+)?"
+        return first_misfit(column, rf"^\s*({number}|{_MISSING})\s*$") is None
+
+
+_POINT, _COMMA = _Style(",", "."), _Style(".", ",")
+
+
+def read_separators(inputs: Sequence[Input], verbatim: Collection[str]) -> list[Input]:
+    """A column is converted in all the inputs that need it or in none: else no row would match."""
+    result = {found.name: found for found in inputs}
+    marked = {found.name: _marked_columns(found) for found in inputs}
+    commas = _with_decimal_commas(inputs, marked)
+    names = {name for f in inputs for name in (_texts(f) if f.name in commas else marked[f.name])}
+    for name in sorted(names.difference(verbatim)):
+        holders = [found for found in inputs if name in found.table.columns]
+        styles = {
+            found.name: _style(found, name, holders)
+            for found in holders
+            if name in marked[found.name]
+            # Beside decimal commas, 1.234 is over a thousand.
+            or (found.name in commas and name in _texts(found) and _COMMA.fits(found.table[name]))
+        }
+        unconverted = (f.table[name] for f in holders if not styles.get(f.name))
+        if any(is_text(c.type) and any_match(c, rf"\d[,{_GAPS}]\d") for c in unconverted):
+            continue
+        for split, style in styles.items():
+            if style:
+                result[split] = _converted(result[split], name, style)
+    return list(result.values())
+
+
+def _has_semicolons(found: Input) -> bool:
+    return any(how.get("delimiter") == ";" for how in found.read_as)
+
+
+def _texts(found: Input) -> set[str]:
+    return {name for name in found.untyped if is_text(found.table[name].type)}
+
+
+def _marked_columns(found: Input) -> set[str]:
+    return {
+        name
+        for name in _texts(found)
+        if first_misfit(found.table[name], _NUMBER_LIKE) is None
+        and any_match(found.table[name], f"[,{_GAPS}]")
+    }
+
+
+def _with_decimal_commas(inputs: Sequence[Input], marked: dict[str, set[str]]) -> set[str]:
+    """The semicolon files that have them, and beside those, any that have no decimal point."""
+    ours = list(filter(_has_semicolons, inputs))
+    shown = {f.name for f in ours if any(_shows(_COMMA, f.table[n]) for n in marked[f.name])}
+    return shown and shown | {
+        found.name
+        for found in ours
+        if found.name not in shown
+        and not any(
+            _shows(_POINT, column) and not _COMMA.fits(column)
+            for column in map(found.table.__getitem__, _texts(found))
+        )
+    }
+
+
+def _shows(style: _Style, column: Column) -> bool:
+    return style.fits(column) and any_match(column, f"[{style.decimal}]")
+
+
+def _style(found: Input, name: str, holders: Sequence[Input]) -> _Style | None:
+    if _has_semicolons(found):
+        styles = [_COMMA, _POINT]
+    else:
+        # Here `1,5` may be a list, unless another input shows that the column holds numbers.
+        others = (other.table[name] for other in holders if other is not found)
+        is_numeric = any(
+            holds_numbers(column) if is_text(column.type) else pa.types.is_floating(column.type)
+            for column in others
+        )
+        styles = [_POINT, _COMMA] if is_numeric or any(map(_has_semicolons, holders)) else [_POINT]
+    return next((style for style in styles if style.fits(found.table[name])), None)
+
+
+def _converted(found: Input, name: str, style: _Style) -> Input:
+    column, readings = found.table[name], []
+    if style is _COMMA and any_match(column, ","):
+        readings.append(f"the commas in column '{name}' as decimal points")
+    if any_match(column, f"[{style.thousands}{_GAPS}]"):
+        example = f"1{style.thousands}234"
+        readings.append(f"column '{name}' as having marks between thousands, so {example} is 1234")
+    if not readings:
+        return found
+    table = found.table.with_column(name, column.view(partial(_plain_numbers, style)))
+    notes = (f"{found.origin}: read {reading}" for reading in readings)
+    return replace(found, table=table, notes=(*found.notes, *notes))
+
+
+def _plain_numbers(style: _Style, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    cells = pc.replace_substring_regex(cells, f"[{style.thousands}{_GAPS}]", "")
+    return pc.replace_substring(cells, ",", ".")

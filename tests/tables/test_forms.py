@@ -1,0 +1,331 @@
+"""However a table was saved, it reads as the clean file does, and every guess is said."""
+
+import codecs
+import gzip
+import io
+import json
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.feather as feather
+import pytest
+
+from splitgate import InputError, audit, split
+from splitgate.tables._input import ReadOptions
+from splitgate.tables._read import read_input, read_inputs
+
+HEADER = ["id", "text", "amount"]
+BODY = [["007", "Café au lait", "1234.5"], ["8", "Late fee", "2"], ["9", "Refund it", "0.25"]]
+ROWS = [dict(zip(HEADER, row, strict=True)) for row in BODY]
+LINES = "".join(",".join(row) + "\n" for row in BODY)
+CSV = "id,text,amount\n" + LINES
+SEMICOLONS = CSV.replace(",", ";").replace(".", ",")
+TABLE = pa.Table.from_pylist(ROWS)
+
+
+def zstd(text):
+    return pa.compress(text.encode(), "zstd", asbytes=True)
+
+
+def ipc(new, table=TABLE):
+    with new(sink := io.BytesIO(), table.schema) as writer:
+        writer.write_table(table, max_chunksize=2)
+    return sink.getvalue()
+
+
+def read(source, **options):
+    (found,) = read_inputs({"train": source}, ReadOptions(**{"header": None, **options}))
+    return found
+
+
+FORMS = {
+    "gzip": ("a.csv.gz", gzip.compress(CSV.encode()), None),
+    "two gzip members": (
+        "a.gz",
+        gzip.compress(CSV[:20].encode()) + gzip.compress(CSV[20:].encode()),
+        None,
+    ),
+    "gzip by content": ("a.csv", gzip.compress(CSV.encode("utf-16")), None),
+    "zstd": ("a.jsonl.zst", zstd("\n".join(map(json.dumps, ROWS))), None),
+    "IPC file": ("a.arrow", ipc(pa.ipc.new_file), None),
+    "IPC stream": ("a", ipc(pa.ipc.new_stream), None),
+    "JSON rows": ("a.json", json.dumps([HEADER, *BODY]), None),
+    "JSON Lines of rows": ("a.out", "\n".join(map(json.dumps, [HEADER, *BODY])), None),
+    "JSON Lines named .csv": ("a.csv", "\n".join(map(json.dumps, ROWS)), None),
+    "UTF-32": ("a.csv", CSV.encode("utf-32"), None),
+    "UTF-16 tabs": (
+        "a.csv",
+        codecs.BOM_UTF16_BE + CSV.replace(",", "\t").encode("utf-16-be"),
+        None,
+    ),
+    "quoted sep line": ("a.csv", '"sep=|"\n' + CSV.replace(",", "|"), None),
+    "separators after the rows": ("a.csv", "id,text,amount\n" + LINES.replace("\n", ",,\n"), None),
+    "separators after the header": ("a.csv", "id,text,amount,,\n" + LINES, None),
+    "empty lines at both ends": ("a.csv", f"\n\n{CSV}\n \n", None),
+    "title": ("a.csv", "Sales\n" + CSV, "above line 2 to be a title"),
+    "padded title": ("a.csv", "Sales,,\n,,\n" + CSV, "above line 3 to be a title"),
+    "title over tabs": ("a.tsv", "Sales, 2025\n" + CSV.replace(",", "\t"), "above line 2"),
+    "details": ("a.csv", "Report,Sales\nMade,2025-01-01\n\n" + CSV, "above line 4"),
+    "comment": ("a.csv", "# made by a, b, c, d\n" + CSV, "above line 2"),
+    "empty rows": ("a.csv", CSV.replace("2\n", "2\n,,\n\n , ,\n") + ",,\n", "skipped 4 empty"),
+    "doubled line ends": ("a.csv", CSV.replace("\n", "\r\r\n"), "skipped 3 empty"),
+    "decimal commas": ("a.csv", SEMICOLONS, "as decimal points"),
+    "title and decimal commas": ("a.csv", "Sales, 2025\n" + SEMICOLONS, "above line 2"),
+    "thousands points": ("a.csv", SEMICOLONS.replace("1234", "1.234"), "1.234 is 1234"),
+    "thousands spaces": ("a.csv", SEMICOLONS.replace("1234", "1\u202f234"), "thousands"),
+    "thousands commas": ("a.csv", CSV.replace("1234.5", '"1,234.5"'), "1,234 is 1234"),
+}
+
+
+@pytest.mark.parametrize("names", [(), ("text", "amount")], ids=["unnamed", "named"])
+@pytest.mark.parametrize(("name", "content", "said"), FORMS.values(), ids=FORMS)
+def test_every_form_reads_as_the_clean_file(write, name, content, said, names):
+    found = read(write(name, content), names=names)
+    assert found.table.load().to_pylist() == ROWS
+    assert any(said in note for note in found.notes) if said else not found.notes
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        CSV.replace("id,text,amount", " ID ,Text,AMOUNT"),
+        "".join(",".join(row[::-1]) + "\n" for row in [HEADER, *BODY]),
+        LINES,
+        TABLE.rename_columns(["Id", "TEXT ", "amount"]),
+    ],
+    ids=["case", "order", "no header", "parquet"],
+)
+@pytest.mark.parametrize("key", [["text"], ["TEXT"], None])
+def test_columns_are_paired_however_they_are_named(write, test, key):
+    test = write("b.csv" if isinstance(test, str) else "b.parquet", test)
+    result = audit(write("a.csv", CSV), test, key=key, id="id")
+    assert [(m.test, m.train, m.test_id) for m in result.matches] == [
+        (n, n, row[0]) for n, row in enumerate(BODY)
+    ]
+
+
+def test_names_that_differ_only_in_case_may_be_two_columns(write):
+    train, test = write("a.csv", "x,X\n1,2\n"), write("b.csv", "X,x\n1,2\n")
+    assert audit(train, test, key="x").verdict == "clean"
+    with pytest.raises(InputError, match="no column 'x'"):
+        audit(train, write("b.csv", "X\n1\n"), key=["x", "X"])
+
+
+def test_the_parts_of_a_folder_are_paired_too(write):
+    write("d/0.csv", CSV), write("d/1.csv", LINES), write("d/2.csv", CSV.title())
+    assert read("d").table.load()["id"].to_pylist() == ["007", "8", "9"] * 3
+
+
+def test_names_are_not_lent_to_a_file_whose_columns_are_in_another_order(write):
+    test = write("b.csv", "".join(",".join(row[::-1]) + "\n" for row in BODY))
+    with pytest.raises(
+        InputError, match=r"^b\.csv: there is no column 'text'; it was read with no"
+    ):
+        audit(write("a.csv", CSV), test, key="text")
+
+
+def test_files_with_no_header_and_other_widths_are_noted(write):
+    result = audit(write("a.csv", "1,a\n2,b\n"), write("b.csv", "a\nb\n"), key="0", header=False)
+    assert "b.csv: has 1 column(s) and a.csv has 2" in result.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("content", "rows", "said"),
+    [
+        ("x,y\n1,2\n3,4\n5,6\n", 3, None),
+        ("question,answer\nwhy,so\n", 1, None),
+        (",0,1,2\n0,5,6,7\n", 1, None),
+        ("1,2\n3,4\n", 2, "a row"),
+        ("great film,0\nbad film,1\n", 2, "a row"),
+        ("hello,greet\nhi,greet\n", 2, "a row"),
+        ("Where is my parcel?\nHello\n", 2, "a row"),
+        ("country,2019,2020\nPeru,1,2\n", 2, "a row"),
+        ("apple\npear\n", 1, "a header"),
+        ("0,1\n1,1\n", 1, "a header"),
+    ],
+)
+def test_a_header_is_told_by_its_cells_and_any_doubt_is_said(write, content, rows, said):
+    found = read(write("a.csv", content))
+    assert len(found.table) == rows
+    assert [f"line 1 to be {said}," in note for note in found.notes] == [True] * bool(said)
+    for header in (True, False):
+        settled = read("a.csv", header=header)
+        assert (len(settled.table), settled.notes) == (content.count("\n") - header, ())
+
+
+def test_naming_a_column_settles_the_header(write):
+    years = read(write("a.csv", "country,2019,2020\nPeru,1,2\n"), names=("2019",))
+    assert (years.table.column_names, years.notes) == (["country", "2019", "2020"], ())
+    # Taken as a header, this row would offer the label as the column called 0.
+    file = write("b.tsv", "good\t0\nbad\t1\n")
+    assert [
+        m.train for m in audit(file, write("c.tsv", "fine\t0\ngood\t0\n"), key="0").matches
+    ] == [0]
+
+
+@pytest.mark.parametrize(
+    "content", ["gap,,,\n1,2,3,4\n5,6,7,8\n", "1,a,2\n3,text,4\n", "1,,\n2,text,3\n"]
+)
+def test_a_row_with_gaps_is_no_title(write, content):
+    assert len(read(write("a.csv", content), names=("text",)).table) == content.count("\n")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("a,b\n1,2,3\n4,5,6\n", "line 2 has 3 cells but the header has 2"),
+        ("text\none, two, three\nfour, five, six\n", "line 2 has 3 cells"),
+        ("text,y\nhi,1\nwell, hi,\n", "line 3 has 3 cells"),
+        ("no label\nhi,1\nho,2\n", "line 2 has 2 cells"),
+        ("Title\ntext,y,z\nhi,1,2\nho\n", "line 4 has 1 cells"),
+    ],
+)
+def test_a_ragged_row_is_never_taken_for_a_title_or_a_spare_separator(write, content, cause):
+    with pytest.raises(InputError, match=f"^a.csv: {cause}"):
+        read(write("a.csv", content))
+
+
+@pytest.mark.parametrize("content", ["secret,other\nx,y\n", "secret,secret\nx,y\n"])
+def test_no_error_prints_a_first_row_that_may_be_cells(write, content):
+    write("d/a.csv", content), write("d/b.csv", "more,cells\nx,y\n")
+    for pool in ("d/a.csv", "d"):
+        with pytest.raises(InputError, match="--no-header") as caught:
+            split(pool, "out", test=1)
+        assert "secret" not in str(caught.value)
+
+
+def test_an_odd_name_is_lines_unless_they_divide_evenly(write):
+    lines = ["show flights", "", "to boston, please", "[noise] fares"]
+    found = read(write("seq.in", "\n".join(lines)))
+    assert found.table.load()["text"].to_pylist() == [line or None for line in lines]
+    assert "read each line as one text" in found.notes[0]
+    assert len(read(write("part", "question\nwhy\n"), names=("question",)).table) == 1
+    with pytest.raises(InputError, match="line 7 has 1 cells"):
+        read(write("a.data", "1,2\n" * 6 + "3\n"))
+
+
+def test_a_txt_file_is_a_table_when_the_named_columns_call_for_one(write):
+    train, test = write("a.txt", "id\ttext\n1\thi\n"), write("b.txt", "id\ttext\n2\thi\n")
+    assert [(m.test, m.train) for m in audit(train, test, key="text").matches] == [(0, 0)]
+    assert read(train).table.column_names == ["text"]
+
+
+def test_unbalanced_quotes_in_a_first_row_swallow_no_line(write):
+    table = read(write("a.tsv", '"open\t1\nplain\t2\nshut"\t3\n')).table.load()
+    assert table["0"].to_pylist() == ['"open', "plain", 'shut"']
+
+
+def test_a_title_does_not_make_a_tsv_quoted(write):
+    table = read(write("a.tsv", 'Title\n\ntext\tn\n"open\t1\n\nshut"\t2\n')).table.load()
+    assert table["text"].to_pylist() == ['"open', 'shut"']
+
+
+def test_two_delimiters_that_both_fit_are_noted(write):
+    found = read(write("a.csv", "1,5;2,5\n3,5;4,5\n"))
+    assert found.table.load().to_pydict() == {"0": ["1.5", "3.5"], "1": ["2.5", "4.5"]}
+    assert "took ';' to separate" in found.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("train", "test"),
+    [
+        ("n;m\n1.234,5;1\n2.000;1\n", "n;m\n2.000;1\n"),
+        ("n;m\n1,5;1\n1,234;1\n", "n;m\n1.234;0.5\n"),
+        ('n,m\n1,1\n"2,000",1\n', "n,m\n2000.0,1\n"),
+        ("n\tm\n1\t1\n2,5\t1\n", "n,m\n2.5,1\n"),
+        ("n;m\nNA;1\n2,5;1\n", "n,m\n2.5,1\n"),
+    ],
+)
+def test_a_number_matches_itself_in_another_locale(write, train, test):
+    result = audit(write("a.csv", train), write("b.csv", test), key="n")
+    assert [(m.test, m.train) for m in result.matches] == [(0, 1)]
+
+
+def test_ids_and_lists_keep_their_commas(write):
+    split(write("a.csv", 'id,text,tags\n"1,234",a,"1,2"\n"2,345",b,"3"\n'), "out", test=1, id="id")
+    stored = pd.concat(pd.read_parquet(f"out/{name}") for name in ("train", "test"))
+    assert (set(stored["id"]), set(stored["tags"])) == ({"1,234", "2,345"}, {"1,2", "3"})
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le"])
+def test_an_encoding_does_not_garble_the_file_that_is_utf8(write, encoding):
+    result = audit(write("a.csv", CSV), write("b.csv", CSV.encode(encoding)), encoding=encoding)
+    assert result.matched_test_rows == 3
+    assert [file.read_as["encoding"] for file in result.files] == ["utf-8", encoding]
+
+
+def test_the_manifest_records_how_a_file_was_read(write):
+    split(write("a.gz", gzip.compress(f"Sales\n{SEMICOLONS};;\n".encode())), "out", test=1)
+    (file,) = json.loads(Path("out/manifest.json").read_text())["inputs"]["pool"]
+    assert file["read_as"] == {
+        "format": "delimited",
+        "delimiter": ";",
+        "quoted": True,
+        "header": True,
+        "starts_at": 2,
+        "empty_rows": 1,
+        "encoding": "utf-8",
+        "compression": "gzip",
+    }
+
+
+def test_compressed_feather_and_a_saved_data_set_are_read(write):
+    feather.write_feather(TABLE, "a.feather", compression="zstd")
+    write("saved/data-00000-of-00001.arrow", ipc(pa.ipc.new_stream))
+    write("saved/state.json", {}), write("saved/dataset_info.json", {})
+    assert audit("a.feather", "saved").matched_test_rows == 3
+
+
+VIEW = pa.string_view()
+RARE_TYPES = {
+    "list of views": pa.array([["a"], ["b", "c"], ["d"]], pa.list_(VIEW)),
+    "record of views": pa.array([{"k": k} for k in "abc"], pa.struct({"k": VIEW})),
+    "map of views": pa.array([[(k, "v")] for k in "abc"], pa.map_(VIEW, VIEW)),
+    "dictionary of views": pa.DictionaryArray.from_arrays([0, 1, 2], pa.array(list("abc"), VIEW)),
+    "list view": pa.ListViewArray.from_arrays([2, 0, 1], [1, 1, 2], [1, 2, 3]),
+    "run ends": pa.RunEndEncodedArray.from_arrays([1, 2, 3], list("abc")),
+    "run ends of views": pa.RunEndEncodedArray.from_arrays([1, 2, 3], pa.array(list("abc"), VIEW)),
+    "interval": pa.array([(1, n, 0) for n in range(3)], pa.month_day_nano_interval()),
+    "union": pa.UnionArray.from_sparse(
+        pa.array([0, 1, 0], pa.int8()), [pa.array([1, 2, 3]), pa.array(list("abc"))]
+    ),
+}
+
+
+@pytest.mark.parametrize("cells", RARE_TYPES.values(), ids=RARE_TYPES)
+def test_arrows_rarer_types_are_keys_and_can_be_stored(write, cells):
+    table = pa.table({"k": cells})
+    result = audit(write("a.arrow", ipc(pa.ipc.new_file, table)), table[1:])
+    assert [(m.test, m.train) for m in result.matches] == [(0, 1), (1, 2)]
+    assert split(table, "out", test=1).splits["train"].rows == 2
+
+
+def test_a_list_view_keeps_its_values():
+    table = read_input("t", pa.table({"k": RARE_TYPES["list view"]}), ReadOptions()).table
+    assert table.load()["k"].to_pylist() == [[3], [1], [2, 3]]
+
+
+def test_ids_labels_and_groups_stay_as_they_are_written(write):
+    groups = [2**53, 2**53 + 1, "", ""]
+    rows = {"id": ["007", "07", "7", "8"], "text": list("abcd"), "y": ["NA", "None", "null", ""]}
+    train = write("a.csv", rows | {"g": groups})
+    test = write("b.csv", rows | {"text": list("efgh"), "g": groups[::-1]})
+    result = audit(train, test, id="id", group="g")
+    assert [(m.test_id, m.train_id) for m in result.matches] == [("7", "07"), ("8", "007")]
+    rows = {"id": [*rows["id"], *"xyz"], "text": list("abcdefg"), "y": (rows["y"] * 2)[:7]}
+    notes = split(write("c.csv", rows), "out", test=1, id="id", label="y").notes
+    stored = pd.concat(pd.read_parquet(f"out/{name}") for name in ("train", "test"))
+    assert set(stored["id"]) == set(rows["id"])
+    assert set(stored["y"].dropna()) == {"NA", "None", "null"}
+    assert any(note.startswith("1 row(s) have no label") for note in notes)
+
+
+def test_every_pair_of_labels_that_look_alike_is_noted(write):
+    train = write("a.csv", {"text": list("abcde"), "y": ["yes", "no", "a b", "C", "C++"]})
+    test = write("b.csv", {"text": list("fghi"), "y": ["yes!", "No", "ab", "C#"]})
+    assert [note.split("'")[1::2] for note in audit(train, test, label="y").notes] == [
+        ["a b", "ab"],
+        ["No", "no"],
+        ["yes", "yes!"],
+    ]

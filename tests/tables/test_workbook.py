@@ -1,0 +1,111 @@
+import datetime as dt
+import re
+import zipfile
+from pathlib import Path
+
+import openpyxl
+import pandas as pd
+import pytest
+
+from splitgate import InputError, audit
+from splitgate.tables._input import ReadOptions
+from splitgate.tables._read import read_input
+
+SHEET = "xl/worksheets/sheet1.xml"
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save("a.xlsx")
+    return book
+
+
+def edit(pattern, new):
+    with zipfile.ZipFile("a.xlsx") as archive:
+        members = {name: archive.read(name).decode() for name in archive.namelist()}
+    members[SHEET], count = re.subn(pattern, new, members[SHEET])
+    assert count
+    with zipfile.ZipFile("a.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in members.items():
+            archive.writestr(name, text)
+
+
+def read(name="a.xlsx", **options):
+    return read_input("train", name, ReadOptions(header=None, **options))
+
+
+@pytest.mark.parametrize("other", ["b.csv", "b.parquet"])
+def test_a_workbook_matches_the_same_frame_in_another_format(other):
+    frame = pd.DataFrame(
+        {
+            "text": ["007", "two\nlines"],
+            "n": [1.0, 0.1],
+            "ok": [True, False],
+            "day": pd.to_datetime(["2025-03-04", "2025-03-05"]),
+            "at": pd.to_datetime(["2025-03-04 00:00", "2025-03-05 12:30"]),
+        }
+    )
+    frame.to_excel("a.xlsx", index=False)
+    frame.to_csv("b.csv", index=False), frame.to_parquet("b.parquet")
+    assert audit("a.xlsx", other, key=list(frame)).matched_test_rows == 2
+
+
+def test_a_sheet_reads_as_it_is_shown(tiny_pieces):
+    tiny_pieces(1)
+    rows = [["Sales"], [], [None, "id", "text", "day"], [None, 7, "a_x000D_b", dt.date(2025, 3, 4)]]
+    book = workbook(only=[*rows, [], [None, 8.0], [None, 9, "c", None, "aside"]])
+    book["only"]["B4"].number_format = "000"
+    book.save("a.xlsx")
+    found = read(Path("a.xlsx").rename("no extension"))
+    assert found.table.load().to_pydict() == {
+        "id": ["007", "8", "9"],
+        "text": ["a\rb", None, "c"],
+        "day": ["2025-03-04", None, None],
+        "Unnamed: 4": [None, None, "aside"],
+    }
+    how = {"format": "xlsx", "sheet": "only", "header": True, "starts_at": 3, "empty_rows": 1}
+    assert (found.read_as, len(found.notes)) == ((how,), 2)
+
+
+def test_the_sheet_with_the_named_columns_is_read_and_the_choice_is_said():
+    workbook(about=[["Read me"]], empty=[], rows=[["question"], ["why"]])
+    found = read(names=("question",))
+    assert found.table.load().to_pydict() == {"question": ["why"]}
+    assert "only the sheet 'rows', of 2" in found.notes[0]
+
+
+def test_a_wrong_stated_size_cuts_no_row_off():
+    workbook(s=[["text"], ["a"], ["b"]])
+    edit('<dimension ref="[^"]*"', '<dimension ref="A1:A2"')
+    assert len(read().table) == 2
+
+
+def test_a_formula_is_its_result_and_is_refused_without_one():
+    workbook(s=[["text", "n"], ["a", 1], ["b", "=1+1"]])
+    with pytest.raises(InputError, match=r"^a\.xlsx: row 3 has a formula that was never"):
+        read()
+    edit(r"</f><v ?(/>|></v>)", "</f><v>2</v>")
+    assert read().table.load()["n"].to_pylist() == ["1", "2"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "new", "cause"),
+    [
+        ("^", '<!DOCTYPE x [<!ENTITY a "aaaa">]>', "not readable as an .xlsx"),
+        ("</sheetData>.*", "", "not readable as an .xlsx"),
+        ("</sheetData>", lambda end: " " * 99_000_000 + end[0], "expands to over 250 times"),
+        ('<row r="2"', '<row r="999999999999"', "over the limit on rows"),
+        ("</sheetData>", '<row><c r="XFD3"/></row>' * 999 + "</sheetData>", "on empty cells"),
+    ],
+    ids=["entity", "cut", "bomb", "far row", "far cells"],
+)
+def test_a_hostile_or_broken_workbook_is_refused(pattern, new, cause):
+    workbook(s=[["text"], ["a"]])
+    edit(pattern, new)
+    with pytest.raises(InputError, match=f"^a.xlsx: .*{cause}"):
+        read()
