@@ -53,6 +53,8 @@ FORMS = {
     "JSON rows": ("a.json", json.dumps([HEADER, *BODY]), None),
     "JSON Lines of rows": ("a.out", "\n".join(map(json.dumps, [HEADER, *BODY])), None),
     "JSON Lines named .csv": ("a.csv", "\n".join(map(json.dumps, ROWS)), None),
+    "JSON Lines with CR": ("a.jsonl", "\r".join(map(json.dumps, ROWS)), None),
+    "an array named .jsonl": ("a.jsonl", json.dumps(ROWS, indent=1), None),
     "UTF-32": ("a.csv", CSV.encode("utf-32"), None),
     "UTF-16 tabs": (
         "a.csv",
@@ -141,6 +143,7 @@ def test_files_with_no_header_and_other_widths_are_noted(write):
         ("hello,greet\nhi,greet\n", 2, "a row"),
         ("Where is my parcel?\nHello\n", 2, "a row"),
         ("country,2019,2020\nPeru,1,2\n", 2, "a row"),
+        ("0,1,2,label\n5,6,7,a\n", 1, "a header"),
         ("apple\npear\n", 1, "a header"),
         ("0,1\n1,1\n", 1, "a header"),
     ],
@@ -177,6 +180,7 @@ def test_a_row_with_gaps_is_no_title(write, content):
         ("a,b\n1,2,3\n4,5,6\n", "line 2 has 3 cells but the header has 2"),
         ("text\none, two, three\nfour, five, six\n", "line 2 has 3 cells"),
         ("text,y\nhi,1\nwell, hi,\n", "line 3 has 3 cells"),
+        ("n;m\n1;a;b\n", "line 2 has 3 cells"),
         ("no label\nhi,1\nho,2\n", "line 2 has 2 cells"),
         ("Title\ntext,y,z\nhi,1,2\nho\n", "line 4 has 1 cells"),
     ],
@@ -219,6 +223,10 @@ def test_unbalanced_quotes_in_a_first_row_swallow_no_line(write):
 def test_a_title_does_not_make_a_tsv_quoted(write):
     table = read(write("a.tsv", 'Title\n\ntext\tn\n"open\t1\n\nshut"\t2\n')).table.load()
     assert table["text"].to_pylist() == ['"open', 'shut"']
+
+
+def test_a_table_that_is_read_as_one_column_is_noted(write):
+    assert "took ',' to separate" in read(write("a.csv", "Report\nfoo;bar\nx;y\n")).notes[0]
 
 
 def test_two_delimiters_that_both_fit_are_noted(write):

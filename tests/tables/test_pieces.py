@@ -88,3 +88,13 @@ def test_parquet_text_that_is_not_utf8_is_bad_input(write):
     file = write("a.parquet", {"text": pa.array([b"caf\xe9"]).view(pa.string())})
     with pytest.raises(InputError, match=r"a\.parquet: a text column holds bytes that are not"):
         audit(file, file)
+
+
+def test_a_text_column_of_more_than_2_gb_is_read():
+    """Arrow's `string` ends at 2 GB. The file is small, since Parquet stores each text once."""
+    texts = pa.array([f"{n} " + "x" * 2**20 for n in range(3)])
+    cells = pa.DictionaryArray.from_arrays([0, 1] * 1050 + [2], texts)
+    pq.write_table(pa.table({"text": cells}), "a.parquet", store_schema=False)
+    assert pq.read_schema("a.parquet").types == [pa.string()]
+    result = audit("a.parquet", pa.table({"text": texts[2:]}))
+    assert [(m.test, m.train) for m in result.matches] == [(0, 2100)]

@@ -21,6 +21,7 @@ from splitgate.tables._text import TextFile, in_batches
 
 _USUAL_DELIMITERS = {".csv": ",", ".tsv": "\t", ".tab": "\t"}
 _MOSTLY = 0.8  # a table with a few ragged rows is to be refused, not taken for prose
+_DOUBTED_ROWS = 100
 _SET_DELIMITER = "set the delimiter (--delimiter, data.delimiter)"
 
 
@@ -33,13 +34,16 @@ def read_text(file: TextFile, suffix: str, options: ReadOptions) -> Parsed:
         return _read_table(file, delimiter or (hint[1] if hint else ""), options, bool(hint))
     usual = _USUAL_DELIMITERS.get(suffix, ",")
     fits = _dialect.fitting_delimiters(file, options)
-    fits = [fit for fit in fits if fit.named or fit.share > 0.5 or fit.delimiter == usual]
     if suffix not in _USUAL_DELIMITERS:
         fits = [fit for fit in fits if fit.named or (fit.share >= _MOSTLY and fit.even_rows > 1)]
         if not _is_table(file, suffix, fits, options):
             return _read_lines(file, by_name=suffix == ".txt")
     delimiter, guessed = _dialect.choose_delimiter(fits, usual, file.head)
     parsed = _read_table(file, delimiter, options, has_hint=False)
+    if len(parsed.table.columns) == 1 and len(parsed.table) > 1:  # perhaps a table under a title
+        texts = parsed.table.any.head(_DOUBTED_ROWS).drop_null().to_pylist()
+        others = set(_dialect.DELIMITERS) - {delimiter}
+        guessed |= any(all(mark in text for text in texts) for mark in others)
     note = f"{file.shown}: took {delimiter!r} to separate the cells; if not, {_SET_DELIMITER}"
     return replace(parsed, notes=(note, *parsed.notes)) if guessed else parsed
 

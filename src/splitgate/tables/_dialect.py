@@ -77,11 +77,12 @@ def _first_rows(file: TextFile, delimiter: str) -> list[Row]:
 
     def readable(quoted: bool) -> Iterator[Record]:
         with suppress(csv.Error):
-            yield from records(_lines_of(file.head), delimiter, quoted, padded)
+            for line, row in records(_lines_of(file.head), delimiter, quoted, padded):
+                yield line, row if quoted else [cell.strip('"') for cell in row]
 
     padded = is_padded(file.head, delimiter)
     readings = [
-        [[cell.strip('"') for cell in row] for _, row in sample_of(readable(quoted), file.shown)]
+        [row for _, row in sample_of(readable(quoted), file.shown)]
         for quoted in ((True, False) if delimiter == "\t" else (True,))
     ]
     return max(

@@ -11,7 +11,6 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from splitgate._errors import InputError, reading
-from splitgate.tables._delimited import read_text
 from splitgate.tables._files import FoundFile, Stamp, require_unchanged
 from splitgate.tables._input import Parsed, ReadOptions
 from splitgate.tables._json import read_json
@@ -69,10 +68,13 @@ def _parse_text(file: FoundFile, start: bytes, options: ReadOptions) -> Parsed:
     packing = next((how for magic, how in _COMPRESSIONS.items() if re.match(magic, start)), None)
     text = TextFile(file, packing, options.encoding)
     if suffix in (".json", ".jsonl", ".ndjson") or (
-        suffix != ".txt" and not options.delimiter and _JSON_START.match(text.head)
+        suffix not in (".txt", *([".csv", ".tsv"] if options.delimiter else []))
+        and _JSON_START.match(text.head)
     ):
         parsed = read_json(text, options, lines=suffix in (".jsonl", ".ndjson"))
     else:
+        from splitgate.tables._delimited import read_text
+
         parsed = read_text(text, suffix, options)
     notes = (*text.notes, *parsed.notes)
     return replace(parsed, read_as=parsed.read_as | text.read_as, notes=notes)

@@ -54,7 +54,7 @@ class Grid:
         start = find_start([row for _, row in sample], options)
         line, first = sample[start.row]
         rows = self._even_rows(chain(sample[start.row + start.header :], records), first, start)
-        batches = in_batches(rows, lambda row: (sum(map(len, row)), len(row) + 1))
+        batches = in_batches(rows, lambda row: (len("".join(row)), len(row) + 1))
         pieces = [_piece(zip_longest(*batch), len(first)) for batch in batches]
         cells = stack(pieces or [_piece([()], len(first))])[0]
         table = self._named(cells, first, start)
@@ -85,6 +85,9 @@ class Grid:
         """Every row is as wide as the first one. Only empty cells may go beyond the header's."""
         named, width, blank_lines = len(first), 0, 0
         for line, row in records:
+            if len(row) == width == named and not blank_lines and row[0].strip():  # most rows
+                yield row
+                continue
             is_lone_cell = named == len(row) == 1  # even empty, as "" is
             if not (row and (row[0].strip() or is_lone_cell or "".join(row).strip())):
                 self.empty_rows += len(row) > 1

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Sequence
+from operator import sub
 from typing import NamedTuple
 
 from splitgate.tables._cells import MISSING_MARKS
@@ -40,7 +41,8 @@ def named_cells(row: Row, options: ReadOptions) -> int:
 
 
 def _is_place(name: str, row: Row) -> bool:
-    return name.isascii() and name.isdecimal() and len(name) < 7 and int(name) < len(row)
+    """A year is a name, unless the table has that many columns."""
+    return bool(re.fullmatch("[0-9]{1,6}", name)) and int(name) < max(len(row), 1000)
 
 
 def find_start(rows: Sequence[Row], options: ReadOptions) -> Start:
@@ -103,6 +105,9 @@ def _weigh(table: Sequence[Row], options: ReadOptions) -> tuple[bool, bool]:
         elif below and values == len(below) and cell.lower() not in MISSING_MARKS:
             as_name += min(1, values / _TELLING_CELLS)
     like_names = all(map(_NAME.fullmatch, first))
+    numbers = [int(cell) for cell in first if re.fullmatch("[0-9]{1,6}", cell)]
+    if as_name and 1 < len(numbers) == as_cell and set(map(sub, numbers[1:], numbers)) == {1}:
+        return True, False  # id,2019,2020 or 0,1,2,label
     if as_name or as_cell:
         return as_name > as_cell, as_name >= 1 and not as_cell and like_names
     by_number = options.names and all(_is_place(name, first) for name in options.names)

@@ -11,7 +11,6 @@ import pyarrow as pa
 
 from splitgate._errors import InputError
 from splitgate.engine._frame import Frame
-from splitgate.tables._grid import Grid, Record
 from splitgate.tables._input import Parsed, ReadOptions
 from splitgate.tables._limits import require_few_columns, too_deep
 from splitgate.tables._stack import stack
@@ -48,14 +47,13 @@ def read_json(file: TextFile, options: ReadOptions, *, lines: bool) -> Parsed:
             raise InputError(f"{shown}: a number has thousands of digits; quote it") from None
 
     def from_lines() -> Iterator[list[Any]]:
-        # Only LF ends a line: U+2028 and its like are legal inside a JSON string.
-        numbered = ((text, n) for n, text in enumerate(file.lines("\n"), start=1) if text.strip())
+        numbered = ((text, n) for n, text in enumerate(file.lines(), start=1) if text.strip())
         for batch in in_batches(numbered, lambda i: (len(i[0]), len(i[0]) // _CHARACTERS_PER_CELL)):
-            yield [decode(text.rstrip("\n"), number) for text, number in batch]
+            yield [decode(text.rstrip("\r\n"), number) for text, number in batch]
 
     decoder = json.JSONDecoder(object_pairs_hook=unique_fields)
     try:
-        if lines or _holds_lines(file):
+        if (lines and not file.head.lstrip().startswith("[")) or _holds_lines(file):
             return _parse(from_lines, shown, "jsonl", options)
         items = decode(file.read())
         batches = [items] if isinstance(items, list) and items else []
@@ -74,7 +72,7 @@ def _holds_lines(file: TextFile) -> bool:
     if not rest.strip():  # a record may be longer than the head; an array has only that line
         if not first.startswith("{"):
             return False
-        filled = filter(str.strip, file.lines("\n"))
+        filled = filter(str.strip, file.lines())
         first, rest = next(filled), next(filled, "")
     try:
         json.loads(first)
@@ -88,6 +86,8 @@ def _parse(batches: Batches, shown: str, format: str, options: ReadOptions) -> P
     if first == ():
         raise InputError(f"{shown}: expected a nonempty list of strings, records or rows")
     if isinstance(first, list):
+        from splitgate.tables._grid import Grid
+
         grid = Grid(shown, "item", "give every row the same length")
         return grid.read(_rows(batches(), shown), options, {"format": format})
     if not isinstance(first, dict):
@@ -109,7 +109,7 @@ def _parse(batches: Batches, shown: str, format: str, options: ReadOptions) -> P
     return Parsed(table, {"format": format}, frozenset(mixed), tuple(notes))
 
 
-def _rows(batches: Iterable[list[Any]], shown: str) -> Iterator[Record]:
+def _rows(batches: Iterable[list[Any]], shown: str) -> Iterator[tuple[int, list[str]]]:
     for row, item in enumerate(chain.from_iterable(batches)):
         if not isinstance(item, list):
             raise InputError(f"{shown}: item 0 is a row and item {row} is not; make it a list")

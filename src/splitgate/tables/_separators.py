@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
@@ -16,8 +17,8 @@ from splitgate.tables._input import Input
 
 # Not the plain space: `101 204 305` is more often a list, or a telephone number.
 _GAPS = "'\u2019\u00a0\u202f\u2009"
-_MISSING = r"|\?|-|(?i:na|n/a|nan|null|none)"
-_NUMBER_LIKE = rf"^\s*([-+\d.,{_GAPS}eE]*{_MISSING})\s*$"
+_MISSING = r"\?|-|(?i:na|n/a|nan|null|none)"
+_NUMBER_LIKE = rf"^([-+\d.,{_GAPS}eE\s]*|\s*({_MISSING})\s*)$"
 
 
 class _Style(NamedTuple):
@@ -27,7 +28,7 @@ class _Style(NamedTuple):
     def fits(self, column: Column) -> bool:
         whole = rf"0|[1-9]\d*|[1-9]\d?\d?([{self.thousands}{_GAPS}]\d\d\d)+"
         number = rf"-?({whole})([{self.decimal}]\d+)?([eE][+-]?\d+)?"
-        return first_misfit(column, rf"^\s*({number}|{_MISSING})\s*$") is None
+        return first_misfit(column, rf"^\s*({number}|{_MISSING})?\s*$") is None
 
 
 _POINT, _COMMA = _Style(",", "."), _Style(".", ",")
@@ -66,12 +67,14 @@ def _texts(found: Input) -> set[str]:
 
 
 def _marked_columns(found: Input) -> set[str]:
-    return {
-        name
-        for name in _texts(found)
-        if first_misfit(found.table[name], _NUMBER_LIKE) is None
-        and any_match(found.table[name], f"[,{_GAPS}]")
-    }
+    return {name for name in _texts(found) if _is_marked(found.table[name])}
+
+
+def _is_marked(column: Column) -> bool:
+    """The first cell rules out most text, and a quick search the plain numbers."""
+    if not re.fullmatch(_NUMBER_LIKE, "".join(filter(None, next(column.chunks())[:1].to_pylist()))):
+        return False
+    return any_match(column, f"[,{_GAPS}]") and first_misfit(column, _NUMBER_LIKE) is None
 
 
 def _with_decimal_commas(inputs: Sequence[Input], marked: dict[str, set[str]]) -> set[str]:

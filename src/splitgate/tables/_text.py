@@ -37,7 +37,7 @@ class TextFile:
         self.notes: tuple[str, ...] = ()
         try:
             self.encoding = self._settle_encoding(encoding)
-            with self._open("") as text:
+            with self._open() as text:
                 self.head = text.read(_HEAD)
         except LookupError:
             raise InputError(f"{self.shown}: '{encoding}' is not a known encoding") from None
@@ -103,10 +103,10 @@ class TextFile:
         return if_ascii or not only_ascii
 
     @contextmanager
-    def _open(self, newline: str) -> Iterator[TextIO]:
+    def _open(self) -> Iterator[TextIO]:
         encoding = "utf-8-sig" if self.encoding == "utf-8" else self.encoding
         try:
-            with self._bytes() as file, io.TextIOWrapper(file, encoding, newline=newline) as text:
+            with self._bytes() as file, io.TextIOWrapper(file, encoding, newline="") as text:
                 yield text
         except UnicodeError:
             line = self._first_bad_line()
@@ -125,18 +125,19 @@ class TextFile:
         return number
 
     def read(self) -> str:
-        with self._open("") as text:
+        with self._open() as text:
             return text.read()
 
-    def lines(self, newline: str = "") -> Iterator[str]:
-        """With their ends, which are CR, LF or both unless `newline` names one."""
+    def lines(self) -> Iterator[str]:
+        """With their ends, which are CR, LF or both."""
         label, count, done = f"reading {self.shown}", 0, 0
-        with self._open(newline) as text:
+        with self._open() as text:
             try:
                 # Not readlines(), which would hold a line of any length.
                 while block := text.read(_HEAD):
                     rest = text.readline(MOST_CHARACTERS)
-                    lines = io.StringIO(block + rest[:2], newline).readlines()
+                    # Two characters show whether `rest` starts a line, and cost no copy of it.
+                    lines = io.StringIO(block + rest[:2], "").readlines()
                     lines[-1] += rest[2:]
                     count, done = count + len(lines), done + len(block) + len(rest)
                     if len(lines[-1]) >= MOST_CHARACTERS:

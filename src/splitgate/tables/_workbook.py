@@ -30,7 +30,7 @@ _AS_CSV = "save the sheet as CSV"
 
 def read_workbook(file: FoundFile, options: ReadOptions) -> Parsed:
     with ExitStack() as stack, warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about styles, and some quote cells
+        warnings.filterwarnings("ignore", module="openpyxl")  # some of them quote cells
         try:
             return _Workbook(file, stack).read(options)
         except (SplitgateError, MemoryError):
