@@ -44,7 +44,9 @@ def test_times_with_no_zone_need_one_beside_times_that_have_one(train):
     ("test", "options", "cause"),
     [
         (["2025-04-01", None], {}, "test: row 1 has no readable time"),
-        (["03/04/2025"], {}, "test: row 0 has no readable time"),
+        (["03/04/2025"], {}, "test: .* none shows whether the day or the month.*--date-order"),
+        (["31/02/2025"], {}, "test: row 0 has no readable time"),
+        (["March 2025"], {}, "test: row 0 has no readable time"),
         ([17], {}, "has numbers, which cannot be ordered"),
         (["2025-04-01"], {"gap": "3M"}, "give a length of time"),
         (["2025-04-01"], {"gap": 7}, "give a length of time"),
@@ -115,3 +117,72 @@ def test_seconds_beside_milliseconds_are_refused():
 def test_the_time_may_be_part_of_the_key(times):
     result = audit(at(times[:60]), at(times[59:]), key="at", time="at")
     assert [(m.test, m.kind) for m in result.matches] == [(0, "identical")]
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "14/03/2025 14:30",
+        "3/14/2025 2:30 PM",
+        "14.03.25 14:30:00",
+        "14-Mar-2025 2:30pm",
+        "March 14th, 2025, 14:30",
+        "Fri, 14 Mar 2025 15:30:00 +0100",
+        "Fri Mar 14 14:30:00 +0000 2025",
+        "2025年3月14日 14:30",
+    ],
+)
+def test_other_spellings_are_the_same_instant(written):
+    assert late([written], ["2025-03-14T14:30", "2025-03-14T14:31"], timezone="UTC") == [(0, 0)]
+
+
+def test_midnight_and_noon_on_a_twelve_hour_clock():
+    assert late(["2025-03-14 11:00"], ["3/14/2025 12:10 AM", "3/14/2025 12:10 PM"]) == [(0, 0)]
+
+
+def test_the_order_of_day_and_month_is_shown_by_a_row_or_given():
+    result = audit(at(["25/03/2025"]), at(["01/04/2025"]), time="at")
+    assert result.verdict == "clean"
+    assert "as day, month, year, as row 0 of train shows" in result.notes[0]
+    assert late(["02/03/2025"], ["01/04/2025"], date_order="dmy") == []
+    assert late(["02/03/2025"], ["01/04/2025"], date_order="mdy") == [(0, 0)]
+    assert "usual with points" in audit(at(["02.03.2025"]), at(["01.04.2025"]), time="at").notes[0]
+
+
+@pytest.mark.parametrize("role", ["time", "key"])
+def test_two_orders_are_refused(role):
+    with pytest.raises(InputError, match="day first in row 0 of train and the month first in row"):
+        audit(at(["25/03/2025"]), at(["03/25/2025"]), **{role: "at"})
+
+
+def test_an_order_that_a_row_contradicts_is_refused():
+    with pytest.raises(InputError, match="cannot be month, day, year, as row 0 of test shows"):
+        late(["02/03/2025"], ["25/03/2025"], date_order="mdy")
+
+
+def test_a_name_with_a_t_in_it_is_no_clock():
+    assert late(["Tue, 14 OCT 2025"], ["2025-10-14T23:00"]) == [(0, 0)]
+
+
+@pytest.mark.parametrize("train", [[dt.date(2025, 3, 4)], ["2025-03-04 00:00"], ["04/03/2025"]])
+@pytest.mark.parametrize("test", ["4/3/2025", "4 Mar 2025", "2025-03-04"])
+def test_dates_in_a_key_match_in_any_spelling(write, train, test):
+    file = write("test.csv", {"at": [test], "n": [1]})
+    assert audit(at(train), file, key="at", date_order="dmy").matched_test_rows == 1
+
+
+def test_verify_reads_stored_dates_in_the_order_that_was_settled():
+    days = [f"{day}/{month}/2025" for month in range(1, 11) for day in range(1, 11)]
+    result = split(at(days), "out", test=0.2, time="at", date_order="dmy")
+    assert sorted(pd.read_parquet(result.splits["test"].path)["at"]) == sorted(days[80:])
+    assert verify("out").ok
+
+
+@pytest.mark.parametrize(
+    ("test", "cause"),
+    [(["45730"], "it holds numbers"), (["14/03/2025", "NA"], "spelled differently")],
+)
+def test_dates_in_a_key_that_could_never_match_are_refused(write, test, cause):
+    train = write("train.csv", {"at": ["2025-03-14", "NA"]})
+    with pytest.raises(InputError, match=f"^test.csv: .*{cause}"):
+        audit(train, write("test.csv", {"at": test}), key="at")

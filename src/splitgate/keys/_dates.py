@@ -2,37 +2,159 @@
 
 from __future__ import annotations
 
+import datetime as dt
+import re
+from collections.abc import Sequence
+from functools import partial
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from splitgate._errors import InputError
 from splitgate.engine._column import Column
-from splitgate.tables._cells import as_text, first_misfit, is_text
+from splitgate.tables._cells import any_match, as_text, first_misfit, is_text, matches, plain
+from splitgate.tables._input import DateOrder, Input
 
 _DATE = (
     r"(?i)^\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
     r"|\d\d?[ -][a-z]{3,9}[ -]\d{2,4}|[a-z]{3,9} \d\d?, \d{4})([T ]\d\d?:\S+( \S+)?)?\s*$"
 )
+_NO_DATE = r"^\s*(|\?|-|na|n/a|nan|nat|null|none)\s*$"
 _SHAPES = (("(?i)[a-z]+", "a"), ("[0-9]{4}", "Y"), ("[0-9]+", "n"), (r"\s+", " "))
+_MONTHS = (
+    *("january", "february", "march", "april", "may", "june", "july"),
+    *("august", "september", "october", "november", "december"),
+)
+_WEEKDAY = r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? "
+_DAY, _MONTH, _YEAR = (
+    r"(?P<d>\d\d?)(st|nd|rd|th|\.)?",
+    r"(?P<m>[a-z]{3,9})\.?",
+    r"(?P<y>\d{4}|\d\d)",
+)
+_REST = r"((T|,? |:)(?P<rest>.+))?"
+_FORMS = (
+    r"(?P<y>\d{4})[-/.年](?P<m>\d\d?)[-/.月](?P<d>\d\d?)日?" + _REST,
+    rf"(?P<a>\d\d?)[-/.](?P<b>\d\d?)[-/.]{_YEAR}{_REST}",
+    rf"{_DAY}[ /-]?{_MONTH},?[ /-]?{_YEAR}{_REST}",
+    rf"{_MONTH} {_DAY} (?P<rest>\d\d?:.+) (?P<y>\d{{4}})",
+    rf"{_MONTH}[ -]{_DAY},?[ -]{_YEAR}{_REST}",
+)
+_CLOCK = r"(?i)(\d\d?)(:\d\d(?::\d\d(?:[.,]\d+)?)?) ?(?:([ap])\.?m\.?)? ?(Z|[+-][\d:]+)?"
+_OVER_12, _NUMERIC = r"(1[3-9]|2\d|3[01])", r"^\s*([A-Za-z.,]+ )?{}[-/.]{}[-/.]\d\d"
+_ORDERS: dict[DateOrder, str] = {"dmy": "day, month, year", "mdy": "month, day, year"}
+_SET_ORDER = "--date-order dmy or mdy (data.date_order)"
+
+
+def parse_moment(text: str, order: DateOrder | None) -> dt.datetime | None:
+    """ISO 8601, or another whole date. Nothing is filled in, as a lenient parser would."""
+    try:
+        return dt.datetime.fromisoformat(text)
+    except ValueError:
+        text = re.sub(r" ?(UTC|GMT|z)$", "Z", re.sub(_WEEKDAY, "", " ".join(text.split())))
+    found = next(filter(None, (re.fullmatch(form, text, re.IGNORECASE) for form in _FORMS)), None)
+    try:
+        return dt.datetime.fromisoformat(_as_iso(found.groupdict(), order) if found else text)
+    except ValueError:
+        return None
+
+
+def _as_iso(parts: dict[str, str], order: DateOrder | None) -> str:
+    if "a" in parts:
+        if not order:
+            raise ValueError
+        parts |= zip(order, (parts["a"], parts["b"]), strict=False)
+    year, month, rest = parts["y"], parts["m"].lower(), parts["rest"]
+    if len(year) == 2:
+        year = f"{19 if int(year) > 68 else 20}{year}"  # as POSIX has it
+    if not month.isdecimal():
+        month = str(1 + [name.startswith(month) for name in _MONTHS].index(True))
+    if clock := re.fullmatch(_CLOCK, rest or ""):
+        hour = int(clock[1]) % 12 + 12 * (clock[3] in "pP") if clock[3] else int(clock[1])
+        rest = f"{hour:02}{clock[2]}{clock[4] or ''}"
+    return f"{year}-{month:0>2}-{parts['d']:0>2}" + (f"T{rest}" if rest else "")
+
+
+def _text_columns(name: str, inputs: Sequence[Input]) -> list[tuple[Input, Column]]:
+    columns = ((found, found.table[name].view(plain)) for found in inputs)
+    return [(found, column) for found, column in columns if is_text(column.type)]
+
+
+def proven_order(name: str, inputs: Sequence[Input]) -> tuple[DateOrder, str] | None:
+    """The order that a day over 12 shows, and where. Two orders are an error."""
+    proofs: dict[DateOrder, str] = {}
+    for found, column in _text_columns(name, inputs):
+        for order, fields in zip(
+            _ORDERS, ((_OVER_12, r"\d\d?"), (r"\d\d?", _OVER_12)), strict=True
+        ):
+            row = column.first(partial(matches, pattern=_NUMERIC.format(*fields)))
+            if row is not None:
+                proofs.setdefault(order, f"row {row} of {found.origin}")
+        if len(proofs) > 1:
+            raise InputError(
+                f"{found.origin}: column '{name}' has the day first in {proofs['dmy']} and the "
+                f"month first in {proofs['mdy']}; write all its dates one way, best as 2025-03-04"
+            )
+    return next(iter(proofs.items()), None)
+
+
+def settle_order(name: str, inputs: Sequence[Input]) -> tuple[DateOrder | None, list[str]]:
+    """How to read 03/04/2025 in all the inputs. None if they have no such date."""
+    pattern = _NUMERIC.format(r"\d\d?", r"\d\d?")
+    holders = [pair for pair in _text_columns(name, inputs) if any_match(pair[1], pattern)]
+    if not holders:
+        return None, []
+    first, proof = holders[0][0], proven_order(name, inputs)
+    if given := first.date_order:
+        if proof and proof[0] != given:
+            raise InputError(
+                f"{first.origin}: the dates in column '{name}' cannot be {_ORDERS[given]}, as "
+                f"{proof[1]} shows; change {_SET_ORDER}"
+            )
+        return given, []
+    if not proof and any(any_match(c, pattern.replace("-/.", "-/")) for _, c in holders):
+        raise InputError(
+            f"{first.origin}: column '{name}' has dates like 03/04/2025, and none shows whether "
+            f"the day or the month is first; set {_SET_ORDER}"
+        )
+    order, why = (proof[0], f"{proof[1]} shows") if proof else ("dmy", "is usual with points")
+    where = " and ".join(found.origin for found, _ in holders)
+    return order, [f"{where}: read the dates in column '{name}' as {_ORDERS[order]}, as {why}"]
 
 
 def date_spellings(column: Column) -> set[str]:
-    """The shapes of a column's dates, such as `Y-n-n`. Empty unless every cell is a date."""
-    if not is_text(column.type) or first_misfit(column, _DATE) is not None:
+    """The shapes of a column's dates, such as `Y-n-n`. Empty if it holds any other value."""
+    if not is_text(column.type) or first_misfit(column, rf"{_DATE}|{_NO_DATE}") is not None:
         return set()
     return set().union(*column.each(_shapes))
 
 
 def _shapes(dates: pa.ChunkedArray) -> set[str]:
-    dates = pc.utf8_trim_whitespace(pc.unique(dates))
+    dates = pc.utf8_trim_whitespace(pc.unique(dates.filter(matches(dates, _DATE))))
     for pattern, mark in _SHAPES:
         dates = pc.replace_substring_regex(dates, pattern, mark)
     return set(pc.unique(dates).drop_null().to_pylist())
 
 
-def parse_times(column: pa.ChunkedArray, *, zoned: bool) -> pa.ChunkedArray:
-    """Read ISO 8601 text. Arrow refuses a zone where none is expected, and the reverse."""
+def padded_unevenly(columns: Sequence[Column]) -> bool:
+    """Whether some dates are written 3/4/2025 and others 03/04/2025."""
+    return all(
+        any(any_match(column, rf"^[^:]*(^|[-/. ]){digits}([-/., T]|$)") for column in columns)
+        for digits in (r"\d", r"0\d")
+    )
+
+
+def parse_times(
+    column: pa.ChunkedArray, *, zoned: bool, order: DateOrder | None = None
+) -> pa.ChunkedArray:
+    """Raises ArrowInvalid for a cell that is no time, or has a zone where none is expected."""
     cells, zone = pc.utf8_trim_whitespace(as_text(column)), "UTC" if zoned else None
-    try:
-        return cells.cast(pa.timestamp("us", zone))
-    except pa.ArrowInvalid:
-        return cells.cast(pa.timestamp("ns", zone))
+    for unit in ("us", "ns"):
+        try:
+            return cells.cast(pa.timestamp(unit, zone))
+        except pa.ArrowInvalid:
+            continue
+    distinct = pc.unique(cells).drop_null()
+    moments = [parse_moment(text, order) for text in distinct.to_pylist()]
+    if not all(moment and bool(moment.tzinfo) == zoned for moment in moments):
+        raise pa.ArrowInvalid("not a time")
+    return pa.array(moments, pa.timestamp("us", zone)).take(pc.index_in(cells, value_set=distinct))

@@ -15,8 +15,11 @@ from splitgate.engine._arrays import look_up, tally, valid
 from splitgate.keys._rows import Indices, Mask, Rows
 from splitgate.tables._cells import finite_number
 from splitgate.tables._columns import Task
+from splitgate.tables._spelling import gist
 
 _QUANTILES = 10
+_TRAILING_MARKS = ".,;:!?。"  # not + or #, which tell C from C++
+_NOTED_PAIRS = 5
 
 
 def numbers_of(labels: pa.ChunkedArray) -> NDArray[np.float64]:
@@ -48,14 +51,17 @@ def class_names(splits: Sequence[Rows], task: Task = "classification") -> list[s
 
 
 def look_alike_classes(splits: Sequence[Rows], task: Task) -> list[str]:
-    """Note classes that differ only in case, spaces, a full stop or a number's spelling."""
+    """Note classes that differ only in case, spaces, a trailing mark or a number's spelling."""
     first: dict[str | float, str] = {}
+    notes = []
     for name in class_names(splits, task):
         number = finite_number(name)
-        gist = "".join(name.casefold().split()).rstrip(".") if math.isnan(number) else number
-        if first.setdefault(gist, name) != name:
-            return [f"the classes '{first[gist]}' and '{name}' look alike but count as different"]
-    return []
+        bare = gist(name).replace(" ", "")
+        alike = (bare.rstrip(_TRAILING_MARKS) or bare) if math.isnan(number) else number
+        if (other := first.setdefault(alike, name)) != name:
+            notes.append(f"the classes '{other}' and '{name}' look alike but count as different")
+    more = len(notes) - _NOTED_PAIRS
+    return notes[:_NOTED_PAIRS] + [f"{more} more pair(s) of classes look alike"] * (more > 0)
 
 
 def _codes(classes: pa.Array, labels: pa.ChunkedArray) -> pa.ChunkedArray:

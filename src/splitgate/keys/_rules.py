@@ -12,7 +12,13 @@ import pyarrow.compute as pc
 
 from splitgate._errors import InputError
 from splitgate.engine._column import Column
-from splitgate.keys._dates import date_spellings, parse_times
+from splitgate.keys._dates import (
+    date_spellings,
+    padded_unevenly,
+    parse_times,
+    proven_order,
+    settle_order,
+)
 from splitgate.tables._cells import (
     first_misfit,
     holds_numbers,
@@ -21,11 +27,12 @@ from splitgate.tables._cells import (
     number_mask,
     plain,
 )
-from splitgate.tables._input import Input
+from splitgate.tables._input import DateOrder, Input
 
 Kind = Literal["text", "number", "time", "zoned time", "bytes", "nested", "duration"]
 Cells = list[tuple[Input, Column]]
 
+_TIMES: tuple[Kind, ...] = ("time", "zoned time")
 _TRUTH = r"(?i)^\s*(true|false|0|1)?\s*$"
 
 
@@ -35,6 +42,7 @@ class ColumnRule:
     kind: Kind
     empty_is_null: bool  # a text file cannot tell the two apart
     float_bits: int = 64  # of the narrowest input, which never had the others' last digits
+    date_order: DateOrder | None = None  # of times that are text like 03/04/2025
 
 
 def settle(name: str, inputs: Sequence[Input]) -> tuple[ColumnRule, list[str]]:
@@ -44,7 +52,7 @@ def settle(name: str, inputs: Sequence[Input]) -> tuple[ColumnRule, list[str]]:
     untyped = [(found, column) for found, column in cells if name in found.untyped]
     typed = {_kind(column.type): found for found, column in cells if name not in found.untyped}
     kind: Kind
-    notes: list[str] = []
+    order, notes = None, list[str]()
     if not typed or (untyped and all(is_text(column.type) for _, column in cells)):
         kind, notes = _text_or_number(name, cells)
     elif typed.keys() <= {"number"}:
@@ -57,21 +65,26 @@ def settle(name: str, inputs: Sequence[Input]) -> tuple[ColumnRule, list[str]]:
                 raise _clash(name, found, cause, typed[kind], "number")
     else:
         # JSON has no type for dates, and old Parquet writers stored text as bytes.
-        kind = min(typed, key=lambda k: (k not in ("time", "zoned time"), k != "text"))
+        kind = min(typed, key=lambda k: (k not in _TIMES, k != "text"))
         if kind == "bytes" and all(_readable_as(column, "text") for _, column in cells):
             kind = "text"
+        if kind in _TIMES:
+            order, notes = settle_order(name, inputs)
         for found, column in cells:
-            if not _readable_as(column, kind):
+            if not _readable_as(column, kind, order):
                 cause = f"it holds {'text' if is_text(column.type) else column.type}"
                 raise _clash(name, found, cause, typed[kind], kind)
     # A bare list of strings is a list of texts, whatever they look like.
     if kind == "text" and (untyped or inputs[0].width > 1):
-        _require_one_date_spelling(name, cells)
+        kind, order, dated = _text_or_time(name, cells)
+        notes += dated
     if kind == "nested":
         _require_like_leaves(name, cells)
+        _require_usual_years(name, cells)
     leaves = [leaf for found in inputs for leaf in _leaves(found.table[name].type)]
     bits = min((leaf.bit_width for leaf in leaves if pa.types.is_floating(leaf)), default=64)
-    return ColumnRule(name, kind, any(name in found.untyped for found in inputs), bits), notes
+    empty_is_null = any(name in found.untyped for found in inputs)
+    return ColumnRule(name, kind, empty_is_null, bits, order), notes
 
 
 def _plain(column: Column) -> Column:
@@ -113,30 +126,46 @@ def _count_numbers(cells: pa.ChunkedArray) -> int:
     return int(pc.sum(number_mask(cells), min_count=0).as_py())
 
 
-def _require_one_date_spelling(name: str, cells: Cells) -> None:
-    """Dates compare as text, so two spellings of them would pass any check."""
+def _text_or_time(name: str, cells: Cells) -> tuple[Kind, DateOrder | None, list[str]]:
+    """Dates in one spelling compare as text. In two, that would pass any check."""
     spellings = [date_spellings(column) for _, column in cells]
-    for (found, _), spelling in zip(cells, spellings, strict=True):
-        if all(spellings) and spelling.isdisjoint(spellings[0]):
+    dated = next((found for (found, _), own in zip(cells, spellings, strict=True) if own), None)
+    for found, column in cells:
+        if dated and is_text(column.type) and holds_numbers(column):  # a spreadsheet's day counts
+            raise _clash(name, found, "it holds numbers", dated, "time")
+    if not dated or not all(spellings):
+        return "text", None, []
+    holders, columns = [found for found, _ in cells], [column for _, column in cells]
+    proven_order(name, holders)
+    if len(set().union(*spellings)) == 1 and not padded_unevenly(columns):
+        return "text", None, []
+    order, notes = settle_order(name, holders)
+    for kind in _TIMES:
+        if all(_readable_as(column, kind, order) for column in columns):
+            return kind, order, notes
+    for found, spelling in zip(holders, spellings, strict=True):
+        if spelling.isdisjoint(spellings[0]):
             raise InputError(
                 f"{found.origin}: the dates in column '{name}' are spelled differently from those "
-                f"of {cells[0][0].origin}, so none could match; write both the same way"
+                f"of {holders[0].origin}, so none could match; write both the same way"
             )
+    note = f"{holders[0].origin}: column '{name}' has dates in several spellings, which differ"
+    return "text", None, [f"{note} as text; write them all the same way"]
 
 
-def _readable_as(column: Column, kind: Kind) -> bool:
+def _readable_as(column: Column, kind: Kind, order: DateOrder | None = None) -> bool:
     own = _kind(column.type)
     if (own, kind) not in (("text", "time"), ("text", "zoned time"), ("bytes", "text")):
         return own == kind
-    return all(column.each(partial(_parses, kind)))
+    return all(column.each(partial(_parses, kind, order)))
 
 
-def _parses(kind: Kind, cells: pa.ChunkedArray) -> bool:
+def _parses(kind: Kind, order: DateOrder | None, cells: pa.ChunkedArray) -> bool:
     try:
         if kind == "text":
             cells.cast(pa.large_string())
         else:
-            parse_times(cells, zoned=kind == "zoned time")
+            parse_times(cells, zoned=kind == "zoned time", order=order)
     except pa.ArrowException:
         return False
     return True
@@ -157,6 +186,25 @@ def _require_like_leaves(name: str, cells: Cells) -> None:
     for found, kinds in held:
         if kinds and expected and kinds.isdisjoint(expected):
             raise _clash(name, found, f"its items are {min(kinds)}", first, "nested")
+
+
+def _require_usual_years(name: str, cells: Cells) -> None:
+    """Lists and records compare as Python's values, whose dates have an end."""
+    for found, column in cells:
+        has_times = any(map(pa.types.is_temporal, _leaves(column.type)))
+        if has_times and not all(column.each(_unpacks)):
+            raise InputError(
+                f"{found.origin}: column '{name}' holds a time outside the years 1 to 9999 in a "
+                "list or record; store it as a number, or leave the column out of the key"
+            )
+
+
+def _unpacks(cells: pa.ChunkedArray) -> bool:
+    try:
+        cells.to_pylist()
+    except OverflowError:
+        return False
+    return True
 
 
 def _clash(name: str, found: Input, cause: str, other: Input, kind: Kind) -> InputError:

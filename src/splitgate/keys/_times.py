@@ -20,7 +20,9 @@ import pyarrow.compute as pc
 from splitgate._errors import InputError
 from splitgate._policy import TimeCheck
 from splitgate.engine._column import Column
+from splitgate.keys._dates import parse_moment, settle_order
 from splitgate.tables._cells import (
+    any_match,
     as_text,
     finite_number,
     first_misfit,
@@ -29,7 +31,7 @@ from splitgate.tables._cells import (
     is_text,
     plain,
 )
-from splitgate.tables._input import Input
+from splitgate.tables._input import DateOrder, Input
 
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
@@ -46,6 +48,7 @@ class TimeRule:
     zone: str | None
     gap: float
     whole_days: bool = False  # a bare date may be any moment of its day
+    date_order: DateOrder | None = None  # of dates like 03/04/2025
 
     def read(self, column: pa.ChunkedArray) -> pa.Array:
         """Null where a cell is empty or is not a time."""
@@ -80,27 +83,17 @@ class TimeRule:
     def _from_text(self, text: str) -> float | None:
         if not self.dates:
             return None if math.isnan(number := finite_number(text)) else number
-        if (moment := _parse(text)) is None:
+        if (moment := parse_moment(text, self.date_order)) is None:
             return None
         if not moment.tzinfo:
             moment = moment.replace(tzinfo=ZoneInfo(self.zone) if self.zone else dt.UTC)
         return (moment - _EPOCH) / dt.timedelta(microseconds=1)
 
 
-def _parse(text: str) -> dt.datetime | None:
-    """ISO 8601, and its unambiguous relatives such as `2025/3/4 12:00 UTC`."""
-    text = re.sub(r" ?(UTC|GMT|z)$", "Z", text.strip())
-    text = re.sub(
-        r"^(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?!\d)", lambda d: f"{d[1]}-{d[2]:0>2}-{d[3]:0>2}", text
-    )
-    try:
-        return dt.datetime.fromisoformat(text)
-    except ValueError:
-        return None
-
-
-def settle_time(name: str, inputs: Sequence[Input], check: TimeCheck) -> TimeRule:
-    scales = [(found, scale) for found in inputs for scale in sorted(_scales(found, name))]
+def settle_time(name: str, inputs: Sequence[Input], check: TimeCheck) -> tuple[TimeRule, list[str]]:
+    """Return the rule for the time column, and notes on anything that was assumed."""
+    order, notes = settle_order(name, inputs)
+    scales = [(found, scale) for found in inputs for scale in sorted(_scales(found, name, order))]
     first, expected = scales[0] if scales else (inputs[0], "numbers")
     for found, scale in scales:
         if scale != expected and ("numbers" in (scale, expected) or not check.zone):
@@ -117,15 +110,16 @@ def settle_time(name: str, inputs: Sequence[Input], check: TimeCheck) -> TimeRul
     except (ZoneInfoNotFoundError, ValueError, OSError):
         raise InputError(f"zone: '{check.zone}' is not a name such as Europe/Oslo") from None
     dates = expected != "numbers"
-    rule = TimeRule(name, dates, check.zone, _gap(check.gap, dates))
+    rule = TimeRule(name, dates, check.zone, _gap(check.gap, dates), date_order=order)
     if not dates:
         _require_one_unit(rule, inputs)
-    return replace(rule, whole_days=dates and len({_bare_dates(f.table[name]) for f in inputs}) > 1)
+    whole_days = dates and len({_bare_dates(found.table[name]) for found in inputs}) > 1
+    return replace(rule, whole_days=whole_days), notes
 
 
 def _bare_dates(column: Column) -> bool:
     has_clock = pa.types.is_timestamp(column.type)
-    return not has_clock and first_misfit(column.view(as_text), "^[^:T]*$") is None
+    return not has_clock and not any_match(column.view(as_text), r":|\dT\d")
 
 
 def _require_one_unit(rule: TimeRule, inputs: Sequence[Input]) -> None:
@@ -142,12 +136,12 @@ def _latest(rule: TimeRule, cells: pa.ChunkedArray) -> float:
     return float(pc.max(rule.read(cells)).as_py() or 0)
 
 
-def _zonings(cells: pa.ChunkedArray) -> set[bool]:
-    moments = filter(None, map(_parse, pc.unique(cells).drop_null().to_pylist()))
-    return {moment.tzinfo is not None for moment in moments}
+def _zonings(order: DateOrder | None, cells: pa.ChunkedArray) -> set[bool]:
+    moments = (parse_moment(text, order) for text in pc.unique(cells).drop_null().to_pylist())
+    return {moment.tzinfo is not None for moment in moments if moment}
 
 
-def _scales(found: Input, name: str) -> set[str]:
+def _scales(found: Input, name: str, order: DateOrder | None) -> set[str]:
     column = found.table[name].view(plain)
     if column.null_count == len(column):
         return set()
@@ -155,7 +149,7 @@ def _scales(found: Input, name: str) -> set[str]:
         compact_dates = first_misfit(column.view(as_text), _YYYYMMDD) is None
         return {"times with no zone" if compact_dates else "numbers"}
     if is_text(column.type):
-        zoned = set[bool]().union(*column.each(_zonings)) or {False}
+        zoned = set[bool]().union(*column.each(partial(_zonings, order))) or {False}
     elif pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
         zoned = {bool(getattr(column.type, "tz", None))}
     else:
