@@ -39,7 +39,8 @@ def test_short_forms_and_yaml_scalars_mean_what_people_expect(write):
         ({"columns": {"key": ["y"], "label": "y"}}, "columns.key: 'y' is the label"),
         ({"columns": {"key": "a", "label": "y", "features": "y"}}, "columns.features: 'y' is"),
         ({"data": {"train": "a.csv"}}, "data: give either"),
-        ({"data": "a.csv"}, "data: expected keys with values"),
+        ({"data": "a.csv"}, "data: a.csv: is not a folder of splits"),
+        ({"data": ["a.csv"]}, "data: expected keys with values"),
         ({"name": "../up"}, "name: it names a folder"),
         ({"split": {"test": 1.5}}, "split.test: 1.5 is not a size"),
         ({"split": {"test": True}}, "split.test: expected a number"),
@@ -66,3 +67,23 @@ def test_all_mistakes_are_listed_at_once(write):
 def test_a_file_that_is_no_spec_is_bad_input(write, text):
     with pytest.raises(InputError, match=r"^s\.yaml: "):
         load_spec(Path(write("s.yaml", text)))
+
+
+def laughs(item):
+    levels = (f"l{n}: &l{n} {item.replace('@', f'*l{n - 1}')}" for n in range(1, 40))
+    return "\n".join(["l0: &l0 {a: 1}", *levels])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [laughs("[@, @, @]"), laughs("{<<: [@, @]}"), "a: &a [*a]", "[" * 100_000, "#" * 6_000_000],
+    ids=["aliases", "merges", "loop", "depth", "size"],
+)
+def test_a_document_that_would_swell_is_refused(write, text):
+    with pytest.raises(InputError, match=r"^s\.yaml: .* the limit of"):
+        load_spec(Path(write("s.yaml", text)))
+
+
+def test_an_alias_may_be_used(write):
+    text = "name: t\ndata: {pool: a.csv}\ncolumns: {key: &k [a, b], features: *k}"
+    assert load_spec(Path(write("s.yaml", text))).columns.features == ("a", "b")

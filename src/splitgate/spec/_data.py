@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from splitgate._errors import InputError
-from splitgate.tables._input import ReadOptions
+from splitgate.tables._columns import Columns, expecting
+from splitgate.tables._input import DateOrder, ReadOptions
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,8 @@ class Data:
     pool: str | None = None
     encoding: str | None = None
     delimiter: str | None = None
-    header: bool = True
+    header: bool | None = None
+    date_order: DateOrder | None = None
 
     def __post_init__(self) -> None:
         if set(self.locations) not in ({"pool"}, {"train", "test"}, {"train", "holdout", "test"}):
@@ -27,6 +29,6 @@ class Data:
         names = ("pool", "train", "holdout", "test")
         return {name: getattr(self, name) for name in names if getattr(self, name)}
 
-    @property
-    def options(self) -> ReadOptions:
-        return ReadOptions(self.encoding, self.delimiter, self.header)
+    def options_for(self, columns: Columns) -> ReadOptions:
+        options = ReadOptions(self.encoding, self.delimiter, self.header, self.date_order)
+        return expecting(options, **asdict(columns))

@@ -8,35 +8,24 @@ from pathlib import Path
 from typing import Any, get_args, get_origin, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
 
-from splitgate._errors import InputError, reading, suggest
+from splitgate._errors import InputError, suggest
 from splitgate._policy import ContainedCheck, NearCheck, SemanticCheck
 from splitgate.spec._model import Spec, SuiteFile
 from splitgate.spec._scoring import Metric
+from splitgate.spec._yaml import load_document as load_document
+from splitgate.tables._ready_made import require_splits
 
 # Records that may be written as their first key's value alone, as in `near: 0.75`.
 _SHORT_FORMS = (Metric, SuiteFile, NearCheck, ContainedCheck, SemanticCheck)
-
-
-def load_document(path: Path, shown: str) -> Any:
-    """Read YAML 1.2, in which `no` is a word, `1e-3` is a number and JSON is valid."""
-    with reading(shown):
-        data = path.read_bytes()
-    try:
-        return YAML(typ="safe", pure=True).load(data)
-    except (YAMLError, ValueError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)
-        place = f" at line {mark.line + 1}" if mark else ""
-        cause = getattr(error, "problem", None) or "save it as UTF-8 text"
-        raise InputError(f"{shown}: invalid YAML or JSON{place}: {cause}") from None
 
 
 def load_spec(path: Path) -> Spec:
     document = load_document(path, str(path))
     if not isinstance(document, dict):
         raise InputError(f"{path}: expected the keys `name`, `data` and `columns`")
+    if isinstance(document.get("data"), str):
+        document["data"] = _splits_in(document["data"], path)
     problems: list[str] = []
     document = _tidy(document, Spec, "", problems)
     try:
@@ -49,8 +38,23 @@ def load_spec(path: Path) -> Spec:
     return spec
 
 
+def _splits_in(folder: str, spec: Path) -> dict[str, str]:
+    """`data: FOLDER` is short for the ready-made splits there."""
+    fix = "give `data` the key `pool`, or `train` and `test`"
+    try:
+        splits, others = require_splits(folder, spec.parent, fix)
+        if others:
+            raise InputError(f"{others[0]}: is in no split, so it would go unchecked; {fix}")
+    except InputError as error:
+        raise InputError(f"{spec}: data: {error}") from None
+    return splits
+
+
 def _tidy(value: Any, kind: Any, place: str, problems: list[str]) -> Any:
     """Note unknown keys, and accept the short forms: one item for a list, a number for a name."""
+    if get_origin(kind) is tuple:
+        items = value if isinstance(value, list) else [value]
+        return [_tidy(item, get_args(kind)[0], place, problems) for item in items]
     record = next((option for option in (kind, *get_args(kind)) if is_dataclass(option)), None)
     if record and record in _SHORT_FORMS and isinstance(value, str | int | float):
         value = {fields(record)[0].name: value}
@@ -71,9 +75,6 @@ def _tidy(value: Any, kind: Any, place: str, problems: list[str]) -> Any:
         return {
             str(name): _tidy(item, get_args(kind)[1], place, []) for name, item in value.items()
         }
-    if get_origin(kind) is tuple:
-        items = value if isinstance(value, list) else [value]
-        return [_tidy(item, get_args(kind)[0], place, problems) for item in items]
     is_name = type(value) in (int, dt.date) and str in (kind, *get_args(kind))
     if isinstance(value, bool) and bool not in (kind, *get_args(kind)) and kind is not Any:
         return str(value).lower()  # else it would pass for the number 0 or 1
