@@ -35,9 +35,10 @@ from splitgate.leaks._overlap import (
 from splitgate.leaks._repeats import Repeats, chance_notes, count_repeats
 from splitgate.leaks._target import find_target_leaks
 from splitgate.scoring._scores import MAX_ROWS, Impact, check_max_rows
-from splitgate.tables._columns import Columns, Task, as_names, choose_columns
-from splitgate.tables._input import Input, InputFile, ReadOptions
-from splitgate.tables._read import Source, read_inputs
+from splitgate.tables._columns import Columns, Task, as_names, choose_columns, expecting
+from splitgate.tables._input import DateOrder, Input, InputFile, ReadOptions
+from splitgate.tables._read import Source, copied, open_inputs
+from splitgate.tables._ready_made import train_and_test
 from splitgate.tables._typing import assign_types, settle_task
 
 _BASE_BYTES, _ROW_BYTES = 350 * 10**6, 10
@@ -78,7 +79,7 @@ class AuditResult:
 
 def audit(
     train: Source,
-    test: Source,
+    test: Source | None = None,
     *,
     key: str | Sequence[str] | None = None,
     id: str | None = None,
@@ -98,7 +99,8 @@ def audit(
     blank: Blank = "warn",
     encoding: str | None = None,
     delimiter: str | None = None,
-    header: bool = True,
+    header: bool | None = None,
+    date_order: DateOrder | None = None,
     max_rows: int = MAX_ROWS,
     memory_limit: str | int | None = None,
     dask: str | None = None,
@@ -108,7 +110,8 @@ def audit(
 
     Equal keys always block, and `group`, `time`, `near` and `contained` do when given. Shared
     ids, target leakage and `semantic` matches are only reported. Overlap is a verdict, not an
-    exception. Raises InputError if there is nothing to check.
+    exception. Without `test`, `train` is a folder of ready-made splits. Raises InputError if
+    there is nothing to check.
     """
     policy = blocking_policy(as_names(normalize), blank, near, tokenizer, contained, gap, timezone)
     if semantic is not None:
@@ -116,25 +119,23 @@ def audit(
     if impact and not label:
         raise InputError("impact: scoring a model needs labels; name them with --label")
     check_max_rows(max_rows)
-    sources, options = {"train": train, "test": test}, ReadOptions(encoding, delimiter, header)
-    # With a label, every column is searched for leaks of it.
-    named = [*(as_names(key) or ["text"]), *as_names(group), *as_names(id), *as_names(time)]
+    sources, chosen = train_and_test(train, test)
+    options = ReadOptions(encoding, delimiter, header, date_order)
+    options = expecting(options, key=key, id=id, label=label, group=group, time=time)
     with start_engine(EngineSettings.of(memory_limit, dask, scratch)):
         # Keys alone take one pass over train, which is cheaper than copying it.
-        once = not any((id, label, group, time, near, contained, semantic))
-        read = partial(read_inputs, sources, options, streamed=["train"] if once else [])
-        inputs = read(only=None if label or (not key and "text" in named[1:]) else named)
-        if (
-            not key
-            and any(f.unread for f in inputs)
-            and any("text" not in f.table.columns for f in inputs)
-        ):
-            inputs = read()  # the key is to be found among them all
+        streamed = [] if any((id, label, group, time, near, contained, semantic)) else ["train"]
+        # With a label, every column is searched for leaks of it.
+        only = options.names if key and not label else None
+        inputs = open_inputs(sources, options, only=only, streamed=streamed)
         require_room(inputs[0].origin, sum(len(f.table) for f in inputs), _BASE_BYTES, _ROW_BYTES)
         columns, inferred = choose_columns(
             inputs, "audit", key=key, id=id, label=label, group=group, time=time
         )
-        return _check(inputs, columns, policy, task, max_rows if impact else None, inferred)
+        inputs = [f if label else f.with_only({*columns.key, *options.names}) for f in inputs]
+        inputs = [found if found.name in streamed else copied(found) for found in inputs]
+        impact_rows = max_rows if impact else None
+        return _check(inputs, columns, policy, task, impact_rows, [*chosen, *inferred])
 
 
 def _check(

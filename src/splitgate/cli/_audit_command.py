@@ -25,7 +25,7 @@ _READERS: dict[Any, Callable[[str], Any]] = {
 
 
 def run_audit(
-    train: str, test: str, flags: TableFlags, own: AuditFlags, engine: EngineFlags
+    train: str, test: str | None, flags: TableFlags, own: AuditFlags, engine: EngineFlags
 ) -> int:
     options = {
         name: value for name, value in asdict(own).items() if name not in ("json", "show_text")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,22 +12,28 @@ import numpy as np
 from splitgate.cli._summaries import Texts
 from splitgate.engine._engine import start_engine
 from splitgate.engine._settings import EngineSettings
+from splitgate.tables._columns import expecting
 from splitgate.tables._input import ReadOptions
-from splitgate.tables._read import read_input
+from splitgate.tables._read import Source, read_inputs
+from splitgate.tables._ready_made import train_and_test
 
 if TYPE_CHECKING:
     from splitgate import AuditResult, ReleaseResult
     from splitgate.spec._model import Spec
 
 
-def audit_texts(result: AuditResult, train: str, test: str, flags: Mapping[str, Any]) -> Texts:
+def audit_texts(
+    result: AuditResult, train: str, test: str | None, flags: Mapping[str, Any]
+) -> Texts:
     places = [
         place
         for m in (*result.matches, *result.reported)
         for place in (("test", m.test), ("train", m.train))
     ]
     options = ReadOptions(flags["encoding"], flags["delimiter"], flags["header"])
-    return _read(places, {"train": train, "test": test}, result.policy["key"], options, Path())
+    roles = {role: flags[role] for role in ("key", "id", "label", "group", "time")}
+    sources, options = train_and_test(train, test)[0], expecting(options, **roles)
+    return _read(places, sources, result.policy["key"], options, Path())
 
 
 def release_texts(result: ReleaseResult, spec: Spec, base: Path) -> Texts:
@@ -36,22 +42,28 @@ def release_texts(result: ReleaseResult, spec: Spec, base: Path) -> Texts:
         for m in (*result.matches, *result.reported)
         for place in ((m.split, m.row), (m.earlier_split, m.earlier_row))
     ]
-    return _read(places, spec.data.locations, spec.columns.key, spec.data.options, base)
+    options = spec.data.options_for(spec.columns)
+    return _read(places, spec.data.locations, spec.columns.key, options, base)
 
 
 def _read(
-    places: Iterable[tuple[str, int]],
-    locations: Mapping[str, str],
+    places: Sequence[tuple[str, int]],
+    locations: Mapping[str, Source],
     key: Sequence[str],
     options: ReadOptions,
     base: Path,
 ) -> Texts:
+    if not places:
+        return {}
     texts = {}
     with start_engine(EngineSettings()):
+        # All of them, since one input can settle how another's columns are named.
+        tables = {
+            f.name: f.table for f in read_inputs(locations, options, base, streamed=locations)
+        }
         for split, wanted in groupby(sorted(set(places)), key=lambda place: place[0]):
             rows = [row for _, row in wanted]
-            table = read_input(split, locations[split], options, base, key, streamed=True).table
-            cells = table.select(key).take(np.array(rows)).to_pylist()
+            cells = tables[split].select(key).take(np.array(rows)).to_pylist()
             for row, record in zip(rows, cells, strict=True):
                 texts[split, row] = ", ".join(map(repr, record.values()))
     return texts

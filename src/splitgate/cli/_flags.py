@@ -3,12 +3,34 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
+from splitgate._errors import InputError
 from splitgate._policy import DEFAULT_MODEL, DEFAULT_STEPS, Blank, Tokenizer
 from splitgate.scoring._scores import MAX_ROWS
 
 
 @dataclass(frozen=True, kw_only=True)
-class TableFlags:
+class ReadFlags:
+    encoding: str | None = None
+    """The encoding of text files, if not UTF-8."""
+    delimiter: str | None = None
+    """The delimiter of text files, if it is not found by itself."""
+    header: bool = False
+    """Text files have a header, whatever it looks like."""
+    no_header: bool = False
+    """Text files have no header; their columns are named 0, 1, ..."""
+    date_order: Literal["dmy", "mdy"] | None = None
+    """Whether 03/04/2025 has the day or the month first."""
+
+    def arguments(self) -> dict[str, Any]:
+        if self.header and self.no_header:
+            raise InputError("--header: it contradicts --no-header; give one of them")
+        named = asdict(self)
+        named["header"] = False if named.pop("no_header") else self.header or None
+        return named
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableFlags(ReadFlags):
     key: list[str] | None = None
     """A column that makes two rows the same example. Repeatable."""
     id: str | None = None
@@ -35,18 +57,9 @@ class TableFlags:
     """Steps, with commas, or none. Also: invisible, accents, punctuation."""
     blank: Blank = "warn"
     """What to do about a row whose key is blank."""
-    encoding: str | None = None
-    """The encoding of text files, if not UTF-8."""
-    delimiter: str | None = None
-    """The delimiter of text files, if it is not found by itself."""
-    no_header: bool = False
-    """Text files have no header; their columns are named 0, 1, ..."""
 
     def arguments(self) -> dict[str, Any]:
-        named = asdict(self)
-        named["normalize"] = self.normalize.replace(",", " ").split()
-        named["header"] = not named.pop("no_header")
-        return named
+        return super().arguments() | {"normalize": self.normalize.replace(",", " ").split()}
 
 
 @dataclass(frozen=True, kw_only=True)

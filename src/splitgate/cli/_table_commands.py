@@ -1,5 +1,6 @@
 """The commands that work on plain files."""
 
+import shlex
 from dataclasses import asdict
 from typing import Annotated
 
@@ -9,17 +10,17 @@ import splitgate
 from splitgate._errors import InputError
 from splitgate.cli import _summaries
 from splitgate.cli._audit_command import run_audit
-from splitgate.cli._flags import AuditFlags
+from splitgate.cli._flags import AuditFlags, ReadFlags
 from splitgate.cli._options import HERE, NO_FLAGS, Engine, Json, Table
-from splitgate.cli._terminal import show
+from splitgate.cli._terminal import say, show
 from splitgate.engine._memory import limit_notes
 
-_PLAIN_AUDIT = AuditFlags()
+_PLAIN_AUDIT, _PLAIN_READING = AuditFlags(), ReadFlags()
 
 
 def audit(
     train: str,
-    test: str,
+    test: str | None = None,
     /,
     *,
     flags: Table = NO_FLAGS,
@@ -27,6 +28,8 @@ def audit(
     engine: Engine = HERE,
 ) -> int:
     """Find test rows that are also in train. Exits 1 if there are any.
+
+    Without TEST, TRAIN is a folder of splits such as train-*.parquet and test-*.parquet.
 
     Example: splitgate audit train.csv test.csv --key text --label intent
     """
@@ -70,4 +73,31 @@ def _size(flag: str, text: str) -> float:
         raise InputError(f"{flag}: '{text}' is not a fraction or a row count") from None
 
 
-COMMANDS = (audit, split)
+def init(
+    *files: str,
+    out: Annotated[str, Parameter(help="Where to write the spec; a new file.")] = "splitgate.yaml",
+    flags: Annotated[ReadFlags, Parameter(name="*")] = _PLAIN_READING,
+    json: Json = False,
+) -> int:
+    """Draft a spec for one pool, a folder of splits, or the files of train, holdout and test.
+
+    Example: splitgate init train.csv test.csv
+    """
+    result = splitgate.init(*files, out=out, **flags.arguments())
+    advice = f"Wrote {result.path}. Check it, then run: splitgate release {shlex.quote(out)}"
+    show(result.to_dict() if json else None, [*result.text.split("\n"), advice], result.notes)
+    return 0
+
+
+def schema() -> int:
+    """Print the JSON Schema of a spec, for editors.
+
+    Example: splitgate schema > splitgate.schema.json
+    """
+    from splitgate.spec._schema import schema_text
+
+    say(schema_text().splitlines())
+    return 0
+
+
+COMMANDS = (audit, split, init, schema)

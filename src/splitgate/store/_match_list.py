@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import re
 from collections.abc import Iterable
 from dataclasses import fields
 from pathlib import Path
@@ -10,6 +11,8 @@ from pathlib import Path
 from splitgate.leaks._overlap import RowMatch
 
 MATCH_LIST = "matches.csv"
+# Also after what a spreadsheet set to another locale would take for the end of a cell.
+_FORMULA_START = re.compile(r"""(?:^|[;\t\r\n])(?=[\s"]*[-=+@－＝＋＠])""")
 
 
 def write_match_list(path: Path, matches: Iterable[RowMatch]) -> None:
@@ -25,6 +28,5 @@ def write_match_list(path: Path, matches: Iterable[RowMatch]) -> None:
 def _inert(cell: object) -> object:
     """Keep a spreadsheet from running an id as a formula."""
     if isinstance(cell, tuple):
-        return " ".join(cell)
-    is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if is_formula else cell
+        cell = " ".join(cell)
+    return _FORMULA_START.sub(r"\g<0>'", cell) if isinstance(cell, str) else cell

@@ -1,0 +1,1 @@
+"""Private: look at data, and draft its spec."""

@@ -1,0 +1,131 @@
+"""`init`: look at the data, and write a short spec that runs as it is."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from splitgate._errors import InputError
+from splitgate._policy import Policy
+from splitgate._records import as_json
+from splitgate.drafting._places import Places, place_files
+from splitgate.drafting._roles import Roles
+from splitgate.drafting._writing import spec_text
+from splitgate.engine._engine import start_engine
+from splitgate.engine._settings import EngineSettings
+from splitgate.keys._comparison import settle_comparison
+from splitgate.tables._columns import Task
+from splitgate.tables._input import DateOrder, ReadOptions
+from splitgate.tables._read import read_input, read_inputs
+from splitgate.tables._typing import settle_task
+
+_NEAR = {"threshold": 0.75, "action": "report"}
+_NEAR_REASON = "`action: block` stops a release on near copies too"
+_TASK_REASONS = {
+    "classification": "the labels are names, or whole numbers that repeat",
+    "regression": "the labels are numbers that have fractions or seldom repeat",
+}
+
+
+@dataclass(frozen=True)
+class InitResult:
+    path: Path
+    data: dict[str, str]
+    columns: dict[str, Any]
+    task: Task | None
+    reasons: dict[str, str]
+    text: str
+    notes: tuple[str, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        return as_json(self)
+
+
+def init(
+    *files: str | os.PathLike[str],
+    out: str | os.PathLike[str] = "splitgate.yaml",
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    header: bool | None = None,
+    date_order: DateOrder | None = None,
+) -> InitResult:
+    """Write a spec for a pool, a folder of splits, or the files of train, any holdout and test.
+
+    `out` must not exist yet. Each proposal stands in the spec beside its reason.
+    """
+    path = Path(out)
+    if os.path.lexists(path):
+        raise InputError(f"{path}: exists already; remove it, or choose another name with --out")
+    if not all(isinstance(file, str | os.PathLike) for file in files):
+        raise InputError("init: a spec names files, so give paths; save a table as Parquet first")
+    places = place_files([os.fspath(file) for file in files])
+    for place in places.splits.values():
+        if path.resolve().is_relative_to(Path(place).resolve()):
+            raise InputError(f"{path}: inside {place} it would be read as data; choose an --out")
+    reading: dict[str, Any] = {
+        "encoding": encoding,
+        "delimiter": delimiter,
+        "header": header,
+        "date_order": date_order,
+    }
+    with start_engine(EngineSettings()):
+        result = _draft(places, reading, path)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8") as file:
+            file.write(result.text)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}; choose an --out") from None
+    return result
+
+
+def _draft(places: Places, reading: dict[str, Any], path: Path) -> InitResult:
+    inputs = read_inputs(places.splits, ReadOptions(**reading), streamed=places.splits)
+    asked = []
+    if sample := places.sample:
+        asked = read_input("sample", sample, ReadOptions(reading["encoding"])).table.column_names
+    roles = Roles(inputs, asked[1:])
+    columns = roles.columns
+    sample = sample if asked == [columns.id, columns.label] else None
+    notes = settle_comparison(inputs, columns, Policy())[1]
+    notes += [f"{p}: is in no split, so it is left out" for p in places.others if p != sample]
+    reasons, task = {"data": places.why, **roles.reasons}, None
+    if columns.label:
+        task = settle_task(None, inputs[0], columns.label)[0]
+        reasons["task"] = _TASK_REASONS[task]
+    data = {split: _from(path.parent, place) for split, place in places.splits.items()}
+    numbered = all(found.headerless for found in inputs)
+    keys = {
+        "name": _name(places),
+        "data": data | reading | ({"header": False} if numbered else {}),
+        "columns": as_json(columns),
+        "task": task,
+        "policy": {"near": _NEAR},
+        "submission": sample and {"sample": _from(path.parent, sample)},
+    }
+    text = spec_text(keys, reasons | {"near": _NEAR_REASON}, roles.remarks)
+    return InitResult(path, data, as_json(columns), task, reasons, text, tuple(notes))
+
+
+def _from(folder: Path, place: str) -> str:
+    """A spec's paths are relative to it."""
+    if "://" in place or place.startswith(("~", "/")):
+        return place
+    here = os.path.relpath(Path.cwd(), folder.resolve())
+    is_glob = glob.has_magic(place) and not Path(place).exists()
+    return Path(glob.escape(here) if is_glob else here, place).as_posix()
+
+
+def _name(places: Places) -> str:
+    """A pool's own, or else that of the nearest folder that says more than `data`."""
+    (split, place), *_ = places.splits.items()
+    path = Path(place).absolute()
+    names = [path.name.split(".")[0]] * (split == "pool") + [p.name for p in path.parents]
+    dull = ("", "data", "train", "..")
+    name = next((n for n in names if n.lower() not in dull and not glob.has_magic(n)), "")
+    return re.sub(r"[^\w.-]+", "-", name).strip(".-")[:100] or "dataset"
