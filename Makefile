@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 SOURCES := $(sort $(shell find src/splitgate flows tasks expectations -type f -not -name '*.pyc'))
 
-.PHONY: install demo test lint lock bench FORCE
+.PHONY: install demo test lint lock schema bench FORCE
 
 install: $(VENV)/.installed
 
@@ -23,6 +23,9 @@ lint: install
 bench: install
 	$(BIN)/pip install --quiet --requirement benchmarks/requirements.txt
 	$(BIN)/python -m benchmarks $(ARGS)
+
+schema: install
+	$(BIN)/splitgate schema > splitgate.schema.json
 
 # Needs uv. The output holds names and versions only, so it works with any package index.
 lock:

@@ -12,6 +12,8 @@ from splitgate._errors import BlockedError, InputError, SplitgateError
 _HOMES = {
     "audit": "_audit",
     "AuditResult": "_audit",
+    "init": "drafting._init",
+    "InitResult": "drafting._init",
     "split": "_split",
     "SplitResult": "_split",
     "verify": "_verify",
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
     from splitgate._audit import AuditResult, audit
     from splitgate._split import SplitResult, split
     from splitgate._verify import VerifyResult, verify
+    from splitgate.drafting._init import InitResult, init
     from splitgate.flows._launch import release
     from splitgate.splitting._cross_validation import DuplicateAwareKFold
     from splitgate.stages._result import ReleaseResult
@@ -43,12 +46,14 @@ __all__ = [
     "AuditResult",
     "BlockedError",
     "DuplicateAwareKFold",
+    "InitResult",
     "InputError",
     "ReleaseResult",
     "SplitResult",
     "SplitgateError",
     "VerifyResult",
     "audit",
+    "init",
     "release",
     "split",
     "verify",

@@ -22,8 +22,8 @@ from splitgate.splitting._groups import group_rows
 from splitgate.store._manifest import write_manifest
 from splitgate.store._parts import SplitFolder, split_folders, write_splits
 from splitgate.store._staging import audit_staged, commit, staging
-from splitgate.tables._columns import Task, as_names, choose_columns
-from splitgate.tables._input import ReadOptions
+from splitgate.tables._columns import Task, as_names, choose_columns, expecting
+from splitgate.tables._input import DateOrder, ReadOptions
 from splitgate.tables._read import Source, read_inputs
 from splitgate.tables._typing import assign_types, settle_task
 
@@ -63,7 +63,8 @@ def split(
     blank: Blank = "warn",
     encoding: str | None = None,
     delimiter: str | None = None,
-    header: bool = True,
+    header: bool | None = None,
+    date_order: DateOrder | None = None,
     memory_limit: str | int | None = None,
     dask: str | None = None,
     scratch: str | os.PathLike[str] | None = None,
@@ -83,7 +84,9 @@ def split(
         raise occupied
 
     with start_engine(EngineSettings.of(memory_limit, dask, scratch)):
-        inputs = read_inputs({"pool": pool}, ReadOptions(encoding, delimiter, header))
+        options = ReadOptions(encoding, delimiter, header, date_order)
+        options = expecting(options, key=key, id=id, label=label, group=group, time=time)
+        inputs = read_inputs({"pool": pool}, options)
         require_room(inputs[0].origin, len(inputs[0].table), _BASE_BYTES, _ROW_BYTES)
         columns, notes = choose_columns(
             inputs, "split", key=key, id=id, label=label, group=group, time=time

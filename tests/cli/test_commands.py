@@ -104,7 +104,9 @@ def test_bad_usage_exits_2_with_one_line(cli, write, arguments):
     assert ran.err.startswith("ERROR: ")
 
 
-@pytest.mark.parametrize("command", ["audit", "split", "release", "verify", "demo"])
+@pytest.mark.parametrize(
+    "command", ["audit", "split", "init", "schema", "release", "verify", "demo"]
+)
 def test_help_has_an_example(cli, command):
     ran = cli(command, "--help")
     assert ran.code == 0

@@ -146,7 +146,7 @@ def test_a_text_file_matches_typed_columns(write):
 def test_a_text_column_is_numeric_only_if_every_input_agrees(write):
     train = write("train.csv", "n\n7\n1.0\n")
     assert pairs(audit(train, write("test.csv", "n\n1\n"))) == [(0, 1)]
-    result = audit(train, write("test.csv", "n\n007\n1\n"))
+    result = audit(train, write("test.csv", "n\n007\n1\n"), key="n")
     assert result.verdict == "clean"
     assert "row 0 of column 'n' is not a plain number" in result.notes[0]
 
@@ -159,8 +159,7 @@ def test_a_text_column_is_numeric_only_if_every_input_agrees(write):
         ([[7]], "test.parquet", [["7"]]),
         ([NOON], "test.parquet", [NOON.replace(tzinfo=None)]),
         ([NOON], "test.csv", ["yesterday"]),
-        (["2025-03-04"], "test.csv", ["04/03/2025"]),
-        (["2025-03-04"], "test.csv", ["2025-03-04 00:00:00"]),
+        (["2025-03-04"], "test.csv", ["2025-03-04 00:00:00+01:00"]),
     ],
 )
 def test_columns_that_could_never_match_are_an_error(write, ours, name, theirs):

@@ -79,16 +79,18 @@ def settle_comparison(
 ) -> tuple[Comparison, list[str]]:
     _require_subjects(inputs, columns, policy)
     settled = {name: settle(name, inputs) for name in (*columns.key, *columns.group)}
+    time, dated = settle_time(columns.time, inputs, policy.time) if columns.time else (None, [])
     comparison = Comparison(
         policy,
         tuple(settled[name][0] for name in columns.key),
         tuple(settled[name][0] for name in columns.group),
         columns.id,
         columns.label,
-        settle_time(columns.time, inputs, policy.time) if columns.time else None,
+        time,
     )
     notes = [note for found in inputs for note in found.notes]
-    return comparison, notes + [note for _, assumed in settled.values() for note in assumed]
+    notes += [note for _, assumed in settled.values() for note in assumed]
+    return comparison, list(dict.fromkeys([*notes, *dated]))
 
 
 def _require_subjects(inputs: Sequence[Input], columns: Columns, policy: Policy) -> None:

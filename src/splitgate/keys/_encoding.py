@@ -99,7 +99,7 @@ def as_stored(column: pa.ChunkedArray, rule: ColumnRule) -> pa.ChunkedArray:
     """The column in a plain type, with every kind of time as a count of ticks."""
     column = plain(column)
     if rule.kind in ("time", "zoned time") and is_text(column.type):
-        return parse_times(column, zoned=rule.kind == "zoned time")
+        return parse_times(column, zoned=rule.kind == "zoned time", order=rule.date_order)
     return _ticking(column)
 
 

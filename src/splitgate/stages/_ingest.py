@@ -29,7 +29,7 @@ _BASE_BYTES, _ROW_BYTES = 700 * 10**6, 24
 
 
 def ingest(spec: Spec, base: Path, workdir: Path) -> Run:
-    inputs = read_inputs(spec.data.locations, spec.data.options, base)
+    inputs = read_inputs(spec.data.locations, spec.data.options_for(spec.columns), base)
     require_room(spec.name, sum(len(found.table) for found in inputs), _BASE_BYTES, _ROW_BYTES)
     require_columns(inputs, spec.columns)
     comparison, assumed = settle_comparison(inputs, spec.columns, _located(spec.policy, base))
