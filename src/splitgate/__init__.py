@@ -12,6 +12,8 @@ from splitgate._errors import BlockedError, InputError, SplitgateError
 _HOMES = {
     "audit": "_audit",
     "AuditResult": "_audit",
+    "init": "drafting._init",
+    "InitResult": "drafting._init",
     "split": "_split",
     "SplitResult": "_split",
     "verify": "_verify",
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
     from splitgate._log import LogResult, log
     from splitgate._split import SplitResult, split
     from splitgate._verify import VerifyResult, verify
+    from splitgate.drafting._init import InitResult, init
     from splitgate.flows._launch import release
     from splitgate.splitting._cross_validation import DuplicateAwareKFold
     from splitgate.stages._result import ReleaseResult
@@ -52,6 +55,7 @@ __all__ = [
     "BlockedError",
     "DiffResult",
     "DuplicateAwareKFold",
+    "InitResult",
     "InputError",
     "LogResult",
     "ReleaseResult",
@@ -60,6 +64,7 @@ __all__ = [
     "VerifyResult",
     "audit",
     "diff",
+    "init",
     "load",
     "log",
     "release",

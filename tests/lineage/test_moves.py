@@ -62,9 +62,11 @@ def test_a_key_that_came_into_test_cannot_be_repaired(publish, tickets, policy):
 def test_the_terminal_says_where_a_row_was(cli, prefect_client, spec_file, tickets):
     assert cli("release", spec_file()).code == 0
     spec = spec_file(train=tickets(200, 60), test=tickets(59, 20))
-    ran = cli("release", spec)
+    ran = cli("release", spec, "--show-text")
     assert ran.code == 1
-    assert "MATCH test[0] -> train of v1 (history)\n" in ran.out
+    assert (
+        "MATCH test[0] -> train of v1 (history)\n  test    'track my parcel number 59'" in ran.out
+    )
     assert "--new-lineage" in ran.out
     assert "PUBLISHED tickets v2" in cli("release", spec, "--new-lineage").out
 

@@ -146,3 +146,15 @@ def test_a_folder_with_no_manifest_keeps_its_number_and_is_named(publish, ticket
     result = publish(train=tickets(0, 61))
     assert (result.version, lineage(result)["first_version"]) == (3, 1)
     assert result.notes[0].startswith("v2 has no manifest")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "message"),
+    [
+        (["2025-01-30"], ["30/01/2025"], "held dates like Y-n-n, and now holds dates like n/n/Y"),
+        (["1,500", "2"], ["1,500", "2", "many"], "plain numbers, and now holds numbers with sep"),
+    ],
+)
+def test_a_spelling_that_would_hide_a_key_stops_the_lineage(swap, before, after, message):
+    with pytest.raises(InputError, match=message):
+        swap(["csv"] * 2, *({"a": a, "b": ["x"] * len(a)} for a in (before, after)))

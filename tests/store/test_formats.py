@@ -23,6 +23,7 @@ def test_a_release_of_format_1_opens_verifies_and_can_be_extended(prefect_client
     )
     assert splitgate.verify(result.path).ok
     changes = splitgate.diff(1, 2)
-    assert (changes.same_lineage, changes.policy_changes) == (True, ())
+    assert changes.same_lineage
+    assert [change.key for change in changes.policy_changes] == ["data.header"]  # a new default
     assert [split.added + split.removed for split in changes.splits.values()] == [0, 0, 1, 0]
     assert [run.version for run in splitgate.log().runs] == [1, 2]

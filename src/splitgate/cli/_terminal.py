@@ -48,6 +48,7 @@ def flow_output(verbose: bool) -> Iterator[None]:
     """Keep stdout for the result while a flow runs. Enter this before importing Prefect."""
     if not verbose:
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+        os.environ.setdefault("PREFECT_LOGGING_INTERNAL_LEVEL", "CRITICAL")
     progress, handler = logging.getLogger("splitgate.progress"), logging.StreamHandler()
     if sys.stderr.isatty() and not verbose:
         handler.setFormatter(logging.Formatter("... %(message)s"))

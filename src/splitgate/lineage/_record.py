@@ -21,6 +21,7 @@ class Lineage:
     digest_encoding: str = DIGEST_ENCODING
     newest_unicode: str = field(default_factory=lambda: unicodedata.unidata_version)
     unassigned_in: str | None = None  # the oldest Unicode that lacked a code point of some key
+    spellings: dict[str, str] = field(default_factory=dict)  # of dates and numbers, by column
     history: dict[str, str] = field(default_factory=dict)  # each ledger's folder, by its fact
 
     def seen_here(self, *, unassigned: bool) -> Lineage:
@@ -74,6 +75,8 @@ def changes_to(then: Tie, now: Tie) -> Iterator[str]:
         alike = {*kinds} == {"text", "number"} and "punctuation" not in now.steps
         if kinds[0] != kinds[1] and not alike:
             yield f"the {role} column '{rule.name}' compared as {kinds[0]} and now as {kinds[1]}"
+        elif {earlier[rule.name].date_order, rule.date_order} == {"dmy", "mdy"}:
+            yield f"the day and the month have changed places in the {role} column '{rule.name}'"
         elif (bits := earlier[rule.name].float_bits) != rule.float_bits:
             yield (
                 f"the {role} column '{rule.name}' compared at {bits} bits and now at "

@@ -13,6 +13,7 @@ from splitgate.keys._times import TimeRule
 from splitgate.lineage._ledger import looked_up
 from splitgate.lineage._recall import Past, ledgers_for, recall, ties_changed
 from splitgate.lineage._record import Lineage, moment
+from splitgate.lineage._spellings import spellings_of
 from splitgate.lineage._stored import lineage_of, release_problems
 from splitgate.stages._run import Run
 from splitgate.store._chain import link_to_latest
@@ -38,15 +39,22 @@ def follow_latest(run: Run, *, new_lineage: bool) -> Run:
     ties = ties_of(run.comparison)
     digested = [with_digests(rows, ties) for rows in run.load_all()]
     splits, unassigned = [rows for rows, _ in digested], any(odd for _, odd in digested)
-    fresh = Lineage(None, new_lineage, "test" in run.spec.carved, _cuts_asked_for(run))
+    cuts, spellings = _cuts_asked_for(run), spellings_of(splits, ties)
+    fresh = Lineage(None, new_lineage, "test" in run.spec.carved, cuts, spellings=spellings)
     if not latest or new_lineage:
         notes = [f"this starts a new lineage: rows may have changed sides since v{latest}"]
         run = replace(run, lineage=fresh.seen_here(unassigned=unassigned)).keep(*splits)
         return run.counted("ingest", {}, notes if latest else ())
     try:
         past = recall(versions, latest)
-        lineage = replace(past.lineage, new_lineage=False).seen_here(unassigned=unassigned)
-        changes = [*ties_changed(past, ties), *_cuts_changed(run, past, fresh.cuts)]
+        before = past.lineage.spellings
+        lineage = replace(past.lineage, new_lineage=False, spellings=before | spellings)
+        lineage = lineage.seen_here(unassigned=unassigned)
+        changes = [*ties_changed(past, ties), *_cuts_changed(run, past, cuts)] or [
+            f"the column '{name}' held {before[name]}, and now holds {spelling}"
+            for name, spelling in spellings.items()
+            if before.get(name, spelling) != spelling
+        ]
         if changes := [*changes, *filter(None, [lineage.unicode_change])]:
             raise lineage_broken(run, "; ".join(changes))
         ledgers, started = ledgers_for(ties, past, versions)

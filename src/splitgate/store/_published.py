@@ -14,7 +14,7 @@ from splitgate.store._manifest import Manifest
 from splitgate.store._versions import DamagedReleaseError
 from splitgate.tables._files import FoundFile
 from splitgate.tables._input import Input, ReadOptions
-from splitgate.tables._read import read_files
+from splitgate.tables._read import copied, read_files
 
 _DESKTOP_LITTER = (".DS_Store", "Thumbs.db")
 
@@ -70,4 +70,4 @@ def read_published(
     for file in found.files:
         if file.sha256 != hashes[file.path]:
             raise damaged(manifest, f"{file.path}: its SHA-256 differs from the manifest's")
-    return found
+    return found if streamed else copied(found)
