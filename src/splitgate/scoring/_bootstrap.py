@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from splitgate.keys._rows import Indices
-from splitgate.scoring._metrics import Floats, Metric, Values
+from splitgate.scoring._metrics import Metric
+from splitgate.scoring._tally import Floats, Tally, Values
 
 DRAWS = 2000
 _WEIGHTS_AT_ONCE = 2_000_000
@@ -20,23 +20,31 @@ def draw_scores(
     metric: Metric, truth: Values, predictions: Sequence[Values], groups: Indices, seed: int
 ) -> Floats:
     """One row of DRAWS scores for each prediction, all on the same draws, so they pair up."""
-    count = int(groups.max()) + 1
-    members = csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
-    tallies = [members @ metric.tally(truth, predicted) for predicted in predictions]
-    random = np.random.default_rng(seed)
-    scores = np.empty((len(tallies), DRAWS))
-    step = max(1, _WEIGHTS_AT_ONCE // max(count, *(tally.shape[1] for tally in tallies)))
-    for start in range(0, DRAWS, step):
-        draws = range(start, min(start + step, DRAWS))
-        weights = np.array(
-            [np.bincount(random.integers(count, size=count), minlength=count) for _ in draws]
-        )
+    return bootstrap([metric.tally(truth, predicted) for predicted in predictions], groups, seed)
+
+
+def bootstrap(tallies: Sequence[Tally], groups: Indices, seed: int, draws: int = DRAWS) -> Floats:
+    count, random = int(groups.max()) + 1, np.random.default_rng(seed)
+
+    def weights(size: int) -> Values:
+        drawn = (random.integers(count, size=count) for _ in range(size))
+        return np.array([np.bincount(picks, minlength=count) for picks in drawn])
+
+    return scores_under([tally.summed(groups, count) for tally in tallies], weights, draws)
+
+
+def scores_under(tallies: Sequence[Tally], weights: Callable[[int], Values], draws: int) -> Floats:
+    """A row of scores for each tally. `weights` makes so many draws of the tallies' rows."""
+    scores = np.empty((len(tallies), draws))
+    step = max(1, _WEIGHTS_AT_ONCE // max(max(tally.terms.shape) for tally in tallies))
+    for start in range(0, draws, step):
+        drawn = weights(min(step, draws - start)).astype(np.float64)
         for row, tally in zip(scores, tallies, strict=True):
-            row[draws.start : draws.stop] = metric.from_sums(weights @ tally)
+            row[start : start + step] = tally.scores(drawn)
     return scores
 
 
 def interval(draws: Floats) -> Interval:
-    """The central 95%."""
-    low, high = np.quantile(draws, [0.025, 0.975])
+    """The central 95% of the draws that have a score."""
+    low, high = np.nanquantile(draws, [0.025, 0.975])
     return float(low), float(high)

@@ -17,6 +17,7 @@ from sklearn.svm import LinearSVC
 
 from splitgate.scoring import _features
 from splitgate.scoring._features import FeatureKind, feature_kind
+from splitgate.scoring._metrics import METRICS
 from splitgate.tables._columns import Task
 
 _WORD = r"(?u)\b\w+\b"  # the default pattern drops one-character words
@@ -39,6 +40,8 @@ def default_candidates(train: pd.DataFrame, task: Task, metric: str) -> dict[str
         }
         for name, vectorizer in vectorizers.items():
             model = LinearSVC() if classify else Ridge()
+            if METRICS[metric].probabilities:  # which an SVM does not give
+                model = LogisticRegression(C=10, max_iter=1000)
             candidates[name] = pipeline(
                 vectorizer.set_params(sublinear_tf=True), model, dense=False
             )

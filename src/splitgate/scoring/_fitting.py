@@ -19,7 +19,7 @@ from splitgate.engine._progress import tracked
 from splitgate.keys._labels import class_codes, class_names, label_numbers
 from splitgate.keys._rows import Rows
 from splitgate.scoring._features import documents, feature_frame
-from splitgate.scoring._metrics import METRICS, Values
+from splitgate.scoring._metrics import METRICS, Values, constant_prediction
 from splitgate.scoring._pipelines import build_pipeline, reads_documents, seed_pipeline
 from splitgate.scoring._redact import redact
 from splitgate.tables._cells import as_text
@@ -51,20 +51,18 @@ class Trial:
     def task(self) -> Task:
         return METRICS[self.metric].task
 
+    @property
+    def probabilities(self) -> bool:
+        return METRICS[self.metric].probabilities
+
     def inputs(self, rows: Rows) -> Frame:
         return rows.cells.select(self.features)
 
     def truth(self, rows: Rows) -> Values:
         return class_codes(rows, self.classes) if self.classes else label_numbers(rows)
 
-    def constant(self, train: Rows) -> Any:
-        """The best single answer on `train`."""
-        truth = self.truth(train)
-        if self.classes:
-            return np.bincount(truth).argmax()
-        if self.metric == "rmsle":
-            return np.expm1(np.log1p(truth).mean())
-        return np.median(truth) if self.metric == "mae" else truth.mean()
+    def baseline(self, train: Rows, rows: int) -> Values:
+        return constant_prediction(self.metric, self.truth(train), len(self.classes), rows)
 
     def candidates(self, written: Mapping[str, Sequence[Any]], train: Rows) -> Mapping[str, Any]:
         """The spec's lists of steps, else the default pipelines for `train`."""
@@ -86,6 +84,8 @@ def fit_and_predict(
     except Exception as error:
         # No data has been seen yet, so the message is safe to show whole.
         raise CandidateError(f"{type(error).__name__}: {error}") from None
+    if trial.probabilities and not hasattr(pipeline, "predict_proba"):
+        raise CandidateError(f"{trial.metric} needs probabilities, and it has no predict_proba")
 
     def present(cells: pa.Table) -> Any:
         return documents(feature_frame(cells)) if as_documents else feature_frame(cells)
@@ -94,7 +94,9 @@ def fit_and_predict(
     known, asked = trial.inputs(train).load(), trial.inputs(unseen)
     step = max(1, len(asked) * _PREDICTED_BYTES // (asked.size + 1))
     starts, read = range(0, len(asked), step), _class_codes if trial.classes else _numbers
-    predictions = np.empty(len(asked), np.int64 if trial.classes else np.float64)
+    predictions: Values = np.empty(len(asked), np.int64 if trial.classes else np.float64)
+    if trial.probabilities:
+        predictions = np.zeros((len(asked), len(trial.classes)))
     # Warnings can quote cells too, so only their kinds are kept.
     with warnings.catch_warnings(record=True) as raised:
         warnings.simplefilter("always")
@@ -106,12 +108,17 @@ def fit_and_predict(
             batch = asked.take(np.arange(start, min(start + step, len(asked))))
             features = present(batch)
             with _redacted(known, batch):
-                predicted = np.asarray(pipeline.predict(features))
-            if predicted.shape not in ((len(batch),), (len(batch), 1)):
+                predict = pipeline.predict_proba if trial.probabilities else pipeline.predict
+                predicted = np.asarray(predict(features))
+                learnt = np.asarray(pipeline.classes_ if trial.probabilities else [None])
+            if (*predicted.shape, 1)[:2] != (len(batch), len(learnt)) or predicted.ndim > 2:
                 raise CandidateError(
                     f"it gave predictions of shape {predicted.shape} for {len(batch)} rows"
                 )
-            predictions[start : start + step] = read(predicted.ravel(), trial)
+            if trial.probabilities:
+                predictions[start : start + step, read(learnt, trial)] = _shares(predicted, trial)
+            else:
+                predictions[start : start + step] = read(predicted.ravel(), trial)
     return predictions, tuple(sorted({warning.category.__name__ for warning in raised}))
 
 
@@ -143,6 +150,13 @@ def _class_codes(predicted: Values, trial: Trial) -> Values:
     if unknown := sum(name not in position for name in names):
         raise CandidateError(f"{unknown} of its predictions are not among the declared classes")
     return np.array([position[name] for name in names])
+
+
+def _shares(predicted: Values, trial: Trial) -> Values:
+    shares = _numbers(predicted, trial)
+    if (shares < 0).any() or not np.allclose(shares.sum(axis=1), 1, atol=1e-4):
+        raise CandidateError("its probabilities are negative, or do not add up to 1")
+    return shares.clip(0, 1)
 
 
 def _numbers(predicted: Values, trial: Trial) -> Values:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from splitgate._errors import InputError
 from splitgate.keys._comparison import Comparison
 from splitgate.keys._labels import usable_labels
@@ -42,8 +44,8 @@ def measure_impact(
         metric = METRICS[metric_name]
         for subset, rows in (("all", leaked | True), ("leaked", leaked), ("clean", ~leaked)):
             score = spread = None
-            if rows.any():
-                score, among = metric.score(truth[rows], predicted[rows]), groups.among(rows)
+            if rows.any() and not math.isnan(found := metric.score(truth[rows], predicted[rows])):
+                score, among = found, groups.among(rows)
                 draws = draw_scores(
                     metric, truth[rows], [predicted[rows]], among.by_contents(), trial.seed
                 )

@@ -1,38 +1,51 @@
-"""Metrics as functions of sums over rows, so that a bootstrap draw is one matrix product."""
+"""The metrics, each as a tally of its rows, and the points that a score earns."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from splitgate.keys._rows import Indices
+from splitgate.scoring._probabilities import likeliest, mean_term, tally_log_loss, tally_roc_auc
 from splitgate.scoring._scores import ClassScore
+from splitgate.scoring._tally import Floats as Floats
+from splitgate.scoring._tally import Tally
+from splitgate.scoring._tally import Values as Values
 from splitgate.tables._columns import Task
-
-Floats = NDArray[np.float64]
-# Class codes for classification, numbers for regression.
-Values = NDArray[Any]
 
 
 @dataclass(frozen=True)
 class Metric:
     task: Task
     higher_is_better: bool
-    tally: Callable[[Values, Values], csr_array]  # (truth, predicted) -> terms of each row
-    from_sums: Callable[[Floats], Floats]  # summed terms of each draw -> its score
+    tally: Callable[[Values, Values], Tally]  # of the truth and the predictions
+    probabilities: bool = False
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.higher_is_better else -1
 
     def score(self, truth: Values, predicted: Values) -> float:
-        return float(self.from_sums(self.tally(truth, predicted).sum(axis=0)[None, :])[0])
+        """NaN if it is undefined, as ROC AUC is on one class."""
+        return self.tally(truth, predicted).score()
+
+    def is_perfect(self, score: float) -> bool:
+        return abs(score - self.higher_is_better) < 1e-12
 
 
-def _tally_classes(truth: Indices, predicted: Indices, classes: int = 0) -> csr_array:
+def _tallied(
+    terms: Callable[[Values, Values], csr_array], from_sums: Callable[[Floats], Floats]
+) -> Callable[[Values, Values], Tally]:
+    return lambda truth, predicted: Tally(terms(truth, predicted), from_sums)
+
+
+def _tally_classes(truth: Indices, predicted: Values, classes: int = 0) -> csr_array:
     """Three blocks of columns, one column a class: correct, true and predicted."""
+    predicted = likeliest(predicted)
     classes = classes or int(max(truth.max(), predicted.max())) + 1
     rows = np.tile(np.arange(len(truth)), 3)
     columns = np.concatenate([truth, truth + classes, predicted + 2 * classes])
@@ -71,12 +84,8 @@ def _tally_log_errors(truth: Floats, predicted: Floats) -> csr_array:
     return _tally_errors(np.log1p(truth), np.log1p(predicted))
 
 
-def _mean_error(sums: Floats) -> Floats:
-    return sums[:, 1] / sums[:, 0]
-
-
 def _root_mean_error(sums: Floats) -> Floats:
-    return np.sqrt(_mean_error(sums))
+    return np.sqrt(mean_term(sums))
 
 
 def _r2(sums: Floats) -> Floats:
@@ -84,17 +93,21 @@ def _r2(sums: Floats) -> Floats:
     spread = squares - total**2 / rows
     varies = spread > 1e-12 * squares
     # Against a constant truth scikit-learn gives 1 for a perfect prediction, else 0.
-    return np.asarray(np.where(varies, 1 - errors / np.where(varies, spread, 1), errors == 0))
+    return np.where(rows > 0, np.where(varies, 1 - errors / spread, errors == 0), np.nan)
 
 
 METRICS = {
-    "f1_macro": Metric("classification", True, _tally_classes, _f1_macro),
-    "accuracy": Metric("classification", True, _tally_classes, _accuracy),
-    "balanced_accuracy": Metric("classification", True, _tally_classes, _balanced_accuracy),
-    "rmse": Metric("regression", False, _tally_errors, _root_mean_error),
-    "mae": Metric("regression", False, partial(_tally_errors, power=1), _mean_error),
-    "rmsle": Metric("regression", False, _tally_log_errors, _root_mean_error),
-    "r2": Metric("regression", True, _tally_errors, _r2),
+    "f1_macro": Metric("classification", True, _tallied(_tally_classes, _f1_macro)),
+    "accuracy": Metric("classification", True, _tallied(_tally_classes, _accuracy)),
+    "balanced_accuracy": Metric(
+        "classification", True, _tallied(_tally_classes, _balanced_accuracy)
+    ),
+    "log_loss": Metric("classification", False, tally_log_loss, probabilities=True),
+    "roc_auc": Metric("classification", True, tally_roc_auc, probabilities=True),
+    "rmse": Metric("regression", False, _tallied(_tally_errors, _root_mean_error)),
+    "mae": Metric("regression", False, _tallied(partial(_tally_errors, power=1), mean_term)),
+    "rmsle": Metric("regression", False, _tallied(_tally_log_errors, _root_mean_error)),
+    "r2": Metric("regression", True, _tallied(_tally_errors, _r2)),
 }
 DEFAULT_METRICS: dict[Task, str] = {"classification": "f1_macro", "regression": "rmse"}
 
@@ -104,12 +117,27 @@ class Points:
     zero_at: float
     full_at: float
 
+    def unrounded(self, scores: Floats) -> Floats:
+        return 100 * np.interp(
+            (scores - self.zero_at) / (self.full_at - self.zero_at), [0, 1], [0, 1]
+        )
+
     def award(self, score: float) -> float:
-        share = (score - self.zero_at) / (self.full_at - self.zero_at)
-        return round(100 * min(max(0.0, share), 1.0), 1)
+        return round(float(self.unrounded(np.array(score))), 1)
 
 
-def class_scores(truth: Indices, predicted: Indices, names: Sequence[str]) -> list[ClassScore]:
+def constant_prediction(metric: str, truth: Values, classes: int, rows: int) -> Values:
+    """The best single answer to `truth`, for each of so many rows."""
+    if METRICS[metric].probabilities:
+        return np.tile(np.bincount(truth, minlength=classes) / len(truth), (rows, 1))
+    if classes:
+        return np.full(rows, np.bincount(truth).argmax())
+    if metric == "rmsle":
+        return np.full(rows, np.expm1(np.log1p(truth).mean()))
+    return np.full(rows, np.median(truth) if metric == "mae" else truth.mean())
+
+
+def class_scores(truth: Indices, predicted: Values, names: Sequence[str]) -> list[ClassScore]:
     sums = _tally_classes(truth, predicted, len(names)).sum(axis=0).reshape(3, -1)
     scores = []
     for name, (correct, true, said) in zip(names, sums.T.tolist(), strict=True):

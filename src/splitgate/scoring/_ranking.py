@@ -56,7 +56,7 @@ def rank(
 ) -> Ranking:
     metric, truth = METRICS[trial.metric], trial.truth(rows)
     count = int(groups.max()) + 1
-    sign = 1 if metric.higher_is_better else -1
+    sign = metric.sign
     drawn = draw_scores(metric, truth, list(predictions.values()), groups, trial.seed)
     draws = dict(zip(predictions, drawn, strict=True))
     exact = {name: metric.score(truth, predicted) for name, predicted in predictions.items()}

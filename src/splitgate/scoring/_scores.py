@@ -52,7 +52,7 @@ class SubsetScore:
     metric: str
     subset: str  # all, leaked or clean
     rows: int
-    score: float | None  # None if the subset has no rows
+    score: float | None  # None if the subset has no rows, or one class under ROC AUC
     interval: tuple[float, float] | None
 
 
