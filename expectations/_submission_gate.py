@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from splitgate.competition._submission import CODES, Problem
+from splitgate.competition._problems import CODES, Problem
 from splitgate.expectations._custom import ExpectSubmissionToBeValid
 from splitgate.expectations._gates import gate
 from splitgate.expectations._suites import validate

@@ -1,1 +1,1 @@
-"""Private: submission files."""
+"""Private: submissions, packs, leaderboards and rehearsals."""

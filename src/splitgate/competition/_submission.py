@@ -1,146 +1,161 @@
-"""Write a submission file, and check one from its bytes as a platform would."""
+"""The one validator of submissions, behind the commands, the board and the release flow."""
 
 from __future__ import annotations
 
-import csv
-import re
-from collections.abc import Collection, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from math import isfinite
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from splitgate._errors import InputError
-from splitgate.engine._arrays import Mask, positions, valid
+from splitgate.competition._form import Sample, Target
+from splitgate.competition._parsing import parse_submission
+from splitgate.competition._problems import (
+    CODES,
+    Problem,
+    class_cause,
+    id_cause,
+    number_cause,
+    problem,
+)
+from splitgate.engine._arrays import Indices, Mask, positions, valid
 from splitgate.engine._column import Column
 from splitgate.engine._frame import Frame
-from splitgate.engine._twins import first_equal, is_first, join_equal
-from splitgate.tables._cells import any_match, as_text
-from splitgate.tables._input import Input
-from splitgate.tables._text import in_batches
+from splitgate.engine._twins import first_equal
 
-_EXAMPLES = 5
-_CELL_FAULTS = ("extra", "empty", "invalid")
-_DECIMAL = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
-# Each kind of problem, with its cause or its fix.
-CODES = {
-    "columns": "write a comma-separated UTF-8 file with the sample's header and no index",
-    "row_count": "write one row for each id of the sample",
-    "duplicate_ids": "give each id once",
-    "missing_ids": "the sample has these ids and the file does not",
-    "unknown_ids": "the file has these ids and the sample does not",
-    "empty_cells": "fill every cell",
-    "invalid_classes": "spell each class exactly as in train",
-    "not_numeric": "write finite numbers",
-}
+_DECIMAL = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
+_LARGEST = 1e100  # past this, a sum of squares could overflow
+_ROUNDING = 0.01 + 1e-9  # that a row of probabilities may be off by
+_SHOWN, _SEARCHED = 100, 10_000  # rows at fault that are read for examples, and for causes
 
 
 @dataclass(frozen=True)
-class Sample:
-    """What a valid file looks like. Ids are text."""
+class Submission:
+    problems: tuple[Problem, ...]
+    cells: Frame
+    places: Indices  # each row's place in the sample
 
-    columns: tuple[str, ...]
-    id_column: str
-    ids: Column
+    def in_order(self) -> pa.Table:
+        """The cells of a valid file, joined by id to the sample's rows."""
+        rows = np.empty(len(self.places), np.int64)
+        rows[self.places] = np.arange(len(rows))
+        return self.cells.load().take(rows)
 
 
 @dataclass(frozen=True)
-class Problem:
+class _Fault:
     code: str
-    count: int
-    examples: tuple[str, ...]  # ids, or column names
-
-    def __str__(self) -> str:
-        examples = f" (such as {', '.join(self.examples)})" if self.examples else ""
-        return f"{self.code}: {self.count}{examples}; {CODES[self.code]}"
+    columns: tuple[str, ...]
+    rows: Mask
+    fix: str | None = None
 
 
-def sample_from(found: Input, id_column: str | None, label: str | None) -> Sample:
-    names = found.table.column_names
-    if len(names) != 2:
-        raise InputError(
-            f"{found.origin}: a sample needs two columns, an id and a prediction, "
-            f"but this has {len(names)}"
-        )
-    name = id_column if id_column and id_column in names else names[names[0] == label]
-    ids = found.table[name].view(as_text)
-    if not is_first(first_equal(ids)).all():
-        raise InputError(f"{found.origin}: column '{name}' must give each id once, with no blanks")
-    return Sample(tuple(names), name, ids)
-
-
-def write_submission(
-    path: Path, sample: Sample, ids: Column, predicted: np.ndarray, classes: Sequence[str]
-) -> None:
-    """Write each id with its prediction, in the sample's order; ids that it lacks go last."""
-    # The writer quotes only the line breaks that it uses itself.
-    has_return = any_match(ids, "\r") or any("\r" in name for name in classes)
-    known, rows = join_equal(ids, sample.ids)
-    ordered = Column.joined([sample.ids.filter(rows >= 0), ids.filter(~known)])
-    rows = np.concatenate([rows[rows >= 0], positions(~known)])
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\r\n" if has_return else "\n")
-        writer.writerow(sample.columns)
-        order = 1 if sample.columns[0] == sample.id_column else -1
-        for span, chunk in zip(ordered.spans, ordered.chunks(), strict=True):
-            values = predicted[rows[span]].tolist()
-            cells = [chunk.to_pylist(), [classes[code] for code in values] if classes else values]
-            writer.writerows(zip(*cells[::order], strict=True))
-
-
-def check_submission(path: Path, sample: Sample, classes: Collection[str] | None) -> list[Problem]:
-    """List every problem. With `classes` of None, predictions must be numbers."""
+def numbers_in(cells: pa.ChunkedArray) -> NDArray[np.float64]:
+    """NaN for a cell that is not a finite decimal number."""
     try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            rows = filter(None, csv.reader(file, strict=True))
-            if tuple(header := next(rows)) != sample.columns:
-                wrong = sorted(set(header).symmetric_difference(sample.columns)) or header
-                return [Problem("columns", len(wrong), tuple(dict.fromkeys(wrong))[:_EXAMPLES])]
-            table = _inspect(rows, header.index(sample.id_column), classes)
-    except (ValueError, StopIteration, csv.Error):
-        return [Problem("columns", len(sample.columns), sample.columns)]
-    ids, faults = table["id"], {n: table[n].gather(np.asarray, np.int8) for n in _CELL_FAULTS}
-    named, first = ids.gather(valid, bool), is_first(first_equal(ids))
-    expected, partners = join_equal(ids, sample.ids)
+        cast = cells.cast(pa.float64())
+    except pa.ArrowInvalid:
+        cells = pc.ascii_trim_whitespace(cells)
+        cast = pc.if_else(pc.match_substring_regex(cells, _DECIMAL), cells, None).cast(pa.float64())
+    numbers = np.asarray(cast)
+    return np.where(np.abs(numbers) <= _LARGEST, numbers, np.nan)
+
+
+def read_submission(
+    path: Path, sample: Sample, targets: Sequence[Target], *, ordered: bool = False
+) -> Submission:
+    """Read a file and list every problem in it."""
+    parsed = parse_submission(path, sample)
+    cells = parsed.cells
+    if not cells.columns:
+        return Submission((parsed.columns_problem([]),), cells, np.zeros(0, int))
+    ids = cells[sample.id_column]
+    places, found = _join(ids, sample.ids, ordered)
+    found.append(parsed.columns_problem(_first(ids, parsed.overlong)))
+
+    # Subtasks can share a cell, which still counts once.
+    faults: dict[str, dict[tuple[str, ...], Any]] = defaultdict(lambda: defaultdict(bool))
+    fixes: dict[str, str | None] = {}
+    for fault in _cell_faults(cells, targets, places):
+        if fault.rows.any():
+            faults[fault.code][fault.columns] |= fault.rows
+            fixes[fault.code] = fixes.get(fault.code) or fault.fix
+    for code, masks in faults.items():
+        count, rows = sum(map(np.count_nonzero, masks.values())), np.any([*masks.values()], axis=0)
+        found.append(problem(code, int(count), _first(ids, rows), fixes[code]))
+    problems = sorted((p for p in found if p.count), key=lambda p: list(CODES).index(p.code))
+    return Submission(tuple(problems), cells, places)
+
+
+def _first(column: Column, rows: Mask, most: int = _SHOWN) -> list[str]:
+    return [cell for cell in column.take(positions(rows)[:most]).to_pylist() if cell is not None]
+
+
+def _join(ids: Column, wanted: Column, ordered: bool) -> tuple[Indices, list[Problem]]:
+    """Each row's place among the wanted ids, or -1, and what is wrong with the ids."""
+    size = len(wanted)
+    first = first_equal(Column.joined([wanted, ids]))[size:]
+    named, unknown = first >= 0, first == np.arange(size, size + len(ids), dtype=np.int32)
+    places = np.where(first < size, first, np.int32(-1))
+    seen = np.zeros(size + len(ids) + 1, bool)
+    seen[first] = True
+    missing, repeats = ~seen[:size], int(np.count_nonzero(named) - np.count_nonzero(seen[:-1]))
+    strangers, absent = _first(ids, unknown, _SEARCHED), _first(wanted, missing, _SEARCHED)
+    cause = id_cause(strangers, absent) if strangers else None
+    counted = f"the file has {len(ids)} row(s) and the sample {size}; {CODES['row_count']}"
     found = [
-        _problem("columns", ids, faults["extra"]),
-        _problem("duplicate_ids", ids, named & ~first),
-        _problem("missing_ids", sample.ids, partners < 0),
-        _problem("unknown_ids", ids, first & ~expected),
-        _problem("empty_cells", ids, faults["empty"]),
-        _problem("not_numeric" if classes is None else "invalid_classes", ids, faults["invalid"]),
+        problem("row_count", abs(len(ids) - size), (), counted),
+        problem("missing_ids", int(missing.sum()), absent, cause),
+        problem("unknown_ids", int(unknown.sum()), strangers, cause),
     ]
-    found.insert(0, Problem("row_count", abs(len(ids) - len(sample.ids)), ()))
-    return [problem for problem in found if problem.count]
+    if repeats:
+        repeated = named & (np.bincount(first + 1)[first + 1] > 1)
+        found.append(problem("duplicate_ids", repeats, _first(ids, repeated)))
+    elif ordered and not absent and not strangers:
+        astray = named.copy()
+        astray[named] = places[named] != np.arange(size)
+        found.append(problem("id_order", int(astray.sum()), _first(ids, astray)))
+    return places, found
 
 
-def _inspect(rows: Iterator[list[str]], at: int, classes: Collection[str] | None) -> Frame:
-    """Each row's id, and how many of each of the _CELL_FAULTS it has."""
-    fits = _is_number if classes is None else classes.__contains__
-
-    def piece(batch: list[list[str]]) -> Frame:
-        cells = [row if len(row) > 1 else [*row, ""] for row in batch]
-        ids, values = ([row[i] if row[i].strip() else None for row in cells] for i in (at, 1 - at))
-        faults: list[list[Any]] = [
-            [len(row) > 2 for row in cells],
-            [(name is None) + (value is None) for name, value in zip(ids, values, strict=True)],
-            [value is not None and not fits(value) for value in values],
-        ]
-        columns = {name: np.array(f, np.int8) for name, f in zip(_CELL_FAULTS, faults, strict=True)}
-        return Frame.whole(pa.table({"id": pa.array(ids, pa.large_string()), **columns}))
-
-    batches = in_batches(rows, lambda row: (len(row[0]), len(row)))
-    return Frame.joined(list(map(piece, batches)) or [piece([])])
+def _cell_faults(cells: Frame, targets: Sequence[Target], places: Indices) -> Iterator[_Fault]:
+    filled = {name: column.gather(valid, bool) for name, column in cells.columns.items()}
+    yield from (_Fault("empty_cells", (name,), ~rows) for name, rows in filled.items())
+    for target in targets:
+        judged = True if target.rows is None else target.rows[places] & (places >= 0)
+        present = {name: filled[name] & judged for name in target.columns if name in filled}
+        if target.kind != "classes":
+            yield from _number_faults(cells, target, present)
+            continue
+        for name, rows in present.items():
+            wrong = rows & ~cells[name].gather(partial(_is_among, target.classes), bool)
+            cause = class_cause(_first(cells[name], wrong, _SEARCHED), target.classes)
+            yield _Fault("invalid_classes", (name,), wrong, cause)
 
 
-def _problem(code: str, ids: Column, counts: Mask | np.ndarray) -> Problem:
-    names = ids.take(positions(counts > 0)[: _EXAMPLES * 100]).to_pylist()
-    examples = tuple(dict.fromkeys(name or "" for name in names))[:_EXAMPLES]
-    return Problem(code, int(counts.sum(dtype=np.int64)), examples)
+def _is_among(classes: Sequence[str], cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.is_in(cells, pa.array(classes, pa.large_string()))
 
 
-def _is_number(text: str) -> bool:
-    return bool(_DECIMAL.fullmatch(text.strip())) and isfinite(float(text))
+def _number_faults(cells: Frame, target: Target, present: dict[str, Mask]) -> Iterator[_Fault]:
+    total = np.zeros(len(cells) if target.kind == "probabilities" else 0)
+    for name, rows in present.items():
+        numbers = cells[name].gather(numbers_in, np.float64)
+        wrong = rows & np.isnan(numbers)
+        yield _Fault("not_numeric", (name,), wrong, number_cause(_first(cells[name], wrong)))
+        if target.kind == "numbers above -1":
+            fix = "RMSLE needs numbers above -1"
+            yield _Fault("not_numeric", (name,), rows & (numbers <= -1), fix)
+        if target.kind == "probabilities":
+            outside = rows & ((numbers < 0) | (numbers > 1))
+            yield _Fault("not_probability", (name,), outside)
+            total += np.where(rows & ~outside, numbers, np.nan)
+    # A row with a faulty cell has no total, so it is not counted again.
+    if target.kind == "probabilities" and len(present) == len(target.columns) > 1:
+        yield _Fault("not_probability", target.columns, np.abs(total - 1) > _ROUNDING)

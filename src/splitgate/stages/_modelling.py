@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
-import numpy as np
-
-from splitgate.competition._submission import Problem, Sample, check_submission, write_submission
+from splitgate.competition._form import SUBMISSION as SUBMISSION
+from splitgate.competition._form import spelled, write_submission
+from splitgate.competition._problems import Problem
+from splitgate.competition._rules import target_of
+from splitgate.competition._submission import read_submission
 from splitgate.keys._labels import class_names
 from splitgate.keys._rows import Mask, Rows, join_rows
 from splitgate.keys._sampling import sample_mask
 from splitgate.scoring._fitting import CandidateError, Trial, fit_and_predict
-from splitgate.scoring._metrics import Values
+from splitgate.scoring._metrics import METRICS, Values
 from splitgate.scoring._ranking import Ranking, rank
 from splitgate.scoring._scores import BASELINE, CandidateScore
 from splitgate.splitting._groups import group_rows
 from splitgate.stages._run import Run
-from splitgate.stages._sample import read_sample
+from splitgate.stages._sample import default_sample, read_sample
 from splitgate.tables._cells import as_text
-
-SUBMISSION = "submission.csv"
 
 _USES = {
     "train": "train: candidates were fitted on",
@@ -32,6 +33,10 @@ _USES = {
 def _rank(run: Run, predictions: dict[str, Values], rows: Rows, trial: Trial) -> Ranking:
     groups = group_rows(rows, run.comparison).by_contents()
     return rank(predictions, rows, groups, trial, run.spec.metric.points)
+
+
+def _is_defined(trial: Trial, rows: Rows, predicted: Values) -> bool:
+    return not math.isnan(METRICS[trial.metric].score(trial.truth(rows), predicted))
 
 
 def _sample(run: Run, rows: Rows, use: str) -> tuple[Run, Mask]:
@@ -52,6 +57,8 @@ def score_candidates(run: Run) -> Run:
         return run.counted("scoring", {"candidates": 0}, [note])
     train, holdout = run.load("train"), run.load("holdout")
     trial = run.trial([train, holdout])
+    if trial.probabilities and (sample := read_sample(run.spec, run.base)):
+        target_of(trial.metric, sample.predictions, trial.classes, sample.origin)  # fail early
     run, fitted = _sample(run, train, "train")
     run, scored = _sample(run, holdout, "holdout")
     train, holdout = train.pick(fitted), holdout.pick(scored)
@@ -67,7 +74,9 @@ def score_candidates(run: Run) -> Run:
     if not predictions:
         return run.blocked_by(["no candidate works", *failures])
 
-    predictions[BASELINE] = np.full(len(holdout), trial.constant(train))
+    predictions[BASELINE] = trial.baseline(train, len(holdout))
+    if not _is_defined(trial, holdout, predictions[BASELINE]):
+        return run.blocked_by([f"holdout: it has one class, on which {run.metric} is undefined"])
     ranking = _rank(run, predictions, holdout, trial)
     verdict = ranking.verdict()
     scores = [replace(score, warnings=warned.get(score.name, ())) for score in ranking.scores]
@@ -88,14 +97,16 @@ def score_candidates(run: Run) -> Run:
     )
 
 
-def write_and_read_back(run: Run) -> tuple[Run, list[Problem] | None]:
+def write_and_read_back(run: Run) -> tuple[Run, tuple[Problem, ...] | None]:
     """Returns the problems of the written file, or None if there is no file to validate."""
     if not (chosen := run.results.get("chosen")):
         return run.counted("submission", {"rows": 0}), None
     train, holdout, test = run.load_all()
     known, trial = join_rows("train", [train, holdout]), run.trial([train, holdout, test])
     # Default candidates depend on the rows, so they are made from those that chose this one.
-    candidate = trial.candidates(run.spec.candidates, train.pick(_sample(run, train, "train")[1]))
+    candidate = run.spec.candidates or trial.candidates(
+        {}, train.pick(_sample(run, train, "train")[1])
+    )
     run, fitted = _sample(run, known, "refit")
     try:
         predicted, _ = fit_and_predict(candidate[chosen], trial, known.pick(fitted), test)
@@ -103,23 +114,25 @@ def write_and_read_back(run: Run) -> tuple[Run, list[Problem] | None]:
         problem = f"candidate {chosen} failed on test after its refit: {error}"
         return run.blocked_by([problem]), None
 
-    columns = run.spec.columns
     # Ids and features both come from `test`, so no reordering can pair them wrongly.
-    ids = test.facts["id"] if columns.id else test.facts.any.row_numbers().view(as_text)
-    id_column = columns.id or ("row" if trial.label == "id" else "id")
-    sample = read_sample(run.spec, run.base) or Sample((id_column, trial.label), id_column, ids)
+    ids = test.facts["id"] if run.spec.columns.id else test.facts.any.row_numbers().view(as_text)
+    taught = class_names([known], trial.task)
+    sample = read_sample(run.spec, run.base) or default_sample(run.spec, trial, taught, ids)
+    target = target_of(trial.metric, sample.predictions, taught, sample.origin)
     path = run.workdir / SUBMISSION
-    write_submission(path, sample, ids, predicted, trial.classes)
-    taught = set(class_names([known])) if trial.classes else None
-    problems = check_submission(path, sample, taught)
+    write_submission(path, sample, ids, spelled(target, predicted, trial.classes))
+    problems = read_submission(path, sample, [target]).problems
     counts = {"refit_rows": int(fitted.sum()), "rows": len(ids), "problems": len(problems)}
     run = run.counted("submission", counts)
 
     if test.labelled:
         run, scored = _sample(run, test, "test")
+        if not _is_defined(trial, test.pick(scored), predicted[scored]):
+            note = f"test has one class, on which {run.metric} is undefined, so it was not scored"
+            return run.counted("submission", {}, [note]), problems
         ranking = _rank(run, {chosen: predicted[scored]}, test.pick(scored), trial)
         notes = ranking.notes("test")
-        if taught and (untaught := sorted(set(trial.classes) - taught)):
+        if taught and (untaught := sorted(set(trial.classes) - set(taught))):
             notes.append(f"test has {len(untaught)} class(es) that train lacks: '{untaught[0]}'")
         score = ranking.scores[0]
         run = run.counted("submission", {"test_score": score.score}, notes, test_score=score)

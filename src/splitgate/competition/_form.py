@@ -1,0 +1,127 @@
+"""What a valid submission looks like, and how one is written."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from splitgate._errors import InputError, suggest
+from splitgate.engine._arrays import Mask, positions
+from splitgate.engine._column import Column
+from splitgate.engine._twins import first_equal, is_first, join_equal
+from splitgate.tables._cells import any_match, as_text
+from splitgate.tables._input import Input
+
+Kind = Literal["classes", "numbers", "numbers above -1", "probabilities"]
+
+SUBMISSION = "submission.csv"
+
+_ID_NAME = re.compile(r"([ _.-]id|Id|ID)$")
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The columns and ids of a valid file. Ids are text."""
+
+    columns: tuple[str, ...]
+    id_column: str
+    ids: Column
+    origin: str = "the sample"
+
+    @property
+    def predictions(self) -> tuple[str, ...]:
+        return tuple(name for name in self.columns if name != self.id_column)
+
+
+@dataclass(frozen=True)
+class Target:
+    """What some prediction columns must hold.
+
+    Probabilities have a column for each class, or one column for the second of two classes.
+    """
+
+    columns: tuple[str, ...]
+    kind: Kind
+    classes: tuple[str, ...] = ()
+    rows: Mask | None = field(default=None, compare=False)  # of the sample; None is every row
+
+
+def id_column_among(names: Sequence[str], given: str | None, label: str | None = None) -> str:
+    """The given one if it is there, else one named like an id, else the first but for the label."""
+    others = [name for name in names if name != label] or list(names)
+    return min(others, key=lambda n: (n != given, n.casefold() != "id", not _ID_NAME.search(n)))
+
+
+def require_column(name: str, names: Sequence[str], origin: str) -> None:
+    if name not in names:
+        raise InputError(f"{origin}: there is no column '{name}'; {suggest(name, names)}")
+
+
+def distinct_ids(column: Column, name: str, origin: str) -> Column:
+    ids = column.view(as_text)
+    if not (first := is_first(first_equal(ids))).all():
+        raise InputError(
+            f"{origin}: column '{name}' must give each id once, with no blanks; "
+            f"see row {first.argmin()}"
+        )
+    return ids
+
+
+def sample_from(found: Input, id_column: str | None, label: str | None) -> Sample:
+    names = found.table.column_names
+    if len(names) < 2:
+        raise InputError(f"{found.origin}: a sample needs an id column and a prediction column")
+    name = id_column_among(names, id_column, label)
+    ids = distinct_ids(found.table[name], name, found.origin)
+    return Sample(tuple(names), name, ids, found.origin)
+
+
+def probability_target(columns: Sequence[str], classes: Sequence[str], origin: str) -> Target:
+    """Columns may name more classes than are known. A lone one that names none is the last's."""
+    if len(columns) == 1 and len(classes) in (0, 2):
+        ordered = sorted(classes, key=lambda name: name == columns[0])
+        return Target(tuple(columns), "probabilities", tuple(ordered))
+    if lacking := [name for name in classes if name not in columns]:
+        raise InputError(
+            f"{origin}: there is no column for the class '{lacking[0]}'; probabilities need a "
+            "column for each class, or one column if there are two classes"
+        )
+    return Target(tuple(columns), "probabilities", tuple(columns))
+
+
+def spelled(
+    target: Target, predicted: NDArray[Any], classes: Sequence[str]
+) -> dict[str, NDArray[Any]]:
+    """The cells of each of the target's columns, from predictions that refer to `classes`."""
+    if target.kind != "probabilities":
+        cells = np.array(classes, object)[predicted] if classes else predicted
+        return {target.columns[0]: cells}
+    shares = dict(zip(classes, predicted.T, strict=True))
+    named = zip(target.columns, target.classes[-len(target.columns) :], strict=True)
+    return {column: shares.get(name, np.zeros(len(predicted))) for column, name in named}
+
+
+def write_submission(
+    path: Path, sample: Sample, ids: Column, cells: Mapping[str, NDArray[Any]]
+) -> None:
+    """Write each id with its cells, in the sample's order; ids that it lacks go last."""
+    texts = {str(c) for values in cells.values() if values.dtype == object for c in set(values)}
+    # The writer quotes only the line breaks that it uses itself.
+    has_return = any_match(ids, "\r") or any("\r" in text for text in (*texts, *sample.columns))
+    known, rows = join_equal(ids, sample.ids)
+    ordered = Column.joined([sample.ids.filter(rows >= 0), ids.filter(~known)])
+    rows = np.concatenate([rows[rows >= 0], positions(~known)])
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, lineterminator="\r\n" if has_return else "\n")
+        writer.writerow(sample.columns)
+        for span, chunk in zip(ordered.spans, ordered.chunks(), strict=True):
+            piece = {name: values[rows[span]].tolist() for name, values in cells.items()}
+            piece[sample.id_column] = chunk.to_pylist()
+            writer.writerows(zip(*(piece[name] for name in sample.columns), strict=True))

@@ -1,0 +1,56 @@
+"""Make a grader from a file of answers, with a sample or without one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from splitgate.competition._answers import Answers, settle_answers
+from splitgate.competition._form import sample_from
+from splitgate.competition._grader import Grader
+from splitgate.competition._parsing import is_index, read_header
+from splitgate.competition._rules import Rules, Subtask
+from splitgate.scoring._metrics import METRICS
+from splitgate.tables._input import ReadOptions
+from splitgate.tables._read import Source, read_input
+
+
+def grader_for_sample(answers: Source, sample: Source, rules: Rules) -> Grader:
+    form = sample_from(read_input("sample", sample, ReadOptions()), rules.id, rules.label)
+    known = _read_answers(answers, rules, form.columns)
+    # First in the answers' own order, so that an error names the right row.
+    Grader.of(known, form.columns, form.id_column, form.origin)
+    return Grader.of(
+        known.in_order_of(form.ids, form.origin), form.columns, form.id_column, form.origin
+    )
+
+
+def grader_for_file(answers: Source, file: Path, rules: Rules) -> Grader:
+    """With no sample, a file may choose the order of its columns, and how to give probabilities."""
+    header = [name for name in read_header(file)[0] if not is_index(name) or name == rules.id]
+    known = _read_answers(answers, rules, header)
+    id_column, parts = str(known.rules.id), known.rules.parts
+    given = [name for name in header if name.casefold() != id_column.casefold()]
+    columns = prediction_columns(parts)
+    if len(parts) == 1 and METRICS[parts[0].metric_name].probabilities:
+        classes = set(parts[0].classes)
+        lone = len(given) == 1 and len(classes) == 2
+        columns = given if lone or (classes < set(given) and not rules.classes) else columns
+    elif all(len(p.classes) == 2 for p in parts if METRICS[p.metric_name].probabilities):
+        named = known.rules.answer_columns
+        columns = named if set(named) <= set(given) else columns
+    wanted = list(dict.fromkeys([id_column, *columns]))
+    return Grader.of(
+        known, header if sorted(header) == sorted(wanted) else wanted, id_column, str(file)
+    )
+
+
+def prediction_columns(parts: Sequence[Subtask]) -> list[str]:
+    """Those of a submission, when no sample says otherwise."""
+    each = (p.classes if METRICS[p.metric_name].probabilities else [str(p.column)] for p in parts)
+    return list(dict.fromkeys(name for names in each for name in names))
+
+
+def _read_answers(source: Source, rules: Rules, header: Sequence[str]) -> Answers:
+    found = read_input("answers", source, ReadOptions())
+    return settle_answers(found.table, found.origin, rules, header)

@@ -1,0 +1,187 @@
+"""`pack`: turn a release into a task, with public files and private answers."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from splitgate._errors import BlockedError, InputError
+from splitgate._policy import ROW_ORDER
+from splitgate._records import as_json
+from splitgate.competition._answers import (
+    USAGE_GROUP,
+    Answers,
+    texts_for,
+    usage_column,
+    with_classes,
+)
+from splitgate.competition._form import id_column_among, require_column
+from splitgate.competition._grader import Grader
+from splitgate.competition._grader_files import prediction_columns
+from splitgate.competition._new_folder import new_folder
+from splitgate.competition._pack_checks import check_pack, order_notes
+from splitgate.competition._release import Release, open_release
+from splitgate.competition._rules import Rules, load_rules, with_flags
+from splitgate.competition._task_files import (
+    known_answers,
+    write_checksums,
+    write_table,
+    write_task,
+)
+from splitgate.competition._usage import with_usage
+from splitgate.engine._engine import start_engine
+from splitgate.engine._frame import Frame
+from splitgate.engine._settings import EngineSettings
+from splitgate.keys._rows import Rows, join_rows
+from splitgate.splitting._carve import Carver, check_seed, check_size, rows_for
+from splitgate.splitting._groups import group_rows
+from splitgate.tables._columns import as_names
+from splitgate.tables._input import ReadOptions
+from splitgate.tables._read import Source, read_input
+
+_REHEARSED_SHARE = 0.2  # of train, in a release with no holdout
+
+
+@dataclass(frozen=True)
+class PackResult:
+    path: Path
+    metric: str
+    train_rows: int
+    public_rows: int
+    private_rows: int
+    sample_score: float | None
+    warnings: tuple[str, ...]
+    notes: tuple[str, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        return as_json(self)
+
+
+def pack(
+    release: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    answers: Source | None = None,
+    public: float | None = None,
+    seed: int = 0,
+    rules: str | os.PathLike[str] | None = None,
+    time_limit: float | None = None,
+    drop: str | Sequence[str] | None = None,
+) -> PackResult:
+    """Write public/ and private/ under `out`, which must be new or empty.
+
+    `answers` are for a test with no labels. `public` is a fraction of test or a row count.
+    Raises BlockedError, and writes nothing, if the release is damaged or the pack fails a check.
+    """
+    check_seed(seed)
+    if public is not None:
+        check_size("public", public)
+    given = with_flags(load_rules(rules), time_limit=time_limit)
+    with start_engine(EngineSettings()), new_folder(out) as staged:
+        source = open_release(release)
+        known, holdout_rows, notes = _known_rows(source, seed)
+        test = source.split("test")
+        task = replace(source.completed(given, [known, test]), holdout_rows=holdout_rows)
+        train, cells = _with_ids(known, task, len(test)), _with_ids(test, task, 0)
+        grader = _grader(source, _answers(source, task, train, cells, answers), renamed=not rules)
+        grader.require_scorable()
+        marked, drawn = with_usage(grader, group_rows(test, source.comparison), public, seed)
+        train, cells = _shown(train, cells, task, as_names(drop))
+        write_task(staged / "public", train, cells, grader)
+        (staged / "private").mkdir(0o700)
+        write_table(staged / "private/answers.csv", Frame.of(marked.table))
+        write_checksums(staged / "private")
+        faults, sample_score = check_pack(staged / "public", staged / "private/answers.csv")
+        if faults:
+            raise BlockedError("\n".join(f"{out}: not written: {fault}" for fault in faults))
+    warnings = [
+        f"the release found that '{name}' gives the label away, and public/ has it"
+        for name in source.giveaways
+        if name in (*cells.columns, ROW_ORDER)
+    ]
+    assert marked.public is not None
+    rows = len(train), int(marked.public.sum()), int((~marked.public).sum())
+    said = (*dict.fromkeys((*warnings, *order_notes(grader))),), (*notes, *drawn, *grader.notes)
+    return PackResult(Path(out).absolute(), grader.metric, *rows, sample_score, *said)
+
+
+def _known_rows(release: Release, seed: int) -> tuple[Rows, int | None, list[str]]:
+    """Train and then the holdout, on which a rehearsal is scored, and the holdout's size."""
+    train = release.split("train")
+    if "holdout" in release.manifest["splits"]:
+        holdout = release.split("holdout")
+        return join_rows("train", [train, holdout]), len(holdout), []
+    carver = Carver(release.comparison, release.manifest["task"], seed)
+    target = rows_for(_REHEARSED_SHARE, len(train))
+    with suppress(BlockedError, InputError):
+        carved = carver.carve(group_rows(train, release.comparison), "holdout", target)
+        if not carved.aside:
+            return join_rows("train", [carved.train, carved.part]), len(carved.part), []
+    return train, None, ["no holdout could be carved from train, so the pack cannot be rehearsed"]
+
+
+def _with_ids(rows: Rows, rules: Rules, first: int) -> Frame:
+    """Without an id column, rows are numbered; test's from 0, as in the release's submission."""
+    if rules.id in rows.cells.columns:
+        return rows.cells
+    numbers = rows.cells.any.beside(lambda at: pa.array(range(first + at.start, first + at.stop)))
+    return Frame({str(rules.id): numbers, **rows.cells.columns})
+
+
+def _answers(
+    release: Release, rules: Rules, train: Frame, test: Frame, given: Source | None
+) -> Answers:
+    origin = f"{release.folder}/test"
+    columns = texts_for(rules, test, origin)
+    if given is not None:
+        ids = Answers(pa.table(columns), rules, origin).ids
+        found = read_input("answers", given, ReadOptions())
+        own = replace(rules, id=id_column_among(found.table.column_names, rules.id, rules.label))
+        table = pa.table(texts_for(own, found.table, found.origin))
+        table = Answers(table, own, found.origin).in_order_of(ids, origin).table
+        if not set(rules.answer_columns) & set(table.column_names):
+            require_column(rules.answer_columns[0], found.table.column_names, found.origin)
+        columns |= {name: table[name] for name in table.column_names if name != own.id}
+        origin = found.origin
+    for name in (*rules.answer_columns, *rules.row_columns):
+        if name not in columns or columns[name].null_count == len(test):
+            raise InputError(
+                f"{origin}: there is nothing in '{name}'; give a file with the ids and that "
+                "column as --answers"
+            )
+    answers = Answers(pa.table(columns), rules, origin)
+    return replace(answers, rules=with_classes(rules, [known_answers(train, rules), answers]))
+
+
+def _grader(release: Release, answers: Answers, *, renamed: bool) -> Grader:
+    """Under the release's own rules, columns keep the names that its submission gave them."""
+    rules = answers.rules
+    if renamed and release.has_sample:
+        form = release.submission()[0]
+        return Grader.of(answers, form.columns, form.id_column, form.origin)
+    columns = [str(rules.id), *prediction_columns(rules.parts)]
+    if len(set(columns)) < len(columns):
+        raise InputError(f"{answers.origin}: a class has the name of the id column, '{rules.id}'")
+    return Grader.of(answers, columns, columns[0], answers.origin)
+
+
+def _shown(train: Frame, test: Frame, rules: Rules, drop: Sequence[str]) -> tuple[Frame, Frame]:
+    """Without the dropped columns, and test without its answers and its usage."""
+    for name in drop:
+        require_column(name, [*train.columns, *test.columns], "drop")
+        if name in (rules.id, *rules.answer_columns):
+            raise InputError(f"drop: the task needs the column '{name}'")
+    hidden = [*drop, *rules.answer_columns, rules.label, USAGE_GROUP]
+    if Answers(pa.table(texts_for(rules, test, "test")), rules, "test").public is not None:
+        hidden.append(usage_column(test.column_names, rules))
+    return (
+        train.select(name for name in train.columns if name not in drop),
+        test.select(name for name in test.columns if name not in hidden),
+    )

@@ -1,0 +1,87 @@
+"""Check a written pack, from its files, before it appears."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from splitgate._records import figure
+from splitgate.competition._grader import Grader
+from splitgate.competition._grader_files import grader_for_sample
+from splitgate.competition._rules import load_rules
+from splitgate.competition._score import graded
+from splitgate.competition._task_files import RULES, SAMPLE, read_table, write_predictions
+from splitgate.engine._engine import current
+from splitgate.tables._cells import as_text
+
+_FEWEST_ROWS = 20  # with fewer, a column may follow the label by chance
+_ROWS_A_CLASS = 5
+
+
+def check_pack(public: Path, answers: Path) -> tuple[list[str], float | None]:
+    """Returns the faults, and the sample's score."""
+    grader = grader_for_sample(answers, public / SAMPLE, load_rules(public / RULES))
+    # Errors should not name the staging folder.
+    grader = replace(grader, answers=replace(grader.answers, origin="test"))
+    grader.require_sides()
+    sample = grader.read(public / SAMPLE)
+    faults = [*_labels_in(read_table(public, "test"), grader), *_short_of_full_marks(grader)]
+    faults += [f"{SAMPLE} is not valid: {problem}" for problem in sample.problems]
+    if not sample.problems:
+        cells = sample.in_order().select(grader.sample.predictions)
+        if any(len(column.unique()) > len(grader.parts) for column in cells.columns):
+            faults.append(f"{SAMPLE} is not constant, so it may tell of the answers")
+    return faults, graded(grader, sample).score
+
+
+def _labels_in(test: pa.Table, grader: Grader) -> Iterator[str]:
+    flat = (n for n in test.column_names if not pa.types.is_nested(test[n].type))
+    for name in flat:
+        cells = as_text(test[name])
+        for label in grader.rules.answer_columns:
+            if name == label or _gives_away(cells, grader.answers.table[label]):
+                yield (
+                    f"test's column '{name}' gives away every answer in '{label}'; "
+                    f"leave it out with --drop {name}"
+                )
+
+
+def _gives_away(cells: pa.ChunkedArray, labels: pa.ChunkedArray) -> bool:
+    """Whether the cells are the labels, or another name for each class."""
+    classes = pc.count_distinct(labels, "all").as_py()
+    if classes < 2 or pc.count_distinct(cells, "all").as_py() != classes:
+        return False
+    if len(labels) < max(_FEWEST_ROWS, _ROWS_A_CLASS * classes):
+        return bool(cells.equals(labels))
+    pairs = pa.table({"cell": cells, "label": labels}).group_by(["cell", "label"]).aggregate([])
+    return bool(len(pairs) == classes)
+
+
+def _short_of_full_marks(grader: Grader) -> Iterator[str]:
+    perfect = [
+        np.eye(len(part.target.classes))[part.truth] if part.metric.probabilities else part.truth
+        for part in grader.parts
+    ]
+    write_predictions(path := current().scratch.new_file(), grader, grader.parts, perfect)
+    result = graded(grader, grader.read(path))
+    yield from (f"the answers are not a valid file: {problem}" for problem in result.problems)
+    if result.score is None:
+        return
+    if result.points is None and not grader.parts[0].metric.is_perfect(result.score):
+        yield f"the answers score {figure(result.score)}, which is not perfect"
+    if result.points not in (None, 100):
+        yield f"the answers earn {result.points} points, not 100; make `full_at` reachable"
+
+
+def order_notes(grader: Grader) -> Iterator[str]:
+    for part in grader.parts:
+        steps, rows = np.diff(part.truth), len(part.truth)
+        runs = np.count_nonzero(steps) + 1
+        grouped = 1 < runs == len(np.unique(part.truth)) <= rows // _ROWS_A_CLASS
+        if rows >= _FEWEST_ROWS and runs > 1 and (grouped or steps.min() >= 0 or steps.max() <= 0):
+            yield f"test is sorted by '{part.subtask.column}', so its order gives the answers away"

@@ -1,0 +1,199 @@
+"""Read a submission from its bytes, as a platform would.
+
+Nothing is forgiven. But where a fault of form has a plain meaning, the rest of the file is read
+in spite of it, so that every problem can be listed at once.
+"""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from splitgate._errors import InputError, reading
+from splitgate.competition._form import Sample
+from splitgate.competition._problems import Problem, gist, problem
+from splitgate.engine._arrays import Mask
+from splitgate.engine._frame import Frame
+from splitgate.tables._cells import as_text
+from splitgate.tables._text import in_batches
+
+_DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
+_BLOCK_BYTES = 2**21
+_OTHER_FORMATS = {
+    b"PK\x03\x04": "a zip archive or a workbook",
+    b"PAR1": "Parquet",
+    b"\x1f\x8b": "gzip",
+}
+
+
+@dataclass(frozen=True)
+class Parsed:
+    cells: Frame  # the sample's columns that were found, as text, with null for an empty cell
+    overlong: Mask  # rows with more cells than the header
+    faults: int  # of the header, the delimiter or the encoding
+    names: tuple[str, ...] = ()  # the columns at fault
+    fixes: tuple[str, ...] = ()
+
+    def columns_problem(self, overlong_ids: Sequence[str]) -> Problem:
+        fixes = list(self.fixes)
+        if overlong := int(self.overlong.sum()):
+            fixes.append(
+                f"{overlong} row(s) have more cells than the header; quote cells with commas"
+            )
+        examples = [*self.names, *overlong_ids]
+        return problem("columns", self.faults + overlong, examples, "; ".join(fixes))
+
+
+def is_index(name: str) -> bool:
+    """Whether pandas would give this name to a DataFrame's index."""
+    return bool(re.fullmatch(r"|Unnamed: \d+|index|level_0", name))
+
+
+def require_file(path: Path) -> None:
+    with reading(path):
+        path.stat()
+        if not path.is_file():
+            raise InputError(f"{path}: is not a file; give the CSV file that is to be submitted")
+        path.open("rb").close()
+
+
+@contextmanager
+def _records(path: Path, delimiter: str) -> Iterator[Iterator[list[str]]]:
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        yield filter(None, csv.reader(file, delimiter=delimiter, strict=True))
+
+
+def read_header(path: Path) -> tuple[list[str], str]:
+    """The first row and its delimiter, which is a comma if that makes several columns."""
+    for delimiter in _DELIMITERS:
+        with suppress(UnicodeError, csv.Error), _records(path, delimiter) as records:
+            if len(header := next(records, [])) > 1:
+                return header, delimiter
+    return [], ","
+
+
+def parse_submission(path: Path, sample: Sample) -> Parsed:
+    require_file(path)
+    header, delimiter = read_header(path)
+    places, headed = _find_columns(header, sample)
+    try:
+        if sample.id_column not in places:
+            return _unreadable(path, sample, None)
+        pieces = _plain_pieces(path, delimiter, places, len(header)) if headed else None
+        overlong = np.zeros(sum(map(len, pieces or ())), bool)
+        if not pieces:
+            pieces, overlong = _any_pieces(path, delimiter, places, len(header), headed)
+    except UnicodeError:
+        return _unreadable(path, sample, "the file is not UTF-8; save it as UTF-8")
+    except csv.Error:
+        return _unreadable(path, sample, "a quote is not closed or not doubled; use a CSV writer")
+    names, fixes = _header_faults(header, places, sample, headed)
+    if delimiter != ",":
+        fixes.insert(0, f"cells are separated by {_DELIMITERS[delimiter]}; write commas")
+    return Parsed(Frame.joined(pieces), overlong, len(names) + (delimiter != ","), names, (*fixes,))
+
+
+def _unreadable(path: Path, sample: Sample, cause: str | None) -> Parsed:
+    with path.open("rb") as file:
+        start = file.read(2**16)
+    if other := next((n for mark, n in _OTHER_FORMATS.items() if start.startswith(mark)), None):
+        cause = f"the file is {other}; write plain CSV"
+    elif b"\0" in start or "\ufffd" in start.decode(errors="replace")[:-1]:
+        cause = "the file is not UTF-8; save it as UTF-8"
+    elif not cause:
+        state = "the first line is not the header" if start.strip() else "the file is empty"
+        cause = f"{state}; start with {','.join(sample.columns)}"
+    return Parsed(Frame({}), np.zeros(0, bool), len(sample.columns), sample.columns, (cause,))
+
+
+def _find_columns(header: Sequence[str], sample: Sample) -> tuple[dict[str, int], bool]:
+    """Where each of the sample's columns is, and whether the first row is a header at all."""
+    places = {name: header.index(name) for name in sample.columns if name in header}
+    for name in sample.columns:
+        near = (at for at, cell in enumerate(header) if gist(cell) == gist(name))
+        if name not in places and (at := next(near, -1)) not in (-1, *places.values()):
+            places[name] = at
+    named = bool(places)
+    lacking = [name for name in sample.columns if name not in places]
+    spare = [at for at in range(len(header)) if at not in places.values()]
+    if len(spare) > len(lacking):
+        spare = [at for at in spare if not is_index(header[at])]
+    if len(spare) == len(lacking):
+        places |= zip(lacking, spare, strict=True)
+    if named or sample.id_column not in places:
+        return places, True
+    return places, sample.ids.first(partial(_equals, header[places[sample.id_column]])) is None
+
+
+def _equals(text: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.equal(cells, text)
+
+
+def _header_faults(
+    header: Sequence[str], places: dict[str, int], sample: Sample, headed: bool
+) -> tuple[tuple[str, ...], list[str]]:
+    if tuple(header) == sample.columns:
+        return (), []
+    wanted = f"start with {','.join(sample.columns)}"
+    if not headed:
+        return sample.columns, [f"there is no header; {wanted}"]
+    extra = [cell for at, cell in enumerate(header) if at not in places.values()]
+    wrong = [name for name in sample.columns if name not in header]
+    indexes = [cell for cell in extra if is_index(cell)]
+    fixes = ["the DataFrame's index was written; use to_csv(..., index=False)"] if indexes else []
+    if not extra and not wrong:
+        return sample.columns, [f"the columns are in another order; {wanted}"]
+    if wrong or extra != indexes:
+        fixes.append(f"the header is not the sample's; {wanted}")
+    return (*wrong, *extra), fixes
+
+
+def _plain_pieces(path: Path, delimiter: str, places: dict[str, int], width: int) -> list[Frame]:
+    """The quick way, for a file with no quotes and rows of one width. Else no pieces."""
+    with path.open("rb") as file:
+        # Arrow would pass over a stray quote, and take a leading blank line for the header.
+        if not file.readline(_BLOCK_BYTES).strip(b"\xef\xbb\xbf\r\n") or file.seek(0):
+            return []
+        if any(b'"' in block for block in iter(partial(file.read, _BLOCK_BYTES), b"")):
+            return []
+    names = list(map(str, range(width)))
+    with suppress(pa.ArrowInvalid), pa.OSFile(str(path)) as source:
+        batches = arrow_csv.open_csv(
+            source,
+            arrow_csv.ReadOptions(block_size=_BLOCK_BYTES, skip_rows=1, column_names=names),
+            arrow_csv.ParseOptions(delimiter=delimiter),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        )
+        return [_piece({name: batch[at] for name, at in places.items()}) for batch in batches]
+    return []
+
+
+def _any_pieces(
+    path: Path, delimiter: str, places: dict[str, int], width: int, headed: bool
+) -> tuple[list[Frame], Mask]:
+    def piece(batch: list[list[str]]) -> Frame:
+        cells = {n: [row[at] if at < len(row) else "" for row in batch] for n, at in places.items()}
+        return _piece({name: pa.array(texts, pa.large_string()) for name, texts in cells.items()})
+
+    pieces, overlong = [piece([])], [np.zeros(0, bool)]
+    with _records(path, delimiter) as records:
+        if headed:
+            next(records)
+        for batch in in_batches(records, lambda row: (len(row[0]), len(row))):
+            pieces.append(piece(batch))
+            overlong.append(np.array([len(row) > width for row in batch]))
+    return pieces, np.concatenate(overlong)
+
+
+def _piece(columns: dict[str, pa.Array]) -> Frame:
+    return Frame.whole(pa.table({name: as_text(cells) for name, cells in columns.items()}))

@@ -1,0 +1,114 @@
+"""What can be wrong with a submission, and the usual causes."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+EXAMPLES = 5
+# Each kind of problem, with its fix when no cause is known.
+CODES = {
+    "columns": "write a comma-separated UTF-8 file with the sample's header and no index",
+    "row_count": "write one row for each id of the sample",
+    "duplicate_ids": "give each id once",
+    "missing_ids": "add a row for each of these ids of the sample",
+    "unknown_ids": "remove these ids, which the sample does not have",
+    "empty_cells": "fill every cell",
+    "invalid_classes": "spell each class exactly as in train",
+    "not_numeric": "write finite numbers",
+    "not_probability": "write numbers from 0 to 1, which add up to 1 if each class has a column",
+    "id_order": "write the rows in the sample's order",
+}
+
+_AS_TEXT = "read ids as text, as in pandas.read_csv(..., dtype=str)"
+
+
+@dataclass(frozen=True)
+class Problem:
+    code: str
+    count: int
+    examples: tuple[str, ...]  # ids, or column names
+    fix: str
+
+    def __str__(self) -> str:
+        examples = f" (such as {', '.join(map(repr, self.examples))})" if self.examples else ""
+        return f"{self.code}: {self.count}{examples}; {self.fix}"
+
+
+def problem(code: str, count: int, examples: Sequence[str] = (), fix: str | None = None) -> Problem:
+    return Problem(code, count, tuple(dict.fromkeys(examples))[:EXAMPLES], fix or CODES[code])
+
+
+def _without_spaces(text: str) -> str:
+    return "".join(text.split())
+
+
+def _without_accents(text: str) -> str:
+    return "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+
+
+def _without_point(text: str) -> str:
+    return re.sub(r"^(-?[0-9]+)\.0+$", r"\1", text)
+
+
+def _without_zeros(text: str) -> str:
+    return re.sub(r"^0+(?=[0-9]+$)", "", text)
+
+
+_SLIPS: dict[str, Callable[[str], str]] = {
+    "spaces": _without_spaces,
+    "case": str.casefold,
+    "accents": _without_accents,
+    "a decimal point": _without_point,
+    "leading zeros": _without_zeros,
+}
+
+
+def gist(text: str, keeping: str | None = None) -> str:
+    """What is left of a name without the usual slips."""
+    for slip, undo in _SLIPS.items():
+        text = text if slip == keeping else undo(text)
+    return text
+
+
+def _near_miss(wrong: Sequence[str], right: Sequence[str]) -> tuple[str, list[str]] | None:
+    """A sentence on the first wrong name that is nearly a right one, and the slips in it."""
+    meant = {gist(name): name for name in right}
+    for name in wrong:
+        if (other := meant.get(gist(name))) is not None:
+            slips = [slip for slip in _SLIPS if gist(name, slip) != gist(other, slip)]
+            how = " and ".join(slips) or "how Unicode writes its accents"
+            return f"{name!r} differs from {other!r} in {how}", slips
+    return None
+
+
+def id_cause(unknown: Sequence[str], missing: Sequence[str]) -> str | None:
+    if miss := _near_miss(unknown, missing):
+        as_numbers = {"a decimal point", "leading zeros"}.intersection(miss[1])
+        fix = f"ids were turned into numbers, so {_AS_TEXT}" if as_numbers else "copy ids as given"
+        return f"{miss[0]}; {fix}"
+    if any(re.fullmatch(r"[0-9](\.[0-9]+)?[eE]\+[0-9]+", name) for name in unknown):
+        return f"long ids were turned into rounded numbers; {_AS_TEXT}"
+    if len(unknown) > 1 and list(unknown) == list(map(str, range(len(unknown)))):
+        return "row numbers were written in place of the ids; write the sample's ids"
+    return None
+
+
+def class_cause(wrong: Sequence[str], classes: Sequence[str]) -> str:
+    if miss := _near_miss(wrong, classes):
+        return f"{miss[0]}; {CODES['invalid_classes']}"
+    more = f" and {len(classes) - 10} more" if len(classes) > 10 else ""
+    listed = f"write one of {', '.join(map(repr, classes[:10]))}{more}"
+    if all(re.fullmatch(r"[0-9]*\.?[0-9]+", name) for name in wrong):
+        return f"these look like codes or probabilities, not classes; {listed}"
+    return listed
+
+
+def number_cause(wrong: Sequence[str]) -> str | None:
+    if any(re.fullmatch(r"\s*[+-]?[0-9.]*,[0-9]+([eE][+-]?[0-9]+)?\s*", cell) for cell in wrong):
+        return "numbers have a decimal comma; write a decimal point"
+    if any(cell.startswith(("[", "tensor(", "np.")) for cell in wrong):
+        return "arrays were written in place of numbers; flatten the predictions first"
+    return None

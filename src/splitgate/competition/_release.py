@@ -1,0 +1,90 @@
+"""All that competitions read of a release."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from splitgate._errors import BlockedError, InputError, reading
+from splitgate.competition._form import SUBMISSION, Sample, sample_from
+from splitgate.competition._rules import Rules, rules_from
+from splitgate.keys._comparison import Comparison
+from splitgate.keys._rows import Rows
+from splitgate.scoring._metrics import DEFAULT_METRICS
+from splitgate.store._damage import find_damage
+from splitgate.store._manifest import MANIFEST, Manifest, read_manifest
+from splitgate.store._versions import Versions
+from splitgate.tables._files import FoundFile
+from splitgate.tables._input import ReadOptions
+from splitgate.tables._read import read_files
+
+
+@dataclass(frozen=True)
+class Release:
+    folder: Path
+    manifest: Manifest
+
+    @property
+    def comparison(self) -> Comparison:
+        return TypeAdapter(Comparison).validate_python(self.manifest["comparison"])
+
+    @property
+    def metric(self) -> str:
+        return str(self.manifest["metric"])
+
+    @property
+    def has_sample(self) -> bool:
+        return bool(self.manifest.get("spec", {}).get("submission", {}).get("sample"))
+
+    def completed(self, rules: Rules, splits: Sequence[Rows]) -> Rules:
+        """With the release's id, and its label and metric unless the rules name others."""
+        comparison, taken = self.comparison, {name for s in splits for name in s.cells.columns}
+        if not (label := rules.label or comparison.label):
+            raise InputError(f"{self.folder}: has no label, so there is nothing to predict")
+        if rules.id not in (None, comparison.id):
+            raise InputError(f"id: a pack has the ids of its release, so leave out '{rules.id}'")
+        numbered = "id"
+        while numbered in taken:
+            numbered = f"row_{numbered}"
+        if not rules.subtasks and not rules.metric.name:
+            written = self.manifest.get("spec", {}).get("metric", {})
+            name = self.manifest.get("metric") or DEFAULT_METRICS[self.manifest["task"]]
+            own = rules_from({"metric": {**written, "name": name}}, self.folder / MANIFEST)
+            rules = replace(rules, metric=own.metric)
+        return replace(rules, id=comparison.id or numbered, label=label)
+
+    @property
+    def giveaways(self) -> list[str]:
+        """The columns that were found to predict the label."""
+        checks = self.manifest.get("checks", ())
+        return list({c["column"]: None for c in checks if c["kind"] == "target" and c["rows"]})
+
+    def split(self, name: str) -> Rows:
+        paths = [file["path"] for file in self.manifest["splits"][name]["files"]]
+        parts = [FoundFile(self.folder.absolute() / path, path) for path in paths]
+        return self.comparison.index(name, read_files(name, name, parts, ReadOptions()).table)
+
+    def submission(self) -> tuple[Sample, Path]:
+        """The form of the chosen candidate's file, and its path."""
+        if not self.manifest.get("chosen"):
+            raise InputError(f"{self.folder}: no candidate was chosen, so it has no predictions")
+        path, comparison = self.folder / SUBMISSION, self.comparison
+        file = FoundFile(path.absolute(), str(path))
+        found = read_files("submission", str(path), [file], ReadOptions(delimiter=","))
+        return sample_from(found, comparison.id, comparison.label), path
+
+
+def open_release(release: str | os.PathLike[str]) -> Release:
+    """A release, or a folder that `split` wrote. One that is damaged is refused."""
+    folder = Path(release)
+    with reading(folder):
+        if not (folder / MANIFEST).is_file():
+            example = Versions(folder).latest() or "releases/NAME/v1"
+            raise InputError(f"{folder}: is not a release; give a folder such as {example}")
+        if damage := find_damage(folder):
+            raise BlockedError(f"{folder}: the release is damaged: {'; '.join(damage)}")
+        return Release(folder, read_manifest(folder))
