@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -26,7 +27,7 @@ VALUES = {
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("name", METRICS)
+@pytest.mark.parametrize("name", [name for name in METRICS if not METRICS[name].probabilities])
 @given(data=st.data())
 def test_every_metric_equals_scikit_learns(name, data):
     value = VALUES[METRICS[name].task]
@@ -34,6 +35,28 @@ def test_every_metric_equals_scikit_learns(name, data):
     assert METRICS[name].score(truth, predicted) == pytest.approx(
         REFERENCES[name](truth, predicted)
     )
+
+
+@pytest.mark.parametrize("name", [name for name in METRICS if METRICS[name].probabilities])
+@given(classes=st.integers(2, 4), data=st.data())
+def test_every_metric_of_probabilities_equals_scikit_learns(name, classes, data):
+    truth = np.array([*range(classes), *data.draw(st.lists(st.integers(0, classes - 1)))])
+    # Few levels make many ties, and probabilities of 0 and 1.
+    row = st.lists(st.integers(0, 3), min_size=classes, max_size=classes).filter(any)
+    counts = np.array([data.draw(row) for _ in truth])
+    weights = np.array([data.draw(st.integers(1, 3)) for _ in truth])
+    shares = counts / counts.sum(axis=1, keepdims=True)
+    references = {
+        "log_loss": metrics.log_loss,
+        "roc_auc": partial(metrics.roc_auc_score, multi_class="ovr"),
+    }
+    reference = partial(references[name], truth, shares[:, 1] if classes == 2 else shares)
+    found = METRICS[name].tally(truth, shares).scores(np.stack([weights**0, weights]))
+    assert found == pytest.approx([reference(), reference(sample_weight=weights)])
+
+
+def test_rounding_probabilities_up_gains_nothing():
+    assert METRICS["log_loss"].score(np.array([0]), np.full((1, 2), 0.505)) == np.log(2)
 
 
 def test_r2_survives_large_values():

@@ -12,7 +12,7 @@ from splitgate._errors import InputError
 from splitgate.competition._form import Sample
 from splitgate.competition._release import open_release
 from splitgate.competition._shuffles import MISALIGNED, beats_shuffles, is_constant
-from splitgate.competition._submission import Submission, numbers_in, read_submission
+from splitgate.competition._submission import Submission, numbers_in
 from splitgate.engine._twins import join_equal
 from splitgate.scoring._metrics import METRICS
 from splitgate.scoring._tally import Values
@@ -33,7 +33,7 @@ def compare_with_release(
 ) -> tuple[list[str], list[str]]:
     """Returns warnings and notes."""
     release = open_release(folder)
-    form, path = release.submission()
+    form, predicted = release.submission()
     if submission.problems:
         return [], []
     _, rows = join_equal(sample.ids, form.ids)
@@ -45,7 +45,7 @@ def compare_with_release(
         form.predictions if set(form.predictions) < set(sample.columns) else sample.predictions
     )
     ours = _gist(submission.in_order().select(columns).take(rows[shared]), numeric)
-    theirs = _gist(read_submission(path, form, []).cells.select(form.predictions).load(), numeric)
+    theirs = _gist(predicted.load(), numeric)
     theirs, by_class = theirs[shared], ours.dtype == object
     if ours.dtype != theirs.dtype or (by_class and set(ours).isdisjoint(theirs)):
         return [], [

@@ -111,12 +111,12 @@ def public_rows(usage: pa.ChunkedArray, origin: str) -> Mask | None:
 
 def settle_answers(table: Frame, origin: str, rules: Rules, header: Sequence[str]) -> Answers:
     """`header` is that of the sample or the submission, which hints at the id and the label."""
-    names, hinted = table.column_names, {name.casefold() for name in header}
+    names, hinted = table.column_names, [name.casefold() for name in header]
     if not rules.id:
-        shared = [name for name in names if name.casefold() in hinted]
-        # One shared column may well be the label, beside an id that was renamed.
-        candidates = shared if len(shared) > 1 or len(header) > 2 else names
-        rules = replace(rules, id=id_column_among(candidates or names, None, rules.label))
+        shared = [name for hint in hinted for name in names if name.casefold() == hint]
+        # A lone shared column that does not come first is the label, beside a renamed id.
+        has_id = len(shared) > 1 or (shared and shared[0].casefold() == hinted[0])
+        rules = replace(rules, id=id_column_among(shared if has_id else names, None, rules.label))
     if not all(part.column for part in rules.parts):
         rules = replace(rules, label=_label_among(names, rules, hinted, origin))
     needed = [str(rules.id), *rules.answer_columns, *rules.row_columns]
@@ -139,7 +139,7 @@ def texts_for(rules: Rules, table: Frame, origin: str) -> dict[str, pa.ChunkedAr
     return {name: as_text(column.load()) for name, column in columns.items()}
 
 
-def _label_among(names: Sequence[str], rules: Rules, hinted: set[str], origin: str) -> str:
+def _label_among(names: Sequence[str], rules: Rules, hinted: list[str], origin: str) -> str:
     others = [name for name in names if name not in (rules.id, USAGE_GROUP)]
     if len(others) > 1:
         others = [name for name in others if name.casefold() in hinted] or others

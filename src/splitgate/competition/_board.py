@@ -163,7 +163,7 @@ def _judge(
     tally, best = grader.tally(predictions), best_shown(ledger, own)
     score = tally.score(public)
     entry = replace(entry, public=score, private=tally.score(~public), shown=score)
-    result, groups = replace(result, status="scored"), grader.answers.groups
+    result, groups = replace(result, status="scored", notes=grader.notes), grader.answers.groups
     if (
         ledger.ladder
         and best

@@ -13,12 +13,12 @@ from splitgate._errors import InputError
 from splitgate._records import as_json
 from splitgate.competition._form import Sample, Target, require_column, sample_from
 from splitgate.competition._parsing import require_file
+from splitgate.competition._plain_csv import read_reference
 from splitgate.competition._problems import Problem
 from splitgate.competition._submission import read_submission
 from splitgate.engine._engine import start_engine
 from splitgate.engine._settings import EngineSettings
-from splitgate.tables._input import ReadOptions
-from splitgate.tables._read import Source, read_input
+from splitgate.tables._read import Source
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def check_submission(
         )
     require_file(Path(file))
     with start_engine(EngineSettings()):
-        found = read_input("sample", sample, ReadOptions())
+        found = read_reference("sample", sample)
         if id:
             require_column(id, found.table.column_names, found.origin)
         if rules:

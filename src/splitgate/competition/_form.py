@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from splitgate._errors import InputError, suggest
-from splitgate.engine._arrays import Mask, positions
+from splitgate.engine._arrays import Indices, Mask, positions
 from splitgate.engine._column import Column
+from splitgate.engine._engine import current
 from splitgate.engine._twins import first_equal, is_first, join_equal
 from splitgate.tables._cells import any_match, as_text
 from splitgate.tables._input import Input
@@ -23,6 +25,7 @@ Kind = Literal["classes", "numbers", "numbers above -1", "probabilities"]
 
 SUBMISSION = "submission.csv"
 
+_TABLE_BYTES = 48  # a row, in a hash table
 _ID_NAME = re.compile(r"([ _.-]id|Id|ID)$")
 
 
@@ -64,8 +67,25 @@ def require_column(name: str, names: Sequence[str], origin: str) -> None:
         raise InputError(f"{origin}: there is no column '{name}'; {suggest(name, names)}")
 
 
+def _fits(*columns: Column) -> bool:
+    """In memory, where Arrow's hash table is quicker than a join by partitions."""
+    return sum(c.size + _TABLE_BYTES * len(c) for c in columns) <= current().job_bytes
+
+
+def places_among(ids: Column, wanted: Column) -> Indices:
+    """Each id's row in `wanted`, which are distinct, or -1."""
+    if not _fits(ids, wanted):
+        return join_equal(wanted, ids)[1]
+    ours, theirs = ids.load(), wanted.load()
+    if ours.equals(theirs):
+        return np.arange(len(ids), dtype=np.int32)
+    return np.asarray(pc.index_in(ours, theirs).fill_null(-1))
+
+
 def distinct_ids(column: Column, name: str, origin: str) -> Column:
     ids = column.view(as_text)
+    if _fits(ids) and pc.count_distinct(ids.load()).as_py() == len(ids):
+        return ids
     if not (first := is_first(first_equal(ids))).all():
         raise InputError(
             f"{origin}: column '{name}' must give each id once, with no blanks; "
@@ -85,6 +105,8 @@ def sample_from(found: Input, id_column: str | None, label: str | None) -> Sampl
 
 def probability_target(columns: Sequence[str], classes: Sequence[str], origin: str) -> Target:
     """Columns may name more classes than are known. A lone one that names none is the last's."""
+    if len(columns) == len(classes) == 1:
+        raise InputError(f"{origin}: probabilities need two classes; declare them with --classes")
     if len(columns) == 1 and len(classes) in (0, 2):
         ordered = sorted(classes, key=lambda name: name == columns[0])
         return Target(tuple(columns), "probabilities", tuple(ordered))

@@ -9,14 +9,14 @@ from splitgate.competition._answers import Answers, settle_answers
 from splitgate.competition._form import sample_from
 from splitgate.competition._grader import Grader
 from splitgate.competition._parsing import is_index, read_header
+from splitgate.competition._plain_csv import read_reference
 from splitgate.competition._rules import Rules, Subtask
 from splitgate.scoring._metrics import METRICS
-from splitgate.tables._input import ReadOptions
-from splitgate.tables._read import Source, read_input
+from splitgate.tables._read import Source
 
 
 def grader_for_sample(answers: Source, sample: Source, rules: Rules) -> Grader:
-    form = sample_from(read_input("sample", sample, ReadOptions()), rules.id, rules.label)
+    form = sample_from(read_reference("sample", sample), rules.id, rules.label)
     known = _read_answers(answers, rules, form.columns)
     # First in the answers' own order, so that an error names the right row.
     Grader.of(known, form.columns, form.id_column, form.origin)
@@ -52,5 +52,5 @@ def prediction_columns(parts: Sequence[Subtask]) -> list[str]:
 
 
 def _read_answers(source: Source, rules: Rules, header: Sequence[str]) -> Answers:
-    found = read_input("answers", source, ReadOptions())
+    found = read_reference("answers", source)
     return settle_answers(found.table, found.origin, rules, header)

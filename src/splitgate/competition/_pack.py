@@ -26,6 +26,7 @@ from splitgate.competition._grader import Grader
 from splitgate.competition._grader_files import prediction_columns
 from splitgate.competition._new_folder import new_folder
 from splitgate.competition._pack_checks import check_pack, order_notes
+from splitgate.competition._plain_csv import read_reference
 from splitgate.competition._release import Release, open_release
 from splitgate.competition._rules import Rules, load_rules, with_flags
 from splitgate.competition._task_files import (
@@ -42,8 +43,7 @@ from splitgate.keys._rows import Rows, join_rows
 from splitgate.splitting._carve import Carver, check_seed, check_size, rows_for
 from splitgate.splitting._groups import group_rows
 from splitgate.tables._columns import as_names
-from splitgate.tables._input import ReadOptions
-from splitgate.tables._read import Source, read_input
+from splitgate.tables._read import Source
 
 _REHEARSED_SHARE = 0.2  # of train, in a release with no holdout
 
@@ -142,7 +142,7 @@ def _answers(
     columns = texts_for(rules, test, origin)
     if given is not None:
         ids = Answers(pa.table(columns), rules, origin).ids
-        found = read_input("answers", given, ReadOptions())
+        found = read_reference("answers", given)
         own = replace(rules, id=id_column_among(found.table.column_names, rules.id, rules.label))
         table = pa.table(texts_for(own, found.table, found.origin))
         table = Answers(table, own, found.origin).in_order_of(ids, origin).table

@@ -17,18 +17,16 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv as arrow_csv
 
 from splitgate._errors import InputError, reading
 from splitgate.competition._form import Sample
+from splitgate.competition._plain_csv import plain_pieces, text_piece
 from splitgate.competition._problems import Problem, gist, problem
 from splitgate.engine._arrays import Mask
 from splitgate.engine._frame import Frame
-from splitgate.tables._cells import as_text
 from splitgate.tables._text import in_batches
 
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
-_BLOCK_BYTES = 2**21
 _OTHER_FORMATS = {
     b"PK\x03\x04": "a zip archive or a workbook",
     b"PAR1": "Parquet",
@@ -87,9 +85,9 @@ def parse_submission(path: Path, sample: Sample) -> Parsed:
     header, delimiter = read_header(path)
     places, headed = _find_columns(header, sample)
     try:
-        if sample.id_column not in places:
+        if sample.id_column not in places or "\0" in "".join(header):
             return _unreadable(path, sample, None)
-        pieces = _plain_pieces(path, delimiter, places, len(header)) if headed else None
+        pieces = plain_pieces(path, delimiter, places, len(header)) if headed else None
         overlong = np.zeros(sum(map(len, pieces or ())), bool)
         if not pieces:
             pieces, overlong = _any_pieces(path, delimiter, places, len(header), headed)
@@ -158,32 +156,14 @@ def _header_faults(
     return (*wrong, *extra), fixes
 
 
-def _plain_pieces(path: Path, delimiter: str, places: dict[str, int], width: int) -> list[Frame]:
-    """The quick way, for a file with no quotes and rows of one width. Else no pieces."""
-    with path.open("rb") as file:
-        # Arrow would pass over a stray quote, and take a leading blank line for the header.
-        if not file.readline(_BLOCK_BYTES).strip(b"\xef\xbb\xbf\r\n") or file.seek(0):
-            return []
-        if any(b'"' in block for block in iter(partial(file.read, _BLOCK_BYTES), b"")):
-            return []
-    names = list(map(str, range(width)))
-    with suppress(pa.ArrowInvalid), pa.OSFile(str(path)) as source:
-        batches = arrow_csv.open_csv(
-            source,
-            arrow_csv.ReadOptions(block_size=_BLOCK_BYTES, skip_rows=1, column_names=names),
-            arrow_csv.ParseOptions(delimiter=delimiter),
-            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
-        )
-        return [_piece({name: batch[at] for name, at in places.items()}) for batch in batches]
-    return []
-
-
 def _any_pieces(
     path: Path, delimiter: str, places: dict[str, int], width: int, headed: bool
 ) -> tuple[list[Frame], Mask]:
     def piece(batch: list[list[str]]) -> Frame:
         cells = {n: [row[at] if at < len(row) else "" for row in batch] for n, at in places.items()}
-        return _piece({name: pa.array(texts, pa.large_string()) for name, texts in cells.items()})
+        return text_piece(
+            {name: pa.array(texts, pa.large_string()) for name, texts in cells.items()}
+        )
 
     pieces, overlong = [piece([])], [np.zeros(0, bool)]
     with _records(path, delimiter) as records:
@@ -193,7 +173,3 @@ def _any_pieces(
             pieces.append(piece(batch))
             overlong.append(np.array([len(row) > width for row in batch]))
     return pieces, np.concatenate(overlong)
-
-
-def _piece(columns: dict[str, pa.Array]) -> Frame:
-    return Frame.whole(pa.table({name: as_text(cells) for name, cells in columns.items()}))

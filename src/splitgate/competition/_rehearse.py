@@ -18,6 +18,7 @@ from splitgate._records import as_json
 from splitgate.competition._form import SUBMISSION, sample_from
 from splitgate.competition._grader import Grader
 from splitgate.competition._new_folder import new_folder
+from splitgate.competition._plain_csv import read_reference
 from splitgate.competition._problems import Problem
 from splitgate.competition._rules import Rules, load_rules, with_flags
 from splitgate.competition._score import ScoreResult, graded
@@ -32,8 +33,6 @@ from splitgate.competition._task_files import (
 from splitgate.engine._engine import start_engine
 from splitgate.engine._frame import Frame
 from splitgate.engine._settings import EngineSettings
-from splitgate.tables._input import ReadOptions
-from splitgate.tables._read import read_input
 
 Status = Literal["scored", "timeout", "download_attempt", "failed", "no_file", "invalid"]
 
@@ -141,7 +140,7 @@ def _write_copy(public: Path, rules: Rules, folder: Path) -> tuple[Grader, int, 
     answers = replace(
         answers, table=table, rules=replace(answers.rules, subtasks=kept), origin="holdout"
     )
-    form = sample_from(read_input("sample", public / SAMPLE, ReadOptions()), rules.id, rules.label)
+    form = sample_from(read_reference("sample", public / SAMPLE), rules.id, rules.label)
     grader = Grader.of(answers, form.columns, form.id_column, form.origin)
     grader.require_scorable()
     shown = [name for name in real.column_names if name in test.columns]
@@ -155,7 +154,7 @@ def _write_copy(public: Path, rules: Rules, folder: Path) -> tuple[Grader, int, 
 
 
 def _located(word: str, public: Path, folder: Path) -> str:
-    """The command runs in the copy, yet should find its script here, and never the real data."""
+    """The command runs in the copy, yet should find its script here, and not the pack's files."""
     flag, joined, value = word.partition("=") if word.startswith("--") else ("", "", word)
     if not os.path.exists(value) or value in (".", SUBMISSION, *os.listdir(folder)):  # noqa: PTH110, PTH208 (Path raises on a long word)
         return word

@@ -11,7 +11,9 @@ from pydantic import TypeAdapter
 
 from splitgate._errors import BlockedError, InputError, reading
 from splitgate.competition._form import SUBMISSION, Sample, sample_from
+from splitgate.competition._plain_csv import read_reference
 from splitgate.competition._rules import Rules, rules_from
+from splitgate.engine._frame import Frame
 from splitgate.keys._comparison import Comparison
 from splitgate.keys._rows import Rows
 from splitgate.scoring._metrics import DEFAULT_METRICS
@@ -68,14 +70,13 @@ class Release:
         parts = [FoundFile(self.folder.absolute() / path, path) for path in paths]
         return self.comparison.index(name, read_files(name, name, parts, ReadOptions()).table)
 
-    def submission(self) -> tuple[Sample, Path]:
-        """The form of the chosen candidate's file, and its path."""
+    def submission(self) -> tuple[Sample, Frame]:
+        """The form of the chosen candidate's file, and its predictions as text."""
         if not self.manifest.get("chosen"):
             raise InputError(f"{self.folder}: no candidate was chosen, so it has no predictions")
-        path, comparison = self.folder / SUBMISSION, self.comparison
-        file = FoundFile(path.absolute(), str(path))
-        found = read_files("submission", str(path), [file], ReadOptions(delimiter=","))
-        return sample_from(found, comparison.id, comparison.label), path
+        found = read_reference("submission", self.folder / SUBMISSION)
+        form = sample_from(found, self.comparison.id, self.comparison.label)
+        return form, found.table.select(form.predictions)
 
 
 def open_release(release: str | os.PathLike[str]) -> Release:

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from splitgate.competition._form import Sample, Target
+from splitgate.competition._form import Sample, Target, places_among
 from splitgate.competition._parsing import parse_submission
 from splitgate.competition._problems import (
     CODES,
@@ -24,10 +24,10 @@ from splitgate.competition._problems import (
     number_cause,
     problem,
 )
-from splitgate.engine._arrays import Indices, Mask, positions, valid
+from splitgate.engine._arrays import Indices, Mask, positions, tally, valid
 from splitgate.engine._column import Column
 from splitgate.engine._frame import Frame
-from splitgate.engine._twins import first_equal
+from splitgate.engine._twins import first_equal, is_first
 
 _DECIMAL = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 _LARGEST = 1e100  # past this, a sum of squares could overflow
@@ -99,13 +99,11 @@ def _first(column: Column, rows: Mask, most: int = _SHOWN) -> list[str]:
 
 def _join(ids: Column, wanted: Column, ordered: bool) -> tuple[Indices, list[Problem]]:
     """Each row's place among the wanted ids, or -1, and what is wrong with the ids."""
-    size = len(wanted)
-    first = first_equal(Column.joined([wanted, ids]))[size:]
-    named, unknown = first >= 0, first == np.arange(size, size + len(ids), dtype=np.int32)
-    places = np.where(first < size, first, np.int32(-1))
-    seen = np.zeros(size + len(ids) + 1, bool)
-    seen[first] = True
-    missing, repeats = ~seen[:size], int(np.count_nonzero(named) - np.count_nonzero(seen[:-1]))
+    size, places, named = len(wanted), places_among(ids, wanted), ids.gather(valid, bool)
+    uses, foreign = tally(places, size), named & (places < 0)
+    missing, unknown = uses == 0, foreign.copy()
+    unknown[foreign] = is_first(first_equal(ids.filter(foreign)))
+    repeats = int(named.sum() - (~missing).sum() - unknown.sum())
     strangers, absent = _first(ids, unknown, _SEARCHED), _first(wanted, missing, _SEARCHED)
     cause = id_cause(strangers, absent) if strangers else None
     counted = f"the file has {len(ids)} row(s) and the sample {size}; {CODES['row_count']}"
@@ -115,7 +113,7 @@ def _join(ids: Column, wanted: Column, ordered: bool) -> tuple[Indices, list[Pro
         problem("unknown_ids", int(unknown.sum()), strangers, cause),
     ]
     if repeats:
-        repeated = named & (np.bincount(first + 1)[first + 1] > 1)
+        repeated = np.where(places < 0, foreign & ~unknown, uses[places] > 1)
         found.append(problem("duplicate_ids", repeats, _first(ids, repeated)))
     elif ordered and not absent and not strangers:
         astray = named.copy()

@@ -1,0 +1,56 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from splitgate.engine._settings import EngineSettings
+
+
+@pytest.fixture
+def ask(cli):
+    """Run a command with --json. The result also has `exit`."""
+
+    def ask(*arguments):
+        at = arguments.index("--") if "--" in arguments else len(arguments)
+        ran = cli(*arguments[:at], "--json", *arguments[at:])
+        assert ran.out, ran.err
+        return json.loads(ran.out) | {"exit": ran.code}
+
+    return ask
+
+
+@pytest.fixture
+def refused(cli):
+    """Run a command that must fail with one of our own errors, and return its message."""
+
+    def refused(*arguments, code=2):
+        ran = cli(*arguments)
+        assert (ran.code, ran.out) == (code, ""), ran.err
+        return ran.err
+
+    return refused
+
+
+@pytest.fixture(scope="session")
+def published():
+    """Take a spec through the stages without Prefect. Returns the run, which may be blocked."""
+    from splitgate.spec._load import load_spec
+    from splitgate.stages import _dividing, _ingest, _modelling, _publish, _workspace
+
+    def published(spec):
+        spec = Path(spec).resolve()
+        with _workspace.workspace(spec, EngineSettings()) as workdir:
+            run = _dividing.group(_ingest.ingest(load_spec(spec), spec.parent, workdir))
+            run = _modelling.score_candidates(_dividing.carve_holdout(_dividing.check_overlap(run)))
+            if run.problems:
+                return run
+            run, problems = _modelling.write_and_read_back(run)
+            assert not problems
+            return _publish.publish(run)
+
+    return published
+
+
+@pytest.fixture
+def tickets_release(published, spec_file):
+    return lambda **keys: published(spec_file(**keys)).release

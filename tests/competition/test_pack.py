@@ -1,0 +1,153 @@
+import hashlib
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import splitgate
+from splitgate.competition import _task_files
+
+
+def read(name):
+    return pd.read_csv(f"task/{name}.csv", dtype=str, keep_default_na=False)
+
+
+@pytest.fixture
+def split(write, tickets):
+    def split(rows=200, name="pool.csv", more=None, **options):
+        pool = write(name, tickets(0, rows) | (more or {}))
+        options = {"key": "text", "id": "id", "label": "label", "test": 0.5} | options
+        splitgate.split(pool, "splits", **options)
+        return "splits"
+
+    return split
+
+
+def test_a_pack_has_what_participants_need_and_nothing_else(tickets_release, tickets, ask):
+    result = ask("pack", tickets_release(), "--out", "task", "--time-limit", 90)
+    assert [result[f"{side}_rows"] for side in ("train", "public", "private")] == [60, 6, 14]
+    test = pd.DataFrame(tickets(100, 20))
+    assert read("public/test").equals(test[["id", "text"]])
+    assert read("private/answers")[["id", "label"]].equals(test[["id", "label"]])
+    assert sorted(read("public/train")["id"]) == sorted(tickets(0, 60)["id"])
+    assert json.loads(Path("task/public/rules.json").read_text())["time_limit"] == 90
+    listed = dict(
+        line.split()[::-1] for line in Path("task/public/SHA256SUMS").read_text().splitlines()
+    )
+    assert list(listed) == ["rules.json", "sample_submission.csv", "test.csv", "train.csv"]
+    files = [path for path in Path("task/public").iterdir() if path.name != "SHA256SUMS"]
+    assert {p.name: hashlib.sha256(p.read_bytes()).hexdigest() for p in files} == listed
+
+
+def test_public_rows_are_whole_groups_in_proportion(split):
+    labels = ["rare" if n // 5 % 5 == 0 else "usual" for n in range(500)]
+    folder = split(500, more={"label": labels, "who": [n // 5 for n in range(500)]}, group="who")
+    drawn = set()
+    for seed in range(3):
+        splitgate.pack(folder, f"task/{seed}", public=0.4, seed=seed)
+        rows = read(f"{seed}/private/answers").merge(read(f"{seed}/public/test"))
+        assert rows.groupby("who")[["usage", "usage_group"]].nunique().max().max() == 1
+        public = rows[rows["usage"] == "public"]
+        assert public["label"].value_counts().to_dict() == {"usual": 80, "rare": 20}
+        drawn.add(tuple(public["id"]))
+    assert len(drawn) == 3
+
+
+def test_answers_from_a_file_are_joined_by_id(tickets_release, tickets, write, refused):
+    test = tickets(100, 20)
+    release = tickets_release(test={"id": test["id"], "text": test["text"]})
+    assert "--answers" in refused("pack", release, "--out", "task")
+    answers = pd.DataFrame(test).assign(Usage=["Public"] * 8 + ["PRIVATE"] * 12)[::-1]
+    with pytest.raises(splitgate.InputError, match="lacks 1 id"):
+        splitgate.pack(release, "task", answers=answers[1:])
+    splitgate.pack(release, "task", answers=answers)
+    usage = ["public"] * 8 + ["private"] * 12
+    expected = {"id": test["id"], "label": test["label"], "usage": usage}
+    assert read("private/answers").to_dict("list") == expected
+
+
+@pytest.mark.parametrize("names", [("refund", "delivery"), (7, 3)])
+def test_a_column_that_repeats_the_label_blocks_the_pack(split, refused, cli, names):
+    folder = split(more={"copy": names * 100})
+    assert "'copy' gives away every answer" in refused("pack", folder, "--out", "task", code=1)
+    assert not Path("task").exists()
+    assert cli("pack", folder, "--out", "task", "--drop", "copy").code == 0
+    assert "copy" not in [*read("public/train"), *read("public/test")]
+
+
+def test_a_test_sorted_by_its_label_draws_a_warning(split):
+    folder = split(more={"label": ["b"] * 100 + ["a"] * 100})
+    assert "sorted by 'label'" in splitgate.pack(folder, "task").warnings[0]
+
+
+def test_a_pack_is_judged_as_it_is_on_disk(split, refused, monkeypatch):
+    folder = split()
+    monkeypatch.setattr(_task_files, "_constant", lambda part, _: part.truth)
+    assert "is not constant" in refused("pack", folder, "--out", "task", code=1)
+
+
+def test_points_that_the_answers_cannot_earn_block_the_pack(split, write, refused):
+    rules = write("rules.yaml", "metric: {name: accuracy, points: {zero_at: 0, full_at: 2}}")
+    assert "earn 50.0 points" in refused("pack", split(), "--out", "task", "--rules", rules, code=1)
+
+
+def test_a_damaged_release_and_a_used_folder_are_refused(split, refused):
+    folder = split()
+    assert "not an empty folder" in refused("pack", folder, "--out", folder)
+    assert "is not a release" in refused("pack", ".", "--out", "task")
+    Path(folder, "test/extra.txt").write_text("")
+    assert "the release is damaged" in refused("pack", folder, "--out", "task", code=1)
+
+
+def test_subtasks_hide_their_columns_and_run_on_a_board(split, write):
+    more = {
+        "region": ["north", "north", "south", "south"] * 50,
+        "days": [n % 7 for n in range(200)],
+    }
+    subtasks = [
+        {
+            "name": "north",
+            "rows": {"region": "north"},
+            "metric": {"name": "log_loss", "points": {"zero_at": 1, "full_at": 0}},
+        },
+        {
+            "name": "wait",
+            "column": "days",
+            "metric": {"name": "r2", "points": {"zero_at": 0.1, "full_at": 1}},
+        },
+    ]
+    splitgate.pack(split(more=more), "task", rules=write("rules.json", {"subtasks": subtasks}))
+    assert list(read("public/test")) == ["id", "text", "region"]
+    sample, rules = "task/public/sample_submission.csv", "task/public/rules.json"
+    assert list(pd.read_csv(sample)) == ["id", "delivery", "refund", "days"]
+    board = splitgate.Board.create(
+        "board", answers="task/private/answers.csv", sample=sample, rules=rules, limit=2
+    )
+    file = pd.read_csv(sample).assign(
+        delivery=0.5, refund=0.5, days=read("private/answers")["days"]
+    )
+    file.to_csv("file.csv", index=False)
+    assert splitgate.check_submission("file.csv", sample=sample, rules=rules).valid
+    assert board.submit("file.csv").public == pytest.approx((100 * (1 - 0.693147) + 100) / 2)
+    board.submit(sample)
+    assert [win.share for win in board.shakeup().wins] == [1, 0]
+
+
+def test_rows_with_no_id_are_numbered_and_lists_are_kept(split):
+    folder = split(name="pool.parquet", more={"tags": [[n] for n in range(200)]}, id=None)
+    splitgate.pack(folder, "task")
+    test = pd.read_parquet("task/public/test.parquet")
+    assert (test["row_id"].tolist(), list(test)) == (
+        list(range(100)),
+        ["row_id", "id", "text", "tags"],
+    )
+    assert (
+        splitgate.rehearse("task", ["cp", "sample_submission.csv", "submission.csv"]).score == 1 / 3
+    )
+
+
+def test_the_samples_names_for_its_columns_are_kept(tickets_release, tickets, write):
+    sample = write("sample.csv", {"Id": tickets(100, 20)["id"], "Predicted": ["refund"] * 20})
+    splitgate.pack(tickets_release(submission={"sample": sample}), "task")
+    assert list(read("public/sample_submission")) == ["Id", "Predicted"]
