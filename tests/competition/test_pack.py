@@ -147,6 +147,38 @@ def test_rows_with_no_id_are_numbered_and_lists_are_kept(split):
     )
 
 
+def test_a_pack_cut_by_time_is_rehearsed_on_its_latest_rows(split):
+    splitgate.pack(split(more={"day": range(200)}, time="day"), "task")
+    splitgate.rehearse("task", ["true"], keep="task/copy")
+    assert read("copy/test")["day"].tolist() == list(map(str, range(80, 100)))
+
+
+def test_rules_about_another_column_still_hide_the_label(split, write):
+    rules = write("rules.json", {"label": "days", "metric": "mae"})
+    splitgate.pack(split(more={"days": [n % 7 for n in range(200)]}), "task", rules=rules)
+    assert list(read("public/test")) == ["id", "text"]
+
+
+def test_a_rehearsal_leaves_out_a_subtask_that_only_test_has(split, write):
+    metric = {"name": "accuracy", "points": {"zero_at": 0, "full_at": 1}}
+    subtasks = [
+        {"name": "refunds", "rows": {"label": "refund"}, "metric": metric},
+        {"name": "late", "column": "mood", "rows": {"era": "new"}, "metric": metric},
+    ]
+    more = {"day": range(200), "era": ["old"] * 100 + ["new"] * 100, "mood": [*"aabab"] * 40}
+    rules = write("rules.json", {"subtasks": subtasks})
+    splitgate.pack(split(more=more, time="day"), "task", rules=rules)
+    result = splitgate.rehearse("task", ["cp", "sample_submission.csv", "submission.csv"])
+    assert (result.status, "'late' has no rows" in result.notes[0]) == ("scored", True)
+
+
+def test_a_label_may_be_called_usage(split):
+    splitgate.pack(split(more={"usage": [n * n % 11 for n in range(200)]}, label="usage"), "task")
+    sample = "task/public/sample_submission.csv"
+    result = splitgate.score_submission(sample, answers="task/private/answers.csv", metric="mae")
+    assert None not in (result.public, result.private)
+
+
 def test_the_samples_names_for_its_columns_are_kept(tickets_release, tickets, write):
     sample = write("sample.csv", {"Id": tickets(100, 20)["id"], "Predicted": ["refund"] * 20})
     splitgate.pack(tickets_release(submission={"sample": sample}), "task")

@@ -93,6 +93,16 @@ def test_subtasks_give_partial_points(score, write):
     assert (result.score, result.points) == (56.25, 56.2)
 
 
+def test_subtasks_may_ask_for_a_class_and_its_probabilities(score, write):
+    points = {"zero_at": 0, "full_at": 1}
+    subtasks = [
+        {"name": n, "metric": {"name": n, "points": points}} for n in ("accuracy", "roc_auc")
+    ]
+    file = ANSWERS | {"y": list("aaaa"), "a": [0.9, 0.8, 0.7, 0.6], "b": [0.1, 0.2, 0.3, 0.4]}
+    result = score(file, rules=write("rules.json", {"subtasks": subtasks}))
+    assert [subtask.points for subtask in result.subtasks] == [50, 100]
+
+
 def test_subtasks_may_want_different_things_in_one_column(score, write):
     parts = [("1", "accuracy", 0, 1), ("2", "mae", 2, 0)]
     subtasks = [

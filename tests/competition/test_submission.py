@@ -74,6 +74,8 @@ def test_what_platforms_accept_is_valid(check, content):
         ("y,id\nx,A\nx,B\nx,007\n", {"columns": 2}, "another order"),
         ("Id,Predicted\nA,x\nB,x\n007,x\n", {"columns": 2}, "start with id,y"),
         ("A,x\nB,x\n007,x\n", {"columns": 2}, "no header"),
+        ("sep=,\nid,y\nA,x\nB,x\n007,x\n", {"columns": 2}, "lines above the header"),
+        ("id,y,\nA,x,\nB,x,\n007,x,\n", {"columns": 1}, "); lines end with a delimiter"),
         ("id,y,y\nA,x,x\nB,x,x\n007,x,x\n", {"columns": 1}, "not the sample's"),
         ("id,y\nA,x,x\nB,y\n007,x\n", {"columns": 1}, "more cells than the header"),
         ('id,y\nA,x\nB,y\n007,"x', {"columns": 2}, "quote"),
@@ -104,6 +106,12 @@ def test_every_problem_is_counted_and_its_cause_named(check, content, expected, 
 def test_only_finite_decimals_are_numbers(check, cell, beside):
     problems = check(f"id,y\nA,{beside}\nB,{cell}\n007,\n", numeric=True)
     assert counts(problems) == {"empty_cells": 1, "not_numeric": 1}
+
+
+def test_classes_are_read_alike_in_an_ascii_locale_and_told_from_their_other_form(check):
+    undecoded = "año".encode().decode("ascii", "surrogateescape")
+    (problem,) = check("id,y\nA,año\nB,año\n007,an\u0303o\n", classes=undecoded)
+    assert (problem.examples, "its Unicode form" in problem.fix) == (("007",), True)
 
 
 def test_probabilities_are_in_range_and_add_up(check):

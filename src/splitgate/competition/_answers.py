@@ -81,7 +81,7 @@ class Answers:
             wrong = truth < 0
         else:
             truth, logged = numbers_in(cells), part.metric_name == "rmsle"
-            need = f"a finite number{' above -1' * logged}"
+            need = f"a finite number{' above -1' * logged}, written with a point and no commas"
             wrong = np.isnan(truth) | (logged & (truth <= -1))
         if wrong.any():
             raise InputError(
@@ -118,7 +118,7 @@ def settle_answers(table: Frame, origin: str, rules: Rules, header: Sequence[str
         has_id = len(shared) > 1 or (shared and shared[0].casefold() == hinted[0])
         rules = replace(rules, id=id_column_among(shared if has_id else names, None, rules.label))
     if not all(part.column for part in rules.parts):
-        rules = replace(rules, label=_label_among(names, rules, hinted, origin))
+        rules = replace(rules, label=_label_among(names, rules, header, origin))
     needed = [str(rules.id), *rules.answer_columns, *rules.row_columns]
     for name in needed:
         require_column(name, names, origin)
@@ -139,10 +139,10 @@ def texts_for(rules: Rules, table: Frame, origin: str) -> dict[str, pa.ChunkedAr
     return {name: as_text(column.load()) for name, column in columns.items()}
 
 
-def _label_among(names: Sequence[str], rules: Rules, hinted: list[str], origin: str) -> str:
+def _label_among(names: Sequence[str], rules: Rules, header: Sequence[str], origin: str) -> str:
     others = [name for name in names if name not in (rules.id, USAGE_GROUP)]
-    if len(others) > 1:
-        others = [name for name in others if name.casefold() in hinted] or others
+    for spelling in (str.casefold, str):
+        others = [name for name in others if spelling(name) in map(spelling, header)] or others
     if len(others) > 1:
         others = [name for name in others if name != usage_column(others, rules)]
     if len(others) != 1:

@@ -39,7 +39,9 @@ def class_list(classes: str | Sequence[object] | None) -> tuple[str, ...] | None
     if classes is None:
         return None
     if isinstance(classes, str):
-        classes = next(csv.reader([classes], skipinitialspace=True), [])
+        # In an ASCII locale, arguments come undecoded.
+        text = classes.encode(errors="surrogateescape").decode(errors="replace")
+        classes = next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True), [])
     names = tuple(dict.fromkeys(map(str, classes)))
     if not names or not all(map(str.strip, names)):
         raise InputError("classes: name each class, with commas between them")

@@ -31,24 +31,25 @@ def grader_for_file(answers: Source, file: Path, rules: Rules) -> Grader:
     known = _read_answers(answers, rules, header)
     id_column, parts = str(known.rules.id), known.rules.parts
     given = [name for name in header if name.casefold() != id_column.casefold()]
-    columns = prediction_columns(parts)
+    columns = prediction_columns(parts, given)
     if len(parts) == 1 and METRICS[parts[0].metric_name].probabilities:
         classes = set(parts[0].classes)
         lone = len(given) == 1 and len(classes) == 2
         columns = given if lone or (classes < set(given) and not rules.classes) else columns
-    elif all(len(p.classes) == 2 for p in parts if METRICS[p.metric_name].probabilities):
-        named = known.rules.answer_columns
-        columns = named if set(named) <= set(given) else columns
     wanted = list(dict.fromkeys([id_column, *columns]))
     return Grader.of(
         known, header if sorted(header) == sorted(wanted) else wanted, id_column, str(file)
     )
 
 
-def prediction_columns(parts: Sequence[Subtask]) -> list[str]:
-    """Those of a submission, when no sample says otherwise."""
-    each = (p.classes if METRICS[p.metric_name].probabilities else [str(p.column)] for p in parts)
-    return list(dict.fromkeys(name for names in each for name in names))
+def prediction_columns(parts: Sequence[Subtask], given: Sequence[str] = ()) -> list[str]:
+    """Those of a submission with no sample. Two classes may share a column that it has `given`."""
+    names: list[str] = []
+    for part in parts:
+        lone = len(part.classes) == 2 and part.column in given and part.classes[0] not in given
+        per_class = METRICS[part.metric_name].probabilities and not lone
+        names += part.classes if per_class else [str(part.column)]
+    return list(dict.fromkeys(names))
 
 
 def _read_answers(source: Source, rules: Rules, header: Sequence[str]) -> Answers:

@@ -93,7 +93,7 @@ def pack(
         grader = _grader(source, _answers(source, task, train, cells, answers), renamed=not rules)
         grader.require_scorable()
         marked, drawn = with_usage(grader, group_rows(test, source.comparison), public, seed)
-        train, cells = _shown(train, cells, task, as_names(drop))
+        train, cells = _shown(train, cells, task, source.comparison.label, as_names(drop))
         write_task(staged / "public", train, cells, grader)
         (staged / "private").mkdir(0o700)
         write_table(staged / "private/answers.csv", Frame.of(marked.table))
@@ -122,7 +122,7 @@ def _known_rows(release: Release, seed: int) -> tuple[Rows, int | None, list[str
     target = rows_for(_REHEARSED_SHARE, len(train))
     with suppress(BlockedError, InputError):
         carved = carver.carve(group_rows(train, release.comparison), "holdout", target)
-        if not carved.aside:
+        if not any(map(len, carved.aside)):
             return join_rows("train", [carved.train, carved.part]), len(carved.part), []
     return train, None, ["no holdout could be carved from train, so the pack cannot be rehearsed"]
 
@@ -172,13 +172,15 @@ def _grader(release: Release, answers: Answers, *, renamed: bool) -> Grader:
     return Grader.of(answers, columns, columns[0], answers.origin)
 
 
-def _shown(train: Frame, test: Frame, rules: Rules, drop: Sequence[str]) -> tuple[Frame, Frame]:
-    """Without the dropped columns, and test without its answers and its usage."""
+def _shown(
+    train: Frame, test: Frame, rules: Rules, label: str | None, drop: Sequence[str]
+) -> tuple[Frame, Frame]:
+    """Without the dropped columns, and test without its answers, usage and release's label."""
     for name in drop:
         require_column(name, [*train.columns, *test.columns], "drop")
         if name in (rules.id, *rules.answer_columns):
             raise InputError(f"drop: the task needs the column '{name}'")
-    hidden = [*drop, *rules.answer_columns, rules.label, USAGE_GROUP]
+    hidden = [*drop, *rules.answer_columns, label, USAGE_GROUP]
     if Answers(pa.table(texts_for(rules, test, "test")), rules, "test").public is not None:
         hidden.append(usage_column(test.column_names, rules))
     return (

@@ -84,4 +84,7 @@ def order_notes(grader: Grader) -> Iterator[str]:
         runs = np.count_nonzero(steps) + 1
         grouped = 1 < runs == len(np.unique(part.truth)) <= rows // _ROWS_A_CLASS
         if rows >= _FEWEST_ROWS and runs > 1 and (grouped or steps.min() >= 0 or steps.max() <= 0):
-            yield f"test is sorted by '{part.subtask.column}', so its order gives the answers away"
+            yield (
+                f"test is sorted by '{part.subtask.column}', so its order gives the answers away; "
+                "shuffle the rows, and release them again"
+            )

@@ -84,6 +84,8 @@ def parse_submission(path: Path, sample: Sample) -> Parsed:
     require_file(path)
     header, delimiter = read_header(path)
     places, headed = _find_columns(header, sample)
+    if tuple(header) != sample.columns and _has_title(path, sample):
+        return _unreadable(path, sample, "there are lines above the header; remove them")
     try:
         if sample.id_column not in places or "\0" in "".join(header):
             return _unreadable(path, sample, None)
@@ -101,9 +103,17 @@ def parse_submission(path: Path, sample: Sample) -> Parsed:
     return Parsed(Frame.joined(pieces), overlong, len(names) + (delimiter != ","), names, (*fixes,))
 
 
-def _unreadable(path: Path, sample: Sample, cause: str | None) -> Parsed:
+def _start(path: Path) -> bytes:
     with path.open("rb") as file:
-        start = file.read(2**16)
+        return file.read(2**16)
+
+
+def _has_title(path: Path, sample: Sample) -> bool:
+    return ",".join(sample.columns).encode() in _start(path).splitlines()[1:]
+
+
+def _unreadable(path: Path, sample: Sample, cause: str | None) -> Parsed:
+    start = _start(path)
     if other := next((n for mark, n in _OTHER_FORMATS.items() if start.startswith(mark)), None):
         cause = f"the file is {other}; write plain CSV"
     elif b"\0" in start or "\ufffd" in start.decode(errors="replace")[:-1]:
@@ -147,11 +157,13 @@ def _header_faults(
         return sample.columns, [f"there is no header; {wanted}"]
     extra = [cell for at, cell in enumerate(header) if at not in places.values()]
     wrong = [name for name in sample.columns if name not in header]
-    indexes = [cell for cell in extra if is_index(cell)]
+    indexes = [cell for cell in extra if is_index(cell)] if is_index(header[0]) else []
     fixes = ["the DataFrame's index was written; use to_csv(..., index=False)"] if indexes else []
     if not extra and not wrong:
         return sample.columns, [f"the columns are in another order; {wanted}"]
-    if wrong or extra != indexes:
+    if not header[-1]:
+        fixes.append("lines end with a delimiter; remove it")
+    elif wrong or extra != indexes:
         fixes.append(f"the header is not the sample's; {wanted}")
     return (*wrong, *extra), fixes
 

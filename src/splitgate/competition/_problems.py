@@ -15,7 +15,7 @@ CODES = {
     "duplicate_ids": "give each id once",
     "missing_ids": "add a row for each of these ids of the sample",
     "unknown_ids": "remove these ids, which the sample does not have",
-    "empty_cells": "fill every cell",
+    "empty_cells": "fill every cell, and remove rows that have nothing in them",
     "invalid_classes": "spell each class exactly as in train",
     "not_numeric": "write finite numbers",
     "not_probability": "write numbers from 0 to 1, which add up to 1 if each class has a column",
@@ -79,7 +79,8 @@ def _near_miss(wrong: Sequence[str], right: Sequence[str]) -> tuple[str, list[st
     for name in wrong:
         if (other := meant.get(gist(name))) is not None:
             slips = [slip for slip in _SLIPS if gist(name, slip) != gist(other, slip)]
-            how = " and ".join(slips) or "how Unicode writes its accents"
+            same = unicodedata.normalize("NFC", name) == unicodedata.normalize("NFC", other)
+            how = " and ".join(slips) if slips and not same else "its Unicode form"
             return f"{name!r} differs from {other!r} in {how}", slips
     return None
 

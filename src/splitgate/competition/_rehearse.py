@@ -15,6 +15,7 @@ from typing import Any, Literal
 
 from splitgate._errors import InputError, SplitgateError, reading
 from splitgate._records import as_json
+from splitgate.competition._answers import Answers
 from splitgate.competition._form import SUBMISSION, sample_from
 from splitgate.competition._grader import Grader
 from splitgate.competition._new_folder import new_folder
@@ -136,9 +137,9 @@ def _write_copy(public: Path, rules: Rules, folder: Path) -> tuple[Grader, int, 
     if rules.subtasks and len(absent) == len(rules.subtasks):
         raise InputError(f"{public}: no subtask has rows in the holdout, so none can be rehearsed")
     kept = tuple(part for part in rules.subtasks if part.name not in absent)
-    table = answers.table.select([str(rules.id), *rules.answer_columns, *rules.row_columns])
-    answers = replace(
-        answers, table=table, rules=replace(answers.rules, subtasks=kept), origin="holdout"
+    needed = dict.fromkeys([str(rules.id), *rules.answer_columns, *rules.row_columns])
+    answers = Answers(
+        answers.table.select([*needed]), replace(answers.rules, subtasks=kept), "holdout"
     )
     form = sample_from(read_reference("sample", public / SAMPLE), rules.id, rules.label)
     grader = Grader.of(answers, form.columns, form.id_column, form.origin)

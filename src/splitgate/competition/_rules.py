@@ -156,10 +156,11 @@ def targets_in(sample: Sample, parts: Sequence[Subtask]) -> list[Target]:
     for part in parts:
         columns = sample.predictions
         per_class = METRICS[part.metric_name].probabilities
-        if part.column in columns and not (per_class and part.column in part.classes):
+        named = tuple(name for name in part.classes if per_class and name in columns)
+        if part.column in columns and not named:
             columns = (part.column,)
-        elif per_class and not alone:
-            columns = tuple(name for name in part.classes if name in columns)
+        elif per_class and (not alone or (named and len(parts) > 1)):
+            columns = named
         elif not per_class and (not alone or len(columns) > 1):
             require_column(part.column or "label", columns, sample.origin)
         targets.append(target_of(part.metric_name, columns, part.classes, sample.origin))

@@ -67,12 +67,13 @@ def _constant(part: Part, known: Answers) -> Values:
 def write_predictions(
     path: Path, grader: Grader, parts: Sequence[Part], predictions: Sequence[Values]
 ) -> None:
-    """Rows that are in no subtask repeat the first prediction."""
+    """Rows that are in no subtask repeat the first prediction, and columns in none are 0."""
     cells: dict[str, Values] = {}
     for part, predicted in zip(parts, predictions, strict=True):
         for name, values in spelled(part.target, predicted, part.target.classes).items():
             cells.setdefault(name, np.full(len(part.rows), values[0], object))[part.rows] = values
-    write_submission(path, grader.sample, grader.sample.ids, cells)
+    unscored = dict.fromkeys(grader.sample.predictions, np.zeros(len(grader.sample.ids), int))
+    write_submission(path, grader.sample, grader.sample.ids, unscored | cells)
 
 
 def write_table(path: Path, table: Frame) -> None:
