@@ -54,3 +54,11 @@ def test_named_candidates_draw_the_train_sample_once(tickets_release, monkeypatc
     )
     tickets_release()
     assert uses == ["train", "holdout", "refit", "test"]
+
+
+def test_the_impact_of_a_leak_is_measured_on_probabilities_too(published, spec_file, tickets):
+    policy = {"repair": "drop-from-train"}
+    run = published(spec_file(test=tickets(59, 20), metric="roc_auc", impact=True, policy=policy))
+    scores = {(s["metric"], s["subset"]): s["score"] for s in run.results["impact"]["scores"]}
+    assert [scores["roc_auc", "clean"], scores["accuracy", "leaked"]] == [1, 1]
+    assert scores["roc_auc", "leaked"] is None  # one row has one class

@@ -33,7 +33,8 @@ class Problem:
     fix: str
 
     def __str__(self) -> str:
-        examples = f" (such as {', '.join(map(repr, self.examples))})" if self.examples else ""
+        shown = (name if re.fullmatch(r"[^\s,]+", name) else repr(name) for name in self.examples)
+        examples = f" (such as {', '.join(shown)})" if self.examples else ""
         return f"{self.code}: {self.count}{examples}; {self.fix}"
 
 
