@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks._bench import REPOSITORY, Bench
 from benchmarks._machine import describe_machine
 from benchmarks._process import RunError
-from benchmarks.cases import _audit, _near, _release, _splitter
+from benchmarks.cases import _audit, _near, _release, _splitter, _submission
 
 CASES = {
     "audit": _audit.audit,
@@ -18,6 +18,7 @@ CASES = {
     "limit": _release.limit,
     "overhead": _release.overhead,
     "dask": _audit.dask,
+    "submission": _submission.submission,
 }
 
 

@@ -19,12 +19,30 @@ _HOMES = {
     "DuplicateAwareKFold": "splitting._cross_validation",
     "release": "flows._launch",
     "ReleaseResult": "stages._result",
+    "check_submission": "competition._check",
+    "CheckResult": "competition._check",
+    "score_submission": "competition._score",
+    "ScoreResult": "competition._score",
+    "pack": "competition._pack",
+    "PackResult": "competition._pack",
+    "rehearse": "competition._rehearse",
+    "RehearseResult": "competition._rehearse",
+    "Board": "competition._board",
+    "BoardResult": "competition._standings",
+    "ShakeupResult": "competition._standings",
+    "SubmitResult": "competition._standings",
 }
 
 if TYPE_CHECKING:
     from splitgate._audit import AuditResult, audit
     from splitgate._split import SplitResult, split
     from splitgate._verify import VerifyResult, verify
+    from splitgate.competition._board import Board
+    from splitgate.competition._check import CheckResult, check_submission
+    from splitgate.competition._pack import PackResult, pack
+    from splitgate.competition._rehearse import RehearseResult, rehearse
+    from splitgate.competition._score import ScoreResult, score_submission
+    from splitgate.competition._standings import BoardResult, ShakeupResult, SubmitResult
     from splitgate.flows._launch import release
     from splitgate.splitting._cross_validation import DuplicateAwareKFold
     from splitgate.stages._result import ReleaseResult
@@ -42,14 +60,26 @@ else:
 __all__ = [
     "AuditResult",
     "BlockedError",
+    "Board",
+    "BoardResult",
+    "CheckResult",
     "DuplicateAwareKFold",
     "InputError",
+    "PackResult",
+    "RehearseResult",
     "ReleaseResult",
+    "ScoreResult",
+    "ShakeupResult",
     "SplitResult",
     "SplitgateError",
+    "SubmitResult",
     "VerifyResult",
     "audit",
+    "check_submission",
+    "pack",
+    "rehearse",
     "release",
+    "score_submission",
     "split",
     "verify",
 ]

@@ -6,7 +6,7 @@ from importlib.metadata import version
 from cyclopts import App, CycloptsError, Parameter
 
 from splitgate._errors import InputError
-from splitgate.cli import _release_commands, _table_commands
+from splitgate.cli import _board_commands, _competition_commands, _release_commands, _table_commands
 
 app = App(
     name="splitgate",
@@ -16,8 +16,9 @@ app = App(
     help_format="plaintext",
 )
 
-for command in (*_table_commands.COMMANDS, *_release_commands.COMMANDS):
-    app.command(command)
+for module in (_table_commands, _release_commands, _competition_commands, _board_commands):
+    for command in module.COMMANDS:
+        app.command(command)
 
 
 def run(arguments: Sequence[str]) -> int:

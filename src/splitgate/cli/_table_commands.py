@@ -52,8 +52,8 @@ def split(
     result = splitgate.split(
         pool,
         out,
-        test=_size("--test", test),
-        holdout=None if holdout is None else _size("--holdout", holdout),
+        test=parse_size("--test", test),
+        holdout=None if holdout is None else parse_size("--holdout", holdout),
         seed=seed,
         **asdict(engine),
         **flags.arguments(),
@@ -63,7 +63,7 @@ def split(
     return 0
 
 
-def _size(flag: str, text: str) -> float:
+def parse_size(flag: str, text: str) -> float:
     try:
         return int(text) if text.isdecimal() else float(text)
     except ValueError:

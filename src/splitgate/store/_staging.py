@@ -39,18 +39,18 @@ def audit_staged(folder: Path) -> None:
 def commit(staged: Path, destination: Path) -> bool:
     """Rename `staged` to `destination`. Returns False, and changes nothing, if that has files."""
     for path in (*staged.rglob("*"), staged):
-        _sync(path)
+        sync(path)
     try:
         staged.rename(destination)
     except OSError as error:
         if error.errno in (errno.EEXIST, errno.ENOTEMPTY, errno.ENOTDIR):
             return False
         raise
-    _sync(destination.parent)
+    sync(destination.parent)
     return True
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     if os.name == "posix":
         descriptor = os.open(path, os.O_RDONLY)
         try:
