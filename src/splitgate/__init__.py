@@ -26,6 +26,18 @@ _HOMES = {
     "DuplicateAwareKFold": "splitting._cross_validation",
     "release": "flows._launch",
     "ReleaseResult": "stages._result",
+    "check_submission": "competition._check",
+    "CheckResult": "competition._check",
+    "score_submission": "competition._score",
+    "ScoreResult": "competition._score",
+    "pack": "competition._pack",
+    "PackResult": "competition._pack",
+    "rehearse": "competition._rehearse",
+    "RehearseResult": "competition._rehearse",
+    "Board": "competition._board",
+    "BoardResult": "competition._standings",
+    "ShakeupResult": "competition._standings",
+    "SubmitResult": "competition._standings",
 }
 
 if TYPE_CHECKING:
@@ -35,6 +47,12 @@ if TYPE_CHECKING:
     from splitgate._log import LogResult, log
     from splitgate._split import SplitResult, split
     from splitgate._verify import VerifyResult, verify
+    from splitgate.competition._board import Board
+    from splitgate.competition._check import CheckResult, check_submission
+    from splitgate.competition._pack import PackResult, pack
+    from splitgate.competition._rehearse import RehearseResult, rehearse
+    from splitgate.competition._score import ScoreResult, score_submission
+    from splitgate.competition._standings import BoardResult, ShakeupResult, SubmitResult
     from splitgate.drafting._init import InitResult, init
     from splitgate.flows._launch import release
     from splitgate.splitting._cross_validation import DuplicateAwareKFold
@@ -53,21 +71,33 @@ else:
 __all__ = [
     "AuditResult",
     "BlockedError",
+    "Board",
+    "BoardResult",
+    "CheckResult",
     "DiffResult",
     "DuplicateAwareKFold",
     "InitResult",
     "InputError",
     "LogResult",
+    "PackResult",
+    "RehearseResult",
     "ReleaseResult",
+    "ScoreResult",
+    "ShakeupResult",
     "SplitResult",
     "SplitgateError",
+    "SubmitResult",
     "VerifyResult",
     "audit",
+    "check_submission",
     "diff",
     "init",
     "load",
     "log",
+    "pack",
+    "rehearse",
     "release",
+    "score_submission",
     "split",
     "verify",
 ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime as dt
 from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -15,6 +15,8 @@ from splitgate.spec._model import Spec, SuiteFile
 from splitgate.spec._scoring import Metric
 from splitgate.spec._yaml import load_document as load_document
 from splitgate.tables._ready_made import require_splits
+
+R = TypeVar("R")
 
 # Records that may be written as their first key's value alone, as in `near: 0.75`.
 _SHORT_FORMS = (Metric, SuiteFile, NearCheck, ContainedCheck, SemanticCheck)
@@ -26,16 +28,20 @@ def load_spec(path: Path) -> Spec:
         raise InputError(f"{path}: expected the keys `name`, `data` and `columns`")
     if isinstance(document.get("data"), str):
         document["data"] = _splits_in(document["data"], path)
+    return validated(document, Spec, path)
+
+
+def validated(document: dict[str, Any], kind: type[R], path: Path) -> R:
     problems: list[str] = []
-    document = _tidy(document, Spec, "", problems)
+    document = _tidy(document, kind, "", problems)
     try:
-        spec = TypeAdapter(Spec).validate_python(document)
+        record = TypeAdapter(kind).validate_python(document)
     except ValidationError as error:
         # A union such as `int | float` fails once for each of its types.
         problems += dict.fromkeys(map(_describe, error.errors()))
     if problems:
         raise InputError("\n".join(f"{path}: {problem}" for problem in problems))
-    return spec
+    return record
 
 
 def _splits_in(folder: str, spec: Path) -> dict[str, str]:

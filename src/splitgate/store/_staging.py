@@ -38,7 +38,7 @@ def make_durably(folder: Path) -> None:
     if not folder.is_dir():
         make_durably(folder.parent)
         folder.mkdir(exist_ok=True)
-        _sync(folder.parent)
+        sync(folder.parent)
 
 
 def require_sound(place: object, problems: Sequence[str]) -> None:
@@ -52,7 +52,7 @@ def require_sound(place: object, problems: Sequence[str]) -> None:
 def commit(staged: Path, destination: Path) -> bool:
     """Rename `staged` to `destination`. Returns False, and changes nothing, if that has files."""
     for path in (*staged.rglob("*"), staged):
-        _sync(path)
+        sync(path)
     try:
         staged.rename(destination)
     except OSError as error:
@@ -60,7 +60,7 @@ def commit(staged: Path, destination: Path) -> bool:
             return False
         raise
     try:
-        _sync(destination.parent)
+        sync(destination.parent)
     except OSError as error:
         raise SplitgateError(
             f"{destination}: is in place and whole, but may not outlast a power cut: "
@@ -69,7 +69,7 @@ def commit(staged: Path, destination: Path) -> bool:
     return True
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     if os.name == "posix":
         descriptor = os.open(path, os.O_RDONLY)
         try:
