@@ -1,0 +1,1 @@
+"""Private: measure a model on a handful of reference cards."""

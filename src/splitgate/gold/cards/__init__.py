@@ -1,0 +1,1 @@
+"""Private: process cards, from files, from answers and from BPMN."""
