@@ -1,0 +1,1 @@
+"""Private: accounts written from cards, and damaged in recorded ways."""
