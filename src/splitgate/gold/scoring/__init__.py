@@ -1,0 +1,1 @@
+"""Private: the accuracy and honesty of one answer."""

@@ -1,0 +1,113 @@
+"""The eight parts of a score. Each is the F1 of one kind of fact, over the matched steps."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from numbers import Real
+
+from splitgate._errors import InputError
+from splitgate._policy import require_choice
+from splitgate.gold._wording import fold, means, vocabulary
+from splitgate.gold.cards._card import Card
+
+PARTS = (
+    "steps",
+    "transitions",
+    "types",
+    "actors",
+    "systems",
+    "documents",
+    "conditions",
+    "deadlines",
+)
+Parts = dict[str, float | None]  # None where neither card has a fact of the kind
+Pairs = Mapping[str, str]  # the answer's id for each matched step of the reference
+
+
+def settle_weights(given: Mapping[str, float]) -> dict[str, float]:
+    for part, weight in given.items():
+        require_choice("weights", part, PARTS)
+        if not isinstance(weight, Real) or not 0 <= weight < math.inf:
+            raise InputError(f"weights: {part} must be a number of 0 or more")
+    weights = {part: float(given.get(part, 1)) for part in PARTS}
+    if not any(weights.values()):
+        raise InputError("weights: at least one must be above 0")
+    return weights
+
+
+def weighted(parts: Parts, weights: Mapping[str, float]) -> float:
+    present = [(weights[part], value) for part, value in parts.items() if value is not None]
+    total = sum(weight for weight, _ in present)
+    return sum(weight * value for weight, value in present) / total if total else 0.0
+
+
+def score_parts(reference: Card, answer: Card, pairs: Pairs) -> Parts:
+    ours, theirs = ({(t.source, t.target) for t in c.transitions} for c in (reference, answer))
+    found = sum(tuple(map(pairs.get, link)) in theirs for link in ours)
+    return {
+        "steps": _f1(len(pairs), len(reference.steps), len(answer.steps)),
+        "transitions": _f1(found, len(ours), len(theirs)),
+        "types": _types(reference, answer, pairs),
+        "actors": _facts(reference, answer, pairs, "actor"),
+        "systems": _facts(reference, answer, pairs, "system"),
+        "documents": _facts(reference, answer, pairs, "documents"),
+        "conditions": _conditions(reference, answer, pairs),
+        "deadlines": _facts(reference, answer, pairs, "deadline"),
+    }
+
+
+def _f1(right: int, wanted: int, given: int) -> float | None:
+    return 2 * right / (wanted + given) if wanted + given else None
+
+
+def _count_right(wanted: Sequence[str], given: Sequence[str], rivals: Sequence[str]) -> int:
+    unused, right = list(given), 0
+    for value in wanted:
+        if fitting := [other for other in unused if means(other, value, rivals)]:
+            unused.remove(value if value in fitting else fitting[0])
+            right += 1
+    return right
+
+
+def _types(reference: Card, answer: Card, pairs: Pairs) -> float | None:
+    """Every step has a type, so one that the reference does not give is not an invention."""
+    typed = [step for step in reference.steps if step.type]
+    right = sum(answer.step(pairs[s.id]).type == s.type for s in typed if s.id in pairs)
+    unjudged = {pairs.get(step.id) for step in reference.steps if not step.type}
+    return _f1(right, len(typed), sum(bool(s.type) for s in answer.steps if s.id not in unjudged))
+
+
+def _facts(reference: Card, answer: Card, pairs: Pairs, fact: str) -> float | None:
+    rivals = reference.values(fact)
+    right = sum(
+        _count_right(reference.step(ours).values(fact), answer.step(theirs).values(fact), rivals)
+        for ours, theirs in pairs.items()
+    )
+    wanted, given = (sum(len(s.values(fact)) for s in card.steps) for card in (reference, answer))
+    return _f1(right, wanted, given)
+
+
+def _conditions(reference: Card, answer: Card, pairs: Pairs) -> float | None:
+    right = 0
+    for id, partner in pairs.items():
+        question = reference.step(id).name
+        ours, theirs = _branches(reference, id, question), _branches(answer, partner, question)
+        rivals = [condition for conditions in ours.values() for condition in conditions]
+        for target, conditions in ours.items():
+            right += _count_right(conditions, theirs.get(pairs.get(target, ""), []), rivals)
+    wanted, given = (sum(bool(t.condition) for t in c.transitions) for c in (reference, answer))
+    return _f1(right, wanted, given)
+
+
+def _branches(card: Card, id: str, question: str | None) -> dict[str, list[str]]:
+    """The conditions on the way to each target. A bare yes or no answers the step's question."""
+    found: dict[str, list[str]] = {}
+    for link in card.leaving(id):
+        if condition := link.condition:
+            if question and fold(condition) in vocabulary("affirmative"):
+                condition = question
+            elif question and fold(condition) in vocabulary("negative"):
+                condition = f"not {question}"
+            found.setdefault(link.target, []).append(condition)
+    return found
