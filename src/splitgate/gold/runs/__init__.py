@@ -1,0 +1,1 @@
+"""Private: plan, store, summarize and compare runs."""

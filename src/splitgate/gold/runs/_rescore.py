@@ -1,0 +1,74 @@
+"""`gold rescore`: score stored answers again with today's scorer, and call no model."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from splitgate._errors import InputError
+from splitgate._records import as_json
+from splitgate.gold._spec import STORE, load_gold_spec
+from splitgate.gold.runs import _store
+from splitgate.gold.runs._result import Status, failed_gates, report, run_result
+from splitgate.gold.runs._summary import Usage, score_replies, summarize
+
+
+@dataclass(frozen=True)
+class Rescored:
+    path: Path
+    before: dict[str, float]  # each level's score, as the run itself reported it
+    after: dict[str, float]
+    invented: int | None
+    problems: tuple[str, ...]  # the gates that it would fail today
+
+
+@dataclass(frozen=True)
+class GoldRescoreResult:
+    runs: tuple[Rescored, ...]
+    skipped: tuple[Path, ...]  # runs that lack answers
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        return as_json(self)
+
+
+@dataclass(frozen=True)
+class _Level:
+    score: float
+
+
+@dataclass(frozen=True)
+class _FirstReport:
+    levels: dict[str, _Level]
+
+
+def gold_rescore(runs: str | os.PathLike[str] = STORE) -> GoldRescoreResult:
+    """Rescore a store, one run, or the store of a spec. Each run's first report is kept."""
+    folder = Path(runs)
+    if folder.is_file():
+        folder = folder.parent / load_gold_spec(folder).store
+    if not (found := _store.runs_in(folder)):
+        raise InputError(f"{folder}: holds no gold runs; name a store, a run or a spec")
+    rescored = {run: _rescore(run) for run in found}
+    skipped = tuple(run for run, result in rescored.items() if not result)
+    return GoldRescoreResult(tuple(filter(None, rescored.values())), skipped)
+
+
+def _rescore(run: Path) -> Rescored | None:
+    plan = _store.read_plan(run)
+    replies = _store.read_replies(run, plan)
+    if len(replies) < len(plan.calls()):
+        return None
+    first = run / _store.REPORT
+    earlier = _store.load(first, _FirstReport).levels if first.exists() else {}
+    scored = list(score_replies(plan, replies))
+    levels = summarize(scored)
+    problems = list(failed_gates(plan, levels))
+    status: Status = "blocked" if problems else "finished"
+    result = run_result(plan, run, status, levels, Usage.of(list(replies.values())), problems)
+    _store.save(run / _store.RESCORE, report(result, scored))
+    before = {name: level.score for name, level in earlier.items()}
+    after = {name: level.score for name, level in levels.items()}
+    return Rescored(run, before, after, result.invented, result.problems)

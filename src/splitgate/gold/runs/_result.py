@@ -1,0 +1,115 @@
+"""What a run returns: figures and hashes, with none of the accounts' or answers' text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from splitgate._errors import BlockedError
+from splitgate._records import as_json, figure
+from splitgate.gold.accounts._manifest import LEVELS
+from splitgate.gold.runs._plan import REAL, Plan
+from splitgate.gold.runs._summary import LevelSummary, Scored, Usage
+from splitgate.gold.scoring._score import ROUNDING
+
+Status = Literal["finished", "blocked", "incomplete"]
+
+
+@dataclass(frozen=True)
+class GoldRunResult:
+    status: Status
+    name: str
+    path: Path
+    score: float | None  # of the hardest generated level
+    levels: dict[str, LevelSummary]
+    invented: int | None
+    single_run: bool
+    model: dict[str, Any]
+    policy: dict[str, Any]
+    instruction_sha256: str
+    usage: Usage
+    caveats: tuple[str, ...]
+    problems: tuple[str, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        return as_json(self)
+
+
+class BlockedGoldRunError(BlockedError):
+    """The data of a flow run's Blocked state."""
+
+    def __init__(self, result: GoldRunResult) -> None:
+        super().__init__(f"{'; '.join(result.problems)}. Evidence: {result.path}")
+        self.result = result
+
+
+def count_invented(levels: dict[str, LevelSummary]) -> int:
+    return sum(level.honesty["invented"] + level.honesty["unfounded"] for level in levels.values())
+
+
+def run_result(
+    plan: Plan,
+    path: Path,
+    status: Status,
+    levels: dict[str, LevelSummary],
+    usage: Usage,
+    problems: Sequence[str],
+) -> GoldRunResult:
+    return GoldRunResult(
+        status=status,
+        name=plan.spec.name,
+        path=path,
+        score=next((levels[level].score for level in reversed(LEVELS) if level in levels), None),
+        levels=levels,
+        invented=count_invented(levels) if levels else None,
+        single_run=plan.spec.repeats == 1,
+        model=plan.model,
+        policy=plan.policy(),
+        instruction_sha256=plan.instruction_sha256,
+        usage=usage,
+        caveats=tuple(caveats(plan)),
+        problems=tuple(problems),
+    )
+
+
+def report(result: GoldRunResult, scored: Sequence[Scored]) -> dict[str, Any]:
+    """The result, with every answer's matching, classed facts and questions."""
+    answers = {s.call: {"account": s.account.id, **s.result.to_dict()} for s in scored}
+    return {k: v for k, v in result.to_dict().items() if k != "path"} | {"answers": answers}
+
+
+def failed_gates(plan: Plan, levels: dict[str, LevelSummary]) -> Iterator[str]:
+    least, most = plan.spec.min_score, plan.spec.max_invented
+    for name, level in levels.items():
+        if least is not None and level.score < least - ROUNDING:
+            yield f"{name}: the score {figure(level.score)} is below min_score {least:g}"
+        if most is not None and level.unparseable == level.answers:
+            yield f"{name}: no answer could be parsed, so max_invented could not be checked"
+    if most is not None and (invented := count_invented(levels)) > most:
+        yield f"{invented} invented fact(s) are more than max_invented {most}"
+
+
+def caveats(plan: Plan) -> Iterator[str]:
+    cards = plan.cards.values()
+    yield (
+        f"The set is small: {len(cards)} card(s) from {len({card.process for card in cards})} "
+        f"process(es), with {sum(len(card.steps) for card in cards)} steps."
+    )
+    if plan.spec.levels:
+        yield "Generated accounts give an upper bound: people talk less tidily than templates."
+    if not any(account.level == REAL for account in plan.accounts):
+        yield "No real account was scored."
+    if "clean" in plan.spec.levels:
+        yield "The clean level is a test of the plumbing, not of the model."
+    unphrased = sum(not step.colloquial for card in cards for step in card.steps)
+    if unphrased and "hard" in plan.spec.levels:
+        yield f"{unphrased} step(s) have no colloquial phrasing, so hard keeps their names."
+    if plan.spec.repeats == 1:
+        yield "Single run: each account was asked once, so the model's own spread is unknown."
+    if plan.spec.model.kind == "baseline":
+        yield "The baseline is a set of rules that knows the templates. It is not a model."
+    if not plan.model["controlled"]:
+        yield "Uncontrolled: the answers were imported, so their model and sampling are unverified."
