@@ -1,0 +1,35 @@
+"""The gold flow."""
+
+from pathlib import Path
+
+from prefect import State, flow
+from prefect.states import Failed
+
+from splitgate._errors import without_cells
+from splitgate.gold.runs._result import BlockedGoldRunError, GoldRunResult
+from splitgate.tasks import _gold as tasks
+
+__all__ = ["gold_flow"]
+
+
+@flow(name="splitgate-gold", persist_result=False, retries=0)
+def gold_flow(
+    spec: str = "gold.yaml",
+    seeds: list[int] | None = None,
+    fresh: int | None = None,
+    repeats: int | None = None,
+) -> GoldRunResult | State:
+    """Measure the model that `spec` names on its reference cards.
+
+    `seeds` and `repeats` stand in for the spec's keys. `fresh` takes that many unused seeds.
+    """
+    with without_cells():
+        try:
+            run = tasks.write_accounts(Path(spec), seeds, fresh, repeats)
+            run = tasks.check_overlap(run)
+            run = tasks.ask_model(run)
+            run = tasks.score(run)
+        except BlockedGoldRunError as blocked:
+            return Failed(name="Blocked", message=str(blocked), data=blocked)
+        assert run.result is not None
+        return run.result
