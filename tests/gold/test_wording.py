@@ -1,0 +1,75 @@
+import pytest
+
+from splitgate.gold._wording import means, opposed, similarity, states
+
+OPPOSITES = [
+    ("done", "not done"),
+    ("done", "undone"),
+    ("Refund is done", "Refund isn't done"),
+    ("receipt is valid", "receipt is invalid"),
+    ("size is in stock", "size is out of stock"),
+    ("receipt is valid", "receipt validation failed"),
+    ("${approved}", "${!approved}"),
+    ("выполнено", "не выполнено"),
+    ("Заказ выполнен", "Заказ невыполнен"),
+    ("покупатель доволен", "покупатель недоволен"),
+]
+
+
+@pytest.mark.parametrize(("one", "other"), OPPOSITES)
+def test_a_negation_makes_another_outcome(one, other):
+    assert opposed(one, other)
+    assert opposed(other, one)
+    assert not means(one, other)
+    assert not means(other, one)
+
+
+@pytest.mark.parametrize(
+    ("given", "wanted"),
+    [
+        ("the  CLERKS", "Clerk"),
+        ("CRM system", "CRM"),
+        ("within one day", "1 day"),
+        ("no later than two days", "2 days"),
+        ("receipt invalid", "receipt is not valid"),
+        ("total > 5,000", "total is over 5000"),
+        ("кассиром", "Кассир"),
+        ("не позднее трёх дней", "3 дня"),
+        ("чек не действителен", "чек недействителен"),
+    ],
+)
+def test_other_wordings_of_a_value_agree(given, wanted):
+    assert means(given, wanted)
+
+
+@pytest.mark.parametrize(
+    ("given", "wanted"),
+    [
+        ("2 days", "3 days"),
+        ("2 days", "2 hours"),
+        ("days", "2 days"),
+        ("total is under 5000", "total is over 5000"),
+        ("purchase request approved", "purchase request postponed"),
+        ("HR manager", "IT manager"),
+        ("Form A", "Form B"),
+        ("", "Clerk"),
+    ],
+)
+def test_different_values_disagree(given, wanted):
+    assert not means(given, wanted)
+
+
+def test_a_value_that_also_fits_another_of_the_card_is_not_right():
+    actors = ["Accountant", "Chief accountant", "Store manager", "Sales manager", "Cashier"]
+    assert means("the chief accountant herself", "Chief accountant", actors)
+    assert not means("Chief accountant", "Accountant", actors)
+    assert not means("manager", "Store manager", actors)
+    assert not means("Cashier or store manager", "Store manager", actors)
+
+
+def test_a_text_states_a_value_in_any_form_but_only_as_whole_words():
+    assert states("The chief accountants sign it", "Chief accountant")
+    assert states("Количество отмечается в накладной.", "Накладная")
+    assert not states("until noon", "Till")
+    assert similarity("Check the receipt", "checking receipts") == 1
+    assert similarity("Check the receipt", None) == 0
