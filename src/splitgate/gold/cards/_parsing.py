@@ -118,7 +118,7 @@ class _Parser:
 
 
 def _fact(text: str | None) -> str | None:
-    """A placeholder such as "unknown" states nothing."""
+    """A placeholder such as "unknown", or a bare "otherwise", states nothing."""
     bare = fold(text or "").strip(" .?-–—")
     return text if bare and bare not in vocabulary("unknown") else None
 

@@ -50,7 +50,8 @@ words:
   negating_prefixes: un in im non dis ir il
   affirmative: yes true
   negative: no false
-  unknown: [unknown, none, "null", n/a, not specified, not stated, not mentioned, unspecified, tbd]
+  unknown: [unknown, none, "null", n/a, not specified, not stated, not mentioned, unspecified, tbd,
+    otherwise, else]
   same:
     ">": over above more greater exceeds higher
     "<": under below less fewer lower
@@ -62,6 +63,8 @@ words:
     "6": six
     "7": seven
     "10": ten
+    minute: min mins
+    hour: h hr hrs
 # Regular expressions that give a question's topic, each matched at the start of a word.
 questions:
   actor: who|whose|responsib|actor|role|perform|person\b|in charge|owner|carries out|department
