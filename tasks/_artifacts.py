@@ -14,18 +14,23 @@ from splitgate.stages._run import Run
 
 
 def log_artifact(run: Run, stage: str) -> None:
-    sections: dict[str, dict[Any, Any]] = {
-        "policy": {"key": list(run.spec.columns.key), **as_json(run.spec.policy)},
-        "sha256": {file.path: file.sha256 for files in run.inputs.values() for file in files},
-        "counts": run.counts.get(stage, {}),
-        "blocked": dict(enumerate(run.problems)),
-    }
+    log_table(
+        run.spec.name,
+        stage,
+        policy={"key": list(run.spec.columns.key), **as_json(run.spec.policy)},
+        sha256={file.path: file.sha256 for files in run.inputs.values() for file in files},
+        counts=run.counts.get(stage, {}),
+        blocked=dict(enumerate(run.problems)),
+    )
+
+
+def log_table(subject: str, stage: str, **sections: dict[Any, Any]) -> None:
     table = [
         {"section": section, "name": name, "value": value}
         for section, entries in sections.items()
         for name, value in _flatten(entries)
     ]
-    dataset = re.sub(r"[^a-z0-9]+", "-", run.spec.name.lower()).strip("-") or "dataset"
+    dataset = re.sub(r"[^a-z0-9]+", "-", subject.lower()).strip("-") or "dataset"
     create_table_artifact(
         table, key=f"{dataset}-{stage}", description=f"Policy, file hashes and counts: {stage}"
     )

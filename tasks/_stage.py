@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import logging
 from collections.abc import Callable
-from typing import ParamSpec
+from typing import ParamSpec, TypeVar
 
 from prefect import Task, task
 from prefect.cache_policies import NO_CACHE
@@ -15,6 +15,7 @@ from splitgate.stages._run import Run
 from splitgate.tasks._artifacts import log_artifact
 
 P = ParamSpec("P")
+R = TypeVar("R")
 
 _progress = logging.getLogger("splitgate.progress")
 
@@ -28,19 +29,28 @@ class StageBlockedError(BlockedError):
 
 
 def stage(name: str) -> Callable[[Callable[P, Run]], Task[P, Run]]:
-    def make_task(work: Callable[P, Run]) -> Task[P, Run]:
-        @functools.wraps(work)
-        def run_stage(*args: P.args, **kwargs: P.kwargs) -> Run:
-            _progress.info(name)
-            # Prefect stores an error's message, so it must be cleaned before it leaves the task.
-            with without_cells():
-                run = work(*args, **kwargs)
-                log_artifact(run, name)
-            if run.problems:
-                raise StageBlockedError(run)
-            return run
+    def blocked(run: Run) -> BlockedError | None:
+        return StageBlockedError(run) if run.problems else None
 
-        # A cache would key on paths and answer "clean" for a file that has changed.
-        return task(name=name, cache_policy=NO_CACHE, persist_result=False, retries=0)(run_stage)
+    return lambda work: logged_task(name, work, log_artifact, blocked)
 
-    return make_task
+
+def logged_task(
+    name: str,
+    work: Callable[P, R],
+    log: Callable[[R, str], None],
+    blocked: Callable[[R], BlockedError | None],
+) -> Task[P, R]:
+    @functools.wraps(work)
+    def run_stage(*args: P.args, **kwargs: P.kwargs) -> R:
+        _progress.info(name)
+        # Prefect stores an error's message, so it must be cleaned before it leaves the task.
+        with without_cells():
+            run = work(*args, **kwargs)
+            log(run, name)
+        if error := blocked(run):
+            raise error
+        return run
+
+    # A cache would key on paths and answer "clean" for a file that has changed.
+    return task(name=name, cache_policy=NO_CACHE, persist_result=False, retries=0)(run_stage)

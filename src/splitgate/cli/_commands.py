@@ -6,7 +6,7 @@ from importlib.metadata import version
 from cyclopts import App, CycloptsError, Parameter
 
 from splitgate._errors import InputError
-from splitgate.cli import _release_commands, _table_commands
+from splitgate.cli import _gold_commands, _release_commands, _table_commands
 
 app = App(
     name="splitgate",
@@ -18,6 +18,7 @@ app = App(
 
 for command in (*_table_commands.COMMANDS, *_release_commands.COMMANDS):
     app.command(command)
+app.command(_gold_commands.gold)
 
 
 def run(arguments: Sequence[str]) -> int:

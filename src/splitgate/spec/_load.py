@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime as dt
 from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 from ruamel.yaml import YAML
@@ -15,6 +15,8 @@ from splitgate._errors import InputError, reading, suggest
 from splitgate._policy import ContainedCheck, NearCheck, SemanticCheck
 from splitgate.spec._model import Spec, SuiteFile
 from splitgate.spec._scoring import Metric
+
+T = TypeVar("T")
 
 # Records that may be written as their first key's value alone, as in `near: 0.75`.
 _SHORT_FORMS = (Metric, SuiteFile, NearCheck, ContainedCheck, SemanticCheck)
@@ -37,10 +39,14 @@ def load_spec(path: Path) -> Spec:
     document = load_document(path, str(path))
     if not isinstance(document, dict):
         raise InputError(f"{path}: expected the keys `name`, `data` and `columns`")
+    return parse_record(document, Spec, path)
+
+
+def parse_record(document: dict[Any, Any], kind: type[T], path: Path) -> T:
     problems: list[str] = []
-    document = _tidy(document, Spec, "", problems)
+    document = _tidy(document, kind, "", problems)
     try:
-        spec = TypeAdapter(Spec).validate_python(document)
+        spec = TypeAdapter(kind).validate_python(document)
     except ValidationError as error:
         # A union such as `int | float` fails once for each of its types.
         problems += dict.fromkeys(map(_describe, error.errors()))
