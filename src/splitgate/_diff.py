@@ -89,7 +89,7 @@ def _open(release: int | str | os.PathLike[str], spec: Path) -> Release:
         folder = versions.named(text)
     else:
         versions, folder = open_release(text)
-    if not versions.is_written(folder) or versions.intact_manifest(folder)["kind"] != "release":
+    if versions.intact_manifest(folder)["kind"] != "release":
         raise InputError(f"{release}: is not a release; give a folder such as releases/NAME/v1")
     return versions.fetch(folder, _ALL_SPLITS), versions.intact_manifest(folder)
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from splitgate._errors import InputError
 from splitgate._policy import DEFAULT_STEPS, Blank, Tokenizer, blocking_policy
 from splitgate._records import as_json
 from splitgate.engine._engine import require_room, start_engine
@@ -22,11 +21,10 @@ from splitgate.splitting._groups import group_rows
 from splitgate.store._damage import find_damage
 from splitgate.store._manifest import write_manifest
 from splitgate.store._parts import SplitFolder, split_folders, write_splits
-from splitgate.store._staging import commit, require_sound, staging
+from splitgate.store._staging import new_folder, require_sound
 from splitgate.tables._columns import Task, as_names, choose_columns, expecting
 from splitgate.tables._input import DateOrder, ReadOptions
 from splitgate.tables._read import Source, read_inputs
-from splitgate.tables._remote import is_remote, local_path
 from splitgate.tables._typing import assign_types, settle_task
 
 _BASE_BYTES, _ROW_BYTES = 450 * 10**6, 24
@@ -80,14 +78,7 @@ def split(
     for name, size in sizes.items():
         check_size(name, size)
     check_seed(seed)
-    if is_remote(os.fspath(out)):
-        raise InputError(f"{out}: `split` writes to a local folder; `release` can write to a URL")
-    folder = Path(local_path(os.fspath(out))).resolve()
-    occupied = InputError(f"{out}: exists and is not an empty folder; choose a new one")
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise occupied
-
-    with start_engine(EngineSettings.of(memory_limit, dask, scratch)):
+    with start_engine(EngineSettings.of(memory_limit, dask, scratch)), new_folder(out) as staged:
         options = ReadOptions(encoding, delimiter, header, date_order)
         options = expecting(options, key=key, id=id, label=label, group=group, time=time)
         inputs = read_inputs({"pool": pool}, options)
@@ -110,25 +101,21 @@ def split(
         parts, report, remarks = _divide(rows, carver, sizes)
         notes += remarks
 
-        with staging(folder.parent) as staged:
-            record = {
-                "split": {**sizes, "seed": seed},
-                "task": task,
-                "comparison": comparison,
-                "inputs": {"pool": inputs[0].files},
-                "rows_in": len(rows),
-                "splits": write_splits(staged, parts, task),
-                "files": [],
-                "groups": report,
-                "notes": notes,
-            }
-            manifest = write_manifest(staged, "split", record)
-            require_sound(out, find_damage(staged))
-            if not commit(staged, folder):
-                raise occupied
-        return SplitResult(
-            split_folders(folder.joinpath, manifest), manifest["groups"], tuple(notes)
-        )
+        record = {
+            "split": {**sizes, "seed": seed},
+            "task": task,
+            "comparison": comparison,
+            "inputs": {"pool": inputs[0].files},
+            "rows_in": len(rows),
+            "splits": write_splits(staged, parts, task),
+            "files": [],
+            "groups": report,
+            "notes": notes,
+        }
+        manifest = write_manifest(staged, "split", record)
+        require_sound(out, find_damage(staged))
+    folders = split_folders(Path(out).resolve().joinpath, manifest)
+    return SplitResult(folders, manifest["groups"], tuple(notes))
 
 
 def _divide(

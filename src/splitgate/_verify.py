@@ -10,11 +10,9 @@ from splitgate._errors import InputError, reading
 from splitgate._records import as_json
 from splitgate.engine._engine import start_engine
 from splitgate.engine._settings import EngineSettings
-from splitgate.keys._rows import SPLITS
 from splitgate.lineage._stored import release_problems
 from splitgate.store._chain import chain_problems, is_in_its_store
-from splitgate.store._locations import open_release, open_versions
-from splitgate.store._manifest import MANIFEST
+from splitgate.store._locations import open_release
 from splitgate.store._versions import DamagedReleaseError
 
 
@@ -39,10 +37,6 @@ def verify(
     """Check a release, or a folder that `split` wrote. Damage is a result, not an error."""
     with start_engine(EngineSettings.of(memory_limit, dask, scratch)):
         versions, name = open_release(release)
-        if not {MANIFEST, *SPLITS} & {*versions.names(name)}:
-            dataset = open_versions(release)
-            example = dataset.place(f"v{n}") if (n := dataset.latest()) else "releases/NAME/v1"
-            raise InputError(f"{release}: is not a release; give a folder such as {example}")
         try:
             manifest = versions.intact_manifest(name)
         except DamagedReleaseError:

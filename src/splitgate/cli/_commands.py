@@ -6,7 +6,13 @@ from importlib.metadata import version
 from cyclopts import App, CycloptsError, Parameter
 
 from splitgate._errors import InputError
-from splitgate.cli import _board_commands, _competition_commands, _release_commands, _table_commands
+from splitgate.cli import (
+    _board_commands,
+    _competition_commands,
+    _gold_commands,
+    _release_commands,
+    _table_commands,
+)
 
 app = App(
     name="splitgate",
@@ -19,6 +25,7 @@ app = App(
 for module in (_table_commands, _release_commands, _competition_commands, _board_commands):
     for command in module.COMMANDS:
         app.command(command)
+app.command(_gold_commands.gold)
 
 
 def run(arguments: Sequence[str]) -> int:

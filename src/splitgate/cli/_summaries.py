@@ -56,7 +56,7 @@ def _findings(checks: Iterable[Check], impact: Impact | None) -> Iterator[str]:
     if impact:
         yield f"{impact.model} on test before any repair, with 95% intervals:"
         for s in impact.scores:
-            score = "-" if s.score is None else _figures(s.score, s.interval)
+            score = "-" if s.score is None else figures(s.score, s.interval)
             yield f"  {s.metric:<9} {s.subset:<7}{s.rows:>8} rows  {score}"
 
 
@@ -144,7 +144,7 @@ def _link(link: Mapping[str, Any]) -> str:
     return f"-({link['by']}{score})- {link['end']}"
 
 
-def _figures(score: float, interval: tuple[float, float] | None) -> str:
+def figures(score: float, interval: tuple[float, float] | None) -> str:
     return figure(score) + ("  ({} to {})".format(*map(figure, interval)) if interval else "")
 
 
@@ -152,7 +152,7 @@ def _score(candidate: CandidateScore) -> str:
     if candidate.score is None:
         return "failed"
     points = [] if candidate.points is None else [f"{candidate.points:.1f} points"]
-    return "  ".join([_figures(candidate.score, candidate.interval), *points, *candidate.warnings])
+    return "  ".join([figures(candidate.score, candidate.interval), *points, *candidate.warnings])
 
 
 def short(path: Path | str) -> str:

@@ -15,7 +15,6 @@ from splitgate._errors import InputError
 from splitgate.competition._check import class_list
 from splitgate.competition._grader_files import grader_for_sample
 from splitgate.competition._ledger import Entry, Ledger, transaction, write_board
-from splitgate.competition._new_folder import new_folder
 from splitgate.competition._parsing import require_file
 from splitgate.competition._redraws import climbs, leads, redrawn_scores
 from splitgate.competition._rules import load_rules, with_flags
@@ -33,6 +32,7 @@ from splitgate.engine._engine import start_engine
 from splitgate.engine._settings import EngineSettings
 from splitgate.scoring._tally import Tally
 from splitgate.splitting._carve import check_seed
+from splitgate.store._staging import new_folder
 from splitgate.tables._files import sha256_of
 from splitgate.tables._read import Source
 

@@ -24,7 +24,6 @@ from splitgate.competition._answers import (
 from splitgate.competition._form import id_column_among, require_column
 from splitgate.competition._grader import Grader
 from splitgate.competition._grader_files import prediction_columns
-from splitgate.competition._new_folder import new_folder
 from splitgate.competition._pack_checks import check_pack, order_notes
 from splitgate.competition._plain_csv import read_reference
 from splitgate.competition._release import Release, open_release
@@ -42,6 +41,7 @@ from splitgate.engine._settings import EngineSettings
 from splitgate.keys._rows import Rows, join_rows
 from splitgate.splitting._carve import Carver, check_seed, check_size, rows_for
 from splitgate.splitting._groups import group_rows
+from splitgate.store._staging import new_folder
 from splitgate.tables._columns import as_names
 from splitgate.tables._read import Source
 

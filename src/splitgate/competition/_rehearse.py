@@ -18,7 +18,6 @@ from splitgate._records import as_json
 from splitgate.competition._answers import Answers
 from splitgate.competition._form import SUBMISSION, sample_from
 from splitgate.competition._grader import Grader
-from splitgate.competition._new_folder import new_folder
 from splitgate.competition._plain_csv import read_reference
 from splitgate.competition._problems import Problem
 from splitgate.competition._rules import Rules, load_rules, with_flags
@@ -34,6 +33,7 @@ from splitgate.competition._task_files import (
 from splitgate.engine._engine import start_engine
 from splitgate.engine._frame import Frame
 from splitgate.engine._settings import EngineSettings
+from splitgate.store._staging import new_folder
 
 Status = Literal["scored", "timeout", "download_attempt", "failed", "no_file", "invalid"]
 

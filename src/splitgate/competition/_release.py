@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pydantic import TypeAdapter
-
 from splitgate._errors import BlockedError, InputError, reading
 from splitgate.competition._form import SUBMISSION, Sample, sample_from
 from splitgate.competition._plain_csv import read_reference
@@ -17,12 +15,10 @@ from splitgate.engine._frame import Frame
 from splitgate.keys._comparison import Comparison
 from splitgate.keys._rows import Rows
 from splitgate.scoring._metrics import DEFAULT_METRICS
+from splitgate.store import _locations
 from splitgate.store._damage import find_damage
 from splitgate.store._manifest import MANIFEST, Manifest, read_manifest
-from splitgate.store._versions import Versions
-from splitgate.tables._files import FoundFile
-from splitgate.tables._input import ReadOptions
-from splitgate.tables._read import read_files
+from splitgate.store._published import comparison_of, read_published
 
 
 @dataclass(frozen=True)
@@ -32,7 +28,7 @@ class Release:
 
     @property
     def comparison(self) -> Comparison:
-        return TypeAdapter(Comparison).validate_python(self.manifest["comparison"])
+        return comparison_of(self.manifest)
 
     @property
     def metric(self) -> str:
@@ -66,9 +62,8 @@ class Release:
         return list({c["column"]: None for c in checks if c["kind"] == "target" and c["rows"]})
 
     def split(self, name: str) -> Rows:
-        paths = [file["path"] for file in self.manifest["splits"][name]["files"]]
-        parts = [FoundFile(self.folder.absolute() / path, path) for path in paths]
-        return self.comparison.index(name, read_files(name, name, parts, ReadOptions()).table)
+        found = read_published(self.folder, self.manifest, name, streamed=False)
+        return self.comparison.index(name, found.table)
 
     def submission(self) -> tuple[Sample, Frame]:
         """The form of the chosen candidate's file, and its predictions as text."""
@@ -81,11 +76,8 @@ class Release:
 
 def open_release(release: str | os.PathLike[str]) -> Release:
     """A release, or a folder that `split` wrote. One that is damaged is refused."""
-    folder = Path(release)
-    with reading(folder):
-        if not (folder / MANIFEST).is_file():
-            example = Versions(folder).latest() or "releases/NAME/v1"
-            raise InputError(f"{folder}: is not a release; give a folder such as {example}")
-        if damage := find_damage(folder):
-            raise BlockedError(f"{folder}: the release is damaged: {'; '.join(damage)}")
+    versions, name = _locations.open_release(release)
+    with reading(release):
+        if damage := find_damage(folder := versions.fetch(name)):
+            raise BlockedError(f"{release}: the release is damaged: {'; '.join(damage)}")
         return Release(folder, read_manifest(folder))

@@ -18,6 +18,7 @@ from splitgate.tables._ready_made import require_splits
 
 R = TypeVar("R")
 
+
 # Records that may be written as their first key's value alone, as in `near: 0.75`.
 _SHORT_FORMS = (Metric, SuiteFile, NearCheck, ContainedCheck, SemanticCheck)
 

@@ -5,7 +5,10 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+from splitgate._errors import InputError
+from splitgate.keys._rows import SPLITS
 from splitgate.store._folder_store import FolderStore
+from splitgate.store._manifest import MANIFEST
 from splitgate.store._object_store import ObjectStore
 from splitgate.store._versions import Versions
 from splitgate.tables._remote import is_remote, local_path
@@ -22,10 +25,11 @@ def open_versions(location: Location, name: str = "", base: Path = Path()) -> Ve
 
 
 def open_release(location: Location) -> tuple[Versions, str]:
-    """The folder above a release, and the release's name in it."""
-    text = os.fspath(location)
-    if is_remote(text):
-        parent, _, name = text.rstrip("/").rpartition("/")
-        return ObjectStore(parent), name
-    folder = Path(local_path(text)).expanduser().resolve()
-    return FolderStore(folder.parent), folder.name
+    """The folder above a release, which may be damaged, and the release's name in it."""
+    given = open_versions(location)
+    if not {MANIFEST, *SPLITS} & {*given.names()}:
+        example = given.place(f"v{latest}") if (latest := given.latest()) else "releases/NAME/v1"
+        raise InputError(f"{location}: is not a release; give a folder such as {example}")
+    if isinstance(given, FolderStore):
+        return FolderStore(given.root.parent), given.name
+    return ObjectStore(os.fspath(location).rstrip("/").rpartition("/")[0]), given.name

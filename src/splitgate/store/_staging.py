@@ -9,8 +9,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from splitgate._errors import SplitgateError, writing
+from splitgate._errors import InputError, SplitgateError, writing
 from splitgate.engine._leases import Lease, sweep
+from splitgate.tables._remote import is_remote
 
 _HIDDEN = ".staging-"
 
@@ -27,6 +28,21 @@ def staging(parent: Path) -> Iterator[Path]:
             yield lease.folder / "staged"
         finally:
             lease.end()
+
+
+@contextmanager
+def new_folder(out: str | os.PathLike[str]) -> Iterator[Path]:
+    """What is written inside appears at `out`, which must be new or empty, when the block ends."""
+    if is_remote(os.fspath(out)):
+        raise InputError(f"{out}: give a local folder; only releases are written to URLs")
+    folder = Path(out).resolve()
+    occupied = InputError(f"{out}: exists and is not an empty folder; choose a new one")
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise occupied
+    with staging(folder.parent) as staged:
+        yield staged
+        if not commit(staged, folder):
+            raise occupied
 
 
 def clear_staging(parent: Path) -> None:
