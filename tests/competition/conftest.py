@@ -1,5 +1,6 @@
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -33,7 +34,7 @@ def refused(cli):
 
 @pytest.fixture(scope="session")
 def published():
-    """Take a spec through the stages without Prefect. Returns the run, which may be blocked."""
+    """Take a spec through the stages without Prefect. A run that is not blocked has a `path`."""
     from splitgate.spec._load import load_spec
     from splitgate.stages import _dividing, _ingest, _modelling, _publish, _workspace
 
@@ -46,11 +47,12 @@ def published():
                 return run
             run, problems = _modelling.write_and_read_back(run)
             assert not problems
-            return _publish.publish(run)
+            run = _publish.publish(run)
+            return SimpleNamespace(**vars(run), path=run.versions.place(f"v{run.release}"))
 
     return published
 
 
 @pytest.fixture
 def tickets_release(published, spec_file):
-    return lambda **keys: published(spec_file(**keys)).release
+    return lambda **keys: published(spec_file(**keys)).path

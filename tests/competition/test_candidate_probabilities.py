@@ -20,7 +20,7 @@ def test_a_release_scores_and_submits_probabilities(published, spec_file, ticket
     bayes, baseline, svm = run.results["candidates"]
     assert bayes["score"] < baseline["score"] == pytest.approx(np.log(2))
     assert "no predict_proba" in svm["error"]
-    written = pd.read_csv(run.release / "submission.csv")
+    written = pd.read_csv(run.path / "submission.csv")
     assert list(written) == ["id", "delivery", "refund"]
     expected = metrics.log_loss(test["label"], written.assign(new=0)[["delivery", "new", "refund"]])
     assert run.results["test_score"]["score"] == pytest.approx(expected)
@@ -30,7 +30,7 @@ def test_a_release_scores_and_submits_probabilities(published, spec_file, ticket
 def test_a_sample_may_ask_for_one_probability(published, spec_file, tickets, write, column):
     sample = write("sample.csv", {"id": tickets(100, 20)["id"], column: [0.5] * 20})
     run = published(spec_file(metric="roc_auc", candidates={}, submission={"sample": sample}))
-    file = run.release / "submission.csv"
+    file = run.path / "submission.csv"
     assert (pd.read_csv(file)[column][0] > 0.5) == (column == "label")  # row 0 is a refund
     assert (
         splitgate.score_submission(file, answers="test.csv", metric="roc_auc", label="label").score

@@ -18,7 +18,7 @@ def example(repository):
 
 def test_skies_from_its_release_to_the_reveal(example, published, ask):
     example("skies")
-    release, solve = published("splitgate.yaml").release, runpy.run_path("solve.py")["solve"]
+    release, solve = published("splitgate.yaml").path, runpy.run_path("solve.py")["solve"]
     assert ask("pack", release, "--out", "task", "--answers", "answers.csv")["public_rows"] == 120
     train, test = (pd.read_csv(f"task/public/{name}.csv") for name in ("train", "test"))
     models = ("linear", "neighbours", "quadratic")

@@ -57,12 +57,12 @@ def test_skies_chooses_the_quadratic_model_and_calls_its_lead_noise(repository, 
     assert "quadratic leads neighbours by 0.023, which is within noise" in said
 
 
-def test_the_skies_submission_comes_from_the_refit_model(repository, real_data):
+def test_the_skies_submission_comes_from_the_refit_model(repository):
     from sklearn.metrics import f1_score
 
     shutil.copytree(repository / "examples/skies", "skies", ignore=lambda *_: ["releases"])
     submission = pd.read_csv(splitgate.release("skies/splitgate.yaml").path / "submission.csv")
-    joined = pd.read_csv(real_data / "skies/answers.csv").merge(submission, on="id")
+    joined = pd.read_csv("skies/answers.csv").merge(submission, on="id")
     scores = {
         usage: round(f1_score(rows["cielo_x"], rows["cielo_y"], average="macro"), 3)
         for usage, rows in joined.groupby("usage")
