@@ -4,40 +4,29 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-from pydantic import TypeAdapter
 
 from splitgate._errors import InputError
 from splitgate._records import as_json
 from splitgate.engine._engine import start_engine
 from splitgate.engine._settings import EngineSettings
 from splitgate.keys._rows import QUARANTINE, SPLITS
-from splitgate.lineage._changes import Release, RowChanges, compare_splits, why_not_comparable
+from splitgate.lineage._changes import (
+    Release,
+    RowChanges,
+    ShareShift,
+    compare_splits,
+    share_shifts,
+    why_not_comparable,
+)
+from splitgate.spec._changes import Change, spec_changes
 from splitgate.spec._load import load_spec
-from splitgate.spec._model import Spec
 from splitgate.store._locations import open_release, open_versions
 from splitgate.store._manifest import Manifest
 
 _ALL_SPLITS = (*SPLITS, QUARANTINE)
-
-
-@dataclass(frozen=True)
-class Change:
-    key: str  # of the spec, such as policy.near.threshold
-    before: Any
-    after: Any
-
-
-@dataclass(frozen=True)
-class ShareShift:
-    split: str
-    label: str
-    before: float
-    after: float
 
 
 @dataclass(frozen=True)
@@ -69,13 +58,12 @@ def diff(
         releases = _open(a, Path(spec)), _open(b, Path(spec))
         splits = compare_splits(*releases, _ALL_SPLITS)
     (_, old), (_, new) = releases
-    shifts = sorted(_shifts(old, new), key=lambda shift: -abs(shift.after - shift.before))
     reasons = why_not_comparable(splits["test"], old, new)
     return DiffResult(
         (old["version"], new["version"]),
         splits,
-        tuple(_changes(_spec_of(old), _spec_of(new))),
-        tuple(shifts),
+        spec_changes(old["spec"], new["spec"]),
+        share_shifts(old, new),
         _lineage(old) == _lineage(new),
         not reasons,
         tuple(reasons),
@@ -96,31 +84,3 @@ def _open(release: int | str | os.PathLike[str], spec: Path) -> Release:
 
 def _lineage(manifest: Manifest) -> tuple[str, int]:
     return manifest["name"], manifest.get("lineage", {}).get("first_version", manifest["version"])
-
-
-def _spec_of(manifest: Manifest) -> dict[str, Any]:
-    """With today's defaults, so that a key added in an upgrade is no change."""
-    spec = as_json(TypeAdapter(Spec).validate_python(manifest["spec"]))
-    return {key: value for key, value in spec.items() if key not in ("store", "engine")}
-
-
-def _changes(old: Any, new: Any, key: str = "") -> Iterator[Change]:
-    if isinstance(old, dict) and isinstance(new, dict):
-        for name in old | new:
-            yield from _changes(old.get(name), new.get(name), f"{key}.{name}".lstrip("."))
-    elif old != new:
-        yield Change(key, old, new)
-
-
-def _shifts(old: Manifest, new: Manifest) -> Iterator[ShareShift]:
-    for split in SPLITS:
-        before, after = (_shares(manifest, split) for manifest in (old, new))
-        for label in sorted(before | after) if before and after else ():
-            if before.get(label) != after.get(label):
-                yield ShareShift(split, label, before.get(label, 0.0), after.get(label, 0.0))
-
-
-def _shares(manifest: Manifest, split: str) -> dict[str, float]:
-    counts = manifest["splits"].get(split, {}).get("classes", {})
-    total = sum(counts.values())
-    return {label: count / total for label, count in counts.items()}

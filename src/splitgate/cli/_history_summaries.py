@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
 _TITLES = ("before", "after", "added", "removed", "relabelled", "moved in")
 _SHIFTS_SHOWN = 10
-_VISIBLE_SHIFT = 0.0005
 
 
 def log(result: LogResult) -> Iterator[str]:
@@ -51,7 +50,7 @@ def diff(result: DiffResult) -> Iterator[str]:
     for change in result.policy_changes:
         old, new = (json.dumps(v, ensure_ascii=False) for v in (change.before, change.after))
         yield f"{change.key}: {old} -> {new}"
-    shifts = [s for s in result.class_shifts if abs(s.after - s.before) >= _VISIBLE_SHIFT]
+    shifts = [s for s in result.class_shifts if s.is_visible]
     for shift in shifts[:_SHIFTS_SHOWN]:
         yield f"share of '{shift.label}' in {shift.split}: {shift.before:.1%} -> {shift.after:.1%}"
     if len(shifts) > _SHIFTS_SHOWN:

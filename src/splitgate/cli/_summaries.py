@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,16 +19,7 @@ if TYPE_CHECKING:
 Place = tuple[str, int | None]
 Texts = Mapping[Place, str]
 
-_REPAIRS = (
-    "To repair the overlap, set policy.repair in the spec to one of:",
-    "  drop-from-train  keep test intact, and set aside the train and holdout rows that match",
-    "  resplit          split everything anew; needs a labelled test, and scores will not be",
-    "                   comparable with earlier ones",
-)
-_MOVED_INTO_TEST = (
-    "Models may have been fitted on rows that are now in test, and no repair touches test. Take",
-    "those rows out of it, or run with --new-lineage to forget the earlier releases.",
-)
+_WIDTH = 96
 
 
 def _match(later: Place, earlier: Place, why: Reason, texts: Texts) -> Iterator[str]:
@@ -107,23 +99,27 @@ def release(result: ReleaseResult, texts: Texts) -> Iterator[str]:
         yield "this score is not comparable with the last release's; `splitgate diff` says why"
     if result.chosen:
         yield f"submission.csv is valid: {result.stages['submission']['rows']} rows"
+    if result.status == "published":
+        yield f"report: {short(result.path)}/report.html"
 
 
 def _blocked(result: ReleaseResult, texts: Texts) -> Iterator[str]:
+    from splitgate.report._advice import overlap_advice
+
     yield f"BLOCKED {result.name}: nothing was published"
     yield from (f"- {problem}" for problem in result.problems)
     yield from _row_matches(result.matches, texts)
     if result.overlap:
         if more := result.overlap - len(result.matches):
             yield f"... and {more} more, in the evidence's matches.csv"
-        blocking = [check for check in result.checks if check.rows and check.action == "block"]
-        moved = {check.pair[1] for check in blocking if check.kind == "history"}
-        if "test" in moved:
-            yield from _MOVED_INTO_TEST
-        elif result.stages["overlap"]["repair"] == "none":
-            yield from _REPAIRS
+        if advice := overlap_advice(result.checks, result.stages["overlap"]["repair"]):
+            yield from textwrap.wrap(advice.text, _WIDTH)
+            for name, effect in advice.choices.items():
+                yield from textwrap.wrap(
+                    f"  {name:<17}{effect}", _WIDTH, subsequent_indent=" " * 19
+                )
     yield from _findings(result.checks, result.impact)
-    yield f"evidence: {short(result.path)}"
+    yield f"evidence: {short(result.path)}/report.html"
 
 
 def _groups(report: Mapping[str, Any]) -> Iterator[str]:

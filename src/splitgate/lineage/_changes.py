@@ -1,4 +1,4 @@
-"""Count the rows that were added, removed and relabelled between two releases."""
+"""How the rows and the class shares differ between two releases."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from splitgate.engine._column import Column
 from splitgate.engine._frame import Frame
 from splitgate.engine._twins import first_equal
 from splitgate.keys._digests import DIGEST, Tie, digest_column
-from splitgate.keys._rows import KEY
+from splitgate.keys._rows import KEY, SPLITS
 from splitgate.keys._rules import ColumnRule, settle
 from splitgate.store._manifest import Manifest
 from splitgate.store._published import comparison_of, read_published
@@ -38,6 +38,19 @@ class RowChanges:
     removed: int
     relabelled: int
     moved_in: int  # of those added, the rows whose key was in another of these splits
+
+
+@dataclass(frozen=True)
+class ShareShift:
+    split: str
+    label: str
+    before: float
+    after: float
+
+    @property
+    def is_visible(self) -> bool:
+        """In a percentage with one decimal."""
+        return abs(self.after - self.before) >= 0.0005
 
 
 class NoSharedKeyError(InputError):
@@ -109,3 +122,22 @@ def why_not_comparable(test: RowChanges, old: Manifest, new: Manifest) -> list[s
     if samples[0] != samples[1]:
         reasons.append("test was scored on samples of different sizes")
     return reasons
+
+
+def share_shifts(old: Manifest, new: Manifest) -> tuple[ShareShift, ...]:
+    """Largest first."""
+    shifts = []
+    for split in SPLITS:
+        before, after = (_shares(manifest, split) for manifest in (old, new))
+        for label in sorted(before | after) if before and after else ():
+            if before.get(label) != after.get(label):
+                shifts.append(
+                    ShareShift(split, label, before.get(label, 0.0), after.get(label, 0.0))
+                )
+    return tuple(sorted(shifts, key=lambda shift: -abs(shift.after - shift.before)))
+
+
+def _shares(manifest: Manifest, split: str) -> dict[str, float]:
+    counts = manifest["splits"].get(split, {}).get("classes", {})
+    total = sum(counts.values())
+    return {label: count / total for label, count in counts.items()}

@@ -58,10 +58,14 @@ class GroupReport:
     conflicting_keys: int
     largest_groups: tuple[LargeGroup, ...]
     label_conflicts: tuple[LabelConflict, ...]
+    group_sizes: dict[str, int]  # groups by their rows, in ranges such as "3-4"
 
 
 def report_groups(groups: Groups) -> GroupReport:
-    largest = tuple(describe_group(groups, group) for group in _largest(groups.sizes()))
+    sizes = groups.sizes()
+    leading, by_size = _largest(sizes), _by_size(sizes)
+    del sizes  # it is as long as the rows
+    largest = tuple(describe_group(groups, group) for group in leading)
     copies = Copies.of(groups)
     counts = tally(copies.first, len(copies.rows))
     keys = int(np.count_nonzero(counts))
@@ -74,7 +78,19 @@ def report_groups(groups: Groups) -> GroupReport:
         conflicting_keys=int(np.count_nonzero(counts)),
         largest_groups=largest,
         label_conflicts=tuple(_conflict(copies, first) for first in _largest(counts)),
+        group_sizes=by_size,
     )
+
+
+def _by_size(sizes: Indices) -> dict[str, int]:
+    """Each range reaches twice as far as the one before."""
+    found = np.zeros(64, np.int64)
+    for block in blocks(len(sizes)):
+        found += np.bincount(np.frexp(sizes[block] - 1)[1], minlength=len(found))
+    return {
+        f"{2 ** (power - 1) + 1}-{2**power}" if power > 1 else str(power + 1): int(found[power])
+        for power in np.flatnonzero(found).tolist()
+    }
 
 
 def _largest(sizes: Indices) -> list[int]:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 
 from splitgate._policy import Action
 from splitgate.keys._rows import join_rows
 from splitgate.leaks._overlap import Overlap, RowMatch, find_overlap
 from splitgate.leaks._target import find_target_leaks
 from splitgate.lineage._moves import find_moves
+from splitgate.report._exhibits import MOST_MATCHES
 from splitgate.scoring._impact import measure_impact
 from splitgate.stages._run import Run
 from splitgate.store._match_list import MATCH_LIST, write_match_list
@@ -36,7 +37,7 @@ def record_checks(run: Run, stage: str, overlap: Overlap) -> Run:
     def listed(action: Action, name: str) -> Iterator[RowMatch]:
         for match in overlap.matches(action):
             tallied.update({name: 1, f"conflicting {name}": match.conflicts})
-            if tallied[name] <= _MATCHES_SHOWN:
+            if tallied[name] <= MOST_MATCHES:
                 shown[name].append(match)
             yield match
 
@@ -53,7 +54,16 @@ def record_checks(run: Run, stage: str, overlap: Overlap) -> Run:
         "controls_passed": overlap.controls,
         "checks": checks,
     }
-    return run.counted(stage, counts, overlap.notes(), overlap=overlap.rows, checks=checks, **shown)
+    blocking, reported = map(tuple, shown.values())
+    run.exhibit(blocking=blocking, reported=reported, reported_rows=tallied["reported"])
+    first = {name: kept[:_MATCHES_SHOWN] for name, kept in shown.items()}
+    return run.counted(stage, counts, overlap.notes(), overlap=overlap.rows, checks=checks, **first)
+
+
+def record_repair(run: Run, found: Overlap) -> None:
+    """Of what a repair has just taken away."""
+    matches = tuple(islice(found.matches("block"), MOST_MATCHES))
+    run.exhibit(repaired=matches, checks_before_repair=found.checks)
 
 
 def record_impact(run: Run, overlap: Overlap) -> Run:

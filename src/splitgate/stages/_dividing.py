@@ -19,6 +19,7 @@ from splitgate.stages._checking import (
     find_history,
     record_checks,
     record_impact,
+    record_repair,
 )
 from splitgate.stages._lineage import lineage_broken
 from splitgate.stages._run import Run
@@ -64,7 +65,10 @@ def check_overlap(run: Run) -> Run:
             run = run.keep(*kept[:-1])
     else:
         return record_checks(run, "overlap", overlap)
-    return record_checks(run, "overlap", overlap if run.problems else find_cheap_overlap(run))
+    if run.problems:
+        return record_checks(run, "overlap", overlap)
+    record_repair(run, overlap + moves)
+    return record_checks(run, "overlap", find_cheap_overlap(run))
 
 
 def carve_holdout(run: Run) -> Run:

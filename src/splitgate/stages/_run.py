@@ -14,6 +14,7 @@ from splitgate.keys._comparison import Comparison
 from splitgate.keys._rows import SPLITS, Rows
 from splitgate.lineage._ledger import Ledgers
 from splitgate.lineage._record import Lineage
+from splitgate.report._exhibits import Exhibits
 from splitgate.scoring._fitting import Trial
 from splitgate.scoring._metrics import DEFAULT_METRICS
 from splitgate.spec._model import Spec
@@ -43,6 +44,7 @@ class Run:
     lineage: Lineage = field(default_factory=Lineage)
     ledgers: Path | None = None  # None if the run starts a lineage
     release: int | None = None  # the version that holds these inputs, once there is one
+    show_text: bool = False
 
     @property
     def versions(self) -> Versions:
@@ -83,6 +85,15 @@ class Run:
     def keep_ledgers(self, ledgers: Ledgers) -> Run:
         (path := self.workdir / "ledgers").write_bytes(pickle.dumps(ledgers))
         return replace(self, ledgers=path)
+
+    @property
+    def exhibits(self) -> Exhibits:
+        path = self.workdir / "exhibits"
+        return pickle.loads(path.read_bytes()) if path.exists() else Exhibits()
+
+    def exhibit(self, **fields: Any) -> None:
+        """Keep these for the report."""
+        (self.workdir / "exhibits").write_bytes(pickle.dumps(replace(self.exhibits, **fields)))
 
     def counted(self, stage: str, counts: Any, notes: Sequence[str] = (), **results: Any) -> Run:
         return replace(

@@ -1,0 +1,138 @@
+"""The page of a release or of a blocked run."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from splitgate.leaks._finding import Check
+from splitgate.lineage._changes import share_shifts, why_not_comparable
+from splitgate.report import _charts
+from splitgate.report._advice import overlap_advice
+from splitgate.report._canvas import BLUE, GREY, RED, TEAL
+from splitgate.report._charts import Estimate
+from splitgate.report._exhibits import Exhibits
+from splitgate.report._matches import list_matches
+from splitgate.report._mistakes import Confusion
+from splitgate.report._page import REPORT, write_page
+from splitgate.report._row_flow import row_flow
+from splitgate.scoring._metrics import DEFAULT_METRICS
+from splitgate.spec._changes import spec_changes
+from splitgate.store._manifest import Manifest
+
+_CLASSES_DRAWN = 12
+_SHIFTS_SHOWN = 10
+_SUBSET_COLOURS = {"all": BLUE, "leaked": RED, "clean": TEAL}
+
+
+def write_release_report(folder: Path, record: Manifest, exhibits: Exhibits) -> Path:
+    """`record` is the manifest to be, which will hold this page's hash."""
+    checks = [Check(**check) for check in record["checks"]]
+    overlap = record["stages"].get("overlap", {})
+    sizes = record["stages"].get("group", {}).get("group_sizes")
+    return write_page(
+        folder / REPORT,
+        "release.html",
+        run=record,
+        exhibits=exhibits,
+        problems=record.get("problems", []),
+        advice=overlap_advice(checks, overlap.get("repair", "none")),
+        before_repair=overlap.get("before_repair", 0) if exhibits.checks_before_repair else 0,
+        findings=[check for check in checks if check.rows and check.action == "report"],
+        matrix=_matrix(checks),
+        matrix_before=_matrix(exhibits.checks_before_repair),
+        column_checks=[check for check in checks if check.kind == "target"],
+        matches=list_matches(exhibits, record["spec"]["columns"]["key"]),
+        flow_chart=row_flow(exhibits.sources),
+        sizes_chart=sizes and _charts.group_sizes(sizes),
+        classes=_classes(exhibits.classes),
+        candidates_chart=_candidates_chart(record),
+        mistakes=_mistakes(exhibits),
+        impact_chart=_impact_chart(record),
+        changes=_changes(record, exhibits),
+    )
+
+
+def _matrix(checks: Sequence[Check]) -> list[dict[str, Any]]:
+    """Tables of kinds by pairs of splits. Kinds that compare other pairs get their own."""
+    rows: dict[tuple[str, str | None, str], dict[tuple[str, ...], Check]] = {}
+    for check in (check for check in checks if check.kind != "target"):
+        rows.setdefault((check.kind, check.column, check.action), {})[tuple(check.pair)] = check
+    tables: dict[tuple[tuple[str, ...], ...], list[list[Check]]] = {}
+    for row in rows.values():
+        tables.setdefault(tuple(row), []).append(list(row.values()))
+    return [{"pairs": pairs, "rows": kinds} for pairs, kinds in tables.items()]
+
+
+def _classes(counts: dict[str, dict[str, int]]) -> dict[str, Any] | None:
+    if not counts:
+        return None
+    totals = sum(map(Counter, counts.values()), Counter[str]())
+    names = sorted(totals, key=lambda name: (-totals[name], name))
+    half = _CLASSES_DRAWN // 2
+    drawn = names if len(names) <= _CLASSES_DRAWN else names[:half] + names[-half:]
+    return {
+        "names": names,
+        "drawn": len(drawn),
+        "totals": {split: sum(of_class.values()) for split, of_class in counts.items()},
+        "chart": _charts.class_shares(counts, drawn),
+    }
+
+
+def _estimates(scores: list[dict[str, Any]], name: str, colours: dict[str, str]) -> list[Estimate]:
+    return [
+        Estimate(s[name], s["score"], s["interval"], colours.get(s[name], GREY))
+        for s in scores
+        if isinstance(s["score"], float)
+    ]
+
+
+def _candidates_chart(record: Manifest) -> str | None:
+    rows = _estimates(record["candidates"], "name", {record["chosen"]: BLUE})
+    return _charts.estimates(rows, f"{record['metric']} on the holdout") if rows else None
+
+
+def _impact_chart(record: Manifest) -> str:
+    if not record["impact"]:
+        return ""
+    scores = record["impact"]["scores"]
+    metric = record["spec"]["metric"]["name"] or DEFAULT_METRICS[record["task"]]
+    rows = _estimates([s for s in scores if s["metric"] == metric], "subset", _SUBSET_COLOURS)
+    return _charts.estimates(rows, f"{metric} on test") if rows else ""
+
+
+def _mistakes(exhibits: Exhibits) -> dict[str, Any] | None:
+    if not exhibits.mistakes:
+        return None
+    split, counted = exhibits.mistakes
+    if isinstance(counted, Confusion):
+        return {"split": split, "confusion": counted, "chart": _charts.confusion_matrix(counted)}
+    return {"split": split, "confusion": None, "chart": _charts.residual_plot(counted)}
+
+
+def _changes(record: Manifest, exhibits: Exhibits) -> dict[str, Any] | None:
+    if not (old := exhibits.previous):
+        return None
+    test = exhibits.row_changes.get("test")
+    shifts = [s for s in share_shifts(old, record) if s.is_visible]
+    inputs = {
+        name: (_rows(old["inputs"].get(name, [])), _rows(files))
+        for name, files in record["inputs"].items()
+        if _hashes(files) != _hashes(old["inputs"].get(name, []))
+    }
+    return {
+        "inputs": inputs,
+        "spec": spec_changes(old["spec"], record["spec"]),
+        "shifts": shifts[:_SHIFTS_SHOWN],
+        "not_comparable": why_not_comparable(test, old, record) if test else [],
+    }
+
+
+def _rows(files: list[dict[str, Any]]) -> int:
+    return sum(file["rows"] or 0 for file in files)
+
+
+def _hashes(files: list[dict[str, Any]]) -> list[str]:
+    return sorted(file["sha256"] for file in files)
