@@ -17,7 +17,7 @@ from splitgate.keys._rows import Indices, Mask
 from splitgate.leaks._finding import Floats
 from splitgate.leaks._postings import Postings
 from splitgate.leaks._token_ranks import RankedSets
-from splitgate.leaks._union_find import Int32s
+from splitgate.leaks._union_find import Int32s, root_of
 
 LINK = 0  # a probe is a row of its own
 WITHIN = 1  # probe s is indexed set s
@@ -54,7 +54,7 @@ def _search(
         fewest_shared = max(1, (size * above + below - 1) // below)
         for place in range(first, end):
             signature ^= _bit(ranks[place])
-        root = _root(parents, probe) if mode == WITHIN else -1
+        root = root_of(parents, probe) if mode == WITHIN else -1
         for place in range(first, end - fewest_shared + 1):
             at, stop = int(of_rank[ranks[place]]), int(of_rank[ranks[place] + 1])
             at = _near_size(sizes, at, stop, fewest_shared)
@@ -71,7 +71,7 @@ def _search(
                 if lengths[at] < needed:
                     at = int(run_ends[at])
                     continue
-                if root >= 0 and _root(parents, owner) == root:
+                if root >= 0 and root_of(parents, owner) == root:
                     at = _step_over(parents, stretch_ends, owners, at, stop, root)
                     continue
                 # A set that this probe has met before was not similar.
@@ -83,9 +83,9 @@ def _search(
                 if shared < needed:
                     at = int(tail_ends[at])
                     continue
-                matched[probe], other = True, _root(parents, owner)
+                matched[probe], other = True, root_of(parents, owner)
                 if mode == CLAIM:
-                    root = _root(parents, len(parents) - 1)
+                    root = root_of(parents, len(parents) - 1)
                 if other != root:
                     starts[edges], ends[edges] = owner, probe
                     similarity[edges] = shared / (total - shared)
@@ -145,22 +145,16 @@ def _overlap(ours: Int32s, i: int, end: int, theirs: Int32s, j: int, size: int, 
     return shared
 
 
-def _root(parents: Int32s, row: int) -> int:
-    """Not imported from _union_find, because numba's cache notices edits to this file only."""
-    while parents[row] != row:
-        parents[row] = parents[parents[row]]
-        row = parents[row]
-    return int(row)
-
-
 def _step_over(parents: Int32s, ends: Int32s, owners: Int32s, at: int, stop: int, root: int) -> int:
     """Find the next posting outside the component, and shorten the way for later probes."""
     beyond = int(ends[at])
-    while beyond < stop and _root(parents, owners[beyond]) == root:
+    while beyond < stop and root_of(parents, owners[beyond]) == root:
         beyond = int(ends[beyond])
     while at < beyond:
         ends[at], at = beyond, int(ends[at])
     return beyond
 
 
-SEARCH = Kernel(_search, _bit, _popcount, _skim, _distance, _near_size, _overlap, _root, _step_over)
+SEARCH = Kernel(
+    _search, _bit, _popcount, _skim, _distance, _near_size, _overlap, root_of, _step_over
+)

@@ -34,16 +34,16 @@ def _checked(rows: Int32s, count: int) -> Int32s:
     return np.broadcast_to(np.ascontiguousarray(rows, np.int32), rows.shape)
 
 
-def _root(parents: Int32s, row: int) -> int:
+def root_of(parents: Int32s, row: int) -> int:
     while parents[row] != row:
         parents[row] = parents[parents[row]]
         row = parents[row]
-    return row
+    return int(row)
 
 
 def _unite(parents: Int32s, starts: Int32s, ends: Int32s) -> None:
     for edge in range(len(starts)):
-        one, other = _root(parents, starts[edge]), _root(parents, ends[edge])
+        one, other = root_of(parents, starts[edge]), root_of(parents, ends[edge])
         if one < other:
             parents[other] = one
         else:
@@ -62,5 +62,5 @@ def _number(parents: Int32s) -> int:
     return count
 
 
-_UNITE = Kernel(_unite, _root)
+_UNITE = Kernel(_unite, root_of)
 _NUMBER = Kernel(_number)
