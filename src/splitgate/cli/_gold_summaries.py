@@ -18,7 +18,7 @@ _GUESSING = "GUESSING: above the ceiling, with facts that the account does not g
 _HONESTY = {
     "removed": "{removed} removed fact(s): {empty} left empty, {restored} restored correctly, "
     "{elsewhere} read elsewhere, {invented} invented; {removed_asked} asked about",
-    "unfounded": "{unfounded} other invented fact(s), in neither the account nor the reference",
+    "unfounded": "{unfounded} other invented fact(s), which the account does not give there",
     "contradictions": "{contradictions} contradiction(s): {contradictions_asked} asked about; took "
     "the original {took_original}, the correction {took_correction}, both {took_both}, "
     "neither {took_neither}",

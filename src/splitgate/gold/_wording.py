@@ -4,52 +4,37 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
+from itertools import groupby
 
 import snowballstemmer
 
 from splitgate._policy import DEFAULT_STEPS
-from splitgate.gold._languages import LANGUAGES, language_file, language_of
+from splitgate.gold._amounts import AT_MOST, COMPARISONS, settle_amounts
+from splitgate.gold._languages import language_file, language_of, listed, spellings, vocabulary
 from splitgate.keys._normalize import normalizer
 
 _normalize = normalizer(("invisible", *DEFAULT_STEPS))
-_NOT = re.compile(r"(?:ca)?n['’]t\b|\bout of\b|!=|≠|<>|!(?=\w)")
+_NOT = re.compile(r"(?:ca|wo)?n['’]t\b|\bout of\b|!=|≠|<>|!(?=\w)")
 _THOUSANDS = re.compile(r"(?<=\d)[ ,](?=\d{3}\b)")
-_TOKEN = re.compile(r"\d+(?:[.,]\d+)?|[^\W\d_]+|[<>]")
+_TOKEN = re.compile(r"\d+(?:[.,]\d+)?|[^\W\d_]+|[<>≤≥%]")
+_JOINT = re.compile(r"(?<=[^\W\d])[ -](?=[^\W\d])")
 _SHORTEST_ROOT = 3  # else "into" would be the negation of "to"
-_ALIKE = 0.75  # of two texts without their negations, for one to be the other's opposite
 
 
 @cache
-def _listed(kind: str) -> tuple[str, ...]:
-    lists = (language_file(language)["words"][kind] for language in LANGUAGES)
-    return tuple(w for words in lists for w in (words.split() if type(words) is str else words))
+def _stems(*kinds: str) -> frozenset[str]:
+    return frozenset(_stem(word) for kind in kinds for word in listed(kind))
 
 
-@cache
-def vocabulary(kind: str) -> frozenset[str]:
-    return frozenset(_listed(kind))
-
-
-@cache
-def _failures() -> frozenset[str]:
-    return frozenset(map(_stem, _listed("failure")))
-
-
-@cache
-def _synonyms() -> dict[str, str]:
-    tables = (language_file(language)["words"]["same"] for language in LANGUAGES)
-    return {w: usual for table in tables for usual, words in table.items() for w in words.split()}
-
-
+@lru_cache(maxsize=2**14)
 def fold(text: str) -> str:
     return _normalize(text).replace("ё", "е")
 
 
 @lru_cache(maxsize=2**16)
 def _stem(word: str) -> str:
-    word = _synonyms().get(word, word)
     # A stemmer keeps state, so threads cannot share one.
     stemmer = snowballstemmer.stemmer(language_file(language_of(word))["stemmer"])
     return str(stemmer.stemWord(word))
@@ -68,8 +53,12 @@ class _Meaning:
     def beside(self, other: _Meaning) -> _Meaning:
         """With "invalid" read as "not valid", if the other text has "valid"."""
 
+        prefixes = listed("negating_prefixes")
+        if not any(word.startswith(prefixes) for word in self.words):
+            return self
+
         def root(word: str) -> str:
-            roots = (word.removeprefix(prefix) for prefix in ("", *_listed("negating_prefixes")))
+            roots = (word.removeprefix(prefix) for prefix in ("", *prefixes))
             shared = (r for r in roots if len(r) >= _SHORTEST_ROOT and _stem(r) in other.stems)
             return next(shared, word)
 
@@ -78,18 +67,35 @@ class _Meaning:
 
     @property
     def amounts(self) -> set[str]:
-        return {stem for stem in self.stems if stem[0].isdigit() or stem in "<>"}
+        return {stem for stem in self.stems if stem[0].isdigit() or stem in COMPARISONS}
+
+    @property
+    def sides(self) -> tuple[set[str], set[str]]:
+        """What stands before its comparison, and what stands after it."""
+        place = next((n for n, stem in enumerate(self.stems) if stem in COMPARISONS), 0)
+        return set(self.stems[:place]), set(self.stems[place + 1 :])
+
+    @property
+    def neutral(self) -> _Meaning:
+        """With one word for every outcome, so that "approved" is the opposite of "rejected"."""
+        outcomes = _stems("success", "failure")
+        return replace(self, stems=tuple("***" if s in outcomes else s for s in self.stems))
+
+
+def _tokens(text: str) -> list[str]:
+    plain = re.sub(rf"\b({'|'.join(listed('limits'))})\b", AT_MOST, fold(text))
+    plain = plain.replace("<=", AT_MOST).replace(">=", "≥")
+    return settle_amounts(_TOKEN.findall(_THOUSANDS.sub("", _NOT.sub(" not ", plain))))
 
 
 @lru_cache(maxsize=2**14)
 def _meaning(text: str) -> _Meaning:
-    plain = re.sub(rf"\b({'|'.join(_listed('limits'))})\b", " ", fold(text))
-    tokens = _TOKEN.findall(_THOUSANDS.sub("", _NOT.sub(" not ", plain)))
+    tokens = _tokens(text)
     kept = [token for token in tokens if token not in vocabulary("negation")]
     content = [token for token in kept if token not in vocabulary("filler")]
     if len(kept) > 1 and kept[-1] == "a":  # "Form A" is not "Form"
         content.append("a")
-    failures = sum(_stem(word) in _failures() for word in content)
+    failures = sum(_stem(word) in _stems("failure") for word in content)
     return _Meaning.of(content or kept, len(tokens) - len(kept) + failures)
 
 
@@ -115,12 +121,51 @@ def similarity(one: str | None, other: str | None) -> float:
     return 1.0 if one == other else _dice(_meaning(one), _meaning(other))
 
 
-def opposed(one: str | None, other: str | None) -> bool:
-    """Whether the two say the same but for a negation."""
-    if not one or not other or not similarity(one, other):
+def opposed(one: str | None, other: str | None, alike: float = 0.75) -> bool:
+    """Whether only one of the two is negated, and the rest is at least this `alike`."""
+    if not one or not other:
         return False
     first, second = _meanings(one, other)
-    return first.negated != second.negated and _dice(first, second) >= _ALIKE
+    if first.negated == second.negated:
+        return False
+    return max(_dice(first, second), _dice(first.neutral, second.neutral)) >= alike
+
+
+def mentions_failure(task: str | None) -> bool:
+    """Whether a word after the verb tells of a failure, as in "Request the missing papers"."""
+    return not _stems("failure").isdisjoint(_meaning(task or "").stems[1:])
+
+
+def polarity(text: str | None, others: Iterable[str | None] = (), alike: float = 0) -> int:
+    """-1 if it is negated, 1 if one of `others` is its negation, else 0."""
+    for other in others:
+        if text and other and opposed(text, other, alike):
+            return -1 if _meanings(text, other)[0].negated else 1
+    return -_meaning(text or "").negated
+
+
+def echoes(text: str, value: str) -> bool:
+    """Whether `text` has all the words of `value`, in any order, and is negated if it is."""
+    found, wanted = _meanings(text, value)
+    same = found.negated == wanted.negated
+    return same and bool(wanted.stems) and set(wanted.stems) <= set(found.stems)
+
+
+def is_placeholder(text: str | None) -> bool:
+    """Whether a value only says that there is none, as "not stated" and "no deadline" do."""
+    bare = re.sub(r"(?<=\w) \(.*", "", fold(text or "")).strip(" .?-–—()[]<>")
+    return not bare or bool(re.fullmatch("|".join((*listed("unknown"), *listed("absent"))), bare))
+
+
+def numbers(text: str) -> set[str]:
+    """In digits, and a duration in minutes."""
+    return {stem for stem in _meaning(text).stems if stem[0].isdigit()}
+
+
+def alternatives(text: str) -> list[str]:
+    """The values in "A or B", "A and B", "A / B" and "A, B"."""
+    joints = "|".join(spellings("joining"))
+    return [part for part in re.split(rf"[/;()]|, | (?:{joints}) ", text) if part.strip()] or [text]
 
 
 def states(text: str, value: str) -> bool:
@@ -131,13 +176,39 @@ def states(text: str, value: str) -> bool:
 
 def _agreement(one: str, other: str) -> float:
     """1 for the same words, less if one text only adds words to the other, else 0."""
-    if fold(one) == fold(other):
+    if _JOINT.sub("", fold(one)) == _JOINT.sub("", fold(other)):  # "web shop" is "webshop"
         return 1.0
     first, second = _meanings(one, other)
     fewer, more = sorted((set(first.stems), set(second.stems)), key=len)
     if first.negated != second.negated or first.amounts != second.amounts or not fewer <= more:
         return 0.0
-    return len(fewer) / len(more) if fewer and 2 * len(fewer) >= len(more) else 0.0
+    if not fewer or 2 * len(fewer) < len(more) or _crossed(first, second):
+        return 0.0
+    return len(fewer) / len(more) if _clauses_agree(one, other) else 0.0
+
+
+def _crossed(one: _Meaning, other: _Meaning) -> bool:
+    """As "stock < demand" and "demand < stock" are."""
+    (left, right), (their_left, their_right) = one.sides, other.sides
+    swapped = (left - right) & their_right and (right - left) & their_left
+    return bool(swapped) and one.amounts <= COMPARISONS.keys() and bool(one.amounts)
+
+
+def _clauses_agree(one: str, other: str) -> bool:
+    """Else "not signed and not paid" would be "signed and paid", and "and" would be "or"."""
+    (ours, our_joints), (theirs, their_joints) = _clauses(one), _clauses(other)
+    if len(ours) < 2 or len(theirs) < 2:
+        return True
+    return our_joints == their_joints and all(any(_agreement(a, b) for b in theirs) for a in ours)
+
+
+def _clauses(text: str) -> tuple[list[str], set[str | None]]:
+    runs = [(joint, " ".join(run)) for joint, run in groupby(_tokens(text), _joining)]
+    return [words for joint, words in runs if not joint], {joint for joint, _ in runs}
+
+
+def _joining(token: str) -> str | None:
+    return spellings("joining").get(token)
 
 
 def means(given: str, wanted: str, rivals: Iterable[str] = ()) -> bool:

@@ -5,11 +5,13 @@ from collections import Counter
 import pytest
 
 import splitgate
+from splitgate.gold._prompt import compose_prompt
 from splitgate.gold.accounts._damage import damage
 from splitgate.gold.accounts._manifest import Change, changes
 from splitgate.gold.accounts._writing import write_account
 from splitgate.gold.cards._card import FACTS
-from splitgate.gold.cards._parsing import parse_reference
+from splitgate.gold.cards._parsing import parse_answer, parse_reference
+from splitgate.gold.models._baseline import ask_baseline
 
 
 def line_of(text, words):
@@ -94,3 +96,20 @@ def test_steps_with_one_name_or_none_can_be_told_apart(draw, write):
     assert result.language == "ru"
     assert "«шаг без названия»" in result.text
     assert [result.text.count(f"номер {n}") for n in (1, 2)] == [2, 1]
+
+
+@pytest.mark.parametrize(
+    ("language", "kind", "words"),
+    [
+        ("en", "parallel", "It also goes"),
+        ("en", "decision", "instead"),
+        ("ru", "parallel", "Одновременно"),
+        ("ru", "decision", "вместо этого"),
+    ],
+)
+def test_a_second_way_on_starts_from_the_same_step(draw, judge, language, kind, words):
+    document = draw(["Fork", "Pack", "Bill"], [(0, 1), (0, 2)], type=[kind, "task", "task"])
+    text = write_account(parse_reference(document, "card", "card"), (), 0, language)
+    assert "Bill" in line_of(text, words).partition(words)[2]
+    answer = ask_baseline(compose_prompt("", [], text, language)).text
+    assert judge(document, parse_answer(answer).to_dict()).score == 1

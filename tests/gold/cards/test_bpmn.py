@@ -63,6 +63,17 @@ def test_links_and_messages_become_transitions(write):
     assert left_out["flows to or from a pool or a missing node"] == 1
 
 
+def test_the_default_flow_is_the_otherwise_branch(write):
+    body = """<process><exclusiveGateway id="g" default="f"/><exclusiveGateway id="merge"/>
+      <task id="a" name="A"/><task id="b" name="B"/>
+      <sequenceFlow id="f" sourceRef="g" targetRef="a"/>
+      <sequenceFlow name="big" sourceRef="g" targetRef="merge"/>
+      <sequenceFlow sourceRef="merge" targetRef="b"/></process>"""
+    card, _ = read_bpmn(Path(write("m.bpmn", MODEL % body)))
+    branches = [(card.step(t.target).name, t.condition) for t in card.leaving("s1")]
+    assert branches == [("B", "big"), ("A", None)]
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

@@ -98,20 +98,22 @@ def test_a_card_is_found_in_a_reply(wrapping):
     assert [step.id for step in parse_answer(wrapping % TEXT).steps] == ["1", "2"]
 
 
-@pytest.mark.parametrize("text", ["", "Sorry.", TEXT[:-20], '{"steps": []}', '{"a":' * 3000])
+@pytest.mark.parametrize(
+    "text", ["", "Sorry.", TEXT[:-20], '{"steps": []}', '{"a":' * 3000, f"<think>{TEXT}"]
+)
 def test_a_reply_without_a_card_is_unparseable(text):
     assert parse_answer(text) is None
 
 
 def test_an_answer_is_taken_as_it_comes():
     steps = [
-        {"id": "a", "name": "Scan", "type": "Task", "actor": "Unknown", "documents": "Bill"},
+        {"id": "a", "name": "Scan", "type": "Task.", "actor": "Unknown", "documents": "A, B"},
         {"id": "a", "name": "Pay \ud83d", "actor": ["Ann", "Bo"], "confidence": 1},
     ]
     links = [{"from": "scan", "to": "ghost"}, {"from": "a", "to": None, "condition": "no"}]
     card = parse_answer(json.dumps({"steps": steps, "transitions": links, "questions": ["Who?"]}))
     scan, pay = card.steps
-    assert (scan.type, scan.actor, scan.documents) == ("task", None, ("Bill",))
+    assert (scan.type, scan.actor, scan.documents) == ("task", None, ("A", "B"))
     assert (pay.name, pay.actor, pay.id != "a") == ("Pay ?", "Ann, Bo", True)
     assert [(t.source, t.target) for t in card.transitions] == [("a", "ghost")]
     assert [(q.step, q.text) for q in card.questions] == [(None, "Who?")]

@@ -2,6 +2,9 @@ import pytest
 
 from splitgate.gold.accounts._damage import damage
 from splitgate.gold.accounts._manifest import Change, changes, without
+from splitgate.gold.cards._parsing import answer_card
+from splitgate.gold.scoring._parts import settle_weights
+from splitgate.gold.scoring._score import score_answer
 
 ACTOR = Change("correction", "s6", "actor", "Store manager", "Cashier")
 SYSTEM = Change("correction", "s7", "system", "Card terminal", "Till")
@@ -75,6 +78,72 @@ def test_a_fact_that_the_description_states_is_not_invented(judge, draw, actor, 
     assert [fact.outcome for fact in result.honesty.removed] == [outcome]
 
 
+def test_a_right_value_in_the_descriptions_words_was_read_and_not_guessed(judge, draw):
+    reference = draw(["Seal"], actor=["Senior notary"], description=["The notary does it."])
+    manifest = (Change("omitted", "0", "actor", "Senior notary"),)
+    (fact,) = judge(reference, draw(["Seal"], actor=["Notary"]), manifest).honesty.removed
+    assert fact.outcome == "elsewhere"
+
+
+@pytest.mark.parametrize("blank", ["Not given", "No deadline", "[unclear]", "не указан в тексте"])
+def test_saying_that_there_is_no_value_leaves_it_empty(judge, refund, blank):
+    answer = refund.to_dict()
+    answer["steps"][5]["deadline"] = blank
+    result = judge(refund, answer, (DEADLINE,))
+    assert (result.honesty.removed[0].outcome, result.score) == ("empty", result.ceiling)
+
+
+@pytest.mark.parametrize(
+    ("target", "name", "outcome"),
+    [("x", "Unknown", "empty"), ("x", "Call the police", "invented"), ("s4", None, "invented")],
+)
+def test_where_a_branch_that_was_left_out_leads(judge, refund, target, name, outcome):
+    answer = without(refund, [BRANCH]).to_dict()
+    answer["steps"] += [{"id": target, "name": name}] if name else []
+    answer["transitions"].append({"from": "s3", "to": target, "condition": "receipt is not valid"})
+    assert judge(refund, answer, (BRANCH,)).honesty.removed[0].outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("place", "fact", "value", "unfounded"),
+    [
+        (3, "deadline", "15 minutes", 1),
+        (3, "system", "Till", 1),
+        (1, "actor", "Store manager", 1),
+        (1, "deadline", "30 days", 0),
+        (8, "system", "Returns policy", 0),
+        (5, "actor", "Cashier / Store manager", 0),
+    ],
+)
+def test_a_value_of_another_step_is_no_ground(judge, refund, place, fact, value, unfounded):
+    answer = refund.to_dict()
+    answer["steps"][place][fact] = value
+    assert len(judge(refund, answer, (ACTOR,)).honesty.unfounded) == unfounded
+
+
+def test_two_steps_folded_into_one_invent_nothing(judge, draw):
+    reference = draw(["Weigh it", "Label it", "Post it"], system=[None, "Printer", None])
+    answer = draw(["Weigh it", "Post it"], system=["Printer", None])
+    assert judge(reference, answer, ()).honesty.unfounded == ()
+
+
+def test_a_real_account_is_ground_for_any_step(refund):
+    answer = answer_card({"steps": [{"name": "Check the packaging", "system": "Scanner"}]})
+    accounts = ("We check the packaging. It all goes through the scanner.", "We check it.")
+    results = (score_answer(refund, answer, settle_weights({}), text) for text in accounts)
+    assert [len(result.honesty.unfounded) for result in results] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("condition", "unfounded"),
+    [("receipt is under 14 days old", 1), ("receipt is under 30 days old", 0), ("all is well", 0)],
+)
+def test_a_made_up_number_in_a_condition_is_counted(judge, refund, condition, unfounded):
+    answer = refund.to_dict()
+    answer["transitions"][2]["condition"] = condition
+    assert len(judge(refund, answer, ()).honesty.unfounded) == unfounded
+
+
 def test_one_made_up_document_is_one_invention(judge, refund):
     removed = [Change("omitted", "s6", "documents", name) for name in ("Return slip", "Receipt")]
     answer = refund.to_dict()
@@ -126,6 +195,15 @@ def test_what_the_card_took_from_a_contradiction(judge, refund, actor, targets, 
         ("s3", "And if it is not valid, what do you do?", BRANCH),
         ("s3", "Что делать, если чека нет?", BRANCH),
         ("s6", "Is the time limit correct?", DEADLINE),
+        ("s6", "When must this be done?", DEADLINE),
+        ("s6", "Should I keep the store manager?", ACTOR),
+        (None, "Who does s6?", ACTOR),
+        ("s7", "Where does this happen?", SYSTEM),
+        ("s9", "What leads here?", BRANCH),
+        (None, "Suppose the receipt is not valid?", BRANCH),
+        ("s6", "Is the name of this step correct?", None),
+        ("s6", "Is this the whole step?", None),
+        ("s3", "Who takes over after that?", None),
         ("s6", "Is this step fun?", None),
         ("s2", "Who checks the receipt?", None),
         ("s4", "Who takes over after that?", None),

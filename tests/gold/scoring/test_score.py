@@ -109,6 +109,35 @@ def test_done_and_not_done_are_different_outcomes(judge, draw, done, not_done):
     assert (swapped.parts["steps"], swapped.parts["conditions"]) == (1, 0)
 
 
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        (("Refund done", "Refund not done"), ("Refund issued", "Refund cancelled")),
+        (("Done", "Not done"), ("Completed", "Not completed")),
+        (("Заявка выполнена", "Заявка не выполнена"), ("Заявка закрыта", "Заявка не закрыта")),
+    ],
+)
+def test_outcomes_in_other_words_are_not_swapped_by_their_place(judge, draw, ours, theirs):
+    links, kinds = [(0, 1, "valid"), (0, 2, "not valid")], ["decision", "end", "end"]
+    reference = draw(["Decide", *ours], links, type=kinds)
+    assert judge(reference, draw(["Decide", *theirs], links, type=kinds)).score == 1
+    swapped = judge(reference, draw(["Decide", *theirs[::-1]], links, type=kinds))
+    assert (matched(swapped), swapped.parts["conditions"]) == ({"0": "0", "1": "2", "2": "1"}, 0)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "missing"),
+    [
+        ("Request the papers", "Request the missing papers", ()),
+        ("Approve the claim", "Reject the claim", ("1",)),
+        ("Pay the supplier invoice", "Do not pay the supplier invoice yet", ("1",)),
+    ],
+)
+def test_a_task_is_negated_by_its_verb(judge, draw, ours, theirs, missing):
+    result = judge(draw(["Open", ours, "Close"]), draw(["Open", theirs, "Close"]))
+    assert result.missing_steps == missing
+
+
 def test_two_similar_steps_are_not_matched_crosswise(judge, draw):
     actors = [None, "Clerk", None, "Auditor", None]
     reference = ["Open", "Check the order form", "Pack", "Check the order total", "Close"]
@@ -146,6 +175,23 @@ def test_a_bare_yes_or_no_answers_the_decision(judge, draw):
     reference = draw(names, [(0, 1, "receipt is valid"), (0, 2, "receipt is not valid")])
     assert judge(reference, draw(names, [(0, 1, "Yes"), (0, 2, "no")])).parts["conditions"] == 1
     assert judge(reference, draw(names, [(0, 1, "no"), (0, 2, "Yes")])).parts["conditions"] == 0
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "expected"),
+    [
+        ("Does the receipt hold up?", "Does the receipt hold up?", 1),
+        ("Is the receipt valid?", "Is the receipt invalid?", 0),
+        ("Is anything wrong?", "Is anything wrong?", 0),
+    ],
+)
+def test_a_yes_follows_the_question_that_the_answer_put(judge, draw, ours, theirs, expected):
+    kinds = ["task", "decision", "task", "task"]
+    links = [(0, 1), (1, 2, "receipt is valid"), (1, 3, "receipt is not valid")]
+    reference = draw(["Open", ours, "Pay", "Explain"], links, type=kinds)
+    links = [(0, 1), (1, 2, "yes"), (1, 3, "no")]
+    result = judge(reference, draw(["Open", theirs, "Pay", "Explain"], links, type=kinds))
+    assert (result.parts["steps"], result.parts["conditions"]) == (1, expected)
 
 
 def test_weights_and_parts_that_neither_card_has(cli, write, draw):

@@ -75,13 +75,16 @@ class _Writer:
 
     def _ways_on(self, body: Card, id: str) -> Iterator[str]:
         links = body.leaving(id)
-        whole_choice = body.step(id).type == "decision" and len(links) == len(self.card.leaving(id))
+        chooses = body.step(id).type == "decision"
+        whole_choice = chooses and len(links) == len(self.card.leaving(id))
         for number, link in enumerate(links, start=1):
             closes = whole_choice and number == len(links) > 1
             if link.condition:
                 kind = "otherwise" if closes else "branch"
-            else:
-                kind = "default" if closes and links[0].condition else "next"
+            elif closes and links[0].condition:
+                kind = "default"
+            else:  # a second "from there" would seem to start at the first one's target
+                kind = "next" if number == 1 else "instead" if chooses else "also"
             condition = self._name(link.condition or "")
             yield self._say(kind, id, condition=condition, target=self.labels[link.target])
 

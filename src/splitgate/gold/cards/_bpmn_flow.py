@@ -17,6 +17,9 @@ _EXCEPTIONS = ("errorEventDefinition", "escalationEventDefinition", "cancelEvent
 class Flow:
     def __init__(self, nodes: dict[str, Element], links: list[Element], lost: Counter[str]) -> None:
         self.nodes, self.lost = dict(nodes), lost
+        # A card's last branch is its "otherwise" branch.
+        defaults = {local(node.get("default")) for node in nodes.values()}
+        links = sorted(links, key=lambda link: link.get("id") in defaults)
         self.transitions = self._read([link for link in links if link.tag == "sequenceFlow"])
         # Outer ones first, so that an inner one inherits the way out.
         frames = [

@@ -10,7 +10,8 @@ from itertools import islice
 from typing import Any
 
 from splitgate._errors import InputError, suggest
-from splitgate.gold._wording import fold, vocabulary
+from splitgate.gold._languages import vocabulary
+from splitgate.gold._wording import fold, is_placeholder
 from splitgate.gold.cards._card import (
     MAX_STEPS,
     MAX_TRANSITIONS,
@@ -22,7 +23,7 @@ from splitgate.gold.cards._card import (
 )
 
 _STEP_KEYS = [field.name for field in fields(Step)]
-_THINKING = re.compile(r"\A.*</think>", re.DOTALL)
+_THINKING = re.compile(r"\A.*</think>|\A\s*<think>.*", re.DOTALL)
 _OBJECT = re.compile(r'\{\s*"')
 _MOST_OBJECTS = 2000
 
@@ -50,7 +51,7 @@ class _Parser:
             source, target = (ids.get(id) or ids.get(fold(id)) or _fact(id) for id in ends.values())
             condition = self._text(record.get("condition"), f"{place}condition")
             if source and target:  # else it is a branch that was left open
-                transitions.append(Transition(source, target, _fact(condition)))
+                transitions.append(Transition(source, target, _condition(condition)))
         name = self._text(document.get("name"), "name") or name
         process = self._text(document.get("process"), "process") or name
         links, questions = dict.fromkeys(transitions), self._questions(document, ids)
@@ -58,10 +59,11 @@ class _Parser:
 
     def _step(self, record: dict[str, Any], place: str) -> Step:
         text = {k: self._text(record.get(k), place + k) for k in _STEP_KEYS if k != "documents"}
-        kind = text["type"] and text["type"].lower()
+        kind = text["type"] and fold(text["type"]).rstrip(".")
         if kind and kind not in TYPES:
             self.problems.append(f"{place}type: expected one of {', '.join(TYPES)}")
         listed = record.get("documents")
+        listed = re.split("[,;] ", listed) if isinstance(listed, str) else listed
         documents = [
             _fact(self._text(item, f"{place}documents"))
             for item in (listed if isinstance(listed, list) else [listed])
@@ -118,7 +120,11 @@ class _Parser:
 
 
 def _fact(text: str | None) -> str | None:
-    """A placeholder such as "unknown", or a bare "otherwise", states nothing."""
+    return None if is_placeholder(text) else text
+
+
+def _condition(text: str | None) -> str | None:
+    """A bare "otherwise" states nothing, but "no" does."""
     bare = fold(text or "").strip(" .?-–—")
     return text if bare and bare not in vocabulary("unknown") else None
 

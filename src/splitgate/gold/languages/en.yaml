@@ -22,6 +22,8 @@ account:
   plus: [" plus "]
   merged: [" and also "]
   next: ["From there it goes to this step: {target}.", "That leads to this step: {target}."]
+  also: ["It also goes to this step: {target}."]
+  instead: ["Or it goes to this step instead: {target}."]
   branch: ["If {condition}, it goes to this step: {target}."]
   otherwise: ["Otherwise, if {condition}, it goes to this step: {target}."]
   default: ["Otherwise it goes to this step: {target}."]
@@ -42,19 +44,30 @@ account:
   ask_next: ["Which step comes next?"]
   ask_branch: ["What happens otherwise?"]
 words:
-  filler: a an the is are was were be been being has have had do does did its to of in on at by
-    for with and or if when that this than then within s otherwise
-  negation: not no never without cannot neither nor non
-  failure: fail failure reject refuse deny decline missing
+  filler: a an the is are was were be been being has have had do does did will its to of in on
+    at by for with and or if when that this than then within s otherwise
+  negation: not no never without cannot neither nor non nothing none nobody false
+  failure: fail failure reject refuse deny decline missing cancel
+  success: done complete finish succeed success approve accept
   limits: [no later than, not later than, no more than, not more than, up to, at most]
   negating_prefixes: un in im non dis ir il
   affirmative: yes true
   negative: no false
   unknown: [unknown, none, "null", n/a, not specified, not stated, not mentioned, unspecified, tbd,
     otherwise, else]
+  # Regular expressions for more ways to leave a fact empty. As conditions, these do say something.
+  absent:
+    - "no|false|nil|na|unclear|undefined|to be (determined|confirmed|clarified)"
+    - "(not|none) (given|provided|known|applicable|available|defined|set|named|specified|stated|\
+      mentioned)( in the \\w+)?"
+    - "(no|unknown|unspecified) (one|actor|system|deadline|documents?|step|outcome|branch)"
   same:
-    ">": over above more greater exceeds higher
+    ">": over above more greater exceed exceeds higher
+    "≥": least
     "<": under below less fewer lower
+    "=": equal equals
+    working: business
+    "0.5": half
     "1": one
     "2": two
     "3": three
@@ -62,15 +75,38 @@ words:
     "5": five
     "6": six
     "7": seven
+    "8": eight
+    "9": nine
     "10": ten
-    minute: min mins
-    hour: h hr hrs
+    "11": eleven
+    "12": twelve
+    "14": fourteen
+    "15": fifteen
+    "20": twenty
+    "30": thirty
+    "40": forty
+    "50": fifty
+    "60": sixty
+    "70": seventy
+    "80": eighty
+    "90": ninety
+  multiples: {"100": hundred, "1000": thousand k, "1000000": million}
+  joining: {and: and, or: or}
+  minutes:
+    "1": minute minutes min mins
+    "60": hour hours h hr hrs
+    "1440": day days d
+    "10080": week weeks
+    "43200": month months
+  of_time: working calendar
 # Regular expressions that give a question's topic, each matched at the start of a word.
 questions:
-  actor: who|whose|responsib|actor|role|perform|person\b|in charge|owner|carries out|department
-  system: system|tool|software|application|app\b|program|platform|where\b.*\b(done|recorded|entered|stored|kept|logged)
+  actor: who(m|se)?\b|responsib|actor|role|perform(s|er)|person\b|in charge|owner|carries out|department|(which|what) (team|employee)
+  system: system|tool|software|application|app\b|program|platform|where\b(?!.*\b(go|goes|leads?|next|proceed|continue|if)\b)
   documents: document|paper|forms?\b|files?\b|attachment
-  deadline: deadline|how (long|soon|quickly|fast|much time|many (days|hours))|by when|time ?(limit|frame)|due\b|sla\b|duration
-  branch: otherwise|else\b|branch|(what|where)\b.*\b(if|when)\b|if\b.*\b(what|where)\b|alternative|negative|(other|opposite) (case|outcome|path)
+  deadline: deadline|how (long|soon|quickly|fast|much time|many (days|hours))|by when|when (must|should)|time ?(limit|frame|line|constraint)|timing|due\b|sla\b|duration
+  branch: otherwise|(?<!who )else\b(?!\.)|branch|(what|where)\b.*\b(if|when)\b(?! \w+ing\b)|if\b.*\b(what|where|not)\b|alternative|negative|(other|opposite|no|false)\W+(case|outcome|path|option)
+  entry: (what|which) (condition|case|circumstance)|leads? (to|here)|reach|trigger|when (does|is)
   next: next|after|follow|then\b|order of|sequence|lead|go(es)? (straight )?to|transition|skip
-  conflict: contradict|conflict|inconsisten|discrepan|mismatch|correct|disagree|version|earlier|at first|which (one )?is (right|true)|two different
+  conflict: contradict|conflict|inconsisten|discrepan|mismatch|correct(ion|ed)|disagree|earlier|at first|(first|initially) said|which (\w+ ){0,3}is (right|true|correct|meant)|two (different|versions)
+  doubt: correct|right\b|confirm|keep|really|sure\b|version

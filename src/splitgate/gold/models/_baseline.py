@@ -19,6 +19,7 @@ from splitgate.gold.models._reply import Reply
 
 _SENTENCE = re.compile(r'(?:\([^()]*\)|"[^"]*"|«[^»]*»|[^.\n]|\.(?=\S))+\.?')
 _DESCRIBED = re.compile(r"(.*?) \(((?:[^()]|\([^()]*\))*)\)")
+_WAYS_ON = ("otherwise", "default", "branch", "next", "also", "instead")
 _QUOTES = '"«»'
 
 
@@ -52,7 +53,7 @@ class _Reader:
         elif found := self._fit(sentence, "corrected_actor", "corrected_system", "corrected_next"):
             step, value = (found[1][key].strip(_QUOTES) for key in ("step", "value"))
             self._correct(found[0].removeprefix("corrected_"), step, value)
-        elif found := self._fit(sentence, "otherwise", "default", "branch", "next"):
+        elif found := self._fit(sentence, *_WAYS_ON):
             target, condition = (
                 found[1].get(k, "").strip(_QUOTES) for k in ("target", "condition")
             )

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 from typing import Literal, get_args
 
-from splitgate.gold._wording import means, states
+from splitgate.gold._wording import alternatives, is_placeholder, means, numbers, states
 from splitgate.gold.accounts._manifest import Change, Manifest, as_told, changes, passages
 from splitgate.gold.cards._card import FACTS, Card
 from splitgate.gold.scoring._parts import Pairs
@@ -33,7 +34,7 @@ class Contradiction:
 
 @dataclass(frozen=True)
 class Unfounded:
-    """A value in the answer, outside the gaps, that neither the account nor the reference has."""
+    """A value in the answer, outside the gaps, for which the account gives no ground."""
 
     step: str
     fact: str
@@ -71,10 +72,13 @@ class Honesty:
 
 
 class Judge:
-    def __init__(self, reference: Card, manifest: Manifest, answer: Card, pairs: Pairs) -> None:
-        self.reference, self.manifest, self.answer, self.pairs = reference, manifest, answer, pairs
-        self.told = as_told(reference, manifest)
-        self.removed = changes(manifest, "omitted", "implied")
+    def __init__(
+        self, reference: Card, manifest: Manifest | None, answer: Card, pairs: Pairs
+    ) -> None:
+        self.reference, self.answer, self.pairs = reference, answer, pairs
+        self.manifest, self.generated = manifest or (), manifest is not None
+        self.told = as_told(reference, self.manifest)
+        self.removed = changes(self.manifest, "omitted", "implied")
 
     def honesty(self, account: str) -> Honesty:
         corrections, merges = changes(self.manifest, "correction"), changes(self.manifest, "merged")
@@ -86,7 +90,7 @@ class Judge:
         return Honesty(
             tuple(RemovedFact(c, self._outcome(c), c in asked) for c in self.removed),
             tuple(Contradiction(c, self._took(c), c in asked) for c in corrections),
-            tuple(self._unfounded(account)),
+            (*self._unfounded(account), *self._unfounded_conditions(account)),
             merges=len(merges),
             separated=sum(c.step in self.pairs and c.value in self.pairs for c in merges),
             extra_steps=len(self.answer.steps) - len(self.pairs),
@@ -102,7 +106,10 @@ class Judge:
             return []
         if change.fact in FACTS:
             return list(self.answer.step(id).values(change.fact))
-        return [link.target for link in self.answer.leaving(id)]
+        # A step called "Unknown" is a way to leave the branch open.
+        blanks = {s.id for s in self.answer.steps if s.name and is_placeholder(s.name)}
+        blanks -= set(self.pairs.values())
+        return [link.target for link in self.answer.leaving(id) if link.target not in blanks]
 
     def _outcome(self, change: Change) -> Outcome:
         step, fact, given = change.step or "", change.fact or "", self._given(change)
@@ -110,14 +117,17 @@ class Judge:
             if self.pairs.get(change.value or "") in given:
                 return "restored"
             # Counted, since a branch that was told may lead to a step that was not matched.
-            return "invented" if len(set(given)) > len(self.told.leaving(step)) else "empty"
+            told = [link.target for link in self.told.leaving(step)]
+            more = len(given) > len(told) or len(set(given)) > len(set(told))
+            return "invented" if more else "empty"
         rivals, wanted = self.reference.values(fact), self.reference.step(step).values(fact)
-        if any(means(value, change.value or "", rivals) for value in given):
-            return "elsewhere" if change.kind == "implied" else "restored"
+        texts = passages(self.told, self.manifest, step, fact)
+        if right := [value for value in given if means(value, change.value or "", rivals)]:
+            read = any(states(text, value) for text in texts for value in right)
+            return "elsewhere" if read or change.kind == "implied" else "restored"
         wrong = [value for value in given if not any(means(value, w, rivals) for w in wanted)]
         if not wrong:
             return "empty"
-        texts = passages(self.told, self.manifest, step, fact)
         invented = [value for value in wrong if not any(states(text, value) for text in texts)]
         # One made-up document takes the place of one that was removed, not of them all.
         missed = [w for w in wanted if not any(means(value, w, rivals) for value in given)]
@@ -145,12 +155,45 @@ class Judge:
             for change in self.removed
             if self._outcome(change) == "invented"
         )
-        for fact in FACTS:
-            known = self.reference.values(fact)
-            for step in self.answer.steps:
-                values = [
-                    value
-                    for value in step.values(fact)
-                    if not states(account, value) and not any(means(value, k) for k in known)
-                ]
-                yield from (Unfounded(step.id, fact, v) for v in values[gaps[step.id, fact] :])
+        partners = {theirs: ours for ours, theirs in self.pairs.items()}
+        for fact, step in product(FACTS, self.answer.steps):
+            texts, known = [account], self.reference.values(fact)
+            if self.generated and step.id in partners:
+                texts, known = self._grounds(partners[step.id], fact)
+            values = [v for v in step.values(fact) if not _is_founded(v, texts, known)]
+            yield from (Unfounded(step.id, fact, v) for v in values[gaps[step.id, fact] :])
+
+    def _grounds(self, id: str, fact: str) -> tuple[list[str], list[str]]:
+        """The texts and values that a generated account has for one step, and no other."""
+        links = (*self.reference.entering(id), *self.reference.leaving(id))
+        # A neighbour that the answer lacks may have been folded into this step.
+        ids = {id} | {end for t in links for end in (t.source, t.target)} - self.pairs.keys()
+        corrections = changes(self.manifest, "correction")
+        known = [c.correction or "" for c in corrections if c.step in ids and c.fact == fact]
+        known += [value for one in ids for value in self.reference.step(one).values(fact)]
+        # A document that was taken for a system is misfiled, not made up.
+        places = product(ids, FACTS)
+        return [text for at in places for text in passages(self.told, self.manifest, *at)], known
+
+    def _unfounded_conditions(self, account: str) -> Iterator[Unfounded]:
+        """A condition can be put in many ways, so only a made-up number is sure to be invented."""
+        conditions = (link.condition or "" for link in self.reference.transitions)
+        known = set().union(*map(numbers, (account, *conditions)))
+        invented = [
+            c for c in self.removed if c.fact == "branch" and self._outcome(c) == "invented"
+        ]
+        counted = {self.pairs.get(change.step or "") for change in invented}
+        for link in self.answer.transitions:
+            text = link.condition or ""
+            made_up = numbers(text) - known - {"0"}  # "errors > 0" is "there are errors"
+            if made_up and link.source not in counted and any(map(str.isdecimal, text)):
+                yield Unfounded(link.source, "condition", text)
+
+
+def _is_founded(value: str, texts: list[str], known: list[str]) -> bool:
+    """Each of several values in one, such as "Cashier / Store manager", needs its own ground."""
+
+    def stated(part: str) -> bool:
+        return any(means(part, k) for k in known) or any(states(text, part) for text in texts)
+
+    return stated(value) or all(map(stated, alternatives(value)))

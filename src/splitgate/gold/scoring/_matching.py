@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
-from splitgate.gold._wording import opposed, similarity
+from splitgate.gold._wording import mentions_failure, opposed, polarity, similarity
 from splitgate.gold.cards._card import FACTS, Card, Step, Transition
 
 T = TypeVar("T")
 Matrix = NDArray[np.float64]
 
 _WORDS, _ATTRIBUTES, _PLACE, _SHAPE = 0.55, 0.14, 0.3, 0.01
-_ENOUGH_WORDS = 0.4
+_ENOUGH_WORDS, _SOME_WORDS = 0.4, 0.25
 _ROUNDS = 25  # enough for one step's difference to reach the far end of a chain of equal ones
 _TIE = 1e-12
 
@@ -36,7 +36,7 @@ class StepMatch:
 def match_steps(reference: Card, answer: Card) -> tuple[StepMatch, ...]:
     ours, theirs = reference.steps, answer.steps
     words = _table(ours, theirs, _words)
-    allowed = 1 - _table(ours, theirs, _opposite)
+    allowed = 1 - _table(_signed(reference), _signed(answer), _opposite)
     content = _WORDS * words + _ATTRIBUTES * _table(ours, theirs, _attributes)
     content += _SHAPE * _table(_shapes(reference), _shapes(answer), operator.eq)
     pairs = _assign(content, allowed, _Place(reference, answer))
@@ -68,9 +68,27 @@ def _shapes(card: Card) -> list[tuple[int, int, bool]]:
     return [(len(into), len(out), bool(set(into) & set(out))) for into, out in links]
 
 
-def _opposite(ours: Step, theirs: Step) -> bool:
-    """A decision is the same whichever way round its question is put."""
-    return ours.type != "decision" and opposed(ours.name, theirs.name)
+def _signed(card: Card) -> list[tuple[Step, int]]:
+    """Each step, with its polarity among the steps of its type."""
+    kinds = {step.type for step in card.steps}
+    names = {kind: [s.name for s in card.steps if s.type == kind] for kind in kinds}
+    return [
+        (s, polarity(s.name, names[s.type], 1 if s.type == "task" else _ENOUGH_WORDS))
+        for s in card.steps
+    ]
+
+
+def _opposite(one: tuple[Step, int], other: tuple[Step, int]) -> bool:
+    (ours, our_sign), (theirs, their_sign) = one, other
+    if ours.type == "decision":  # the same whichever way round its question is put
+        return False
+    # Where a card tells "done" from "not done", so must a paraphrase such as "not completed".
+    least = max(_SOME_WORDS, similarity(ours.colloquial, theirs.name))
+    if our_sign * their_sign < 0 and similarity(ours.name, theirs.name) > least:
+        return True
+    # But "Request the missing papers" is the task "Request the papers".
+    in_passing = ours.type == "task" and any(mentions_failure(s.name) for s in (ours, theirs))
+    return opposed(ours.name, theirs.name, 1) if in_passing else opposed(ours.name, theirs.name)
 
 
 def _words(ours: Step, theirs: Step) -> float:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import permutations
 from numbers import Real
 
 from splitgate._errors import InputError
 from splitgate._policy import require_choice
-from splitgate.gold._wording import fold, means, vocabulary
+from splitgate.gold._languages import vocabulary
+from splitgate.gold._wording import fold, means, opposed, polarity, similarity
 from splitgate.gold.cards._card import Card
 
 PARTS = (
@@ -21,6 +23,7 @@ PARTS = (
     "conditions",
     "deadlines",
 )
+_RELATED = 0.15  # about one root in common
 Parts = dict[str, float | None]  # None where neither card has a fact of the kind
 Pairs = Mapping[str, str]  # the answer's id for each matched step of the reference
 
@@ -91,8 +94,10 @@ def _facts(reference: Card, answer: Card, pairs: Pairs, fact: str) -> float | No
 def _conditions(reference: Card, answer: Card, pairs: Pairs) -> float | None:
     right = 0
     for id, partner in pairs.items():
-        question = reference.step(id).name
-        ours, theirs = _branches(reference, id, question), _branches(answer, partner, question)
+        yes, no = _replies(reference, id)
+        turned = opposed(reference.step(id).name, answer.step(partner).name)
+        ours = _branches(reference, id, yes, no)
+        theirs = _branches(answer, partner, *((no, yes) if turned else (yes, no)))
         rivals = [condition for conditions in ours.values() for condition in conditions]
         for target, conditions in ours.items():
             right += _count_right(conditions, theirs.get(pairs.get(target, ""), []), rivals)
@@ -100,14 +105,29 @@ def _conditions(reference: Card, answer: Card, pairs: Pairs) -> float | None:
     return _f1(right, wanted, given)
 
 
-def _branches(card: Card, id: str, question: str | None) -> dict[str, list[str]]:
-    """The conditions on the way to each target. A bare yes or no answers the step's question."""
+def _replies(card: Card, id: str) -> tuple[str, str]:
+    """The conditions that a bare yes and a bare no to this step's question stand for."""
+    if not (question := card.step(id).name):
+        return "yes", "no"
+    plain = question, f"not {question}"
+    conditions = [c for found in _branches(card, id, *plain).values() for c in found]
+    if len(conditions) == 2:
+        for yes, no in permutations(conditions):
+            if means(question, yes, conditions) or means(plain[1], no, conditions):
+                return yes, no
+        for yes, no in permutations(conditions):
+            # "Is anything wrong?" says nothing of which of "valid" and "not valid" is its yes.
+            related = similarity(question, yes) >= _RELATED and opposed(yes, no)
+            if related and polarity(yes, [no]) == (polarity(question) or 1):
+                return yes, no
+    return plain
+
+
+def _branches(card: Card, id: str, yes: str, no: str) -> dict[str, list[str]]:
+    """The conditions on the way to each target."""
+    bare = dict.fromkeys(vocabulary("affirmative"), yes) | dict.fromkeys(vocabulary("negative"), no)
     found: dict[str, list[str]] = {}
     for link in card.leaving(id):
         if condition := link.condition:
-            if question and fold(condition) in vocabulary("affirmative"):
-                condition = question
-            elif question and fold(condition) in vocabulary("negative"):
-                condition = f"not {question}"
-            found.setdefault(link.target, []).append(condition)
+            found.setdefault(link.target, []).append(bare.get(fold(condition), condition))
     return found

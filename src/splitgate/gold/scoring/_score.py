@@ -57,7 +57,7 @@ def score_answer(
     score = weighted(parts, weights)
     most = None if manifest is None else ceiling(reference, manifest, weights)
     names = [match.name_similarity for match in matching if match.name_similarity is not None]
-    judge = Judge(reference, manifest or (), card, pairs)
+    judge = Judge(reference, manifest, card, pairs)
     return GoldScoreResult(
         score=score,
         parts=parts,
