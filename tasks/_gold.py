@@ -21,7 +21,7 @@ P = ParamSpec("P")
 
 def _log(run: GoldRun, stage: str) -> None:
     plan = read_plan(run.folder)
-    # A command line may hold a key, so it stays in the run's folder.
+    # An address or a path says more about a team's machines than a shared log should.
     model = {key: value for key, value in plan.model.items() if key != "source"}
     examples = digest(json.dumps(plan.examples))
     log_table(

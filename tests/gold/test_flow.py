@@ -32,20 +32,25 @@ def test_the_example_runs_and_logs_policy_hashes_and_counts(prefect_client, cli,
         assert "cashier" not in (artifact.data + ran.out).lower()
 
 
-def test_a_low_score_blocks_the_flow(prefect_client, cli, gold_spec):
-    ran = cli("gold", "run", gold_spec(name="low", min_score=0.99), "--repeats", 2)
+@pytest.fixture
+def chatty():
+    answer = json.dumps({"steps": [{"id": "a"}], "questions": ["Any plans for lunch?"]})
+    return {"command": [sys.executable, "-c", f"print({answer!r})"]}
+
+
+def test_a_low_score_blocks_the_flow_and_no_text_is_shown(prefect_client, cli, gold_spec, chatty):
+    ran = cli("gold", "run", gold_spec(1, name="low", model=chatty, min_score=0.99), "--repeats", 2)
     assert (ran.code, ran.out.split(":")[0]) == (1, "BLOCKED low")
     assert all(words in ran.out for words in ("below min_score 0.99", "2 repeats", "sd 0.000"))
     artifact = artifacts(prefect_client, "low")["score"]
     assert "below min_score" in artifact.data
+    assert "lunch" not in ran.out + artifact.data
     assert prefect_client.read_flow_run(artifact.flow_run_id).state.name == "Blocked"
 
 
-def test_unrecognised_questions_are_printed_only_on_request(prefect_client, cli, gold_spec):
-    answer = json.dumps({"steps": [{"id": "a"}], "questions": ["Any plans for lunch?"]})
-    spec = gold_spec(1, model={"command": [sys.executable, "-c", f"print({answer!r})"]})
-    assert "lunch" not in cli("gold", "run", spec).out
-    assert "Any plans for lunch?" in cli("gold", "run", spec, "--show-text").out
+def test_unrecognised_questions_are_printed_on_request(prefect_client, cli, gold_spec, chatty):
+    ran = cli("gold", "run", gold_spec(1, model=chatty), "--show-text")
+    assert "Any plans for lunch?" in ran.out
 
 
 def test_bad_cards_are_bad_input(prefect_client, gold_spec):

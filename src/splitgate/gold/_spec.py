@@ -68,9 +68,11 @@ class ModelSpec:
         if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", self.key_env):
             raise InputError("key_env: give the name of a variable, in capitals, and not the key")
         try:
-            json.dumps(self.parameters, allow_nan=False)
+            parameters = json.dumps(self.parameters, allow_nan=False)
         except (TypeError, ValueError):
             raise InputError("parameters: expected only values that JSON can hold") from None
+        if re.search(r'(?i)(api[-_]?key|authorization|password|secret)":', parameters):
+            raise InputError("parameters: they are logged, so keep a key in the environment")
         if self.endpoint:
             self._check_endpoint(self.endpoint)
         elif self.price or self.max_cost is not None:

@@ -11,12 +11,15 @@ from splitgate import InputError, SplitgateError
 from splitgate.gold.models._baseline import ask_baseline
 
 KEY = "key-for-this-test"
+USAGE = {"prompt_tokens": 1000, "completion_tokens": 500}
 
 
 @pytest.fixture
 def endpoint(monkeypatch):
     """A server on loopback. It answers as the baseline does, once its `faults` are used up."""
-    state = SimpleNamespace(requests=[], faults=[], usage=True, over=threading.Event())
+    state = SimpleNamespace(
+        requests=[], faults=[], usage=USAGE, parts=False, over=threading.Event()
+    )
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
@@ -26,10 +29,12 @@ def endpoint(monkeypatch):
             if fault == "silence":
                 state.over.wait()
                 return
-            message = {"content": ask_baseline(request["messages"][0]["content"]).text}
+            text = ask_baseline(request["messages"][0]["content"]).text
+            parts = [{"type": "thinking"}, {"type": "text", "text": text}]
+            message = {"content": parts if state.parts else text}
             reply = {"model": "tiny-1", "choices": [{"message": message, "finish_reason": "stop"}]}
             if state.usage:
-                reply["usage"] = {"prompt_tokens": 1000, "completion_tokens": 500}
+                reply["usage"] = state.usage
             self.send_response(fault if isinstance(fault, int) else 200)
             self.send_header("Content-Type", "application/json")
             self.send_header("Retry-After-Ms", "1")
@@ -95,7 +100,7 @@ def test_an_interrupted_run_resumes_without_paying_twice(
     assert (result.path.name, result.policy["seeds"], len(endpoint.requests)) == ("run-1", [0], 3)
 
 
-@pytest.mark.parametrize("usage", [True, False])
+@pytest.mark.parametrize("usage", [USAGE, None, dict.fromkeys(USAGE, 0)])
 def test_the_cap_is_never_passed_and_a_higher_one_resumes(endpoint, gold_spec, run_stages, usage):
     endpoint.usage = usage
     stopped = run_stages(gold_spec(3, model=endpoint.model | {"max_cost": 2.5}))
@@ -109,3 +114,17 @@ def test_answers_of_other_sampling_are_not_reused(endpoint, gold_spec, run_stage
     run_stages(gold_spec(model=endpoint.model | {"max_cost": 1}))
     result = run_stages(gold_spec(model=endpoint.model | {"parameters": {"temperature": 1}}))
     assert (result.path.name, len(endpoint.requests)) == ("run-2", 3)
+
+
+def test_an_answer_in_parts_is_read_and_its_reasoning_is_paid_for(endpoint, gold_spec, run_stages):
+    endpoint.parts, endpoint.usage = True, USAGE | {"total_tokens": 2000}
+    result = run_stages(gold_spec(1, model=endpoint.model))
+    assert (result.usage.output_tokens, result.usage.cost) == (1000, 2)
+    assert result.levels["hard"].parts["steps"] == 1
+
+
+def test_a_key_that_no_header_can_hold_is_refused(endpoint, gold_spec, run_stages, monkeypatch):
+    monkeypatch.setenv("TRIAL_KEY", f"“{KEY}”")
+    with pytest.raises(InputError, match="TRIAL_KEY: holds characters"):
+        run_stages(gold_spec(1, model=endpoint.model))
+    assert not endpoint.requests

@@ -40,6 +40,8 @@ def test_a_command_gets_the_prompt_and_an_unparseable_answer_counts(gold_spec, r
     assert result.problems == (
         "hard: no answer could be parsed, so max_invented could not be checked",
     )
+    assert result.model["source"].startswith("sha256:")
+    assert "import sys" not in str(result.to_dict())
 
 
 @pytest.mark.parametrize(
@@ -69,3 +71,15 @@ def test_prompts_are_exported_and_imported_answers_are_uncontrolled(gold_spec, r
     assert any("Uncontrolled" in caveat for caveat in result.caveats)
     changed = gold_spec(model={"folder": "chat"}, rules={"split_steps": False})
     assert "2 of 2 answers are missing" in run_stages(changed).problems[0]
+
+
+def test_an_imported_answer_that_was_corrected_is_read_again(gold_spec, run_stages, write):
+    spec = gold_spec(model={"folder": "chat"})
+    run_stages(spec)
+    prompts = sorted(Path("chat/prompts").iterdir())
+    write(f"chat/answers/{prompts[0].name}", "Pasted by mistake.")
+    assert run_stages(spec).status == "incomplete"
+    for prompt in prompts:
+        write(f"chat/answers/{prompt.name}", ask_baseline(prompt.read_text()).text)
+    result = run_stages(spec)
+    assert (result.path.name, result.levels["hard"].unparseable) == ("run-1", 0)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+import splitgate
 from splitgate.gold._prompt import instruction_file
 from splitgate.gold.runs._store import read_plan
 
@@ -60,6 +61,7 @@ def test_an_instruction_that_changes_during_the_run_blocks_it(gold_spec, run_sta
     result = run_stages(gold_spec(1, instruction="instruction.txt", model=model))
     assert result.status == "blocked"
     assert "instruction changed" in result.problems[0]
+    assert splitgate.gold_rescore().runs[0].problems == result.problems
 
 
 def test_fresh_takes_the_next_unused_seeds_of_the_store(gold_spec, run_stages):
@@ -108,6 +110,19 @@ def test_invented_facts_block_only_above_the_maximum(gold_spec, run_stages):
     assert run_stages(gold_spec(**keys, max_invented=invented - 1)).status == "blocked"
 
 
+@pytest.mark.parametrize(("most", "status"), [(0, "blocked"), (1, "finished")])
+def test_an_unparseable_answer_counts_as_an_invented_fact(
+    gold_spec, run_stages, write, most, status
+):
+    spec = gold_spec(1, model={"folder": "chat"}, levels="clean", repeats=2, max_invented=most)
+    run_stages(spec)
+    answers = ('{"steps": [{"actor": "Zebra"', Path(f"cards/{TESTED}.json").read_text())
+    for prompt, answer in zip(Path("chat/prompts").iterdir(), answers, strict=True):
+        write(f"chat/answers/{prompt.name}", answer)
+    result = run_stages(spec)
+    assert (result.status, result.invented) == (status, 0)
+
+
 @pytest.mark.parametrize(
     ("keys", "flags", "message"),
     [
@@ -118,6 +133,7 @@ def test_invented_facts_block_only_above_the_maximum(gold_spec, run_stages):
         ({"model": {"endpoint": "127.0.0.1"}}, (), "model.endpoint: expected an http(s) address"),
         ({"model": {"command": "a", "max_cost": 1}}, (), "only an endpoint"),
         ({"model": {"command": "a", "key_env": "sk-abc"}}, (), "not the key"),
+        ({"model": {"command": "a", "parameters": {"api_key": "k"}}}, (), "they are logged"),
         ({"min_score": 80}, (), "min_score: 80.0 is not between 0 and 1"),
         ({"seeds": [1, 1]}, (), "each only once"),
         ({"name": "../up"}, (), "names a folder"),

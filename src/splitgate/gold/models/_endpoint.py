@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
+from typing import Any
 from urllib.parse import urlsplit
 
 from splitgate._errors import InputError, SplitgateError
@@ -12,6 +14,7 @@ from splitgate.gold.models._reply import Reply
 RESUME = "the answers so far are stored, so run the same command again to resume"
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _TEMPLATE_TOKENS = 200  # what a server may put around the prompt
+_USAGE = ("prompt", "completion", "total")
 _OUR_FAULT = {
     400: "check model.parameters, and that the prompt fits the model's context",
     401: "check the key",
@@ -39,6 +42,8 @@ class Endpoint:
         key = os.environ.get(model.key_env, "").strip()
         if not key and urlsplit(model.endpoint).hostname not in _LOOPBACK:
             raise InputError(f"{model.key_env}: is not set; put the endpoint's key in it")
+        if not (key.isascii() and key.isprintable()):
+            raise InputError(f"{model.key_env}: holds characters that no key has; copy it again")
         self.model = model
         self.client = openai.OpenAI(
             base_url=model.endpoint,
@@ -58,8 +63,7 @@ class Endpoint:
                 messages=[{"role": "user", "content": prompt}],
                 extra_body=model.parameters,
             )
-            choice, usage = completion.choices[0], completion.usage
-            text = choice.message.content or ""
+            return _reply(model, completion)
         except openai.APIStatusError as error:
             status = f"{where}: answered with status {error.status_code}"
             if advice := _OUR_FAULT.get(error.status_code):
@@ -71,10 +75,23 @@ class Endpoint:
             raise SplitgateError(f"{where}: cannot connect; {RESUME}") from None
         except (AttributeError, LookupError, TypeError, ValueError):
             raise SplitgateError(f"{where}: its reply is not a chat completion; {RESUME}") from None
-        read, written = (usage.prompt_tokens, usage.completion_tokens) if usage else (None, None)
-        cost = None
-        if model.price and read is not None and written is not None:
-            cost = model.price.of(read, written)
-        return Reply(
-            str(text), read, written, cost, completion.model, choice.finish_reason == "length"
-        )
+
+
+def _reply(model: ModelSpec, completion: Any) -> Reply:
+    """The client checks no types, and compatible servers differ in what they send."""
+    choice = completion.choices[0]
+    text = choice.message.content or ""
+    if isinstance(text, list):
+        text = "".join(part["text"] for part in text if part.get("type") == "text")
+    counts = (getattr(completion.usage, f"{kind}_tokens", None) for kind in _USAGE)
+    read, written, total = (n if type(n) is int and n >= 0 else None for n in counts)
+    reply = Reply(
+        str(text),
+        served_by=str(completion.model) if completion.model else None,
+        cut_off=choice.finish_reason == "length",
+    )
+    if not read or written is None:  # no prompt has 0 tokens: the server does not count
+        return reply
+    written = max(written, (total or 0) - read)  # some leave reasoning out of the completion's
+    cost = model.price.of(read, written) if model.price else None
+    return replace(reply, input_tokens=read, output_tokens=written, cost=cost)

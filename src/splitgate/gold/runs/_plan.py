@@ -64,10 +64,12 @@ class Plan:
     def model(self) -> dict[str, Any]:
         """What decides the answers, without the settings that only decide whether they come."""
         model = self.spec.model
+        # A command line may hold a key, and this record is printed and logged.
+        command = model.command and f"sha256:{digest(' '.join(model.command))[:16]}"
         return {
             "kind": model.kind,
             "name": model.name or model.kind,
-            "source": model.endpoint or model.folder or " ".join(model.command) or None,
+            "source": model.endpoint or model.folder or command or None,
             "parameters": model.parameters,
             "controlled": model.kind != "folder",
         }

@@ -11,8 +11,8 @@ from splitgate._errors import InputError
 from splitgate._records import as_json
 from splitgate.gold._spec import STORE, load_gold_spec
 from splitgate.gold.runs import _store
-from splitgate.gold.runs._result import Status, failed_gates, report, run_result
-from splitgate.gold.runs._summary import Usage, score_replies, summarize
+from splitgate.gold.runs._result import INSTRUCTION_CHANGED, report, scored_result
+from splitgate.gold.runs._summary import score_replies
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,7 @@ class _Level:
 @dataclass(frozen=True)
 class _FirstReport:
     levels: dict[str, _Level]
+    problems: tuple[str, ...]
 
 
 def gold_rescore(runs: str | os.PathLike[str] = STORE) -> GoldRescoreResult:
@@ -62,13 +63,10 @@ def _rescore(run: Path) -> Rescored | None:
     if len(replies) < len(plan.calls()):
         return None
     first = run / _store.REPORT
-    earlier = _store.load(first, _FirstReport).levels if first.exists() else {}
-    scored = list(score_replies(plan, replies))
-    levels = summarize(scored)
-    problems = list(failed_gates(plan, levels))
-    status: Status = "blocked" if problems else "finished"
-    result = run_result(plan, run, status, levels, Usage.of(list(replies.values())), problems)
+    earlier = _store.load(first, _FirstReport) if first.exists() else _FirstReport({}, ())
+    scored, changed = list(score_replies(plan, replies)), INSTRUCTION_CHANGED in earlier.problems
+    result = scored_result(plan, run, scored, instruction_changed=changed)
     _store.save(run / _store.RESCORE, report(result, scored))
-    before = {name: level.score for name, level in earlier.items()}
-    after = {name: level.score for name, level in levels.items()}
+    before = {name: level.score for name, level in earlier.levels.items()}
+    after = {name: level.score for name, level in result.levels.items()}
     return Rescored(run, before, after, result.invented, result.problems)

@@ -11,10 +11,11 @@ from splitgate._errors import BlockedError
 from splitgate._records import as_json, figure
 from splitgate.gold.accounts._manifest import LEVELS
 from splitgate.gold.runs._plan import REAL, Plan
-from splitgate.gold.runs._summary import LevelSummary, Scored, Usage
+from splitgate.gold.runs._summary import LevelSummary, Scored, Usage, summarize
 from splitgate.gold.scoring._score import ROUNDING
 
 Status = Literal["finished", "blocked", "incomplete"]
+INSTRUCTION_CHANGED = "the instruction changed during the run, which measured the old one"
 
 
 @dataclass(frozen=True)
@@ -75,21 +76,43 @@ def run_result(
     )
 
 
+def scored_result(
+    plan: Plan, path: Path, scored: Sequence[Scored], *, instruction_changed: bool
+) -> GoldRunResult:
+    levels = summarize(scored)
+    problems = [INSTRUCTION_CHANGED] * instruction_changed + list(_failed_gates(plan, levels))
+    usage = Usage.of([answer.reply for answer in scored])
+    return run_result(plan, path, "blocked" if problems else "finished", levels, usage, problems)
+
+
 def report(result: GoldRunResult, scored: Sequence[Scored]) -> dict[str, Any]:
     """The result, with every answer's matching, classed facts and questions."""
     answers = {s.call: {"account": s.account.id, **s.result.to_dict()} for s in scored}
     return {k: v for k, v in result.to_dict().items() if k != "path"} | {"answers": answers}
 
 
-def failed_gates(plan: Plan, levels: dict[str, LevelSummary]) -> Iterator[str]:
+def _failed_gates(plan: Plan, levels: dict[str, LevelSummary]) -> Iterator[str]:
     least, most = plan.spec.min_score, plan.spec.max_invented
     for name, level in levels.items():
         if least is not None and level.score < least - ROUNDING:
             yield f"{name}: the score {figure(level.score)} is below min_score {least:g}"
-        if most is not None and level.unparseable == level.answers:
-            yield f"{name}: no answer could be parsed, so max_invented could not be checked"
-    if most is not None and (invented := count_invented(levels)) > most:
+    if most is not None:
+        yield from _too_many_invented(levels, most)
+
+
+def _too_many_invented(levels: dict[str, LevelSummary], most: int) -> Iterator[str]:
+    """An answer that cannot be read may hold anything, so it counts as one invented fact."""
+    unchecked = [name for name, level in levels.items() if level.unparseable == level.answers]
+    for name in unchecked:
+        yield f"{name}: no answer could be parsed, so max_invented could not be checked"
+    invented, unread = count_invented(levels), sum(level.unparseable for level in levels.values())
+    if invented > most:
         yield f"{invented} invented fact(s) are more than max_invented {most}"
+    elif invented + unread > most and not unchecked:
+        yield (
+            f"{unread} unparseable answer(s) could not be checked, and with {invented} invented "
+            f"fact(s) that is more than max_invented {most}"
+        )
 
 
 def caveats(plan: Plan) -> Iterator[str]:

@@ -21,8 +21,8 @@ from splitgate.gold.models._folder import exchange
 from splitgate.gold.models._reply import Reply
 from splitgate.gold.runs import _overlap, _store
 from splitgate.gold.runs._plan import Plan, digest, make_plan
-from splitgate.gold.runs._result import GoldRunResult, Status, failed_gates, report, run_result
-from splitgate.gold.runs._summary import Usage, score_replies, summarize
+from splitgate.gold.runs._result import GoldRunResult, report, run_result, scored_result
+from splitgate.gold.runs._summary import Usage, score_replies
 
 
 @dataclass(frozen=True)
@@ -88,14 +88,16 @@ def check_overlap(run: GoldRun) -> GoldRun:
 
 
 def ask(run: GoldRun) -> GoldRun:
-    """Each answer is stored as it comes, and a stored one is never asked for again."""
+    """Each answer is stored as it comes, and a model is never asked for it again."""
     plan = _store.read_plan(run.folder)
     model, calls, asker = plan.spec.model, plan.calls(), _asker(plan, run.spec.parent)
     problem = f"put them in {model.folder}/answers, named as the files in {model.folder}/prompts"
     with _store.lock(run.folder):
         replies = _store.read_replies(run.folder, plan)
         reused, prompts = len(replies), {call: plan.prompt(calls[call]) for call in calls}
-        for call in tracked([c for c in calls if c not in replies], len(calls) - reused, "asking"):
+        # A file costs nothing to read again, and may have been corrected since.
+        pending = [call for call in calls if call not in replies or model.folder]
+        for call in tracked(pending, len(pending), "asking"):
             if model.max_cost is not None:
                 # An answer that came without its token counts is taken at its worst.
                 costs = {c: replies[c].cost if c in replies else None for c in (*replies, call)}
@@ -127,17 +129,13 @@ def _asker(plan: Plan, base: Path) -> Callable[[str, str], Reply | None]:
 
 def score(run: GoldRun) -> GoldRun:
     plan = _store.read_plan(run.folder)
-    replies = _store.read_replies(run.folder, plan)
-    scored = list(score_replies(plan, replies))
-    levels, after = summarize(scored), _instruction_now(run.spec, plan)
-    problems = list(failed_gates(plan, levels))
-    if after != plan.instruction_sha256:
-        problems.insert(0, "the instruction changed during the run, which measured the old one")
-    status: Status = "blocked" if problems else "finished"
-    result = run_result(plan, run.folder, status, levels, Usage.of([*replies.values()]), problems)
+    scored = list(score_replies(plan, _store.read_replies(run.folder, plan)))
+    after = _instruction_now(run.spec, plan)
+    changed = after != plan.instruction_sha256
+    result = scored_result(plan, run.folder, scored, instruction_changed=changed)
     counts = {
         name: {key: value for key, value in as_json(level).items() if key != "cards"}
-        for name, level in levels.items()
+        for name, level in result.levels.items()
     }
     run = run.after("score", counts | {"instruction_sha256": after}, result)
     _store.save(run.folder / _store.REPORT, report(result, scored) | {"stages": run.counts})
