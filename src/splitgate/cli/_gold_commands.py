@@ -77,7 +77,7 @@ def score(
 ) -> int:
     """Score a model's answer against a reference card, and show the matching.
 
-    Example: splitgate gold score cards/refund.json answer.json --level hard --seed 1
+    Example: splitgate gold score refund.json answer.json --level hard --seed 1
     """
     try:
         pairs = (item.split("=") for item in weights.replace(",", " ").split())
@@ -135,7 +135,7 @@ def rescore(runs: Path = Path("gold-runs"), /, *, json: Json = False) -> int:
 def compare(a: Path, b: Path, /, *, json: Json = False) -> int:
     """Pair two runs on the same accounts, and say which differences are beyond noise.
 
-    Example: splitgate gold compare gold-runs/cards/run-1 gold-runs/cards/run-2
+    Example: splitgate gold compare gold-runs/small/run-1 gold-runs/large/run-1
     """
     result = splitgate.gold_compare(a, b)
     show(result.to_dict() if json else None, summaries.compared(result))
