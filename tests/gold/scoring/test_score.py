@@ -173,7 +173,7 @@ def test_a_card_of_the_same_shape_about_something_else_scores_0(judge, draw):
 def test_a_bare_yes_or_no_answers_the_decision(judge, draw):
     names = ["Is the receipt valid?", "Pay", "Explain"]
     reference = draw(names, [(0, 1, "receipt is valid"), (0, 2, "receipt is not valid")])
-    assert judge(reference, draw(names, [(0, 1, "Yes"), (0, 2, "no")])).parts["conditions"] == 1
+    assert judge(reference, draw(names, [(0, 1, "Yes."), (0, 2, "[no]")])).parts["conditions"] == 1
     assert judge(reference, draw(names, [(0, 1, "no"), (0, 2, "Yes")])).parts["conditions"] == 0
 
 

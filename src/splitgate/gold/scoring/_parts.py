@@ -129,5 +129,6 @@ def _branches(card: Card, id: str, yes: str, no: str) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     for link in card.leaving(id):
         if condition := link.condition:
-            found.setdefault(link.target, []).append(bare.get(fold(condition), condition))
+            word = fold(condition).strip(" .\"'«»()[]")
+            found.setdefault(link.target, []).append(bare.get(word, condition))
     return found
