@@ -21,6 +21,7 @@ from splitgate.cli._main import main
 from splitgate.engine import _arrays, _column, _compile, _engine, _frame, _twins
 from splitgate.engine._frame import Frame
 from splitgate.keys._comparison import settle_comparison
+from splitgate.report import _canvas
 from splitgate.tables._columns import Columns
 from splitgate.tables._input import Input
 from tests import serverless
@@ -54,6 +55,7 @@ def prefect_home(tmp_path_factory):
 
 def pytest_addoption(parser):
     parser.addoption("--tiny-pieces", type=int, help="run every test as `tiny_pieces` would")
+    parser.addoption("--charts", action="store_true", help="draw every test's report in full")
     parser.addoption("--seeds", type=int, default=1, help="how often to run the lineage property")
 
 
@@ -85,6 +87,13 @@ def tiny_pieces(monkeypatch):
 def tiny_pieces_on_request(request, tiny_pieces):
     if rows := request.config.getoption("--tiny-pieces"):
         tiny_pieces(rows)
+
+
+@pytest.fixture(autouse=True)
+def charts_where_they_are_looked_at(request, monkeypatch):
+    """Drawing takes most of the time of a tiny release."""
+    if request.path.parent.name != "report" and not request.config.getoption("--charts"):
+        monkeypatch.setattr(_canvas, "_as_svg", lambda name, _draw: name)
 
 
 @pytest.fixture(autouse=True)

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 _PASSING = {errno.EIO, errno.EAGAIN, errno.EBUSY, errno.ESTALE, errno.ETIMEDOUT, errno.ECONNRESET}
-_FORBIDDEN = {errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST}
+_FORBIDDEN = {errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EISDIR, errno.EEXIST}
 # A password may hold slashes, and a query may be a signature. Outside the web, `?` is a wildcard.
 _USER = r"(?<=://)((?:(?!::)[^/\s])*:(?!:)(?:(?!://)\S)*|[^/\s]*)@"
 _QUERY = r"(https?://[^\s?]*|://[^\s?]*(?=\?[^\s/]*=))\?\S*?(?=[:;,]?(\s|$))"

@@ -46,7 +46,7 @@ def look(browser):
 @pytest.fixture
 def report_of(spec_file):
     def report_of(show_text=False, models=False, **keys):
-        result = serverless.flow(models=models, charts=True)(spec_file(**keys), show_text=show_text)
+        result = serverless.flow(models=models)(spec_file(**keys), show_text=show_text)
         return result.path / "report.html"
 
     return report_of

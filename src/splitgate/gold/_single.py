@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from splitgate._errors import InputError
+from splitgate._errors import InputError, writing
 from splitgate._policy import require_choice
 from splitgate._records import as_json
 from splitgate.gold._languages import LANGUAGES, Language
@@ -19,7 +19,7 @@ from splitgate.gold.accounts._manifest import LEVELS, Level, Manifest
 from splitgate.gold.accounts._writing import write_account
 from splitgate.gold.cards._bpmn import read_bpmn
 from splitgate.gold.cards._card import Card
-from splitgate.gold.cards._files import find_card, read_answer, writing
+from splitgate.gold.cards._files import find_card, read_answer
 from splitgate.gold.scoring._parts import settle_weights
 from splitgate.gold.scoring._score import GoldScoreResult, ceiling, score_answer
 

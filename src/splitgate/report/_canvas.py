@@ -94,16 +94,20 @@ def _letters(text: str) -> int:
 
 def chart(draw: Callable[Concatenate[Canvas, P], None]) -> Callable[P, Markup]:
     @functools.wraps(draw)
-    def as_svg(*arguments: P.args, **named: P.kwargs) -> Markup:
-        import matplotlib
+    def drawn(*arguments: P.args, **named: P.kwargs) -> Markup:
+        return _as_svg(draw.__name__, lambda canvas: draw(canvas, *arguments, **named))
 
-        svg = io.StringIO()
-        with _styling, matplotlib.rc_context(), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", r"Glyph \d+|Matplotlib currently does not support")
-            matplotlib.rcdefaults()
-            matplotlib.rcParams.update(_STYLE | {"svg.hashsalt": draw.__name__})
-            draw(canvas := Canvas(), *arguments, **named)
-            canvas.figure.savefig(svg, format="svg", transparent=True, metadata=_NO_METADATA)
-        return Markup(svg.getvalue()[svg.getvalue().index("<svg") :])
+    return drawn
 
-    return as_svg
+
+def _as_svg(name: str, draw: Callable[[Canvas], None]) -> Markup:
+    import matplotlib
+
+    svg = io.StringIO()
+    with _styling, matplotlib.rc_context(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"Glyph \d+|Matplotlib currently does not support")
+        matplotlib.rcdefaults()
+        matplotlib.rcParams.update(_STYLE | {"svg.hashsalt": name})
+        draw(canvas := Canvas())
+        canvas.figure.savefig(svg, format="svg", transparent=True, metadata=_NO_METADATA)
+    return Markup(svg.getvalue()[svg.getvalue().index("<svg") :])

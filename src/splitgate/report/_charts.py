@@ -124,5 +124,5 @@ def against_ceilings(canvas: Canvas, cards: Mapping[str, Mapping[str, float | No
     if not np.isnan(ceiling).all():
         axes.plot(ceiling, rows, "|", color=AMBER, ms=14, mew=2.5, label="ceiling", clip_on=False)
     axes.set_xlim(max(0, min(0.5, lowest.min() - 0.05)), 1)
-    axes.set_xlabel("mean score, from the lowest to the highest")
+    axes.set_xlabel("mean score, and the range of the answers")
     legend(axes)

@@ -5,8 +5,6 @@ from __future__ import annotations
 import codecs
 import hashlib
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,14 +28,6 @@ class Reference:
 
 def shipped_folder(language: Language) -> Path:
     return Path(__file__).parent.parent / "shipped" / language
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror or error}") from None
 
 
 def read_bytes(path: Path) -> bytes:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import hashlib
 from pathlib import Path
 
-from splitgate._errors import InputError
-from splitgate.gold.cards._files import read_text, writing
+from splitgate._errors import InputError, writing
+from splitgate.gold.cards._files import read_text
 from splitgate.gold.models._reply import Reply
 
 

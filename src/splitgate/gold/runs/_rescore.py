@@ -11,7 +11,8 @@ from splitgate._errors import InputError
 from splitgate._records import as_json
 from splitgate.gold._spec import STORE, load_gold_spec
 from splitgate.gold.runs import _store
-from splitgate.gold.runs._result import INSTRUCTION_CHANGED, report, scored_result
+from splitgate.gold.runs._reports import save_report
+from splitgate.gold.runs._result import INSTRUCTION_CHANGED, scored_result
 from splitgate.gold.runs._summary import score_replies
 
 
@@ -66,7 +67,7 @@ def _rescore(run: Path) -> Rescored | None:
     earlier = _store.load(first, _FirstReport) if first.exists() else _FirstReport({}, ())
     scored, changed = list(score_replies(plan, replies)), INSTRUCTION_CHANGED in earlier.problems
     result = scored_result(plan, run, scored, instruction_changed=changed)
-    _store.save(run / _store.RESCORE, report(result, scored))
+    save_report(run / _store.RESCORE, plan, result, scored)
     before = {name: level.score for name, level in earlier.levels.items()}
     after = {name: level.score for name, level in result.levels.items()}
     return Rescored(run, before, after, result.invented, result.problems)

@@ -85,12 +85,6 @@ def scored_result(
     return run_result(plan, path, "blocked" if problems else "finished", levels, usage, problems)
 
 
-def report(result: GoldRunResult, scored: Sequence[Scored]) -> dict[str, Any]:
-    """The result, with every answer's matching, classed facts and questions."""
-    answers = {s.call: {"account": s.account.id, **s.result.to_dict()} for s in scored}
-    return {k: v for k, v in result.to_dict().items() if k != "path"} | {"answers": answers}
-
-
 def _failed_gates(plan: Plan, levels: dict[str, LevelSummary]) -> Iterator[str]:
     least, most = plan.spec.min_score, plan.spec.max_invented
     for name, level in levels.items():

@@ -21,7 +21,8 @@ from splitgate.gold.models._folder import exchange
 from splitgate.gold.models._reply import Reply
 from splitgate.gold.runs import _overlap, _store
 from splitgate.gold.runs._plan import Plan, digest, make_plan
-from splitgate.gold.runs._result import GoldRunResult, report, run_result, scored_result
+from splitgate.gold.runs._reports import save_report
+from splitgate.gold.runs._result import GoldRunResult, run_result, scored_result
 from splitgate.gold.runs._summary import Usage, score_replies
 
 
@@ -83,7 +84,7 @@ def check_overlap(run: GoldRun) -> GoldRun:
     if not problems:
         return run
     result = run_result(plan, run.folder, "blocked", {}, Usage.of([]), problems)
-    _store.save(run.folder / _store.REPORT, report(result, []) | {"stages": run.counts})
+    save_report(run.folder / _store.REPORT, plan, result, [], stages=run.counts)
     return replace(run, result=result)
 
 
@@ -112,6 +113,7 @@ def ask(run: GoldRun) -> GoldRun:
     if missing := len(calls) - len(replies):
         problem = f"{missing} of {len(calls)} answers are missing: {problem}, and run again"
         result = run_result(plan, run.folder, "incomplete", {}, usage, [problem])
+        save_report(run.folder / _store.REPORT, plan, result, [])
     return run.after("answers", as_json(usage) | {"reused": reused, "missing": missing}, result)
 
 
@@ -138,7 +140,7 @@ def score(run: GoldRun) -> GoldRun:
         for name, level in result.levels.items()
     }
     run = run.after("score", counts | {"instruction_sha256": after}, result)
-    _store.save(run.folder / _store.REPORT, report(result, scored) | {"stages": run.counts})
+    save_report(run.folder / _store.REPORT, plan, result, scored, stages=run.counts)
     return run
 
 

@@ -16,9 +16,8 @@ from typing import Any, TypeVar
 from filelock import BaseFileLock, FileLock
 from pydantic import TypeAdapter
 
-from splitgate._errors import InputError, reading
+from splitgate._errors import InputError, reading, writing
 from splitgate._records import as_json
-from splitgate.gold.cards._files import writing
 from splitgate.gold.models._reply import Reply
 from splitgate.gold.runs._plan import Plan
 
