@@ -1,7 +1,7 @@
 import shutil
+import subprocess
 import sys
 import threading
-import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
@@ -70,15 +70,31 @@ def test_failures_are_told_apart(rehearse, script, status):
     assert bool(result["problems"]) == (status == "invalid")
 
 
-def test_a_time_out_stops_the_command_and_its_children(task):
-    script = (
-        "cp sample_submission.csv submission.csv; while :; do echo >>pulse; sleep .01; done & wait"
-    )
-    result = splitgate.rehearse(task, ["sh", "-c", script], time_limit=0.5, keep="copy")
+def test_a_time_out_is_not_scored(task):
+    script = "cp sample_submission.csv submission.csv; sleep 60"
+    result = splitgate.rehearse(task, ["sh", "-c", script], time_limit=0.2)
     assert (result.status, result.exit_code, result.score) == ("timeout", None, None)
-    beats = Path("copy/pulse").read_text()
-    time.sleep(0.1)
-    assert Path("copy/pulse").read_text() == beats
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux hands orphans back")
+@pytest.mark.parametrize("own_session", [False, True])
+def test_nothing_that_the_command_started_outlives_it(task, own_session):
+    start = f"subprocess.Popen(['sleep', '60'], start_new_session={own_session})"
+    script = f"import subprocess; print({start}.pid, file=open('pid', 'w'), flush=True)"
+    splitgate.rehearse(task, [sys.executable, "-c", script], keep="copy")
+    assert not Path("/proc", Path("copy/pid").read_text().strip()).exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux signals an orphan")
+def test_the_command_stops_if_its_caller_is_killed():
+    sandbox = [sys.executable, "-I", _sandbox.__file__, "report.json", "60"]
+    command = ["sh", "-c", "echo started; sleep 30; echo survived"]
+    with subprocess.Popen(
+        ["sh", "-c", '"$@"; exit', "caller", *sandbox, *command], stdout=subprocess.PIPE
+    ) as caller:
+        assert caller.stdout.readline() == b"started\n"
+        caller.kill()
+        assert caller.stdout.read() == b""
 
 
 def test_a_download_is_stopped_and_named(rehearse, download):

@@ -22,6 +22,7 @@ from typing import Any
 
 _NEW_USER, _NEW_NETWORK = 0x10000000, 0x40000000
 _SET_FLAGS, _UP = 0x8914, 1
+_SIGNAL_IF_ORPHANED, _ADOPT_ORPHANS = 1, 36  # options of prctl
 # The kernel's counts of packets with no route, and of connections and lookups that met no one.
 _ATTEMPTS = ("IpOutNoRoutes", "Ip6OutNoRoutes", "TcpAttemptFails", "UdpNoPorts", "Udp6NoPorts")
 
@@ -74,8 +75,52 @@ def _counters(name: str) -> str:
     return ""
 
 
+def _children() -> list[int]:
+    found = []
+    for path in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError, IndexError):
+            if int((path / "stat").read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
+                found.append(int(path.name))
+    return found
+
+
+def _end(child: subprocess.Popen[bytes]) -> None:
+    _on_stop(signal.SIG_IGN)
+    with suppress(AttributeError, OSError):  # Windows has no groups, and it may be empty
+        os.killpg(child.pid, signal.SIGKILL)
+    child.kill()
+    child.wait()
+
+
+def _end_orphans() -> None:
+    """Those that left the command's group come to us as their parents die."""
+    _on_stop(signal.SIG_IGN)
+    spared: set[int] = set()
+    while orphans := set(_children()) - spared:
+        for pid in orphans:
+            try:
+                os.kill(pid, signal.SIGKILL)
+                os.waitpid(pid, 0)
+            except OSError:  # it belongs to another user, as under sudo
+                spared.add(pid)
+
+
+def _on_stop(handler: Any) -> None:
+    for name in {"SIGINT", "SIGTERM", "SIGHUP"} & set(dir(signal)):
+        signal.signal(getattr(signal, name), handler)
+
+
+def _interrupt(*_: object) -> None:
+    """Once, since Ctrl-C is followed by the caller's SIGTERM, which must not cut `_end` short."""
+    _on_stop(signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
 def supervise(command: Sequence[str], seconds: float) -> dict[str, Any]:
     offline, start, code = leave_network(), time.monotonic(), None
+    if sys.platform == "linux":
+        for option, value in ((_ADOPT_ORPHANS, 1), (_SIGNAL_IF_ORPHANED, signal.SIGTERM)):
+            ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
     try:
         child = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True)
     except OSError as error:
@@ -85,16 +130,16 @@ def supervise(command: Sequence[str], seconds: float) -> dict[str, Any]:
             code = child.wait(seconds)
         took = time.monotonic() - start
     finally:
-        with suppress(AttributeError, OSError):  # Windows has no groups, and it may be empty
-            os.killpg(child.pid, signal.SIGKILL)
-        child.kill()
-        child.wait()
+        _end(child)
     attempts = count_attempts(_counters("snmp"), _counters("snmp6")) if offline else None
     return {"exit_code": code, "seconds": took, "network_attempts": attempts}
 
 
 if __name__ == "__main__":
-    for name in {"SIGTERM", "SIGHUP"} & set(dir(signal)):
-        signal.signal(getattr(signal, name), signal.default_int_handler)
+    _on_stop(_interrupt)
     with suppress(KeyboardInterrupt):
-        Path(sys.argv[1]).write_text(json.dumps(supervise(sys.argv[3:], float(sys.argv[2]))))
+        try:
+            report = supervise(sys.argv[3:], float(sys.argv[2]))
+        finally:
+            _end_orphans()  # and the command itself, if a signal came while it was being started
+        Path(sys.argv[1]).write_text(json.dumps(report))
