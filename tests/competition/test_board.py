@@ -1,6 +1,5 @@
 import hashlib
 import shutil
-import signal
 import sqlite3
 import subprocess
 import sys
@@ -119,24 +118,25 @@ def test_submits_at_once_keep_to_the_limit(create, wrong_on):
     assert [(s.number, s.sha256, s.public) for s in board.show().submissions] == told
 
 
+# One start for both, since the imports take longer than the submits.
 KILLED = """
-from splitgate.competition._ledger import Ledger
-import os, signal, splitgate
-step = Ledger.{step}
-def then_die(*arguments):
-    step(*arguments)
-    os.kill(os.getpid(), signal.SIGKILL)
-Ledger.{step} = then_die
-splitgate.Board("board").submit({file!r})
+from splitgate.competition._board import Board, Ledger
+import os, signal, sys
+for name in ("keep", "add"):
+    if not os.fork():
+        def then_die(*arguments, step=getattr(Ledger, name)):
+            step(*arguments)
+            os.kill(os.getpid(), signal.SIGKILL)
+        setattr(Ledger, name, then_die)
+        Board("board").submit(sys.argv[1])
+    assert os.waitstatus_to_exitcode(os.wait()[1]) == -signal.SIGKILL
 """
 
 
-@pytest.mark.parametrize("step", ["keep", "add"])
-def test_a_killed_submit_spends_nothing_and_loses_nothing(create, wrong_on, step):
+def test_a_killed_submit_spends_nothing_and_loses_nothing(create, wrong_on):
     board = create(limit=2)
     board.submit(wrong_on(0))
-    script = KILLED.format(step=step, file=wrong_on(0, 1))
-    assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGKILL
+    subprocess.run([sys.executable, "-c", KILLED, wrong_on(0, 1)], check=True)
     assert board.submit(file := wrong_on(0, 1, 2)).number == 2
     assert [s.public for s in board.show().submissions] == [0.99, 0.97]
     assert Path("board/submissions/2.csv").read_bytes() == Path(file).read_bytes()
@@ -175,6 +175,22 @@ def test_a_board_that_could_not_work_is_not_made(create, answers, options, cause
     with pytest.raises(splitgate.InputError, match=cause):
         create(answers, **options)
     assert not Path("board").exists()
+
+
+def test_creating_a_board_says_what_it_assumed(write, cli):
+    files = (
+        "--answers",
+        write("a.csv", ANSWERS),
+        "--sample",
+        write("s.csv", {"id": range(200), "y": TRUTH}),
+    )
+    for name, flags, note in (
+        ("auc", ["roc_auc"], "'y' is read as the probability of the class '1'"),
+        ("open", ["accuracy"], "declare any others with --classes"),
+        ("declared", ["accuracy", "--classes", "0,1,2"], ""),
+    ):
+        ran = cli("board", "create", name, *files, "--limit", 1, "--metric", *flags)
+        assert (ran.code, note in ran.err, bool(ran.err)) == (0, True, bool(note))
 
 
 def test_a_board_is_never_replaced_and_damage_is_named(create, wrong_on, refused):

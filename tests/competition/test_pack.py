@@ -2,6 +2,7 @@ import hashlib
 import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -79,6 +80,54 @@ def test_a_column_that_repeats_the_label_blocks_the_pack(split, refused, cli, na
 def test_a_test_sorted_by_its_label_draws_a_warning(split):
     folder = split(more={"label": ["b"] * 100 + ["a"] * 100})
     assert "sorted by 'label'" in splitgate.pack(folder, "task").warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("more", "extent"),
+    [
+        ({"copy": ["refund", "delivery", None, None] * 50}, r"\d+ answers"),
+        ({"copy": ["refunded", None] * 100}, "every answer"),
+        ({"label": np.arange(200) / 7, "copy": np.float32(np.arange(200) / 7)}, "every answer"),
+    ],
+)
+def test_a_copy_with_gaps_or_fewer_bits_blocks_the_pack(split, more, extent):
+    with pytest.raises(splitgate.BlockedError, match=f"'copy' gives away {extent}"):
+        splitgate.pack(split(name="pool.parquet", more=more), "task")
+
+
+def test_ids_in_the_order_of_the_label_draw_a_warning(split):
+    ids = [f"t{n // 2 + 100 * (n % 2)}" for n in range(200)]
+    (warning,) = splitgate.pack(split(more={"id": ids}), "task").warnings
+    assert "ids are in the order of 'label'" in warning
+
+
+def test_answers_must_spell_classes_as_train_does(split, write):
+    folder = split()
+    answers = pd.read_parquet(f"{folder}/test")[["id", "label"]]
+    with pytest.raises(splitgate.InputError, match="'Delivery' differs from 'delivery' in case"):
+        splitgate.pack(folder, "task", answers=answers.assign(label=answers["label"].str.title()))
+    result = splitgate.pack(folder, "task", answers=answers.replace("refund", "secret"))
+    assert result.warnings == (
+        "rules.json names 1 class(es) of 'label' that only test has, such as 'secret'",
+    )
+
+
+def test_a_packs_answers_may_have_decimal_commas(split, write):
+    folder = split(more={"label": [n * n % 11 / 2 for n in range(200)]})
+    test = pd.read_parquet(f"{folder}/test")[["id", "label"]]
+    test.rename(columns=str.upper).to_csv("answers.csv", sep=";", decimal=",", index=False)
+    assert "decimal points" in " ".join(splitgate.pack(folder, "task", answers="answers.csv").notes)
+    assert read("private/answers")["label"].astype(float).tolist() == test["label"].tolist()
+
+
+def test_a_release_on_s3_is_packed_and_named_by_its_url(s3, tickets_release, tickets, refused):
+    test = tickets(100, 20)
+    unlabelled = {"id": test["id"], "text": test["text"]}
+    url = tickets_release(store=s3, test=unlabelled)
+    assert f"{s3}/tickets/v1/test: there is nothing" in refused("pack", url, "--out", "task")
+    splitgate.pack(url, "task", answers=pd.DataFrame(test))
+    assert read("public/test").to_dict("list") == unlabelled
+    assert read("private/answers")["label"].tolist() == test["label"]
 
 
 def test_a_pack_is_judged_as_it_is_on_disk(split, refused, monkeypatch):
@@ -183,3 +232,19 @@ def test_the_samples_names_for_its_columns_are_kept(tickets_release, tickets, wr
     sample = write("sample.csv", {"Id": tickets(100, 20)["id"], "Predicted": ["refund"] * 20})
     splitgate.pack(tickets_release(submission={"sample": sample}), "task")
     assert list(read("public/sample_submission")) == ["Id", "Predicted"]
+
+
+def test_a_class_written_inside_a_cell_draws_a_warning(split):
+    labels = ["refund", "delivery"] * 100
+    more = {
+        "path": [f"img/{label.title()}/{n}.jpg" for n, label in enumerate(labels)],
+        "question": [f"{n}: refund or delivery?" for n in range(200)],
+    }
+    assert splitgate.pack(split(more=more), "task").warnings == (
+        "test's column 'path' has each row's 'label' written in it",
+    )
+
+
+def test_columns_may_be_named_by_number(split):
+    folder = split(more={"0": range(200), "1": [0, 1] * 100}, id="0", label="1")
+    assert splitgate.pack(folder, "task", drop="label").sample_score == pytest.approx(1 / 3)

@@ -76,6 +76,19 @@ def test_a_lone_probability_is_of_the_class_it_names_or_the_last(score, column, 
     assert bool(result.notes) == (column in "yp")
 
 
+@pytest.mark.parametrize(
+    ("column", "meant", "other"), [("y", "+1", "-1"), ("y", "10", "2"), ("No", "no", "yes")]
+)
+def test_a_lone_probability_follows_the_value_and_not_the_spelling(score, column, meant, other):
+    answers = {"id": [1, 2], "y": [meant, other]}
+    assert score({"id": [1, 2], column: [0.9, 0.1]}, answers, metric="roc_auc").score == 1
+
+
+def test_a_file_cannot_make_the_usage_its_label(score):
+    usage = {"id": ANSWERS["id"], "usage": ["public", "private"] * 2}
+    assert score(usage, ANSWERS | usage, metric="accuracy").problems[0].code == "columns"
+
+
 def test_usage_is_read_in_any_letter_case(score):
     answers = ANSWERS | {"Usage": ["Public", "PRIVATE", "public ", "private"]}
     result = score(ANSWERS | {"y": list("aaba")}, answers, metric="accuracy")

@@ -59,6 +59,7 @@ def test_three_rows_with_four_kinds_of_problem(write, ask):
         '"id","y"\n"A","x"\n"B","y"\n"007","x"\n',
         "\nid,y\nA,x\n\nB,y\n007,x\n",
         "id,y\rA,x\rB,y\r007,x\r",
+        "\rid,y\rA,x\rB,y\r007,x\r",
     ],
 )
 def test_what_platforms_accept_is_valid(check, content):
@@ -188,3 +189,8 @@ def test_a_class_with_a_line_break_survives_the_file():
     path = Path("submission.csv")
     write_submission(path, SAMPLE, SAMPLE.ids, {"y": np.full(3, "x\ry", object)})
     assert read_submission(path, SAMPLE, [Target(("y",), "classes", ("x\ry",))]).problems == ()
+
+
+def test_a_sample_whose_ids_have_no_name_is_valid_itself(check):
+    sample = ",y\n0,x\n1,x\n"
+    assert check(sample, sample) == ()

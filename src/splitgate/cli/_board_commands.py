@@ -35,9 +35,10 @@ def create(
 ) -> int:
     """Start a leaderboard. The answers need a `usage` column of `public` and `private`.
 
-    Example: splitgate board create board --answers a.csv --sample s.csv --metric rmse --limit 4
+    Example: splitgate board create board --answers answers.csv --sample sample.csv
+    --metric rmse --limit 4
     """
-    result = splitgate.Board.create(
+    created = splitgate.Board.create(
         folder,
         answers=answers,
         sample=sample,
@@ -46,8 +47,9 @@ def create(
         free_rejections=free_rejections,
         ladder=ladder,
         **flags.arguments(),
-    ).show()
-    summaries.report(result, summaries.board(result), json)
+    )
+    result = created.show()
+    summaries.report(result, summaries.board(result), json, created.notes)
     return 0
 
 

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from splitgate.scoring._scores import ClassScore
 
 
-def report(result: Any, lines: Iterable[str], json: bool) -> None:
-    show(result.to_dict() if json else None, lines, getattr(result, "notes", ()))
+def report(result: Any, lines: Iterable[str], json: bool, notes: Iterable[str] = ()) -> None:
+    show(result.to_dict() if json else None, lines, getattr(result, "notes", notes))
     for warning in getattr(result, "warnings", ()):
         warn(f"WARNING: {warning}")
 
@@ -82,7 +82,7 @@ def rehearsal(result: splitgate.RehearseResult) -> Iterator[str]:
         "scored": _scored(result.metric, result.score, result.points),
         "timeout": "the command was stopped at the time limit",
         "download_attempt": "the command tried the network, and then failed or wrote no file",
-        "failed": f"the command exited with {result.exit_code}",
+        "failed": f"the command exited with {result.exit_code} in the task's copy (see --keep)",
         "no_file": "the command wrote no submission.csv in its working folder",
         "invalid": "submission.csv would be rejected",
     }

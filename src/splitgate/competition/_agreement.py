@@ -38,7 +38,7 @@ def compare_with_release(
         return [], []
     _, rows = join_equal(sample.ids, form.ids)
     if not (shared := rows >= 0).any():
-        raise InputError(f"{release.folder}: its test has none of the ids of {sample.origin}")
+        raise InputError(f"{release.shown}: its test has none of the ids of {sample.origin}")
     metric, chosen = METRICS[release.metric], release.manifest["chosen"]
     numeric = metric.task == "regression" or metric.probabilities
     columns = (

@@ -1,8 +1,8 @@
-"""Read a task's answers, and fill in what its rules leave open."""
+"""A task's answers: their ids, their truth, and which of them are public."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from splitgate._errors import InputError
-from splitgate.competition._form import distinct_ids, id_column_among, require_column
+from splitgate.competition._form import distinct_ids
+from splitgate.competition._problems import near_miss, twin_spellings
 from splitgate.competition._rules import Rules, Subtask
 from splitgate.competition._submission import numbers_in
 from splitgate.engine._arrays import Indices, Mask, one_array
@@ -20,8 +21,11 @@ from splitgate.engine._frame import Frame
 from splitgate.engine._twins import join_equal
 from splitgate.scoring._metrics import METRICS, Values
 from splitgate.tables._cells import as_text
+from splitgate.tables._input import Input
+from splitgate.tables._separators import read_separators
 
 USAGE, USAGE_GROUP = "usage", "usage_group"
+SIDES = ("public", "private")
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class Answers:
     table: pa.Table
     rules: Rules
     origin: str
+    notes: tuple[str, ...] = ()  # what reading them assumed
 
     @cached_property
     def ids(self) -> Column:
@@ -99,7 +104,7 @@ def usage_column(names: Sequence[str], rules: Rules) -> str | None:
 def public_rows(usage: pa.ChunkedArray, origin: str) -> Mask | None:
     """None if the column is about something else."""
     words = pc.utf8_lower(pc.utf8_trim_whitespace(usage))
-    found = np.asarray(pc.index_in(words, pa.array(["public", "private"])).fill_null(-1))
+    found = np.asarray(pc.index_in(words, pa.array(SIDES)).fill_null(-1))
     if (found < 0).all():
         return None
     if (found < 0).any():
@@ -107,25 +112,6 @@ def public_rows(usage: pa.ChunkedArray, origin: str) -> Mask | None:
             f"{origin}: the usage of row {found.argmin()} is neither `public` nor `private`"
         )
     return np.asarray(found == 0)
-
-
-def settle_answers(table: Frame, origin: str, rules: Rules, header: Sequence[str]) -> Answers:
-    """`header` is that of the sample or the submission, which hints at the id and the label."""
-    names, hinted = table.column_names, [name.casefold() for name in header]
-    if not rules.id:
-        shared = [name for hint in hinted for name in names if name.casefold() == hint]
-        # A lone shared column that does not come first is the label, beside a renamed id.
-        has_id = len(shared) > 1 or (shared and shared[0].casefold() == hinted[0])
-        rules = replace(rules, id=id_column_among(shared if has_id else names, None, rules.label))
-    if not all(part.column for part in rules.parts):
-        rules = replace(rules, label=_label_among(names, rules, header, origin))
-    needed = [str(rules.id), *rules.answer_columns, *rules.row_columns]
-    for name in needed:
-        require_column(name, names, origin)
-    if rules.id in rules.answer_columns:
-        raise InputError(f"{origin}: '{rules.id}' cannot be both the id and the answer")
-    answers = Answers(pa.table(texts_for(rules, table, origin)), rules, origin)
-    return replace(answers, rules=with_classes(rules, [answers]))
 
 
 def texts_for(rules: Rules, table: Frame, origin: str) -> dict[str, pa.ChunkedArray]:
@@ -139,21 +125,35 @@ def texts_for(rules: Rules, table: Frame, origin: str) -> dict[str, pa.ChunkedAr
     return {name: as_text(column.load()) for name, column in columns.items()}
 
 
-def _label_among(names: Sequence[str], rules: Rules, header: Sequence[str], origin: str) -> str:
-    others = [name for name in names if name not in (rules.id, USAGE_GROUP)]
-    for spelling in (str.casefold, str):
-        others = [name for name in others if spelling(name) in map(spelling, header)] or others
-    if len(others) > 1:
-        others = [name for name in others if name != usage_column(others, rules)]
-    if len(others) != 1:
-        raise InputError(
-            f"{origin}: {len(others)} columns could hold the answers; give it an id column and an "
-            "answer column, and name them with --id and --label"
-        )
-    return others[0]
+def with_plain_numbers(found: Input, rules: Rules) -> Input:
+    """Numeric answers may have decimal commas. Ids and classes stay as they are written."""
+    numeric = {p.column for p in rules.parts if METRICS[p.metric_name].task == "regression"}
+    return read_separators([found], found.table.columns.keys() - numeric)[0] if numeric else found
 
 
-def with_classes(rules: Rules, sources: Sequence[Answers]) -> Rules:
+def settled(answers: Answers, *others: Answers) -> Answers:
+    """With the classes that they and the others have, and notes on what may be mistyped."""
+    strays = (f"{answers.origin}: {note}" for note in dict.fromkeys(_stray_spellings(answers)))
+    rules = _with_classes(answers.rules, [*others, answers])
+    return replace(answers, rules=rules, notes=(*answers.notes, *strays))
+
+
+def _stray_spellings(answers: Answers) -> Iterator[str]:
+    """Each changes a score, yet may be meant: `a` and `A` are two letters."""
+    for part in answers.rules.parts:
+        for name, values in part.rows.items():
+            present = answers.table[name].drop_null().unique().to_pylist()
+            if miss := near_miss([value for value in present if value not in values], values):
+                yield f"in '{name}', {miss[0]}, so its rows are not in subtask '{part.name}'"
+            elif absent := [value for value in values if value not in present]:
+                yield f"no row has '{absent[0]}' in '{name}', which subtask '{part.name}' asks for"
+        if METRICS[part.metric_name].task == "classification" and not part.classes:
+            cells = answers.table[part.column].filter(answers.rows_of(part)).drop_null()
+            if twins := twin_spellings(cells.unique().to_pylist()):
+                yield f"in '{part.column}', {twins}, so they are scored as two classes"
+
+
+def _with_classes(rules: Rules, sources: Sequence[Answers]) -> Rules:
     """Undeclared classes are those of the same column, in every part that takes it as classes."""
     parts = [part for part in rules.parts if METRICS[part.metric_name].task == "classification"]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime as dt
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import permutations
 from pathlib import Path
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from splitgate._errors import InputError
 from splitgate.competition._check import class_list
-from splitgate.competition._grader_files import grader_for_sample
+from splitgate.competition._grader_files import grader_for_sample, undeclared_classes
 from splitgate.competition._ledger import Entry, Ledger, transaction, write_board
 from splitgate.competition._parsing import require_file
 from splitgate.competition._redraws import climbs, leads, redrawn_scores
@@ -44,6 +44,7 @@ class Board:
     """The leaderboard in a folder. Any number of processes may use it at once."""
 
     folder: str | os.PathLike[str]
+    notes: tuple[str, ...] = field(default=(), compare=False)  # what `create` assumed
 
     @classmethod
     def create(
@@ -76,7 +77,7 @@ class Board:
             grader = grader_for_sample(answers, sample, task)
             grader.require_sides()
             write_board(staged, grader, int(limit), free_rejections=free_rejections, ladder=ladder)
-        return cls(folder)
+        return cls(folder, (*grader.notes, *undeclared_classes(task, grader)))
 
     def submit(self, file: str | os.PathLike[str], *, team: str = "default") -> SubmitResult:
         """Spend one of the team's submissions. A file that cannot be opened spends none."""

@@ -13,8 +13,8 @@ from splitgate._errors import InputError
 from splitgate._records import as_json
 from splitgate.competition._form import Sample, Target, require_column, sample_from
 from splitgate.competition._parsing import require_file
-from splitgate.competition._plain_csv import read_reference
 from splitgate.competition._problems import Problem
+from splitgate.competition._references import read_reference
 from splitgate.competition._submission import read_submission
 from splitgate.engine._engine import start_engine
 from splitgate.engine._settings import EngineSettings

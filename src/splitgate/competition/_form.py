@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import csv
-import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -14,19 +14,20 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from splitgate._errors import InputError, suggest
+from splitgate.competition._references import id_column_among, require_header
 from splitgate.engine._arrays import Indices, Mask, positions
 from splitgate.engine._column import Column
 from splitgate.engine._engine import current
 from splitgate.engine._twins import first_equal, is_first, join_equal
 from splitgate.tables._cells import any_match, as_text
 from splitgate.tables._input import Input
+from splitgate.tables._spelling import gist
 
 Kind = Literal["classes", "numbers", "numbers above -1", "probabilities"]
 
 SUBMISSION = "submission.csv"
 
 _TABLE_BYTES = 48  # a row, in a hash table
-_ID_NAME = re.compile(r"([ _.-]id|Id|ID)$")
 
 
 @dataclass(frozen=True)
@@ -54,12 +55,6 @@ class Target:
     kind: Kind
     classes: tuple[str, ...] = ()
     rows: Mask | None = field(default=None, compare=False)  # of the sample; None is every row
-
-
-def id_column_among(names: Sequence[str], given: str | None, label: str | None = None) -> str:
-    """The given one if it is there, else one named like an id, else the first but for the label."""
-    others = [name for name in names if name != label] or list(names)
-    return min(others, key=lambda n: (n != given, n.casefold() != "id", not _ID_NAME.search(n)))
 
 
 def require_column(name: str, names: Sequence[str], origin: str) -> None:
@@ -98,24 +93,31 @@ def sample_from(found: Input, id_column: str | None, label: str | None) -> Sampl
     names = found.table.column_names
     if len(names) < 2:
         raise InputError(f"{found.origin}: a sample needs an id column and a prediction column")
-    name = id_column_among(names, id_column, label)
+    require_header(found, id_column)
+    name = id_column_among(found.table, id_column, label)
     ids = distinct_ids(found.table[name], name, found.origin)
     return Sample(tuple(names), name, ids, found.origin)
 
 
 def probability_target(columns: Sequence[str], classes: Sequence[str], origin: str) -> Target:
-    """Columns may name more classes than are known. A lone one that names none is the last's."""
+    """Columns may name more classes than are known."""
     if len(columns) == len(classes) == 1:
         raise InputError(f"{origin}: probabilities need two classes; declare them with --classes")
     if len(columns) == 1 and len(classes) in (0, 2):
-        ordered = sorted(classes, key=lambda name: name == columns[0])
-        return Target(tuple(columns), "probabilities", tuple(ordered))
+        return Target(tuple(columns), "probabilities", _meant_last(classes, columns[0]))
     if lacking := [name for name in classes if name not in columns]:
         raise InputError(
             f"{origin}: there is no column for the class '{lacking[0]}'; probabilities need a "
             "column for each class, or one column if there are two classes"
         )
     return Target(tuple(columns), "probabilities", tuple(columns))
+
+
+def _meant_last(classes: Sequence[str], column: str) -> tuple[str, ...]:
+    """A lone column is for the class that it names, the greater of two numbers, or the last."""
+    with suppress(ValueError):
+        classes = sorted(classes, key=float)
+    return tuple(sorted(classes, key=lambda name: (name == column, gist(name) == gist(column))))
 
 
 def spelled(

@@ -81,7 +81,7 @@ class Grader:
     @property
     def notes(self) -> tuple[str, ...]:
         lone = {p.target: None for p in self.parts if p.metric.probabilities}
-        return tuple(
+        return self.answers.notes + tuple(
             f"'{target.columns[0]}' is read as the probability of the class '{target.classes[1]}'"
             for target in lone
             if len(target.columns) == 1 and target.columns[0] != target.classes[1]

@@ -17,15 +17,17 @@ from splitgate._records import as_json
 from splitgate.competition._answers import (
     USAGE_GROUP,
     Answers,
+    settled,
     texts_for,
     usage_column,
-    with_classes,
+    with_plain_numbers,
 )
-from splitgate.competition._form import id_column_among, require_column
+from splitgate.competition._form import require_column
 from splitgate.competition._grader import Grader
 from splitgate.competition._grader_files import prediction_columns
-from splitgate.competition._pack_checks import check_pack, order_notes
-from splitgate.competition._plain_csv import read_reference
+from splitgate.competition._pack_checks import check_pack
+from splitgate.competition._pack_warnings import pack_warnings
+from splitgate.competition._references import id_column_among, read_reference, require_header
 from splitgate.competition._release import Release, open_release
 from splitgate.competition._rules import Rules, load_rules, with_flags
 from splitgate.competition._task_files import (
@@ -94,6 +96,7 @@ def pack(
         grader.require_scorable()
         marked, drawn = with_usage(grader, group_rows(test, source.comparison), public, seed)
         train, cells = _shown(train, cells, task, source.comparison.label, as_names(drop))
+        warnings = pack_warnings(grader, known_answers(train, task), cells)
         write_task(staged / "public", train, cells, grader)
         (staged / "private").mkdir(0o700)
         write_table(staged / "private/answers.csv", Frame.of(marked.table))
@@ -101,14 +104,14 @@ def pack(
         faults, sample_score = check_pack(staged / "public", staged / "private/answers.csv")
         if faults:
             raise BlockedError("\n".join(f"{out}: not written: {fault}" for fault in faults))
-    warnings = [
+    warnings += [
         f"the release found that '{name}' gives the label away, and public/ has it"
         for name in source.giveaways
         if name in (*cells.columns, ROW_ORDER)
     ]
     assert marked.public is not None
     rows = len(train), int(marked.public.sum()), int((~marked.public).sum())
-    said = (*dict.fromkeys((*warnings, *order_notes(grader))),), (*notes, *drawn, *grader.notes)
+    said = (*dict.fromkeys(warnings),), (*notes, *drawn, *grader.notes)
     return PackResult(Path(out).absolute(), grader.metric, *rows, sample_score, *said)
 
 
@@ -138,26 +141,26 @@ def _with_ids(rows: Rows, rules: Rules, first: int) -> Frame:
 def _answers(
     release: Release, rules: Rules, train: Frame, test: Frame, given: Source | None
 ) -> Answers:
-    origin = f"{release.folder}/test"
+    origin, notes = f"{release.shown}/test", tuple[str, ...]()
     columns = texts_for(rules, test, origin)
     if given is not None:
         ids = Answers(pa.table(columns), rules, origin).ids
-        found = read_reference("answers", given)
-        own = replace(rules, id=id_column_among(found.table.column_names, rules.id, rules.label))
+        found = with_plain_numbers(read_reference("answers", given, rules.named_columns), rules)
+        require_header(found, rules.id)
+        own = replace(rules, id=id_column_among(found.table, rules.id, rules.label))
         table = pa.table(texts_for(own, found.table, found.origin))
         table = Answers(table, own, found.origin).in_order_of(ids, origin).table
         if not set(rules.answer_columns) & set(table.column_names):
             require_column(rules.answer_columns[0], found.table.column_names, found.origin)
         columns |= {name: table[name] for name in table.column_names if name != own.id}
-        origin = found.origin
+        origin, notes = found.origin, found.notes
     for name in (*rules.answer_columns, *rules.row_columns):
         if name not in columns or columns[name].null_count == len(test):
             raise InputError(
                 f"{origin}: there is nothing in '{name}'; give a file with the ids and that "
                 "column as --answers"
             )
-    answers = Answers(pa.table(columns), rules, origin)
-    return replace(answers, rules=with_classes(rules, [known_answers(train, rules), answers]))
+    return settled(Answers(pa.table(columns), rules, origin, notes), known_answers(train, rules))
 
 
 def _grader(release: Release, answers: Answers, *, renamed: bool) -> Grader:

@@ -15,12 +15,13 @@ from splitgate.competition._grader import Grader
 from splitgate.competition._grader_files import grader_for_sample
 from splitgate.competition._rules import load_rules
 from splitgate.competition._score import graded
+from splitgate.competition._submission import numbers_in
 from splitgate.competition._task_files import RULES, SAMPLE, read_table, write_predictions
 from splitgate.engine._engine import current
 from splitgate.tables._cells import as_text
 
-_FEWEST_ROWS = 20  # with fewer, a column may follow the label by chance
-_ROWS_A_CLASS = 5
+FEWEST_ROWS = 20  # with fewer, a column may follow the label by chance
+ROWS_A_CLASS = 5
 
 
 def check_pack(public: Path, answers: Path) -> tuple[list[str], float | None]:
@@ -43,23 +44,40 @@ def _labels_in(test: pa.Table, grader: Grader) -> Iterator[str]:
     flat = (n for n in test.column_names if not pa.types.is_nested(test[n].type))
     for name in flat:
         cells = as_text(test[name])
+        filled = cells.drop_null()
         for label in grader.rules.answer_columns:
-            if name == label or _gives_away(cells, grader.answers.table[label]):
-                yield (
-                    f"test's column '{name}' gives away every answer in '{label}'; "
-                    f"leave it out with --drop {name}"
-                )
+            labels = grader.answers.table[label]
+            if name == label or _gives_away(cells, labels):
+                extent = "every answer"
+            elif FEWEST_ROWS <= len(filled) < len(cells) and _gives_away(
+                filled, labels.filter(cells.is_valid())
+            ):
+                extent = f"{len(filled)} answers"
+            else:
+                continue
+            yield (
+                f"test's column '{name}' gives away {extent} in '{label}'; "
+                f"leave it out with --drop {name}"
+            )
 
 
 def _gives_away(cells: pa.ChunkedArray, labels: pa.ChunkedArray) -> bool:
     """Whether the cells are the labels, or another name for each class."""
-    classes = pc.count_distinct(labels, "all").as_py()
-    if classes < 2 or pc.count_distinct(cells, "all").as_py() != classes:
+    if (classes := pc.count_distinct(labels, "all").as_py()) < 2:
         return False
-    if len(labels) < max(_FEWEST_ROWS, _ROWS_A_CLASS * classes):
-        return bool(cells.equals(labels))
+    if cells.equals(labels) or all(_same_numbers(cells[:n], labels[:n]) for n in (100, None)):
+        return True
+    if len(labels) < max(FEWEST_ROWS, ROWS_A_CLASS * classes):
+        return False
+    if pc.count_distinct(cells, "all").as_py() != classes:
+        return False
     pairs = pa.table({"cell": cells, "label": labels}).group_by(["cell", "label"]).aggregate([])
     return bool(len(pairs) == classes)
+
+
+def _same_numbers(cells: pa.ChunkedArray, labels: pa.ChunkedArray) -> bool:
+    """1.50 is 1.5, and a copy may have been stored in 32 bits."""
+    return np.allclose(numbers_in(cells), numbers_in(labels), rtol=2.0**-23, atol=0)
 
 
 def _short_of_full_marks(grader: Grader) -> Iterator[str]:
@@ -76,15 +94,3 @@ def _short_of_full_marks(grader: Grader) -> Iterator[str]:
         yield f"the answers score {figure(result.score)}, which is not perfect"
     if result.points not in (None, 100):
         yield f"the answers earn {result.points} points, not 100; make `full_at` reachable"
-
-
-def order_notes(grader: Grader) -> Iterator[str]:
-    for part in grader.parts:
-        steps, rows = np.diff(part.truth), len(part.truth)
-        runs = np.count_nonzero(steps) + 1
-        grouped = 1 < runs == len(np.unique(part.truth)) <= rows // _ROWS_A_CLASS
-        if rows >= _FEWEST_ROWS and runs > 1 and (grouped or steps.min() >= 0 or steps.max() <= 0):
-            yield (
-                f"test is sorted by '{part.subtask.column}', so its order gives the answers away; "
-                "shuffle the rows, and release them again"
-            )

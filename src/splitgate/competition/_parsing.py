@@ -83,6 +83,11 @@ def read_header(path: Path) -> tuple[list[str], str]:
 def parse_submission(path: Path, sample: Sample) -> Parsed:
     require_file(path)
     header, delimiter = read_header(path)
+    # A sample's blank name was read as pandas reads it, and a file may leave it blank too.
+    header = [
+        f"Unnamed: {at}" if not name and f"Unnamed: {at}" in sample.columns else name
+        for at, name in enumerate(header)
+    ]
     places, headed = _find_columns(header, sample)
     if tuple(header) != sample.columns and _has_title(path, sample):
         return _unreadable(path, sample, "there are lines above the header; remove them")

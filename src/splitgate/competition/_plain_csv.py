@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-import re
+from codecs import BOM_UTF8
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
@@ -14,11 +14,8 @@ from pyarrow import csv as arrow_csv
 
 from splitgate.engine._frame import Frame
 from splitgate.tables._cells import as_text
-from splitgate.tables._input import Input, ReadOptions
-from splitgate.tables._read import Source, read_input
 
 _BLOCK_BYTES = 2**21
-_TIDY_NAME = re.compile(r"\w([\w .-]*\w)?")
 
 
 def text_piece(columns: Mapping[str, pa.Array]) -> Frame:
@@ -30,7 +27,7 @@ def plain_pieces(path: Path, delimiter: str, places: Mapping[str, int], width: i
     """The columns at `places`, below the first line. No pieces if the file is not plain."""
     with path.open("rb") as file:
         # Arrow would take a leading blank line for the header, and pass over a stray quote.
-        if not file.readline(_BLOCK_BYTES).strip(b"\xef\xbb\xbf\r\n"):
+        if file.read(4).removeprefix(BOM_UTF8)[:1] in b"\r\n":
             return []
         file.seek(0)
         if any(b'"' in block for block in iter(partial(file.read, _BLOCK_BYTES), b"")):
@@ -45,24 +42,3 @@ def plain_pieces(path: Path, delimiter: str, places: Mapping[str, int], width: i
         )
         return [text_piece({name: batch[at] for name, at in places.items()}) for batch in batches]
     return []
-
-
-def read_reference(name: str, source: Source) -> Input:
-    """Read a sample or answers. Most are plain and full, and need none of the reader's care."""
-    if isinstance(source, str | os.PathLike) and (path := Path(source)).suffix == ".csv":
-        with suppress(OSError, UnicodeError):
-            if path.is_file() and (table := _read_tidy(path)):
-                return Input(name, os.fspath(source), table)
-    return read_input(name, source, ReadOptions())
-
-
-def _read_tidy(path: Path) -> Frame | None:
-    with path.open(encoding="utf-8-sig") as file:
-        header = file.readline().rstrip("\n").split(",")
-    places = {name: at for at, name in enumerate(header) if _TIDY_NAME.fullmatch(name)}
-    if len(header) < 2 or len(places) < len(header):
-        return None
-    if not (pieces := plain_pieces(path, ",", places, len(header))):
-        return None
-    table = Frame.joined(pieces)
-    return None if any(column.null_count for column in table.columns.values()) else table

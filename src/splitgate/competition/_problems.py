@@ -46,6 +46,12 @@ def _without_spaces(text: str) -> str:
     return "".join(text.split())
 
 
+def _without_invisibles(text: str) -> str:
+    if text.isprintable():
+        return text
+    return "".join(c for c in text if c.isprintable() or c.isspace())
+
+
 def _without_accents(text: str) -> str:
     return "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
 
@@ -60,6 +66,7 @@ def _without_zeros(text: str) -> str:
 
 _SLIPS: dict[str, Callable[[str], str]] = {
     "spaces": _without_spaces,
+    "invisible characters": _without_invisibles,
     "case": str.casefold,
     "accents": _without_accents,
     "a decimal point": _without_point,
@@ -74,7 +81,7 @@ def gist(text: str, keeping: str | None = None) -> str:
     return text
 
 
-def _near_miss(wrong: Sequence[str], right: Sequence[str]) -> tuple[str, list[str]] | None:
+def near_miss(wrong: Sequence[str], right: Sequence[str]) -> tuple[str, list[str]] | None:
     """A sentence on the first wrong name that is nearly a right one, and the slips in it."""
     meant = {gist(name): name for name in right}
     for name in wrong:
@@ -86,8 +93,17 @@ def _near_miss(wrong: Sequence[str], right: Sequence[str]) -> tuple[str, list[st
     return None
 
 
+def twin_spellings(names: Sequence[str]) -> str | None:
+    """A sentence on the first two names that are nearly one."""
+    firsts: dict[str, str] = {}
+    for name in names:
+        if (first := firsts.setdefault(gist(name), name)) != name:
+            return (miss := near_miss([name], [first])) and miss[0]
+    return None
+
+
 def id_cause(unknown: Sequence[str], missing: Sequence[str]) -> str | None:
-    if miss := _near_miss(unknown, missing):
+    if miss := near_miss(unknown, missing):
         as_numbers = {"a decimal point", "leading zeros"}.intersection(miss[1])
         fix = f"ids were turned into numbers, so {_AS_TEXT}" if as_numbers else "copy ids as given"
         return f"{miss[0]}; {fix}"
@@ -99,7 +115,7 @@ def id_cause(unknown: Sequence[str], missing: Sequence[str]) -> str | None:
 
 
 def class_cause(wrong: Sequence[str], classes: Sequence[str]) -> str:
-    if miss := _near_miss(wrong, classes):
+    if miss := near_miss(wrong, classes):
         return f"{miss[0]}; {CODES['invalid_classes']}"
     more = f" and {len(classes) - 10} more" if len(classes) > 10 else ""
     listed = f"write one of {', '.join(map(repr, classes[:10]))}{more}"

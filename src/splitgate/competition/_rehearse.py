@@ -18,8 +18,8 @@ from splitgate._records import as_json
 from splitgate.competition._answers import Answers
 from splitgate.competition._form import SUBMISSION, sample_from
 from splitgate.competition._grader import Grader
-from splitgate.competition._plain_csv import read_reference
 from splitgate.competition._problems import Problem
+from splitgate.competition._references import read_reference
 from splitgate.competition._rules import Rules, load_rules, with_flags
 from splitgate.competition._score import ScoreResult, graded
 from splitgate.competition._task_files import (

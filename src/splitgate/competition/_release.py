@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from splitgate._errors import BlockedError, InputError, reading
+from splitgate._errors import BlockedError, InputError, reading, without_credentials
 from splitgate.competition._form import SUBMISSION, Sample, sample_from
-from splitgate.competition._plain_csv import read_reference
+from splitgate.competition._references import read_reference
 from splitgate.competition._rules import Rules, rules_from
 from splitgate.engine._frame import Frame
 from splitgate.keys._comparison import Comparison
@@ -23,7 +23,8 @@ from splitgate.store._published import comparison_of, read_published
 
 @dataclass(frozen=True)
 class Release:
-    folder: Path
+    folder: Path  # a local copy, if the release is at a URL
+    shown: str
     manifest: Manifest
 
     @property
@@ -42,7 +43,7 @@ class Release:
         """With the release's id, and its label and metric unless the rules name others."""
         comparison, taken = self.comparison, {name for s in splits for name in s.cells.columns}
         if not (label := rules.label or comparison.label):
-            raise InputError(f"{self.folder}: has no label, so there is nothing to predict")
+            raise InputError(f"{self.shown}: has no label, so there is nothing to predict")
         if rules.id not in (None, comparison.id):
             raise InputError(f"id: a pack has the ids of its release, so leave out '{rules.id}'")
         numbered = "id"
@@ -68,7 +69,7 @@ class Release:
     def submission(self) -> tuple[Sample, Frame]:
         """The form of the chosen candidate's file, and its predictions as text."""
         if not self.manifest.get("chosen"):
-            raise InputError(f"{self.folder}: no candidate was chosen, so it has no predictions")
+            raise InputError(f"{self.shown}: no candidate was chosen, so it has no predictions")
         found = read_reference("submission", self.folder / SUBMISSION)
         form = sample_from(found, self.comparison.id, self.comparison.label)
         return form, found.table.select(form.predictions)
@@ -77,7 +78,7 @@ class Release:
 def open_release(release: str | os.PathLike[str]) -> Release:
     """A release, or a folder that `split` wrote. One that is damaged is refused."""
     versions, name = _locations.open_release(release)
-    with reading(release):
+    with reading(shown := without_credentials(os.fspath(release))):
         if damage := find_damage(folder := versions.fetch(name)):
-            raise BlockedError(f"{release}: the release is damaged: {'; '.join(damage)}")
-        return Release(folder, read_manifest(folder))
+            raise BlockedError(f"{shown}: the release is damaged: {'; '.join(damage)}")
+        return Release(folder, shown, read_manifest(folder))

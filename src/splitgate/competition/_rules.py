@@ -48,9 +48,7 @@ class Rules:
     subtasks: tuple[Subtask, ...] = ()
     ordered: bool = False
     time_limit: float = TIME_LIMIT
-    holdout_rows: int | None = (
-        None  # at the end of a pack's train, which share nothing with the rest
-    )
+    holdout_rows: int | None = None  # the last of a pack's train; they share nothing with the rest
 
     def __post_init__(self) -> None:
         if not 0 < self.time_limit < math.inf:
@@ -83,6 +81,12 @@ class Rules:
     def row_columns(self) -> list[str]:
         """Those that choose the rows of subtasks."""
         return list(dict.fromkeys(name for part in self.subtasks for name in part.rows))
+
+    @property
+    def named_columns(self) -> list[str]:
+        """Of the answers, before any is inferred."""
+        named = (self.id, self.label, *(part.column for part in self.subtasks), *self.row_columns)
+        return [name for name in named if name]
 
     def targets_without_answers(self, sample: Sample) -> list[Target]:
         """Leaving out those that only the answers could give rows or classes."""

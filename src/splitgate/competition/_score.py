@@ -12,7 +12,11 @@ from typing import Any
 from splitgate._records import as_json
 from splitgate.competition._check import class_list
 from splitgate.competition._grader import Grader, Part
-from splitgate.competition._grader_files import grader_for_file, grader_for_sample
+from splitgate.competition._grader_files import (
+    grader_for_file,
+    grader_for_sample,
+    undeclared_classes,
+)
 from splitgate.competition._parsing import require_file
 from splitgate.competition._problems import Problem
 from splitgate.competition._rules import load_rules, with_flags
@@ -89,9 +93,8 @@ def score_submission(
             from splitgate.competition._agreement import compare_with_release
 
             warnings, notes = compare_with_release(submission, grader.sample, release)
-    declared = all(part.classes for part in task.parts)
-    if not declared and any(problem.code == "invalid_classes" for problem in result.problems):
-        notes.append("the classes are those in the answers; declare any others with --classes")
+    if any(problem.code == "invalid_classes" for problem in result.problems):
+        notes += undeclared_classes(task, grader)
     return replace(result, warnings=(*result.warnings, *warnings), notes=(*result.notes, *notes))
 
 
