@@ -64,21 +64,21 @@ def test_the_misaligned_skies_file_is_valid_and_draws_the_warning(example, ask, 
     )
 
 
-def test_the_regression_example_earns_about_90_points(example, ask, prefect_client):
+def test_the_regression_example_earns_about_90_points(example, published, ask):
     example("regression")
     rows = pd.concat(map(pd.read_csv, ("train.csv", "test.csv")))
     features, labels = make_regression(n_samples=500, n_features=4, noise=10.0, random_state=3)
     assert rows.filter(like="x").to_numpy() == pytest.approx(features, abs=1e-6)
     assert rows["y"].to_numpy() == pytest.approx(labels, abs=1e-6)
-    result = ask("release")
-    assert [split["rows"] for split in result["splits"].values()] == [300, 100, 100]
+    run = published("splitgate.yaml")
+    result, path = run.results, run.path
+    sizes = [len(pd.read_parquet(path / name)) for name in ("train", "holdout", "test")]
+    assert sizes == [300, 100, 100]
     linear, constant = result["candidates"]
     assert (linear["score"], linear["points"]) == pytest.approx((10, 90), rel=0.05)
     assert (constant["baseline"], constant["points"]) == (True, 0)
-    file, flags = f"{result['path']}/submission.csv", ("--metric", "rmse", "--points", "60:5")
-    scored = ask(
-        "submission", "score", file, "--answers", "test.csv", *flags, "--release", result["path"]
-    )
+    file, flags = path / "submission.csv", ("--metric", "rmse", "--points", "60:5")
+    scored = ask("submission", "score", file, "--answers", "test.csv", *flags, "--release", path)
     assert (scored["score"], scored["warnings"]) == (
         pytest.approx(result["test_score"]["score"]),
         [],
