@@ -15,11 +15,23 @@ from splitgate.engine._column import Column
 from splitgate.tables._cells import any_match, as_text, first_misfit, is_text, matches, plain
 from splitgate.tables._input import DateOrder, Input
 
-DATE = (
-    r"(?i)^\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
-    r"|\d\d?[ -][a-z]{3,9}[ -]\d{2,4}|[a-z]{3,9} \d\d?, \d{4})([T ]\d\d?:\S+( \S+)?)?\s*$"
+_NAME = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+_TO_31, _NTH = r"(0[1-9]|[12]\d|3[01])", r"\d\d?(st|nd|rd|th|\.)?"
+_DAYS = (
+    r"\d{4}[-/.年] ?\d\d?[-/.月] ?\d\d?[日.]?|\d\d?[-/.] ?\d\d?[-/.] ?\d{4}|\d\d?/\d\d?/\d\d",
+    rf"{_TO_31}[-.]{_TO_31}[-.]\d\d",  # but not 1.2.10, which is a version
+    r"\d\d?[ -][a-z]{3,9}[ -]\d{2,4}|[a-z]{3,9} \d\d?, \d{4}",  # in any language
+    rf"{_NTH}[ /-]?{_NAME},?[ /-]?\d{{2,4}}|{_NAME}[ -]{_NTH},?[ -]\d{{2,4}}",
+    rf"\d{{4}}[ /-]{_NAME}[ /-]\d\d?",
 )
-_NO_DATE = r"^\s*(|\?|-|na|n/a|nan|nat|null|none)\s*$"
+# Also spellings that `parse_moment` cannot read: beside another one, they must not pass as text.
+DATE = (
+    rf"(?i)^\s*((mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
+    rf"(({'|'.join(_DAYS)})((T|,? |:)\d\d?:\S+( \S+){{0,2}})?"
+    rf"|{_NAME} +\d\d? \d\d?:.+ \d{{4}}|\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?)\s*$"
+)
+_NO_DATE = r"(?i)^\s*(|\?|-|na|n/a|nan|nat|null|none)\s*$"
+_LOOKED_AT = 1000
 _SHAPES = (("(?i)[a-z]+", "a"), ("[0-9]{4}", "Y"), ("[0-9]+", "n"), (r"\s+", " "))
 _MONTHS = (
     *("january", "february", "march", "april", "may", "june", "july"),
@@ -41,6 +53,11 @@ _FORMS = (
 )
 _CLOCK = r"(?i)(\d\d?)(:\d\d(?::\d\d(?:[.,]\d+)?)?) ?(?:([ap])\.?m\.?)? ?(Z|[+-][\d:]+)?"
 _OVER_12, _NUMERIC = r"(1[3-9]|2\d|3[01])", r"^\s*([A-Za-z.,]+ )?{}[-/.]{}[-/.]\d\d"
+_TWO_WAYS = (
+    [rf"^[^:]*(^|[-/. 年月]){digits}([-/., T月日]|$)" for digits in (r"\d", r"0\d")],
+    [r"(^|[ T])\d:", r"(^|[ T])0\d:"],
+    [rf"(?i)\b({'|'.join(name[:cut] for name in _MONTHS if name[3:])})\b" for cut in (3, 9)],
+)
 _ORDERS: dict[DateOrder, str] = {"dmy": "day, month, year", "mdy": "month, day, year"}
 _SET_ORDER = "--date-order dmy or mdy (data.date_order)"
 
@@ -122,8 +139,14 @@ def settle_order(name: str, inputs: Sequence[Input]) -> tuple[DateOrder | None, 
 
 
 def date_spellings(column: Column) -> set[str]:
-    """The shapes of a column's dates, such as `Y-n-n`. Empty if it holds any other value."""
-    if not is_text(column.type) or first_misfit(column, rf"{DATE}|{_NO_DATE}") is not None:
+    """The shapes of a column's dates, such as `Y-n-n`. Empty unless it starts with mostly dates."""
+    if not is_text(column.type):
+        return set()
+    head = column.head(_LOOKED_AT)
+    head = head.filter(pc.invert(matches(head, _NO_DATE)))
+    if 2 * len(head.filter(matches(head, DATE))) < len(head):
+        return set()
+    if not len(head) and first_misfit(column, f"{DATE}|{_NO_DATE}") is not None:
         return set()
     return set().union(*column.each(shapes_of))
 
@@ -135,12 +158,21 @@ def shapes_of(dates: pa.ChunkedArray) -> set[str]:
     return set(pc.unique(dates).drop_null().to_pylist())
 
 
-def padded_unevenly(columns: Sequence[Column]) -> bool:
-    """Whether some dates are written 3/4/2025 and others 03/04/2025."""
-    return all(
-        any(any_match(column, rf"^[^:]*(^|[-/. ]){digits}([-/., T]|$)") for column in columns)
-        for digits in (r"\d", r"0\d")
-    )
+def spelled_unevenly(columns: Sequence[Column]) -> bool:
+    """Whether dates of one shape may still spell a moment in two ways."""
+    cells = Column.joined([column.view(plain) for column in columns])
+    if any(all(any_match(cells, way) for way in ways) for ways in _TWO_WAYS):
+        return True
+    return len(set().union(*cells.each(_endings))) > 1
+
+
+def _endings(dates: pa.ChunkedArray) -> list[str]:
+    """What follows the seconds: the length of a fraction, and a zone."""
+    clock = r"(?i):\d\d(?::\d\d)?(?P<fraction>[.,]\d+|)(?: ?[ap]m)?(?P<zone>.*)"
+    fraction, zone = pc.extract_regex(dates, clock).drop_null().flatten()
+    lengths = pc.binary_length(fraction).cast(zone.type)
+    joined = pc.binary_join_element_wise(lengths, zone, pa.scalar(" ", zone.type))
+    return list(pc.unique(joined).to_pylist())
 
 
 def parse_times(
@@ -154,6 +186,7 @@ def parse_times(
         except pa.ArrowInvalid:
             continue
     distinct = pc.unique(cells).drop_null()
+    distinct = distinct.filter(pc.invert(matches(distinct, _NO_DATE)))
     moments = [parse_moment(text, order) for text in distinct.to_pylist()]
     if not all(moment and bool(moment.tzinfo) == zoned for moment in moments):
         raise pa.ArrowInvalid("not a time")

@@ -14,11 +14,12 @@ from splitgate._errors import InputError
 from splitgate.engine._column import Column
 from splitgate.keys._dates import (
     date_spellings,
-    padded_unevenly,
     parse_times,
     proven_order,
     settle_order,
+    spelled_unevenly,
 )
+from splitgate.keys._numbers import has_units, rounding_notes
 from splitgate.tables._cells import (
     first_misfit,
     holds_numbers,
@@ -75,7 +76,7 @@ def settle(name: str, inputs: Sequence[Input]) -> tuple[ColumnRule, list[str]]:
                 cause = f"it holds {'text' if is_text(column.type) else column.type}"
                 raise _clash(name, found, cause, typed[kind], kind)
     # A bare list of strings is a list of texts, whatever they look like.
-    if kind == "text" and (untyped or inputs[0].width > 1):
+    if kind == "text" and (untyped or inputs[0].width > 1 or name != "text"):
         kind, order, dated = _text_or_time(name, cells)
         notes += dated
     if kind == "nested":
@@ -83,6 +84,8 @@ def settle(name: str, inputs: Sequence[Input]) -> tuple[ColumnRule, list[str]]:
         _require_usual_years(name, cells)
     leaves = [leaf for found in inputs for leaf in _leaves(found.table[name].type)]
     bits = min((leaf.bit_width for leaf in leaves if pa.types.is_floating(leaf)), default=64)
+    if kind == "number" and bits == 64:
+        notes += rounding_notes(name, cells)
     empty_is_null = any(name in found.untyped for found in inputs)
     return ColumnRule(name, kind, empty_is_null, bits, order), notes
 
@@ -109,6 +112,12 @@ def _kind(stored: pa.DataType) -> Kind:
 def _text_or_number(name: str, cells: Cells) -> tuple[Kind, list[str]]:
     if cells and holds_numbers(Column.joined([column.view(plain) for _, column in cells])):
         return "number", []
+    numeric = next((found for found, column in cells if holds_numbers(column)), None)
+    if numeric and all(first_misfit(column, _TRUTH) is None for _, column in cells):
+        return "number", []
+    for found, column in cells:
+        if numeric and has_units(column):
+            raise _clash(name, found, "its numbers have a unit or a currency", numeric, "number")
     mostly_numbers = any(
         2 * sum(column.each(_count_numbers)) > len(column) - column.null_count
         for _, column in cells
@@ -137,7 +146,7 @@ def _text_or_time(name: str, cells: Cells) -> tuple[Kind, DateOrder | None, list
         return "text", None, []
     holders, columns = [found for found, _ in cells], [column for _, column in cells]
     proven_order(name, holders)
-    if len(set().union(*spellings)) == 1 and not padded_unevenly(columns):
+    if len(set().union(*spellings)) == 1 and not spelled_unevenly(columns):
         return "text", None, []
     order, notes = settle_order(name, holders)
     for kind in _TIMES:
