@@ -54,6 +54,8 @@ FORMS = {
     "JSON Lines of rows": ("a.out", "\n".join(map(json.dumps, [HEADER, *BODY])), None),
     "JSON Lines named .csv": ("a.csv", "\n".join(map(json.dumps, ROWS)), None),
     "JSON Lines with CR": ("a.jsonl", "\r".join(map(json.dumps, ROWS)), None),
+    "JSON Lines named .txt": ("a.txt", "\n".join(map(json.dumps, ROWS)), "read it as JSON"),
+    "an array named .txt": ("a.txt", json.dumps(ROWS, indent=1), "read it as JSON"),
     "an array named .jsonl": ("a.jsonl", json.dumps(ROWS, indent=1), None),
     "UTF-32": ("a.csv", CSV.encode("utf-32"), None),
     "UTF-16 tabs": (
@@ -127,6 +129,13 @@ def test_names_are_not_lent_to_a_file_whose_columns_are_in_another_order(write):
         audit(write("a.csv", CSV), test, key="text")
 
 
+def test_names_are_not_lent_to_a_file_whose_text_and_class_have_changed_places(write):
+    train = write("a.csv", "text,label\nWhere is it now?,a\nIs it late again?,a\n")
+    assert audit(train, write("b.csv", "Where is it now?,a\n")).matched_test_rows == 1
+    with pytest.raises(InputError, match="read with no header"):
+        audit(train, write("b.csv", "a,Where is it now?\n"), key="text")
+
+
 def test_files_with_no_header_and_other_widths_are_noted(write):
     result = audit(write("a.csv", "1,a\n2,b\n"), write("b.csv", "a\nb\n"), key="0", header=False)
     assert "b.csv: has 1 column(s) and a.csv has 2" in result.notes[0]
@@ -146,6 +155,9 @@ def test_files_with_no_header_and_other_widths_are_noted(write):
         ("0,1,2,label\n5,6,7,a\n", 1, "a header"),
         ("apple\npear\n", 1, "a header"),
         ("0,1\n1,1\n", 1, "a header"),
+        ("hi,text\nho,image\nha,text\nhe,text\n", 4, "a row"),
+        ("text,kind\nhi,text\nho,text\n", 2, None),
+        ("body,mood\n" + "Is it late?,sad\nIt came.,glad\n" * 10, 20, None),
     ],
 )
 def test_a_header_is_told_by_its_cells_and_any_doubt_is_said(write, content, rows, said):
@@ -212,7 +224,12 @@ def test_an_odd_name_is_lines_unless_they_divide_evenly(write):
 def test_a_txt_file_is_a_table_when_the_named_columns_call_for_one(write):
     train, test = write("a.txt", "id\ttext\n1\thi\n"), write("b.txt", "id\ttext\n2\thi\n")
     assert [(m.test, m.train) for m in audit(train, test, key="text").matches] == [(0, 0)]
-    assert read(train).table.column_names == ["text"]
+    unnamed = audit(train, test)
+    assert (unnamed.matched_test_rows, unnamed.notes[0][:28]) == (
+        1,
+        "a.txt: took '\\t' to separate",
+    )
+    assert read(write("c.txt", "call, text\nhi\nho\n")).table.column_names == ["text"]
 
 
 def test_unbalanced_quotes_in_a_first_row_swallow_no_line(write):
@@ -243,11 +260,33 @@ def test_two_delimiters_that_both_fit_are_noted(write):
         ('n,m\n1,1\n"2,000",1\n', "n,m\n2000.0,1\n"),
         ("n\tm\n1\t1\n2,5\t1\n", "n,m\n2.5,1\n"),
         ("n;m\nNA;1\n2,5;1\n", "n,m\n2.5,1\n"),
+        ("n;m\n900;1\n45.000;1\n", "n,m\n45000,1\n"),
+        ("n;m\n900;1\n1,234;1\n", "n,m\n1234,1\n"),
+        ("n\tm\n9\t1\n1,234\t1\n", "n,m\n1.234,1\n"),
+        ("n;m\n9;1\n1.234;1\n", 'n,m\n"1,234",1\n'),
+        ("n\tm\n9\t1\n1,234\t1\n", "n;m\n1,234;1\n"),
     ],
 )
 def test_a_number_matches_itself_in_another_locale(write, train, test):
     result = audit(write("a.csv", train), write("b.csv", test), key="n")
     assert [(m.test, m.train) for m in result.matches] == [(0, 1)]
+
+
+@pytest.mark.parametrize(
+    ("written", "beside", "meant"),
+    [
+        ("n;m\n45.000;1\n", [45, 52000], "45000"),
+        ("n;m\n45.000;1\n", [45, 52], "45.000"),
+        ("n;m\n1.234;1\n", [0.125, 1234], "1.234"),
+        ('n,m\n"2,000",1\n', [2, 2.5], "2000"),
+        ('n,m\n"2,000",1\n', [2, 2.125], "2.000"),
+    ],
+)
+def test_only_a_clear_sign_in_another_input_changes_what_a_mark_means(
+    write, written, beside, meant
+):
+    sources = {"train": write("a.csv", written), "test": pa.table({"n": beside})}
+    assert read_inputs(sources, ReadOptions())[0].table["n"].load().to_pylist() == [meant]
 
 
 def test_ids_and_lists_keep_their_commas(write):
@@ -337,3 +376,48 @@ def test_every_pair_of_labels_that_look_alike_is_noted(write):
         ["No", "no"],
         ["yes", "yes!"],
     ]
+
+
+def test_a_delimiter_does_not_hide_the_columns_of_the_file_that_has_another(write):
+    test = write("b.csv", CSV.replace(",", "^"))
+    result = audit(write("a.csv", CSV), test, key="text", delimiter="^")
+    assert [file.read_as["delimiter"] for file in result.files] == [",", "^"]
+    assert result.matched_test_rows == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "first", "said"),
+    [
+        ("a.txt", "a\t1\nb\t2\nc\n", "a\t1", "read each line as one text"),
+        ("a.txt", "a\rb\nc\n", "a", "took 1 lone carriage return"),
+        ("a.txt", "a\rb\r", "a", None),
+        ("a.txt", '"a, b"\nc\n', '"a, b"', "the quotes around lines"),
+        ("a.txt", '"a, b"\nc, d\ne\n', '"a, b"', None),
+        ("a.txt", "__label__x a\n", "__label__x a", "the __label__ that starts"),
+        ("a.txt", '["Hi"] she said\nso\nthen\n', '["Hi"] she said', None),
+        ("a.txt", "cafÃ©\n", "cafÃ©", "opened in another encoding"),
+        ("a.txt", "SÃO café\n", "SÃO café", None),
+        ("a.tsv", 'text\tn\n"a, b"\t1\nc\t2\n', "a, b", "as marks around a cell"),
+        ("a.tsv", 'text\tn\n"a, b"\t1\nc, d\t2\n', '"a, b"', "as part of the text"),
+        ("a.tsv", 'text\tn\n"a ""b"""\t1\n"cut\t2\n', '"a ""b"""', "as part of the text"),
+        ("a.jsonl", '{"text": ["a", "b"]}', ["a", "b"], "read as one row"),
+    ],
+)
+def test_marks_that_may_not_belong_to_a_text_are_noted(write, name, content, first, said):
+    found = read(write(name, content))
+    assert found.table["text"].load()[0].as_py() == first
+    assert [said in note for note in found.notes] == [True] if said else not found.notes
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.txt", '{"text": "a"}\n{"text": "b"}\n{"te', "invalid JSON at line 3"),
+        ("a.txt", "привет\nпока\n".encode("utf-16-le"), "UTF-16 with no byte order mark"),
+        ("a.pkl", b"\x80\x04\x95a\nb", "is a pickle"),
+        ("a.xls", "<table>\n<tr>", "is a web page"),
+    ],
+)
+def test_what_is_not_lines_of_text_is_not_read_as_them(write, name, content, cause):
+    with pytest.raises(InputError, match=f"^{name}: .*{cause}"):
+        read(write(name, content))

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from splitgate import InputError, SplitgateError
-from splitgate.tables import _read
+from splitgate.tables import _files
 from splitgate.tables._input import ReadOptions
 from splitgate.tables._read import read_input, read_inputs
 
@@ -69,7 +69,7 @@ def test_decimal_commas_are_read_in_every_semicolon_file_or_in_none(write):
         ("a.tsv", 'text\n"open\nmiddle\nshut"\n', ['"open', "middle", 'shut"']),
         ("a.tsv", 'text\tn\n"Hello, you"\t1\n', ["Hello, you"]),
         ("a.tsv", 'text\tn\n"Hello"\t1\n', ['"Hello"']),
-        ("a.txt", "text,n\nHello,1\n", ["text,n", "Hello,1"]),
+        ("a.txt", "Hi,0\nHello,1\n", ["Hi,0", "Hello,1"]),
     ],
 )
 def test_a_guess_is_noted(write, name, content, texts):
@@ -171,6 +171,6 @@ def test_a_location_with_no_files_is_an_error(location):
 
 
 def test_a_file_that_changes_while_it_is_read_fails(write, monkeypatch):
-    monkeypatch.setattr(_read, "sha256_of", lambda path: write("a.csv", "text\nx\ny\n"))
+    monkeypatch.setattr(_files, "sha256_of", lambda path: write("a.csv", "text\nx\ny\n"))
     with pytest.raises(SplitgateError, match=r"a\.csv: changed during the run"):
         _ = read(write("a.csv", "text\nx\n")).files

@@ -7,7 +7,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from splitgate import InputError, audit
+from splitgate import InputError, audit, init
 from splitgate.tables._input import ReadOptions
 from splitgate.tables._read import read_input
 
@@ -73,10 +73,39 @@ def test_a_sheet_reads_as_it_is_shown(tiny_pieces):
 
 
 def test_the_sheet_with_the_named_columns_is_read_and_the_choice_is_said():
-    workbook(about=[["Read me"]], empty=[], rows=[["question"], ["why"]])
+    workbook(
+        about=[["column", "meaning"], ["question", "What was asked."]],
+        empty=[],
+        rows=[["question"], ["why"]],
+    )
     found = read(names=("question",))
     assert found.table.load().to_pydict() == {"question": ["why"]}
     assert "only the sheet 'rows', of 2" in found.notes[0]
+
+
+def test_two_sheets_of_one_workbook_are_two_splits():
+    workbook(Test=[["text"], ["b"]], train=[["text"], ["a"], ["b"]])
+    result = audit("a.xlsx#train", "*.xlsx#test")
+    assert [(m.test, m.train) for m in result.matches] == [(0, 1)]
+    assert [(f.path, f.read_as["sheet"]) for f in result.files] == [
+        ("a.xlsx#train", "train"),
+        ("a.xlsx#test", "Test"),
+    ]
+    assert not result.notes
+    assert init("a.xlsx#Test", "a.xlsx#train").data["train"] == "a.xlsx#train"
+
+
+def test_a_sheet_that_is_not_there_is_refused(write):
+    workbook(one=[["text"], ["a"]], two=[])
+    write("b.xlsx", "text\na\n")
+    for name, cause in {
+        "a.xlsx#three": "there is no sheet 'three'; name one of 'one', 'two'",
+        "a.xlsx#two": "the sheet is empty",
+        "b.xlsx#one": "is no .xlsx workbook",
+    }.items():
+        with pytest.raises(InputError, match=f"^{name}: {cause}"):
+            read(name)
+    assert len(read(write("a.xlsx#two", "text\na\nb\n")).table) == 2
 
 
 def test_a_wrong_stated_size_cuts_no_row_off():
@@ -104,7 +133,8 @@ def test_a_formula_is_its_result_and_is_refused_without_one():
     ],
     ids=["entity", "cut", "bomb", "far row", "far cells"],
 )
-def test_a_hostile_or_broken_workbook_is_refused(pattern, new, cause):
+def test_a_hostile_or_broken_workbook_is_refused(monkeypatch, pattern, new, cause):
+    monkeypatch.setattr("splitgate.tables._workbook._MOST_ROWS", 2000)
     workbook(s=[["text"], ["a"]])
     edit(pattern, new)
     with pytest.raises(InputError, match=f"^a.xlsx: .*{cause}"):

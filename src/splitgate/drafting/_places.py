@@ -34,7 +34,8 @@ def _is_sample(path: str) -> bool:
 
 def _split_named(path: str) -> str | None:
     """By the last part of the path that names one split, as `test/seq.in` and `adult.test` do."""
-    for part in reversed(Path(path).parts[-2:]):
+    parts = [part for name in Path(path).parts[-2:] for part in name.split("#")]  # and a sheet
+    for part in reversed(parts):
         if len(named := {SPLIT_WORDS[word] for word in _words(part) if word in SPLIT_WORDS}) == 1:
             return named.pop()
     return None

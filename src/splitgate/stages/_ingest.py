@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from splitgate._errors import InputError, reading
+from splitgate._errors import InputError
 from splitgate._policy import Policy
 from splitgate._records import as_json
 from splitgate.engine._engine import require_room, run_each
@@ -21,7 +21,7 @@ from splitgate.stages._run import Run
 from splitgate.stages._sample import read_sample
 from splitgate.store._manifest import checksum
 from splitgate.tables._columns import require_columns
-from splitgate.tables._files import FoundFile, changed_during_run, find_files, sha256_of
+from splitgate.tables._files import changed_during_run, find_files, hash_unchanged, stamp_of
 from splitgate.tables._input import InputFile
 from splitgate.tables._read import read_inputs
 from splitgate.tables._typing import assign_types, settle_task
@@ -85,12 +85,8 @@ def _side_files(spec: Spec) -> dict[str, list[str]]:
 
 def _hash_files(places: list[str], base: Path) -> tuple[InputFile, ...]:
     files = [file for place in places for file in find_files(place, base)]
-    return tuple(run_each(_hash_file, files, "hashing"))
-
-
-def _hash_file(file: FoundFile) -> InputFile:
-    with reading(file.shown):
-        return InputFile(file.shown, sha256_of(file.path))
+    hashes = run_each(hash_unchanged, [(file, stamp_of(file)) for file in files], "hashing")
+    return tuple(InputFile(file.shown, sha) for file, sha in zip(files, hashes, strict=True))
 
 
 def require_same_inputs(run: Run) -> None:

@@ -30,6 +30,8 @@ def read_text(file: TextFile, suffix: str, options: ReadOptions) -> Parsed:
     if len(delimiter) > 1 or delimiter in ('"', "\r", "\n"):
         raise InputError(f"{file.shown}: the delimiter must be one character, or \\t for a tab")
     hint = re.match(r'"?sep=([^"\r\n])"?[,;\t]*(\r\n|\n|\r)', file.head)
+    if delimiter not in file.head and not hint and _names_columns(file, options):
+        delimiter = ""  # the option serves every file of a run, and this one shows its own
     if delimiter or hint:
         return _read_table(file, delimiter or (hint[1] if hint else ""), options, bool(hint))
     usual = _USUAL_DELIMITERS.get(suffix, ",")
@@ -40,6 +42,7 @@ def read_text(file: TextFile, suffix: str, options: ReadOptions) -> Parsed:
             return _read_lines(file, by_name=suffix == ".txt")
     delimiter, guessed = _dialect.choose_delimiter(fits, usual, file.head)
     parsed = _read_table(file, delimiter, options, has_hint=False)
+    guessed |= suffix == ".txt" and not options.names
     if len(parsed.table.columns) == 1 and len(parsed.table) > 1:  # perhaps a table under a title
         texts = parsed.table.any.head(_DOUBTED_ROWS).drop_null().to_pylist()
         others = set(_dialect.DELIMITERS) - {delimiter}
@@ -48,23 +51,46 @@ def read_text(file: TextFile, suffix: str, options: ReadOptions) -> Parsed:
     return replace(parsed, notes=(note, *parsed.notes)) if guessed else parsed
 
 
+def _names_columns(file: TextFile, options: ReadOptions) -> bool:
+    return any(fit.named for fit in _dialect.fitting_delimiters(file, options))
+
+
 def _is_table(file: TextFile, suffix: str, fits: list[_dialect.Fit], options: ReadOptions) -> bool:
-    if suffix == ".txt":  # only when the user's columns call for one
-        return any(set(options.names) - {"text"} or (options.names and fit.named) for fit in fits)
+    if suffix == ".txt" and options.names:  # only when the user's columns call for one
+        return any(set(options.names) - {"text"} or fit.named for fit in fits)
+    if suffix == ".txt":
+        return any(fit.named and fit.share >= _MOSTLY and fit.even_rows > 1 for fit in fits)
     first_line = re.split("[\r\n]", file.head, maxsplit=1)[:1]
     return bool(fits or options.header or named_cells(first_line, options))
 
 
 def _read_lines(file: TextFile, *, by_name: bool) -> Parsed:
     frames, everywhere = [], set(_dialect.DELIMITERS)
-    lines = (line.rstrip("\r\n") for line in file.lines())
-    for batch in in_batches(lines, lambda line: (len(line), 1)):
+    tabbed = lone_returns = 0
+    for ended in in_batches(file.lines(), lambda line: (len(line), 1)):
+        batch = [line.rstrip("\r\n") for line in ended]
         everywhere = {m for m in everywhere if all(m in line for line in batch if line)}
+        tabbed += sum("\t" in line for line in batch)
+        lone_returns += sum(line[-1] == "\r" for line in ended)
         frames.append(Frame.whole(pa.table({"text": text_column(batch)})))
     table = Frame.joined(frames or [Frame.whole(pa.table({"text": text_column([])}))])
-    doubtful = not by_name or (everywhere and len(table) > 1)
-    note = f"{file.shown}: read each line as one text; for a table, {_SET_DELIMITER}"
-    return Parsed(table, {"format": "lines"}, notes=(note,) if doubtful else ())
+    notes = []
+    if not by_name or (everywhere and len(table) > 1) or 2 * tabbed > len(table):
+        notes.append(f"{file.shown}: read each line as one text; for a table, {_SET_DELIMITER}")
+    if lone_returns and "\n" in file.head:
+        notes.append(f"{file.shown}: took {lone_returns} lone carriage return(s) to end a row")
+    notes += (f"{file.shown}: {doubt}" for doubt in _doubts_about(table))
+    return Parsed(table, {"format": "lines"}, notes=tuple(notes))
+
+
+def _doubts_about(lines: Frame) -> Iterator[str]:
+    """Marks that would keep a line from matching the same text in a table."""
+    texts = lines.any.head(_DOUBTED_ROWS).drop_null().to_pylist()
+    if texts and all(text.startswith("__label__") for text in texts):
+        yield "read the __label__ that starts each line as part of its text; remove it to compare"
+    marked = [text for text in texts if "," in text or '"' in text]
+    if marked and all(re.fullmatch(r'"([^"]|"")*+"', text) for text in marked):
+        yield f"read the quotes around lines as part of the text; for a CSV file, {_SET_DELIMITER}"
 
 
 def _read_table(file: TextFile, delimiter: str, options: ReadOptions, has_hint: bool) -> Parsed:

@@ -19,6 +19,7 @@ from splitgate.tables._text import TextFile
 
 DELIMITERS = (",", "\t", ";", "|")
 _PADDING_LINES = 100
+_ESCAPED_CELL = re.compile(r'(^|\t)"[^\t"]*+(""[^\t"]*+)++"([\t\r\n]|$)')
 
 csv.field_size_limit(MOST_CHARACTERS)
 
@@ -114,10 +115,12 @@ def tsv_quoting(lines: Callable[[], Iterator[str]], padded: bool) -> tuple[bool,
         for quoted in (True, False)
     )
     widths: list[set[int]] = []  # of each reading, once they differ: a title may have any width
-    all_enclosed = joins_lines = inner_quote = no_comma = False
+    all_enclosed = joins_lines = inner_quote = False
+    by_comma = True
     above = None
     try:
         for quoted, literal in zip_longest(*readings, fillvalue=[]):
+            by_comma &= not any("," in a and a == b for a, b in zip(quoted, literal, strict=False))
             if not widths:
                 if quoted == literal:
                     above = len(literal)
@@ -130,13 +133,13 @@ def tsv_quoting(lines: Callable[[], Iterator[str]], padded: bool) -> tuple[bool,
             enclosed = [cell for cell, raw in zip(quoted, literal, strict=False) if cell != raw]
             joins_lines |= any("\n" in cell or "\r" in cell for cell in enclosed)
             inner_quote |= any('"' in cell for cell in enclosed)
-            no_comma |= any("," not in cell for cell in enclosed)
-    except csv.Error:
-        return False, False
+            by_comma &= all("," in cell for cell in enclosed)
+    except csv.Error:  # which may also be one damaged row in a quoted file
+        return False, all_enclosed or any(map(_ESCAPED_CELL.search, lines()))
     if not widths or len(widths[0]) != len(widths[1]):
         return bool(widths) and len(widths[0]) < len(widths[1]), False
     if joins_lines:
         # Every line is as wide as a row, so neither reading leaves a ragged one to tell by.
         return all_enclosed, widths[0] == widths[1]
-    # Spreadsheets also quote the cells that hold a comma, and only those.
-    return (True, False) if inner_quote or all_enclosed else (not no_comma, True)
+    # Spreadsheets also quote the cells that hold a comma, all of those and no other.
+    return (True, False) if inner_quote or all_enclosed else (by_comma, True)

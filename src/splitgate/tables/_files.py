@@ -5,8 +5,9 @@ from __future__ import annotations
 import glob
 import hashlib
 import os
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from splitgate._errors import InputError, SplitgateError, reading
@@ -22,10 +23,19 @@ class FoundFile:
     path: Path
     shown: str
     partitions: tuple[str, ...] = ()  # the `name=value` folders between the root and the file
+    sheet: str | None = None
 
 
 def find_files(location: str, base: Path) -> list[FoundFile]:
     """List the data files at `location`, which is relative to `base`, in a stable order."""
+    named = re.fullmatch(r"(?i)(.+\.xls[xm])#([^/]+)", location)
+    if not named or os.path.lexists(base / location):
+        return _find(location, base)
+    files, sheet = _find(named[1], base), named[2]
+    return [replace(file, shown=f"{file.shown}#{sheet}", sheet=sheet) for file in files]
+
+
+def _find(location: str, base: Path) -> list[FoundFile]:
     if is_remote(location):
         return _named(fetch_files(location))
     location = local_path(location)
@@ -74,6 +84,13 @@ def sha256_of(path: Path) -> str:
             current().scratch.require_open()
             digest.update(memoryview(block)[:size])
     return digest.hexdigest()
+
+
+def hash_unchanged(stamped: tuple[FoundFile, Stamp]) -> str:
+    with reading(stamped[0].shown):
+        digest = sha256_of(stamped[0].path)
+    require_unchanged(*stamped)
+    return digest
 
 
 def stamp_of(file: FoundFile) -> Stamp:

@@ -23,11 +23,16 @@ _UNREADABLE = {
     rb"BZh[1-9]1AY|\xfd7zXZ|7z\xbc\xaf": "is packed with bzip2, xz or 7-Zip; unpack it first",
     rb"\xd0\xcf\x11\xe0": "is an old or encrypted workbook; save it as a plain .xlsx or as CSV",
     rb"FEA1\0": "is a Feather file of version 1; write it again, or as Parquet",
+    rb"\x80[\x02-\x05]|\x93NUMPY|\x89HDF|SQLite format 3\0|Obj\x01": (
+        "is a pickle, NumPy, HDF5, SQLite or Avro file; save its table as Parquet"
+    ),
     # Two of these would be read as two short tables that share nothing.
     rb"version https://git-lfs": "is a Git LFS pointer, not the data; run `git lfs pull`",
-    rb"(?i)\s*(<!doctype html|<html|<\?xml)": "is a web page or XML, not a table; fetch it again",
+    rb"(?i)\s*(<!doctype html|<html|<table|<\?xml)": "is a web page or XML; fetch the table itself",
 }
 _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*(["{\[\]]|[-\d.]+\s*,))[^\t\n]*(\n|$)')
+_ZIP = b"PK\x03\x04"
+_JUDGED_CHARACTERS = 100_000
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -41,6 +46,8 @@ def parse_file(
     with reading(file.shown):
         with file.path.open("rb") as opened:
             start = opened.read(32)
+        if file.sheet and not start.startswith(_ZIP):
+            raise InputError(f"{file.shown}: is no .xlsx workbook, so it has no sheets to name")
         suffix = file.path.suffix.lower()
         named_parquet = suffix in (".parquet", ".pq") and not start.startswith(b"version ")
         if named_parquet or start.startswith(b"PAR1\x15"):
@@ -49,7 +56,7 @@ def parse_file(
             from splitgate.tables._ipc import read_ipc
 
             parsed = read_ipc(file, stream=not start.startswith(b"ARROW1"))
-        elif start.startswith(b"PK\x03\x04"):
+        elif start.startswith(_ZIP):
             from splitgate.tables._workbook import read_workbook
 
             parsed = read_workbook(file, options)
@@ -67,7 +74,10 @@ def _parse_text(file: FoundFile, start: bytes, options: ReadOptions) -> Parsed:
             raise InputError(f"{file.shown}: {cause}")
     packing = next((how for magic, how in _COMPRESSIONS.items() if re.match(magic, start)), None)
     text = TextFile(file, packing, options.encoding)
-    if suffix in (".json", ".jsonl", ".ndjson") or (
+    if suffix == ".txt" and _is_mostly_json(text.head):
+        parsed = read_json(text, options, lines=False)
+        parsed = replace(parsed, notes=(f"{file.shown}: read it as JSON", *parsed.notes))
+    elif suffix in (".json", ".jsonl", ".ndjson") or (
         suffix not in (".txt", *([".csv", ".tsv"] if options.delimiter else []))
         and _JSON_START.match(text.head)
     ):
@@ -78,6 +88,14 @@ def _parse_text(file: FoundFile, start: bytes, options: ReadOptions) -> Parsed:
         parsed = read_text(text, suffix, options)
     notes = (*text.notes, *parsed.notes)
     return replace(parsed, read_as=parsed.read_as | text.read_as, notes=notes)
+
+
+def _is_mostly_json(head: str) -> bool:
+    """A text may start with a bracket and a quote, but most of its lines will not go on so."""
+    if not re.match(r'\s*(\{\s*"|\[\s*["{])', head):
+        return False
+    lines = list(filter(str.strip, re.split("[\r\n]", head[:_JUDGED_CHARACTERS])))
+    return 2 * sum(line.lstrip()[0] in '{}[]"' for line in lines) > len(lines)
 
 
 def _with_partitions(part: Parsed, file: FoundFile) -> Parsed:

@@ -16,6 +16,7 @@ Row = list[str]
 
 _MOST_TITLE_ROWS = 50
 _TELLING_CELLS = 3  # fewer numbers under a word may be chance
+_TELLING_ROWS = 20
 _VALUE = re.compile(r"[-+]?[.,]?\d[\d.,:/ TZ+-]*([eE][-+]?\d+)?")  # a number, date or time
 _NAME = re.compile(r"(?=.{0,40}$)(\S+ ){0,4}\S*(?<![.?!])")
 _USUAL_NAME = re.compile(
@@ -59,8 +60,10 @@ def find_start(rows: Sequence[Row], options: ReadOptions) -> Start:
         }
         best = max(named, key=named.__getitem__, default=None)
         # Further down, one name among values is a cell that happens to spell it.
-        if best is not None and (not best or named[best][0] > 1 or named[best][1]):
+        if best and (named[best][0] > 1 or named[best][1]):
             return Start(best, True, True)
+        if best == 0 and (options.names or options.header or not _text_is_a_class(rows)):
+            return Start(0, True, True)
     for n in places[1:]:
         if 2 * counts[n] > max(counts) and _is_title(rows[:n], rows[n:]):
             # A title as wide as the table may be a row with gaps, unless a header follows it.
@@ -70,6 +73,12 @@ def find_start(rows: Sequence[Row], options: ReadOptions) -> Start:
             if options.header is not False and _weigh(rows[n:], options) == (True, True):
                 return Start(n, True, True)
     return Start(0, *_judge(rows, options))
+
+
+def _text_is_a_class(rows: Sequence[Row]) -> bool:
+    """Whether the first row's `text` recurs in its column, as it does beside `image`."""
+    place = [gist(cell) for cell in rows[0]].index("text")
+    return sum(row != rows[0] and rows[0][place] in row[place : place + 1] for row in rows) > 1
 
 
 def _is_title(above: Sequence[Row], table: Sequence[Row]) -> bool:
@@ -111,7 +120,16 @@ def _weigh(table: Sequence[Row], options: ReadOptions) -> tuple[bool, bool]:
     if as_name or as_cell:
         return as_name > as_cell, as_name >= 1 and not as_cell and like_names
     by_number = options.names and all(_is_place(name, first) for name in options.names)
-    return like_names and not by_number, False
+    header = like_names and not by_number
+    unlike = (_never_holds_a_name([row[place] for row in body]) for place in range(len(first)))
+    return header, header and sum(unlike) > 1
+
+
+def _never_holds_a_name(cells: Row) -> bool:
+    """Whether a column is all sentences, or a few classes, so that a new short word stands out."""
+    if len(cells) < _TELLING_ROWS:
+        return False
+    return min(Counter(cells).values()) > 2 or not any(map(_NAME.fullmatch, map(str.strip, cells)))
 
 
 def _is_value(cell: str) -> bool:

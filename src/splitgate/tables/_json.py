@@ -104,9 +104,18 @@ def _parse(batches: Batches, shown: str, format: str, options: ReadOptions) -> P
         mixed |= dict.fromkeys(clashes)
         if len(mixed) == known or (len(frames) == 1 and not clashes):
             break
-    notes = (f"{shown}: field '{name}' has no single type, so it is read as text" for name in mixed)
+    notes = [f"{shown}: field '{name}' has no single type, so it is read as text" for name in mixed]
+    if format == "jsonl" and len(table) == 1 and any(map(_could_hold_rows, first.values())):
+        notes.append(
+            f"{shown}: is one record, so it was read as one row; if its fields hold the rows, "
+            "write one a line, as pandas does with orient='records', lines=True"
+        )
     table = table.select(name for name in table.column_names if name != _FILLER)
     return Parsed(table, {"format": format}, frozenset(mixed), tuple(notes))
+
+
+def _could_hold_rows(field: Any) -> bool:
+    return isinstance(field, list | dict) and len(field) > 1
 
 
 def _rows(batches: Iterable[list[Any]], shown: str) -> Iterator[tuple[int, list[str]]]:

@@ -11,17 +11,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pyarrow as pa
 
-from splitgate._errors import InputError, reading, without_credentials
+from splitgate._errors import InputError, without_credentials
 from splitgate.engine._engine import in_background, run_each
 from splitgate.engine._frame import PIECE_BYTES, Frame
-from splitgate.tables._files import (
-    FoundFile,
-    Stamp,
-    find_files,
-    require_unchanged,
-    sha256_of,
-    stamp_of,
-)
+from splitgate.tables._files import FoundFile, find_files, hash_unchanged, stamp_of
 from splitgate.tables._formats import parse_file
 from splitgate.tables._input import Input, InputFile, Parsed, ReadOptions
 from splitgate.tables._separators import read_separators
@@ -39,11 +32,10 @@ def read_inputs(
     sources: Mapping[str, Source],
     options: ReadOptions,
     base: Path = Path(),
-    only: Collection[str] | None = None,
     streamed: Collection[str] = (),
 ) -> list[Input]:
     """Read the inputs that are to be compared with each other."""
-    inputs = open_inputs(sources, options, base, only, streamed)
+    inputs = open_inputs(sources, options, base, streamed=streamed)
     return [found if found.name in streamed else copied(found) for found in inputs]
 
 
@@ -54,7 +46,11 @@ def open_inputs(
     only: Collection[str] | None = None,
     streamed: Collection[str] = (),
 ) -> list[Input]:
-    """Like `read_inputs`, but no Parquet is decoded until it is read or `copied`."""
+    """Like `read_inputs`, but no Parquet is decoded until it is read or `copied`.
+
+    Where the format allows it, `only` those columns are opened. `streamed` Parquet is not to be
+    copied to the scratch, but decoded again for every pass over it.
+    """
     inputs = [
         _open(name, source, options, base, only, name in streamed)
         for name, source in sources.items()
@@ -70,20 +66,9 @@ def copied(found: Input) -> Input:
     return replace(found, table=found.table.map(takeable, f"reading {found.name}"))
 
 
-def read_input(
-    name: str,
-    source: Source,
-    options: ReadOptions,
-    base: Path = Path(),
-    only: Collection[str] | None = None,
-    streamed: bool = False,
-) -> Input:
-    """Read `source`; where the format allows it, `only` those columns.
-
-    `streamed` Parquet is not copied to the scratch, but decoded again for every pass over it.
-    """
-    found = _open(name, source, options, base, only, streamed)
-    return found if streamed else copied(found)
+def read_input(name: str, source: Source, options: ReadOptions, base: Path = Path()) -> Input:
+    """One that is compared with no other, so its names and numbers stay as they are written."""
+    return copied(_open(name, source, options, base, None, False))
 
 
 def _open(
@@ -143,7 +128,9 @@ def read_files(
 ) -> Input:
     stamped = [(file, stamp_of(file)) for file in found]
     large = sum(size for _, (size, _) in stamped) > PIECE_BYTES // 8
-    hashes = in_background(lambda: list(run_each(_hash, stamped, small=not large)), wanted=large)
+    hashes = in_background(
+        lambda: list(run_each(hash_unchanged, stamped, small=not large)), wanted=large
+    )
     parse = partial(parse_file, options, only, streamed)
     parts = list(run_each(parse, stamped, f"opening {name}", small=not large))
     parts = name_alike(parts, [file.shown for file in found], options.names)
@@ -167,13 +154,6 @@ def read_files(
         any(part.doubtful_names for part in parts),
         options.date_order,
     )
-
-
-def _hash(stamped: tuple[FoundFile, Stamp]) -> str:
-    with reading(stamped[0].shown):
-        digest = sha256_of(stamped[0].path)
-    require_unchanged(*stamped)
-    return digest
 
 
 def _join_parts(parts: list[Parsed], files: list[FoundFile]) -> Frame:

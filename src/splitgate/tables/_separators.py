@@ -12,13 +12,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from splitgate.engine._column import Column
-from splitgate.tables._cells import any_match, first_misfit, holds_numbers, is_text
+from splitgate.tables._cells import any_match, as_text, first_misfit, holds_numbers, is_text
 from splitgate.tables._input import Input
 
 # Not the plain space: `101 204 305` is more often a list, or a telephone number.
 _GAPS = "'\u2019\u00a0\u202f\u2009"
 _MISSING = r"\?|-|(?i:na|n/a|nan|null|none)"
 _NUMBER_LIKE = rf"^([-+\d.,{_GAPS}eE\s]*|\s*({_MISSING})\s*)$"
+_LARGE, _THOUSANDTHS = r"^\s*-?[1-9]\d{3,}(\.\d*)?\s*$", r"^\s*-?\d+\.\d\d\d*[1-9]\s*$"
 
 
 class _Style(NamedTuple):
@@ -39,7 +40,7 @@ def read_separators(inputs: Sequence[Input], verbatim: Collection[str]) -> list[
     result = {found.name: found for found in inputs}
     marked = {found.name: _marked_columns(found) for found in inputs}
     commas = _with_decimal_commas(inputs, marked)
-    names = {name for f in inputs for name in (_texts(f) if f.name in commas else marked[f.name])}
+    names = {n for f in inputs for n in (_texts(f) if _has_semicolons(f) else marked[f.name])}
     for name in sorted(names.difference(verbatim)):
         holders = [found for found in inputs if name in found.table.columns]
         styles = {
@@ -49,6 +50,7 @@ def read_separators(inputs: Sequence[Input], verbatim: Collection[str]) -> list[
             # Beside decimal commas, 1.234 is over a thousand.
             or (found.name in commas and name in _texts(found) and _COMMA.fits(found.table[name]))
         }
+        styles |= _shown_by_others(name, holders, styles)
         unconverted = (f.table[name] for f in holders if not styles.get(f.name))
         if any(is_text(c.type) and any_match(c, rf"\d[,{_GAPS}]\d") for c in unconverted):
             continue
@@ -110,6 +112,35 @@ def _style(found: Input, name: str, holders: Sequence[Input]) -> _Style | None:
     return next((style for style in styles if style.fits(found.table[name])), None)
 
 
+def _shown_by_others(
+    name: str, holders: Sequence[Input], styles: dict[str, _Style | None]
+) -> dict[str, _Style]:
+    """`1.234` and `1,234` fit both styles, and a wrong guess in one input would hide its rows."""
+    marks = {f: mark for f in holders if name in _texts(f) and (mark := _unclear_mark(f, name))}
+    if not marks:
+        return {}
+    others = [
+        found.table[name].view(partial(_plain_numbers, styles.get(found.name) or _POINT))
+        for found in holders
+        if found not in marks and not pa.types.is_nested(found.table[name].type)
+    ]
+    is_large, is_fine = (any(any_match(c, sign) for c in others) for sign in (_LARGE, _THOUSANDTHS))
+    if is_large == is_fine:  # no sign, so the input that is least in doubt leads
+        lead = min(marks, key=lambda found: (marks[found] != ",", not _has_semicolons(found)))
+        is_large = marks[lead] == (styles.get(lead.name) or _POINT).thousands
+    return {f.name: _POINT if (mark == ",") == is_large else _COMMA for f, mark in marks.items()}
+
+
+def _unclear_mark(found: Input, name: str) -> str | None:
+    """The one mark in a column, if it always has three digits after it."""
+    for mark in ",." if _has_semicolons(found) else ",":
+        number = rf"-?(\d{{1,3}}|[1-9]\d?\d?[{mark}]\d\d\d)"
+        fits = first_misfit(found.table[name], rf"^\s*({number}|{_MISSING})?\s*$") is None
+        if fits and any_match(found.table[name], f"[{mark}]"):
+            return mark
+    return None
+
+
 def _converted(found: Input, name: str, style: _Style) -> Input:
     column, readings = found.table[name], []
     if style is _COMMA and any_match(column, ","):
@@ -125,5 +156,5 @@ def _converted(found: Input, name: str, style: _Style) -> Input:
 
 
 def _plain_numbers(style: _Style, cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    cells = pc.replace_substring_regex(cells, f"[{style.thousands}{_GAPS}]", "")
+    cells = pc.replace_substring_regex(as_text(cells), f"[{style.thousands}{_GAPS}]", "")
     return pc.replace_substring(cells, ",", ".")

@@ -70,10 +70,12 @@ def _beside(table: T, shown: str, first: T, first_shown: str) -> T:
 
 
 def _borrow(table: T, shown: str, lender: T, lender_shown: str) -> T:
-    """A file with no header takes another's names, if it has numbers in the same places."""
+    """A file with no header takes another's names, if numbers and texts are in like places."""
     if not table.headerless or lender.unread or lender.doubtful_names:
         return table
     if _numeric_places(table.table) != _numeric_places(lender.table):
+        return table
+    if len({_longest_place(table.table), _longest_place(lender.table)} - {None}) > 1:
         return table
     names = dict(zip(table.table.columns, lender.table.columns, strict=True))
     note = f"{shown}: took its columns to be those of {lender_shown}, in the same order"
@@ -85,6 +87,15 @@ def _numeric_places(table: Frame) -> list[bool]:
         holds_numbers(as_text(cells)) if is_text(cells.type) else is_numeric(cells.type)
         for cells in table.head(_COMPARED_ROWS).columns
     ]
+
+
+def _longest_place(table: Frame) -> int | None:
+    """Of the column whose texts are far longer than any other's, as a text's are beside a class."""
+    sizes = [
+        sum(len(cell or "") for cell in cells.to_pylist()) if is_text(cells.type) else 0
+        for cells in table.head(_COMPARED_ROWS).columns
+    ]
+    return sizes.index(max(sizes)) if max(sizes) > 3 * sorted([0, *sizes])[-2] else None
 
 
 def _renamed(table: T, names: dict[str, str], note: str) -> T:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import io
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import BinaryIO, TextIO, TypeVar
 
@@ -43,9 +43,17 @@ class TextFile:
             raise InputError(f"{self.shown}: '{encoding}' is not a known encoding") from None
         if self.head[257:262] == "ustar" and "\0" in self.head[:257]:
             raise InputError(f"{self.shown}: is a tar archive; unpack it first")
-        if "\0" in self.head[:4] or 4 * self.head.count("\0") > len(self.head):
+        # Cyrillic or Arabic in UTF-16 is valid UTF-8 with few NULs, but one beside each line end.
+        wide_ends = self.head.count("\n\0") + self.head.count("\0\n")
+        is_wide = 1 < self.head.count("\n") <= wide_ends
+        if is_wide or "\0" in self.head[:4] or 4 * self.head.count("\0") > len(self.head):
             raise InputError(
                 f"{self.shown}: is binary, or UTF-16 with no byte order mark; {_ADVICE}"
+            )
+        if _is_garbled(self.head):
+            self.notes += (
+                f"{self.shown}: looks like UTF-8 that was opened in another encoding and saved "
+                "again, so its accents would match no intact copy; export it again",
             )
 
     @property
@@ -146,6 +154,14 @@ class TextFile:
                     yield from lines
             finally:
                 report(label, self.size, self.size)
+
+
+def _is_garbled(head: str) -> bool:
+    """Whether all that is not ASCII is like `Ã©` for `é`, which real text never is by chance."""
+    for encoding in () if head.isascii() else ("cp1252", "latin-1"):
+        with suppress(UnicodeError):
+            return not codecs.utf_8_decode(head.encode(encoding))[0].isascii()
+    return False
 
 
 def in_batches(items: Iterable[T], weigh: Callable[[T], tuple[int, int]]) -> Iterator[list[T]]:

@@ -16,7 +16,7 @@ from openpyxl.utils.escape import unescape
 from splitgate._errors import InputError, SplitgateError
 from splitgate.tables._files import FoundFile
 from splitgate.tables._grid import Grid, Record, sample_of
-from splitgate.tables._header import named_cells
+from splitgate.tables._header import find_start, named_cells
 from splitgate.tables._input import Parsed, ReadOptions
 from splitgate.tables._limits import require_modest_expansion
 
@@ -32,7 +32,7 @@ def read_workbook(file: FoundFile, options: ReadOptions) -> Parsed:
     with ExitStack() as stack, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # some of them quote cells
         try:
-            return _Workbook(file, stack).read(options)
+            return _Workbook(file, stack).read(file.sheet, options)
         except (SplitgateError, MemoryError):
             raise
         except Exception:  # openpyxl lets out the errors of zip, XML and its own checks
@@ -58,25 +58,34 @@ class _Workbook:
         book = load_workbook(source, read_only=True, data_only=results, keep_links=False)
         return self.stack.enter_context(closing(book))
 
-    def read(self, options: ReadOptions) -> Parsed:
-        """The first visible sheet that names the most of the user's columns."""
+    def read(self, wanted: str | None, options: ReadOptions) -> Parsed:
+        """By default, the first visible sheet that names the most of the user's columns."""
         ranks = {}
-        for sheet in self.book.worksheets:
+        for sheet in [self._sheet(wanted)] if wanted else self.book.worksheets:
             rows = ((number, _spelled_row(cells)) for number, cells in self._rows(sheet))
             if sample := sample_of(rows, self.shown):
-                named = max(named_cells(row, options) for _, row in sample)
+                # Only the header counts: a sheet that explains the columns has their names too.
+                top = [row for _, row in sample]
+                named = named_cells(top[find_start(top, options).row], options)
                 ranks[sheet.title] = (sheet.sheet_state == "visible", named)
         if not ranks:
-            raise InputError(f"{self.shown}: the workbook is empty")
+            raise InputError(f"{self.shown}: the {'sheet' if wanted else 'workbook'} is empty")
         title, grid = max(ranks, key=ranks.__getitem__), Grid(self.shown, "row", None)
         parsed = grid.read(self._records(title), options, {"format": "xlsx", "sheet": title})
         if len(ranks) == 1:
             return parsed
         note = (
             f"{self.shown}: read only the sheet '{title}', of {len(ranks)} that hold cells; "
-            "to read another, save it as a file of its own"
+            f"to choose one, add its name to the path, as in {self.path.name}#{title}"
         )
         return replace(parsed, notes=(note, *parsed.notes))
+
+    def _sheet(self, wanted: str) -> Any:
+        for sheet in self.book.worksheets:
+            if sheet.title.casefold() == wanted.casefold():  # as Excel tells sheets apart
+                return sheet
+        titles = ", ".join(f"'{sheet.title}'" for sheet in self.book.worksheets)
+        raise InputError(f"{self.shown}: there is no sheet '{wanted}'; name one of {titles}")
 
     def _rows(self, sheet: Any) -> Iterator[tuple[int, Cells]]:
         sheet.reset_dimensions()  # some writers state too small a size, which would cut rows off
