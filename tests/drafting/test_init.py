@@ -58,7 +58,12 @@ def drafted(*files, **options):
             {"time": "timestamp", "key": ("q", "a")},
             None,
         ),
-        ({"word": [f"w{n}" for n in ROWS]}, {"key": ("word",)}, None),
+        ({"name": [f"w{n}" for n in ROWS]}, {"key": ("name",)}, None),
+        (
+            {"x": SIZES, "fold": [0, 1] * 30, "kind": CLASSES},
+            {"key": ("x",), "label": "kind"},
+            "classification",
+        ),
     ],
 )
 def test_each_column_gets_its_part(write, columns, expected, task):
@@ -72,6 +77,36 @@ def test_the_label_is_what_test_lacks_and_an_id_that_repeats_is_only_left_out(wr
     roles, _ = drafted(write("test.csv", {"id": ROWS, "x": SIZES}), train)
     assert roles == {"key": ("x",), "label": "won"}
     assert "# 'id' is left out of the key" in Path("splitgate.yaml").read_text()
+
+
+def test_columns_that_would_keep_every_test_row_from_matching_are_left_out(write):
+    both = {"x": SIZES, "label": CLASSES}
+    train = write("train.csv", both | {"batch": ["old"] * COUNT, "weight": SIZES})
+    test = write("test.csv", both | {"batch": ["new"] * COUNT, "weight": [""] * COUNT})
+    assert drafted(train, test)[0] == {"key": ("x",), "label": "label"}
+
+
+@pytest.mark.parametrize(("header", "key"), [(True, "Ada"), (False, "0")])
+def test_a_first_row_that_may_be_cells_is_not_shown_until_an_option_says(cli, write, header, key):
+    ran = cli("init", pool := write("pool.csv", "Ada\nBob\nCy\n"))
+    assert (ran.code, "--header" in ran.err, "Ada" in ran.out + ran.err) == (2, True, False)
+    assert drafted(pool, header=header)[0] == {"key": (key,)}
+
+
+def test_texts_under_two_names_are_not_left_uncompared(write):
+    train = write("train.csv", {"text": PROSE, "x": SIZES, "label": CLASSES})
+    with pytest.raises(InputError, match=r"^test\.csv: has its text in 'sentence', and train"):
+        init(train, write("test.csv", {"sentence": PROSE, "x": SIZES}))
+
+
+def test_tokens_are_the_key_without_their_tags(write):
+    pool = {"tokens": [text.split() for text in PROSE], "tags": [[n] for n in ROWS]}
+    assert drafted(write("pool.parquet", pool))[0] == {"key": ("tokens",)}
+
+
+def test_two_files_that_start_alike_have_a_header(write):
+    files = write("train.csv", "word\na\n"), write("test.csv", "word\nb\n")
+    assert drafted(*files)[0] == {"key": ("word",)}
 
 
 def test_dates_that_cannot_be_ordered_are_not_the_time_until_an_option_settles_them(write):

@@ -47,3 +47,25 @@ def test_a_missing_column_names_a_near_one_but_no_cell_of_a_headerless_file(writ
     with pytest.raises(InputError, match="read with no header") as caught:
         key_of(write, "my secret,1\nx,2\n", key="text")
     assert "secret" not in str(caught.value)
+
+
+def test_a_column_that_only_tells_the_splits_apart_stops_an_inferred_key(write):
+    def file(name, part):
+        return write(name, {"a": list("xy") * 5, "part": [part] * 10, "label": ["c"] * 10})
+
+    with pytest.raises(InputError, match=r"'part' only tells.*b\.csv --key a --label label$"):
+        audit(file("a.csv", "train"), file("b.csv", "test"), label="label")
+    assert audit(file("a.csv", "1"), file("b.csv", "1.0"), label="label").matched_test_rows == 10
+
+
+def test_no_key_is_inferred_from_two_first_rows_that_may_be_cells(write):
+    with pytest.raises(InputError, match="--no-header") as caught:
+        audit(write("a.csv", "secret,red\nx,y\n"), write("b.csv", "secret,blue\nx,y\n"))
+    assert "secret" not in str(caught.value)
+
+
+def test_no_key_is_inferred_when_a_column_seems_to_be_renamed(write):
+    train = write("a.csv", "text,lang,label\nhi,en,a\n")
+    with pytest.raises(InputError, match=r"^b\.csv: has 'sentence' where a\.csv has 'text'"):
+        audit(train, write("b.csv", "sentence,lang,label\nhi,de,a\n"), label="label")
+    assert audit(train, write("b.csv", "id,lang\n1,en\n"), label="label").policy["key"] == ["lang"]

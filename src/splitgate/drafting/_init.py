@@ -13,13 +13,13 @@ from splitgate._errors import InputError
 from splitgate._policy import Policy
 from splitgate._records import as_json
 from splitgate.drafting._places import Places, place_files
-from splitgate.drafting._roles import Roles
+from splitgate.drafting._roles import Roles, knows_a_name
 from splitgate.drafting._writing import spec_text
 from splitgate.engine._engine import start_engine
 from splitgate.engine._settings import EngineSettings
 from splitgate.keys._comparison import settle_comparison
 from splitgate.tables._columns import Task
-from splitgate.tables._input import DateOrder, ReadOptions
+from splitgate.tables._input import DateOrder, ReadOptions, with_unconfirmed_names
 from splitgate.tables._read import read_input, read_inputs
 from splitgate.tables._typing import settle_task
 
@@ -86,6 +86,11 @@ def init(
 
 def _draft(places: Places, reading: dict[str, Any], path: Path) -> InitResult:
     inputs = read_inputs(places.splits, ReadOptions(**reading), streamed=places.splits)
+    if (doubtful := with_unconfirmed_names(inputs)) and not knows_a_name(doubtful):
+        raise InputError(
+            f"{doubtful.origin}: its first row may be cells, which a spec would show as names; "
+            "add --header or --no-header"
+        )
     asked = []
     if sample := places.sample:
         asked = read_input("sample", sample, ReadOptions(reading["encoding"])).table.column_names

@@ -10,6 +10,7 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from splitgate._errors import InputError
 from splitgate.engine._twins import first_equal, is_first
 from splitgate.keys._dates import parse_moment
 from splitgate.tables import _cells
@@ -74,6 +75,22 @@ def _kind_of(values: pa.ChunkedArray) -> Kind:
     # Chinese and Japanese put no spaces between words, so a character counts as one.
     breaks = pc.count_substring_regex(values, r"\S\s+\S|[\p{Han}\p{Hiragana}\p{Katakana}]")
     return "prose" if pc.mean(breaks).as_py() + 1 >= _PROSE_WORDS else "word"
+
+
+def require_texts_named_alike(inputs: Sequence[Input]) -> None:
+    """Else the key would be made of the other columns, and no text would be compared."""
+    first = inputs[0]
+    for found in inputs[1:]:
+        if (own := _unshared_text(found, first)) and (theirs := _unshared_text(first, found)):
+            raise InputError(
+                f"{found.origin}: has its text in '{own}', and {first.origin} in '{theirs}', so "
+                "they would not be compared; give the files the same column names"
+            )
+
+
+def _unshared_text(found: Input, other: Input) -> str | None:
+    unshared = (profile(found, n) for n in found.table.columns if n not in other.table.columns)
+    return next((c.name for c in unshared if c.kind == "prose" and not c.repeats), None)
 
 
 def is_unique(name: str, inputs: Sequence[Input]) -> bool:

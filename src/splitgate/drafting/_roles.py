@@ -6,19 +6,30 @@ from collections.abc import Sequence
 
 from splitgate._errors import InputError
 from splitgate._policy import TimeCheck
-from splitgate.drafting._profile import Profile, is_unique, profile, restates
+from splitgate.drafting._profile import (
+    Profile,
+    is_unique,
+    profile,
+    require_texts_named_alike,
+    restates,
+)
 from splitgate.keys._times import settle_time
-from splitgate.tables._columns import ID_NAME, Columns, looks_like_an_id
+from splitgate.tables._columns import ID_NAME, Columns, looks_like_an_id, marks_the_split
 from splitgate.tables._input import Input
 
 _LABEL_NAMES = (  # the likeliest first
     *("label", "labels", "target", "class", "y", "intent", "category", "sentiment"),
     *("outcome", "quality", "rating", "score"),
 )
+_SPLIT_NAMES = ("split", "subset", "partition", "fold", "kfold")
 _TEXT_WORDS = {"text", "sentence", "question", "query", "utterance", "prompt", "review", "tweet"}
 _PEOPLE = {"customer", "user", "patient", "subject", "speaker", "author", "participant", "person"}
 _GROUP_WORDS = {*_PEOPLE, "account", "session", "device", "conversation", "thread", "group"}
 _FEWEST_GROUPS = 10  # and none with over a fifth of the rows, or no split could reach its size
+
+
+def knows_a_name(found: Input) -> bool:
+    return any(name.lower() in (*_LABEL_NAMES, *_TEXT_WORDS) for name in found.table.columns)
 
 
 class Roles:
@@ -26,12 +37,18 @@ class Roles:
 
     def __init__(self, inputs: Sequence[Input], label_hint: Sequence[str]) -> None:
         self.inputs, self.first = inputs, inputs[0]
+        require_texts_named_alike(inputs)
         self.reasons: dict[str, str] = {}
         self.remarks: list[str] = []
         self.free = [profile(self.first, name) for name in self.first.table.column_names]
         self.free = [column for column in self.free if column.filled]
+        for column in [column for column in self.free if self._names_the_split(column)]:
+            self._leave_out(column, "it only tells the splits apart")
         label = self._label(label_hint)
         self.free = [column for column in self.free if self._is_in(column, inputs)]
+        for column in self.free[:]:
+            if not all(found.table[column.name].has_values for found in inputs):
+                self._leave_out(column, "one of the inputs has no value in it")
         group = self._group()
         time = self._time(grouped=bool(group))
         id, key = self._id(), self._key()
@@ -44,6 +61,12 @@ class Roles:
     @staticmethod
     def _is_in(column: Profile, inputs: Sequence[Input]) -> bool:
         return all(column.name in found.table.columns for found in inputs)
+
+    def _names_the_split(self, column: Profile) -> bool:
+        if column.name.lower() in _LABEL_NAMES or not self._is_in(column, self.inputs):
+            return False
+        by_name = column.name.lower() in _SPLIT_NAMES and column.repeats
+        return by_name or marks_the_split(column.name, self.inputs)
 
     def _take(self, role: str, column: Profile, reason: str) -> str:
         self.free.remove(column)
@@ -70,6 +93,8 @@ class Roles:
         plain = [c for c in able if not ID_NAME.fullmatch(c.name)]
         for found, reason in (
             ([c for c in able if c.name in hint], "the sample submission predicts it"),
+            # Else a spare column of train would put the real label into the key.
+            ([c for c in able if c.name.lower() == "label"], "by its name"),
             (hidden if len(hidden) == 1 else [], "train has it and test does not"),
             (by_name, "by its name"),
             (hidden[-1:], "the last of the columns that test does not have"),
@@ -165,6 +190,7 @@ class Roles:
             for column in self.free
             if (column.kind == "prose" and not column.repeats)
             or (column.kind in ("prose", "word") and column.name.lower() in _TEXT_WORDS)
+            or (column.kind == "other" and column.name.lower() == "tokens")  # not their tags
         ]
         if not self.free:
             raise InputError(

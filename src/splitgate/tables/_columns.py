@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import shlex
 from collections.abc import Iterable, Sequence
@@ -14,8 +15,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from splitgate._errors import InputError, suggest
-from splitgate.tables._cells import as_text, first_misfit
-from splitgate.tables._input import Input, ReadOptions
+from splitgate.tables._cells import as_text, finite_number, first_misfit
+from splitgate.tables._input import Input, ReadOptions, with_unconfirmed_names
 
 Names = str | Sequence[str] | None
 Task = Literal["classification", "regression"]
@@ -163,25 +164,55 @@ def _infer_key(
         return tuple(shared), []
     if "text" in shared:
         return ("text",), []
-    if len(inputs) == 1 and first.doubtful_names:
+    if doubtful := with_unconfirmed_names(inputs):
         raise InputError(
-            f"{first.origin}: name the columns that make two rows the same example with --key; "
+            f"{doubtful.origin}: name the columns that make two rows the same example with --key; "
             "if its first row is not a header, add --no-header and name them 0, 1, ..."
         )
+    _require_no_renaming(inputs, [*shared, *named])
     ids = [name for name in shared if looks_like_an_id(name, inputs)]
-    if flags and not ids:
+    marks = [name for name in shared if marks_the_split(name, inputs)]
+    if flags and not ids and not marks:
         return tuple(shared), [f"key: {', '.join(shared)}"]
     words = ["splitgate", command, *(found.origin for found in inputs)]
-    for flag, name in [*(("key", name) for name in shared if name not in ids), *flags]:
+    for flag, name in [*(("key", name) for name in shared if name not in ids + marks), *flags]:
         words += [f"--{flag}", name]
-    cause = (
-        f"'{ids[0]}' looks like an id or an index, which" if ids else "an id or a label among them"
-    )
+    causes = [
+        *(f"'{name}' looks like an id or an index, which" for name in ids),
+        *(f"'{name}' only tells the splits apart, which" for name in marks),
+        "an id or a label among them",
+    ]
     raise InputError(
-        f"{first.origin}: the key would be {', '.join(shared)}, and {cause} would hide every "
+        f"{first.origin}: the key would be {', '.join(shared)}, and {causes[0]} would hide every "
         "match; name the columns that make two rows the same example, leaving out any id or "
         f"label: {shlex.join(words)}"
     )
+
+
+def _require_no_renaming(inputs: Sequence[Input], known: list[str]) -> None:
+    """A column with a name of its own in each input would be left out of the key."""
+    spare = [
+        next((n for n in found.table.columns if n not in known and not ID_NAME.fullmatch(n)), None)
+        for found in inputs
+    ]
+    if len(inputs) > 1 and all(spare):
+        raise InputError(
+            f"{inputs[-1].origin}: has '{spare[-1]}' where {inputs[0].origin} has '{spare[0]}', "
+            "and neither would be compared; give them one name, or name the key with --key"
+        )
+
+
+def marks_the_split(name: str, inputs: Sequence[Input]) -> bool:
+    """Whether each input has one value of its own there, such as `train` or an export date."""
+    if len(inputs) < 2 or len(inputs[0].table) < _UNIQUE_CODES:
+        return False
+    if any(pa.types.is_nested(found.table[name].type) for found in inputs):
+        return False
+    values = [pc.unique(as_text(found.table[name].head(_INSPECTED_ROWS))) for found in inputs]
+    if any(len(own) > 1 for own in values):
+        return False
+    texts = (own[0].as_py() or "" for own in values)
+    return len({t if math.isnan(n := finite_number(t)) else n for t in texts}) > 1
 
 
 def looks_like_an_id(name: str, inputs: Sequence[Input]) -> bool:

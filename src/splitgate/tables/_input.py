@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
 
@@ -87,6 +87,16 @@ class Input:
         kept = self.table.select(name for name in self.table.columns if name in names)
         spare = (name for name in self.table.columns if name not in names)
         return replace(self, table=kept, unread=(*self.unread, *spare))
+
+
+def with_unconfirmed_names(inputs: Sequence[Input]) -> Input | None:
+    """The first whose names may be a row's cells, unless another input has the same ones."""
+    for found in (found for found in inputs if found.doubtful_names):
+        own = set(found.table.columns)
+        others = (set(other.table.columns) for other in inputs if other is not found)
+        if not any(own <= names or names < own for names in others):
+            return found
+    return None
 
 
 def require_distinct(names: list[str], shown: str) -> list[str]:
