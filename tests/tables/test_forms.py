@@ -63,6 +63,11 @@ FORMS = {
         codecs.BOM_UTF16_BE + CSV.replace(",", "\t").encode("utf-16-be"),
         None,
     ),
+    "spaces, but not before quotes": (
+        "a.csv",
+        'id, text, amount\n007,"Café au lait", 1234.5\n8,"Late fee", 2\n9, Refund it, 0.25\n',
+        None,
+    ),
     "quoted sep line": ("a.csv", '"sep=|"\n' + CSV.replace(",", "|"), None),
     "separators after the rows": ("a.csv", "id,text,amount\n" + LINES.replace("\n", ",,\n"), None),
     "separators after the header": ("a.csv", "id,text,amount,,\n" + LINES, None),

@@ -53,11 +53,11 @@ def records(lines: Iterable[str], delimiter: str, quoted: bool, padded: bool) ->
 
 
 def is_padded(head: str, delimiter: str) -> bool:
-    """Whether a space follows every separator, on most lines."""
-    lines = islice(io.StringIO(re.sub(r'"[^"]*"', "q", head[:50_000]), None), _PADDING_LINES)
+    """Whether a space follows every separator that no quoted cell does, on most lines."""
+    lines = islice(io.StringIO(re.sub(r'"[^"]*"', '"', head[:50_000]), None), _PADDING_LINES)
     bare = [line.rstrip(f"{delimiter} \n") for line in lines]
-    marks = [(line.count(delimiter), line.count(f"{delimiter} ")) for line in bare]
-    padded = [count == spaced for count, spaced in marks if count]
+    marks = [[line.count(delimiter + after) for after in ("", " ", '"')] for line in bare]
+    padded = [0 < spaced == count - quoted for count, spaced, quoted in marks if count]
     return 2 * sum(padded) > len(padded)
 
 
