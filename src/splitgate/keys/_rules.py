@@ -19,7 +19,6 @@ from splitgate.keys._dates import (
     settle_order,
     spelled_unevenly,
 )
-from splitgate.keys._numbers import has_units, rounding_notes
 from splitgate.tables._cells import (
     first_misfit,
     holds_numbers,
@@ -29,6 +28,7 @@ from splitgate.tables._cells import (
     plain,
 )
 from splitgate.tables._input import DateOrder, Input
+from splitgate.tables._separators import has_units, rounding_notes
 
 Kind = Literal["text", "number", "time", "zoned time", "bytes", "nested", "duration"]
 Cells = list[tuple[Input, Column]]

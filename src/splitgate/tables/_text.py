@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import io
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -158,7 +159,9 @@ class TextFile:
 
 def _is_garbled(head: str) -> bool:
     """Whether all that is not ASCII is like `Ã©` for `é`, which real text never is by chance."""
-    for encoding in () if head.isascii() else ("cp1252", "latin-1"):
+    if head.isascii() or not re.search(r"[\xc2-\xf4][^\0-\x7f]", head):
+        return False
+    for encoding in ("cp1252", "latin-1"):
         with suppress(UnicodeError):
             return not codecs.utf_8_decode(head.encode(encoding))[0].isascii()
     return False
