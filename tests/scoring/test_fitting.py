@@ -43,7 +43,7 @@ def four(rows_of):
 
 def test_only_train_is_fitted_on(four):
     model = make_pipeline(Scripted(lambda features: ["b"] * len(features)))
-    predicted, _ = fit_and_predict(model, TRIAL, four.pick(np.array([1, 2])), four)
+    predicted = fit_and_predict(model, TRIAL, four.pick(np.array([1, 2])), four).predictions
     assert (Scripted.fitted_on, predicted.tolist()) == (["tiny", "three"], [1] * 4)
 
 
@@ -127,7 +127,7 @@ def test_default_candidates_learn_from_every_kind_of_feature(rows_of, features, 
     candidates = trial.candidates({}, train)
     assert len(candidates) >= 2
     for name, candidate in candidates.items():
-        predicted, _ = fit_and_predict(candidate, trial, train, holdout)
+        predicted = fit_and_predict(candidate, trial, train, holdout).predictions
         assert METRICS[metric].score(trial.truth(holdout), predicted) > 0.8, name
 
 

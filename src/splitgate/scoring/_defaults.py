@@ -12,11 +12,11 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 
 from splitgate.scoring import _features
-from splitgate.scoring._features import FeatureKind, feature_kind
+from splitgate.scoring._features import FeatureKind, chained, feature_kind
 from splitgate.scoring._metrics import METRICS
 from splitgate.tables._columns import Task
 
@@ -69,11 +69,12 @@ def _preprocessing(
         return [fill, StandardScaler()]
 
     one_hot = OneHotEncoder(handle_unknown="infrequent_if_exist", max_categories=100)
+    texts = list(kinds.values()).count("text")
     steps = {
-        "number": [FunctionTransformer(_features.numbers), *scaled()],
-        "time": [FunctionTransformer(_features.days), *scaled()],
-        "category": [FunctionTransformer(_features.categories), one_hot],
-        "text": [FunctionTransformer(_features.documents), vectorizer],
+        "number": [chained(*_features.numbers()), *scaled()],
+        "time": [chained(*_features.days()), *scaled()],
+        "category": [chained(*_features.categories()), one_hot],
+        "text": [chained(*_features.documents(texts)), vectorizer],
     }
     branches = [
         (kind, make_pipeline(*steps[kind]), [name for name in kinds if kinds[name] == kind])

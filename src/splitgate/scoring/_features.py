@@ -1,31 +1,73 @@
-"""Present a split's feature columns to scikit-learn."""
+"""Present a split's feature columns to scikit-learn, as steps of the model itself.
+
+The steps name only pandas and NumPy, so a saved model takes a release's rows as pandas reads
+them, and needs no splitgate. skops saves no keyword of a `methodcaller`.
+"""
 
 from __future__ import annotations
 
-from typing import Literal
+from collections.abc import Callable, Collection
+from functools import partial
+from operator import itemgetter, methodcaller
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from splitgate.tables._cells import MISSING_MARKS
 
 FeatureKind = Literal["number", "time", "category", "text"]
+Call = Callable[[Any], Any]
 
 _FEW_VALUES = 20
 _SENTENCE_WORDS = 3
+_NO_TIME = -(2**63)  # NaT, as an integer
+_MICROSECONDS_A_DAY = 86_400 * 10**6
+
+
+def chained(*calls: Call) -> Pipeline:
+    return make_pipeline(*map(FunctionTransformer, calls))
+
+
+def as_read(cells: pa.Table) -> pd.DataFrame:
+    """As `pandas.read_parquet` gives them. Python's times of day have no nanoseconds."""
+    columns = [
+        column.cast(pa.time64("us"), safe=False) if pa.types.is_time(column.type) else column
+        for column in cells.columns
+    ]
+    return pa.table(columns, names=cells.column_names).to_pandas()
+
+
+def features(schema: pa.Schema, gapped: Collection[str] = ()) -> list[Call]:
+    """Pick the features, and convert those that pandas holds as objects.
+
+    Integers in `gapped` have a null somewhere, so they are floats in every batch.
+    """
+
+    def named(is_kind: Callable[[pa.DataType], bool]) -> list[str]:
+        return [field.name for field in schema if is_kind(field.type)]
+
+    clocks = named(pa.types.is_time)
+    floats = [*named(pa.types.is_decimal), *(n for n in named(pa.types.is_integer) if n in gapped)]
+    conversions = [
+        (floats, "float64"),
+        (named(pa.types.is_date), "datetime64[ms]"),
+        *((clocks, dtype) for dtype in ("str", "timedelta64[ns]", "int64")),
+    ]
+    calls: list[Call] = [itemgetter(schema.names)]
+    calls += [
+        methodcaller("astype", dict.fromkeys(names, to)) for names, to in conversions if names
+    ]
+    if clocks:
+        calls.append(methodcaller("replace", dict.fromkeys(clocks, _NO_TIME), np.nan))
+    return calls
 
 
 def feature_frame(cells: pa.Table) -> pd.DataFrame:
-    columns = list(map(_numeric, cells.columns))
-    return pa.table(columns, names=cells.column_names).to_pandas(date_as_object=False)
-
-
-def _numeric(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """pandas would hold decimals and times of day as objects, which no estimator takes."""
-    if pa.types.is_time(column.type):
-        return column.cast(pa.time64("ns")).cast(pa.int64())
-    return column.cast(pa.float64()) if pa.types.is_decimal(column.type) else column
+    return chained(*features(cells.schema)).fit_transform(as_read(cells))
 
 
 def feature_kind(column: pd.Series, *, alone: bool) -> FeatureKind:
@@ -33,7 +75,7 @@ def feature_kind(column: pd.Series, *, alone: bool) -> FeatureKind:
         return "time"
     if pd.api.types.is_numeric_dtype(column) or pd.api.types.is_timedelta64_dtype(column):
         return "number"
-    cells = _strings(column)
+    cells = column.astype(object).map(str, na_action="ignore").fillna("").astype(str)
     cells = cells[~cells.str.strip().str.lower().isin(MISSING_MARKS)]
     if pd.to_numeric(cells, errors="coerce").notna().all() and not cells.str.match(r"0\d").any():
         return "number"
@@ -44,28 +86,31 @@ def feature_kind(column: pd.Series, *, alone: bool) -> FeatureKind:
     return "text" if varied or cells.str.split().str.len().mean() >= _SENTENCE_WORDS else "category"
 
 
-def _strings(column: pd.Series) -> pd.Series:
-    return column.astype(object).map(str, na_action="ignore").fillna("").astype(str)
+def categories() -> list[Call]:
+    objects = methodcaller("astype", "object")
+    return [objects, methodcaller("fillna", ""), methodcaller("map", str), objects]
 
 
-def documents(frame: pd.DataFrame) -> list[str]:
+def documents(columns: int) -> list[Call]:
     """Each row's cells joined into one text."""
-    columns = [_strings(frame[name]) for name in frame.columns]
-    return [" ".join(cells) for cells in zip(*columns, strict=True)]
+    spaced = partial(np.insert, obj=list(range(1, columns)), values=" ", axis=1)
+    joined = [spaced, partial(np.sum, axis=1)] if columns > 1 else [methodcaller("ravel")]
+    return [*categories(), methodcaller("to_numpy"), *joined, methodcaller("tolist")]
 
 
-def categories(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.apply(_strings).astype(object)
+def numbers() -> list[Call]:
+    return [
+        methodcaller("apply", partial(pd.to_numeric, errors="coerce")),
+        methodcaller("astype", "float64"),
+        methodcaller("replace", [np.inf, -np.inf, float(_NO_TIME)], np.nan),
+    ]
 
 
-def numbers(frame: pd.DataFrame) -> pd.DataFrame:
-    converted = frame.apply(pd.to_numeric, errors="coerce").astype(float)
-    return converted.where(np.isfinite(converted))
-
-
-def days(frame: pd.DataFrame) -> pd.DataFrame:
-    def since_epoch(column: pd.Series) -> pd.Series:
-        times = pd.to_datetime(column, errors="coerce", utc=True, format="ISO8601")
-        return (times - pd.Timestamp(0, tz="UTC").as_unit("s")) / pd.Timedelta(days=1)
-
-    return frame.apply(since_epoch)
+def days() -> list[Call]:
+    return [
+        methodcaller("apply", partial(pd.to_datetime, errors="coerce", utc=True, format="ISO8601")),
+        methodcaller("astype", "datetime64[us, UTC]"),
+        methodcaller("astype", "int64"),
+        methodcaller("replace", _NO_TIME, np.nan),
+        methodcaller("div", _MICROSECONDS_A_DAY),
+    ]

@@ -18,7 +18,7 @@ from splitgate.engine._memory import give_back
 from splitgate.engine._progress import tracked
 from splitgate.keys._labels import class_codes, class_names, label_numbers
 from splitgate.keys._rows import Rows
-from splitgate.scoring._features import documents, feature_frame
+from splitgate.scoring._features import as_read, chained, documents, feature_frame, features
 from splitgate.scoring._metrics import METRICS, Values, constant_prediction
 from splitgate.scoring._pipelines import build_pipeline, reads_documents, seed_pipeline
 from splitgate.scoring._redact import redact
@@ -55,6 +55,10 @@ class Trial:
     def probabilities(self) -> bool:
         return METRICS[self.metric].probabilities
 
+    @property
+    def method(self) -> str:
+        return "predict_proba" if self.probabilities else "predict"
+
     def inputs(self, rows: Rows) -> Frame:
         return rows.cells.select(self.features)
 
@@ -73,10 +77,16 @@ class Trial:
         return default_candidates(feature_frame(self.inputs(train).load()), self.task, self.metric)
 
 
+@dataclass(frozen=True)
+class Fitted:
+    model: Pipeline  # it takes a split as pandas reads it
+    predictions: Values
+    warnings: tuple[str, ...]  # their kinds
+
+
 def fit_and_predict(
     candidate: Pipeline | Sequence[Any], trial: Trial, train: Rows, unseen: Rows
-) -> tuple[Values, tuple[str, ...]]:
-    """Return the predictions for `unseen`, and the kinds of warning that were raised."""
+) -> Fitted:
     try:
         pipeline = candidate if isinstance(candidate, Pipeline) else build_pipeline(candidate)
         seed_pipeline(pipeline, trial.seed)
@@ -87,11 +97,11 @@ def fit_and_predict(
     if trial.probabilities and not hasattr(pipeline, "predict_proba"):
         raise CandidateError(f"{trial.metric} needs probabilities, and it has no predict_proba")
 
-    def present(cells: pa.Table) -> Any:
-        return documents(feature_frame(cells)) if as_documents else feature_frame(cells)
-
     give_back()
     known, asked = trial.inputs(train).load(), trial.inputs(unseen)
+    gapped = [name for name in trial.features if known[name].null_count + asked[name].null_count]
+    calls = features(known.schema, gapped) + documents(len(trial.features)) * as_documents
+    model = Pipeline([("features", chained(*calls)), ("candidate", pipeline)])
     step = max(1, len(asked) * _PREDICTED_BYTES // (asked.size + 1))
     starts, read = range(0, len(asked), step), _class_codes if trial.classes else _numbers
     predictions: Values = np.empty(len(asked), np.int64 if trial.classes else np.float64)
@@ -101,15 +111,13 @@ def fit_and_predict(
     with warnings.catch_warnings(record=True) as raised:
         warnings.simplefilter("always")
         warnings.simplefilter("ignore", ResourceWarning)  # any code's litter, collected by chance
-        for features in tracked([present(known)], 1, "fitting"):
-            with _redacted(known):
-                pipeline.fit(features, _target(trial, train))
+        for cells in tracked([known], 1, "fitting"):
+            with _redacted(cells):
+                model.fit(as_read(cells), _target(trial, train))
         for start in tracked(starts, len(starts), f"predicting {unseen.name}"):
             batch = asked.take(np.arange(start, min(start + step, len(asked))))
-            features = present(batch)
             with _redacted(known, batch):
-                predict = pipeline.predict_proba if trial.probabilities else pipeline.predict
-                predicted = np.asarray(predict(features))
+                predicted = np.asarray(getattr(model, trial.method)(as_read(batch)))
                 learnt = np.asarray(pipeline.classes_ if trial.probabilities else [None])
             if (*predicted.shape, 1)[:2] != (len(batch), len(learnt)) or predicted.ndim > 2:
                 raise CandidateError(
@@ -119,7 +127,7 @@ def fit_and_predict(
                 predictions[start : start + step, read(learnt, trial)] = _shares(predicted, trial)
             else:
                 predictions[start : start + step] = read(predicted.ravel(), trial)
-    return predictions, tuple(sorted({warning.category.__name__ for warning in raised}))
+    return Fitted(model, predictions, tuple(sorted({w.category.__name__ for w in raised})))
 
 
 @contextmanager

@@ -1,9 +1,11 @@
-"""Stages 6 and 7: choose a candidate on the holdout, then refit it and write the submission."""
+"""Stages 6 and 7: choose a candidate on the holdout, then refit, save and submit it."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import replace
+
+import numpy as np
 
 from splitgate.competition._form import SUBMISSION as SUBMISSION
 from splitgate.competition._form import spelled, write_submission
@@ -13,15 +15,17 @@ from splitgate.competition._submission import read_submission
 from splitgate.keys._labels import class_names
 from splitgate.keys._rows import Mask, Rows, join_rows
 from splitgate.keys._sampling import sample_mask
-from splitgate.scoring._fitting import CandidateError, Trial, fit_and_predict
+from splitgate.scoring._fitting import CandidateError, Fitted, Trial, fit_and_predict
 from splitgate.scoring._metrics import METRICS, Values
 from splitgate.scoring._ranking import Ranking, rank
+from splitgate.scoring._saving import UnsavedModelError, save_model
 from splitgate.scoring._scores import BASELINE, CandidateScore
 from splitgate.splitting._groups import group_rows
 from splitgate.stages._run import Run
 from splitgate.stages._sample import default_sample, read_sample
 from splitgate.tables._cells import as_text
 
+_TRIED_ROWS = 100  # of test, on which a saved model is compared with the one in memory
 _USES = {
     "train": "train: candidates were fitted on",
     "holdout": "holdout: candidates were scored on",
@@ -65,7 +69,9 @@ def score_candidates(run: Run) -> Run:
     predictions, warned, failed = {}, {}, []
     for name, candidate in trial.candidates(run.spec.candidates, train).items():
         try:
-            predictions[name], warned[name] = fit_and_predict(candidate, trial, train, holdout)
+            tried = fit_and_predict(candidate, trial, train, holdout)
+            predictions[name], warned[name] = tried.predictions, tried.warnings
+            del tried  # or its model stays in memory while the next is fitted
         except CandidateError as error:
             failed.append(CandidateScore(name, None, error=str(error)))
     failures = [f"candidate {score.name} failed: {score.error}" for score in failed]
@@ -97,6 +103,16 @@ def score_candidates(run: Run) -> Run:
     )
 
 
+def _keep_model(run: Run, refit: Fitted, trial: Trial, test: Rows) -> Run:
+    tried_on = trial.inputs(test).take(np.arange(min(len(test), _TRIED_ROWS)))
+    try:
+        saved = save_model(refit.model, trial.method, run.workdir, tried_on)
+    except UnsavedModelError as error:
+        note = f"skops cannot save {run.results['chosen']}, so the release has no model: {error}"
+        return run.counted("submission", {}, [note])
+    return run.counted("submission", {}, model=saved)
+
+
 def write_and_read_back(run: Run) -> tuple[Run, tuple[Problem, ...] | None]:
     """Returns the problems of the written file, or None if there is no file to validate."""
     if not (chosen := run.results.get("chosen")):
@@ -109,10 +125,11 @@ def write_and_read_back(run: Run) -> tuple[Run, tuple[Problem, ...] | None]:
     )
     run, fitted = _sample(run, known, "refit")
     try:
-        predicted, _ = fit_and_predict(candidate[chosen], trial, known.pick(fitted), test)
+        refit = fit_and_predict(candidate[chosen], trial, known.pick(fitted), test)
     except CandidateError as error:
         problem = f"candidate {chosen} failed on test after its refit: {error}"
         return run.blocked_by([problem]), None
+    run, predicted = _keep_model(run, refit, trial, test), refit.predictions
 
     # Ids and features both come from `test`, so no reordering can pair them wrongly.
     ids = test.facts["id"] if run.spec.columns.id else test.facts.any.row_numbers().view(as_text)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import datetime as dt
 import shutil
 import uuid
@@ -12,16 +11,18 @@ from typing import Any
 
 from splitgate._errors import SplitgateError
 from splitgate._records import as_json
+from splitgate.describing._release import write_descriptions
 from splitgate.keys._digests import ties_of
 from splitgate.keys._rows import QUARANTINE, SPLITS
 from splitgate.lineage._changes import NoSharedKeyError, Release, compare_splits, why_not_comparable
 from splitgate.lineage._ledger import extended
 from splitgate.lineage._stored import release_problems, write_ledgers
+from splitgate.scoring._saving import MODEL
 from splitgate.stages._ingest import require_same_inputs
 from splitgate.stages._modelling import SUBMISSION
 from splitgate.stages._run import Run
 from splitgate.store._chain import link_to_latest
-from splitgate.store._manifest import write_manifest
+from splitgate.store._manifest import now, write_manifest
 from splitgate.store._match_list import MATCH_LIST
 from splitgate.store._parts import file_record, write_splits
 from splitgate.store._staging import require_sound
@@ -59,7 +60,7 @@ def _write_next_version(run: Run, versions: Versions) -> int | None:
         record["splits"] = write_splits(staged, run.load_all((*SPLITS, QUARANTINE)), run.task)
         ledgers = extended(run.load_ledgers(), ties_of(run.comparison), run.load_all(), number)
         folders, files = write_ledgers(staged, ledgers)
-        record["files"] = [*_copy_files(run, staged, [SUBMISSION, MATCH_LIST]), *files]
+        record["files"] = [*_copy_files(run, staged, [SUBMISSION, MODEL, MATCH_LIST]), *files]
         record["lineage"] = replace(
             run.lineage,
             first_version=run.lineage.first_version or number,
@@ -69,6 +70,9 @@ def _write_next_version(run: Run, versions: Versions) -> int | None:
         if run.previous and record["scores_comparable"] is None:
             new = staged, as_json(record)
             record["scores_comparable"] = _is_comparable(versions, run.previous.version, new)
+        record["created"] = now()
+        described = write_descriptions(staged, as_json(record))
+        record["files"] += [file_record(staged, path) for path in described]
         write_manifest(staged, "release", record)
         require_sound(versions.place(), release_problems(staged))
         return number if versions.commit(staged, f"v{number}") else None
@@ -105,9 +109,15 @@ def _copy_files(run: Run, staged: Path, names: list[str]) -> list[dict[str, Any]
     for name in names:
         if (run.workdir / name).exists():
             copy = Path(shutil.copyfile(run.workdir / name, staged / name))
-            with copy.open(encoding="utf-8", newline="") as file:
-                records.append(file_record(staged, copy, sum(1 for _ in csv.reader(file)) - 1))
+            records.append(file_record(staged, copy, _rows_written(run, name)))
     return records
+
+
+def _rows_written(run: Run, name: str) -> int | None:
+    if name == MATCH_LIST:  # which each overlap check writes anew
+        last = next(counts for counts in reversed(run.counts.values()) if "reported_rows" in counts)
+        return int(last["overlap"] + last["reported_rows"])
+    return run.counts["submission"]["rows"] if name == SUBMISSION else None
 
 
 def _record(run: Run) -> dict[str, Any]:
@@ -129,6 +139,7 @@ def _record(run: Run) -> dict[str, Any]:
         ),
         **{name: [] for name in ("checks", "matches", "reported", "candidates")},
         "sampled": {},
+        "model": None,
         **run.results,
         "stages": run.counts,
         "notes": run.notes,

@@ -25,6 +25,7 @@ _LIBRARIES = (
     "scipy",
     "pandas",
     "scikit-learn",
+    "skops",
     "prefect",
     "great-expectations",
 )
@@ -41,12 +42,16 @@ def checksum(fields: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True, allow_nan=False).encode()).hexdigest()
 
 
+def now() -> str:
+    return dt.datetime.now(dt.UTC).isoformat(timespec="microseconds")
+
+
 def write_manifest(folder: Path, kind: str, fields: dict[str, Any]) -> Manifest:
     manifest = as_json(
         {
             "format_version": FORMAT_VERSION,
             "kind": kind,
-            "created": dt.datetime.now(dt.UTC).isoformat(timespec="microseconds"),
+            "created": now(),
             **fields,
             "key_encoding": KEY_ENCODING,
             "versions": {

@@ -38,7 +38,8 @@ def split_folders(place: Callable[[str], Path | str], manifest: Manifest) -> dic
     }
 
 
-def file_record(folder: Path, path: Path, rows: int) -> dict[str, Any]:
+def file_record(folder: Path, path: Path, rows: int | None = None) -> dict[str, Any]:
+    """A file that is not a table has no `rows`."""
     return {"path": path.relative_to(folder).as_posix(), "sha256": sha256_of(path), "rows": rows}
 
 

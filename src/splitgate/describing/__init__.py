@@ -1,0 +1,1 @@
+"""Describe results to other tools: dataset cards, Croissant, JUnit XML and Markdown."""

@@ -1,0 +1,79 @@
+"""The YAML at the top of a dataset card, from which Hugging Face `datasets` loads a release."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import types
+from ruamel.yaml import YAML
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString as Quoted
+
+from splitgate.describing._types import is_list, stored
+from splitgate.store._manifest import Manifest, checksum
+
+_DTYPES = {"halffloat": "float16", "float": "float32", "double": "float64"}
+_DTYPES |= {"date32[day]": "date32", "date64[ms]": "date64"}
+
+
+def front_matter(manifest: Manifest, schemas: Mapping[str, pa.Schema]) -> str:
+    parts = {split: manifest["splits"][split]["files"] for split in schemas}
+    config = {
+        "config_name": "default",
+        # `datasets` keys its cache on this YAML and the folder's name, which is `v1` for all.
+        "description": f"splits {checksum(parts)}",
+        "data_files": [{"split": split, "path": f"{split}/*.parquet"} for split in schemas],
+    }
+    fields = {
+        "pretty_name": Quoted(f"{manifest['name']} v{manifest['version']}"),
+        **_license(manifest["spec"].get("about", {}).get("license")),
+        "configs": [config],
+        "dataset_info": {"features": _features(list(schemas.values()))},
+    }
+    # Users' strings are quoted and escaped, since its reader takes `no` for false.
+    yaml, text = YAML(), io.StringIO()
+    yaml.allow_unicode, yaml.width = False, 2**30
+    yaml.dump(fields, text)
+    return f"---\n{text.getvalue()}---"
+
+
+def _license(name: str | None) -> dict[str, str]:
+    if name and "://" in name:
+        return {"license": "other", "license_link": Quoted(name)}
+    return {"license": Quoted(name)} if name else {}
+
+
+def _features(schemas: Sequence[pa.Schema]) -> list[dict[str, Any]]:
+    """`datasets` casts every split to one schema. Without this list, it takes train's."""
+    kinds: dict[str, list[pa.DataType]] = {}
+    for schema in schemas:
+        for column in schema:
+            kinds.setdefault(column.name, []).append(stored(column.type))
+    return [{"name": Quoted(name), **_feature(_common(found))} for name, found in kinds.items()]
+
+
+def _common(kinds: Sequence[pa.DataType]) -> pa.DataType:
+    if len(set(kinds)) == 1:
+        return kinds[0]
+    if pa.uint64() in kinds and all(map(types.is_integer, kinds)):
+        return pa.decimal128(20)  # Arrow would choose int64
+    try:
+        schemas = [pa.schema({"column": kind}) for kind in kinds]
+        return pa.unify_schemas(schemas, promote_options="permissive").types[0]
+    except pa.ArrowException:
+        return pa.json_() if any(map(types.is_nested, kinds)) else pa.large_string()
+
+
+def _feature(kind: pa.DataType) -> dict[str, Any]:
+    if kind == pa.json_() or types.is_map(kind := stored(kind)):  # it has no type for a map
+        return {"dtype": "json"}
+    if types.is_struct(kind):
+        return {"struct": [{"name": Quoted(f.name), **_feature(f.type)} for f in kind]}
+    if is_list(kind):
+        item = _feature(kind.value_type)
+        return {"large_list" if types.is_large_list(kind) else "list": item.get("struct", item)}
+    if types.is_decimal(kind) and kind.bit_width < 128:
+        kind = pa.decimal128(kind.precision, kind.scale)
+    return {"dtype": Quoted(_DTYPES.get(str(kind), str(kind)))}

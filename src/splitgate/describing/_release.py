@@ -1,0 +1,31 @@
+"""Write the files that describe a release to other tools."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from splitgate.describing._card import dataset_card
+from splitgate.describing._croissant import croissant
+from splitgate.keys._rows import SPLITS
+from splitgate.store._manifest import Manifest
+
+CARD, CROISSANT = "README.md", "croissant.json"
+
+
+def write_descriptions(folder: Path, manifest: Manifest) -> list[Path]:
+    """`folder` holds the splits, and `manifest` is plain JSON that lists them."""
+    schemas = {
+        name: pq.read_schema(folder / manifest["splits"][name]["files"][0]["path"])
+        for name in SPLITS
+        if name in manifest["splits"]
+    }
+    texts = {
+        CARD: dataset_card(manifest, schemas),
+        CROISSANT: json.dumps(croissant(manifest, schemas), indent=2) + "\n",
+    }
+    for name, text in texts.items():
+        (folder / name).write_bytes(text.encode())
+    return [folder / name for name in texts]

@@ -1,0 +1,96 @@
+"""Save a fitted model with skops, and prove that the file predicts as the model did."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from zipfile import ZIP_DEFLATED
+
+import numpy as np
+import pyarrow as pa
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.pipeline import Pipeline
+
+from splitgate._errors import SplitgateError, writing
+from splitgate.scoring._features import as_read
+from splitgate.scoring._redact import redact
+
+MODEL = "model.skops"
+
+
+class UnsavedModelError(SplitgateError):
+    """The release can go on without the file."""
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    path: str
+    method: str  # the one that gave the submission
+    features: tuple[str, ...]
+    trusted: tuple[str, ...]  # what `skops.io.load` must be told to trust
+
+
+def save_model(model: Pipeline, method: str, folder: Path, tried_on: pa.Table) -> SavedModel:
+    import skops.io  # it loads every estimator of scikit-learn
+
+    try:
+        with warnings.catch_warnings(action="ignore"):  # they can quote cells
+            with _packed_vocabularies(model):
+                data = skops.io.dumps(model, compression=ZIP_DEFLATED, compresslevel=1)
+            trusted = skops.io.get_untrusted_types(data=data)
+            loaded = skops.io.loads(data, trusted=trusted)
+            ours, theirs = (getattr(m, method)(as_read(tried_on)) for m in (model, loaded))
+            same = _agree(np.asarray(ours), np.asarray(theirs))
+    except Exception as error:
+        raise UnsavedModelError(redact(error, tried_on.columns)) from None
+    if not same:
+        raise UnsavedModelError("loaded again, it predicts something else")
+    with writing(folder):
+        (folder / MODEL).write_bytes(data)
+    return SavedModel(MODEL, method, tuple(tried_on.column_names), tuple(trusted))
+
+
+def _agree(ours: Any, theirs: Any) -> bool:
+    if ours.dtype.kind == "f":  # threads may add in another order
+        return bool(np.allclose(ours, theirs, rtol=1e-6, atol=1e-12))
+    return np.array_equal(ours, theirs)
+
+
+class _Packed(dict[str, int]):
+    """skops writes a dict as a node for each entry, and what it does not know as one JSON text.
+
+    That text loads as a plain dict, in a small part of the time and space.
+    """
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return object
+
+
+@contextmanager
+def _packed_vocabularies(model: Pipeline) -> Iterator[None]:
+    plain = {found: found.vocabulary_ for found in _vectorizers(model, set())}
+    try:
+        for found, words in plain.items():
+            if all(type(word) is str for word in words):
+                found.vocabulary_ = _Packed(zip(words, map(int, words.values()), strict=True))
+        yield
+    finally:
+        for found, words in plain.items():
+            found.vocabulary_ = words
+
+
+def _vectorizers(part: Any, seen: set[int]) -> Iterator[CountVectorizer]:
+    """Fitted copies are not among an estimator's parameters, so this walks its attributes."""
+    if isinstance(part, CountVectorizer):
+        if hasattr(part, "vocabulary_"):
+            yield part
+    elif id(part) not in seen and (isinstance(part, list | tuple) or hasattr(part, "fit")):
+        seen.add(id(part))
+        inner = part if isinstance(part, list | tuple) else getattr(part, "__dict__", {}).values()
+        for child in inner:
+            yield from _vectorizers(child, seen)

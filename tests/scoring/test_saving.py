@@ -1,0 +1,160 @@
+import datetime as dt
+import json
+import re
+import zipfile
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from sklearn.dummy import DummyClassifier
+from threadpoolctl import threadpool_limits
+
+import splitgate
+from splitgate.scoring import _features, _fitting
+from splitgate.scoring._fitting import Trial, fit_and_predict
+from splitgate.scoring._saving import MODEL, save_model
+from tests.competition.conftest import published as published
+
+WORDS = "sklearn.feature_extraction.text.TfidfVectorizer"
+LINEAR = "sklearn.linear_model.LogisticRegression"
+
+
+def mixed(start, rows):
+    numbers = range(start, start + rows)
+    features = {
+        "count": [n % 3 + n % 5 for n in numbers],
+        "price": [Decimal(n % 3 + n % 4) / 10 for n in numbers],
+        "day": [dt.date(2020 + n % 3, 1, 1 + n % 28) for n in numbers],
+        "clock": [dt.time(n % 3, n % 7) for n in numbers],
+        "wait": [dt.timedelta(n % 4) for n in numbers],
+        "flag": [n % 3 == 0 for n in numbers],
+        "colour": [f"c{n % 6}" for n in numbers],
+        "bytes": [bytes([250 + n % 2]) for n in numbers],
+        "tags": [[f"t{n % 3}"] for n in numbers],
+        "note": [f"say w{n % 3} and w{n % 7}" for n in numbers],
+    }
+    table = {n: [c if i % 9 != 4 else None for i, c in enumerate(v)] for n, v in features.items()}
+    table["colour"] = pa.array(table["colour"]).dictionary_encode()
+    return table | {"id": list(numbers), "y": [("a", "007", "c")[n % 3] for n in numbers]}
+
+
+FEATURES = list(mixed(0, 1))[:-2]
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    """On a busy machine, OpenMP's threads wait far longer than these tiny fits take."""
+    with threadpool_limits(1):
+        yield
+
+
+def follow_the_card(folder, monkeypatch):
+    code = re.findall(r"```python\n(.*?)```", (folder / "README.md").read_text(), re.DOTALL)[-1]
+    monkeypatch.chdir(folder)
+    exec(code, names := {})
+    return names["model"], names["predicted"]
+
+
+@pytest.mark.parametrize(
+    ("features", "steps", "metric", "label"),
+    [
+        (FEATURES, None, "f1_macro", "y"),
+        (["note", "count", "day"], [WORDS, LINEAR], "log_loss", "y"),
+        (["price", "clock", "count"], ["sklearn.impute.SimpleImputer", LINEAR], "accuracy", "n"),
+        (["price", "colour"], None, "rmsle", "n"),
+    ],
+)
+def test_the_saved_model_gives_the_submission(
+    published, write, monkeypatch, features, steps, metric, label
+):
+    monkeypatch.setattr(_fitting, "_PREDICTED_BYTES", 150 * len(features) // 2)  # some lack nulls
+    data = {}
+    for name, start, rows in (("train", 0, 60), ("test", 100, 12)):
+        table = mixed(start, rows) | {"n": [10 + n % 3 for n in range(start, start + rows)]}
+        data[name] = write(f"{name}.parquet", table)
+    spec = {"name": "mixed", "data": data, "metric": {"name": metric}, "split": {"holdout": 0.2}}
+    spec["columns"] = {"key": ["id"], "label": label, "features": features}
+    folder = published(
+        write("s.yaml", spec | {"candidates": {"mine": steps} if steps else {}})
+    ).path
+    model, predicted = follow_the_card(folder, monkeypatch)
+    written = pd.read_csv("submission.csv", dtype={"y": str})
+    if metric == "log_loss":
+        assert predicted == pytest.approx(written[model.classes_].to_numpy())
+    else:
+        assert predicted.tolist() == pytest.approx(written[label].tolist())
+    assert len(np.unique(predicted)) > 1
+
+
+def test_every_default_candidate_is_saved_without_splitgate(rows_of):
+    rows = rows_of(mixed(0, 30) | {"text": list(map(str, range(30)))}, label="y")
+    for features in (FEATURES, FEATURES[:-1]):
+        trial = Trial(tuple(features), "y", "accuracy", ("007", "a", "c"), 0)
+        for candidate in trial.candidates({}, rows).values():
+            model = fit_and_predict(candidate, trial, rows, rows).model
+            save_model(model, "predict", Path(), trial.inputs(rows).load())
+            with zipfile.ZipFile(MODEL) as saved:
+                assert b"splitgate" not in saved.read("schema.json")
+
+
+def test_a_vocabulary_is_one_entry_of_the_file_and_loads_as_a_dict(rows_of):
+    import skops.io
+
+    rows = rows_of({"text": [f"word{n}" for n in range(2000)], "y": list("ab") * 1000}, label="y")
+    trial = Trial(("text",), "y", "accuracy", ("a", "b"), 0)
+    model = fit_and_predict([{WORDS: {"max_features": 1500}}, LINEAR], trial, rows, rows).model
+    saved = save_model(model, "predict", Path(), trial.inputs(rows).load())
+    with zipfile.ZipFile(MODEL) as file:
+        assert file.read("schema.json").count(b"__loader__") < 1500
+    ours, theirs = (
+        m[-1][0].vocabulary_ for m in (model, skops.io.load(MODEL, list(saved.trusted)))
+    )
+    assert (type(ours), type(theirs), len(theirs), theirs) == (dict, dict, 1500, ours)
+
+
+def test_cells_are_presented_as_plain_values():
+    cells = pa.table(
+        {
+            "price": [Decimal("1.5"), None],
+            "clock": [dt.time(0, 0, 2), None],
+            "day": [dt.date(1970, 1, 3), None],
+            "wait": pa.array([5, None], pa.duration("s")),
+            "note": ["a b", None],
+        }
+    )
+    frame = _features.feature_frame(cells)
+
+    def shown(calls, *names):
+        return np.asarray(_features.chained(*calls).fit_transform(frame[list(names)]))
+
+    numbers = shown(_features.numbers(), "price", "clock", "wait")
+    np.testing.assert_equal(numbers, [[1.5, 2e9, 5], [np.nan] * 3])
+    np.testing.assert_equal(shown(_features.days(), "day"), [[2], [np.nan]])
+    assert shown(_features.documents(2), "note", "price").tolist() == ["a b 1.5", " "]
+
+
+class Unsavable(DummyClassifier):
+    def __getstate__(self):
+        raise TypeError("cannot keep refund my order number 100")
+
+
+class Forgetful(DummyClassifier):
+    def __setstate__(self, state):
+        super().__setstate__(state | {"classes_": np.array(["other", "another"])})
+
+
+@pytest.mark.parametrize(
+    ("kind", "cause"),
+    [(Unsavable, "TypeError: cannot keep<redacted>"), (Forgetful, "predicts something else")],
+)
+def test_a_model_that_cannot_be_saved_is_a_note(published, spec_file, kind, cause):
+    folder = published(spec_file(candidates={"odd": [f"{__name__}.{kind.__name__}"]})).path
+    manifest = json.loads((folder / "manifest.json").read_text())
+    (note,) = (note for note in manifest["notes"] if note.startswith("skops cannot save odd"))
+    assert cause.replace(" ", "") in note.replace(" ", "")
+    assert "refund" not in note
+    assert (manifest["model"], (folder / MODEL).exists()) == (None, False)
+    assert splitgate.verify(folder).ok
