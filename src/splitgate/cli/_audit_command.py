@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, fields
+from functools import partial
 from typing import Any
 
 import splitgate
@@ -16,6 +17,7 @@ from splitgate.engine._memory import limit_notes
 Arguments = tuple[str, str, TableFlags, AuditFlags, EngineFlags]
 
 _GROUPS = (TableFlags, AuditFlags, EngineFlags)
+_OF_OUTPUT = ("json", "show_text", "junit", "markdown")
 _READERS: dict[Any, Callable[[str], Any]] = {
     str: str,
     str | None: str,
@@ -27,9 +29,21 @@ _READERS: dict[Any, Callable[[str], Any]] = {
 def run_audit(
     train: str, test: str | None, flags: TableFlags, own: AuditFlags, engine: EngineFlags
 ) -> int:
-    options = {
-        name: value for name, value in asdict(own).items() if name not in ("json", "show_text")
-    }
+    audit = partial(_audit_and_show, train, test, flags, own, engine)
+    if own.junit is None and own.markdown is None:
+        result = audit()
+    else:
+        from splitgate.cli._ci_reports import with_reports
+
+        inputs = [train] if test is None else [train, test]
+        result = with_reports(audit, inputs, {"--junit": own.junit, "--markdown": own.markdown})
+    return int(result.verdict != "clean")
+
+
+def _audit_and_show(
+    train: str, test: str | None, flags: TableFlags, own: AuditFlags, engine: EngineFlags
+) -> splitgate.AuditResult:
+    options = {name: value for name, value in asdict(own).items() if name not in _OF_OUTPUT}
     result = splitgate.audit(train, test, **options, **flags.arguments(), **asdict(engine))
     texts: _summaries.Texts = {}
     if own.show_text:
@@ -38,7 +52,7 @@ def run_audit(
         texts = audit_texts(result, train, test, flags.arguments())
     notes = (*result.notes, *limit_notes(engine.memory_limit))
     show(result.to_dict() if own.json else None, _summaries.audit(result, texts), notes)
-    return int(result.verdict != "clean")
+    return result
 
 
 def parse_plain_audit(arguments: Sequence[str]) -> Arguments | None:

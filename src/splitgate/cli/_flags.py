@@ -84,5 +84,9 @@ class AuditFlags:
     """For --impact: sample splits that are larger than this."""
     show_text: bool = False
     """Print the keys of matched rows."""
+    junit: str | None = None
+    """Write JUnit XML to this file, with one test case for each check."""
+    markdown: str | None = None
+    """Write a Markdown summary to this file, such as $GITHUB_STEP_SUMMARY."""
     json: bool = False
     """Print one JSON object and nothing else."""

@@ -60,7 +60,7 @@ def _write_next_version(run: Run, versions: Versions) -> int | None:
         record["splits"] = write_splits(staged, run.load_all((*SPLITS, QUARANTINE)), run.task)
         ledgers = extended(run.load_ledgers(), ties_of(run.comparison), run.load_all(), number)
         folders, files = write_ledgers(staged, ledgers)
-        record["files"] = [*_copy_files(run, staged, [SUBMISSION, MODEL, MATCH_LIST]), *files]
+        files = [*_copy_files(run, staged, [SUBMISSION, MODEL, MATCH_LIST]), *files]
         record["lineage"] = replace(
             run.lineage,
             first_version=run.lineage.first_version or number,
@@ -72,7 +72,7 @@ def _write_next_version(run: Run, versions: Versions) -> int | None:
             record["scores_comparable"] = _is_comparable(versions, run.previous.version, new)
         record["created"] = now()
         described = write_descriptions(staged, as_json(record))
-        record["files"] += [file_record(staged, path) for path in described]
+        record["files"] = [*files, *(file_record(staged, path) for path in described)]
         write_manifest(staged, "release", record)
         require_sound(versions.place(), release_problems(staged))
         return number if versions.commit(staged, f"v{number}") else None

@@ -1,0 +1,76 @@
+"""An audit as Markdown, short enough for the summary page of a CI job."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from splitgate._records import figure
+from splitgate.describing._markdown import block, code, codes, document, table, visible
+from splitgate.describing._outcomes import CAVEAT, SHOWN, Outcome, outcomes
+
+if TYPE_CHECKING:
+    from splitgate._audit import AuditResult
+    from splitgate.leaks._finding import Check
+    from splitgate.scoring._scores import Impact
+
+
+def audit_report(subject: str, result: AuditResult) -> str:
+    found, steps = outcomes(result), ", ".join(result.policy["normalize"]) or "none"
+    checks = (
+        [_name(o.check), "**failed**" if o.status == "failed" else o.status, o.check.rows]
+        for o in found
+    )
+    remarks = [str(o.check) for o in found if o.check.detail] + list(result.notes)
+    return document(
+        [
+            f"## splitgate audit: {result.verdict}",
+            f"{code(subject)}: **{result.matched_test_rows} of {result.test_rows}** test rows "
+            f"have a blocking match among {result.train_rows} train rows.",
+            table(["check", "result", "rows"], checks),
+            *_matches(found),
+            *_impact(result.impact),
+            *_notes(remarks),
+            f"Key: {codes(result.policy['key'])}. Normalization: {steps}. {CAVEAT}",
+        ]
+    )
+
+
+def error_report(subject: str, message: str) -> str:
+    heading = "## splitgate audit: error"
+    return document([heading, f"{code(subject)}: there is no verdict.", block(message)])
+
+
+def _name(check: Check) -> str:
+    return f"{check.kind} on {code(check.column)}" if check.column else check.kind
+
+
+def _matches(found: Sequence[Outcome]) -> Iterator[str]:
+    for outcome in (outcome for outcome in found if outcome.matches):
+        yield f"### {_name(outcome.check)}: {len(outcome.matches)} of {outcome.check.rows} row(s)"
+        yield table(
+            ["test row", "train row", "match"],
+            ([m.test, m.train, m.kind + ", label conflict" * m.conflicts] for m in outcome.matches),
+        )
+
+
+def _impact(impact: Impact | None) -> Iterator[str]:
+    if impact:
+        yield f"### {impact.model} on test"
+        yield table(
+            ["metric", "test rows", "count", "score", "95% interval"],
+            (
+                [
+                    *(s.metric, s.subset, s.rows, "-" if s.score is None else figure(s.score)),
+                    " to ".join(map(figure, s.interval or ())),
+                ]
+                for s in impact.scores
+            ),
+        )
+
+
+def _notes(notes: Sequence[str]) -> Iterator[str]:
+    if notes:
+        more = [f"and {len(notes) - SHOWN} more"] * (len(notes) > SHOWN)
+        yield "### Notes"
+        yield block("\n".join(map(visible, [*notes[:SHOWN], *more])))
