@@ -59,6 +59,15 @@ def test_a_check_that_only_reports_does_not_fail(cli):
     assert Path("out/a.md").read_text().startswith("## splitgate audit: clean\n")
 
 
+def test_findings_of_one_column_are_separate_cases(cli, write, tickets):
+    files = []
+    for start in (0, 1000):
+        columns = tickets(start, 200)
+        files.append(write(f"{start}.csv", columns | {"copy": columns["label"]}))
+    assert cli("audit", *files, "--key", "text", "--label", "label", *BOTH).code == 0
+    assert cases()["target on copy"] == cases()["target on copy (2)"] == ["system-out"]
+
+
 def test_many_matches_make_a_short_summary_with_the_impact(cli, write, tickets):
     files = write("a.csv", tickets(0, 60)), write("b.csv", tickets(20, 60))
     assert cli("audit", *files, "--label", "label", "--impact", *BOTH).code == 1

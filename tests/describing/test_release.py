@@ -1,3 +1,4 @@
+import contextlib
 import datetime as dt
 import json
 import shutil
@@ -97,7 +98,8 @@ def test_an_awkward_release_is_read_by_both_tools(awkward, load_dataset, croissa
 def test_two_releases_called_v1_do_not_share_a_cache(publish, tickets, load_dataset):
     for start in (100, 200):
         result = publish(test=tickets(start, 20), store=f"store-{start}")
-        splits = load_dataset(result.path)
+        with contextlib.chdir(result.path):
+            splits = load_dataset(".")  # as the card says
         assert list(splits) == ["train", "holdout", "test"]
         for name in splits:
             assert (

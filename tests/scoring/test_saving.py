@@ -91,8 +91,8 @@ def test_the_saved_model_gives_the_submission(
 
 def test_every_default_candidate_is_saved_without_splitgate(rows_of):
     rows = rows_of(mixed(0, 30) | {"text": list(map(str, range(30)))}, label="y")
-    for features in (FEATURES, FEATURES[:-1]):
-        trial = Trial(tuple(features), "y", "accuracy", ("007", "a", "c"), 0)
+    for features in (("note", "day"), ("count", "colour")):
+        trial = Trial(features, "y", "accuracy", ("007", "a", "c"), 0)
         for candidate in trial.candidates({}, rows).values():
             model = fit_and_predict(candidate, trial, rows, rows).model
             save_model(model, "predict", Path(), trial.inputs(rows).load())
@@ -134,6 +134,19 @@ def test_cells_are_presented_as_plain_values():
     np.testing.assert_equal(numbers, [[1.5, 2e9, 5], [np.nan] * 3])
     np.testing.assert_equal(shown(_features.days(), "day"), [[2], [np.nan]])
     assert shown(_features.documents(2), "note", "price").tolist() == ["a b 1.5", " "]
+
+
+def test_far_dates_nanoseconds_and_text_for_a_decimal_do_not_stop_a_candidate(rows_of):
+    columns = {"text": list("pqrs"), "y": list("aabb"), "price": list(map(Decimal, "1199"))}
+    columns["day"] = pa.array([4_000_000] * 4, pa.date32())
+    columns["clock"] = pa.array([1] * 4, pa.time64("ns"))
+    train = rows_of(columns, label="y")
+    test = rows_of(columns | {"price": ["1", "unknown", "9", "9"]}, label="y")
+    trial = Trial(("price", "day", "clock"), "y", "accuracy", ("a", "b"), 0)
+    predicted = fit_and_predict(
+        trial.candidates({}, train)["linear"], trial, train, test
+    ).predictions
+    assert predicted[[0, 2]].tolist() == [0, 1]
 
 
 class Unsavable(DummyClassifier):

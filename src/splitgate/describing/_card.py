@@ -83,14 +83,15 @@ def _checks(manifest: Manifest) -> Iterator[str]:
     )
     rows = (
         [
-            check["kind"] + (f" on {code(check['column'])}" if check["column"] else ""),
+            check["kind"]
+            + (f": {code(said)}" if (said := check["detail"] or check["column"]) else ""),
             " and ".join(check["pair"]),
             check["action"],
             check["rows"],
         ]
         for check in manifest["checks"]
     )
-    yield table(["check", "between", "action", "rows matched"], rows)
+    yield table(["check", "between", "action", "rows"], rows)
     yield "`manifest.json` is the full record, and `splitgate verify .` checks the files."
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
@@ -17,6 +18,10 @@ _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
 def audit_report(subject: str, result: AuditResult) -> str:
     cases = [_check_case(subject, outcome) for outcome in outcomes(result)]
+    seen = Counter[str]()
+    for case in cases:  # one column can leak the target in each split
+        seen[name := case.attrib["name"]] += 1
+        case.set("name", name if seen[name] == 1 else f"{name} ({seen[name]})")
     said = Element("system-out")
     overlap = f"overlap={result.matched_test_rows}/{result.test_rows} test rows"
     said.text = _lines([*(f"NOTE: {note}" for note in result.notes), overlap, CAVEAT])

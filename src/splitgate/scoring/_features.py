@@ -33,12 +33,15 @@ def chained(*calls: Call) -> Pipeline:
 
 
 def as_read(cells: pa.Table) -> pd.DataFrame:
-    """As `pandas.read_parquet` gives them. Python's times of day have no nanoseconds."""
-    columns = [
-        column.cast(pa.time64("us"), safe=False) if pa.types.is_time(column.type) else column
-        for column in cells.columns
-    ]
-    return pa.table(columns, names=cells.column_names).to_pandas()
+    """As `pandas.read_parquet` gives them, or as `features` would then make them."""
+    return pa.table(list(map(_within_python, cells.columns)), names=cells.column_names).to_pandas()
+
+
+def _within_python(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Python's times have no nanoseconds, and its dates end with the year 9999."""
+    if pa.types.is_time(column.type):
+        return column.cast(pa.time64("us"), safe=False)
+    return column.cast(pa.timestamp("ms")) if pa.types.is_date(column.type) else column
 
 
 def features(schema: pa.Schema, gapped: Collection[str] = ()) -> list[Call]:

@@ -22,7 +22,7 @@ from splitgate.scoring._features import as_read, chained, documents, feature_fra
 from splitgate.scoring._metrics import METRICS, Values, constant_prediction
 from splitgate.scoring._pipelines import build_pipeline, reads_documents, seed_pipeline
 from splitgate.scoring._redact import redact
-from splitgate.tables._cells import as_text
+from splitgate.tables._cells import as_text, is_text
 from splitgate.tables._columns import Columns, Task
 
 _PREDICTED_BYTES = 2 * 2**20  # of features at a time, since a model expands them many times
@@ -99,9 +99,9 @@ def fit_and_predict(
 
     give_back()
     known, asked = trial.inputs(train).load(), trial.inputs(unseen)
-    gapped = [name for name in trial.features if known[name].null_count + asked[name].null_count]
-    calls = features(known.schema, gapped) + documents(len(trial.features)) * as_documents
-    model = Pipeline([("features", chained(*calls)), ("candidate", pipeline)])
+    model = Pipeline(
+        [("features", _presented(known, asked, as_documents)), ("candidate", pipeline)]
+    )
     step = max(1, len(asked) * _PREDICTED_BYTES // (asked.size + 1))
     starts, read = range(0, len(asked), step), _class_codes if trial.classes else _numbers
     predictions: Values = np.empty(len(asked), np.int64 if trial.classes else np.float64)
@@ -128,6 +128,14 @@ def fit_and_predict(
             else:
                 predictions[start : start + step] = read(predicted.ravel(), trial)
     return Fitted(model, predictions, tuple(sorted({w.category.__name__ for w in raised})))
+
+
+def _presented(known: pa.Table, asked: Frame, as_documents: bool) -> Pipeline:
+    names = known.column_names
+    gapped = [name for name in names if known[name].null_count or asked[name].null_count]
+    # Where one side is text, a conversion made for the other could fail on it.
+    kinds = [(n, (asked if is_text(asked[n].type) else known)[n].type) for n in names]
+    return chained(*features(pa.schema(kinds), gapped), *documents(len(names)) * as_documents)
 
 
 @contextmanager
