@@ -59,13 +59,13 @@ def test_a_check_that_only_reports_does_not_fail(cli):
     assert Path("out/a.md").read_text().startswith("## splitgate audit: clean\n")
 
 
-def test_findings_of_one_column_are_separate_cases(cli, write, tickets):
+def test_findings_of_one_name_are_separate_cases(cli, write, tickets):
     files = []
     for start in (0, 1000):
         columns = tickets(start, 200)
-        files.append(write(f"{start}.csv", columns | {"copy": columns["label"]}))
+        files.append(write(f"{start}.csv", columns | {"label": sorted(columns["label"])}))
     assert cli("audit", *files, "--key", "text", "--label", "label", *BOTH).code == 0
-    assert cases()["target on copy"] == cases()["target on copy (2)"] == ["system-out"]
+    assert cases()["target"] == cases()["target (2)"] == ["system-out"]
 
 
 def test_many_matches_make_a_short_summary_with_the_impact(cli, write, tickets):

@@ -99,7 +99,8 @@ def test_two_releases_called_v1_do_not_share_a_cache(publish, tickets, load_data
     for start in (100, 200):
         result = publish(test=tickets(start, 20), store=f"store-{start}")
         with contextlib.chdir(result.path):
-            splits = load_dataset(".")  # as the card says
+            exec(Path("README.md").read_text().split("```python")[1].split("```")[0], names := {})
+        splits = names["splits"]
         assert list(splits) == ["train", "holdout", "test"]
         for name in splits:
             assert (

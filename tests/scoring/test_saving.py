@@ -115,6 +115,16 @@ def test_a_vocabulary_is_one_entry_of_the_file_and_loads_as_a_dict(rows_of):
     assert (type(ours), type(theirs), len(theirs), theirs) == (dict, dict, 1500, ours)
 
 
+def test_the_same_fit_gives_the_same_file(rows_of):
+    rows = rows_of(mixed(0, 30) | {"text": list(map(str, range(30)))}, label="y")
+    trial, files = Trial(("note", "count"), "y", "accuracy", ("007", "a", "c"), 0), set()
+    models = [fit_and_predict([WORDS, LINEAR], trial, rows, rows).model for _ in range(2)]
+    for model in models:
+        save_model(model, "predict", Path(), trial.inputs(rows).load())
+        files.add(Path(MODEL).read_bytes())
+    assert len(files) == 1
+
+
 def test_cells_are_presented_as_plain_values():
     cells = pa.table(
         {

@@ -13,9 +13,11 @@ from splitgate.keys._rows import QUARANTINE
 from splitgate.store._manifest import Manifest
 
 _LOADING = """
+import os
+
 import datasets
 
-splits = datasets.load_dataset(".")  # this folder
+splits = datasets.load_dataset(os.getcwd())  # in this folder
 """
 _PREDICTING = """
 import pandas as pd

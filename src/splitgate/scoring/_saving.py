@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import io
+import json
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from zipfile import ZIP_DEFLATED
+from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +22,8 @@ from splitgate.scoring._features import as_read
 from splitgate.scoring._redact import redact
 
 MODEL = "model.skops"
+
+_SCHEMA = "schema.json"
 
 
 class UnsavedModelError(SplitgateError):
@@ -40,7 +44,7 @@ def save_model(model: Pipeline, method: str, folder: Path, tried_on: pa.Table) -
     try:
         with warnings.catch_warnings(action="ignore"):  # they can quote cells
             with _packed_vocabularies(model):
-                data = skops.io.dumps(model, compression=ZIP_DEFLATED, compresslevel=1)
+                data = _repeatable(skops.io.dumps(model))
             trusted = skops.io.get_untrusted_types(data=data)
             loaded = skops.io.loads(data, trusted=trusted)
             ours, theirs = (getattr(m, method)(as_read(tried_on)) for m in (model, loaded))
@@ -52,6 +56,26 @@ def save_model(model: Pipeline, method: str, folder: Path, tried_on: pa.Table) -
     with writing(folder):
         (folder / MODEL).write_bytes(data)
     return SavedModel(MODEL, method, tuple(tried_on.column_names), tuple(trusted))
+
+
+def _repeatable(data: bytes) -> bytes:
+    """Compressed, and without the memory addresses and times that would change its hash."""
+    ids: dict[int, int] = {}
+    files: dict[str, str] = {}
+
+    def renumbered(node: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(address := node.get("__id__"), int):
+            node["__id__"] = ids.setdefault(address, len(ids) + 1)
+        if isinstance(name := node.get("file"), str):
+            node["file"] = files.setdefault(name, f"{len(files)}{Path(name).suffix}")
+        return node
+
+    with ZipFile(io.BytesIO(data)) as old, ZipFile(written := io.BytesIO(), "w") as new:
+        schema = json.loads(old.read(_SCHEMA), object_hook=renumbered)
+        new.writestr(ZipInfo(_SCHEMA), json.dumps(schema), ZIP_DEFLATED, 1)
+        for name, number in files.items():
+            new.writestr(ZipInfo(number), old.read(name), ZIP_DEFLATED, 1)
+    return written.getvalue()
 
 
 def _agree(ours: Any, theirs: Any) -> bool:
