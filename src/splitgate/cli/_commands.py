@@ -34,5 +34,10 @@ def run(arguments: Sequence[str]) -> int:
     try:
         command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
     except CycloptsError as error:
-        raise InputError(f"splitgate: {' '.join(str(error).split())} See --help.") from None
+        refusal = InputError(f"splitgate: {' '.join(str(error).split())} See --help.")
+        if arguments[0] == "audit":
+            from splitgate.cli._ci_reports import report_bad_usage
+
+            report_bad_usage(arguments[1:], str(refusal))
+        raise refusal from None
     return int(command(*bound.args, **bound.kwargs) or 0)

@@ -13,6 +13,7 @@ from splitgate._policy import Policy
 from splitgate.engine._settings import EngineSettings
 from splitgate.scoring._metrics import METRICS
 from splitgate.scoring._scores import BASELINE
+from splitgate.spec._about import About
 from splitgate.spec._data import Data
 from splitgate.spec._scoring import Metric, Scoring, Submission
 from splitgate.splitting._carve import check_seed, check_size
@@ -70,6 +71,7 @@ class Spec:
     impact: bool = False
     store: str = "releases"
     engine: EngineSettings = field(default_factory=EngineSettings)
+    about: About = field(default_factory=About)
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"\w[\w.-]{0,99}", self.name):
