@@ -15,6 +15,7 @@ from splitgate.competition._submission import read_submission
 from splitgate.keys._labels import class_names
 from splitgate.keys._rows import Mask, Rows, join_rows
 from splitgate.keys._sampling import sample_mask
+from splitgate.report._mistakes import count_mistakes
 from splitgate.scoring._fitting import CandidateError, Fitted, Trial, fit_and_predict
 from splitgate.scoring._metrics import METRICS, Values
 from splitgate.scoring._ranking import Ranking, rank
@@ -37,6 +38,10 @@ _USES = {
 def _rank(run: Run, predictions: dict[str, Values], rows: Rows, trial: Trial) -> Ranking:
     groups = group_rows(rows, run.comparison).by_contents()
     return rank(predictions, rows, groups, trial, run.spec.metric.points)
+
+
+def _show_mistakes(run: Run, trial: Trial, rows: Rows, predicted: Values) -> None:
+    run.exhibit(mistakes=(rows.name, count_mistakes(trial.truth(rows), predicted, trial.classes)))
 
 
 def _is_defined(trial: Trial, rows: Rows, predicted: Values) -> bool:
@@ -85,6 +90,7 @@ def score_candidates(run: Run) -> Run:
         return run.blocked_by([f"holdout: it has one class, on which {run.metric} is undefined"])
     ranking = _rank(run, predictions, holdout, trial)
     verdict = ranking.verdict()
+    _show_mistakes(run, trial, holdout, predictions[ranking.leader])
     scores = [replace(score, warnings=warned.get(score.name, ())) for score in ranking.scores]
     return run.counted(
         "scoring",
@@ -148,6 +154,7 @@ def write_and_read_back(run: Run) -> tuple[Run, tuple[Problem, ...] | None]:
             note = f"test has one class, on which {run.metric} is undefined, so it was not scored"
             return run.counted("submission", {}, [note]), problems
         ranking = _rank(run, {chosen: predicted[scored]}, test.pick(scored), trial)
+        _show_mistakes(run, trial, test.pick(scored), predicted[scored])
         notes = ranking.notes("test")
         if taught and (untaught := sorted(set(trial.classes) - set(taught))):
             notes.append(f"test has {len(untaught)} class(es) that train lacks: '{untaught[0]}'")

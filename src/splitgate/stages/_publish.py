@@ -14,19 +14,19 @@ from splitgate._records import as_json
 from splitgate.describing._release import write_descriptions
 from splitgate.keys._digests import ties_of
 from splitgate.keys._rows import QUARANTINE, SPLITS
-from splitgate.lineage._changes import NoSharedKeyError, Release, compare_splits, why_not_comparable
 from splitgate.lineage._ledger import extended
 from splitgate.lineage._stored import release_problems, write_ledgers
 from splitgate.scoring._saving import MODEL
 from splitgate.stages._ingest import require_same_inputs
 from splitgate.stages._modelling import SUBMISSION
+from splitgate.stages._reporting import compare_with_previous, write_report
 from splitgate.stages._run import Run
 from splitgate.store._chain import link_to_latest
 from splitgate.store._manifest import now, write_manifest
 from splitgate.store._match_list import MATCH_LIST
 from splitgate.store._parts import file_record, write_splits
 from splitgate.store._staging import require_sound
-from splitgate.store._versions import BLOCKED, DamagedReleaseError, Versions
+from splitgate.store._versions import BLOCKED, Versions
 
 
 def publish(run: Run) -> Run:
@@ -67,26 +67,17 @@ def _write_next_version(run: Run, versions: Versions) -> int | None:
             test_is_carved="test" in run.spec.carved,
             history=folders,
         )
-        if run.previous and record["scores_comparable"] is None:
-            new = staged, as_json(record)
-            record["scores_comparable"] = _is_comparable(versions, run.previous.version, new)
+        if run.previous:
+            comparable = compare_with_previous(run, (staged, as_json(record)))
+            if record["scores_comparable"] is None:
+                record["scores_comparable"] = comparable
         record["created"] = now()
         described = write_descriptions(staged, as_json(record))
         record["files"] = [*files, *(file_record(staged, path) for path in described)]
+        record["files"].append(file_record(staged, write_report(run, staged, record)))
         write_manifest(staged, "release", record)
         require_sound(versions.place(), release_problems(staged))
         return number if versions.commit(staged, f"v{number}") else None
-
-
-def _is_comparable(versions: Versions, previous: int, new: Release) -> bool | None:
-    """None if the earlier test is gone."""
-    try:
-        old = versions.fetch(f"v{previous}", ["test"]), versions.intact_manifest(f"v{previous}")
-        return not why_not_comparable(compare_splits(old, new, ["test"])["test"], old[1], new[1])
-    except DamagedReleaseError:
-        return None
-    except NoSharedKeyError:
-        return False
 
 
 def keep_evidence(run: Run) -> str:
@@ -97,6 +88,7 @@ def keep_evidence(run: Run) -> str:
         with versions.staging() as staged:
             files = _copy_files(run, staged, [MATCH_LIST])
             record = {"problems": run.problems, **_record(run), "files": files}
+            files.append(file_record(staged, write_report(run, staged, record)))
             write_manifest(staged, "blocked", record)
             versions.commit(staged, folder)
     except SplitgateError as error:

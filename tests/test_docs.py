@@ -1,0 +1,133 @@
+"""Run each page's code blocks in order, in a fresh copy of examples/.
+
+| the fence says | the block is |
+|---|---|
+| `sh` | run; a command exits 0 unless it ends in a comment such as `# exits 1` |
+| `console` | the same, for lines that start with `$`; the others must be in the output, in order |
+| `python` | run |
+| `yaml title="NAME"` | written to that file |
+| `... fragment` | not run, since it needs what a test lacks; its splitgate commands must parse |
+"""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from splitgate.cli._commands import app
+from tests.loopback import await_start
+
+REPOSITORY = Path(__file__).parent.parent
+PAGES = [*sorted(REPOSITORY.glob("*.md")), *sorted(REPOSITORY.glob("docs/*.md"))]
+FENCE = re.compile(r"^ *```(.*)\n((?:.*\n)*?) *```", re.MULTILINE)
+
+
+def steps(fence, text):
+    """Each command, with the lines that it should print."""
+    found = []
+    for line in filter(None, re.sub(r"\\\n *", "", text).splitlines()):
+        if fence.startswith("sh") or line.startswith("$ "):
+            found.append((line.removeprefix("$ "), []))
+        else:
+            found[-1][1].append(line)
+    return found
+
+
+def runnable(page):
+    return [
+        (fence, text)
+        for fence, text in FENCE.findall(page.read_text())
+        if fence in ("sh", "console", "python") or "title=" in fence
+    ]
+
+
+def parse(command):
+    arguments = shlex.split(command, comments=True)[1:]
+    app.parse_args(arguments, print_error=False, exit_on_error=False)
+
+
+@pytest.fixture
+def run(cli, server, background, monkeypatch, request):
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("PREFECT_API_URL", server)
+    request.getfixturevalue("prefect_client")
+
+    def run(command):
+        program, *arguments = shlex.split(command, comments=True)
+        if program == "cd":
+            monkeypatch.chdir(*arguments)
+            return 0, ""
+        if program == "splitgate" and arguments[0] == "serve":
+            with background(program, *arguments) as served:
+                await_start(served, lambda: served.log.read_text().index("next run"))
+            return served.process.returncode, served.log.read_text()
+        if program == "splitgate" and ">" not in arguments:
+            ran = cli(*arguments)
+            return ran.code, ran.err + ran.out
+        ran = subprocess.run(command, shell=True, capture_output=True, text=True)
+        return ran.returncode, ran.stderr + ran.stdout
+
+    return run
+
+
+@pytest.mark.parametrize("page", filter(runnable, PAGES), ids=lambda page: page.name)
+def test_a_page_does_what_it_says(page, run):
+    leftovers = shutil.ignore_patterns("releases", "gold-runs")
+    shutil.copytree(REPOSITORY / "examples", "examples", ignore=leftovers)
+    names = {}
+    for fence, text in runnable(page):
+        if title := re.search(r'title="(.*)"', fence):
+            Path(title[1]).write_text(text)
+        elif fence == "python":
+            exec(compile(text, str(page), "exec"), names)
+        else:
+            for command, shown in steps(fence, text):
+                code, said = run(command)
+                expected = re.search(r"# exits (\d)", command)
+                assert code == (int(expected[1]) if expected else 0), f"{command}\n{said}"
+                lines = ".*".join(re.escape(line.removesuffix("...")) for line in shown)
+                assert re.search(lines, said, re.DOTALL), f"{command}\n{said}"
+
+
+def test_the_commands_that_are_not_run_parse():
+    commands = [
+        command
+        for page in PAGES
+        for fence, text in FENCE.findall(page.read_text())
+        if fence == "sh fragment"
+        for command, _ in steps(fence, text)
+        if command.startswith("splitgate ")
+    ]
+    assert commands
+    for command in commands:
+        parse(command)
+
+
+def commands_of(group, path=()):
+    for name in (name for name in group if not name.startswith("-")):
+        yield (*path, name)
+        yield from commands_of(group[name], (*path, name))
+
+
+@pytest.mark.parametrize("command", commands_of(app), ids=" ".join)
+def test_help_ends_with_an_example_that_parses(cli, command):
+    ran = cli(*command, "--help")
+    example = " ".join(ran.out.rpartition("Example:")[2].split())
+    assert ran.code == 0
+    assert example.startswith(" ".join(["splitgate", *command]))
+    parse(example.partition(" > ")[0])
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
