@@ -17,11 +17,11 @@ from prefect.logging.handlers import APILogWorker
 from splitgate._errors import BlockedError, SplitgateError, crash
 from splitgate.flows._watchdog import stop_with_us
 
-_STARTUP_SECONDS = 300  # the first start migrates a database, which is slow on a busy machine
+STARTUP_SECONDS = 300  # the first start migrates a database, which is slow on a busy machine
 _RECORDER_SECONDS = 15
 _ABSENT = (
-    "PREFECT_API_URL: no Prefect server answers there; start it, or unset the setting to use the "
-    "embedded one"
+    "PREFECT_API_URL: no Prefect server answers there; start it, or unset the setting to have "
+    "splitgate start its own"
 )
 _LOST = "Prefect: the server stopped answering during the run; the store is whole, so run again"
 
@@ -49,23 +49,34 @@ def _server() -> Iterator[bool]:
     """Make sure that a server answers. Yields whether it is the embedded one."""
     current = settings.get_current_settings()
     if current.api.url:
-        _require_server(_ABSENT)
+        require_configured_server()
         yield False
         return
     from prefect.server.api.server import SubprocessASGIServer
 
     embedded: dict[Any, Any] = {
         settings.PREFECT_SERVER_EPHEMERAL_ENABLED: True,
-        settings.PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS: _STARTUP_SECONDS,
+        settings.PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS: STARTUP_SECONDS,
         settings.PREFECT_SERVER_ANALYTICS_ENABLED: False,
     }
     with settings.temporary_settings(embedded):
-        current.home.mkdir(parents=True, exist_ok=True)
-        # Two first starts would race on the database migration.
-        with FileLock(current.home / "splitgate-start.lock"), get_client(sync_client=True):
+        with start_lock(), get_client(sync_client=True):
             if process := SubprocessASGIServer().server_process:
                 stop_with_us(process.pid)
         yield True
+
+
+@contextmanager
+def start_lock() -> Iterator[None]:
+    """Two first starts of a server would race on the database migration."""
+    home = settings.get_current_settings().home
+    home.mkdir(parents=True, exist_ok=True)
+    with FileLock(home / "splitgate-start.lock"):
+        yield
+
+
+def require_configured_server() -> None:
+    _require_server(_ABSENT)
 
 
 def _require_server(message: str) -> None:

@@ -8,11 +8,13 @@ from prefect.states import Failed
 from splitgate._errors import without_cells
 from splitgate.gold.runs._result import BlockedGoldRunError, GoldRunResult
 from splitgate.tasks import _gold as tasks
+from splitgate.tasks._announcing import announcing, crash_hook
+from splitgate.tasks._notice import Notice
 
 __all__ = ["gold_flow"]
 
 
-@flow(name="splitgate-gold", persist_result=False, retries=0)
+@flow(name="splitgate-gold", persist_result=False, retries=0, on_crashed=[crash_hook("gold")])
 def gold_flow(
     spec: str = "gold.yaml",
     seeds: list[int] | None = None,
@@ -23,13 +25,15 @@ def gold_flow(
 
     `seeds` and `repeats` stand in for the spec's keys. `fresh` takes that many unused seeds.
     """
-    with without_cells():
+    with announcing("gold", Path(spec)) as announce, without_cells():
         try:
             run = tasks.write_accounts(Path(spec), seeds, fresh, repeats)
             run = tasks.check_overlap(run)
             run = tasks.ask_model(run)
             run = tasks.score(run)
         except BlockedGoldRunError as blocked:
+            announce(Notice.of_gold(blocked.result))
             return Failed(name="Blocked", message=str(blocked), data=blocked)
         assert run.result is not None
+        announce(Notice.of_gold(run.result))
         return run.result

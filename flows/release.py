@@ -1,60 +1,52 @@
 """The release flow."""
 
-from pathlib import Path
-
 from prefect import State, flow
 from prefect.states import Failed
 
-from splitgate._errors import SplitgateError, without_cells
-from splitgate.engine._settings import EngineSettings
-from splitgate.stages._publish import keep_evidence
-from splitgate.stages._result import BlockedReleaseError, ReleaseResult, read_result
-from splitgate.stages._run import Run
-from splitgate.stages._workspace import workspace
-from splitgate.tasks import _release as tasks
-from splitgate.tasks._stage import StageBlockedError
+from splitgate import tasks
+from splitgate._errors import without_cells
+from splitgate.stages._result import BlockedReleaseError, ReleaseResult
+from splitgate.tasks._announcing import crash_hook
 
 __all__ = ["release_flow"]
 
-_MOST_ATTEMPTS = 64
+
+def _stages(run: tasks.ReleaseRun) -> None:
+    """What follows `ingest`, unless the latest release already holds these inputs."""
+    run = tasks.check_expectations(run)
+    run = tasks.group(run)
+    run = tasks.check_overlap(run)
+    run = tasks.carve_holdout(run)
+    run = tasks.score_candidates(run)
+    run = tasks.write_submission(run)
+    tasks.publish(run)
 
 
 # No retries: a blocked run would only be blocked again.
-@flow(name="splitgate-release", persist_result=False, retries=0)
+@flow(name="splitgate-release", persist_result=False, retries=0, on_crashed=[crash_hook("release")])
 def release_flow(
     spec: str = "splitgate.yaml",
     memory_limit: str | int | None = None,
     dask: str | None = None,
     scratch: str | None = None,
     new_lineage: bool = False,
+    show_text: bool = False,
 ) -> ReleaseResult | State:
     """Check, split, score and publish the dataset that `spec` describes.
 
-    `new_lineage` forgets the sides that earlier releases gave their rows. The other arguments
-    stand in for the keys under the spec's `engine`.
+    `new_lineage` forgets the sides that earlier releases gave their rows, and `show_text` puts
+    matched text in the report. The others stand in for the keys under the spec's `engine`.
     """
-    settings = EngineSettings(memory_limit, dask, scratch)
-    # A run that another overtakes starts again, to check itself against that release.
-    for _ in range(_MOST_ATTEMPTS):
-        with without_cells(), workspace(Path(spec), settings) as workdir:
-            try:
-                run = _attempt(Path(spec), workdir, new_lineage)
-            except StageBlockedError as blocked:
-                evidence = read_result(blocked.run.versions, keep_evidence(blocked.run), "blocked")
-                error = BlockedReleaseError(evidence)
-                return Failed(name="Blocked", message=str(error), data=error)
-            if run.release:
-                return read_result(run.versions, f"v{run.release}", run.counts["publish"]["status"])
-    raise SplitgateError(f"{spec}: other runs published first {_MOST_ATTEMPTS} times; run again")
-
-
-def _attempt(spec: Path, workdir: Path, new_lineage: bool) -> Run:
-    run = tasks.ingest(spec, workdir, new_lineage)
-    if run.release is None:  # else the latest release already holds these inputs
-        run = tasks.check_expectations(run)
-        run = tasks.group(run)
-        run = tasks.check_overlap(run)
-        run = tasks.carve_holdout(run)
-        run = tasks.score_candidates(run)
-        run = tasks.write_submission(run)
-    return tasks.publish(run)
+    try:
+        with without_cells():
+            return tasks.run_stages(
+                spec,
+                _stages,
+                new_lineage=new_lineage,
+                show_text=show_text,
+                memory_limit=memory_limit,
+                dask=dask,
+                scratch=scratch,
+            )
+    except BlockedReleaseError as blocked:
+        return Failed(name="Blocked", message=str(blocked), data=blocked)

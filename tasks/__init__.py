@@ -1,5 +1,44 @@
-"""Private: one Prefect task for each stage, which calls the core and logs an artifact."""
+"""One Prefect task for each stage of a release, and `run_stages` to use them in your own flow."""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING
 
 from splitgate import _telemetry
 
 _telemetry.switch_off()
+
+if TYPE_CHECKING:
+    from splitgate.tasks._attempts import run_stages
+    from splitgate.tasks._release import (
+        carve_holdout,
+        check_expectations,
+        check_overlap,
+        group,
+        publish,
+        score_candidates,
+        write_submission,
+    )
+    from splitgate.tasks._release_run import ReleaseRun
+else:
+    # Imported on first use, so that a gold run never pays for Great Expectations.
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'splitgate.tasks' has no attribute '{name}'")
+        home = {"run_stages": "_attempts", "ReleaseRun": "_release_run"}.get(name, "_release")
+        return getattr(_import_module(f"splitgate.tasks.{home}"), name)
+
+    def __dir__() -> list[str]:
+        return list(__all__)
+
+
+__all__ = [
+    "ReleaseRun",
+    "carve_holdout",
+    "check_expectations",
+    "check_overlap",
+    "group",
+    "publish",
+    "run_stages",
+    "score_candidates",
+    "write_submission",
+]

@@ -30,10 +30,13 @@ def log_table(subject: str, stage: str, **sections: dict[Any, Any]) -> None:
         for section, entries in sections.items()
         for name, value in _flatten(entries)
     ]
+    description = f"Policy, file hashes and counts: {stage}"
+    create_table_artifact(table, key=artifact_key(subject, stage), description=description)
+
+
+def artifact_key(subject: str, part: str) -> str:
     dataset = re.sub(r"[^a-z0-9]+", "-", subject.lower()).strip("-") or "dataset"
-    create_table_artifact(
-        table, key=f"{dataset}-{stage}", description=f"Policy, file hashes and counts: {stage}"
-    )
+    return f"{dataset}-{part}"
 
 
 def _flatten(entries: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -2,53 +2,98 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
+from prefect import Task
+
+from splitgate._errors import BlockedError, InputError
 from splitgate.expectations._gates import expect_no_overlap
 from splitgate.expectations._inputs import check_inputs
 from splitgate.expectations._submission_gate import expect_valid_submission
 from splitgate.spec._load import load_spec
 from splitgate.stages import _dividing, _ingest, _modelling, _publish
 from splitgate.stages._run import Run
-from splitgate.tasks._stage import stage
+from splitgate.tasks._artifacts import log_artifact
+from splitgate.tasks._release_run import STAGES, Attempt, ReleaseRun, StageBlockedError
+from splitgate.tasks._stage import logged_task
 
 
-@stage("ingest")
-def ingest(spec: Path, workdir: Path, new_lineage: bool = False) -> Run:
-    return _ingest.ingest(load_spec(spec), spec.parent, workdir, new_lineage=new_lineage)
+def _log(run: ReleaseRun, stage: str) -> None:
+    log_artifact(run._record, stage)
 
 
-@stage("expectations")
+def _blocked(run: ReleaseRun) -> BlockedError | None:
+    return StageBlockedError(run._record) if run._record.problems else None
+
+
+def _stage(name: str) -> Callable[[Callable[[Run], Run]], Task[[ReleaseRun], ReleaseRun]]:
+    def as_task(work: Callable[[Run], Run]) -> Task[[ReleaseRun], ReleaseRun]:
+        def in_turn(run: ReleaseRun) -> ReleaseRun:
+            if not isinstance(run, ReleaseRun):
+                raise InputError(
+                    f"{STAGES[name]}: was given {type(run).__name__} in place of a run; "
+                    "give it what the task before it returned"
+                )
+            return run._through(name, work)
+
+        in_turn.__doc__ = work.__doc__
+        return logged_task(name, in_turn, _log, _blocked)
+
+    return as_task
+
+
+def _start(
+    spec: Path, workdir: Path, new_lineage: bool = False, show_text: bool = False
+) -> ReleaseRun:
+    """Read and hash the inputs, and see whether the latest release already holds them."""
+    run = _ingest.ingest(load_spec(spec), spec.parent, workdir, new_lineage=new_lineage)
+    to_come = ("publish",) if run.release else tuple(STAGES)
+    return ReleaseRun(replace(run, show_text=show_text), Attempt(), to_come)
+
+
+ingest = logged_task("ingest", _start, _log, _blocked)
+
+
+@_stage("expectations")
 def check_expectations(run: Run) -> Run:
+    """Validate the inputs against the built-in suites and the spec's own."""
     return check_inputs(run)
 
 
-@stage("group")
+@_stage("group")
 def group(run: Run) -> Run:
+    """Tie together the rows that must stay on one side, and split a pool."""
     return _dividing.group(run)
 
 
-@stage("overlap")
+@_stage("overlap")
 def check_overlap(run: Run) -> Run:
+    """Look for matches between the splits, after any repair that the spec asks for."""
     return expect_no_overlap(_dividing.check_overlap(run))
 
 
-@stage("holdout")
+@_stage("holdout")
 def carve_holdout(run: Run) -> Run:
+    """Carve the holdout out of train, and check the final splits."""
     return expect_no_overlap(_dividing.carve_holdout(run))
 
 
-@stage("scoring")
+@_stage("scoring")
 def score_candidates(run: Run) -> Run:
+    """Choose a candidate on the holdout."""
     return _modelling.score_candidates(run)
 
 
-@stage("submission")
+@_stage("submission")
 def write_submission(run: Run) -> Run:
+    """Refit the chosen candidate, write its predictions for test and validate the file."""
     run, problems = _modelling.write_and_read_back(run)
     return run if problems is None else expect_valid_submission(run, problems)
 
 
-@stage("publish")
+@_stage("publish")
 def publish(run: Run) -> Run:
+    """Write the next version, audit what was written and publish it in one step."""
     return _publish.publish(run)

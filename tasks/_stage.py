@@ -3,38 +3,27 @@
 from __future__ import annotations
 
 import functools
-import logging
+import time
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, Protocol, TypeVar
 
 from prefect import State, Task, task
 from prefect.cache_policies import NO_CACHE
 
 from splitgate._errors import BlockedError, PassingError, without_cells
-from splitgate.stages._run import Run
-from splitgate.tasks._artifacts import log_artifact
+from splitgate.tasks._progress import progress
 
 P = ParamSpec("P")
-R = TypeVar("R")
 
 _RETRY_SECONDS = [0.5, 2.0, 8.0]
 
-_progress = logging.getLogger("splitgate.progress")
+
+class Counted(Protocol):
+    @property
+    def counts(self) -> dict[str, dict[str, Any]]: ...
 
 
-class StageBlockedError(BlockedError):
-    """Raised, because a flow carries on past a task that only returns a failed state."""
-
-    def __init__(self, run: Run) -> None:
-        super().__init__("\n".join(run.problems))
-        self.run = run
-
-
-def stage(name: str) -> Callable[[Callable[P, Run]], Task[P, Run]]:
-    def blocked(run: Run) -> BlockedError | None:
-        return StageBlockedError(run) if run.problems else None
-
-    return lambda work: logged_task(name, work, log_artifact, blocked)
+R = TypeVar("R", bound=Counted)
 
 
 def logged_task(
@@ -45,12 +34,18 @@ def logged_task(
 ) -> Task[P, R]:
     @functools.wraps(work)
     def run_stage(*args: P.args, **kwargs: P.kwargs) -> R:
-        _progress.info(name)
-        # Prefect stores an error's message, so it must be cleaned before it leaves the task.
-        with without_cells():
-            run = work(*args, **kwargs)
-            log(run, name)
-        if error := blocked(run):
+        progress.info(name)
+        started, facts = time.monotonic(), dict[str, Any](verdict="failed", counts={})
+        try:
+            # Prefect stores an error's message, so it must be cleaned before it leaves the task.
+            with without_cells():
+                run = work(*args, **kwargs)
+                log(run, name)
+            error = blocked(run)
+            facts = {"verdict": "BLOCKED" if error else "ok", "counts": run.counts.get(name, {})}
+        finally:
+            progress.info(name, extra=facts | {"seconds": time.monotonic() - started})
+        if error:
             raise error
         return run
 

@@ -1,20 +1,39 @@
-"""The release flow's own code and gates, without Prefect's engine, artifacts or models."""
+"""The release flow's own code and gates, without Prefect's engine, artifacts or events."""
 
 import importlib
-from types import SimpleNamespace
+from contextlib import nullcontext
+from functools import partial
+
+import pytest
 
 
-def flow(monkeypatch):
+def flow(_monkeypatch=None, models=False):
+    """Patches only while it runs, so that the same test can also run the real flow."""
     module = importlib.import_module("splitgate.flows.release")
-    from splitgate.tasks import _release, _stage
-
-    stages = {name: task.fn for name, task in vars(_release).items() if hasattr(task, "fn")}
-    stages |= dict.fromkeys(["score_candidates", "write_submission"], lambda run: run)
-    monkeypatch.setattr(module, "tasks", SimpleNamespace(**stages))
-    monkeypatch.setattr(_stage, "log_artifact", lambda *_: None)
 
     def run(spec, **options):
-        outcome = module.release_flow.fn(str(spec), **options)
+        with pytest.MonkeyPatch.context() as patch:
+            bypass_prefect(patch, models)
+            outcome = module.release_flow.fn(str(spec), **options)
         return outcome.data.result if hasattr(outcome, "data") else outcome
 
     return run
+
+
+def bypass_prefect(patch, models=False):
+    from splitgate.tasks import _attempts, _release
+
+    for module in (_release, _attempts):
+        for name, task in list(vars(module).items()):
+            if hasattr(task, "fn"):
+                patch.setattr(module, name, task.fn)
+    if not models:
+        patch.setattr(_release, "score_candidates", partial(_pass_over, "scoring"))
+        patch.setattr(_release, "write_submission", partial(_pass_over, "submission"))
+    patch.setattr(_release, "log_artifact", lambda *_: None)
+    patch.setattr(_attempts, "log_summary", lambda _: None)
+    patch.setattr(_attempts, "announcing", lambda *_: nullcontext(lambda _: None))
+
+
+def _pass_over(stage, run):
+    return run._through(stage, lambda record: record)

@@ -1,7 +1,7 @@
 """Publish versioned train, holdout and test splits only when they share nothing.
 
-The public API is the names in `__all__`, `splitgate.flows.release.release_flow` and
-`splitgate.flows.gold.gold_flow`.
+The public API is the names in `__all__`, those in `splitgate.tasks.__all__`,
+`splitgate.flows.release.release_flow` and `splitgate.flows.gold.gold_flow`.
 """
 
 from importlib import import_module as _import_module

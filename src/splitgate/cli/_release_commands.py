@@ -10,6 +10,7 @@ import splitgate
 from splitgate._errors import without_credentials
 from splitgate.cli import _history_summaries, _summaries
 from splitgate.cli._options import HERE, Engine, Json, ShowText, Verbose
+from splitgate.cli._serve_command import serve
 from splitgate.cli._terminal import flow_output, say, show
 from splitgate.engine._memory import limit_notes
 
@@ -35,7 +36,9 @@ def release(
 
     loaded = load_spec(spec)  # before Prefect's slow import
     with flow_output(verbose):
-        result = splitgate.release(spec, new_lineage=new_lineage, **asdict(engine))
+        result = splitgate.release(
+            spec, new_lineage=new_lineage, show_text=show_text, **asdict(engine)
+        )
     texts = release_texts(result, loaded, spec.parent) if show_text else {}
     notes = (*result.notes, *limit_notes(engine.memory_limit or loaded.engine.memory_limit))
     show(result.to_dict() if json else None, _summaries.release(result, texts), notes)
@@ -102,4 +105,4 @@ def demo(folder: Path = Path("splitgate-demo"), /, *, verbose: Verbose = False) 
     return 0
 
 
-COMMANDS = (release, verify, log, diff, demo)
+COMMANDS = (release, serve, verify, log, diff, demo)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import logging
 import os
 import re
 import sys
@@ -46,23 +45,15 @@ def show(fields: dict[str, Any] | None, lines: Iterable[str], notes: Iterable[st
 @contextmanager
 def flow_output(verbose: bool) -> Iterator[None]:
     """Keep stdout for the result while a flow runs. Enter this before importing Prefect."""
-    if not verbose:
-        os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-        os.environ.setdefault("PREFECT_LOGGING_INTERNAL_LEVEL", "CRITICAL")
-    progress, handler = logging.getLogger("splitgate.progress"), logging.StreamHandler()
-    if sys.stderr.isatty() and not verbose:
-        handler.setFormatter(logging.Formatter("... %(message)s"))
-        progress.addHandler(handler)
-        progress.setLevel(logging.INFO)
-        progress.info("starting Prefect")
+    from splitgate.cli._flow_progress import flow_progress  # which writes through this module
+
     sys.stdout.flush()
     # At the descriptor too: estimators print from C, and the embedded server inherits it.
     saved = os.dup(1)
     os.dup2(2, 1)
     try:
-        with redirect_stdout(sys.stderr):
+        with flow_progress(verbose), redirect_stdout(sys.stderr):
             yield
     finally:
         os.dup2(saved, 1)
         os.close(saved)
-        progress.removeHandler(handler)

@@ -14,6 +14,7 @@ from splitgate.engine._settings import EngineSettings
 from splitgate.scoring._metrics import METRICS
 from splitgate.scoring._scores import BASELINE
 from splitgate.spec._data import Data
+from splitgate.spec._notify import Notify
 from splitgate.spec._scoring import Metric, Scoring, Submission
 from splitgate.splitting._carve import check_seed, check_size
 from splitgate.tables._columns import Columns, Task
@@ -70,6 +71,7 @@ class Spec:
     impact: bool = False
     store: str = "releases"
     engine: EngineSettings = field(default_factory=EngineSettings)
+    notify: Notify | None = None
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"\w[\w.-]{0,99}", self.name):
@@ -134,6 +136,7 @@ class Spec:
             submission=replace(self.submission, sample=sample),
             expectations=tuple(suites),
             store=without_credentials(self.store),
+            notify=None,  # it may hold a secret, and changes nothing about a release
         )
 
 

@@ -1,0 +1,90 @@
+"""Run one release in a process of its own, which can die or be stopped without ending `serve`."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from uuid import UUID
+
+import httpx
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.exceptions import ObjectNotFound
+from prefect.settings import get_current_settings
+
+from splitgate.flows._watchdog import watched
+from splitgate.tasks._notice import Notice
+from splitgate.tasks._progress import warn
+
+_POLL_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Exit:
+    notice: Notice | None  # what the run announced, if it got that far
+    code: int
+    cancelled: bool  # in Prefect
+    interrupted: bool  # `serve` itself was told to stop
+
+    @property
+    def cause(self) -> str:
+        if self.code >= 0:
+            return f"the run's process exited with code {self.code} before it reached a verdict"
+        hint = ", as happens when memory runs out" if -self.code == signal.SIGKILL else ""
+        return f"the run's process was killed by signal {-self.code}{hint}"
+
+
+def run_in_process(client: SyncPrefectClient, run: UUID, *, verbose: bool) -> Exit:
+    # It finds the modules that a spec names wherever this process would.
+    here = [] if {"", str(Path.cwd())} & set(sys.path) else ["-P"]
+    current = get_current_settings()
+    addresses = {"PREFECT_API_URL": current.api.url, "PREFECT_UI_URL": current.ui_url}
+    environment = os.environ | {name: value for name, value in addresses.items() if value}
+    loud = verbose or os.environ.get("SPLITGATE_DEBUG")
+    output = sys.stderr.fileno() if loud else subprocess.DEVNULL
+    cancelled = interrupted = False
+    with NamedTemporaryFile("r", prefix="splitgate-serve-") as report:
+        command = [
+            sys.executable,
+            *here,
+            "-m",
+            "splitgate.flows._served_run",
+            str(run),
+            report.name,
+        ]
+        with watched(command, environment, output, signal.SIGINT) as process:
+            try:
+                while not (cancelled or _has_ended(process)):
+                    cancelled = _is_cancelled(client, run)
+            except KeyboardInterrupt:
+                interrupted = True
+        said = [json.loads(line) for line in report if line.endswith("\n")]
+    notice = None
+    for item in said:
+        if isinstance(item, str):
+            warn(item)
+        else:
+            notice = notice or Notice(**item | {"problems": tuple(item["problems"])})
+    return Exit(notice, process.returncode, cancelled, interrupted)
+
+
+def _has_ended(process: subprocess.Popen[bytes]) -> bool:
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(_POLL_SECONDS)
+    return process.returncode is not None
+
+
+def _is_cancelled(client: SyncPrefectClient, run: UUID) -> bool:
+    try:
+        state = client.read_flow_run(run).state
+    except ObjectNotFound:
+        return True
+    except httpx.HTTPError:  # the server may be back before the run needs it
+        return False
+    return state is not None and (state.is_cancelling() or state.is_cancelled())
