@@ -12,6 +12,7 @@ from uuid import UUID
 from zoneinfo import available_timezones
 
 import httpx
+from prefect import State
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas import FlowRun, SetStateStatus
 from prefect.client.schemas.filters import DeploymentFilter, FlowRunFilter
@@ -60,13 +61,14 @@ class Queue:
         due = self.due()
         while len(ticks := [run for run in due if run.auto_scheduled]) > 1:
             for run in ticks[:-1]:
-                skipped = Cancelled(name="Skipped", message="A later tick was due as well.")
+                skipped: State = Cancelled(name="Skipped", message="A later tick was due as well.")
                 with suppress(ObjectNotFound):
                     self.client.set_flow_run_state(run.id, skipped, force=True)
             due = self.due()  # the server answers with a page at a time
         for run in due:
             with suppress(ObjectNotFound):
-                answer = self.client.set_flow_run_state(run.id, Pending())
+                pending: State = Pending()
+                answer = self.client.set_flow_run_state(run.id, pending)
                 if answer.status == SetStateStatus.ACCEPT:
                     return run.id
         return None

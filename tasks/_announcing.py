@@ -39,7 +39,7 @@ class Audience:
 
 
 @contextmanager
-def announcing(flow: Kind, spec: Path) -> Iterator[Callable[[Notice], None]]:
+def announcing(flow: Kind, spec: Path) -> Iterator[Callable[[Notice], Notice]]:
     """Announce an error that leaves the block, and yield the way to announce any other ending."""
     audience = Audience.of(spec)
     try:

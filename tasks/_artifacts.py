@@ -11,6 +11,7 @@ from prefect.artifacts import create_table_artifact
 
 from splitgate._records import as_json
 from splitgate.stages._run import Run
+from splitgate.tasks._markup import code_if_needed
 
 
 def log_artifact(run: Run, stage: str) -> None:
@@ -26,7 +27,7 @@ def log_artifact(run: Run, stage: str) -> None:
 
 def log_table(subject: str, stage: str, **sections: dict[Any, Any]) -> None:
     table = [
-        {"section": section, "name": name, "value": value}
+        {"section": section, "name": _as_text(name), "value": _as_text(value)}
         for section, entries in sections.items()
         for name, value in _flatten(entries)
     ]
@@ -37,6 +38,10 @@ def log_table(subject: str, stage: str, **sections: dict[Any, Any]) -> None:
 def artifact_key(subject: str, part: str) -> str:
     dataset = re.sub(r"[^a-z0-9]+", "-", subject.lower()).strip("-") or "dataset"
     return f"{dataset}-{part}"
+
+
+def _as_text(cell: Any) -> Any:
+    return code_if_needed(cell) if isinstance(cell, str) else cell
 
 
 def _flatten(entries: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -7,6 +7,11 @@ import re
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 # Tags, mentions, entities, the end of a code span, and the placeholders of Prefect's templates.
 _LOOK_ALIKES = str.maketrans("<>@&`{}", "‹›＠＆'｛｝")
+# Whatever could open a tag, a link, emphasis, code or a block, and so not be shown as it is.
+_MARKUP = re.compile(
+    r"[`*<>~|\\&@$]|\][(\[:]|(?<![^\W_])_|_(?![^\W_])|(?i:https?:|ftp:|www\.)"
+    r"|^(\s|#|[-+=]+(\s|$)|\d+[.)](\s|$))|---"
+)
 
 
 def _one_line(text: str) -> str:
@@ -17,7 +22,13 @@ def code(text: object) -> str:
     """A Markdown code span. Backslashes would not do, since a bare address still becomes a link."""
     line = _one_line(str(text))
     fence = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
-    return f"{fence} {line} {fence}"
+    space = " " * (not line or line != line.strip("` "))  # Markdown takes one off each end
+    return f"{fence}{space}{line}{space}{fence}"
+
+
+def code_if_needed(text: str) -> str:
+    """For a table artifact, whose cells Prefect's V1 UI renders as Markdown, and V2 as text."""
+    return code(text) if _MARKUP.search(text) or _CONTROL.search(text) else text
 
 
 def table_cell(text: object) -> str:

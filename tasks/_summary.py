@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from prefect.artifacts import create_markdown_artifact
 
@@ -65,6 +65,7 @@ def _listed(texts: tuple[str, ...]) -> Iterator[str]:
 
 def _table(header: list[str], rows: list[list[object]]) -> Iterator[str]:
     if rows:
-        for row in (header, ["---"] * len(header), *rows):
+        lines: list[Sequence[object]] = [header, ["---"] * len(header), *rows]
+        for row in lines:
             yield f"| {' | '.join(map(str, row))} |"
         yield ""

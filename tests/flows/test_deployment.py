@@ -67,6 +67,8 @@ def test_a_worker_runs_the_deployment_to_completed_and_to_blocked(
         tables = {}
         of_run = ArtifactFilter(flow_run_id={"any_": [run.id]})
         for artifact in client.read_artifacts(artifact_filter=of_run):
+            if artifact.key == f"{dataset}-summary":
+                continue
             stage = stage_of[artifact.task_run_id]
             assert artifact.key == f"{dataset}-{stage}"
             assert "refund my order" not in artifact.data

@@ -30,6 +30,8 @@ def test_with_no_server_the_embedded_one_records_every_task(spec_file):
         assert (
             database.execute("select state_name from task_run").fetchall() == [("Completed",)] * 8
         )
+        ours = "select event from events where event like 'splitgate.%'"
+        assert database.execute(ours).fetchall() == [("splitgate.release.published",)]
 
 
 def test_a_configured_server_that_is_down_is_an_error_not_a_fallback(spec_file):

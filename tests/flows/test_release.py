@@ -44,8 +44,8 @@ def leaky(tickets):
     return {"train": train, "test": test}
 
 
-def test_clean_splits_are_published_whole(release, tickets):
-    result = release()
+def test_clean_splits_are_published_whole(prefect_client, spec_file, tickets):
+    result = splitgate.release(spec_file())
     assert (result.status, result.version, result.overlap) == ("published", 1, 0)
     assert sizes(result) == {"train": 54, "holdout": 6, "test": 20}
     assert read(result, "test") == tickets(100, 20)
@@ -302,7 +302,7 @@ def test_an_input_that_changes_during_the_run_fails_it(
 
 
 def test_a_run_that_is_overtaken_checks_itself_against_the_winner(
-    release, write, tickets, monkeypatch
+    prefect_client, spec_file, write, monkeypatch
 ):
     audit = _publish.release_problems
 
@@ -314,7 +314,7 @@ def test_a_run_that_is_overtaken_checks_itself_against_the_winner(
         return audit(staged)
 
     monkeypatch.setattr(_publish, "release_problems", let_a_rival_win)
-    result = release()
+    result = splitgate.release(spec_file())
     assert (result.status, result.overlap) == ("blocked", 80)
     assert {match.kind for match in result.matches} == {"history"}
     assert sorted(path.name for path in STORE.iterdir()) == ["blocked", "v1"]

@@ -20,12 +20,24 @@ app = App(
     version=lambda: version("splitgate"),
     default_parameter=Parameter(negative=()),
     help_format="plaintext",
+    help_epilogue="Example: splitgate demo",
 )
 
 for module in (_table_commands, _release_commands, _competition_commands, _board_commands):
     for command in module.COMMANDS:
         app.command(command)
 app.command(_gold_commands.gold)
+
+
+def _end_help_with_examples(group: App) -> None:
+    """Below the flags, where it is still on the screen."""
+    for command in (group[name] for name in group if not name.startswith("-")):
+        about, mark, example = command.help.partition("Example:")
+        command.help, command.help_epilogue = about.strip(), (mark + example).strip()
+        _end_help_with_examples(command)
+
+
+_end_help_with_examples(app)
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -33,7 +33,7 @@ def serve(
 ) -> int:
     """Release on a schedule, with Prefect's UI on 127.0.0.1, until Ctrl-C or SIGTERM.
 
-    Example: splitgate serve splitgate.yaml --cron "0 2 * * *" --timezone Europe/Oslo --now
+    Example: splitgate serve splitgate.yaml --cron "0 2 * * *" --now
     """
     from splitgate.spec._load import load_spec
 
