@@ -7,10 +7,12 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import NamedTemporaryFile
+from typing import Literal
 from uuid import UUID
 
 import httpx
@@ -24,13 +26,14 @@ from splitgate.tasks._progress import warn
 
 _POLL_SECONDS = 2
 
+Stop = Literal["cancelled", "interrupted", "timeout"]
+
 
 @dataclass(frozen=True)
 class Exit:
     notice: Notice | None  # what the run announced, if it got that far
     code: int
-    cancelled: bool  # in Prefect
-    interrupted: bool  # `serve` itself was told to stop
+    stopped: Stop | None  # why we stopped it, if we did
 
     @property
     def cause(self) -> str:
@@ -40,7 +43,9 @@ class Exit:
         return f"the run's process was killed by signal {-self.code}{hint}"
 
 
-def run_in_process(client: SyncPrefectClient, run: UUID, *, verbose: bool) -> Exit:
+def run_in_process(
+    client: SyncPrefectClient, run: UUID, *, timeout: float | None, verbose: bool
+) -> Exit:
     # It finds the modules that a spec names wherever this process would.
     here = [] if {"", str(Path.cwd())} & set(sys.path) else ["-P"]
     current = get_current_settings()
@@ -48,7 +53,6 @@ def run_in_process(client: SyncPrefectClient, run: UUID, *, verbose: bool) -> Ex
     environment = os.environ | {name: value for name, value in addresses.items() if value}
     loud = verbose or os.environ.get("SPLITGATE_DEBUG")
     output = sys.stderr.fileno() if loud else subprocess.DEVNULL
-    cancelled = interrupted = False
     with NamedTemporaryFile("r", prefix="splitgate-serve-") as report:
         command = [
             sys.executable,
@@ -59,11 +63,7 @@ def run_in_process(client: SyncPrefectClient, run: UUID, *, verbose: bool) -> Ex
             report.name,
         ]
         with watched(command, environment, output, signal.SIGINT) as process:
-            try:
-                while not (cancelled or _has_ended(process)):
-                    cancelled = _is_cancelled(client, run)
-            except KeyboardInterrupt:
-                interrupted = True
+            stopped = _wait(process, client, run, timeout)
         said = [json.loads(line) for line in report if line.endswith("\n")]
     notice = None
     for item in said:
@@ -71,13 +71,24 @@ def run_in_process(client: SyncPrefectClient, run: UUID, *, verbose: bool) -> Ex
             warn(item)
         else:
             notice = notice or Notice(**item | {"problems": tuple(item["problems"])})
-    return Exit(notice, process.returncode, cancelled, interrupted)
+    return Exit(notice, process.returncode, stopped)
 
 
-def _has_ended(process: subprocess.Popen[bytes]) -> bool:
-    with suppress(subprocess.TimeoutExpired):
-        process.wait(_POLL_SECONDS)
-    return process.returncode is not None
+def _wait(
+    process: subprocess.Popen[bytes], client: SyncPrefectClient, run: UUID, timeout: float | None
+) -> Stop | None:
+    """Until the process ends, or there is a reason to stop it."""
+    deadline = time.monotonic() + (timeout or float("inf"))
+    try:
+        while (left := deadline - time.monotonic()) > 0:
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(min(left, _POLL_SECONDS))
+                return None
+            if _is_cancelled(client, run):
+                return "cancelled"
+    except KeyboardInterrupt:
+        return "interrupted"
+    return "timeout"
 
 
 def _is_cancelled(client: SyncPrefectClient, run: UUID) -> bool:

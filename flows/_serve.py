@@ -10,7 +10,7 @@ import datetime as dt
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, Protocol
@@ -52,12 +52,15 @@ def serve(
     timezone: str = "UTC",
     port: int | None = None,
     now: bool = False,
+    timeout: float | None = None,
     verbose: bool = False,
     **parameters: Any,
 ) -> None:
     """Ends only with an exception, such as KeyboardInterrupt. `parameters` are the flow's."""
     loaded, spec = load_spec(spec), spec.absolute()
     require_schedule(cron, timezone)
+    if timeout is not None and not timeout > 0:
+        raise InputError(f"--timeout: {timeout:g} is not a number of seconds above 0")
     if loaded.notify and loaded.notify.webhook_env:
         try:
             address_in(loaded.notify.webhook_env)
@@ -76,7 +79,7 @@ def serve(
                 load_block(loaded.notify.block)
             except InputError as error:  # not an error, since the UI is the place to make it
                 warn(f"notify.block: {error}; nothing can be sent through it until that is mended")
-        loop = _Loop(queue, spec, Audience(loaded.name, loaded.notify), listener, verbose)
+        loop = _Loop(queue, spec, Audience(loaded.name, loaded.notify), listener, timeout, verbose)
         for run in queue.unfinished():
             loop.crashed(run.id, "an earlier `serve` ended during this run")
         if now:
@@ -114,6 +117,7 @@ class _Loop:
     spec: Path
     audience: Audience  # as the spec last named it, which is of use once the spec is unreadable
     listener: Listener
+    timeout: float | None
     verbose: bool
 
     def run(self, require_running: Callable[[], None]) -> None:
@@ -148,21 +152,26 @@ class _Loop:
     def _release(self, run: UUID) -> None:
         if (audience := Audience.of(self.spec)).known:
             self.audience = audience
-        ended = run_in_process(self.queue.client, run, verbose=self.verbose)
+        ended = run_in_process(self.queue.client, run, timeout=self.timeout, verbose=self.verbose)
         if notice := ended.notice:
-            if not audience.known and self.audience.notify:
+            if not audience.known and self.audience.notify:  # so the run could tell no one
+                notice = replace(notice, name=self.audience.name)
                 tell(notice, self.audience.notify)
             self._close(run, Crashed(message=f"{notice.status}, but Prefect was not told in time"))
             self.listener.ended(notice)
-        elif ended.cancelled or ended.interrupted:
-            cause = "cancelled in Prefect" if ended.cancelled else "`serve` was stopped"
+        elif ended.stopped == "timeout":
+            self.crashed(run, f"the run was stopped after {self.timeout:g} seconds, its --timeout")
+        elif ended.stopped:
+            cause = (
+                "cancelled in Prefect" if ended.stopped == "cancelled" else "`serve` was stopped"
+            )
             self._close(run, Cancelled(message=cause))
             self.listener.ended(
                 Notice("release", self.audience.name, "cancelled", problems=(cause,))
             )
         else:
             self.crashed(run, ended.cause)
-        if ended.interrupted:
+        if ended.stopped == "interrupted":
             raise KeyboardInterrupt
 
     def crashed(self, run: UUID, cause: str) -> None:

@@ -18,10 +18,11 @@ def log_artifact(run: Run, stage: str) -> None:
     log_table(
         run.spec.name,
         stage,
-        policy={"key": list(run.spec.columns.key), **as_json(run.spec.policy)},
-        sha256={file.path: file.sha256 for files in run.inputs.values() for file in files},
-        counts=run.counts.get(stage, {}),
+        # The news first, since the UI shows ten rows at a time.
         blocked=dict(enumerate(run.problems)),
+        counts=run.counts.get(stage, {}),
+        sha256={file.path: file.sha256 for files in run.inputs.values() for file in files},
+        policy={"key": list(run.spec.columns.key), **as_json(run.spec.policy)},
     )
 
 

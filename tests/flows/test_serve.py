@@ -86,7 +86,7 @@ def look_at(ui, pages):
         page.route("**/*", only_ours)
         for path in pages:
             page.goto(ui + path)
-            page.get_by_text(MARKUP).locator("visible=true").first.wait_for()
+            page.locator("code", has_text=MARKUP).first.wait_for()
             assert not page.locator("[src*=planted], [href*=planted]").count(), path
         browser.close()
     return asked
@@ -112,6 +112,7 @@ def test_a_tick_runs_notifies_and_shows_in_the_ui_and_sigterm_stops_it_all(serve
         (post,) = hook.posts
         run = api.get(f"/flow_runs/{post['flow_run_id']}").json()
         assert (run["state_name"], run["auto_scheduled"]) == ("Blocked", True)
+        assert post["url"] == f"{ui}/runs/flow-run/{run['id']}"
         foreign = api.get("/health", headers={"Origin": "http://elsewhere.invalid"})
         assert "access-control-allow-origin" not in foreign.headers
 
@@ -120,7 +121,6 @@ def test_a_tick_runs_notifies_and_shows_in_the_ui_and_sigterm_stops_it_all(serve
             pages = [
                 f"/v2/artifacts/artifact/{ids['tickets-summary']}",
                 f"/artifacts/artifact/{ids['tickets-scoring']}",  # V1 takes cells for Markdown
-                post["url"].removeprefix(ui) + "?tab=Details",
             ]
             assert all(url.startswith(ui) and "planted" not in url for url in look_at(ui, pages))
 
@@ -211,13 +211,24 @@ def test_a_spec_that_becomes_unreadable_is_reported_to_those_it_last_named(
 
     heard, notice = Heard(), Notice("release", "splitgate", "crashed", problems=("invalid YAML",))
     heard.ready = lambda *_: Path("splitgate.yaml").write_text("{")
-    ended = _run_process.Exit(notice, 0, cancelled=False, interrupted=False)
+    ended = _run_process.Exit(notice, 0, None)
     monkeypatch.setattr(_serve, "run_in_process", lambda *_, **__: ended)
     with webhook() as hook:
         spec = spec_file(name=uuid.uuid4().hex, notify={"webhook": hook.url})
         with pytest.raises(KeyboardInterrupt):
             _serve.serve(Path(spec), heard, cron=YEARLY, now=True)
     assert [post["problems"] for post in hook.posts] == [["invalid YAML"]]
+
+
+def test_a_run_that_outlasts_the_timeout_is_stopped_as_a_crash(prefect_client, spec_file):
+    from splitgate.flows import _serve
+
+    spec = Path(spec_file(name=uuid.uuid4().hex))
+    with pytest.raises(KeyboardInterrupt):
+        _serve.serve(spec, heard := Heard(), cron=YEARLY, now=True, timeout=0.01)
+    (notice,) = heard.notices
+    assert notice.problems == ("the run was stopped after 0.01 seconds, its --timeout",)
+    assert prefect_client.read_flow_run(notice.flow_run_id).state.is_crashed()
 
 
 def test_a_command_that_ignores_its_signal_still_dies_with_its_owners_whole_group():
@@ -247,6 +258,7 @@ def test_a_command_that_ignores_its_signal_still_dies_with_its_owners_whole_grou
         (["--cron", "0 0 30 2 *"], {}, "names no time to come"),
         (["--cron", YEARLY, "--timezone", "Europe/Olso"], {}, "did you mean 'Europe/Oslo'"),
         (["--cron", YEARLY, "--port", "70000"], {}, "--port: 70000 is not between"),
+        (["--cron", YEARLY, "--timeout", "0"], {}, "--timeout: 0 is not a number of seconds"),
         (["--cron", YEARLY, "--memory-limit", "lots"], {}, "is not a size"),
         (["--cron", YEARLY], {"polisy": {}}, "polisy: unknown key"),
         (["--cron", YEARLY], {"notify": {"webhook_env": "UNSET"}}, "UNSET is not set"),

@@ -18,11 +18,23 @@ def stderr_on_a_terminal(script, **environment):
     environment = os.environ | {"TERM": "xterm"} | environment
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=terminal, env=environment):
         os.close(terminal)
-        with os.fdopen(screen, "rb", buffering=0) as shown, suppress(OSError):  # Linux's end of file
+        with (
+            os.fdopen(screen, "rb", buffering=0) as shown,
+            suppress(OSError),
+        ):  # Linux's end of file
             while more := shown.read(4096):
                 said += more
-    lines = said.decode().split("\r\n")[:-1]
-    return [re.sub(r"\x1b\[[\d;?]*\w", "", line.rpartition("\r")[2]) for line in lines]
+    lines = [""]
+    for part in re.findall(r"\x1b\[[\d;?]*\w|\r\n|[^\r\x1b]+", said.decode()):
+        if part == "\r\n":
+            lines.append("")
+        elif part == "\x1b[1A":  # up, as a progress bar goes to erase itself
+            lines.pop()
+        elif part[0] != "\x1b":
+            lines[-1] += part
+        elif part.endswith("K"):
+            lines[-1] = ""
+    return lines[:-1]
 
 
 def test_a_terminal_shows_a_line_for_each_stage_and_none_of_prefects(server, write, spec_file):

@@ -9,8 +9,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from splitgate.cli._terminal import warn
-
 Counts = Mapping[str, Any]
 
 
@@ -40,20 +38,21 @@ _DETAILS: dict[str, Callable[[Counts], str]] = {
 
 
 class _Lines(logging.Handler):
-    def __init__(self) -> None:
+    def __init__(self, write: Callable[[str], None]) -> None:
         super().__init__()
+        self.write = write
         self.passing = False  # the cursor is at the start of a line that is to be overwritten
 
     def emit(self, record: logging.LogRecord) -> None:
         self.erase()
         stage = record.getMessage()
         if record.levelno >= logging.WARNING:
-            warn(f"NOTE: {stage}")
+            self.write(f"NOTE: {stage}")
         elif verdict := getattr(record, "verdict", None):
             facts, detail = vars(record), ""
             with suppress(KeyError):  # a stage that blocks may not have counted everything
                 detail = _DETAILS[stage](facts["counts"])
-            warn(f"{stage:<13}{verdict:<8}{facts['seconds']:>6.1f}s  {detail}".rstrip())
+            self.write(f"{stage:<13}{verdict:<8}{facts['seconds']:>6.1f}s  {detail}".rstrip())
         elif os.environ.get("TERM") != "dumb":
             print(f"{stage} ...", end="\r", file=sys.stderr, flush=True)
             self.passing = True
@@ -65,12 +64,14 @@ class _Lines(logging.Handler):
 
 
 @contextmanager
-def flow_progress(verbose: bool, *, in_a_run: bool = True) -> Iterator[None]:
+def flow_progress(
+    verbose: bool, write: Callable[[str], None], *, in_a_run: bool = True
+) -> Iterator[None]:
     """Enter this before importing Prefect, which reads its log levels once."""
     if not verbose:
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
         os.environ.setdefault("PREFECT_LOGGING_INTERNAL_LEVEL", "CRITICAL")
-    progress, lines = logging.getLogger("splitgate.progress"), _Lines()
+    progress, lines = logging.getLogger("splitgate.progress"), _Lines(write)
     progress.setLevel(logging.INFO if sys.stderr.isatty() and not verbose else logging.WARNING)
     if not (verbose and in_a_run):  # else Prefect prints the run's warnings
         progress.addHandler(lines)

@@ -12,7 +12,7 @@ from cyclopts import Parameter
 
 from splitgate.cli._flow_progress import flow_progress
 from splitgate.cli._options import HERE, Engine, Verbose
-from splitgate.cli._terminal import say
+from splitgate.cli._terminal import say, warn
 from splitgate.engine._settings import EngineSettings
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ def serve(
     timezone: Annotated[str, Parameter(help="The zone of --cron, such as Europe/Oslo.")] = "UTC",
     port: Annotated[int | None, Parameter(help="For Prefect's UI, if not 4200.")] = None,
     now: Annotated[bool, Parameter(help="Also release once at the start.")] = False,
+    timeout: Annotated[float | None, Parameter(help="Stop a run after this many seconds.")] = None,
     engine: Engine = HERE,
     show_text: Annotated[bool, Parameter(help="Put matched text in each run's report.")] = False,
     verbose: Verbose = False,
@@ -43,7 +44,7 @@ def serve(
     if hangup == signal.SIG_DFL:  # nohup has it ignored
         signal.signal(signal.SIGHUP, signal.default_int_handler)
     try:
-        with flow_progress(verbose, in_a_run=False):
+        with flow_progress(verbose, warn, in_a_run=False):
             from splitgate.flows import _serve
 
             _serve.serve(
@@ -53,6 +54,7 @@ def serve(
                 timezone=timezone,
                 port=port,
                 now=now,
+                timeout=timeout,
                 verbose=verbose,
                 show_text=show_text,
                 **flags,

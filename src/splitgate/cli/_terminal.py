@@ -10,6 +10,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import Any, TextIO
 
+from splitgate.cli._flow_progress import flow_progress
+
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
 
@@ -45,14 +47,12 @@ def show(fields: dict[str, Any] | None, lines: Iterable[str], notes: Iterable[st
 @contextmanager
 def flow_output(verbose: bool) -> Iterator[None]:
     """Keep stdout for the result while a flow runs. Enter this before importing Prefect."""
-    from splitgate.cli._flow_progress import flow_progress  # which writes through this module
-
     sys.stdout.flush()
     # At the descriptor too: estimators print from C, and the embedded server inherits it.
     saved = os.dup(1)
     os.dup2(2, 1)
     try:
-        with flow_progress(verbose), redirect_stdout(sys.stderr):
+        with flow_progress(verbose, warn), redirect_stdout(sys.stderr):
             yield
     finally:
         os.dup2(saved, 1)
