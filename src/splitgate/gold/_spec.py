@@ -16,6 +16,7 @@ from splitgate.gold._languages import Language
 from splitgate.gold.accounts._manifest import LEVELS, Level
 from splitgate.gold.scoring._parts import settle_weights
 from splitgate.spec._load import load_document, validated
+from splitgate.spec._notify import Notify
 
 STORE = "gold-runs"
 
@@ -128,6 +129,7 @@ class GoldSpec:
     min_score: float | None = None
     max_invented: int | None = None
     store: str = STORE
+    notify: Notify | None = None
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"\w[\w.-]{0,99}", self.name):
@@ -154,7 +156,7 @@ def load_gold_spec(path: Path) -> GoldSpec:
         raise InputError(
             f"{path}: model: give `endpoint`, `command` or `folder`, or say `baseline`"
         )
-    return spec
+    return replace(spec, notify=None)  # a plan records its spec, and this key may hold a secret
 
 
 def settle_spec(

@@ -15,6 +15,7 @@ from splitgate.scoring._metrics import METRICS
 from splitgate.scoring._scores import BASELINE
 from splitgate.spec._about import About
 from splitgate.spec._data import Data
+from splitgate.spec._notify import Notify
 from splitgate.spec._scoring import Metric, Scoring, Submission
 from splitgate.splitting._carve import check_seed, check_size
 from splitgate.tables._columns import Columns, Task
@@ -72,6 +73,7 @@ class Spec:
     store: str = "releases"
     engine: EngineSettings = field(default_factory=EngineSettings)
     about: About = field(default_factory=About)
+    notify: Notify | None = None
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"\w[\w.-]{0,99}", self.name):
@@ -136,6 +138,7 @@ class Spec:
             submission=replace(self.submission, sample=sample),
             expectations=tuple(suites),
             store=without_credentials(self.store),
+            notify=None,  # it may hold a secret, and changes nothing about a release
         )
 
 

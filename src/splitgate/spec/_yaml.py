@@ -33,6 +33,7 @@ def load_document(path: Path, shown: str) -> Any:
         mark = getattr(error, "problem_mark", None)
         place = f" at line {mark.line + 1}" if mark else ""
         cause = getattr(error, "problem", None) or "save it as UTF-8 text"
+        cause = cause.partition(" with value ")[0]  # of a repeated key, and perhaps a secret
         raise InputError(f"{shown}: invalid YAML or JSON{place}: {cause}") from None
 
 
