@@ -315,3 +315,17 @@ def publish(spec_file, monkeypatch):
         return run(spec_file(**options), new_lineage=new_lineage)
 
     return publish
+
+
+@pytest.fixture
+def datasets(tmp_path, monkeypatch):
+    """Offline by attribute: the hub's client is shared with tests that download a model."""
+    import datasets
+    import huggingface_hub.constants
+
+    assert huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
+    return datasets

@@ -52,10 +52,9 @@ def parse(command):
 
 
 @pytest.fixture
-def run(cli, server, background, monkeypatch, request):
+def run(cli, server, prefect_client, background, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("PREFECT_API_URL", server)
-    request.getfixturevalue("prefect_client")
 
     def run(command):
         program, *arguments = shlex.split(command, comments=True)
@@ -76,7 +75,7 @@ def run(cli, server, background, monkeypatch, request):
 
 
 @pytest.mark.parametrize("page", filter(runnable, PAGES), ids=lambda page: page.name)
-def test_a_page_does_what_it_says(page, run):
+def test_a_page_does_what_it_says(page, run, request):
     leftovers = shutil.ignore_patterns("releases", "gold-runs")
     shutil.copytree(REPOSITORY / "examples", "examples", ignore=leftovers)
     names = {}
@@ -84,6 +83,8 @@ def test_a_page_does_what_it_says(page, run):
         if title := re.search(r'title="(.*)"', fence):
             Path(title[1]).write_text(text)
         elif fence == "python":
+            if "import datasets" in text:
+                request.getfixturevalue("datasets")
             exec(compile(text, str(page), "exec"), names)
         else:
             for command, shown in steps(fence, text):

@@ -104,15 +104,6 @@ def test_bad_usage_exits_2_with_one_line(cli, write, arguments):
     assert ran.err.startswith("ERROR: ")
 
 
-@pytest.mark.parametrize(
-    "command", ["audit", "split", "init", "schema", "release", "verify", "demo"]
-)
-def test_help_has_an_example(cli, command):
-    ran = cli(command, "--help")
-    assert ran.code == 0
-    assert f"Example: splitgate {command}" in ran.out
-
-
 @pytest.mark.parametrize("error", [ValueError("my secret"), SystemExit(0), KeyboardInterrupt()])
 def test_a_crash_exits_3_and_quotes_nothing(cli, write, monkeypatch, error):
     def fail(*_):

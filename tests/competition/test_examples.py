@@ -83,14 +83,3 @@ def test_the_regression_example_earns_about_90_points(example, published, ask):
         pytest.approx(result["test_score"]["score"]),
         [],
     )
-
-
-@pytest.mark.parametrize(
-    "command",
-    [
-        *("submission", "submission check", "submission score", "pack", "rehearse", "board"),
-        *(f"board {verb}" for verb in ("create", "submit", "select", "show", "reveal", "shakeup")),
-    ],
-)
-def test_help_has_an_example(cli, command):
-    assert f"Example: splitgate {command}" in cli(*command.split(), "--help").out

@@ -16,16 +16,7 @@ def offline(monkeypatch):
 
 
 @pytest.fixture
-def load_dataset(offline, tmp_path, monkeypatch):
-    """Switched off by attribute: the hub's client is shared with tests that download a model."""
-    import datasets
-    import huggingface_hub.constants
-
-    assert huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
-    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
-    monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
-    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
+def load_dataset(offline, datasets, tmp_path):
     return lambda folder: datasets.load_dataset(str(folder), cache_dir=str(tmp_path / "cache"))
 
 

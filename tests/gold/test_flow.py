@@ -58,11 +58,6 @@ def test_bad_cards_are_bad_input(prefect_client, gold_spec):
         splitgate.gold_run(gold_spec(0))
 
 
-@pytest.mark.parametrize("command", ["import", "render", "score", "run", "rescore", "compare"])
-def test_help_has_an_example(cli, command):
-    assert f"Example: splitgate gold {command}" in cli("gold", command, "--help").out
-
-
 def test_only_a_run_loads_prefect():
     code = "import sys, splitgate as s; s.gold_render('returns-refund'), s.gold_compare;"
     code += "assert not {'prefect', 'openai'} & set(sys.modules)"

@@ -24,7 +24,10 @@ from splitgate.tables._read import read_input, read_inputs
 from splitgate.tables._typing import settle_task
 
 _NEAR = {"threshold": 0.75, "action": "report"}
-_NEAR_REASON = "`action: block` stops a release on near copies too"
+_POLICY_REASONS = {
+    "near": "`action: block` stops a release on near copies too",
+    "repair": "overlap blocks; drop-from-train or resplit would repair it",
+}
 _TASK_REASONS = {
     "classification": "the labels are names, or whole numbers that repeat",
     "regression": "the labels are numbers that have fractions or seldom repeat",
@@ -110,10 +113,10 @@ def _draft(places: Places, reading: dict[str, Any], path: Path) -> InitResult:
         "data": data | reading | ({"header": False} if numbered else {}),
         "columns": as_json(columns),
         "task": task,
-        "policy": {"near": _NEAR},
+        "policy": {"near": _NEAR, "repair": None if "pool" in data else "none"},
         "submission": sample and {"sample": _from(path.parent, sample)},
     }
-    text = spec_text(keys, reasons | {"near": _NEAR_REASON}, roles.remarks)
+    text = spec_text(keys, reasons | _POLICY_REASONS, roles.remarks)
     return InitResult(path, data, as_json(columns), task, reasons, text, tuple(notes))
 
 
