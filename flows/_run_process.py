@@ -44,7 +44,7 @@ class Exit:
 
 
 def run_in_process(
-    client: SyncPrefectClient, run: UUID, *, timeout: float | None, verbose: bool
+    client: SyncPrefectClient, run: UUID, *, time_limit: float | None, verbose: bool
 ) -> Exit:
     # It finds the modules that a spec names wherever this process would.
     here = [] if {"", str(Path.cwd())} & set(sys.path) else ["-P"]
@@ -63,7 +63,7 @@ def run_in_process(
             report.name,
         ]
         with watched(command, environment, output, signal.SIGINT) as process:
-            stopped = _wait(process, client, run, timeout)
+            stopped = _wait(process, client, run, time_limit)
         said = [json.loads(line) for line in report if line.endswith("\n")]
     notice = None
     for item in said:
@@ -75,10 +75,10 @@ def run_in_process(
 
 
 def _wait(
-    process: subprocess.Popen[bytes], client: SyncPrefectClient, run: UUID, timeout: float | None
+    process: subprocess.Popen[bytes], client: SyncPrefectClient, run: UUID, time_limit: float | None
 ) -> Stop | None:
     """Until the process ends, or there is a reason to stop it."""
-    deadline = time.monotonic() + (timeout or float("inf"))
+    deadline = time.monotonic() + (time_limit or float("inf"))
     try:
         while (left := deadline - time.monotonic()) > 0:
             with suppress(subprocess.TimeoutExpired):

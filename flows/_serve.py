@@ -52,24 +52,24 @@ def serve(
     timezone: str = "UTC",
     port: int | None = None,
     now: bool = False,
-    timeout: float | None = None,
+    time_limit: float | None = None,
     verbose: bool = False,
     **parameters: Any,
 ) -> None:
     """Ends only with an exception, such as KeyboardInterrupt. `parameters` are the flow's."""
     loaded, spec = load_spec(spec), spec.absolute()
     require_schedule(cron, timezone)
-    if timeout is not None and not timeout > 0:
-        raise InputError(f"--timeout: {timeout:g} is not a number of seconds above 0")
+    if time_limit is not None and not time_limit > 0:
+        raise InputError(f"--time-limit: {time_limit:g} is not a number of seconds above 0")
     if loaded.notify and loaded.notify.webhook_env:
         try:
             address_in(loaded.notify.webhook_env)
         except InputError as error:
             raise InputError(f"{spec.name}: notify.webhook_env: {error}") from None
     with _server(loaded.name, port, verbose) as require_running, ExitStack() as stack:
-        # This loop tries again by itself, and Prefect's own patience would delay a stop.
-        with settings.temporary_settings({settings.PREFECT_CLIENT_MAX_RETRIES: 1}):
-            client = stack.enter_context(get_client(sync_client=True))
+        # The loop tries again anyway, and Prefect's own patience would delay a stop by minutes.
+        stack.enter_context(settings.temporary_settings({settings.PREFECT_CLIENT_MAX_RETRIES: 2}))
+        client = stack.enter_context(get_client(sync_client=True))
         stack.callback(EventsWorker.drain_all, timeout=_DRAIN_SECONDS)
         parameters["spec"] = str(spec)
         queue = stack.enter_context(deployed(client, loaded.name, cron, timezone, parameters))
@@ -79,7 +79,9 @@ def serve(
                 load_block(loaded.notify.block)
             except InputError as error:  # not an error, since the UI is the place to make it
                 warn(f"notify.block: {error}; nothing can be sent through it until that is mended")
-        loop = _Loop(queue, spec, Audience(loaded.name, loaded.notify), listener, timeout, verbose)
+        loop = _Loop(
+            queue, spec, Audience(loaded.name, loaded.notify), listener, time_limit, verbose
+        )
         for run in queue.unfinished():
             loop.crashed(run.id, "an earlier `serve` ended during this run")
         if now:
@@ -117,7 +119,7 @@ class _Loop:
     spec: Path
     audience: Audience  # as the spec last named it, which is of use once the spec is unreadable
     listener: Listener
-    timeout: float | None
+    time_limit: float | None
     verbose: bool
 
     def run(self, require_running: Callable[[], None]) -> None:
@@ -152,7 +154,9 @@ class _Loop:
     def _release(self, run: UUID) -> None:
         if (audience := Audience.of(self.spec)).known:
             self.audience = audience
-        ended = run_in_process(self.queue.client, run, timeout=self.timeout, verbose=self.verbose)
+        ended = run_in_process(
+            self.queue.client, run, time_limit=self.time_limit, verbose=self.verbose
+        )
         if notice := ended.notice:
             if not audience.known and self.audience.notify:  # so the run could tell no one
                 notice = replace(notice, name=self.audience.name)
@@ -160,7 +164,9 @@ class _Loop:
             self._close(run, Crashed(message=f"{notice.status}, but Prefect was not told in time"))
             self.listener.ended(notice)
         elif ended.stopped == "timeout":
-            self.crashed(run, f"the run was stopped after {self.timeout:g} seconds, its --timeout")
+            self.crashed(
+                run, f"the run was stopped after {self.time_limit:g} seconds, its --time-limit"
+            )
         elif ended.stopped:
             cause = (
                 "cancelled in Prefect" if ended.stopped == "cancelled" else "`serve` was stopped"

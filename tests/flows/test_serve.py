@@ -220,14 +220,14 @@ def test_a_spec_that_becomes_unreadable_is_reported_to_those_it_last_named(
     assert [post["problems"] for post in hook.posts] == [["invalid YAML"]]
 
 
-def test_a_run_that_outlasts_the_timeout_is_stopped_as_a_crash(prefect_client, spec_file):
+def test_a_run_that_outlasts_the_time_limit_is_stopped_as_a_crash(prefect_client, spec_file):
     from splitgate.flows import _serve
 
     spec = Path(spec_file(name=uuid.uuid4().hex))
     with pytest.raises(KeyboardInterrupt):
-        _serve.serve(spec, heard := Heard(), cron=YEARLY, now=True, timeout=0.01)
+        _serve.serve(spec, heard := Heard(), cron=YEARLY, now=True, time_limit=0.01)
     (notice,) = heard.notices
-    assert notice.problems == ("the run was stopped after 0.01 seconds, its --timeout",)
+    assert notice.problems == ("the run was stopped after 0.01 seconds, its --time-limit",)
     assert prefect_client.read_flow_run(notice.flow_run_id).state.is_crashed()
 
 
@@ -258,7 +258,7 @@ def test_a_command_that_ignores_its_signal_still_dies_with_its_owners_whole_grou
         (["--cron", "0 0 30 2 *"], {}, "names no time to come"),
         (["--cron", YEARLY, "--timezone", "Europe/Olso"], {}, "did you mean 'Europe/Oslo'"),
         (["--cron", YEARLY, "--port", "70000"], {}, "--port: 70000 is not between"),
-        (["--cron", YEARLY, "--timeout", "0"], {}, "--timeout: 0 is not a number of seconds"),
+        (["--cron", YEARLY, "--time-limit", "0"], {}, "--time-limit: 0 is not a number of seconds"),
         (["--cron", YEARLY, "--memory-limit", "lots"], {}, "is not a size"),
         (["--cron", YEARLY], {"polisy": {}}, "polisy: unknown key"),
         (["--cron", YEARLY], {"notify": {"webhook_env": "UNSET"}}, "UNSET is not set"),

@@ -71,12 +71,16 @@ def flow_progress(
     if not verbose:
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
         os.environ.setdefault("PREFECT_LOGGING_INTERNAL_LEVEL", "CRITICAL")
+        logging.raiseExceptions = False  # or Prefect says so when its log cannot be sent
     progress, lines = logging.getLogger("splitgate.progress"), _Lines(write)
     progress.setLevel(logging.INFO if sys.stderr.isatty() and not verbose else logging.WARNING)
     if not (verbose and in_a_run):  # else Prefect prints the run's warnings
         progress.addHandler(lines)
     try:
-        progress.info("starting Prefect")
+        if in_a_run:
+            progress.info("starting Prefect")
+        elif sys.stderr.isatty():  # no stage will come to overwrite it
+            write("starting Prefect")
         yield
     finally:
         lines.erase()

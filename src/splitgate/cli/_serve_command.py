@@ -27,7 +27,9 @@ def serve(
     timezone: Annotated[str, Parameter(help="The zone of --cron, such as Europe/Oslo.")] = "UTC",
     port: Annotated[int | None, Parameter(help="For Prefect's UI, if not 4200.")] = None,
     now: Annotated[bool, Parameter(help="Also release once at the start.")] = False,
-    timeout: Annotated[float | None, Parameter(help="Stop a run after this many seconds.")] = None,
+    time_limit: Annotated[
+        float | None, Parameter(help="Stop a run after this many seconds.")
+    ] = None,
     engine: Engine = HERE,
     show_text: Annotated[bool, Parameter(help="Put matched text in each run's report.")] = False,
     verbose: Verbose = False,
@@ -54,7 +56,7 @@ def serve(
                 timezone=timezone,
                 port=port,
                 now=now,
-                timeout=timeout,
+                time_limit=time_limit,
                 verbose=verbose,
                 show_text=show_text,
                 **flags,
