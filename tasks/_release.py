@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +19,9 @@ from splitgate.stages._run import Run
 from splitgate.tasks._artifacts import log_artifact
 from splitgate.tasks._release_run import STAGES, Attempt, ReleaseRun, StageBlockedError
 from splitgate.tasks._stage import logged_task
+
+# It sets its own level to INFO, and Prefect's console would show a line for every gate.
+logging.getLogger("great_expectations.data_context.types.base").setLevel(logging.WARNING)
 
 
 def _log(run: ReleaseRun, stage: str) -> None:
