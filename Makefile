@@ -12,7 +12,7 @@ demo: install
 	$(BIN)/splitgate demo build/demo
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

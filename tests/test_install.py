@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tempfile
 import venv
 import zipfile
 from pathlib import Path
@@ -48,18 +49,26 @@ def from_git(source):
     return f"git+{source.as_uri()}"
 
 
-@pytest.mark.parametrize("package", [from_wheel, from_git])
-def test_the_demo_runs_outside_the_checkout(source, server, package):
-    home = Path("environment").resolve()
+def installed(package):
+    """The files that pip puts in a new environment, and its folder."""
+    home = Path(tempfile.mkdtemp(dir=Path.cwd()))
     venv.create(home, symlinks=True)
     # A .pth line adds the folder but not its own .pth files, so the editable install stays out.
     site = sysconfig.get_path("purelib", "venv", {"base": home})
     Path(site, "dependencies.pth").write_text(sysconfig.get_path("purelib"))
     python = home / "bin/python"
-    run(python, "-m", "pip", "install", *OFFLINE, "--ignore-installed", package(source))
-    shutil.rmtree(source)
-    assert run(python, "-c", "import splitgate; print(splitgate.__file__)").startswith(str(home))
+    run(python, "-m", "pip", "install", *OFFLINE, "--ignore-installed", "--no-compile", package)
+    files = Path(site, "splitgate").rglob("*")
+    where = run(python, "-B", "-c", "import splitgate; print(splitgate.__file__)")
+    assert where.startswith(str(home))
+    return {path.relative_to(site): path.read_bytes() for path in files if path.is_file()}, home
 
+
+def test_a_wheel_and_a_clone_install_the_same_and_the_demo_runs_without_the_source(source, server):
+    cloned, _ = installed(from_git(source))
+    built, home = installed(from_wheel(source))
+    assert cloned == built
+    shutil.rmtree(source)
     said = run(home / "bin/splitgate", "demo", env=os.environ | {"PREFECT_API_URL": server})
     assert said.index("BLOCKED tickets") < said.index("PUBLISHED tickets v1")
     run(home / "bin/splitgate", "verify", "splitgate-demo/releases/tickets/v1")

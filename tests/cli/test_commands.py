@@ -77,7 +77,11 @@ def test_split_and_verify(cli, write, tickets):
         "holdout": 5,
         "test": 10,
     }
-    assert json.loads(cli("verify", "out", "--json").out) == {"ok": True, "problems": []}
+    assert json.loads(cli("verify", "out", "--json").out) == {
+        "ok": True,
+        "problems": [],
+        "notes": [],
+    }
     Path(splits["test"]["path"], "part-00000.parquet").write_bytes(b"")
     assert cli("verify", "out").code == 1
     assert cli("split", pool, "--out", "other", "--test", "50").code == 1

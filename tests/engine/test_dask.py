@@ -109,6 +109,9 @@ def test_a_release_on_dask_is_the_local_release(cluster, shards, prefect_client,
         "data": {"train": shards("train", 0, 6), "test": shards("test", 1190, 2)},
         "columns": ROLES,
         "policy": {"repair": "drop-from-train", "duplicates": "collapse", "near": 0.9},
+        "candidates": {
+            "words": ["sklearn.feature_extraction.text.CountVectorizer", "sklearn.svm.LinearSVC"]
+        },
     }
     local = splitgate.release(write("local.yaml", spec | {"store": "local"}))
     started, engine = cluster(), {"dask": cluster().address, "scratch": "."}
@@ -116,6 +119,8 @@ def test_a_release_on_dask_is_the_local_release(cluster, shards, prefect_client,
         remote = splitgate.release(write("dask.yaml", spec | {"engine": engine}))
     assert (remote.status, started.workers[0].process.returncode) == ("published", -9)
     ours, theirs = (json.loads((r.path / "manifest.json").read_text()) for r in (local, remote))
+    for manifest in (ours, theirs):
+        assert manifest["files"].pop()["path"] == "report.html"  # which says when it was written
     differing = {name for name in ours if ours[name] != theirs[name]}
     assert differing <= {"created", "spec", "checksum"}
 

@@ -4,6 +4,7 @@ from itertools import combinations
 
 import pandas as pd
 import pytest
+from sklearn.metrics import f1_score
 
 import splitgate
 
@@ -56,12 +57,8 @@ def test_skies_chooses_the_quadratic_model_and_calls_its_lead_noise(repository, 
     said = cli("release", "skies/splitgate.yaml").out
     assert "quadratic leads neighbours by 0.023, which is within noise" in said
 
-
-def test_the_skies_submission_comes_from_the_refit_model(repository):
-    from sklearn.metrics import f1_score
-
-    shutil.copytree(repository / "examples/skies", "skies", ignore=lambda *_: ["releases"])
-    submission = pd.read_csv(splitgate.release("skies/splitgate.yaml").path / "submission.csv")
+    # The submission comes from the model that was refitted on train and holdout.
+    submission = pd.read_csv(f"{result['path']}/submission.csv")
     joined = pd.read_csv("skies/answers.csv").merge(submission, on="id")
     scores = {
         usage: round(f1_score(rows["cielo_x"], rows["cielo_y"], average="macro"), 3)

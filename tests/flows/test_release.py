@@ -32,7 +32,10 @@ def assert_blocked(result, problem):
     assert (result.status, result.version, result.splits) == ("blocked", None, {})
     assert problem in "\n".join(result.problems)
     assert [path.name for path in STORE.iterdir()] == ["blocked"]
-    assert {path.name for path in result.path.iterdir()} <= {"manifest.json", "matches.csv"}
+    assert {path.name for path in result.path.iterdir()} - {"matches.csv"} == {
+        "manifest.json",
+        "report.html",
+    }
 
 
 @pytest.fixture

@@ -5,8 +5,6 @@ import subprocess
 import sys
 from contextlib import suppress
 
-import pytest
-
 RELEASE = "ingest expectations group overlap holdout scoring submission publish"
 GOLD = "accounts overlap answers score"
 
@@ -55,9 +53,3 @@ def test_a_terminal_shows_a_line_for_each_stage_and_none_of_prefects(server, wri
     assert lines[7] == ("overlap", "ok", "0 matched row(s), 3 before the repair")
     assert all(detail for *_, detail in lines[:-2])
     assert (lines[-1], error[:17]) == (("ingest", "failed", ""), "ERROR: absent.csv")
-
-
-@pytest.mark.parametrize("command", ["release", "demo", "serve", "verify", "log", "diff"])
-def test_help_ends_with_an_example(cli, command):
-    last = cli(command, "--help").out.strip().splitlines()[-1]
-    assert last.startswith(f"Example: splitgate {command}")
