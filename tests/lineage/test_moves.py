@@ -59,9 +59,9 @@ def test_a_key_that_came_into_test_cannot_be_repaired(publish, tickets, policy):
     assert sum(moves(publish(**options)).values()) == 10
 
 
-def test_the_terminal_says_where_a_row_was(cli, prefect_client, spec_file, tickets):
-    assert cli("release", spec_file()).code == 0
-    spec = spec_file(train=tickets(200, 60), test=tickets(59, 20))
+def test_the_terminal_says_where_a_row_was(cli, prefect_client, publish, spec_file, tickets):
+    publish()
+    spec = spec_file(train=tickets(200, 60), test=tickets(59, 20), candidates=None)
     ran = cli("release", spec, "--show-text")
     assert ran.code == 1
     assert (

@@ -7,6 +7,7 @@ import os
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import fsspec
@@ -18,11 +19,13 @@ from splitgate._errors import PassingError
 from splitgate.keys._rows import SPLITS
 from splitgate.stages import _dividing
 from splitgate.store._staging import staging
-from tests import publishers
+from tests import lean, publishers
 from tests.loopback import relay
 
 STORE = Path("releases/tickets")
 PLAIN = {"columns": {"key": "text"}, "candidates": None, "split": {"holdout": 0}}
+
+start = partial(publishers.start, lean.in_a_process)
 
 
 @pytest.fixture(params=["folder", "s3"])
@@ -49,7 +52,7 @@ def test_sigkill_at_every_step(publish, spec_file, tickets, store):
     seen = []
     for step in itertools.count():
         spec = spec_file(train=tickets(0, 61 + step), **options)
-        killed = publishers.start(publishers.die_at, spec, step, store != "releases")
+        killed = start(publishers.die_at, spec, step, store != "releases")
         killed.join()
         if killed.exitcode == 0:
             break
@@ -73,7 +76,7 @@ def test_eight_racing_publishers_give_consecutive_versions_of_one_lineage(
         spec = json.loads(Path(spec_file(store=store, **PLAIN)).read_text())
         spec["data"], spec["split"]["seed"] = {"pool": write(f"{n}.csv", tickets(0, 40 + n))}, n
         specs.append(write(f"{n}.yaml", spec))
-    for racer in [publishers.start(publishers.race, spec, barrier, results) for spec in specs]:
+    for racer in [start(publishers.race, spec, barrier, results) for spec in specs]:
         racer.join()
         assert racer.exitcode == 0
     outcomes, sides = [results.get() for _ in specs], {}
@@ -91,7 +94,7 @@ def test_eight_racing_publishers_give_consecutive_versions_of_one_lineage(
 def test_racers_with_the_same_inputs_publish_once(spec_file, store):
     barrier, results = publishers.processes.Barrier(3), publishers.processes.Queue()
     spec = spec_file(store=store, **PLAIN)
-    for racer in [publishers.start(publishers.race, spec, barrier, results) for _ in range(3)]:
+    for racer in [start(publishers.race, spec, barrier, results) for _ in range(3)]:
         racer.join()
         assert racer.exitcode == 0
     outcomes = sorted(results.get()[1:] for _ in range(3))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +20,14 @@ from splitgate.tables._read import copied, read_files
 _DESKTOP_LITTER = (".DS_Store", "Thumbs.db")
 
 
+@cache
+def _comparisons() -> TypeAdapter[Comparison]:
+    """Slow to build, and a run reads many manifests."""
+    return TypeAdapter(Comparison)
+
+
 def comparison_of(manifest: Manifest) -> Comparison:
-    return TypeAdapter(Comparison).validate_python(manifest["comparison"])
+    return _comparisons().validate_python(manifest["comparison"])
 
 
 def listed_files(manifest: Manifest, under: str = "") -> dict[str, dict[str, Any]]:

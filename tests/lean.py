@@ -1,0 +1,24 @@
+"""Releases without the work that has no bearing on a lineage or a store."""
+
+_VERDICTS = {}
+
+
+def spare_great_expectations(monkeypatch):
+    """Skip the inputs' suites, and ask the overlap gate each distinct question once."""
+    from splitgate.expectations import _gates
+    from splitgate.tasks import _release
+
+    def once(expectations, frame, validate=_gates.validate):
+        question = (*expectations[0].required, frame.to_csv())
+        if question not in _VERDICTS:
+            _VERDICTS[question] = validate(expectations, frame)
+        return _VERDICTS[question]
+
+    monkeypatch.setattr(_release, "check_inputs", lambda run: run)
+    monkeypatch.setattr(_gates, "validate", once)
+
+
+def in_a_process(patch, publish, work, *arguments):
+    """For `publishers.start`."""
+    spare_great_expectations(patch)
+    work(patch, publish, *arguments)
