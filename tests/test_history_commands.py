@@ -125,3 +125,16 @@ def test_verify_finds_a_history_that_lacks_published_rows(history):
         3, lambda manifest: next(f for f in manifest["files"] if f["path"] == part).update(record)
     )
     assert splitgate.verify(STORE / "v3").problems == ("history: it lacks 2 row(s) of test (key)",)
+
+
+def test_releases_of_two_stores_are_not_one_lineage(publish, tickets):
+    first = publish().path
+    shutil.copytree("releases", "copy")
+    ours, theirs = (
+        publish(store=store, test=tickets(start, 20)).path
+        for store, start in (("releases", 200), ("copy", 300))
+    )
+    apart = publish(store="other", train=tickets(100, 60), test=tickets(0, 20)).path
+    alone = shutil.copytree(apart, "alone"), shutil.copytree(ours, "taken")
+    pairs = [(first, theirs), (first, alone[1]), (ours, theirs), (first, apart), alone]
+    assert [splitgate.diff(*pair).same_lineage for pair in pairs] == [True] * 2 + [False] * 3

@@ -25,6 +25,7 @@ from splitgate.spec._changes import Change, spec_changes
 from splitgate.spec._load import load_spec
 from splitgate.store._locations import open_release, open_versions
 from splitgate.store._manifest import Manifest
+from splitgate.store._versions import DamagedReleaseError, Versions
 
 _ALL_SPLITS = (*SPLITS, QUARANTINE)
 
@@ -55,32 +56,47 @@ def diff(
 ) -> DiffResult:
     """Each is a release's folder or URL, or a version of `spec`, such as 2, "v2" or "latest"."""
     with start_engine(EngineSettings.of(memory_limit, dask, scratch)):
-        releases = _open(a, Path(spec)), _open(b, Path(spec))
-        splits = compare_splits(*releases, _ALL_SPLITS)
-    (_, old), (_, new) = releases
+        (here, before), (there, after) = _open(a, Path(spec)), _open(b, Path(spec))
+        splits = compare_splits(before, after, _ALL_SPLITS)
+        old, new = before[1], after[1]
+        forked = _has_another(there, new, old) or _has_another(here, old, new)
     reasons = why_not_comparable(splits["test"], old, new)
     return DiffResult(
         (old["version"], new["version"]),
         splits,
         spec_changes(old["spec"], new["spec"]),
         share_shifts(old, new),
-        _lineage(old) == _lineage(new),
+        _lineage(old) == _lineage(new) and not forked,
         not reasons,
         tuple(reasons),
     )
 
 
-def _open(release: int | str | os.PathLike[str], spec: Path) -> Release:
+def _open(release: int | str | os.PathLike[str], spec: Path) -> tuple[Versions, Release]:
     if re.fullmatch(r"v?[0-9]+|latest", text := str(release)) and not Path(text).is_dir():
         loaded = load_spec(spec)
         versions = open_versions(loaded.store, loaded.name, spec.parent)
-        folder = versions.named(text)
+        folder = f"v{versions.release_manifest(versions.number(text))['version']}"
     else:
         versions, folder = open_release(text)
     if versions.intact_manifest(folder)["kind"] != "release":
         raise InputError(f"{release}: is not a release; give a folder such as releases/NAME/v1")
-    return versions.fetch(folder, _ALL_SPLITS), versions.intact_manifest(folder)
+    return versions, (versions.fetch(folder, _ALL_SPLITS), versions.intact_manifest(folder))
 
 
 def _lineage(manifest: Manifest) -> tuple[str, int]:
-    return manifest["name"], manifest.get("lineage", {}).get("first_version", manifest["version"])
+    lineage = manifest.get("lineage", {})
+    return (
+        lineage.get("origin", manifest["fingerprint"]),
+        lineage.get("first_version", manifest["version"]),
+    )
+
+
+def _has_another(versions: Versions, own: Manifest, other: Manifest) -> bool:
+    """Whether the store of `own` went another way at the version of `other`, as a copy can."""
+    try:
+        same = own["version"] == other["version"]
+        rival = own if same else versions.release_manifest(other["version"])
+    except DamagedReleaseError:
+        return False
+    return bool(_lineage(rival) == _lineage(own) and rival["checksum"] != other["checksum"])

@@ -24,8 +24,8 @@ def load(
     """Raises BlockedError if the manifest or any file of the split has changed."""
     with start_engine(EngineSettings()):
         versions = open_versions(store, name)
-        release = versions.named(version)
-        manifest = versions.intact_manifest(release)
+        number = versions.number(version)
+        release, manifest = f"v{number}", versions.release_manifest(number)
         if split not in manifest["splits"]:
             known = ", ".join(manifest["splits"])
             raise InputError(f"{versions.place(release)}: has no split '{split}', only {known}")

@@ -68,11 +68,13 @@ def _entries(versions: Versions) -> Iterator[LogEntry]:
     blocked = (f"{BLOCKED}/{run}" for run in versions.names(BLOCKED) if not run.startswith("."))
     for folder, version in (
         *((name, None) for name in blocked),
-        *((f"v{number}", number) for number in versions.numbers()),
+        *((f"v{number}", number) for number in versions.finished_numbers()),
     ):
         place = versions.place(folder)
         try:
-            manifest = versions.intact_manifest(folder)
+            manifest = (
+                versions.release_manifest(version) if version else versions.intact_manifest(folder)
+            )
         except DamagedReleaseError as error:
             cause = str(error).partition(": is damaged: ")[2]
             yield LogEntry("damaged", versions.name, version, place, problems=(cause,))

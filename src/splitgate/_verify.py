@@ -43,8 +43,9 @@ def verify(
             manifest = {}
         if manifest.get("kind") == "blocked":
             raise InputError(f"{release}: holds the evidence of a blocked run, not a release")
+        notes: list[str] = []
         with reading(release):
-            problems, notes = release_problems(versions.fetch(name)), []
+            problems = release_problems(versions.fetch(name), notes)
         if manifest.get("kind") == "release":
             if is_in_its_store(versions, name, manifest):
                 problems += chain_problems(versions, name, manifest)

@@ -8,6 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
+import splitgate
 from splitgate import InputError
 
 STORE = Path("releases/tickets")
@@ -110,6 +111,8 @@ def test_another_unicode_matters_only_to_unassigned_code_points(
     if stops:
         with pytest.raises(InputError, match=r"that Unicode 14\.0\.0 had not assigned"):
             under(1)
+        notes = splitgate.verify(STORE / "v1").notes
+        assert ["the history is unchecked" in note for note in notes] == [True] * bool(odd[0])
     else:
         assert lineage(under(1))["first_version"] == 1
 
@@ -129,6 +132,7 @@ def test_a_damaged_history_is_worked_out_again(publish, tickets):
     "damage",
     [
         lambda: (STORE / "v1/manifest.json").write_text("{"),
+        lambda: (STORE / "v1/manifest.json").unlink(),
         lambda: [shutil.rmtree(STORE / "v1" / name) for name in ("history", "test")],
     ],
 )
@@ -148,11 +152,49 @@ def test_a_folder_with_no_manifest_keeps_its_number_and_is_named(publish, ticket
     assert result.notes[0].startswith("v2 has no manifest")
 
 
+def test_a_release_that_was_passed_over_and_then_restored_breaks_the_chain(publish, tickets):
+    publish()
+    publish(test=tickets(200, 20)).path.rename("away")
+    (STORE / "v2").mkdir()
+    publish(train=tickets(200, 60))
+    Path("away").replace(STORE / "v2")
+    problem = "v2/manifest.json: v3 was published without it"
+    assert [splitgate.verify(STORE / f"v{n}").problems for n in (2, 3)] == [(problem,)] * 2
+    assert publish(train=tickets(200, 61)).notes[0].startswith(problem)
+
+
+def test_an_old_release_copied_to_the_next_number_is_not_taken_as_the_latest(publish, tickets):
+    publish()
+    publish(test=tickets(200, 20))
+    shutil.copytree(STORE / "v1", STORE / "v3")
+    damage = r"v3: is damaged: manifest\.json: it is that of v1"
+    for train in (tickets(0, 60), tickets(200, 60)):
+        with pytest.raises(InputError, match=damage):
+            publish(train=train)
+    with pytest.raises(splitgate.BlockedError, match=damage):
+        splitgate.load("releases", "tickets")
+    assert [run.version for run in splitgate.log().runs if run.status == "damaged"] == [3]
+
+
+def test_a_group_column_that_goes_and_values_that_are_all_new_draw_a_note(publish, tickets):
+    def grouped(prefix, size):
+        pool = tickets(0, size) | {"who": [f"{prefix}{n}" for n in range(size)]}
+        return {"pool": pool, "columns": {"key": "text", "group": "who"}, **UNLABELLED}
+
+    publish(**grouped("c", 20))
+    assert publish(**grouped("c", 25)).notes == ()
+    (note,) = publish(**grouped("customer-", 25)).notes
+    assert note.startswith("no value of 'who' was in an earlier release")
+    dropped, new = publish(pool=tickets(25, 25), columns={"key": "text"}, **UNLABELLED).notes
+    assert dropped.startswith("'who' is no longer a group column")
+    assert new.startswith("no key was in an earlier release")
+
+
 @pytest.mark.parametrize(
     ("before", "after", "message"),
     [
         (["2025-01-30"], ["30/01/2025"], "held dates like Y-n-n, and now holds dates like n/n/Y"),
-        (["1,500", "2"], ["1,500", "2", "many"], "plain numbers, and now holds numbers with sep"),
+        (["007", "113"], ["7", "113"], "zeros to 3 digits, and now holds numbers with no lead"),
     ],
 )
 def test_a_spelling_that_would_hide_a_key_stops_the_lineage(swap, before, after, message):

@@ -1,11 +1,14 @@
 """format_1/ holds a model-written release as format version 1 wrote it. Never regenerate it."""
 
+import json
 import shutil
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 import splitgate
+from splitgate.store._manifest import checksum, read_manifest
 
 
 def test_a_release_of_format_1_opens_verifies_and_can_be_extended(prefect_client):
@@ -27,3 +30,15 @@ def test_a_release_of_format_1_opens_verifies_and_can_be_extended(prefect_client
     assert [change.key for change in changes.policy_changes] == ["data.header"]  # a new default
     assert [split.added + split.removed for split in changes.splits.values()] == [0, 0, 1, 0]
     assert [run.version for run in splitgate.log().runs] == [1, 2]
+
+
+def test_a_lineage_that_begins_at_format_1_knows_how_its_columns_are_spelled(publish):
+    pool = {"text": [f"{n:03}" for n in range(1, 21)]}
+    options = {"columns": {"key": "text"}, "candidates": None, "split": {"holdout": 0}}
+    release = publish(pool=pool, **options).path
+    shutil.rmtree(release / "history")
+    manifest = read_manifest(release) | {"format_version": 1, "files": []}
+    del manifest["lineage"]
+    (release / "manifest.json").write_text(json.dumps(manifest | {"checksum": checksum(manifest)}))
+    with pytest.raises(splitgate.InputError, match="held numbers padded with zeros to 3 digits"):
+        publish(pool={"text": range(1, 21)}, **options)

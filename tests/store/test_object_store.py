@@ -14,6 +14,7 @@ import splitgate
 from splitgate import BlockedError, InputError, SplitgateError
 from splitgate._errors import PassingError, without_credentials
 from splitgate.stages import _dividing
+from splitgate.store._object_store import ObjectStore
 from tests.loopback import free_ports, relay, serving
 
 
@@ -99,6 +100,33 @@ def test_a_lost_response_is_resolved_by_reading_back(
         assert splitgate.verify(result.path).ok
 
 
+def test_a_version_under_way_is_not_shown_and_is_finished_only_from_a_whole_upload(
+    s3, publish, tickets
+):
+    publish(store=s3)
+    system, create = fsspec.filesystem("s3"), ObjectStore._create
+
+    def all_but_the_manifest(store, name, data):
+        if name == "v2/manifest.json":
+            raise PassingError("no answer")
+        return create(store, name, data)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ObjectStore, "_create", all_but_the_manifest)
+        with pytest.raises(PassingError):
+            publish(store=s3, train=tickets(0, 70))
+    assert [(run.status, run.version) for run in splitgate.log(s3).runs] == [("published", 1)]
+    with pytest.raises(InputError, match="has no version 2"):
+        splitgate.load(s3, "tickets", 2)
+    for pattern in ("v2/test/*", ".staging/*/test/*"):
+        system.invalidate_cache()
+        (part,) = system.glob(f"{s3}/tickets/{pattern}")
+        system.rm_file(part)
+    with pytest.raises(InputError, match="names an upload that has lost files"):
+        publish(store=s3, train=tickets(0, 70))
+    assert not system.exists(f"{s3}/tickets/v2/manifest.json")
+
+
 def test_a_server_that_ignores_the_condition_is_refused(s3, publish, monkeypatch):
     kind = fsspec.get_filesystem_class("s3")
     put = kind._pipe_file
@@ -109,7 +137,8 @@ def test_a_server_that_ignores_the_condition_is_refused(s3, publish, monkeypatch
     monkeypatch.setattr(kind, "_pipe_file", put_whatever_is_there)
     with pytest.raises(SplitgateError, match="the server ignores conditional writes"):
         publish(store=s3)
-    assert fsspec.filesystem("s3").find(s3) == []
+    # For a while, SeaweedFS shows the emptied folder itself as a file.
+    assert {*fsspec.filesystem("s3").find(s3)} <= {s3.removeprefix("s3://")}
 
 
 def test_each_way_of_not_reaching_s3_has_its_message(s3, through, publish, monkeypatch):

@@ -13,6 +13,7 @@ from splitgate.keys._rows import KEY, SPLITS
 from splitgate.keys._rules import settle
 from splitgate.lineage._ledger import Ledger, extended
 from splitgate.lineage._record import Lineage, changes_to
+from splitgate.lineage._spellings import spellings_of
 from splitgate.lineage._stored import HISTORY_FOLDER, digested_splits, lineage_of, read_ledgers
 from splitgate.store._manifest import Manifest
 from splitgate.store._published import comparison_of, read_published
@@ -35,7 +36,7 @@ class Past:
 def recall(versions: Versions, version: int) -> Past:
     """Raises DamagedReleaseError if neither the history nor the splits can be trusted."""
     name = f"v{version}"
-    manifest = versions.intact_manifest(name)
+    manifest = versions.release_manifest(version)
     if not (lineage := lineage_of(manifest)):
         return _begin_at_format_1(versions, version, manifest)
     try:
@@ -61,11 +62,16 @@ def _begin_at_format_1(versions: Versions, version: int, manifest: Manifest) -> 
         for rows in splits[1:]
         if time and (pooled or not given[rows.name])
     }
-    lineage = Lineage(version, test_is_carved=pooled, cuts=cuts).seen_here(unassigned=unassigned)
+    ties = ties_of(comparison)
+    lineage = Lineage(
+        version,
+        test_is_carved=pooled,
+        cuts=cuts,
+        spellings=spellings_of(splits, ties),
+        origin=manifest["fingerprint"],
+    ).seen_here(unassigned=unassigned)
     note = f"v{version} has no history, so the lineage starts with its rows"
-    return Past(
-        version, manifest, lineage, extended({}, ties_of(comparison), splits, version), (note,)
-    )
+    return Past(version, manifest, lineage, extended({}, ties, splits, version), (note,))
 
 
 def ties_changed(past: Past, ties: list[Tie]) -> Iterator[str]:
@@ -78,7 +84,7 @@ def ties_changed(past: Past, ties: list[Tie]) -> Iterator[str]:
 def ledgers_for(
     ties: list[Tie], past: Past, versions: Versions
 ) -> tuple[dict[str, Ledger], list[str]]:
-    """A ledger for each tie, and notes on those that the lineage did not keep before."""
+    """A ledger for each tie, and notes on the group columns that come or go."""
     earlier = {tie.fact: tie.names for tie in ties_of(past.comparison)}
     ledgers, notes = {}, []
     for tie in ties:
@@ -90,6 +96,11 @@ def ledgers_for(
             ledgers[tie.fact] = _backfilled(tie, past, versions)
             start = f"v{past.version}" if len(ledgers[tie.fact]) else "this release"
             notes.append(f"the group column '{tie.column}' is new; its history starts with {start}")
+    notes += [
+        f"'{names[0]}' is no longer a group column, so its values may now change sides"
+        for fact, names in earlier.items()
+        if fact != "id" and fact not in ledgers
+    ]
     return ledgers, notes
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from splitgate.keys._digests import DIGEST_ENCODING, Tie
 from splitgate.keys._rows import KEY
 from splitgate.keys._times import TimeRule
+from splitgate.lineage._spellings import Spelling
 
 
 @dataclass(frozen=True)
@@ -21,8 +22,9 @@ class Lineage:
     digest_encoding: str = DIGEST_ENCODING
     newest_unicode: str = field(default_factory=lambda: unicodedata.unidata_version)
     unassigned_in: str | None = None  # the oldest Unicode that lacked a code point of some key
-    spellings: dict[str, str] = field(default_factory=dict)  # of dates and numbers, by column
+    spellings: dict[str, Spelling] = field(default_factory=dict)  # by column
     history: dict[str, str] = field(default_factory=dict)  # each ledger's folder, by its fact
+    origin: str | None = None  # the fingerprint of its first release
 
     def seen_here(self, *, unassigned: bool) -> Lineage:
         """Once this Python has digested keys, which may hold code points that it does not know."""

@@ -59,19 +59,24 @@ def digested_splits(folder: Path, manifest: Manifest) -> tuple[list[Rows], bool]
     return [rows for rows, _ in digested], any(unassigned for _, unassigned in digested)
 
 
-def release_problems(folder: Path) -> list[str]:
-    """Any damage to the files; or if there is none, where the history and the splits disagree."""
+def release_problems(folder: Path, notes: list[str] | None = None) -> list[str]:
+    """Any damage to the files; or if there is none, where the history and the splits disagree.
+
+    What cannot be checked is added to `notes`.
+    """
+    notes = [] if notes is None else notes
     try:
-        return find_damage(folder) or _history_problems(folder, read_manifest(folder))
+        return find_damage(folder) or _history_problems(folder, read_manifest(folder), notes)
     except DamagedReleaseError as error:
         return [str(error)]
 
 
-def _history_problems(folder: Path, manifest: Manifest) -> list[str]:
+def _history_problems(folder: Path, manifest: Manifest, notes: list[str]) -> list[str]:
     if not (lineage := lineage_of(manifest)):
         return []
     splits, unassigned = digested_splits(folder, manifest)
-    if lineage.seen_here(unassigned=unassigned).unicode_change:
+    if change := lineage.seen_here(unassigned=unassigned).unicode_change:
+        notes.append(f"the history is unchecked, because {change}")
         return []
     comparison, ledgers = comparison_of(manifest), read_ledgers(folder, manifest, lineage)
     ledgers = {tie.fact: ledgers.get(tie.fact, Ledger()) for tie in ties_of(comparison)}

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 
 from splitgate._errors import InputError
-from splitgate.keys._digests import ties_of, with_digests
+from splitgate.keys._digests import Tie, ties_of, with_digests
+from splitgate.keys._rows import Rows, digest_of
 from splitgate.keys._times import TimeRule
-from splitgate.lineage._ledger import looked_up
+from splitgate.lineage._ledger import Ledgers, entry_of, looked_up
 from splitgate.lineage._recall import Past, ledgers_for, recall, ties_changed
 from splitgate.lineage._record import Lineage, moment
-from splitgate.lineage._spellings import spellings_of
+from splitgate.lineage._spellings import carried_on, respelled, spellings_of
 from splitgate.lineage._stored import lineage_of, release_problems
 from splitgate.stages._run import Run
-from splitgate.store._chain import link_to_latest
+from splitgate.store._chain import link_problems, link_to_latest
 from splitgate.store._versions import DamagedReleaseError
 
 _AFRESH = "start afresh with --new-lineage, after which rows may change sides"
@@ -27,12 +29,7 @@ def follow_latest(run: Run, *, new_lineage: bool) -> Run:
     versions.recover()
     run = replace(run, previous=link_to_latest(versions))
     latest = run.previous.version if run.previous else 0
-    notes = [
-        f"v{number} has no manifest, so it is not a release and its rows are not remembered"
-        for number in versions.numbers()
-        if number > latest and not versions.is_written(f"v{number}")
-    ]
-    run = run.counted("ingest", {}, notes)
+    run = run.counted("ingest", {}, list(_without_manifests(run, latest, new_lineage)))
     if latest and (run := _reuse(run, latest, new_lineage)).release:
         return run
 
@@ -40,7 +37,8 @@ def follow_latest(run: Run, *, new_lineage: bool) -> Run:
     digested = [with_digests(rows, ties) for rows in run.load_all()]
     splits, unassigned = [rows for rows, _ in digested], any(odd for _, odd in digested)
     cuts, spellings = _cuts_asked_for(run), spellings_of(splits, ties)
-    fresh = Lineage(None, new_lineage, "test" in run.spec.carved, cuts, spellings=spellings)
+    carved = "test" in run.spec.carved
+    fresh = Lineage(None, new_lineage, carved, cuts, spellings=spellings, origin=run.fingerprint)
     if not latest or new_lineage:
         notes = [f"this starts a new lineage: rows may have changed sides since v{latest}"]
         run = replace(run, lineage=fresh.seen_here(unassigned=unassigned)).keep(*splits)
@@ -48,25 +46,62 @@ def follow_latest(run: Run, *, new_lineage: bool) -> Run:
     try:
         past = recall(versions, latest)
         before = past.lineage.spellings
-        lineage = replace(past.lineage, new_lineage=False, spellings=before | spellings)
+        lineage = replace(past.lineage, new_lineage=False, spellings=carried_on(before, spellings))
         lineage = lineage.seen_here(unassigned=unassigned)
-        changes = [*ties_changed(past, ties), *_cuts_changed(run, past, cuts)] or [
-            f"the column '{name}' held {before[name]}, and now holds {spelling}"
-            for name, spelling in spellings.items()
-            if before.get(name, spelling) != spelling
-        ]
+        changes = [*ties_changed(past, ties), *_cuts_changed(run, past, cuts)]
+        changes = changes or list(respelled(before, spellings))
         if changes := [*changes, *filter(None, [lineage.unicode_change])]:
             raise lineage_broken(run, "; ".join(changes))
         ledgers, started = ledgers_for(ties, past, versions)
     except DamagedReleaseError as error:
-        raise InputError(
-            f"{error}; the sides that rows have been on are unknown without it, so restore it, "
-            f"or {_AFRESH}"
-        ) from None
-    run = replace(run, lineage=lineage).keep(*looked_up(splits, ledgers)).keep_ledgers(ledgers)
+        raise _sides_unknown(error) from None
+    splits = looked_up(splits, ledgers)
+    run = replace(run, lineage=lineage).keep(*splits).keep_ledgers(ledgers)
     remembered = {fact: len(ledger) for fact, ledger in ledgers.items()}
     counts = {"lineage_since": lineage.first_version, "remembered": remembered}
-    return run.counted("ingest", counts, [*past.notes, *started])
+    breaks = [
+        f"{problem}; rows that only the earlier release had may change sides"
+        for problem in (
+            link_problems(versions, past.manifest) if lineage.first_version != latest else ()
+        )
+    ]
+    notes = [*past.notes, *started, *breaks, *_all_new(splits, ties, ledgers)]
+    return run.counted("ingest", counts, notes)
+
+
+def _without_manifests(run: Run, latest: int, new_lineage: bool) -> Iterator[str]:
+    """No run leaves files in a version without a manifest, so those were once a release."""
+    versions = run.versions
+    for folder in (f"v{number}" for number in versions.numbers() if number > latest):
+        if versions.is_under_way(folder) or versions.is_written(folder):
+            continue  # and this run will be overtaken
+        if versions.files(folder) and not new_lineage:
+            raise _sides_unknown(f"{versions.place(folder)}: is damaged: its manifest is missing")
+        yield f"{folder} has no manifest, so it is not a release and its rows are not remembered"
+
+
+def _sides_unknown(damage: object) -> InputError:
+    return InputError(
+        f"{damage}; the sides that rows have been on are unknown without it, so restore it, "
+        f"or {_AFRESH}"
+    )
+
+
+def _all_new(splits: Sequence[Rows], ties: Sequence[Tie], ledgers: Ledgers) -> Iterator[str]:
+    """The only sign of a respelling that no rule foresees, such as a new prefix or a hash."""
+    for tie in (tie for tie in ties if tie.fact != "id" and len(ledgers[tie.fact])):
+        has_values = any(rows.facts[digest_of(tie.fact)].has_values for rows in splits)
+        entries = (rows.facts[entry_of(tie.fact)] for rows in splits)
+        if has_values and not any(any(column.each(_any_found)) for column in entries):
+            what = f"value of '{tie.column}'" if tie.column else "key"
+            yield (
+                f"no {what} was in an earlier release; if they are only written another way, "
+                "rows may have changed sides"
+            )
+
+
+def _any_found(entries: pa.ChunkedArray) -> bool:
+    return bool((np.asarray(entries) >= 0).any())
 
 
 def lineage_broken(run: Run, change: str) -> InputError:
@@ -80,7 +115,7 @@ def lineage_broken(run: Run, change: str) -> InputError:
 def _reuse(run: Run, latest: int, new_lineage: bool) -> Run:
     """Take the latest release as this run's, if it holds these inputs and verifies."""
     try:
-        manifest = run.versions.intact_manifest(f"v{latest}")
+        manifest = run.versions.release_manifest(latest)
     except DamagedReleaseError:
         return run
     lineage = lineage_of(manifest)

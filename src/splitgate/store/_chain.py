@@ -33,24 +33,37 @@ def chain_problems(versions: Versions, folder: str, manifest: Manifest) -> Itera
     if folder != f"v{version}":
         yield f"{MANIFEST}: it is that of v{version}, in the folder {folder}"
         return
-    for later in [number for number in versions.numbers() if number > version][:1]:
+    later = (n for n in versions.numbers() if n > version and versions.is_written(f"v{n}"))
+    if (following := next(later, None)) is not None:
         with suppress(DamagedReleaseError):  # which is that release's problem
-            yield from _link_problems(versions, versions.intact_manifest(f"v{later}"), version)
-    while previous := manifest["previous"]:
-        if problems := list(_link_problems(versions, manifest, previous["version"])):
+            yield from _link_problems(versions, versions.release_manifest(following), version)
+    while True:
+        if problems := list(link_problems(versions, manifest)):
             yield from problems
             return
+        if not (previous := manifest["previous"]):
+            return
         try:
-            manifest = versions.intact_manifest(f"v{previous['version']}")
+            manifest = versions.release_manifest(previous["version"])
         except DamagedReleaseError:
             yield f"v{previous['version']}/{MANIFEST}: it is damaged, so the chain ends there"
             return
 
 
+def link_problems(versions: Versions, manifest: Manifest) -> Iterator[str]:
+    """With the release that this one follows, and with any that it has passed over."""
+    linked = (manifest["previous"] or {}).get("version", 0)
+    for number in range(max(linked, 1), manifest["version"]):
+        if number == linked or versions.is_written(f"v{number}"):
+            yield from _link_problems(versions, manifest, number)
+
+
 def _link_problems(versions: Versions, manifest: Manifest, earlier: int) -> Iterator[str]:
-    link, found = manifest["previous"] or {}, versions.manifest_hash(earlier)
+    link, found = manifest["previous"] or {"version": 0}, versions.manifest_hash(earlier)
     place, later = f"v{earlier}/{MANIFEST}", f"v{manifest['version']}"
     if found is None:
         yield f"{place}: the file is missing, and {later} follows it"
-    elif link.get("version", 0) <= earlier and link.get("manifest_sha256") != found:
+    elif link["version"] == earlier and link["manifest_sha256"] != found:
         yield f"{place}: its SHA-256 differs from the one that {later} recorded"
+    elif link["version"] < earlier and not manifest.get("lineage", {}).get("new_lineage"):
+        yield f"{place}: {later} was published without it"

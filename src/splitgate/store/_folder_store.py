@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from splitgate._errors import reading
+from splitgate.store._published import present_files
 from splitgate.store._staging import clear_staging, commit, make_durably, staging
 from splitgate.store._versions import Versions
 
@@ -22,6 +23,10 @@ class FolderStore(Versions):
     def names(self, folder: str = "") -> list[str]:
         with reading(path := self.root / folder):
             return sorted(child.name for child in path.iterdir()) if path.is_dir() else []
+
+    def files(self, folder: str) -> list[str]:
+        with reading(path := self.root / folder):
+            return sorted(present_files(path))
 
     def read(self, name: str) -> bytes | None:
         with reading(path := self.root / name):

@@ -17,7 +17,8 @@ from pathlib import Path
 from splitgate._errors import InputError, SplitgateError, without_credentials, writing
 from splitgate.engine._engine import current
 from splitgate.engine._progress import tracked
-from splitgate.store._manifest import MANIFEST
+from splitgate.store._manifest import MANIFEST, DamagedManifestError, parse_manifest
+from splitgate.store._published import listed_files
 from splitgate.store._versions import Versions, number_of
 from splitgate.tables._remote import download, mirror_of, open_url, reaching
 
@@ -47,11 +48,11 @@ class ObjectStore(Versions):
     def numbers(self) -> list[int]:
         numbers = super().numbers()
         # Some servers still list a folder whose files are all gone.
-        while numbers and not self._files(f"v{numbers[-1]}"):
+        while numbers and not self.files(f"v{numbers[-1]}"):
             numbers.pop()
         return numbers
 
-    def _files(self, folder: str) -> list[str]:
+    def files(self, folder: str) -> list[str]:
         with reaching(self.url), suppress(FileNotFoundError):
             own = self._path(folder) + "/"
             paths = (path for path in self.system.find(own) if path.startswith(own))
@@ -63,9 +64,12 @@ class ObjectStore(Versions):
             return bytes(self.system.cat_file(self._path(name)))
         return None
 
+    def is_under_way(self, folder: str) -> bool:
+        return self.read(f"{_CLAIMS}/{folder}") is not None
+
     def fetch(self, folder: str, only: Collection[str] | None = None) -> Path:
         mirror = mirror_of(f"{self.url}/{folder}")
-        files = [f for f in self._files(folder) if only is None or f.split("/")[0] in only]
+        files = [f for f in self.files(folder) if only is None or f.split("/")[0] in only]
         for name in tracked(iter(files), len(files), f"fetching {folder}"):
             if not (mirror / name).resolve().is_relative_to(mirror.resolve()):
                 raise InputError(f"{self.place(folder)}: has a file whose name leads outside it")
@@ -152,11 +156,12 @@ class ObjectStore(Versions):
             return
         upload = claim.decode(errors="replace")
         try:
-            files = self._files(upload)
-            if (manifest := self.read(f"{upload}/{MANIFEST}")) is None:
+            files = self.files(upload)
+            manifest = self.read(f"{upload}/{MANIFEST}")
+            if manifest is None or not self._is_whole(upload, manifest, files):
                 raise InputError(
-                    f"{self.place(_CLAIMS, folder)}: names an upload that is gone; remove this "
-                    f"file and {folder}, which is incomplete"
+                    f"{self.place(_CLAIMS, folder)}: names an upload that has lost files; remove "
+                    f"this file and {folder}, which is incomplete"
                 )
             with reaching(self.url):
                 for name in (name for name in files if name != MANIFEST):
@@ -166,6 +171,13 @@ class ObjectStore(Versions):
         except SplitgateError:
             if not self.is_written(folder):  # else another run finished first, and tidied up
                 raise
+
+    def _is_whole(self, upload: str, manifest: bytes, files: list[str]) -> bool:
+        """A bucket's expiry rule, or a person, may have deleted some of an upload."""
+        try:
+            return listed_files(parse_manifest(manifest, self.place(upload))).keys() <= {*files}
+        except DamagedManifestError:
+            return False
 
     def _clear(self, folder: str) -> None:
         """Once a version is published, no upload for it can be needed."""
@@ -179,5 +191,5 @@ class ObjectStore(Versions):
 
     def _remove(self, folder: str) -> None:
         with suppress(SplitgateError), reaching(self.url):
-            for name in self._files(folder):
+            for name in self.files(folder):
                 self.system.rm_file(self._path(f"{folder}/{name}"))

@@ -37,6 +37,10 @@ class Versions(ABC):
         """What the folder holds; nothing if it does not exist."""
 
     @abstractmethod
+    def files(self, folder: str) -> list[str]:
+        """Those at any depth, relative to the folder."""
+
+    @abstractmethod
     def read(self, name: str) -> bytes | None:
         """None if there is no such file."""
 
@@ -63,18 +67,29 @@ class Versions(ABC):
     def is_written(self, folder: str) -> bool:
         return self.read(f"{folder}/{MANIFEST}") is not None
 
-    def named(self, version: int | str) -> str:
-        """The folder of a version such as 2, "v2" or "latest"."""
+    def is_under_way(self, folder: str) -> bool:
+        """Whether a commit has begun. Ask before `is_written`, which is true once it ends."""
+        return False
+
+    def number(self, version: int | str) -> int:
+        """Of a version such as 2, "v2" or "latest"."""
         if (latest := self.latest()) is None:
             raise InputError(f"{self.place()}: holds no release; check the store and the name")
         number = latest if version == "latest" else number_of(f"v{str(version).removeprefix('v')}")
-        if number not in self.numbers():
+        if number is None or number not in self.finished_numbers():
             raise InputError(f"{self.place()}: has no version {version}; the latest is v{latest}")
-        return f"v{number}"
+        return number
 
     def numbers(self) -> list[int]:
         """Every number that is taken, even by a damaged release."""
         return sorted(filter(None, map(number_of, self.names())))
+
+    def finished_numbers(self) -> list[int]:
+        """Without a version whose files are still arriving, which is not a damaged one."""
+        numbers = self.numbers()
+        if numbers and self.is_under_way(last := f"v{numbers[-1]}") and not self.is_written(last):
+            numbers.pop()
+        return numbers
 
     def latest(self) -> int | None:
         return next((n for n in reversed(self.numbers()) if self.is_written(f"v{n}")), None)
@@ -94,6 +109,14 @@ class Versions(ABC):
         except DamagedManifestError as error:
             problem = str(error)
         raise DamagedReleaseError(f"{self.place(folder)}: is damaged: {problem}")
+
+    def release_manifest(self, version: int) -> Manifest:
+        """A release that was copied to another number knows nothing of those in between."""
+        manifest = self.intact_manifest(folder := f"v{version}")
+        if (own := manifest.get("version")) != version:
+            problem = f"{MANIFEST}: it is that of {f'v{own}' if own else 'no release'}"
+            raise DamagedReleaseError(f"{self.place(folder)}: is damaged: {problem}")
+        return manifest
 
 
 class DamagedReleaseError(BlockedError):
