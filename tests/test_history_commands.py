@@ -136,5 +136,6 @@ def test_releases_of_two_stores_are_not_one_lineage(publish, tickets):
     )
     apart = publish(store="other", train=tickets(100, 60), test=tickets(0, 20)).path
     alone = shutil.copytree(apart, "alone"), shutil.copytree(ours, "taken")
-    pairs = [(first, theirs), (first, alone[1]), (ours, theirs), (first, apart), alone]
+    pairs = [(theirs, first), (first, alone[1]), (ours, theirs), (first, apart), alone]
     assert [splitgate.diff(*pair).same_lineage for pair in pairs] == [True] * 2 + [False] * 3
+    assert splitgate.diff(first, theirs).same_lineage

@@ -59,7 +59,8 @@ def diff(
         (here, before), (there, after) = _open(a, Path(spec)), _open(b, Path(spec))
         splits = compare_splits(before, after, _ALL_SPLITS)
         old, new = before[1], after[1]
-        forked = _has_another(there, new, old) or _has_another(here, old, new)
+        forward = old["version"] <= new["version"]
+        forked = _has_another(there, new, old) if forward else _has_another(here, old, new)
     reasons = why_not_comparable(splits["test"], old, new)
     return DiffResult(
         (old["version"], new["version"]),
@@ -93,7 +94,7 @@ def _lineage(manifest: Manifest) -> tuple[str, int]:
 
 
 def _has_another(versions: Versions, own: Manifest, other: Manifest) -> bool:
-    """Whether the store of `own` went another way at the version of `other`, as a copy can."""
+    """Whether the store of `own` went another way at the earlier `other`, as a copy can."""
     try:
         same = own["version"] == other["version"]
         rival = own if same else versions.release_manifest(other["version"])
