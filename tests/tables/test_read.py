@@ -8,6 +8,7 @@ import pytest
 
 from splitgate import InputError, SplitgateError
 from splitgate.tables import _files
+from splitgate.tables._files import find_files
 from splitgate.tables._input import ReadOptions
 from splitgate.tables._read import read_input, read_inputs
 
@@ -113,6 +114,12 @@ def test_a_data_file_is_read_whatever_it_is_called(write):
     for name in ("_extra.csv", "license.csv", "part-0"):
         write(f"data/{name}", "a,b\n1,2\n")
     assert len(read("data").table.load()) == len(read("data/*").table.load()) == 3
+
+
+@pytest.mark.parametrize("suffix", [".tab", ".xlsm"])
+def test_a_table_whose_name_starts_with_an_underscore_is_never_skipped(write, suffix):
+    names = [write(f"data/{name}{suffix}", "") for name in ("_extra", "part")]
+    assert [file.shown for file in find_files("data", Path())] == names
 
 
 def test_bins_and_a_multi_index_are_read():

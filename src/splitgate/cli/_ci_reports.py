@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from splitgate._errors import InputError, SplitgateError, crash, without_credentials, writing
 from splitgate.describing import _job_summary, _junit
 from splitgate.tables._files import find_files
-from splitgate.tables._names import _DATA_SUFFIXES
+from splitgate.tables._names import DATA_SUFFIXES
 from splitgate.tables._ready_made import find_splits
 from splitgate.tables._remote import is_remote
 
@@ -42,7 +42,7 @@ class _Report:
             raise InputError(f"{name}: {cause}; give {flag} another path") from None
         self.status = os.fstat(self.file.fileno())
         # With its value forgotten, the flag takes an input, which is then not among `inputs`.
-        has_rows = self.status.st_size and path.suffix.lower() in (*_DATA_SUFFIXES, ".txt")
+        has_rows = self.status.st_size and path.suffix.lower() in (*DATA_SUFFIXES, ".txt")
         is_data = has_rows or any(map(self.is_at, _input_files(inputs)))
         if is_data and (any(map(self.is_at, inputs)) or not _is_a_report(path)):
             if is_new:

@@ -9,9 +9,9 @@ PACKED_SUFFIXES = (".gz", ".gzip", ".zst", ".zstd")
 
 # Anything else in a folder is read or refused: skipping a data file would hide its rows.
 _NOT_DATA = re.compile(r"_.*|(README|LICEN[CS]E)(\.\w+)?|.*\.(md|crc)", re.IGNORECASE)
-_DATA_SUFFIXES = (
-    *(".parquet", ".pq", ".arrow", ".feather", ".xlsx"),
-    *(".csv", ".tsv", ".json", ".jsonl", ".ndjson", *PACKED_SUFFIXES),
+DATA_SUFFIXES = (
+    *(".parquet", ".pq", ".arrow", ".feather", ".xlsx", ".xlsm"),
+    *(".csv", ".tsv", ".tab", ".json", ".jsonl", ".ndjson", *PACKED_SUFFIXES),
 )
 # What Excel keeps beside an open workbook, and Hugging Face beside a saved data set.
 _NEVER_DATA = re.compile(r"\..*|~\$.*|dataset_(infos?|dict)\.json", re.DOTALL)
@@ -23,4 +23,4 @@ def may_hold_data(path: PurePath) -> bool:
         return False
     if name == "state.json":
         return not Path(path.with_name("dataset_info.json")).exists()
-    return "=" in name or path.suffix.lower() in _DATA_SUFFIXES or not _NOT_DATA.fullmatch(name)
+    return "=" in name or path.suffix.lower() in DATA_SUFFIXES or not _NOT_DATA.fullmatch(name)
