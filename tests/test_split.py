@@ -1,11 +1,14 @@
+import json
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import splitgate
 from splitgate import BlockedError, InputError, split, verify
 
 
@@ -87,3 +90,15 @@ def test_whole_numbers_that_seldom_repeat_are_a_regression(tickets):
 def test_a_place_that_cannot_be_written_is_bad_usage(write, tickets):
     with pytest.raises(InputError, match="cannot be written to"):
         split(pa.table(tickets(0, 10)), write("file", "") + "/out", test=2)
+
+
+def test_numpy_numbers_serve_as_sizes_seeds_and_thresholds():
+    pool = pa.table({"text": [f"ticket {n}" for n in range(50)]})
+    given = {"test": 10, "seed": 3, "near": 0.75, "contained": 4}
+    kinds = {int: np.int64, float: np.float32}
+    splitgate.split(pool, "plain", **given)
+    splitgate.split(pool, "numpy", **{name: kinds[type(v)](v) for name, v in given.items()})
+    plain, numpy = (
+        json.loads(Path(out, "manifest.json").read_text()) for out in ("plain", "numpy")
+    )
+    assert all(plain[key] == numpy[key] for key in ("split", "comparison", "splits"))

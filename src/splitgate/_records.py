@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime as dt
 import math
 from dataclasses import fields, is_dataclass
+from numbers import Integral, Real
 from pathlib import PurePath
 from typing import Any
 
@@ -30,6 +31,8 @@ def _plain(value: Any) -> Any:
         return {str(name): _plain(item) for name, item in value.items()}
     if is_dataclass(value):
         return {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
+    if isinstance(value, Real):  # NumPy's, which a caller may give as a seed or a threshold
+        return int(value) if isinstance(value, Integral) else _plain(float(value))
     if isinstance(value, PurePath | dt.date):
         return str(value)
     raise TypeError(f"{type(value).__name__} has no JSON form")
