@@ -18,7 +18,7 @@ from splitgate._policy import (
     Tokenizer,
     blocking_policy,
 )
-from splitgate._records import as_json
+from splitgate._records import Result, as_json
 from splitgate.engine._column import SMALL_ROWS
 from splitgate.engine._engine import current, in_background, require_room, start_engine
 from splitgate.engine._settings import EngineSettings
@@ -55,7 +55,7 @@ class Match(Reason):
 
 
 @dataclass(frozen=True)
-class AuditResult:
+class AuditResult(Result):
     verdict: Literal["clean", "overlap"]
     train_rows: int
     test_rows: int
@@ -71,10 +71,6 @@ class AuditResult:
     policy: dict[str, Any]
     files: tuple[InputFile, ...]
     notes: tuple[str, ...]
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        return as_json(self)
 
 
 def audit(

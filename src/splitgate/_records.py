@@ -10,6 +10,14 @@ from pathlib import PurePath
 from typing import Any
 
 
+class Result:
+    """The base of the dataclass that each command returns."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        return as_json(self)
+
+
 def figure(value: float) -> str:
     """Three decimals, or more where those would show nothing."""
     return f"{value:.3f}" if not value or abs(value) >= 0.001 else f"{value:.2g}"

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from splitgate._policy import DEFAULT_STEPS, Blank, Tokenizer, blocking_policy
-from splitgate._records import as_json
+from splitgate._records import Result
 from splitgate.engine._engine import require_room, start_engine
 from splitgate.engine._settings import EngineSettings
 from splitgate.keys._comparison import index_inputs, settle_comparison
@@ -31,14 +31,10 @@ _BASE_BYTES, _ROW_BYTES = 450 * 10**6, 24
 
 
 @dataclass(frozen=True)
-class SplitResult:
+class SplitResult(Result):
     splits: dict[str, SplitFolder]
     groups: dict[str, Any]
     notes: tuple[str, ...]
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        return as_json(self)
 
 
 def split(

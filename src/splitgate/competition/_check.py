@@ -7,10 +7,9 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from splitgate._errors import InputError
-from splitgate._records import as_json
+from splitgate._records import Result
 from splitgate.competition._form import Sample, Target, require_column, sample_from
 from splitgate.competition._parsing import require_file
 from splitgate.competition._problems import Problem
@@ -22,16 +21,12 @@ from splitgate.tables._read import Source
 
 
 @dataclass(frozen=True)
-class CheckResult:
+class CheckResult(Result):
     valid: bool
     rows: int
     problems: tuple[Problem, ...]
     warnings: tuple[str, ...]
     notes: tuple[str, ...]
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        return as_json(self)
 
 
 def class_list(classes: str | Sequence[object] | None) -> tuple[str, ...] | None:

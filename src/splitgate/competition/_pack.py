@@ -7,13 +7,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 
 from splitgate._errors import BlockedError, InputError
 from splitgate._policy import ROW_ORDER
-from splitgate._records import as_json
+from splitgate._records import Result
 from splitgate.competition._answers import (
     USAGE_GROUP,
     Answers,
@@ -51,7 +50,7 @@ _REHEARSED_SHARE = 0.2  # of train, in a release with no holdout
 
 
 @dataclass(frozen=True)
-class PackResult:
+class PackResult(Result):
     path: Path
     metric: str
     train_rows: int
@@ -60,10 +59,6 @@ class PackResult:
     sample_score: float | None
     warnings: tuple[str, ...]
     notes: tuple[str, ...]
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        return as_json(self)
 
 
 def pack(

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 from splitgate._errors import InputError, SplitgateError, reading
-from splitgate._records import as_json
+from splitgate._records import Result
 from splitgate.competition._answers import Answers
 from splitgate.competition._form import SUBMISSION, sample_from
 from splitgate.competition._grader import Grader
@@ -41,7 +41,7 @@ _SANDBOX = Path(__file__).with_name("_sandbox.py")
 
 
 @dataclass(frozen=True)
-class RehearseResult:
+class RehearseResult(Result):
     status: Status
     exit_code: int | None  # None if it was stopped
     seconds: float
@@ -56,10 +56,6 @@ class RehearseResult:
     problems: tuple[Problem, ...]
     warnings: tuple[str, ...]
     notes: tuple[str, ...]
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        return as_json(self)
 
 
 def rehearse(

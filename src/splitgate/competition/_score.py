@@ -7,9 +7,8 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from splitgate._records import as_json
+from splitgate._records import Result
 from splitgate.competition._check import class_list
 from splitgate.competition._grader import Grader, Part
 from splitgate.competition._grader_files import (
@@ -42,7 +41,7 @@ class SubtaskScore:
 
 
 @dataclass(frozen=True)
-class ScoreResult:
+class ScoreResult(Result):
     valid: bool
     rows: int
     metric: str  # `points` for a task with subtasks
@@ -55,10 +54,6 @@ class ScoreResult:
     problems: tuple[Problem, ...] = ()
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        return as_json(self)
 
 
 def score_submission(

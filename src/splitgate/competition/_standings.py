@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
-from splitgate._records import as_json
+from splitgate._records import Result
 from splitgate.competition._ledger import Entry, Ledger
 from splitgate.competition._problems import Problem
 
 
 @dataclass(frozen=True)
-class SubmitResult:
+class SubmitResult(Result):
     status: Literal["scored", "rejected", "limit_reached", "closed"]
     team: str
     remaining: int
@@ -23,10 +23,6 @@ class SubmitResult:
     problems: tuple[Problem, ...] = ()
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        return as_json(self)
 
 
 @dataclass(frozen=True)
@@ -50,7 +46,7 @@ class Standing:
 
 
 @dataclass(frozen=True)
-class BoardResult:
+class BoardResult(Result):
     closed: bool
     metric: str
     limit: int
@@ -58,10 +54,6 @@ class BoardResult:
     ranking: tuple[Standing, ...]
     submissions: tuple[Listed, ...]  # those that were scored
     rejected: tuple[Listed, ...]
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        return as_json(self)
 
 
 @dataclass(frozen=True)
@@ -72,15 +64,11 @@ class Win:
 
 
 @dataclass(frozen=True)
-class ShakeupResult:
+class ShakeupResult(Result):
     draws: int
     seed: int
     wins: tuple[Win, ...]
     notes: tuple[str, ...]
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        return as_json(self)
 
 
 def spent(ledger: Ledger, entries: Sequence[Entry]) -> int:

@@ -11,7 +11,7 @@ from typing import Any
 
 from splitgate._errors import InputError
 from splitgate._policy import Policy
-from splitgate._records import as_json
+from splitgate._records import Result, as_json
 from splitgate.drafting._places import Places, place_files
 from splitgate.drafting._roles import Roles, knows_a_name
 from splitgate.drafting._writing import spec_text
@@ -35,7 +35,7 @@ _TASK_REASONS = {
 
 
 @dataclass(frozen=True)
-class InitResult:
+class InitResult(Result):
     path: Path
     data: dict[str, str]
     columns: dict[str, Any]
@@ -43,10 +43,6 @@ class InitResult:
     reasons: dict[str, str]
     text: str
     notes: tuple[str, ...]
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        return as_json(self)
 
 
 def init(

@@ -7,11 +7,10 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from splitgate._errors import InputError, writing
 from splitgate._policy import require_choice
-from splitgate._records import as_json
+from splitgate._records import Result
 from splitgate.gold._languages import LANGUAGES, Language
 from splitgate.gold._spec import require_count
 from splitgate.gold.accounts._damage import damage
@@ -27,27 +26,19 @@ File = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
-class GoldImportResult:
+class GoldImportResult(Result):
     path: Path
     steps: int
     transitions: int
     left_out: dict[str, int]
 
-    def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        return as_json(self)
-
 
 @dataclass(frozen=True)
-class GoldRenderResult:
+class GoldRenderResult(Result):
     text: str
     manifest: Manifest
     ceiling: float
     language: Language
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        return as_json(self)
 
 
 def gold_import(bpmn: File, out: File, *, process: str | None = None) -> GoldImportResult:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from pydantic import TypeAdapter
 
 from splitgate._errors import BlockedError
-from splitgate._records import as_json
+from splitgate._records import Result
 from splitgate.leaks._finding import Check
 from splitgate.leaks._overlap import RowMatch
 from splitgate.scoring._scores import CandidateScore, Impact
@@ -21,7 +21,7 @@ Status = Literal["published", "unchanged", "blocked"]
 
 
 @dataclass(frozen=True)
-class ReleaseResult:
+class ReleaseResult(Result):
     status: Status
     name: str
     version: int | None
@@ -42,10 +42,6 @@ class ReleaseResult:
     notes: tuple[str, ...]
     problems: tuple[str, ...] = ()
     sampled: dict[str, dict[str, int]] = field(default_factory=dict)  # where scoring.max_rows bit
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        return as_json(self)
 
 
 class BlockedReleaseError(BlockedError):

@@ -10,7 +10,7 @@ from statistics import fmean
 from typing import Any
 
 from splitgate._errors import InputError
-from splitgate._records import as_json
+from splitgate._records import Result, as_json
 from splitgate.gold.accounts._manifest import LEVELS
 from splitgate.gold.runs import _store
 from splitgate.gold.runs._plan import REAL, Plan
@@ -42,17 +42,13 @@ class LevelComparison:
 
 
 @dataclass(frozen=True)
-class GoldCompareResult:
+class GoldCompareResult(Result):
     a: Path
     b: Path
     differs_in: dict[str, tuple[Any, Any]]
     levels: dict[str, LevelComparison]
     unpaired: tuple[int, int]  # accounts that only one of the runs had
     caveats: tuple[str, ...]
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        return as_json(self)
 
 
 def gold_compare(a: str | os.PathLike[str], b: str | os.PathLike[str]) -> GoldCompareResult:

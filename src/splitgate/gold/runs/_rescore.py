@@ -5,10 +5,9 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from splitgate._errors import InputError
-from splitgate._records import as_json
+from splitgate._records import Result
 from splitgate.gold._spec import STORE, load_gold_spec
 from splitgate.gold.runs import _store
 from splitgate.gold.runs._reports import save_report
@@ -26,13 +25,9 @@ class Rescored:
 
 
 @dataclass(frozen=True)
-class GoldRescoreResult:
+class GoldRescoreResult(Result):
     runs: tuple[Rescored, ...]
     skipped: tuple[Path, ...]  # runs that lack answers
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        return as_json(self)
 
 
 @dataclass(frozen=True)

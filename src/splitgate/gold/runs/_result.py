@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from splitgate._errors import BlockedError
-from splitgate._records import as_json, figure
+from splitgate._records import Result, figure
 from splitgate.gold.accounts._manifest import LEVELS
 from splitgate.gold.runs._plan import REAL, Plan
 from splitgate.gold.runs._summary import LevelSummary, Scored, Usage, summarize
@@ -19,7 +19,7 @@ INSTRUCTION_CHANGED = "the instruction changed during the run, which measured th
 
 
 @dataclass(frozen=True)
-class GoldRunResult:
+class GoldRunResult(Result):
     status: Status
     name: str
     path: Path
@@ -33,10 +33,6 @@ class GoldRunResult:
     usage: Usage
     caveats: tuple[str, ...]
     problems: tuple[str, ...]
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        return as_json(self)
 
 
 class BlockedGoldRunError(BlockedError):

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Any
 
-from splitgate._records import as_json
+from splitgate._records import Result
 from splitgate.gold.accounts._manifest import Manifest, changes, without
 from splitgate.gold.cards._card import Card
 from splitgate.gold.scoring._honesty import Honesty, Judge
@@ -19,7 +18,7 @@ _NOTHING = Card("", "", ())
 
 
 @dataclass(frozen=True)
-class GoldScoreResult:
+class GoldScoreResult(Result):
     score: float
     parts: Parts
     parsed: bool
@@ -31,10 +30,6 @@ class GoldScoreResult:
     ceiling: float | None  # None without a manifest
     guessing: bool
     honesty: Honesty | None  # None without an account, or for an unparseable answer
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        return as_json(self)
 
 
 def ceiling(reference: Card, manifest: Manifest, weights: Mapping[str, float]) -> float:
