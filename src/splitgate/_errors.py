@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import difflib
 import errno
+import math
 import os
 import re
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from numbers import Integral
 from pathlib import Path
 
 _PASSING = {errno.EIO, errno.EAGAIN, errno.EBUSY, errno.ESTALE, errno.ETIMEDOUT, errno.ECONNRESET}
@@ -80,6 +82,26 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     by_folded = {choice.casefold(): choice for choice in choices}
     nearest = difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=0)
     return f"did you mean '{by_folded[nearest[0]]}'?" if nearest else "there are none"
+
+
+def require_choice(name: str, value: str, choices: Iterable[str]) -> None:
+    if value not in choices:
+        raise InputError(f"{name}: '{value}' is not known; {suggest(str(value), choices)}")
+
+
+def require_count(name: str, value: int, least: int = 1, most: int | None = None) -> None:
+    whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if not whole or not least <= value <= (most or math.inf):
+        span = f"from {least} to {most}" if most else f"of {least} or more"
+        raise InputError(f"{name}: {value} is not a whole number {span}")
+
+
+def require_known_format(version: object, known: int, path: object) -> None:
+    if isinstance(version, int) and version > known:
+        raise InputError(
+            f"{path}: has format version {version}, and this splitgate reads up to {known}; "
+            "upgrade splitgate"
+        )
 
 
 def crash(error: BaseException) -> SplitgateError:

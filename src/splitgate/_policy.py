@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Literal, get_args
 
-from splitgate._errors import InputError, suggest
+from splitgate._errors import InputError, require_choice, require_count
 
 Action = Literal["block", "report"]
 Blank = Literal["warn", "error"]
@@ -20,19 +19,9 @@ ROW_ORDER = "row order"  # may be listed in `target.ignore`, like a column
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 
 
-def require_choice(name: str, value: str, choices: Iterable[str]) -> None:
-    if value not in choices:
-        raise InputError(f"{name}: '{value}' is not known; {suggest(str(value), choices)}")
-
-
 def _require_share(name: str, value: float) -> None:
     if not isinstance(value, Real) or not 0.001 <= value <= 1:
         raise InputError(f"{name}: {value} is not a number from 0.001 to 1")
-
-
-def _require_count(name: str, value: int) -> None:
-    if not isinstance(value, Integral) or value < 1:
-        raise InputError(f"{name}: {value} is not a whole number of 1 or more")
 
 
 @dataclass(frozen=True)
@@ -60,7 +49,7 @@ class NearCheck:
     def __post_init__(self) -> None:
         _require_share("threshold", self.threshold)
         require_choice("tokenizer", self.tokenizer, get_args(Tokenizer))
-        _require_count("ngram", self.ngram)
+        require_count("ngram", self.ngram)
 
 
 @dataclass(frozen=True)
@@ -70,8 +59,8 @@ class ContainedCheck:
     min_tokens: int = 4  # a shorter text turns up in any large corpus by chance
 
     def __post_init__(self) -> None:
-        _require_count("tokens", self.tokens)
-        _require_count("min_tokens", self.min_tokens)
+        require_count("tokens", self.tokens)
+        require_count("min_tokens", self.min_tokens)
 
 
 @dataclass(frozen=True)

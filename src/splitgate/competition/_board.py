@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from splitgate._errors import InputError
+from splitgate._errors import InputError, require_count
 from splitgate.competition._check import class_list
 from splitgate.competition._grader_files import grader_for_sample, undeclared_classes
 from splitgate.competition._ledger import Entry, Ledger, transaction, write_board
@@ -65,7 +65,7 @@ class Board:
         ladder: bool = False,
     ) -> Board:
         """Start a board in a new or empty folder. The answers need a `usage` column."""
-        _require_count("limit", limit)
+        require_count("limit", limit, most=_MOST)
         keys = {
             "classes": class_list(classes),
             "id": id,
@@ -119,7 +119,7 @@ class Board:
 
     def shakeup(self, *, draws: int = 1000, seed: int = 0) -> ShakeupResult:
         """Redraw the public rows. It uses the private answers, so it is not for participants."""
-        _require_count("draws", draws)
+        require_count("draws", draws, most=_MOST)
         check_seed(seed)
         with transaction(Path(self.folder)) as ledger:
             scored = [entry for entry in ledger.entries() if entry.public is not None]
@@ -138,11 +138,6 @@ class Board:
             for (a, ours), (b, theirs) in permutations(zip(scored, scores, strict=True), 2)
         )
         return ShakeupResult(draws, seed, tuple(wins), tuple(notes))
-
-
-def _require_count(name: str, count: int) -> None:
-    if isinstance(count, bool) or not isinstance(count, int) or not 0 < count <= _MOST:
-        raise InputError(f"{name}: {count} is not a whole number from 1 to {_MOST}")
 
 
 def _tally(ledger: Ledger, entry: Entry) -> Tally:

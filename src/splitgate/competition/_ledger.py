@@ -13,10 +13,10 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from splitgate._errors import BlockedError, InputError, reading
+from splitgate._errors import BlockedError, InputError, reading, require_known_format
 from splitgate.competition._answers import Answers
 from splitgate.competition._grader import Grader
-from splitgate.competition._rules import require_known_format, rules_document, rules_from
+from splitgate.competition._rules import rules_document, rules_from
 from splitgate.store._staging import sync
 from splitgate.tables._files import sha256_of
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from splitgate._errors import InputError
+from splitgate._errors import InputError, require_known_format
 from splitgate._records import as_json
 from splitgate.competition._form import Kind, Sample, Target, probability_target, require_column
 from splitgate.scoring._metrics import METRICS, Points
@@ -110,14 +110,6 @@ def rules_from(document: Any, path: Path) -> Rules:
         raise InputError(f"{path}: expected the key `metric` or `subtasks`")
     require_known_format(document.get("format_version"), FORMAT_VERSION, path)
     return validated(document, Rules, path)
-
-
-def require_known_format(version: object, known: int, path: Path) -> None:
-    if isinstance(version, int) and version > known:
-        raise InputError(
-            f"{path}: has format version {version}, and this splitgate reads up to {known}; "
-            "upgrade splitgate"
-        )
 
 
 def rules_document(rules: Rules) -> dict[str, Any]:

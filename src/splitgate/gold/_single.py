@@ -8,11 +8,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from splitgate._errors import InputError, writing
-from splitgate._policy import require_choice
+from splitgate._errors import InputError, require_choice, require_count, writing
 from splitgate._records import Result
 from splitgate.gold._languages import LANGUAGES, Language
-from splitgate.gold._spec import require_count
 from splitgate.gold.accounts._damage import damage
 from splitgate.gold.accounts._manifest import LEVELS, Level, Manifest
 from splitgate.gold.accounts._writing import write_account

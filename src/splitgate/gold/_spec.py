@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from splitgate._errors import InputError
+from splitgate._errors import InputError, require_count
 from splitgate.gold._languages import Language
 from splitgate.gold.accounts._manifest import LEVELS, Level
 from splitgate.gold.scoring._parts import settle_weights
@@ -25,11 +25,6 @@ def _require_at_least(least: float, **values: float | None) -> None:
     for name, value in values.items():
         if value is not None and not least <= value < math.inf:
             raise InputError(f"{name}: {value} is not a number of {least} or more")
-
-
-def require_count(name: str, value: object, least: int) -> None:
-    if type(value) is not int or value < least:
-        raise InputError(f"{name}: {value} is not a whole number of {least} or more")
 
 
 @dataclass(frozen=True)
@@ -138,7 +133,7 @@ class GoldSpec:
             raise InputError("seeds: list at least one, and each only once")
         for seed in self.seeds:
             require_count("seeds", seed, 0)
-        require_count("repeats", self.repeats, 1)
+        require_count("repeats", self.repeats)
         _require_at_least(0, max_invented=self.max_invented)
         if self.min_score is not None and not 0 <= self.min_score <= 1:
             raise InputError(f"min_score: {self.min_score} is not between 0 and 1")
@@ -165,7 +160,7 @@ def settle_spec(
     """The spec, with what the command line says in place of its own keys."""
     spec = load_gold_spec(path)
     if fresh is not None:
-        require_count("fresh", fresh, 1)
+        require_count("fresh", fresh)
         if seeds:
             raise InputError("fresh: it chooses the seeds, so leave out --seed")
     repeats = spec.repeats if repeats is None else repeats

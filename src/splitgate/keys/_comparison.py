@@ -8,8 +8,8 @@ from functools import partial
 
 import pyarrow as pa
 
-from splitgate._errors import InputError
-from splitgate._policy import ROW_ORDER, Policy, require_choice
+from splitgate._errors import InputError, require_choice
+from splitgate._policy import ROW_ORDER, Policy
 from splitgate.engine._column import Column
 from splitgate.engine._frame import Frame
 from splitgate.engine._sieve import Sieve

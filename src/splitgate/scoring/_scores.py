@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from splitgate._errors import InputError
+from splitgate._errors import require_count
 
 BASELINE = "constant baseline"
 MAX_ROWS = 100_000  # that a model is fitted on, or scored on, unless more are asked for
 
 
 def check_max_rows(rows: int) -> None:
-    if not isinstance(rows, int) or rows < 10:
-        raise InputError(f"max_rows: {rows} is not a whole number of 10 or more")
+    require_count("max_rows", rows, 10)
 
 
 @dataclass(frozen=True)

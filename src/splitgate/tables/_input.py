@@ -7,8 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
 
-from splitgate._errors import InputError
-from splitgate._policy import require_choice
+from splitgate._errors import InputError, require_choice
 from splitgate.engine._frame import Frame
 from splitgate.tables._limits import require_few_columns
 

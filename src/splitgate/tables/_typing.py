@@ -11,7 +11,7 @@ from typing import get_args
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from splitgate._policy import require_choice
+from splitgate._errors import require_choice
 from splitgate.engine._column import Column
 from splitgate.engine._twins import first_equal, is_first
 from splitgate.tables import _cells

@@ -7,8 +7,7 @@ from collections.abc import Mapping, Sequence
 from itertools import permutations
 from numbers import Real
 
-from splitgate._errors import InputError
-from splitgate._policy import require_choice
+from splitgate._errors import InputError, require_choice
 from splitgate.gold._languages import vocabulary
 from splitgate.gold._wording import fold, means, opposed, polarity, similarity
 from splitgate.gold.cards._card import Card
