@@ -96,12 +96,11 @@ def require_count(name: str, value: int, least: int = 1, most: int | None = None
         raise InputError(f"{name}: {value} is not a whole number {span}")
 
 
-def require_known_format(version: object, known: int, path: object) -> None:
-    if isinstance(version, int) and version > known:
-        raise InputError(
-            f"{path}: has format version {version}, and this splitgate reads up to {known}; "
-            "upgrade splitgate"
-        )
+def newer_format(path: object, version: int, known: int) -> InputError:
+    return InputError(
+        f"{path}: has format version {version}, and this splitgate reads up to {known}; "
+        "upgrade splitgate"
+    )
 
 
 def crash(error: BaseException) -> SplitgateError:

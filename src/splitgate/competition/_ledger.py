@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from splitgate._errors import BlockedError, InputError, reading, require_known_format
+from splitgate._errors import BlockedError, InputError, newer_format, reading
 from splitgate.competition._answers import Answers
 from splitgate.competition._grader import Grader
 from splitgate.competition._rules import rules_document, rules_from
@@ -58,7 +58,8 @@ class Ledger:
         self.folder, self._run = folder, connection.execute
         connection.row_factory = sqlite3.Row
         self._board = board = self._run("SELECT * FROM board").fetchone()
-        require_known_format(board["format_version"], FORMAT_VERSION, folder / _LEDGER)
+        if isinstance(version := board["format_version"], int) and version > FORMAT_VERSION:
+            raise newer_format(folder / _LEDGER, version, FORMAT_VERSION)
         self.limit: int = board["limit"]
         self.metric: str = board["metric"]
         self.sign: int = board["sign"]

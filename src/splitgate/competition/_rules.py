@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from splitgate._errors import InputError, require_known_format
+from splitgate._errors import InputError, newer_format
 from splitgate._records import as_json
 from splitgate.competition._form import Kind, Sample, Target, probability_target, require_column
 from splitgate.scoring._metrics import METRICS, Points
@@ -108,7 +108,8 @@ def rules_from(document: Any, path: Path) -> Rules:
 
     if not isinstance(document, dict):
         raise InputError(f"{path}: expected the key `metric` or `subtasks`")
-    require_known_format(document.get("format_version"), FORMAT_VERSION, path)
+    if isinstance(version := document.get("format_version"), int) and version > FORMAT_VERSION:
+        raise newer_format(path, version, FORMAT_VERSION)
     return validated(document, Rules, path)
 
 

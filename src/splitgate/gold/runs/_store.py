@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from filelock import BaseFileLock, FileLock
 from pydantic import TypeAdapter
 
-from splitgate._errors import InputError, reading, writing
+from splitgate._errors import InputError, newer_format, reading, writing
 from splitgate._records import as_json
 from splitgate.gold.models._reply import Reply
 from splitgate.gold.runs._plan import Plan
@@ -58,10 +58,7 @@ def load(path: Path, kind: type[T]) -> T:
             return record
     except (ValueError, LookupError, TypeError, RecursionError):
         raise InputError(f"{path}: is damaged; restore it, or move it away") from None
-    raise InputError(
-        f"{path}: has format version {found}, and this splitgate reads up to {FORMAT_VERSION}; "
-        "upgrade splitgate"
-    )
+    raise newer_format(path, found, FORMAT_VERSION)
 
 
 def lock(folder: Path) -> BaseFileLock:
