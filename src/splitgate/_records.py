@@ -1,13 +1,17 @@
-"""Put results in writing: as the plain values of strict JSON, and as figures for people."""
+"""Put results in writing: as the plain values of strict JSON, and for people to read."""
 
 from __future__ import annotations
 
 import datetime as dt
 import math
+import re
 from dataclasses import fields, is_dataclass
 from numbers import Integral, Real
 from pathlib import PurePath
 from typing import Any
+
+# Controls, marks that reorder text, and what XML or UTF-8 cannot hold.
+_UNSEEN = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 class Result:
@@ -18,9 +22,15 @@ class Result:
         return as_json(self)
 
 
-def figure(value: float) -> str:
+def figure(value: float | None) -> str:
     """Three decimals, or more where those would show nothing."""
+    if value is None:
+        return "-"
     return f"{value:.3f}" if not value or abs(value) >= 0.001 else f"{value:.2g}"
+
+
+def visible(text: str) -> str:
+    return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def as_json(record: Any) -> dict[str, Any]:

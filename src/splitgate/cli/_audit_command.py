@@ -51,7 +51,7 @@ def _audit_and_show(
 
         texts = audit_texts(result, train, test, flags.arguments())
     notes = (*result.notes, *limit_notes(engine.memory_limit))
-    show(result.to_dict() if own.json else None, _summaries.audit(result, texts), notes)
+    show(result, own.json, _summaries.audit(result, texts), notes)
     return result
 
 

@@ -6,15 +6,8 @@ from cyclopts import Parameter
 
 import splitgate
 from splitgate.cli import _competition_summaries as summaries
-from splitgate.cli._competition_commands import (
-    NO_SCORING,
-    Answers,
-    Ordered,
-    Sample,
-    Scoring,
-    command_group,
-)
-from splitgate.cli._options import Json
+from splitgate.cli._competition_commands import NO_SCORING, Answers, Ordered, Sample, Scoring
+from splitgate.cli._options import Json, command_group
 
 board = command_group("board", "Run a local leaderboard.\n\nExample: splitgate board show board")
 

@@ -23,10 +23,15 @@ app = App(
     help_epilogue="Example: splitgate demo",
 )
 
-for module in (_table_commands, _release_commands, _competition_commands, _board_commands):
+for module in (
+    _table_commands,
+    _release_commands,
+    _competition_commands,
+    _board_commands,
+    _gold_commands,
+):
     for command in module.COMMANDS:
         app.command(command)
-app.command(_gold_commands.gold)
 
 
 def _end_help_with_examples(group: App) -> None:

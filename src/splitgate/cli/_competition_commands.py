@@ -3,13 +3,12 @@
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any
 
-from cyclopts import App, Parameter
+from cyclopts import Parameter
 
 import splitgate
 from splitgate._errors import InputError
 from splitgate.cli import _competition_summaries as summaries
-from splitgate.cli._options import Json
-from splitgate.cli._table_commands import parse_size
+from splitgate.cli._options import Json, command_group, parse_size
 
 Sample = Annotated[str, Parameter(help="The sample submission, which gives the columns and ids.")]
 Answers = Annotated[str, Parameter(help="A table with an id and the true answer of each row.")]
@@ -49,16 +48,6 @@ class ScoringFlags:
 
 Scoring = Annotated[ScoringFlags, Parameter(name="*")]
 NO_SCORING = ScoringFlags()
-
-
-def command_group(name: str, help: str) -> App:
-    group = App(name=name, help=help)
-
-    @group.default
-    def refuse() -> int:
-        raise InputError(f"splitgate {name}: name a command; see splitgate {name} --help")
-
-    return group
 
 
 submission = command_group(

@@ -15,14 +15,14 @@ if TYPE_CHECKING:
 
 
 def report(result: Any, lines: Iterable[str], json: bool, notes: Iterable[str] = ()) -> None:
-    show(result.to_dict() if json else None, lines, getattr(result, "notes", notes))
+    show(result, json, lines, getattr(result, "notes", notes))
     for warning in getattr(result, "warnings", ()):
         warn(f"WARNING: {warning}")
 
 
 def _table(*rows: Sequence[object]) -> Iterator[str]:
     def text(cell: object) -> str:
-        return figure(cell) if isinstance(cell, float) else "-" if cell is None else str(cell)
+        return figure(cell) if isinstance(cell, float | None) else str(cell)
 
     cells = [list(map(text, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]

@@ -3,26 +3,21 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from cyclopts import App, Parameter
+from cyclopts import Parameter
 
 import splitgate
 from splitgate._errors import InputError
 from splitgate.cli import _gold_summaries as summaries
-from splitgate.cli._options import Json, Verbose
-from splitgate.cli._terminal import flow_output, show
+from splitgate.cli._flow_output import flow_output
+from splitgate.cli._options import Json, Verbose, command_group
+from splitgate.cli._terminal import show
 
 Level = Literal["clean", "messy", "hard"]
 Language = Annotated[Literal["en", "ru"] | None, Parameter(help="If not that of the card.")]
 
-gold = App(
-    name="gold",
-    help="Measure a model on a few reference cards.\n\nExample: splitgate gold run gold.yaml",
+gold = command_group(
+    "gold", "Measure a model on a few reference cards.\n\nExample: splitgate gold run gold.yaml"
 )
-
-
-@gold.default
-def _no_command() -> int:
-    raise InputError("splitgate gold: name a command; see splitgate gold --help")
 
 
 @gold.command(name="import")
@@ -39,7 +34,7 @@ def import_(
     Example: splitgate gold import refund.bpmn --out cards/refund.json
     """
     result = splitgate.gold_import(bpmn, out, process=process)
-    show(result.to_dict() if json else None, summaries.imported(result))
+    show(result, json, summaries.imported(result))
     return 0
 
 
@@ -59,7 +54,7 @@ def render(
     """
     result = splitgate.gold_render(card, level=level, seed=seed, language=language)
     notes = [] if json else [summaries.rendered(result)]
-    show(result.to_dict() if json else None, result.text.splitlines(), notes)
+    show(result, json, result.text.splitlines(), notes)
     return 0
 
 
@@ -88,7 +83,7 @@ def score(
         gold, answer, level=level, seed=seed, language=language, weights=given
     )
     notes = [] if result.parsed else [f"{answer}: holds no card with steps, so it scores 0"]
-    show(result.to_dict() if json else None, summaries.scored(result), notes)
+    show(result, json, summaries.scored(result), notes)
     return 0
 
 
@@ -115,7 +110,7 @@ def run(
     with flow_output(verbose):
         result = splitgate.gold_run(spec, seed=seed, fresh=fresh, repeats=repeats)
     questions = unrecognised_questions(result.path) if show_text and result.levels else None
-    show(result.to_dict() if json else None, summaries.ran(result, questions))
+    show(result, json, summaries.ran(result, questions))
     return int(result.status != "finished")
 
 
@@ -127,7 +122,7 @@ def rescore(runs: Path = Path("gold-runs"), /, *, json: Json = False) -> int:
     """
     result = splitgate.gold_rescore(runs)
     notes = [f"{run}: lacks answers, so it was skipped" for run in result.skipped]
-    show(result.to_dict() if json else None, summaries.rescored(result), notes)
+    show(result, json, summaries.rescored(result), notes)
     return 0
 
 
@@ -138,5 +133,8 @@ def compare(a: Path, b: Path, /, *, json: Json = False) -> int:
     Example: splitgate gold compare gold-runs/small/run-1 gold-runs/large/run-1
     """
     result = splitgate.gold_compare(a, b)
-    show(result.to_dict() if json else None, summaries.compared(result))
+    show(result, json, summaries.compared(result))
     return 0
+
+
+COMMANDS = (gold,)

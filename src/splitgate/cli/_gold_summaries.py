@@ -28,12 +28,8 @@ _HONESTY = {
 }
 
 
-def _shown(value: float | None) -> str:
-    return "-" if value is None else figure(value)
-
-
 def _parts(parts: Mapping[str, float | None]) -> str:
-    return ", ".join(f"{part} {_shown(value)}" for part, value in parts.items())
+    return ", ".join(f"{part} {figure(value)}" for part, value in parts.items())
 
 
 def _honesty(counts: Mapping[str, int]) -> Iterator[str]:
@@ -53,7 +49,7 @@ def rendered(result: splitgate.GoldRenderResult) -> str:
 
 def scored(result: splitgate.GoldScoreResult) -> Iterator[str]:
     for m in result.matching:
-        how = "by place alone" if m.by_place else f"name {_shown(m.name_similarity)}"
+        how = "by place alone" if m.by_place else f"name {figure(m.name_similarity)}"
         names = f"{m.reference_name or '-'} = {m.answer_name or '-'}"
         yield f"MATCH {m.reference} -> {m.answer} ({how}): {names}"
     yield from (f"MISSING {id}" for id in result.missing_steps)
@@ -71,7 +67,7 @@ def scored(result: splitgate.GoldScoreResult) -> Iterator[str]:
     else:
         yield from (f"QUESTION {text}" for text in result.questions)
     yield _parts(result.parts)
-    yield f"name similarity {_shown(result.name_similarity)}, which is not scored"
+    yield f"name similarity {figure(result.name_similarity)}, which is not scored"
     yield from [_GUESSING] if result.guessing else []
     ceiling = "" if result.ceiling is None else f" ceiling={figure(result.ceiling)}"
     yield f"score={figure(result.score)}{ceiling}"
@@ -108,14 +104,14 @@ def _level(name: str, level: LevelSummary, *, by_card: bool) -> Iterator[str]:
     lines = [
         _parts(level.parts),
         f"{level.answers} answer(s), {level.unparseable} unparseable; name similarity "
-        f"{_shown(level.name_similarity)}; {level.matched_by_place} step(s) matched by place alone",
+        f"{figure(level.name_similarity)}; {level.matched_by_place} step(s) matched by place alone",
         *([f"{_GUESSING}, in {level.above_ceiling} answer(s)"] if level.above_ceiling else []),
         *_honesty(level.honesty),
     ]
     width = max(map(len, level.cards))
     for key, card in level.cards.items() if by_card else ():
         spread = (
-            f"range {figure(card.lowest)} to {figure(card.highest)}, sd {_shown(card.repeat_sd)}"
+            f"range {figure(card.lowest)} to {figure(card.highest)}, sd {figure(card.repeat_sd)}"
         )
         lines.append(f"{key:<{width}}  {figure(card.score)}  {spread}")
     yield from (f"  {line}" for line in lines)
@@ -123,7 +119,7 @@ def _level(name: str, level: LevelSummary, *, by_card: bool) -> Iterator[str]:
 
 def rescored(result: splitgate.GoldRescoreResult) -> Iterator[str]:
     for run in result.runs:
-        levels = (f"{k} {_shown(run.before.get(k))} -> {figure(v)}" for k, v in run.after.items())
+        levels = (f"{k} {figure(run.before.get(k))} -> {figure(v)}" for k, v in run.after.items())
         yield f"{short(run.path)}: {', '.join(levels)}"
         yield from (f"- {problem}" for problem in run.problems)
 

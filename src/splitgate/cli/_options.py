@@ -1,9 +1,10 @@
-"""The parameter types that commands share."""
+"""What the parsers of several commands share."""
 
 from typing import Annotated
 
-from cyclopts import Parameter
+from cyclopts import App, Parameter
 
+from splitgate._errors import InputError
 from splitgate.cli._flags import EngineFlags, TableFlags
 
 Json = Annotated[bool, Parameter(help="Print one JSON object and nothing else.")]
@@ -15,3 +16,20 @@ Table = Annotated[TableFlags, Parameter(name="*")]
 Engine = Annotated[EngineFlags, Parameter(name="*")]
 
 NO_FLAGS, HERE = TableFlags(), EngineFlags()
+
+
+def command_group(name: str, help: str) -> App:
+    group = App(name=name, help=help)
+
+    @group.default
+    def refuse() -> int:
+        raise InputError(f"splitgate {name}: name a command; see splitgate {name} --help")
+
+    return group
+
+
+def parse_size(flag: str, text: str) -> float:
+    try:
+        return int(text) if text.isdecimal() else float(text)
+    except ValueError:
+        raise InputError(f"{flag}: '{text}' is not a fraction or a row count") from None

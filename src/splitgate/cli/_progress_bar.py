@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from splitgate.cli._terminal import inert
+from splitgate._records import visible
 from splitgate.engine._progress import watching
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class _Bars:
             if done < total and time.monotonic() >= self.shown_from:
                 display = self.display = self.display or _start_display()
                 if label not in self.bars:
-                    self.bars[label] = display.add_task(inert(label), total=total, completed=done)
+                    self.bars[label] = display.add_task(visible(label), total=total, completed=done)
                 display.update(self.bars[label], completed=done)
             elif self.display and label in self.bars:
                 self.display.remove_task(self.bars.pop(label))

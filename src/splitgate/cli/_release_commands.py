@@ -9,9 +9,10 @@ from cyclopts import Parameter
 import splitgate
 from splitgate._errors import without_credentials
 from splitgate.cli import _history_summaries, _summaries
+from splitgate.cli._flow_output import flow_output
 from splitgate.cli._options import HERE, Engine, Json, ShowText, Verbose
 from splitgate.cli._serve_command import serve
-from splitgate.cli._terminal import flow_output, say, show
+from splitgate.cli._terminal import say, show
 from splitgate.engine._memory import limit_notes
 
 
@@ -41,7 +42,7 @@ def release(
         )
     texts = release_texts(result, loaded, spec.parent) if show_text else {}
     notes = (*result.notes, *limit_notes(engine.memory_limit or loaded.engine.memory_limit))
-    show(result.to_dict() if json else None, _summaries.release(result, texts), notes)
+    show(result, json, _summaries.release(result, texts), notes)
     return int(result.status == "blocked")
 
 
@@ -51,11 +52,7 @@ def verify(release: str, /, *, engine: Engine = HERE, json: Json = False) -> int
     Example: splitgate verify releases/tickets/v1
     """
     result = splitgate.verify(release, **asdict(engine))
-    show(
-        result.to_dict() if json else None,
-        _summaries.verify(result, without_credentials(release)),
-        result.notes,
-    )
+    show(result, json, _summaries.verify(result, without_credentials(release)), result.notes)
     return int(not result.ok)
 
 
@@ -65,7 +62,7 @@ def log(source: str = "splitgate.yaml", /, *, json: Json = False) -> int:
     Example: splitgate log releases/tickets
     """
     result = splitgate.log(source)
-    show(result.to_dict() if json else None, _history_summaries.log(result))
+    show(result, json, _history_summaries.log(result))
     return 0
 
 
@@ -85,7 +82,7 @@ def diff(
     Example: splitgate diff releases/tickets/v1 releases/tickets/v2
     """
     result = splitgate.diff(a, b, spec=spec, **asdict(engine))
-    show(result.to_dict() if json else None, _history_summaries.diff(result))
+    show(result, json, _history_summaries.diff(result))
     return 0
 
 

@@ -7,11 +7,10 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import splitgate
-from splitgate._errors import InputError
 from splitgate.cli import _summaries
 from splitgate.cli._audit_command import run_audit
 from splitgate.cli._flags import AuditFlags, ReadFlags
-from splitgate.cli._options import HERE, NO_FLAGS, Engine, Json, Table
+from splitgate.cli._options import HERE, NO_FLAGS, Engine, Json, Table, parse_size
 from splitgate.cli._terminal import say, show
 from splitgate.engine._memory import limit_notes
 
@@ -64,15 +63,8 @@ def split(
         **flags.arguments(),
     )
     notes = (*result.notes, *limit_notes(engine.memory_limit))
-    show(result.to_dict() if json else None, _summaries.split(result), notes)
+    show(result, json, _summaries.split(result), notes)
     return 0
-
-
-def parse_size(flag: str, text: str) -> float:
-    try:
-        return int(text) if text.isdecimal() else float(text)
-    except ValueError:
-        raise InputError(f"{flag}: '{text}' is not a fraction or a row count") from None
 
 
 def init(
@@ -87,7 +79,7 @@ def init(
     """
     result = splitgate.init(*files, out=out, **flags.arguments())
     advice = f"Wrote {result.path}. Check it, then run: splitgate release {shlex.quote(out)}"
-    show(result.to_dict() if json else None, [*result.text.split("\n"), advice], result.notes)
+    show(result, json, [*result.text.split("\n"), advice], result.notes)
     return 0
 
 

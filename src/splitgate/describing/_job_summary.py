@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from splitgate._records import figure
-from splitgate.describing._markdown import block, code, codes, document, table, visible
+from splitgate._records import figure, visible
+from splitgate.describing._markdown import block, code, codes, document, table
 from splitgate.describing._outcomes import CAVEAT, SHOWN, Outcome, outcomes
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ def _impact(impact: Impact | None) -> Iterator[str]:
             ["metric", "test rows", "count", "score", "95% interval"],
             (
                 [
-                    *(s.metric, s.subset, s.rows, "-" if s.score is None else figure(s.score)),
+                    *(s.metric, s.subset, s.rows, figure(s.score)),
                     " to ".join(map(figure, s.interval or ())),
                 ]
                 for s in impact.scores

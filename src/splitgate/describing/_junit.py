@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from splitgate.describing._markdown import visible
+from splitgate._records import visible
 from splitgate.describing._outcomes import CAVEAT, Outcome, outcomes
 
 if TYPE_CHECKING:

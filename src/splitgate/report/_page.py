@@ -55,7 +55,7 @@ def _shown(value: object) -> Markup:
 
 def _figure(value: float | str | None) -> str:
     """A manifest spells a score that is not finite as text."""
-    return "-" if value is None else figure(float(value))
+    return figure(float(value) if isinstance(value, str) else value)
 
 
 def _setting(value: object) -> str:
