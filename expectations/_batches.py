@@ -12,11 +12,11 @@ from splitgate.engine._engine import require_room
 from splitgate.engine._frame import Frame
 from splitgate.expectations._frames import columns_of, frame_for
 from splitgate.expectations._suites import EXAMPLE_ROWS, NO_VALUES, Outcome, validate
+from splitgate.stages._ingest import RELEASE_BASE_BYTES
 from splitgate.tables._cells import holds_numbers, is_text, plain
 
 _BATCH_BYTES = 32 * 2**20
 _PANDAS_GROWTH = 6  # bytes that a validation takes for each one in Arrow
-_BASE_BYTES = 700 * 10**6
 # Those that judge each row by itself.
 _ROW_BY_ROW = re.compile(
     r"expect_(column_value_lengths_|column_pair_values_|multicolumn_|select_column_values_"
@@ -40,7 +40,7 @@ def validate_split(expectation: Expectation, cells: Frame, shown: str) -> Outcom
         batches = cells.runs(_BATCH_BYTES)
     elif cells.size > _BATCH_BYTES:
         needed = _PANDAS_GROWTH * cells.size // len(cells)
-        require_room(f"{shown}: {kind} sees whole columns", len(cells), _BASE_BYTES, needed)
+        require_room(f"{shown}: {kind} sees whole columns", len(cells), RELEASE_BASE_BYTES, needed)
     column = cells.columns.get(getattr(expectation, "column", ""))
     texts = column and column.view(plain)
     numeric = bool(texts and is_text(texts.type) and holds_numbers(texts))

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from splitgate.competition._form import SUBMISSION
 from splitgate.competition._problems import CODES, Problem
 from splitgate.expectations._custom import ExpectSubmissionToBeValid
 from splitgate.expectations._gates import gate
 from splitgate.expectations._suites import validate
-from splitgate.stages._modelling import SUBMISSION
 from splitgate.stages._run import Run
 
 

@@ -48,13 +48,13 @@ def ids(rows: Rows) -> pd.DataFrame:
 
 
 def labels(rows: Rows) -> pd.DataFrame:
-    return _frame(rows, "label", _flagged(rows, _is_blank))
+    return _frame(rows, "label", _flagged(rows, pc.is_null))
 
 
 def classes(rows: Rows) -> pd.DataFrame:
     def two_classes() -> Indices:
         column = rows.facts["label"]
-        firsts = (column.first(partial(_is_class, name)) for name in list(column.counts)[:2])
+        firsts = (column.first(partial(pc.equal, name)) for name in list(column.counts)[:2])
         return np.fromiter(firsts, np.int64)
 
     return _frame(rows, "label", _shown(rows, two_classes))
@@ -65,14 +65,6 @@ def quantities(rows: Rows) -> pd.DataFrame:
     picked = rows.pick(shown)
     frame = pd.DataFrame({"label": label_numbers(picked)}, shown)
     return frame[picked.facts["label"].gather(valid, bool)]
-
-
-def _is_blank(cells: pa.ChunkedArray) -> Mask:
-    return ~valid(cells)
-
-
-def _is_class(name: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.equal(cells, name)
 
 
 def _is_no_number(cells: pa.ChunkedArray) -> Mask:

@@ -22,16 +22,12 @@ from splitgate._records import Result, as_json
 from splitgate.engine._column import SMALL_ROWS
 from splitgate.engine._engine import current, in_background, require_room, start_engine
 from splitgate.engine._settings import EngineSettings
+from splitgate.engine._twins import count_distinct
 from splitgate.keys._comparison import Comparison, index_inputs, settle_comparison
 from splitgate.keys._labels import look_alike_classes
-from splitgate.keys._rows import Mask, Rows
+from splitgate.keys._rows import KEY, Mask, Rows
 from splitgate.leaks._finding import Check
-from splitgate.leaks._overlap import (
-    Reason,
-    RowMatch,
-    distinct_keys,
-    find_overlap,
-)
+from splitgate.leaks._overlap import Reason, RowMatch, find_overlap
 from splitgate.leaks._repeats import Repeats, chance_notes, count_repeats
 from splitgate.leaks._target import find_target_leaks
 from splitgate.scoring._scores import MAX_ROWS, Impact, check_max_rows
@@ -167,7 +163,7 @@ def _check(
         train_rows=len(splits[0]),
         test_rows=len(splits[1]),
         matched_test_rows=overlap.rows,
-        matched_distinct=distinct_keys(splits[1], leaked),
+        matched_distinct=count_distinct(splits[1].facts[KEY].filter(leaked)),
         blank_rows=sum(rows.blank_rows for rows in splits),
         label_conflicts=sum(match.conflicts for match in matches),
         matches=matches,

@@ -14,7 +14,7 @@ from splitgate.engine._engine import start_engine
 from splitgate.engine._settings import EngineSettings
 from splitgate.tables._columns import expecting
 from splitgate.tables._input import ReadOptions
-from splitgate.tables._read import Source, read_inputs
+from splitgate.tables._read import Source, open_inputs
 from splitgate.tables._ready_made import train_and_test
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ def _read(
     with start_engine(EngineSettings()):
         # All of them, since one input can settle how another's columns are named.
         tables = {
-            f.name: f.table for f in read_inputs(locations, options, base, streamed=locations)
+            f.name: f.table for f in open_inputs(locations, options, base, streamed=locations)
         }
         for split, wanted in groupby(sorted(set(places)), key=lambda place: place[0]):
             rows = [row for _, row in wanted]

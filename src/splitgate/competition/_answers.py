@@ -19,7 +19,8 @@ from splitgate.engine._arrays import Indices, Mask, one_array
 from splitgate.engine._column import Column
 from splitgate.engine._frame import Frame
 from splitgate.engine._twins import join_equal
-from splitgate.scoring._metrics import METRICS, Values
+from splitgate.scoring._metrics import METRICS
+from splitgate.scoring._tally import Values
 from splitgate.tables._cells import as_text
 from splitgate.tables._input import Input
 from splitgate.tables._separators import read_separators

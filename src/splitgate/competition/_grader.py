@@ -18,9 +18,9 @@ from splitgate.competition._answers import Answers
 from splitgate.competition._form import Sample, Target
 from splitgate.competition._rules import Rules, Subtask, is_disputed, targets_in
 from splitgate.competition._submission import Submission, numbers_in, read_submission
-from splitgate.engine._arrays import Mask
+from splitgate.engine._arrays import Floats, Mask
 from splitgate.scoring._metrics import METRICS, Metric
-from splitgate.scoring._tally import Floats, Tally, Values
+from splitgate.scoring._tally import Tally, Values
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ import pyarrow.compute as pc
 from splitgate._errors import InputError, reading
 from splitgate.competition._form import Sample
 from splitgate.competition._plain_csv import plain_pieces, text_piece
-from splitgate.competition._problems import Problem, gist, problem
+from splitgate.competition._problems import Problem, problem, without_slips
 from splitgate.engine._arrays import Mask
 from splitgate.engine._frame import Frame
 from splitgate.tables._text import in_batches
@@ -133,7 +133,7 @@ def _find_columns(header: Sequence[str], sample: Sample) -> tuple[dict[str, int]
     """Where each of the sample's columns is, and whether the first row is a header at all."""
     places = {name: header.index(name) for name in sample.columns if name in header}
     for name in sample.columns:
-        near = (at for at, cell in enumerate(header) if gist(cell) == gist(name))
+        near = (at for at, cell in enumerate(header) if without_slips(cell) == without_slips(name))
         if name not in places and (at := next(near, -1)) not in (-1, *places.values()):
             places[name] = at
     named = bool(places)
@@ -145,11 +145,7 @@ def _find_columns(header: Sequence[str], sample: Sample) -> tuple[dict[str, int]
         places |= zip(lacking, spare, strict=True)
     if named or sample.id_column not in places:
         return places, True
-    return places, sample.ids.first(partial(_equals, header[places[sample.id_column]])) is None
-
-
-def _equals(text: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.equal(cells, text)
+    return places, sample.ids.first(partial(pc.equal, header[places[sample.id_column]])) is None
 
 
 def _header_faults(

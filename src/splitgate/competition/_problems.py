@@ -74,8 +74,7 @@ _SLIPS: dict[str, Callable[[str], str]] = {
 }
 
 
-def gist(text: str, keeping: str | None = None) -> str:
-    """What is left of a name without the usual slips."""
+def without_slips(text: str, keeping: str | None = None) -> str:
     for slip, undo in _SLIPS.items():
         text = text if slip == keeping else undo(text)
     return text
@@ -83,10 +82,12 @@ def gist(text: str, keeping: str | None = None) -> str:
 
 def near_miss(wrong: Sequence[str], right: Sequence[str]) -> tuple[str, list[str]] | None:
     """A sentence on the first wrong name that is nearly a right one, and the slips in it."""
-    meant = {gist(name): name for name in right}
+    meant = {without_slips(name): name for name in right}
     for name in wrong:
-        if (other := meant.get(gist(name))) is not None:
-            slips = [slip for slip in _SLIPS if gist(name, slip) != gist(other, slip)]
+        if (other := meant.get(without_slips(name))) is not None:
+            slips = [
+                slip for slip in _SLIPS if without_slips(name, slip) != without_slips(other, slip)
+            ]
             same = unicodedata.normalize("NFC", name) == unicodedata.normalize("NFC", other)
             how = " and ".join(slips) if slips and not same else "its Unicode form"
             return f"{name!r} differs from {other!r} in {how}", slips
@@ -97,7 +98,7 @@ def twin_spellings(names: Sequence[str]) -> str | None:
     """A sentence on the first two names that are nearly one."""
     firsts: dict[str, str] = {}
     for name in names:
-        if (first := firsts.setdefault(gist(name), name)) != name:
+        if (first := firsts.setdefault(without_slips(name), name)) != name:
             return (miss := near_miss([name], [first])) and miss[0]
     return None
 

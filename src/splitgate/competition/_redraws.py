@@ -7,10 +7,10 @@ from typing import Literal
 
 import numpy as np
 
-from splitgate.engine._arrays import Indices, Mask
+from splitgate.engine._arrays import Floats, Indices, Mask
 from splitgate.engine._hashing import Words, mix
 from splitgate.scoring._bootstrap import bootstrap, scores_under
-from splitgate.scoring._tally import Floats, Tally, Values
+from splitgate.scoring._tally import Tally, Values
 
 _LADDER_DRAWS = 500
 _CELL_COST = 8  # of drawing from a cell, against that of drawing one group

@@ -20,7 +20,7 @@ from splitgate.engine._settings import EngineSettings
 from splitgate.keys._comparison import settle_comparison
 from splitgate.tables._columns import Task
 from splitgate.tables._input import DateOrder, ReadOptions, with_unconfirmed_names
-from splitgate.tables._read import read_input, read_inputs
+from splitgate.tables._read import open_inputs, read_input
 from splitgate.tables._typing import settle_task
 
 _NEAR = {"threshold": 0.75, "action": "report"}
@@ -84,7 +84,7 @@ def init(
 
 
 def _draft(places: Places, reading: dict[str, Any], path: Path) -> InitResult:
-    inputs = read_inputs(places.splits, ReadOptions(**reading), streamed=places.splits)
+    inputs = open_inputs(places.splits, ReadOptions(**reading), streamed=places.splits)
     if (doubtful := with_unconfirmed_names(inputs)) and not knows_a_name(doubtful):
         raise InputError(
             f"{doubtful.origin}: its first row may be cells, which a spec would show as names; "

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from splitgate._errors import InputError
-from splitgate.engine._twins import first_equal, is_first
+from splitgate.engine._twins import count_distinct
 from splitgate.keys._dates import parse_moment
 from splitgate.tables import _cells
 from splitgate.tables._input import Input
@@ -68,7 +68,7 @@ def _kind_of(values: pa.ChunkedArray) -> Kind:
     if not len(values):
         return "word"
     if _cells.holds_numbers(values):
-        return "fraction" if _cells.any_match(values, r"\.[0-9]*[1-9]|e-") else "whole"
+        return "fraction" if _cells.holds_a_fraction(values) else "whole"
     tried = values[:_DATES_TRIED].to_pylist()
     if all(parse_moment(text, "dmy") or parse_moment(text, "mdy") for text in tried):
         return "date"
@@ -96,7 +96,7 @@ def _unshared_text(found: Input, other: Input) -> str | None:
 def is_unique(name: str, inputs: Sequence[Input]) -> bool:
     """Whether every row of each input has a value of its own, as a release asks of an id."""
     columns = [found.table[name].view(_cells.as_text) for found in inputs]
-    return all(not c.null_count and is_first(first_equal(c)).all() for c in columns)
+    return all(not c.null_count and count_distinct(c) == len(c) for c in columns)
 
 
 def restates(found: Input, column: Profile, label: Profile) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+Floats = NDArray[np.float64]
 Indices = NDArray[np.signedinteger[Any]]
 Mask = NDArray[np.bool_]
 

@@ -126,6 +126,11 @@ def is_first(first: Indices) -> Mask:
     return mask
 
 
+def count_distinct(column: Column) -> int:
+    """A null is no value."""
+    return int(is_first(first_equal(column)).sum())
+
+
 def join_equal(ours: Column, theirs: Column) -> tuple[Mask, Indices]:
     """Which of our rows they have too; and for each of theirs, our first equal row, or -1."""
     few = len(ours) < SMALL_ROWS

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from splitgate._errors import InputError, require_choice
 from splitgate._policy import ROW_ORDER, Policy
@@ -150,13 +151,13 @@ def index_inputs(inputs: Sequence[Input], comparison: Comparison) -> tuple[list[
                 "checked; name the columns that hold the example"
             )
         if rows.blank_rows:
-            first = rows.facts[KEY].first(_is_null)
+            first = rows.facts[KEY].first(pc.is_null)
             blanks = f"{found.origin}: {rows.blank_rows} row(s) have a blank key, first row {first}"
             if comparison.policy.blank == "error":
                 raise InputError(f"{blanks}; fill or remove them, or set blank to 'warn'")
             notes.append(f"{blanks}; they match nothing")
         if comparison.time and rows.facts[TIME].null_count:
-            first = rows.facts[TIME].first(_is_null)
+            first = rows.facts[TIME].first(pc.is_null)
             raise InputError(
                 f"{found.origin}: row {first} has no readable time in column "
                 f"'{comparison.time.name}'; give every row a number, or a time such as "
@@ -174,7 +175,3 @@ def index_inputs(inputs: Sequence[Input], comparison: Comparison) -> tuple[list[
                     f"column '{rule.name}', so it ties them to nothing"
                 )
     return indexed, notes
-
-
-def _is_null(facts: pa.ChunkedArray) -> pa.ChunkedArray:
-    return facts.is_null()

@@ -9,15 +9,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from splitgate._policy import Action
-from splitgate.engine._arrays import as_arrow
+from splitgate.engine._arrays import Floats, as_arrow
 from splitgate.engine._frame import Frame
 from splitgate.keys._comparison import Comparison
 from splitgate.keys._rows import Indices, Mask, Rows
-
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)

@@ -12,14 +12,14 @@ import numpy as np
 import pyarrow as pa
 
 from splitgate._policy import NearCheck
-from splitgate.engine._arrays import one_array, positions, raw_values
+from splitgate.engine._arrays import Floats, one_array, positions, raw_values
 from splitgate.engine._block_join import block_join
 from splitgate.engine._frame import Frame
 from splitgate.keys._rows import KEY, TOKENS, Indices, Mask, Rows
 from splitgate.keys._tokens import text_rules
 from splitgate.leaks._controls import last_row_with, plant
 from splitgate.leaks._differences import differences
-from splitgate.leaks._finding import Checker, Control, Finding, Floats, Links, Matches
+from splitgate.leaks._finding import Checker, Control, Finding, Links, Matches
 from splitgate.leaks._set_join import SetIndex, Sets, as_ratio
 
 _CONTROL_TOKENS = 100

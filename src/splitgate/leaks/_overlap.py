@@ -13,9 +13,8 @@ import pyarrow.compute as pc
 
 from splitgate._policy import Action
 from splitgate.engine._arrays import positions
-from splitgate.engine._twins import first_equal, is_first
 from splitgate.keys._comparison import Comparison
-from splitgate.keys._rows import KEY, Indices, Mask, Rows
+from splitgate.keys._rows import Indices, Mask, Rows
 from splitgate.leaks._checkers import checkers
 from splitgate.leaks._controls import run_controls
 from splitgate.leaks._finding import Check, Checker, Finding
@@ -156,7 +155,3 @@ def find_overlap(
         for earlier, later in combinations(splits, 2)
     )
     return Overlap(tuple(findings), controls)
-
-
-def distinct_keys(rows: Rows, which: Mask) -> int:
-    return int(is_first(first_equal(rows.facts[KEY].filter(which))).sum())

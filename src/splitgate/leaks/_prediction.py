@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
+from splitgate.engine._arrays import Floats
 from splitgate.keys._rows import Indices, Mask
-from splitgate.leaks._finding import Floats
 
 FOLDS = 5
 _FEWEST_ROWS = 5  # that a finding may rest on

@@ -12,9 +12,9 @@ from functools import cached_property
 
 import numpy as np
 
+from splitgate.engine._arrays import Floats
 from splitgate.engine._hashing import Words
 from splitgate.keys._rows import Indices, Mask
-from splitgate.leaks._finding import Floats
 from splitgate.leaks._postings import build_postings
 from splitgate.leaks._set_search import CLAIM, LINK, SEARCH, WITHIN, Forest
 from splitgate.leaks._token_ranks import RankedSets, TokenRanks

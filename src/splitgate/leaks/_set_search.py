@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from splitgate.engine._arrays import Floats
 from splitgate.engine._compile import Kernel
 from splitgate.engine._hashing import Words
 from splitgate.keys._rows import Indices, Mask
-from splitgate.leaks._finding import Floats
 from splitgate.leaks._postings import Postings
 from splitgate.leaks._token_ranks import RankedSets
 from splitgate.leaks._union_find import Int32s, root_of

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from splitgate._policy import ROW_ORDER, TargetCheck
-from splitgate.engine._arrays import valid
+from splitgate.engine._arrays import Floats, valid
 from splitgate.engine._twins import is_first
 from splitgate.keys._comparison import Comparison
 from splitgate.keys._labels import class_codes, class_names, label_numbers, usable_labels
@@ -18,7 +18,7 @@ from splitgate.keys._rows import KEY, Indices, Mask, Rows, group_tie
 from splitgate.keys._rules import ColumnRule
 from splitgate.keys._sampling import lowest_keys
 from splitgate.leaks._controls import control_failed, plant
-from splitgate.leaks._finding import Check, Floats
+from splitgate.leaks._finding import Check
 from splitgate.leaks._prediction import FOLDS, marked_class, skill
 from splitgate.tables._cells import (
     MISSING_MARKS,

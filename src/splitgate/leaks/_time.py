@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from splitgate.engine._arrays import positions
@@ -18,10 +18,6 @@ from splitgate.leaks._controls import plant
 from splitgate.leaks._finding import Checker, Control, Matches
 
 
-def _earliest_if_null(times: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.fill_null(times, -np.inf)
-
-
 @dataclass(frozen=True, kw_only=True)
 class OutOfOrder(Checker):
     rule: TimeRule
@@ -30,7 +26,7 @@ class OutOfOrder(Checker):
 
     def compare(self, earlier: Rows, later: Rows) -> Matches:
         # A row with no time cannot be shown to be in order.
-        theirs = later.facts[TIME].gather(_earliest_if_null, np.float64)
+        theirs = later.facts[TIME].gather(partial(pc.fill_null, fill_value=-np.inf), np.float64)
         ours, soonest = earlier.facts[TIME], theirs.min()
         first, latest, low = np.full(len(later), -1, np.int32), -np.inf, 0
         leaking, order = np.empty(len(earlier), bool), None

@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from splitgate.engine._arrays import Floats
 from splitgate.keys._rows import Indices
 from splitgate.scoring._metrics import Metric
-from splitgate.scoring._tally import Floats, Tally, Values
+from splitgate.scoring._tally import Tally, Values
 
 DRAWS = 2000
 _WEIGHTS_AT_ONCE = 2_000_000

@@ -19,9 +19,10 @@ from splitgate.engine._progress import tracked
 from splitgate.keys._labels import class_codes, class_names, label_numbers
 from splitgate.keys._rows import Rows
 from splitgate.scoring._features import as_read, chained, documents, feature_frame, features
-from splitgate.scoring._metrics import METRICS, Values, constant_prediction
+from splitgate.scoring._metrics import METRICS, constant_prediction
 from splitgate.scoring._pipelines import build_pipeline, reads_documents, seed_pipeline
 from splitgate.scoring._redact import redact
+from splitgate.scoring._tally import Values
 from splitgate.tables._cells import as_text, is_text
 from splitgate.tables._columns import Columns, Task
 

@@ -9,12 +9,11 @@ from functools import partial
 import numpy as np
 from scipy.sparse import csr_array
 
+from splitgate.engine._arrays import Floats
 from splitgate.keys._rows import Indices
 from splitgate.scoring._probabilities import likeliest, mean_term, tally_log_loss, tally_roc_auc
 from splitgate.scoring._scores import ClassScore
-from splitgate.scoring._tally import Floats as Floats
-from splitgate.scoring._tally import Tally
-from splitgate.scoring._tally import Values as Values
+from splitgate.scoring._tally import Tally, Values
 from splitgate.tables._columns import Task
 
 

@@ -8,8 +8,8 @@ from itertools import pairwise
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
-from splitgate.engine._arrays import Indices, Mask
-from splitgate.scoring._tally import Floats, Tally, Values
+from splitgate.engine._arrays import Floats, Indices, Mask
+from splitgate.scoring._tally import Tally, Values
 
 _LEAST = np.finfo(np.float64).eps
 

@@ -9,8 +9,9 @@ from splitgate._records import figure
 from splitgate.keys._rows import Indices, Rows
 from splitgate.scoring._bootstrap import Interval, draw_scores, interval
 from splitgate.scoring._fitting import Trial
-from splitgate.scoring._metrics import METRICS, Points, Values, class_scores
+from splitgate.scoring._metrics import METRICS, Points, class_scores
 from splitgate.scoring._scores import BASELINE, CandidateScore, Lead
+from splitgate.scoring._tally import Values
 
 _FEW_GROUPS = 10
 

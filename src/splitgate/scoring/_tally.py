@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from splitgate.engine._arrays import Indices, Mask
+from splitgate.engine._arrays import Floats, Indices, Mask
 
-Floats = NDArray[np.float64]
 # Class codes, numbers, or a row of probabilities with one for each class.
 Values = NDArray[Any]
 

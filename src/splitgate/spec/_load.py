@@ -20,7 +20,7 @@ R = TypeVar("R")
 
 
 # Records that may be written as their first key's value alone, as in `near: 0.75`.
-_SHORT_FORMS = (Metric, SuiteFile, NearCheck, ContainedCheck, SemanticCheck)
+SHORT_FORMS = (Metric, SuiteFile, NearCheck, ContainedCheck, SemanticCheck)
 
 
 def load_spec(path: Path) -> Spec:
@@ -63,7 +63,7 @@ def _tidy(value: Any, kind: Any, place: str, problems: list[str]) -> Any:
         items = value if isinstance(value, list) else [value]
         return [_tidy(item, get_args(kind)[0], place, problems) for item in items]
     record = next((option for option in (kind, *get_args(kind)) if is_dataclass(option)), None)
-    if record and record in _SHORT_FORMS and isinstance(value, str | int | float):
+    if record and record in SHORT_FORMS and isinstance(value, str | int | float):
         value = {fields(record)[0].name: value}
     if record and isinstance(value, dict):
         hints = get_type_hints(record)

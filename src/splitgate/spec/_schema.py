@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
 from splitgate.spec._data import Data
-from splitgate.spec._load import _SHORT_FORMS
+from splitgate.spec._load import SHORT_FORMS
 from splitgate.spec._model import Spec
 
 Schema = dict[str, Any]
@@ -36,7 +36,7 @@ class _WithShortForms(GenerateJsonSchema):
             keys[name] = {"anyOf": options, **default}
         if kind is Data:
             return {"anyOf": [record, {"type": "string", "description": "A folder of splits."}]}
-        return {"anyOf": [record, keys[fields(kind)[0].name]]} if kind in _SHORT_FORMS else record
+        return {"anyOf": [record, keys[fields(kind)[0].name]]} if kind in SHORT_FORMS else record
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False

@@ -26,12 +26,14 @@ from splitgate.tables._input import InputFile
 from splitgate.tables._read import read_inputs
 from splitgate.tables._typing import assign_types, settle_task
 
-_BASE_BYTES, _ROW_BYTES = 700 * 10**6, 24
+RELEASE_BASE_BYTES, _ROW_BYTES = 700 * 10**6, 24
 
 
 def ingest(spec: Spec, base: Path, workdir: Path, *, new_lineage: bool = False) -> Run:
     inputs = read_inputs(spec.data.locations, spec.data.options_for(spec.columns), base)
-    require_room(spec.name, sum(len(found.table) for found in inputs), _BASE_BYTES, _ROW_BYTES)
+    require_room(
+        spec.name, sum(len(found.table) for found in inputs), RELEASE_BASE_BYTES, _ROW_BYTES
+    )
     require_columns(inputs, spec.columns)
     comparison, assumed = settle_comparison(inputs, spec.columns, _located(spec.policy, base))
     given = METRICS[spec.metric.name].task if spec.metric.name else spec.task

@@ -7,8 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from splitgate.competition._form import SUBMISSION as SUBMISSION
-from splitgate.competition._form import spelled, write_submission
+from splitgate.competition._form import SUBMISSION, spelled, write_submission
 from splitgate.competition._problems import Problem
 from splitgate.competition._rules import target_of
 from splitgate.competition._submission import read_submission
@@ -17,10 +16,11 @@ from splitgate.keys._rows import Mask, Rows, join_rows
 from splitgate.keys._sampling import sample_mask
 from splitgate.report._mistakes import count_mistakes
 from splitgate.scoring._fitting import CandidateError, Fitted, Trial, fit_and_predict
-from splitgate.scoring._metrics import METRICS, Values
+from splitgate.scoring._metrics import METRICS
 from splitgate.scoring._ranking import Ranking, rank
 from splitgate.scoring._saving import UnsavedModelError, save_model
 from splitgate.scoring._scores import BASELINE, CandidateScore
+from splitgate.scoring._tally import Values
 from splitgate.splitting._groups import group_rows
 from splitgate.stages._run import Run
 from splitgate.stages._sample import default_sample, read_sample

@@ -11,6 +11,7 @@ from typing import Any
 
 from splitgate._errors import SplitgateError
 from splitgate._records import as_json
+from splitgate.competition._form import SUBMISSION
 from splitgate.describing._release import write_descriptions
 from splitgate.keys._digests import ties_of
 from splitgate.keys._rows import QUARANTINE, SPLITS
@@ -18,7 +19,6 @@ from splitgate.lineage._ledger import extended
 from splitgate.lineage._stored import release_problems, write_ledgers
 from splitgate.scoring._saving import MODEL
 from splitgate.stages._ingest import require_same_inputs
-from splitgate.stages._modelling import SUBMISSION
 from splitgate.stages._reporting import compare_with_previous, write_report
 from splitgate.stages._run import Run
 from splitgate.store._chain import link_to_latest

@@ -82,6 +82,10 @@ def holds_numbers(column: Cells) -> bool:
     return first_misfit(column) is None and any_match(column, "[0-9]")
 
 
+def holds_a_fraction(numbers: Cells) -> bool:
+    return any_match(numbers, r"\.[0-9]*[1-9]|e-")
+
+
 def holds_integers(column: Cells) -> bool:
     return first_misfit(column, r"^\s*(-?[0-9]+)?\s*$") is None
 

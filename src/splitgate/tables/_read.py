@@ -29,14 +29,10 @@ Source: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | pa.Table"
 
 
 def read_inputs(
-    sources: Mapping[str, Source],
-    options: ReadOptions,
-    base: Path = Path(),
-    streamed: Collection[str] = (),
+    sources: Mapping[str, Source], options: ReadOptions, base: Path = Path()
 ) -> list[Input]:
     """Read the inputs that are to be compared with each other."""
-    inputs = open_inputs(sources, options, base, streamed=streamed)
-    return [found if found.name in streamed else copied(found) for found in inputs]
+    return list(map(copied, open_inputs(sources, options, base)))
 
 
 def open_inputs(

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from splitgate._errors import require_choice
 from splitgate.engine._column import Column
-from splitgate.engine._twins import first_equal, is_first
+from splitgate.engine._twins import count_distinct
 from splitgate.tables import _cells
 from splitgate.tables._columns import Columns, Task
 from splitgate.tables._input import Input
@@ -47,7 +47,7 @@ def _survey(column: pa.ChunkedArray) -> tuple[int, int, bool, pa.Array]:
     numeric = counted.filter(_cells.number_mask(counted.field("values")))
     labels, numbers = (pc.sum(part.field("counts")).as_py() or 0 for part in (counted, numeric))
     values = numeric.field("values")
-    return labels, numbers, _cells.any_match(values, r"\.[0-9]*[1-9]|e-"), values
+    return labels, numbers, _cells.holds_a_fraction(values), values
 
 
 def assign_types(
@@ -95,7 +95,7 @@ def _convert(
     for column in columns:
         own = Column(values.type, islice(pieces, len(column.pieces)))
         # No program writes both 1.1 and 1.10 for one number, so those are versions or codes.
-        if kind is None and _count_distinct(own) < _count_distinct(column.view(_spelling)):
+        if kind is None and count_distinct(own) < count_distinct(column.view(_spelling)):
             return None
         converted.append(own)
     return converted
@@ -103,10 +103,6 @@ def _convert(
 
 def _spelling(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.utf8_trim_whitespace(_cells.as_text(cells))
-
-
-def _count_distinct(column: Column) -> int:
-    return int(is_first(first_equal(column)).sum())
 
 
 def _parse_or_raise(
