@@ -31,7 +31,8 @@ from splitgate.leaks._overlap import Reason, RowMatch, find_overlap
 from splitgate.leaks._repeats import Repeats, chance_notes, count_repeats
 from splitgate.leaks._target import find_target_leaks
 from splitgate.scoring._scores import MAX_ROWS, Impact, check_max_rows
-from splitgate.tables._columns import Columns, Task, as_names, choose_columns, expecting
+from splitgate.tables._column_flags import choose_columns
+from splitgate.tables._columns import Columns, Task, as_names, expecting
 from splitgate.tables._input import DateOrder, Input, InputFile, ReadOptions
 from splitgate.tables._read import Source, copied, open_inputs
 from splitgate.tables._ready_made import train_and_test

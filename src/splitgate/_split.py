@@ -22,7 +22,8 @@ from splitgate.store._damage import find_damage
 from splitgate.store._manifest import write_manifest
 from splitgate.store._parts import SplitFolder, split_folders, write_splits
 from splitgate.store._staging import new_folder, require_sound
-from splitgate.tables._columns import Task, as_names, choose_columns, expecting
+from splitgate.tables._column_flags import choose_columns
+from splitgate.tables._columns import Task, as_names, expecting
 from splitgate.tables._input import DateOrder, ReadOptions
 from splitgate.tables._read import Source, read_inputs
 from splitgate.tables._typing import assign_types, settle_task

@@ -12,8 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import splitgate
-from splitgate.competition._form import Sample, Target, write_submission
+from splitgate.competition._form import Sample, Target
 from splitgate.competition._submission import read_submission
+from splitgate.competition._writing import write_submission
 from splitgate.engine._column import kept_column
 
 

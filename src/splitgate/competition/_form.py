@@ -1,25 +1,22 @@
-"""What a valid submission looks like, and how one is written."""
+"""What a valid submission looks like."""
 
 from __future__ import annotations
 
-import csv
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from splitgate._errors import InputError, suggest
 from splitgate.competition._references import id_column_among, require_header
-from splitgate.engine._arrays import Indices, Mask, positions
+from splitgate.engine._arrays import Indices, Mask
 from splitgate.engine._column import Column
 from splitgate.engine._engine import current
 from splitgate.engine._twins import first_equal, is_first, join_equal
-from splitgate.tables._cells import any_match, as_text
+from splitgate.tables._cells import as_text
 from splitgate.tables._input import Input
 from splitgate.tables._spelling import gist
 
@@ -118,34 +115,3 @@ def _meant_last(classes: Sequence[str], column: str) -> tuple[str, ...]:
     with suppress(ValueError):
         classes = sorted(classes, key=float)
     return tuple(sorted(classes, key=lambda name: (name == column, gist(name) == gist(column))))
-
-
-def spelled(
-    target: Target, predicted: NDArray[Any], classes: Sequence[str]
-) -> dict[str, NDArray[Any]]:
-    """The cells of each of the target's columns, from predictions that refer to `classes`."""
-    if target.kind != "probabilities":
-        cells = np.array(classes, object)[predicted] if classes else predicted
-        return {target.columns[0]: cells}
-    shares = dict(zip(classes, predicted.T, strict=True))
-    named = zip(target.columns, target.classes[-len(target.columns) :], strict=True)
-    return {column: shares.get(name, np.zeros(len(predicted))) for column, name in named}
-
-
-def write_submission(
-    path: Path, sample: Sample, ids: Column, cells: Mapping[str, NDArray[Any]]
-) -> None:
-    """Write each id with its cells, in the sample's order; ids that it lacks go last."""
-    texts = {str(c) for values in cells.values() if values.dtype == object for c in set(values)}
-    # The writer quotes only the line breaks that it uses itself.
-    has_return = any_match(ids, "\r") or any("\r" in text for text in (*texts, *sample.columns))
-    known, rows = join_equal(ids, sample.ids)
-    ordered = Column.joined([sample.ids.filter(rows >= 0), ids.filter(~known)])
-    rows = np.concatenate([rows[rows >= 0], positions(~known)])
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\r\n" if has_return else "\n")
-        writer.writerow(sample.columns)
-        for span, chunk in zip(ordered.spans, ordered.chunks(), strict=True):
-            piece = {name: values[rows[span]].tolist() for name, values in cells.items()}
-            piece[sample.id_column] = chunk.to_pylist()
-            writer.writerows(zip(*(piece[name] for name in sample.columns), strict=True))

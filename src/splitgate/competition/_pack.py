@@ -29,13 +29,9 @@ from splitgate.competition._pack_warnings import pack_warnings
 from splitgate.competition._references import id_column_among, read_reference, require_header
 from splitgate.competition._release import Release, open_release
 from splitgate.competition._rules import Rules, load_rules, with_flags
-from splitgate.competition._task_files import (
-    known_answers,
-    write_checksums,
-    write_table,
-    write_task,
-)
+from splitgate.competition._task_files import known_answers, write_checksums, write_task
 from splitgate.competition._usage import with_usage
+from splitgate.competition._writing import write_table
 from splitgate.engine._engine import start_engine
 from splitgate.engine._frame import Frame
 from splitgate.engine._settings import EngineSettings

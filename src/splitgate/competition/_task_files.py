@@ -14,13 +14,14 @@ from pyarrow import csv as arrow_csv
 
 from splitgate._errors import BlockedError, reading
 from splitgate.competition._answers import Answers, texts_for
-from splitgate.competition._form import require_column, spelled, write_submission
+from splitgate.competition._form import require_column
 from splitgate.competition._grader import Grader, Part
 from splitgate.competition._rules import Rules, is_disputed, rules_document
+from splitgate.competition._writing import spelled, write_submission, write_table
 from splitgate.engine._frame import Frame
 from splitgate.scoring._metrics import constant_prediction
 from splitgate.scoring._tally import Values
-from splitgate.tables._cells import any_match, as_text, is_numeric, is_text, plain
+from splitgate.tables._cells import is_numeric, is_text, plain
 from splitgate.tables._files import sha256_of
 
 SAMPLE, RULES, CHECKSUMS = "sample_submission.csv", "rules.json", "SHA256SUMS"
@@ -74,29 +75,6 @@ def write_predictions(
             cells.setdefault(name, np.full(len(part.rows), values[0], object))[part.rows] = values
     unscored = dict.fromkeys(grader.sample.predictions, np.zeros(len(grader.sample.ids), int))
     write_submission(path, grader.sample, grader.sample.ids, unscored | cells)
-
-
-def write_table(path: Path, table: Frame) -> None:
-    if path.suffix == ".parquet":
-        table = Frame({name: column.view(plain) for name, column in table.columns.items()})
-        schema = pa.schema((name, column.type) for name, column in table.columns.items())
-        with path.open("wb") as file, pq.ParquetWriter(file, schema) as parquet:
-            for piece in table.tables():
-                parquet.write_table(piece)
-        return
-    table = Frame({name: column.view(_as_written) for name, column in table.columns.items()})
-    # The writer quotes only the line breaks that it uses itself.
-    has_return = any("\r" in n or any_match(column, "\r") for n, column in table.columns.items())
-    with path.open("w", encoding="utf-8", newline="") as text:
-        writer = csv.writer(text, lineterminator="\r\n" if has_return else "\n")
-        writer.writerow(table.column_names)
-        for piece in table.tables():
-            writer.writerows(zip(*(column.to_pylist() for column in piece.columns), strict=True))
-
-
-def _as_written(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    cells = plain(cells)
-    return cells if is_text(cells.type) else as_text(cells)
 
 
 def read_table(folder: Path, name: str) -> pa.Table:

@@ -3,105 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import cache, lru_cache
+from collections.abc import Iterable
+from functools import lru_cache
 from itertools import groupby
 
-import snowballstemmer
+from splitgate.gold._amounts import COMPARISONS
+from splitgate.gold._languages import listed, spellings
+from splitgate.gold._meaning import Meaning, fold, listed_stems, meaning_of, meanings_of, tokens_of
 
-from splitgate._policy import DEFAULT_STEPS
-from splitgate.gold._amounts import AT_MOST, COMPARISONS, settle_amounts
-from splitgate.gold._languages import language_file, language_of, listed, spellings, vocabulary
-from splitgate.keys._normalize import normalizer
-
-_normalize = normalizer(("invisible", *DEFAULT_STEPS))
-_NOT = re.compile(r"(?:ca|wo)?n['’]t\b|\bout of\b|!=|≠|<>|!(?=\w)")
-_THOUSANDS = re.compile(r"(?<=\d)[ ,](?=\d{3}\b)")
-_TOKEN = re.compile(r"\d+(?:[.,]\d+)?|[^\W\d_]+|[<>≤≥%]")
 _JOINT = re.compile(r"(?<=[^\W\d])[ -](?=[^\W\d])")
-_SHORTEST_ROOT = 3  # else "into" would be the negation of "to"
-
-
-@cache
-def _stems(*kinds: str) -> frozenset[str]:
-    return frozenset(_stem(word) for kind in kinds for word in listed(kind))
-
-
-@lru_cache(maxsize=2**14)
-def fold(text: str) -> str:
-    return _normalize(text).replace("ё", "е")
-
-
-@lru_cache(maxsize=2**16)
-def _stem(word: str) -> str:
-    # A stemmer keeps state, so threads cannot share one.
-    stemmer = snowballstemmer.stemmer(language_file(language_of(word))["stemmer"])
-    return str(stemmer.stemWord(word))
-
-
-@dataclass(frozen=True)
-class _Meaning:
-    words: tuple[str, ...]
-    stems: tuple[str, ...]
-    negated: bool
-
-    @classmethod
-    def of(cls, words: Sequence[str], negations: int) -> _Meaning:
-        return cls(tuple(words), tuple(map(_stem, words)), bool(negations % 2))
-
-    def beside(self, other: _Meaning) -> _Meaning:
-        """With "invalid" read as "not valid", if the other text has "valid"."""
-
-        prefixes = listed("negating_prefixes")
-        if not any(word.startswith(prefixes) for word in self.words):
-            return self
-
-        def root(word: str) -> str:
-            roots = (word.removeprefix(prefix) for prefix in ("", *prefixes))
-            shared = (r for r in roots if len(r) >= _SHORTEST_ROOT and _stem(r) in other.stems)
-            return next(shared, word)
-
-        roots = list(map(root, self.words))
-        return _Meaning.of(roots, self.negated + sum(map(str.__ne__, roots, self.words)))
-
-    @property
-    def amounts(self) -> set[str]:
-        return {stem for stem in self.stems if stem[0].isdigit() or stem in COMPARISONS}
-
-    @property
-    def sides(self) -> tuple[set[str], set[str]]:
-        """What stands before its comparison, and what stands after it."""
-        place = next((n for n, stem in enumerate(self.stems) if stem in COMPARISONS), 0)
-        return set(self.stems[:place]), set(self.stems[place + 1 :])
-
-    @property
-    def neutral(self) -> _Meaning:
-        """With one word for every outcome, so that "approved" is the opposite of "rejected"."""
-        outcomes = _stems("success", "failure")
-        return replace(self, stems=tuple("***" if s in outcomes else s for s in self.stems))
-
-
-def _tokens(text: str) -> list[str]:
-    plain = re.sub(rf"\b({'|'.join(listed('limits'))})\b", AT_MOST, fold(text))
-    plain = plain.replace("<=", AT_MOST).replace(">=", "≥")
-    return settle_amounts(_TOKEN.findall(_THOUSANDS.sub("", _NOT.sub(" not ", plain))))
-
-
-@lru_cache(maxsize=2**14)
-def _meaning(text: str) -> _Meaning:
-    tokens = _tokens(text)
-    kept = [token for token in tokens if token not in vocabulary("negation")]
-    content = [token for token in kept if token not in vocabulary("filler")]
-    if len(kept) > 1 and kept[-1] == "a":  # "Form A" is not "Form"
-        content.append("a")
-    failures = sum(_stem(word) in _stems("failure") for word in content)
-    return _Meaning.of(content or kept, len(tokens) - len(kept) + failures)
-
-
-def _meanings(one: str, other: str) -> tuple[_Meaning, _Meaning]:
-    first, second = _meaning(one), _meaning(other)
-    return first.beside(second), second.beside(first)
 
 
 @lru_cache(maxsize=2**14)
@@ -109,7 +19,7 @@ def _trigrams(stems: tuple[str, ...]) -> frozenset[str]:
     return frozenset(f" {stem} "[start : start + 3] for stem in stems for start in range(len(stem)))
 
 
-def _dice(one: _Meaning, other: _Meaning) -> float:
+def _dice(one: Meaning, other: Meaning) -> float:
     first, second = _trigrams(one.stems), _trigrams(other.stems)
     return 2 * len(first & second) / (len(first) + len(second)) if first and second else 0.0
 
@@ -118,14 +28,14 @@ def similarity(one: str | None, other: str | None) -> float:
     """The Dice coefficient of the character trigrams of the stems, from 0 to 1."""
     if not one or not other:
         return 0.0
-    return 1.0 if one == other else _dice(_meaning(one), _meaning(other))
+    return 1.0 if one == other else _dice(meaning_of(one), meaning_of(other))
 
 
 def opposed(one: str | None, other: str | None, alike: float = 0.75) -> bool:
     """Whether only one of the two is negated, and the rest is at least this `alike`."""
     if not one or not other:
         return False
-    first, second = _meanings(one, other)
+    first, second = meanings_of(one, other)
     if first.negated == second.negated:
         return False
     return max(_dice(first, second), _dice(first.neutral, second.neutral)) >= alike
@@ -133,20 +43,20 @@ def opposed(one: str | None, other: str | None, alike: float = 0.75) -> bool:
 
 def mentions_failure(task: str | None) -> bool:
     """Whether a word after the verb tells of a failure, as in "Request the missing papers"."""
-    return not _stems("failure").isdisjoint(_meaning(task or "").stems[1:])
+    return not listed_stems("failure").isdisjoint(meaning_of(task or "").stems[1:])
 
 
 def polarity(text: str | None, others: Iterable[str | None] = (), alike: float = 0) -> int:
     """-1 if it is negated, 1 if one of `others` is its negation, else 0."""
     for other in others:
         if text and other and opposed(text, other, alike):
-            return -1 if _meanings(text, other)[0].negated else 1
-    return -_meaning(text or "").negated
+            return -1 if meanings_of(text, other)[0].negated else 1
+    return -meaning_of(text or "").negated
 
 
 def echoes(text: str, value: str) -> bool:
     """Whether `text` has all the words of `value`, in any order, and is negated if it is."""
-    found, wanted = _meanings(text, value)
+    found, wanted = meanings_of(text, value)
     same = found.negated == wanted.negated
     return same and bool(wanted.stems) and set(wanted.stems) <= set(found.stems)
 
@@ -159,7 +69,7 @@ def is_placeholder(text: str | None) -> bool:
 
 def numbers(text: str) -> set[str]:
     """In digits, and a duration in minutes."""
-    return {stem for stem in _meaning(text).stems if stem[0].isdigit()}
+    return {stem for stem in meaning_of(text).stems if stem[0].isdigit()}
 
 
 def alternatives(text: str) -> list[str]:
@@ -170,7 +80,7 @@ def alternatives(text: str) -> list[str]:
 
 def states(text: str, value: str) -> bool:
     """Whether the words of `value` stand together in `text`, in any of their forms."""
-    wanted, found = (" ".join(_meaning(words).stems) for words in (value, text))
+    wanted, found = (" ".join(meaning_of(words).stems) for words in (value, text))
     return bool(wanted) and f" {wanted} " in f" {found} "
 
 
@@ -178,7 +88,7 @@ def _agreement(one: str, other: str) -> float:
     """1 for the same words, less if one text only adds words to the other, else 0."""
     if _JOINT.sub("", fold(one)) == _JOINT.sub("", fold(other)):  # "web shop" is "webshop"
         return 1.0
-    first, second = _meanings(one, other)
+    first, second = meanings_of(one, other)
     fewer, more = sorted((set(first.stems), set(second.stems)), key=len)
     if first.negated != second.negated or first.amounts != second.amounts or not fewer <= more:
         return 0.0
@@ -187,7 +97,7 @@ def _agreement(one: str, other: str) -> float:
     return len(fewer) / len(more) if _clauses_agree(one, other) else 0.0
 
 
-def _crossed(one: _Meaning, other: _Meaning) -> bool:
+def _crossed(one: Meaning, other: Meaning) -> bool:
     """As "stock < demand" and "demand < stock" are."""
     (left, right), (their_left, their_right) = one.sides, other.sides
     swapped = (left - right) & their_right and (right - left) & their_left
@@ -203,7 +113,7 @@ def _clauses_agree(one: str, other: str) -> bool:
 
 
 def _clauses(text: str) -> tuple[list[str], set[str | None]]:
-    runs = [(joint, " ".join(run)) for joint, run in groupby(_tokens(text), _joining)]
+    runs = [(joint, " ".join(run)) for joint, run in groupby(tokens_of(text), _joining)]
     return [words for joint, words in runs if not joint], {joint for joint, _ in runs}
 
 

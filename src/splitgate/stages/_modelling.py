@@ -7,10 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from splitgate.competition._form import SUBMISSION, spelled, write_submission
+from splitgate.competition._form import SUBMISSION
 from splitgate.competition._problems import Problem
 from splitgate.competition._rules import target_of
 from splitgate.competition._submission import read_submission
+from splitgate.competition._writing import spelled, write_submission
 from splitgate.keys._labels import class_names
 from splitgate.keys._rows import Mask, Rows, join_rows
 from splitgate.keys._sampling import sample_mask

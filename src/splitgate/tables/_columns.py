@@ -1,10 +1,9 @@
-"""The part that each column plays, and the choice of a key when none is given."""
+"""The part that each column plays, as the user names it or as its cells suggest."""
 
 from __future__ import annotations
 
 import math
 import re
-import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
@@ -16,7 +15,7 @@ import pyarrow.compute as pc
 
 from splitgate._errors import InputError, suggest
 from splitgate.tables._cells import as_text, finite_number, first_misfit
-from splitgate.tables._input import Input, ReadOptions, with_unconfirmed_names
+from splitgate.tables._input import Input, ReadOptions
 
 Names = str | Sequence[str] | None
 Task = Literal["classification", "regression"]
@@ -74,8 +73,8 @@ def require_columns(inputs: Sequence[Input], columns: Columns) -> None:
     """Every input needs every named column, except that test may have no label."""
     for found in inputs:
         label = None if found.name == "test" else columns.label
-        _require(found, (*columns.key, *columns.group, *columns.features))
-        _require(found, (columns.id, columns.time, label))
+        require_names(found, (*columns.key, *columns.group, *columns.features))
+        require_names(found, (columns.id, columns.time, label))
         for name in (columns.id, columns.label):
             if name in found.table.column_names and pa.types.is_nested(found.table[name].type):
                 raise InputError(
@@ -84,7 +83,7 @@ def require_columns(inputs: Sequence[Input], columns: Columns) -> None:
                 )
 
 
-def _require(found: Input, names: Iterable[str | None]) -> None:
+def require_names(found: Input, names: Iterable[str | None]) -> None:
     present = found.table.column_names
     for name in names:
         if name is None or name in present:
@@ -110,96 +109,10 @@ def _resembles(name: str, other: str) -> bool:
     return SequenceMatcher(None, name.casefold(), other.casefold()).ratio() >= 0.6
 
 
-def choose_columns(
-    inputs: Sequence[Input],
-    command: str,
-    *,
-    key: Names,
-    id: str | None,
-    label: str | None,
-    group: Names,
-    time: str | None,
-) -> tuple[Columns, list[str]]:
-    """Turn a command's column flags into Columns, with a note if the key had to be inferred."""
-    keys, groups = as_names(key), as_names(group)
-    notes: list[str] = []
-    if not keys:
-        flags = [
-            ("id", id),
-            ("label", label),
-            ("time", time),
-            *(("group", name) for name in groups),
-        ]
-        keys, notes = _infer_key(inputs, command, [(f, n) for f, n in flags if n is not None])
-    columns = Columns(keys, id, label, groups, time=time)
-    require_columns(inputs, columns)
-    return columns, notes
-
-
 def as_names(given: Names) -> tuple[str, ...]:
     if given is None:
         return ()
     return tuple(map(str, [given] if isinstance(given, str | Integral) else given))
-
-
-def _infer_key(
-    inputs: Sequence[Input], command: str, flags: list[tuple[str, str]]
-) -> tuple[tuple[str, ...], list[str]]:
-    first = inputs[0]
-    named = [name for _, name in flags]
-    _require(first, named)
-    shared = [
-        name
-        for name in first.table.column_names
-        if name not in named and all(name in found.table.column_names for found in inputs)
-    ]
-    if not shared:
-        is_json = any(how.get("format") == "json" for how in inputs[-1].read_as)
-        cause = "expected nonempty strings, or a field" if is_json else "has no column left"
-        raise InputError(
-            f"{inputs[-1].origin}: {cause} to compare with {first.origin}; give the "
-            "files the same column names, or use --no-header if they have none"
-        )
-    if all(found.width == 1 for found in inputs):
-        return tuple(shared), []
-    if "text" in shared:
-        return ("text",), []
-    if doubtful := with_unconfirmed_names(inputs):
-        raise InputError(
-            f"{doubtful.origin}: name the columns that make two rows the same example with --key; "
-            "if its first row is not a header, add --no-header and name them 0, 1, ..."
-        )
-    _require_no_renaming(inputs, [*shared, *named])
-    ids = [name for name in shared if looks_like_an_id(name, inputs)]
-    marks = [name for name in shared if marks_the_split(name, inputs)]
-    if flags and not ids and not marks:
-        return tuple(shared), [f"key: {', '.join(shared)}"]
-    words = ["splitgate", command, *(found.origin for found in inputs)]
-    for flag, name in [*(("key", name) for name in shared if name not in ids + marks), *flags]:
-        words += [f"--{flag}", name]
-    causes = [
-        *(f"'{name}' looks like an id or an index, which" for name in ids),
-        *(f"'{name}' only tells the splits apart, which" for name in marks),
-        "an id or a label among them",
-    ]
-    raise InputError(
-        f"{first.origin}: the key would be {', '.join(shared)}, and {causes[0]} would hide every "
-        "match; name the columns that make two rows the same example, leaving out any id or "
-        f"label: {shlex.join(words)}"
-    )
-
-
-def _require_no_renaming(inputs: Sequence[Input], known: list[str]) -> None:
-    """A column with a name of its own in each input would be left out of the key."""
-    spare = [
-        next((n for n in found.table.columns if n not in known and not ID_NAME.fullmatch(n)), None)
-        for found in inputs
-    ]
-    if len(inputs) > 1 and all(spare):
-        raise InputError(
-            f"{inputs[-1].origin}: has '{spare[-1]}' where {inputs[0].origin} has '{spare[0]}', "
-            "and neither would be compared; give them one name, or name the key with --key"
-        )
 
 
 def marks_the_split(name: str, inputs: Sequence[Input]) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from splitgate.gold._languages import Language, language_file
-from splitgate.gold._wording import fold
+from splitgate.gold._meaning import fold
 from splitgate.gold.accounts._damage import Dice
 from splitgate.gold.accounts._manifest import Manifest, as_told, changes
 from splitgate.gold.cards._card import FACTS, Card

@@ -11,7 +11,8 @@ from typing import Any
 
 from splitgate._errors import InputError, suggest
 from splitgate.gold._languages import vocabulary
-from splitgate.gold._wording import fold, is_placeholder
+from splitgate.gold._meaning import fold
+from splitgate.gold._wording import is_placeholder
 from splitgate.gold.cards._card import (
     MAX_STEPS,
     MAX_TRANSITIONS,

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from splitgate._audit import audit
-from splitgate.gold._wording import fold
+from splitgate.gold._meaning import fold
 from splitgate.gold.cards._card import Card, Step
 from splitgate.gold.runs._plan import REAL, Plan
 from splitgate.keys._tokens import words

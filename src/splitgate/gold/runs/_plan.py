@@ -12,9 +12,9 @@ from typing import Any
 from splitgate._errors import InputError
 from splitgate._records import as_json
 from splitgate.gold._languages import Language, language_of
+from splitgate.gold._meaning import fold
 from splitgate.gold._prompt import compose_instruction, compose_prompt, worked_example
 from splitgate.gold._spec import GoldSpec
-from splitgate.gold._wording import fold
 from splitgate.gold.accounts._damage import damage
 from splitgate.gold.accounts._manifest import Manifest
 from splitgate.gold.accounts._writing import write_account

@@ -9,7 +9,8 @@ from numbers import Real
 
 from splitgate._errors import InputError, require_choice
 from splitgate.gold._languages import vocabulary
-from splitgate.gold._wording import fold, means, opposed, polarity, similarity
+from splitgate.gold._meaning import fold
+from splitgate.gold._wording import means, opposed, polarity, similarity
 from splitgate.gold.cards._card import Card
 
 PARTS = (

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from functools import cache
 
 from splitgate.gold._languages import LANGUAGES, language_file
-from splitgate.gold._wording import echoes, fold, states
+from splitgate.gold._meaning import fold
+from splitgate.gold._wording import echoes, states
 from splitgate.gold.accounts._manifest import Change
 from splitgate.gold.cards._card import FACTS, Card, Question
 from splitgate.gold.scoring._parts import Pairs
