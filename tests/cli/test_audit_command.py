@@ -1,3 +1,4 @@
+import tempfile
 from dataclasses import fields
 
 import pytest
@@ -52,3 +53,12 @@ def test_names_from_a_file_reach_the_terminal_inert(cli, write):
         r"'[RED]\x1b]0;x\x07' and '[red]\x1b]0;x\x07'"
         in cli("audit", file, file, "--label", "y").err
     )
+
+
+def test_show_text_spills_cells_only_to_the_chosen_scratch(cli, write, tiny_pieces, monkeypatch):
+    tiny_pieces()
+    monkeypatch.setattr(tempfile, "gettempdir", lambda: pytest.fail("spilled outside the scratch"))
+    files = write("train.json", ["late fee", "refund"]), write("test.json", ["Refund"])
+    ran = cli("audit", *files, "--show-text", "--scratch", ".")
+    assert ran.code == 1
+    assert "'Refund'" in ran.out

@@ -49,7 +49,7 @@ def _audit_and_show(
     if own.show_text:
         from splitgate.cli._cell_text import audit_texts
 
-        texts = audit_texts(result, train, test, flags.arguments())
+        texts = audit_texts(result, train, test, flags.arguments(), engine.settings())
     notes = (*result.notes, *limit_notes(engine.memory_limit))
     show(result, own.json, _summaries.audit(result, texts), notes)
     return result

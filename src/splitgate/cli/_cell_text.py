@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,7 +24,11 @@ if TYPE_CHECKING:
 
 
 def audit_texts(
-    result: AuditResult, train: str, test: str | None, flags: Mapping[str, Any]
+    result: AuditResult,
+    train: str,
+    test: str | None,
+    flags: Mapping[str, Any],
+    engine: EngineSettings,
 ) -> Texts:
     places = [
         place
@@ -33,10 +38,10 @@ def audit_texts(
     options = ReadOptions(flags["encoding"], flags["delimiter"], flags["header"])
     roles = {role: flags[role] for role in ("key", "id", "label", "group", "time")}
     sources, options = train_and_test(train, test)[0], expecting(options, **roles)
-    return _read(places, sources, result.policy["key"], options, Path())
+    return _read(places, sources, result.policy["key"], options, Path(), engine)
 
 
-def release_texts(result: ReleaseResult, spec: Spec, base: Path) -> Texts:
+def release_texts(result: ReleaseResult, spec: Spec, base: Path, engine: EngineSettings) -> Texts:
     places = [
         (split, row)
         for m in (*result.matches, *result.reported)
@@ -44,7 +49,7 @@ def release_texts(result: ReleaseResult, spec: Spec, base: Path) -> Texts:
         if row is not None
     ]
     options = spec.data.options_for(spec.columns)
-    return _read(places, spec.data.locations, spec.columns.key, options, base)
+    return _read(places, spec.data.locations, spec.columns.key, options, base, engine)
 
 
 def _read(
@@ -53,11 +58,12 @@ def _read(
     key: Sequence[str],
     options: ReadOptions,
     base: Path,
+    engine: EngineSettings,
 ) -> Texts:
     if not places:
         return {}
     texts: dict[Place, str] = {}
-    with start_engine(EngineSettings()):
+    with start_engine(replace(engine, dask=None)):  # the rows are wanted here
         # All of them, since one input can settle how another's columns are named.
         tables = {
             f.name: f.table for f in open_inputs(locations, options, base, streamed=locations)

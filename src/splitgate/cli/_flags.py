@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from splitgate._errors import InputError
 from splitgate._policy import DEFAULT_MODEL, DEFAULT_STEPS, Blank, Tokenizer
+from splitgate.engine._settings import EngineSettings
 from splitgate.scoring._scores import MAX_ROWS
 
 
@@ -70,6 +71,9 @@ class EngineFlags:
     """Run on the Dask scheduler at this address, or on a `local` cluster."""
     scratch: str | None = None
     """The folder that rows spill to, which Dask workers must share."""
+
+    def settings(self) -> EngineSettings:
+        return EngineSettings(**asdict(self))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -34,14 +34,16 @@ def release(
     """
     from splitgate.cli._cell_text import release_texts
     from splitgate.spec._load import load_spec
+    from splitgate.stages._workspace import engine_for
 
     loaded = load_spec(spec)  # before Prefect's slow import
+    settings = engine_for(spec, engine.settings())
     with flow_output(verbose):
         result = splitgate.release(
             spec, new_lineage=new_lineage, show_text=show_text, **asdict(engine)
         )
-    texts = release_texts(result, loaded, spec.parent) if show_text else {}
-    notes = (*result.notes, *limit_notes(engine.memory_limit or loaded.engine.memory_limit))
+    texts = release_texts(result, loaded, spec.parent, settings) if show_text else {}
+    notes = (*result.notes, *limit_notes(settings.memory_limit))
     show(result, json, _summaries.release(result, texts), notes)
     return int(result.status == "blocked")
 

@@ -11,16 +11,19 @@ from splitgate.engine._settings import EngineSettings
 from splitgate.spec._load import load_spec
 
 
-@contextmanager
-def workspace(spec: Path, given: EngineSettings) -> Iterator[Path]:
+def engine_for(spec: Path, given: EngineSettings) -> EngineSettings:
     """What is `given` outranks the spec."""
     own = load_spec(spec).engine
     scratch = own.scratch and str(spec.parent / Path(own.scratch).expanduser())
-    settings = EngineSettings(
+    return EngineSettings(
         given.memory_limit or own.memory_limit, given.dask or own.dask, given.scratch or scratch
     )
+
+
+@contextmanager
+def workspace(spec: Path, given: EngineSettings) -> Iterator[Path]:
     # Only tiny pieces are held in memory, so that what tasks hand each other stays small.
-    with start_engine(settings, spill_all=True) as engine:
+    with start_engine(engine_for(spec, given), spill_all=True) as engine:
         workdir = engine.scratch.folder() / "run"
         workdir.mkdir(0o700)
         yield workdir
