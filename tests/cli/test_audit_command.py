@@ -57,8 +57,9 @@ def test_names_from_a_file_reach_the_terminal_inert(cli, write):
 
 def test_show_text_spills_cells_only_to_the_chosen_scratch(cli, write, tiny_pieces, monkeypatch):
     tiny_pieces()
-    monkeypatch.setattr(tempfile, "gettempdir", lambda: pytest.fail("spilled outside the scratch"))
     files = write("train.json", ["late fee", "refund"]), write("test.json", ["Refund"])
-    ran = cli("audit", *files, "--show-text", "--scratch", ".")
+    with monkeypatch.context() as patch:
+        patch.setattr(tempfile, "tempdir", "absent")
+        ran = cli("audit", *files, "--show-text", "--scratch", ".")
     assert ran.code == 1
     assert "'Refund'" in ran.out
