@@ -75,6 +75,11 @@ class Column:
     def head(self, count: int) -> pa.ChunkedArray:
         return self.take(np.arange(min(count, len(self))))
 
+    def top(self, count: int) -> Column:
+        """Like `head`, but the rows stay where they are."""
+        first = Column(self.type, self.pieces[: np.searchsorted(self.starts, count)])
+        return first.filter(np.arange(len(first)) < count)
+
     def each(self, work: Callable[[pa.ChunkedArray], R], label: str | None = None) -> Iterator[R]:
         """What `work` makes of each piece, wherever the engine runs it."""
         jobs = [(piece.stream, piece) for piece in self.pieces]

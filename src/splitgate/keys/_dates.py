@@ -142,13 +142,18 @@ def date_spellings(column: Column) -> set[str]:
     """The shapes of a column's dates, such as `Y-n-n`. Empty unless it starts with mostly dates."""
     if not is_text(column.type):
         return set()
-    head = column.head(_LOOKED_AT)
-    head = head.filter(pc.invert(matches(head, _NO_DATE)))
-    if 2 * len(head.filter(matches(head, DATE))) < len(head):
+    filled, dates = map(sum, zip(*column.top(_LOOKED_AT).each(_count_dates), strict=True))
+    if 2 * dates < filled:
         return set()
-    if not len(head) and first_misfit(column, f"{DATE}|{_NO_DATE}") is not None:
+    if not filled and first_misfit(column, f"{DATE}|{_NO_DATE}") is not None:
         return set()
     return set().union(*column.each(shapes_of))
+
+
+def _count_dates(cells: pa.ChunkedArray) -> tuple[int, int]:
+    """The cells that are not missing, and the dates among them."""
+    filled = cells.filter(pc.invert(matches(cells, _NO_DATE)))
+    return len(filled), len(filled.filter(matches(filled, DATE)))
 
 
 def shapes_of(dates: pa.ChunkedArray) -> set[str]:
