@@ -18,24 +18,21 @@ from splitgate._policy import (
     Tokenizer,
     blocking_policy,
 )
-from splitgate._records import as_json
+from splitgate._records import Result, as_json
 from splitgate.engine._column import SMALL_ROWS
 from splitgate.engine._engine import current, in_background, require_room, start_engine
 from splitgate.engine._settings import EngineSettings
+from splitgate.engine._twins import count_distinct
 from splitgate.keys._comparison import Comparison, index_inputs, settle_comparison
 from splitgate.keys._labels import look_alike_classes
-from splitgate.keys._rows import Mask, Rows
+from splitgate.keys._rows import KEY, Mask, Rows
 from splitgate.leaks._finding import Check
-from splitgate.leaks._overlap import (
-    Reason,
-    RowMatch,
-    distinct_keys,
-    find_overlap,
-)
+from splitgate.leaks._overlap import Reason, RowMatch, find_overlap
 from splitgate.leaks._repeats import Repeats, chance_notes, count_repeats
 from splitgate.leaks._target import find_target_leaks
 from splitgate.scoring._scores import MAX_ROWS, Impact, check_max_rows
-from splitgate.tables._columns import Columns, Task, as_names, choose_columns, expecting
+from splitgate.tables._column_flags import choose_columns
+from splitgate.tables._columns import Columns, Task, as_names, expecting
 from splitgate.tables._input import DateOrder, Input, InputFile, ReadOptions
 from splitgate.tables._read import Source, copied, open_inputs
 from splitgate.tables._ready_made import train_and_test
@@ -55,7 +52,7 @@ class Match(Reason):
 
 
 @dataclass(frozen=True)
-class AuditResult:
+class AuditResult(Result):
     verdict: Literal["clean", "overlap"]
     train_rows: int
     test_rows: int
@@ -71,10 +68,6 @@ class AuditResult:
     policy: dict[str, Any]
     files: tuple[InputFile, ...]
     notes: tuple[str, ...]
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        return as_json(self)
 
 
 def audit(
@@ -171,7 +164,7 @@ def _check(
         train_rows=len(splits[0]),
         test_rows=len(splits[1]),
         matched_test_rows=overlap.rows,
-        matched_distinct=distinct_keys(splits[1], leaked),
+        matched_distinct=count_distinct(splits[1].facts[KEY].filter(leaked)),
         blank_rows=sum(rows.blank_rows for rows in splits),
         label_conflicts=sum(match.conflicts for match in matches),
         matches=matches,

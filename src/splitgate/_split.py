@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from splitgate._policy import DEFAULT_STEPS, Blank, Tokenizer, blocking_policy
-from splitgate._records import as_json
+from splitgate._records import Result
 from splitgate.engine._engine import require_room, start_engine
 from splitgate.engine._settings import EngineSettings
 from splitgate.keys._comparison import index_inputs, settle_comparison
@@ -22,7 +22,8 @@ from splitgate.store._damage import find_damage
 from splitgate.store._manifest import write_manifest
 from splitgate.store._parts import SplitFolder, split_folders, write_splits
 from splitgate.store._staging import new_folder, require_sound
-from splitgate.tables._columns import Task, as_names, choose_columns, expecting
+from splitgate.tables._column_flags import choose_columns
+from splitgate.tables._columns import Task, as_names, expecting
 from splitgate.tables._input import DateOrder, ReadOptions
 from splitgate.tables._read import Source, read_inputs
 from splitgate.tables._typing import assign_types, settle_task
@@ -31,14 +32,10 @@ _BASE_BYTES, _ROW_BYTES = 450 * 10**6, 24
 
 
 @dataclass(frozen=True)
-class SplitResult:
+class SplitResult(Result):
     splits: dict[str, SplitFolder]
     groups: dict[str, Any]
     notes: tuple[str, ...]
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        return as_json(self)
 
 
 def split(

@@ -7,13 +7,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 
 from splitgate._errors import BlockedError, InputError
 from splitgate._policy import ROW_ORDER
-from splitgate._records import as_json
+from splitgate._records import Result
 from splitgate.competition._answers import (
     USAGE_GROUP,
     Answers,
@@ -30,13 +29,9 @@ from splitgate.competition._pack_warnings import pack_warnings
 from splitgate.competition._references import id_column_among, read_reference, require_header
 from splitgate.competition._release import Release, open_release
 from splitgate.competition._rules import Rules, load_rules, with_flags
-from splitgate.competition._task_files import (
-    known_answers,
-    write_checksums,
-    write_table,
-    write_task,
-)
+from splitgate.competition._task_files import known_answers, write_checksums, write_task
 from splitgate.competition._usage import with_usage
+from splitgate.competition._writing import write_table
 from splitgate.engine._engine import start_engine
 from splitgate.engine._frame import Frame
 from splitgate.engine._settings import EngineSettings
@@ -51,7 +46,7 @@ _REHEARSED_SHARE = 0.2  # of train, in a release with no holdout
 
 
 @dataclass(frozen=True)
-class PackResult:
+class PackResult(Result):
     path: Path
     metric: str
     train_rows: int
@@ -60,10 +55,6 @@ class PackResult:
     sample_score: float | None
     warnings: tuple[str, ...]
     notes: tuple[str, ...]
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        return as_json(self)
 
 
 def pack(

@@ -11,7 +11,7 @@ from typing import Any
 
 from splitgate._errors import InputError
 from splitgate._policy import Policy
-from splitgate._records import as_json
+from splitgate._records import Result, as_json
 from splitgate.drafting._places import Places, place_files
 from splitgate.drafting._roles import Roles, knows_a_name
 from splitgate.drafting._writing import spec_text
@@ -20,7 +20,7 @@ from splitgate.engine._settings import EngineSettings
 from splitgate.keys._comparison import settle_comparison
 from splitgate.tables._columns import Task
 from splitgate.tables._input import DateOrder, ReadOptions, with_unconfirmed_names
-from splitgate.tables._read import read_input, read_inputs
+from splitgate.tables._read import open_inputs, read_input
 from splitgate.tables._typing import settle_task
 
 _NEAR = {"threshold": 0.75, "action": "report"}
@@ -35,7 +35,7 @@ _TASK_REASONS = {
 
 
 @dataclass(frozen=True)
-class InitResult:
+class InitResult(Result):
     path: Path
     data: dict[str, str]
     columns: dict[str, Any]
@@ -43,10 +43,6 @@ class InitResult:
     reasons: dict[str, str]
     text: str
     notes: tuple[str, ...]
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        return as_json(self)
 
 
 def init(
@@ -88,7 +84,7 @@ def init(
 
 
 def _draft(places: Places, reading: dict[str, Any], path: Path) -> InitResult:
-    inputs = read_inputs(places.splits, ReadOptions(**reading), streamed=places.splits)
+    inputs = open_inputs(places.splits, ReadOptions(**reading), streamed=places.splits)
     if (doubtful := with_unconfirmed_names(inputs)) and not knows_a_name(doubtful):
         raise InputError(
             f"{doubtful.origin}: its first row may be cells, which a spec would show as names; "
