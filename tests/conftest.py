@@ -21,10 +21,9 @@ from splitgate.cli._main import main
 from splitgate.engine import _arrays, _column, _compile, _engine, _frame, _twins
 from splitgate.engine._frame import Frame
 from splitgate.keys._comparison import settle_comparison
-from splitgate.report import _canvas
 from splitgate.tables._columns import Columns
 from splitgate.tables._input import Input
-from tests import serverless
+from tests import lean, serverless
 from tests.loopback import await_start, free_ports
 
 _telemetry.switch_off()
@@ -91,9 +90,8 @@ def tiny_pieces_on_request(request, tiny_pieces):
 
 @pytest.fixture(autouse=True)
 def charts_where_they_are_looked_at(request, monkeypatch):
-    """Drawing takes most of the time of a tiny release."""
     if request.path.parent.name != "report" and not request.config.getoption("--charts"):
-        monkeypatch.setattr(_canvas, "_as_svg", lambda name, _draw: name)
+        lean.spare_charts(monkeypatch)
 
 
 @pytest.fixture(autouse=True)

@@ -18,7 +18,15 @@ def spare_great_expectations(monkeypatch):
     monkeypatch.setattr(_gates, "validate", once)
 
 
+def spare_charts(monkeypatch):
+    """Drawing takes much of the time of a tiny release."""
+    from splitgate.report import _canvas
+
+    monkeypatch.setattr(_canvas, "_as_svg", lambda name, _draw: name)
+
+
 def in_a_process(patch, publish, work, *arguments):
     """For `publishers.start`."""
+    spare_charts(patch)
     spare_great_expectations(patch)
     work(patch, publish, *arguments)
