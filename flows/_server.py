@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 from uuid import UUID
@@ -36,7 +37,7 @@ def run_flow(flow: Flow[..., Any], last_task: str, *arguments: Any, **named: Any
             raise
         if embedded:
             _await_recorder(state.state_details.flow_run_id, last_task)
-        outcome: object = state.result(raise_on_failure=False)
+        outcome: object = state.result(raise_on_failure=False, _sync=True)  # even in a notebook
     if state.is_completed() or isinstance(outcome, BlockedError):
         return outcome
     if isinstance(outcome, BaseException):
@@ -87,7 +88,8 @@ def _require_server(message: str) -> None:
 
 def _await_recorder(flow_run: UUID | None, last_task: str) -> None:
     """The embedded server stops with this process, and would lose what it has not yet stored."""
-    APILogWorker.drain_all(timeout=_RECORDER_SECONDS)
+    with ThreadPoolExecutor(1) as aside:  # in an event loop, it would only return a coroutine
+        aside.submit(APILogWorker.drain_all, timeout=_RECORDER_SECONDS).result()
     EventsWorker.instance().wait_until_empty()
     ours = FlowRunFilter(id=FlowRunFilterId(any_=[flow_run] if flow_run else []))
     deadline = time.monotonic() + _RECORDER_SECONDS

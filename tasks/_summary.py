@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from prefect.artifacts import create_markdown_artifact
 
 from splitgate._records import figure
+from splitgate.describing._markdown import code
 from splitgate.stages._result import ReleaseResult
 from splitgate.tasks._artifacts import artifact_key
-from splitgate.tasks._markup import code, table_cell
+from splitgate.tasks._markup import table_cell
 from splitgate.tasks._progress import warn
 
 _MOST_LISTED = 20

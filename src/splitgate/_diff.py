@@ -6,10 +6,9 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from splitgate._errors import InputError
-from splitgate._records import as_json
+from splitgate._records import Result
 from splitgate.engine._engine import start_engine
 from splitgate.engine._settings import EngineSettings
 from splitgate.keys._rows import QUARANTINE, SPLITS
@@ -31,7 +30,7 @@ _ALL_SPLITS = (*SPLITS, QUARANTINE)
 
 
 @dataclass(frozen=True)
-class DiffResult:
+class DiffResult(Result):
     versions: tuple[int, int]
     splits: dict[str, RowChanges]
     policy_changes: tuple[Change, ...]
@@ -39,10 +38,6 @@ class DiffResult:
     same_lineage: bool
     scores_comparable: bool
     reasons: tuple[str, ...]  # why they are not
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        return as_json(self)
 
 
 def diff(

@@ -6,10 +6,10 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from splitgate._errors import InputError
-from splitgate._records import as_json
+from splitgate._records import Result
 from splitgate.spec._load import load_spec
 from splitgate.store._locations import open_versions
 from splitgate.store._versions import BLOCKED, DamagedReleaseError, Versions
@@ -33,12 +33,8 @@ class LogEntry:
 
 
 @dataclass(frozen=True)
-class LogResult:
+class LogResult(Result):
     runs: tuple[LogEntry, ...]  # oldest first, and the damaged ones before those
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        return as_json(self)
 
 
 def log(source: str | os.PathLike[str] = "splitgate.yaml") -> LogResult:

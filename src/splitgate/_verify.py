@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass
-from typing import Any
 
 from splitgate._errors import InputError, reading
-from splitgate._records import as_json
+from splitgate._records import Result
 from splitgate.engine._engine import start_engine
 from splitgate.engine._settings import EngineSettings
 from splitgate.lineage._stored import release_problems
@@ -17,14 +16,10 @@ from splitgate.store._versions import DamagedReleaseError
 
 
 @dataclass(frozen=True)
-class VerifyResult:
+class VerifyResult(Result):
     ok: bool
     problems: tuple[str, ...]
     notes: tuple[str, ...] = ()
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        return as_json(self)
 
 
 def verify(

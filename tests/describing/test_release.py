@@ -141,7 +141,7 @@ def test_verify_covers_every_file_and_pack_shares_none(published, spec_file, tic
     folder = published(spec_file(test=test, holdout=tickets(200, 10))).path
     files = json.loads((folder / "manifest.json").read_text())["files"]
     rows = {file["path"]: file["rows"] for file in files if "/" not in file["path"]}
-    new = ["model.skops", "README.md", "croissant.json"]
+    new = ["model.skops", "README.md", "croissant.json", "report.html"]
     assert rows == {"submission.csv": 20, "matches.csv": 3, **dict.fromkeys(new)}
     assert (folder / "matches.csv").read_text().count("\n") == 1 + 3
 

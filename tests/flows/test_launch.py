@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import re
@@ -78,3 +79,10 @@ def test_sigkill_stops_the_embedded_server_too(spec_file, write):
     write("dying.py", "import os\nclass Die:\n  fit = predict = lambda *_: os.kill(os.getpid(), 9)")
     # The server inherits the pipes, so this would not return while it lived.
     assert release(spec_file(candidates={"die": "dying.Die"})).returncode == -9
+
+
+def test_a_release_runs_inside_an_event_loop_as_in_a_notebook(release, tickets):
+    async def cell():
+        return release().status, release(test=tickets(59, 20)).status
+
+    assert asyncio.run(cell()) == ("published", "blocked")

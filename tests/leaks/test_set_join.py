@@ -150,7 +150,7 @@ def test_work_on_templated_rows_is_linear(monkeypatch, templates, blanks):
     monkeypatch.setattr(_compile, "_interpreted_seconds", 0.0)
     monkeypatch.setattr(_set_search, "_SKIM", 1)
     steps = []
-    for name in ("_skim", "_root"):
+    for name in ("_skim", "root_of"):
         step = getattr(_set_search, name)
         monkeypatch.setattr(_set_search, name, lambda *a, f=step: steps.append(1) or f(*a))
 

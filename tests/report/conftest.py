@@ -8,7 +8,8 @@ from tests import serverless
 _QUIET = ["background-networking", "component-update", "sync", "quic"]
 
 
-@pytest.fixture(scope="package")
+# Playwright keeps an event loop running, which other tests should not inherit.
+@pytest.fixture(scope="module")
 def browser():
     names = ("chromium", "chromium-browser", "google-chrome")
     if not (program := next(filter(None, map(shutil.which, names)), None)):

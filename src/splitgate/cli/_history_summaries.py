@@ -56,6 +56,6 @@ def diff(result: DiffResult) -> Iterator[str]:
     if len(shifts) > _SHIFTS_SHOWN:
         yield f"... and {len(shifts) - _SHIFTS_SHOWN} smaller shifts, which --json lists"
     if result.scores_comparable:
-        yield "test scores are comparable: test has the same rows and labels"
+        yield "test scores are comparable: test has the same keys and labels"
     else:
         yield f"test scores are not comparable: {'; '.join(result.reasons)}"

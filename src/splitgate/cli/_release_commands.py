@@ -1,6 +1,8 @@
 """The commands that write and read releases."""
 
+import sys
 from dataclasses import asdict
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +12,7 @@ import splitgate
 from splitgate._errors import without_credentials
 from splitgate.cli import _history_summaries, _summaries
 from splitgate.cli._flow_output import flow_output
+from splitgate.cli._light_start import lasting_imports
 from splitgate.cli._options import HERE, Engine, Json, ShowText, Verbose
 from splitgate.cli._serve_command import serve
 from splitgate.cli._terminal import say, show
@@ -39,6 +42,9 @@ def release(
     loaded = load_spec(spec)  # before Prefect's slow import
     settings = engine_for(spec, engine.settings())
     with flow_output(verbose):
+        if "prefect" not in sys.modules:  # else this is part of a longer program
+            with lasting_imports():
+                import_module("splitgate.tasks._release")
         result = splitgate.release(
             spec, new_lineage=new_lineage, show_text=show_text, **asdict(engine)
         )

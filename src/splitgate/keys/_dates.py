@@ -53,7 +53,7 @@ _FORMS = (
 )
 _CLOCK = r"(?i)(\d\d?)(:\d\d(?::\d\d(?:[.,]\d+)?)?) ?(?:([ap])\.?m\.?)? ?(Z|[+-][\d:]+)?"
 _OVER_12, _NUMERIC = r"(1[3-9]|2\d|3[01])", r"^\s*([A-Za-z.,]+ )?{}[-/.]{}[-/.]\d\d"
-_TWO_WAYS = (
+TWO_WAYS = (
     [rf"^[^:]*(^|[-/. 年月]){digits}([-/., T月日]|$)" for digits in (r"\d", r"0\d")],
     [r"(^|[ T])\d:", r"(^|[ T])0\d:"],
     [rf"(?i)\b({'|'.join(name[:cut] for name in _MONTHS if name[3:])})\b" for cut in (3, 9)],
@@ -166,7 +166,7 @@ def shapes_of(dates: pa.ChunkedArray) -> set[str]:
 def spelled_unevenly(columns: Sequence[Column]) -> bool:
     """Whether dates of one shape may still spell a moment in two ways."""
     cells = Column.joined([column.view(plain) for column in columns])
-    if any(all(any_match(cells, way) for way in ways) for ways in _TWO_WAYS):
+    if any(all(any_match(cells, way) for way in ways) for ways in TWO_WAYS):
         return True
     return len(set().union(*cells.each(_endings))) > 1
 

@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from splitgate._errors import InputError
 from splitgate.engine._column import Column
 from splitgate.engine._frame import Frame
-from splitgate.keys._dates import _TWO_WAYS, DATE, date_spellings, proven_order
+from splitgate.keys._dates import DATE, TWO_WAYS, date_spellings, proven_order
 from splitgate.keys._digests import Tie
 from splitgate.keys._rows import Rows
 from splitgate.keys._rules import Kind
@@ -134,7 +134,7 @@ def _of_dates(texts: Column, shapes: set[str]) -> Ways:
     # What follows a time may be a word of any script, and cells are private.
     shapes = {re.sub(r"[^\x00-\x7f年月日]+", "a", shape) for shape in shapes}
     ways: Ways = {"form": ("dates like " + " and ".join(sorted(shapes)),)}
-    for (aspect, names), patterns in zip(_TWO_NAMES.items(), _TWO_WAYS, strict=True):
+    for (aspect, names), patterns in zip(_TWO_NAMES.items(), TWO_WAYS, strict=True):
         ways[aspect] = tuple(n for n, p in zip(names, patterns, strict=True) if any_match(texts, p))
     with suppress(InputError):  # both orders, so neither
         if proof := proven_order("dates", [Input("", "", Frame({"dates": texts}))]):

@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter
-
+from splitgate._adapters import adapter
 from splitgate.engine._frame import Frame
 from splitgate.keys._comparison import Comparison
 from splitgate.keys._digests import ties_of, with_digests
@@ -27,7 +26,7 @@ HISTORY_FOLDER = "history"
 
 def lineage_of(manifest: Manifest) -> Lineage | None:
     """A release of format 1 has none."""
-    return manifest.get("lineage") and TypeAdapter(Lineage).validate_python(manifest["lineage"])
+    return manifest.get("lineage") and adapter(Lineage).validate_python(manifest["lineage"])
 
 
 def write_ledgers(folder: Path, ledgers: Ledgers) -> tuple[dict[str, str], list[dict[str, Any]]]:

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import TypeAdapter
-
+from splitgate._adapters import adapter
 from splitgate._records import as_json
 from splitgate.spec._model import Spec
 
@@ -25,7 +24,7 @@ def spec_changes(old: dict[str, Any], new: dict[str, Any]) -> tuple[Change, ...]
 
 def _completed(spec: dict[str, Any]) -> dict[str, Any]:
     """With today's defaults, so that a key added in an upgrade is no change."""
-    whole = as_json(TypeAdapter(Spec).validate_python(spec))
+    whole = as_json(adapter(Spec).validate_python(spec))
     return {key: value for key, value in whole.items() if key not in ("store", "engine")}
 
 

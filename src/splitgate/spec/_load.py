@@ -7,8 +7,9 @@ from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
+from splitgate._adapters import adapter
 from splitgate._errors import InputError, suggest
 from splitgate._policy import ContainedCheck, NearCheck, SemanticCheck
 from splitgate.spec._model import Spec, SuiteFile
@@ -36,7 +37,7 @@ def validated(document: dict[str, Any], kind: type[R], path: Path) -> R:
     problems: list[str] = []
     document = _tidy(document, kind, "", problems)
     try:
-        record = TypeAdapter(kind).validate_python(document)
+        record = adapter(kind).validate_python(document)
     except ValidationError as error:
         # A union such as `int | float` fails once for each of its types.
         problems += dict.fromkeys(map(_describe, error.errors()))

@@ -5,8 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from pydantic import TypeAdapter
-
+from splitgate._adapters import adapter
 from splitgate._errors import InputError
 from splitgate._policy import Policy
 from splitgate._records import as_json
@@ -56,7 +55,7 @@ def ingest(spec: Spec, base: Path, workdir: Path, *, new_lineage: bool = False) 
     paths = [file.partitions for place in locations for file in find_files(place, base)]
     # Without its defaults, so that a key added in an upgrade does not make a new version.
     essence = replace(spec.without_credentials(), store="", engine=EngineSettings())
-    chosen = TypeAdapter(Spec).dump_python(essence, exclude_defaults=True)
+    chosen = adapter(Spec).dump_python(essence, exclude_defaults=True)
     fingerprint = checksum(as_json({"spec": chosen, **hashes, "paths": paths}))
 
     run = Run(spec, base, workdir, files, fingerprint, comparison, task).keep(*splits)

@@ -73,8 +73,8 @@ def _write_next_version(run: Run, versions: Versions) -> int | None:
                 record["scores_comparable"] = comparable
         record["created"] = now()
         described = write_descriptions(staged, as_json(record))
-        record["files"] = [*files, *(file_record(staged, path) for path in described)]
-        record["files"].append(file_record(staged, write_report(run, staged, record)))
+        record["files"] = files = [*files, *(file_record(staged, path) for path in described)]
+        files.append(file_record(staged, write_report(run, staged, record)))
         write_manifest(staged, "release", record)
         require_sound(versions.place(), release_problems(staged))
         return number if versions.commit(staged, f"v{number}") else None

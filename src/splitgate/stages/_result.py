@@ -7,8 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import TypeAdapter
-
+from splitgate._adapters import adapter
 from splitgate._errors import BlockedError
 from splitgate._records import Result
 from splitgate.leaks._finding import Check
@@ -56,4 +55,4 @@ def read_result(versions: Versions, folder: str, status: Status) -> ReleaseResul
     manifest, place = versions.manifest(folder), partial(versions.place, folder)
     known = {f.name: manifest[f.name] for f in fields(ReleaseResult) if f.name in manifest}
     known |= {"status": status, "path": place(), "splits": split_folders(place, manifest)}
-    return TypeAdapter(ReleaseResult).validate_python(known)
+    return adapter(ReleaseResult).validate_python(known)

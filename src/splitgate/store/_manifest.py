@@ -11,7 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from splitgate._errors import InputError
+from splitgate._errors import newer_format
 from splitgate._records import as_json
 from splitgate.keys._encoding import KEY_ENCODING
 
@@ -81,10 +81,7 @@ def parse_manifest(data: bytes | None, shown: object) -> Manifest:
     except (ValueError, LookupError, TypeError):
         raise DamagedManifestError(f"{MANIFEST}: the file is not a whole manifest") from None
     if newer:
-        raise InputError(
-            f"{shown}: has format version {manifest['format_version']}, and this "
-            f"splitgate reads up to {FORMAT_VERSION}; upgrade splitgate"
-        )
+        raise newer_format(shown, manifest["format_version"], FORMAT_VERSION)
     return manifest
 
 

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter
-
+from splitgate._adapters import adapter
 from splitgate._errors import InputError
 from splitgate.keys._comparison import Comparison
 from splitgate.store._manifest import Manifest
@@ -20,14 +18,8 @@ from splitgate.tables._read import copied, read_files
 _DESKTOP_LITTER = (".DS_Store", "Thumbs.db")
 
 
-@cache
-def _comparisons() -> TypeAdapter[Comparison]:
-    """Slow to build, and a run reads many manifests."""
-    return TypeAdapter(Comparison)
-
-
 def comparison_of(manifest: Manifest) -> Comparison:
-    return _comparisons().validate_python(manifest["comparison"])
+    return adapter(Comparison).validate_python(manifest["comparison"])
 
 
 def listed_files(manifest: Manifest, under: str = "") -> dict[str, dict[str, Any]]:

@@ -6,16 +6,15 @@ import datetime as dt
 import json
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
 from filelock import BaseFileLock, FileLock
-from pydantic import TypeAdapter
 
+from splitgate._adapters import adapter
 from splitgate._errors import InputError, newer_format, reading, writing
 from splitgate._records import as_json
 from splitgate.gold.models._reply import Reply
@@ -45,16 +44,13 @@ def save(path: Path, record: Any) -> None:
         draft.replace(path)
 
 
-_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
-
-
 def load(path: Path, kind: type[T]) -> T:
     with reading(path):
         data = path.read_bytes()
     try:
         document = json.loads(data)
         if (found := document["format_version"]) <= FORMAT_VERSION:
-            record: T = _adapter(kind).validate_python(document)
+            record: T = adapter(kind).validate_python(document)
             return record
     except (ValueError, LookupError, TypeError, RecursionError):
         raise InputError(f"{path}: is damaged; restore it, or move it away") from None
