@@ -30,9 +30,9 @@ def audit(
 
     Without TEST, TRAIN is a folder of splits such as train-*.parquet and test-*.parquet.
 
-    Example: splitgate audit train.csv test.csv --key text --label intent
+    In CI, add --junit audit.xml or --markdown "$GITHUB_STEP_SUMMARY".
 
-    In CI: splitgate audit data/ --junit audit.xml --markdown "$GITHUB_STEP_SUMMARY"
+    Example: splitgate audit train.csv test.csv --key text --label intent
     """
     return run_audit(train, test, flags, own, engine)
 
