@@ -58,6 +58,22 @@ def pytest_addoption(parser):
     parser.addoption("--seeds", type=int, default=1, help="how often to run the lineage property")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One worker starts each server, and the longest groups go first."""
+
+    def group(item):
+        if "server" in item.fixturenames:
+            return "1-prefect"
+        if "s3" in item.fixturenames or item.path.parent.name == "store":
+            return "2-store"
+        return f"3-{item.path.stem}" if item.path.parent.name == "flows" else f"4-{item.path.stem}"
+
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(group(item)))
+    items.sort(key=lambda item: group(item)[0])
+
+
 def pytest_generate_tests(metafunc):
     if "lineage_seed" in metafunc.fixturenames:
         metafunc.parametrize("lineage_seed", range(metafunc.config.getoption("--seeds")))

@@ -11,6 +11,7 @@
 
 import os
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -68,6 +69,10 @@ def run(cli, server, prefect_client, background, monkeypatch):
         if program == "splitgate" and ">" not in arguments:
             ran = cli(*arguments)
             return ran.code, ran.err + ran.out
+        if program == "python":
+            monkeypatch.setattr(sys, "argv", arguments)
+            runpy.run_path(arguments[0], run_name="__main__")
+            return 0, ""
         ran = subprocess.run(command, shell=True, capture_output=True, text=True)
         return ran.returncode, ran.stderr + ran.stdout
 

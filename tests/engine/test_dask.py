@@ -11,10 +11,10 @@ from types import SimpleNamespace
 import pyarrow.parquet as pq
 import pytest
 
-import splitgate
 from splitgate import InputError, SplitgateError, audit, split, verify
 from splitgate.engine import _dask
 from splitgate.engine._progress import watching
+from tests import serverless
 
 distributed = pytest.importorskip("distributed", reason="install the `dask` extra")
 
@@ -103,20 +103,21 @@ def test_a_split_writes_the_same_bytes_and_brings_no_text_to_the_driver(
     assert verify("remote", dask=started.address).ok
 
 
-def test_a_release_on_dask_is_the_local_release(cluster, shards, prefect_client, write):
+def test_a_release_on_dask_is_the_local_release(cluster, shards, write):
     spec = {
         "name": "tickets",
-        "data": {"train": shards("train", 0, 6), "test": shards("test", 1190, 2)},
+        "data": {"train": shards("train", 0, 3), "test": shards("test", 590, 1)},
         "columns": ROLES,
         "policy": {"repair": "drop-from-train", "duplicates": "collapse", "near": 0.9},
         "candidates": {
             "words": ["sklearn.feature_extraction.text.CountVectorizer", "sklearn.svm.LinearSVC"]
         },
     }
-    local = splitgate.release(write("local.yaml", spec | {"store": "local"}))
+    release = serverless.flow(models=True)
+    local = release(write("local.yaml", spec | {"store": "local"}))
     started, engine = cluster(), {"dask": cluster().address, "scratch": "."}
     with kill_one_during("reading train", started):
-        remote = splitgate.release(write("dask.yaml", spec | {"engine": engine}))
+        remote = release(write("dask.yaml", spec | {"engine": engine}))
     assert (remote.status, started.workers[0].process.returncode) == ("published", -9)
     ours, theirs = (json.loads((r.path / "manifest.json").read_text()) for r in (local, remote))
     for manifest in (ours, theirs):

@@ -28,10 +28,12 @@ def eventually(look, log):
     return found
 
 
-def test_a_worker_runs_the_deployment_to_completed_and_to_blocked(
+def test_a_worker_runs_the_deployment_and_every_task_logs_its_artifact(
     repository, server, prefect_client, background, spec_file, tickets, tmp_path_factory
 ):
     from prefect.client.schemas.filters import ArtifactFilter, FlowRunFilter
+
+    from splitgate.flows.release import release_flow
 
     client = prefect_client
     shutil.copy(repository / "prefect.yaml", ".")
@@ -49,20 +51,23 @@ def test_a_worker_runs_the_deployment_to_completed_and_to_blocked(
         assert deployment.schedules[0].schedule.cron == "0 2 * * *"
         assert deployment.global_concurrency_limit.limit == 1
 
-        def finish(**parameters):
-            started = client.create_flow_run_from_deployment(deployment.id, parameters=parameters)
-            eventually(lambda: client.read_flow_run(started.id).state.is_final(), worker.log)
-            return client.read_flow_run(started.id)
+        started = client.create_flow_run_from_deployment(deployment.id)
+        eventually(lambda: client.read_flow_run(started.id).state.is_final(), worker.log)
+        completed = client.read_flow_run(started.id)
 
-        completed, blocked = finish(), finish(spec=leaky)
-
+    # A deployed run that is blocked is in test_serve.py.
+    blocked = client.read_flow_run(release_flow(leaky, return_state=True).state_details.flow_run_id)
     assert completed.state.name == "Completed", worker.log.read_text()
     assert (blocked.state.name, blocked.state.is_failed()) == ("Blocked", True)
     assert Path("examples/skies/releases/skies/v1/manifest.json").exists()
     assert [path.name for path in Path("releases/tickets").iterdir()] == ["blocked"]
 
     def artifacts(run, dataset, stages, train):
-        tasks = client.read_task_runs(flow_run_filter=FlowRunFilter(id={"any_": [run.id]}))
+        def recorded():
+            tasks = client.read_task_runs(flow_run_filter=FlowRunFilter(id={"any_": [run.id]}))
+            return len(tasks) >= len(stages) and tasks
+
+        tasks = eventually(recorded, worker.log)
         stage_of = {task.id: task.name.split("-")[0] for task in tasks}
         tables = {}
         of_run = ArtifactFilter(flow_run_id={"any_": [run.id]})

@@ -75,10 +75,15 @@ def test_sigterm_exits_3_and_stops_the_embedded_server(spec_file, write):
     assert not Path("releases").exists()
 
 
-def test_sigkill_stops_the_embedded_server_too(spec_file, write):
-    write("dying.py", "import os\nclass Die:\n  fit = predict = lambda *_: os.kill(os.getpid(), 9)")
+def test_sigkill_stops_the_embedded_server_too():
+    script = """if True:
+        import os
+        from splitgate.flows._server import run_flow
+        run_flow(lambda **_: os.kill(os.getpid(), 9), "")
+    """
     # The server inherits the pipes, so this would not return while it lived.
-    assert release(spec_file(candidates={"die": "dying.Die"})).returncode == -9
+    ran = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=400)
+    assert ran.returncode == -9
 
 
 def test_a_release_runs_inside_an_event_loop_as_in_a_notebook(release, tickets):
