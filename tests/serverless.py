@@ -23,6 +23,8 @@ def flow(_monkeypatch=None, models=False):
 def bypass_prefect(patch, models=False):
     from splitgate.tasks import _attempts, _release
 
+    importlib.import_module("splitgate.flows._launch")  # or it would keep the patched names
+
     for module in (_release, _attempts):
         for name, task in list(vars(module).items()):
             if hasattr(task, "fn"):

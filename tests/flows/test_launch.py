@@ -9,6 +9,16 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+
+
+@pytest.fixture
+def home(tmp_path_factory, monkeypatch):
+    """Shared, since the first start in it takes the longest."""
+    folder = tmp_path_factory.getbasetemp() / "embedded"
+    monkeypatch.setenv("PREFECT_HOME", str(folder))
+    return folder
+
 
 def release(spec, **environment):
     command = [sys.executable, "-m", "splitgate", "release", spec, "--json"]
@@ -16,18 +26,16 @@ def release(spec, **environment):
     return subprocess.run(command, env=os.environ | environment, **options)
 
 
-def test_with_no_server_the_embedded_one_records_every_task(spec_file):
+def test_with_no_server_the_embedded_one_records_every_task(home, spec_file):
     chatty = [
         "sklearn.feature_extraction.text.CountVectorizer",
         {"sklearn.svm.SVC": {"verbose": 1}},
     ]
-    ran = release(
-        spec_file(candidates={"chatty": chatty}), PREFECT_HOME=str(Path("home").resolve())
-    )
+    ran = release(spec_file(candidates={"chatty": chatty}))
     assert (ran.returncode, json.loads(ran.stdout)["status"]) == (0, "published")
     assert "LibSVM" in ran.stderr
     assert not re.search("Traceback|Error", ran.stderr)
-    with closing(sqlite3.connect("home/prefect.db")) as database:
+    with closing(sqlite3.connect(home / "prefect.db")) as database:
         assert (
             database.execute("select state_name from task_run").fetchall() == [("Completed",)] * 8
         )
@@ -59,7 +67,7 @@ def test_telemetry_is_off_before_the_libraries_load():
     assert ran.stdout == "1 false False\n"
 
 
-def test_sigterm_exits_3_and_stops_the_embedded_server(spec_file, write):
+def test_sigterm_exits_3_and_stops_the_embedded_server(home, spec_file, write):
     estimator = """if True:
         import os, signal, time
         class Stop:
@@ -75,7 +83,7 @@ def test_sigterm_exits_3_and_stops_the_embedded_server(spec_file, write):
     assert not Path("releases").exists()
 
 
-def test_sigkill_stops_the_embedded_server_too():
+def test_sigkill_stops_the_embedded_server_too(home):
     script = """if True:
         import os
         from splitgate.flows._server import run_flow

@@ -137,7 +137,7 @@ def transaction(folder: Path, *, write: bool = False) -> Iterator[Ledger]:
         if not path.is_file():
             raise InputError(f"{folder}: is not a board; start one with `splitgate board create`")
     try:
-        with closing(sqlite3.connect(path, _PATIENCE, isolation_level=None)) as connection:
+        with closing(sqlite3.connect(path, timeout=_PATIENCE, isolation_level=None)) as connection:
             connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             yield Ledger(folder, connection)
             connection.execute("COMMIT")

@@ -102,7 +102,8 @@ def _write_part(
     folder: Path, schema: pa.Schema, options: dict[str, Any], part: tuple[str, Frame]
 ) -> dict[str, Any]:
     path, table = folder / part[0], part[1]
-    with pq.ParquetWriter(path, schema, **options) as writer:
+    # A writer that fails to start would keep a file of its own open, and its space taken.
+    with pa.OSFile(str(path), "wb") as file, pq.ParquetWriter(file, schema, **options) as writer:
         for _, group in table.runs(_ROW_GROUP_BYTES):
             writer.write_table(pa.table(list(map(trimmed, group.load().columns)), schema=schema))
     return file_record(folder, path, len(table))
