@@ -321,9 +321,9 @@ def release(prefect_client, spec_file):
 
 
 @pytest.fixture
-def publish(spec_file, monkeypatch):
+def publish(spec_file):
     """Like `release`, without Prefect's engine or the models, for tests of many versions."""
-    run = serverless.flow(monkeypatch)
+    run = serverless.flow()
 
     def publish(new_lineage=False, **options):
         return run(spec_file(**options), new_lineage=new_lineage)

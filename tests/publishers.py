@@ -57,7 +57,7 @@ def start(work, *arguments):
 def _in_our_environment(environment, work, *arguments):
     os.environ.update(environment)
     with pytest.MonkeyPatch.context() as patch:
-        work(patch, serverless.flow(patch), *arguments)
+        work(patch, serverless.flow(), *arguments)
 
 
 def die_at(patch, publish, spec, step, s3):

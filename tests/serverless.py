@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 
-def flow(_monkeypatch=None, models=False):
+def flow(models=False):
     """Patches only while it runs, so that the same test can also run the real flow."""
     module = importlib.import_module("splitgate.flows.release")
 

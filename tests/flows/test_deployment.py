@@ -3,10 +3,10 @@ import os
 import shutil
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 from splitgate.tables._files import sha256_of
+from tests.listening import eventually
 
 STAGES = [
     "ingest",
@@ -18,14 +18,6 @@ STAGES = [
     "submission",
     "publish",
 ]
-
-
-def eventually(look, log):
-    deadline = time.monotonic() + 300
-    while not (found := look()):
-        assert time.monotonic() < deadline, log.read_text()
-        time.sleep(0.5)
-    return found
 
 
 def test_a_worker_runs_the_deployment_and_every_task_logs_its_artifact(
@@ -44,7 +36,7 @@ def test_a_worker_runs_the_deployment_and_every_task_logs_its_artifact(
     elsewhere = tmp_path_factory.mktemp("worker")
     polling = environment | {"PREFECT_WORKER_QUERY_SECONDS": "1"}
     with background(*start.split(), env=polling, cwd=elsewhere) as worker:
-        eventually(client.read_work_pools, worker.log)
+        eventually(client.read_work_pools, worker.log.read_text)
         deploy = [sys.executable, "-m", "prefect", "--no-prompt", "deploy", "--all"]
         subprocess.run(deploy, env=environment, check=True)
         deployment = client.read_deployment_by_name("splitgate-release/nightly")
@@ -52,7 +44,7 @@ def test_a_worker_runs_the_deployment_and_every_task_logs_its_artifact(
         assert deployment.global_concurrency_limit.limit == 1
 
         started = client.create_flow_run_from_deployment(deployment.id)
-        eventually(lambda: client.read_flow_run(started.id).state.is_final(), worker.log)
+        eventually(lambda: client.read_flow_run(started.id).state.is_final(), worker.log.read_text)
         completed = client.read_flow_run(started.id)
 
     # A deployed run that is blocked is in test_serve.py.
@@ -67,7 +59,7 @@ def test_a_worker_runs_the_deployment_and_every_task_logs_its_artifact(
             tasks = client.read_task_runs(flow_run_filter=FlowRunFilter(id={"any_": [run.id]}))
             return len(tasks) >= len(stages) and tasks
 
-        tasks = eventually(recorded, worker.log)
+        tasks = eventually(recorded, worker.log.read_text)
         stage_of = {task.id: task.name.split("-")[0] for task in tasks}
         tables = {}
         of_run = ArtifactFilter(flow_run_id={"any_": [run.id]})

@@ -155,10 +155,10 @@ def test_a_fault_at_every_step_leaves_the_store_whole(publish, tickets, fault, r
 def test_a_full_disk_and_a_read_only_store_each_give_one_message(repository, spec_file, tickets):
     """On a real file system, mounted where only this test can see it."""
     script = """if True:
-        import os, pathlib, subprocess, pytest, splitgate
+        import os, pathlib, subprocess, splitgate
         from splitgate.cli._main import main
         from tests import serverless
-        publish = serverless.flow(pytest.MonkeyPatch())
+        publish = serverless.flow()
         splitgate.release = lambda spec, **_: publish(spec)
         def run(*arguments):
             print(main(arguments), sorted(os.listdir("releases/tickets")))

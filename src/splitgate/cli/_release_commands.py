@@ -40,7 +40,7 @@ def release(
     from splitgate.stages._workspace import engine_for
 
     loaded = load_spec(spec)  # before Prefect's slow import
-    settings = engine_for(spec, engine.settings())
+    settings = engine_for(loaded, spec.parent, engine.settings())
     with flow_output(verbose):
         if "prefect" not in sys.modules:  # else this is part of a longer program
             with lasting_imports():

@@ -13,7 +13,6 @@ from cyclopts import Parameter
 from splitgate.cli._flow_progress import flow_progress
 from splitgate.cli._options import HERE, Engine, Verbose
 from splitgate.cli._terminal import say, warn
-from splitgate.engine._settings import EngineSettings
 
 if TYPE_CHECKING:
     from splitgate.tasks._notice import Notice
@@ -41,7 +40,7 @@ def serve(
     from splitgate.spec._load import load_spec
 
     load_spec(spec)  # before Prefect's slow import
-    flags = asdict(EngineSettings(**asdict(engine)))
+    flags = asdict(engine.settings())
     hangup = signal.getsignal(signal.SIGHUP)
     if hangup == signal.SIG_DFL:  # nohup has it ignored
         signal.signal(signal.SIGHUP, signal.default_int_handler)

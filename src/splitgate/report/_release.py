@@ -76,7 +76,6 @@ def _classes(counts: dict[str, dict[str, int]]) -> dict[str, Any] | None:
     return {
         "names": names,
         "drawn": len(drawn),
-        "totals": {split: sum(of_class.values()) for split, of_class in counts.items()},
         "chart": _charts.class_shares(counts, drawn),
     }
 

@@ -151,11 +151,12 @@ def write_and_read_back(run: Run) -> tuple[Run, tuple[Problem, ...] | None]:
 
     if test.labelled:
         run, scored = _sample(run, test, "test")
-        if not _is_defined(trial, test.pick(scored), predicted[scored]):
+        test, predicted = test.pick(scored), predicted[scored]
+        if not _is_defined(trial, test, predicted):
             note = f"test has one class, on which {run.metric} is undefined, so it was not scored"
             return run.counted("submission", {}, [note]), problems
-        ranking = _rank(run, {chosen: predicted[scored]}, test.pick(scored), trial)
-        _show_mistakes(run, trial, test.pick(scored), predicted[scored])
+        ranking = _rank(run, {chosen: predicted}, test, trial)
+        _show_mistakes(run, trial, test, predicted)
         notes = ranking.notes("test")
         if taught and (untaught := sorted(set(trial.classes) - set(taught))):
             notes.append(f"test has {len(untaught)} class(es) that train lacks: '{untaught[0]}'")

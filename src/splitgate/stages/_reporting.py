@@ -46,11 +46,12 @@ def compare_with_previous(run: Run, new: Release) -> bool | None:
 def write_report(run: Run, staged: Path, record: dict[str, Any]) -> Path:
     splits = [rows for rows in run.load_all(("pool", *SPLITS, QUARANTINE)) if len(rows)]
     classed = [rows for rows in splits if rows.labelled and rows.name != QUARANTINE]
+    kept = run.exhibits
     exhibits = replace(
-        run.exhibits,
+        kept,
         sources={rows.name: rows.facts["source"].counts for rows in splits},
         classes={r.name: r.facts["label"].counts for r in classed if run.task == "classification"},
-        cells=_matched_cells(run, run.exhibits, splits) if run.show_text else None,
+        cells=_matched_cells(run, kept, splits) if run.show_text else None,
         previous=_previous(run),
     )
     return write_release_report(staged, as_json(record), exhibits)

@@ -9,12 +9,13 @@ from pathlib import Path
 from splitgate.engine._engine import start_engine
 from splitgate.engine._settings import EngineSettings
 from splitgate.spec._load import load_spec
+from splitgate.spec._model import Spec
 
 
-def engine_for(spec: Path, given: EngineSettings) -> EngineSettings:
+def engine_for(spec: Spec, base: Path, given: EngineSettings) -> EngineSettings:
     """What is `given` outranks the spec."""
-    own = load_spec(spec).engine
-    scratch = own.scratch and str(spec.parent / Path(own.scratch).expanduser())
+    own = spec.engine
+    scratch = own.scratch and str(base / Path(own.scratch).expanduser())
     return EngineSettings(
         given.memory_limit or own.memory_limit, given.dask or own.dask, given.scratch or scratch
     )
@@ -23,7 +24,7 @@ def engine_for(spec: Path, given: EngineSettings) -> EngineSettings:
 @contextmanager
 def workspace(spec: Path, given: EngineSettings) -> Iterator[Path]:
     # Only tiny pieces are held in memory, so that what tasks hand each other stays small.
-    with start_engine(engine_for(spec, given), spill_all=True) as engine:
+    with start_engine(engine_for(load_spec(spec), spec.parent, given), spill_all=True) as engine:
         workdir = engine.scratch.folder() / "run"
         workdir.mkdir(0o700)
         yield workdir
