@@ -65,6 +65,10 @@ class EqualValues(Checker):
     fact: str = KEY
     rules: tuple[ColumnRule, ...] = ()  # of the columns that the fact is made from
 
+    @property
+    def by_digest(self) -> bool:
+        return True
+
     def values(self, rows: Rows) -> Column:
         return rows.facts[self.fact]
 

@@ -91,6 +91,11 @@ class Checker(ABC):
 
     symmetric: ClassVar[bool] = True  # two rows match whichever of them is the earlier
 
+    @property
+    def by_digest(self) -> bool:
+        """Whether two rows match just if their digests are equal, so that a ledger can tell."""
+        return False
+
     @abstractmethod
     def compare(self, earlier: Rows, later: Rows) -> Matches: ...
 
