@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
 
@@ -13,6 +13,7 @@ from splitgate.tables._limits import require_few_columns
 
 DateOrder = Literal["dmy", "mdy"]
 ReadAs = dict[str, str | bool | int]
+ClassNames = Mapping[str, tuple[str, ...]]  # by column: what its codes 0, 1, ... stand for
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Parsed:
     notes: tuple[str, ...] = ()
     unread: tuple[str, ...] = ()  # columns that the file has and nothing needs
     doubtful_names: bool = False  # they may be a first row's cells, so no message lists them
+    class_names: ClassNames = field(default_factory=dict)
 
     @property
     def headerless(self) -> bool:
@@ -69,6 +71,8 @@ class Input:
     unread: tuple[str, ...] = ()
     doubtful_names: bool = False
     date_order: DateOrder | None = None  # as the user gave it
+    class_names: ClassNames = field(default_factory=dict)
+    file_rows: tuple[int, ...] = ()  # for each file; empty for a table in memory
 
     @property
     def files(self) -> tuple[InputFile, ...]:

@@ -8,7 +8,7 @@ from splitgate._errors import InputError
 from splitgate.engine._frame import PIECE_BYTES, Frame
 from splitgate.tables._files import FoundFile
 from splitgate.tables._input import Parsed
-from splitgate.tables._storage import require_readable, takeable
+from splitgate.tables._storage import class_names_of, require_readable, takeable
 
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
@@ -38,4 +38,6 @@ def read_ipc(file: FoundFile, *, stream: bool) -> Parsed:
             source.seek(-len(_END_OF_STREAM), 1)
             if source.read(len(_END_OF_STREAM) + 1) != _END_OF_STREAM:
                 raise damaged
-    return Parsed(Frame.joined(frames), {"format": "arrow"})
+    return Parsed(
+        Frame.joined(frames), {"format": "arrow"}, class_names=class_names_of(reader.schema)
+    )

@@ -21,7 +21,7 @@ from splitgate.tables._cells import is_text
 from splitgate.tables._files import FoundFile, Stamp, require_unchanged
 from splitgate.tables._input import Parsed
 from splitgate.tables._spelling import gist
-from splitgate.tables._storage import require_readable, takeable
+from splitgate.tables._storage import class_names_of, require_readable, takeable
 
 _PIECES_PER_RUN = 4
 _PROBED_ROWS = 64
@@ -123,6 +123,7 @@ def open_parquet(
     """
     with _decoding(file), _open(file) as parquet:
         names = require_readable(parquet.schema_arrow, file.shown)
+        classes = class_names_of(parquet.schema_arrow)
         gists, wanted = list(map(gist, names)), set(map(gist, only or ()))
         spare = {n: None for n, own in zip(names, gists, strict=True) if own not in wanted}
         unread = tuple(spare) if wanted and wanted <= set(gists) else ()
@@ -147,7 +148,7 @@ def open_parquet(
         # Arrow needs pandas to unpack these. This makes it look again, if it was told not to.
         pa.table({}).to_pandas()
     table = Frame({name: Column(schema.field(name).type, pieces[name]) for name in names})
-    return Parsed(table, {"format": "parquet"}, unread=unread)
+    return Parsed(table, {"format": "parquet"}, unread=unread, class_names=classes)
 
 
 def _dictionary_texts(schema: pa.Schema, groups: list[Any]) -> dict[str, float]:

@@ -16,11 +16,11 @@ from splitgate.engine._engine import in_background, run_each
 from splitgate.engine._frame import PIECE_BYTES, Frame
 from splitgate.tables._files import FoundFile, find_files, hash_unchanged, stamp_of
 from splitgate.tables._formats import parse_file
-from splitgate.tables._input import Input, InputFile, Parsed, ReadOptions
+from splitgate.tables._input import ClassNames, Input, InputFile, Parsed, ReadOptions
 from splitgate.tables._separators import read_separators
 from splitgate.tables._spelling import name_alike
 from splitgate.tables._stack import stack
-from splitgate.tables._storage import require_readable, takeable
+from splitgate.tables._storage import class_names_of, require_readable, takeable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -83,6 +83,7 @@ def _open(
         table = _from_memory(name, source)
         require_readable(table.schema, name)
         found = Input(name, name, Frame.of(takeable(table)), date_order=options.date_order)
+        found = replace(found, class_names=class_names_of(table.schema))
     if not len(found.table):
         raise InputError(f"{found.origin}: there are no rows, so nothing can be checked")
     return found
@@ -149,7 +150,22 @@ def read_files(
         max((part.unread for part in parts), key=len),
         any(part.doubtful_names for part in parts),
         options.date_order,
+        _shared_class_names(parts, found),
+        tuple(rows for rows, _ in sizes),
     )
+
+
+def _shared_class_names(parts: list[Parsed], files: list[FoundFile]) -> ClassNames:
+    first: dict[str, tuple[tuple[str, ...], str]] = {}
+    for part, file in zip(parts, files, strict=True):
+        for column, names in part.class_names.items():
+            expected, shown = first.setdefault(column, (names, file.shown))
+            if names != expected:
+                raise InputError(
+                    f"{file.shown}: the codes in '{column}' stand for other classes than in "
+                    f"{shown}; write all the files of a split with the same ClassLabel"
+                )
+    return {column: names for column, (names, _) in first.items()}
 
 
 def _join_parts(parts: list[Parsed], files: list[FoundFile]) -> Frame:

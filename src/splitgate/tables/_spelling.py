@@ -105,4 +105,5 @@ def _renamed(table: T, names: dict[str, str], note: str) -> T:
         untyped=frozenset(names.get(name, name) for name in table.untyped),
         unread=tuple(names.get(name, name) for name in table.unread),
         notes=(*table.notes, note),
+        class_names={names.get(name, name): own for name, own in table.class_names.items()},
     )

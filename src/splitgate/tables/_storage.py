@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import json
+
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from splitgate.tables._input import require_distinct
+from splitgate.tables._input import ClassNames, require_distinct
 from splitgate.tables._limits import MOST_LEVELS, too_deep
 
 
@@ -18,6 +20,22 @@ def require_readable(schema: pa.Schema, shown: str) -> list[str]:
     if level:
         raise too_deep(shown)
     return require_distinct(schema.names, shown)
+
+
+def class_names_of(schema: pa.Schema) -> ClassNames:
+    """The names of each ClassLabel column, as Hugging Face records them beside its codes."""
+    try:
+        features = json.loads((schema.metadata or {})[b"huggingface"])["info"]["features"].items()
+    except (LookupError, ValueError, TypeError, AttributeError, RecursionError):
+        return {}
+    # The record outlives a column that is dropped, or whose codes are replaced by the names.
+    coded = {f.name for f in schema if types.is_integer(f.type) or types.is_floating(f.type)}
+    return {
+        name: tuple(map(str, feature["names"]))
+        for name, feature in features
+        if name in coded and isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
+        if isinstance(feature.get("names"), list) and feature["names"]
+    }
 
 
 def _children(kind: pa.DataType) -> list[pa.DataType]:
