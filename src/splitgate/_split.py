@@ -12,8 +12,8 @@ from splitgate._policy import DEFAULT_STEPS, Blank, Tokenizer, blocking_policy
 from splitgate._records import Result
 from splitgate.engine._engine import require_room, start_engine
 from splitgate.engine._settings import EngineSettings
+from splitgate.keys._classes import settle_labels
 from splitgate.keys._comparison import index_inputs, settle_comparison
-from splitgate.keys._labels import look_alike_classes
 from splitgate.keys._rows import QUARANTINE, Rows, join_rows
 from splitgate.splitting._carve import Carver, check_seed, check_size, rows_for
 from splitgate.splitting._group_report import GroupReport, report_groups
@@ -89,8 +89,8 @@ def split(
         comparison, assumed = settle_comparison(inputs, columns, policy)
         task, inferred = settle_task(task, inputs[0], label)
         (rows,), blanks = index_inputs(assign_types(inputs, columns, task)[0], comparison)
-        notes += [*assumed, *blanks, *inferred]
-        notes += look_alike_classes([rows], task)
+        (rows,), labels, classes = settle_labels(inputs, [rows], label, task)
+        notes += [*assumed, *blanks, *inferred, *classes]
         if label and (unlabelled := rows.facts["label"].null_count):
             notes.append(f"{unlabelled} row(s) have no label, and are shared out like a class")
 
@@ -102,9 +102,10 @@ def split(
             "split": {**sizes, "seed": seed},
             "task": task,
             "comparison": comparison,
+            "labels": labels,
             "inputs": {"pool": inputs[0].files},
             "rows_in": len(rows),
-            "splits": write_splits(staged, parts, task),
+            "splits": write_splits(staged, parts, task, labels),
             "files": [],
             "groups": report,
             "notes": notes,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from splitgate._records import figure
@@ -54,7 +54,10 @@ def rank(
     groups: Indices,
     trial: Trial,
     points: Points | None,
+    names: Sequence[str] = (),
 ) -> Ranking:
+    """`names` are what the trial's classes are called, if not as they are written."""
+    names = names or trial.classes
     metric, truth = METRICS[trial.metric], trial.truth(rows)
     count = int(groups.max()) + 1
     sign = metric.sign
@@ -69,7 +72,7 @@ def rank(
 
     scores = []
     for name in order:
-        classes = class_scores(truth, predictions[name], trial.classes) if trial.classes else []
+        classes = class_scores(truth, predictions[name], names) if names else []
         score = CandidateScore(
             name,
             exact[name],

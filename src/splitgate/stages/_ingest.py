@@ -11,8 +11,8 @@ from splitgate._policy import Policy
 from splitgate._records import as_json
 from splitgate.engine._engine import require_room, run_each
 from splitgate.engine._settings import EngineSettings
+from splitgate.keys._classes import Labels, settle_labels
 from splitgate.keys._comparison import index_inputs, settle_comparison
-from splitgate.keys._labels import look_alike_classes
 from splitgate.scoring._metrics import METRICS
 from splitgate.spec._model import Spec
 from splitgate.stages._lineage import follow_latest
@@ -39,6 +39,12 @@ def ingest(spec: Spec, base: Path, workdir: Path, *, new_lineage: bool = False) 
     task, inferred = settle_task(given, inputs[0], spec.columns.label)
     inputs, clashes = assign_types(inputs, spec.columns, task)
     splits, blanks = index_inputs(inputs, comparison)
+    splits, labels, classes = settle_labels(inputs, splits, spec.columns.label, task)
+    if labels.doubts and (spec.data.holdout or "holdout" in spec.carved):
+        raise InputError(
+            f"{labels.doubts[0]}; write each class as train does, or publish without scores by "
+            "having no holdout (`split: {holdout: 0}`)"
+        )
     if spec.resplits and spec.columns.label and not splits[-1].labelled:
         raise InputError(
             f"{spec.data.test}: has no labels in '{spec.columns.label}', and a resplit would move "
@@ -64,9 +70,13 @@ def ingest(spec: Spec, base: Path, workdir: Path, *, new_lineage: bool = False) 
         "rows": {rows.name: len(rows) for rows in splits},
         "blank_rows": sum(rows.blank_rows for rows in splits),
     }
-    notes = [*assumed, *inferred, *clashes, *blanks]
-    notes += look_alike_classes(splits, task)
-    return follow_latest(run.counted("ingest", counts, notes), new_lineage=new_lineage)
+    notes = [*assumed, *inferred, *clashes, *blanks, *classes]
+    run = run.counted("ingest", counts, notes, labels=labels)
+    return follow_latest(run, new_lineage=new_lineage)
+
+
+def labels_of(run: Run) -> Labels:
+    return adapter(Labels).validate_python(run.results["labels"])
 
 
 def _located(policy: Policy, base: Path) -> Policy:

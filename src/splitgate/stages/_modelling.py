@@ -23,6 +23,7 @@ from splitgate.scoring._saving import UnsavedModelError, save_model
 from splitgate.scoring._scores import BASELINE, CandidateScore
 from splitgate.scoring._tally import Values
 from splitgate.splitting._groups import group_rows
+from splitgate.stages._ingest import labels_of
 from splitgate.stages._run import Run
 from splitgate.stages._sample import default_sample, read_sample
 from splitgate.tables._cells import as_text
@@ -38,11 +39,16 @@ _USES = {
 
 def _rank(run: Run, predictions: dict[str, Values], rows: Rows, trial: Trial) -> Ranking:
     groups = group_rows(rows, run.comparison).by_contents()
-    return rank(predictions, rows, groups, trial, run.spec.metric.points)
+    return rank(predictions, rows, groups, trial, run.spec.metric.points, _names(run, trial))
+
+
+def _names(run: Run, trial: Trial) -> list[str]:
+    return list(map(labels_of(run).name_of, trial.classes))
 
 
 def _show_mistakes(run: Run, trial: Trial, rows: Rows, predicted: Values) -> None:
-    run.exhibit(mistakes=(rows.name, count_mistakes(trial.truth(rows), predicted, trial.classes)))
+    mistakes = count_mistakes(trial.truth(rows), predicted, _names(run, trial))
+    run.exhibit(mistakes=(rows.name, mistakes))
 
 
 def _is_defined(trial: Trial, rows: Rows, predicted: Values) -> bool:
@@ -155,11 +161,15 @@ def write_and_read_back(run: Run) -> tuple[Run, tuple[Problem, ...] | None]:
         if not _is_defined(trial, test, predicted):
             note = f"test has one class, on which {run.metric} is undefined, so it was not scored"
             return run.counted("submission", {}, [note]), problems
+        if taught and set(taught).isdisjoint(class_names([test])):
+            note = "test has none of the classes of train, so it was not scored"
+            return run.counted("submission", {}, [note]), problems
         ranking = _rank(run, {chosen: predicted}, test, trial)
         _show_mistakes(run, trial, test, predicted)
         notes = ranking.notes("test")
         if taught and (untaught := sorted(set(trial.classes) - set(taught))):
-            notes.append(f"test has {len(untaught)} class(es) that train lacks: '{untaught[0]}'")
+            first = labels_of(run).name_of(untaught[0])
+            notes.append(f"test has {len(untaught)} class(es) that train lacks: '{first}'")
         score = ranking.scores[0]
         run = run.counted("submission", {"test_score": score.score}, notes, test_score=score)
     return run, problems

@@ -17,6 +17,7 @@ from splitgate.keys._rows import QUARANTINE, SPLITS, Mask, Rows
 from splitgate.lineage._changes import NoSharedKeyError, Release, compare_splits, why_not_comparable
 from splitgate.report._exhibits import Exhibits, Place
 from splitgate.report._release import write_release_report
+from splitgate.stages._ingest import labels_of
 from splitgate.stages._run import Run
 from splitgate.store._manifest import Manifest
 from splitgate.store._versions import DamagedReleaseError
@@ -46,11 +47,13 @@ def compare_with_previous(run: Run, new: Release) -> bool | None:
 def write_report(run: Run, staged: Path, record: dict[str, Any]) -> Path:
     splits = [rows for rows in run.load_all(("pool", *SPLITS, QUARANTINE)) if len(rows)]
     classed = [rows for rows in splits if rows.labelled and rows.name != QUARANTINE]
-    kept = run.exhibits
+    kept, named = run.exhibits, labels_of(run).named
     exhibits = replace(
         kept,
         sources={rows.name: rows.facts["source"].counts for rows in splits},
-        classes={r.name: r.facts["label"].counts for r in classed if run.task == "classification"},
+        classes={
+            r.name: named(r.facts["label"].counts) for r in classed if run.task == "classification"
+        },
         cells=_matched_cells(run, kept, splits) if run.show_text else None,
         previous=_previous(run),
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -16,10 +17,12 @@ from splitgate.engine._arrays import trimmed
 from splitgate.engine._column import Column
 from splitgate.engine._engine import run_each
 from splitgate.engine._frame import Frame
+from splitgate.keys._classes import Labels
 from splitgate.keys._rows import QUARANTINE, TIES, Rows
 from splitgate.store._manifest import Manifest
 from splitgate.tables._columns import Task
 from splitgate.tables._files import sha256_of
+from splitgate.tables._input import ClassNames
 
 _PART_BYTES = 128 * 2**20
 _ROW_GROUP_BYTES = 16 * 2**20
@@ -43,7 +46,9 @@ def file_record(folder: Path, path: Path, rows: int | None = None) -> dict[str, 
     return {"path": path.relative_to(folder).as_posix(), "sha256": sha256_of(path), "rows": rows}
 
 
-def write_splits(folder: Path, splits: Sequence[Rows], task: Task) -> dict[str, Any]:
+def write_splits(
+    folder: Path, splits: Sequence[Rows], task: Task, labels: Labels | None = None
+) -> dict[str, Any]:
     """Write each split that has rows, and return the manifest's record of them."""
     gapped = {
         name
@@ -51,7 +56,8 @@ def write_splits(folder: Path, splits: Sequence[Rows], task: Task) -> dict[str, 
         for name, column in rows.cells.columns.items()
         if pa.types.is_integer(column.type) and column.null_count
     }
-    return {rows.name: _write_split(folder, rows, task, gapped) for rows in splits if len(rows)}
+    write = partial(_write_split, folder, task, labels or Labels(), gapped)
+    return {rows.name: write(rows) for rows in splits if len(rows)}
 
 
 def _with_nullable_integers(schema: pa.Schema, gapped: Collection[str]) -> pa.Schema:
@@ -66,7 +72,23 @@ def _with_nullable_integers(schema: pa.Schema, gapped: Collection[str]) -> pa.Sc
     return schema.with_metadata(hint.metadata)
 
 
-def _write_split(folder: Path, rows: Rows, task: Task, gapped: set[str]) -> dict[str, Any]:
+def _with_class_names(schema: pa.Schema, class_names: ClassNames) -> pa.Schema:
+    """Add the metadata from which Hugging Face `datasets` makes a ClassLabel of a column."""
+    features = {
+        field.name: {"names": class_names[field.name], "_type": "ClassLabel"}
+        for field in schema
+        if field.name in class_names
+        if pa.types.is_integer(field.type) or pa.types.is_floating(field.type)
+    }
+    if not features:
+        return schema
+    record = json.dumps({"info": {"features": features}})
+    return schema.with_metadata({**(schema.metadata or {}), b"huggingface": record})
+
+
+def _write_split(
+    folder: Path, task: Task, labels: Labels, gapped: set[str], rows: Rows
+) -> dict[str, Any]:
     table, record = rows.cells, dict[str, Any](rows=len(rows))
     if rows.name == QUARANTINE:
         record["reasons"], record["added_columns"] = _counts(rows.facts["reason"]), []
@@ -78,18 +100,23 @@ def _write_split(folder: Path, rows: Rows, task: Task, gapped: set[str]) -> dict
             table = table.with_column(name, rows.facts[fact])
             record["added_columns"].append(name)
     elif task == "classification":
-        record["classes"] = _counts(rows.facts["label"])
-    record["files"] = write_parts(folder, rows.name, table, gapped)
+        record["classes"] = labels.named(_counts(rows.facts["label"]))
+    record["files"] = write_parts(folder, rows.name, table, gapped, labels.class_names)
     return record
 
 
 def write_parts(
-    folder: Path, name: str, table: Frame, gapped: Collection[str] = (), **options: Any
+    folder: Path,
+    name: str,
+    table: Frame,
+    gapped: Collection[str] = (),
+    class_names: ClassNames | None = None,
+    **options: Any,
 ) -> list[dict[str, Any]]:
     """Write the subfolder `name`, and return the records of its files."""
     (folder / name).mkdir(parents=True)
     schema = pa.schema((title, column.type) for title, column in table.columns.items())
-    schema = _with_nullable_integers(schema, gapped)
+    schema = _with_class_names(_with_nullable_integers(schema, gapped), class_names or {})
     parts = [
         (f"{name}/part-{number:05}.parquet", part)
         for number, (_, part) in enumerate(table.runs(_PART_BYTES))
