@@ -99,7 +99,9 @@ def _read_table(file: TextFile, delimiter: str, options: ReadOptions, has_hint: 
         return chain(["\n"], islice(file.lines(), 1, None)) if has_hint else file.lines()
 
     shown, padded = file.shown, _dialect.is_padded(file.head, delimiter)
-    quoted, guessed = _dialect.tsv_quoting(lines, padded) if delimiter == "\t" else (True, False)
+    quoted, guessed = delimiter != "\t" or options.quoting == "csv", False
+    if delimiter == "\t" and not options.quoting:
+        quoted, guessed = _dialect.tsv_quoting(lines, padded)
     read_as: ReadAs = {"format": "delimited", "delimiter": delimiter, "quoted": quoted}
     grid = Grid(shown, "line", f"quote cells that hold {delimiter!r}, or {_SET_DELIMITER}")
     try:

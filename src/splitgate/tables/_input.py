@@ -12,6 +12,7 @@ from splitgate.engine._frame import Frame
 from splitgate.tables._limits import require_few_columns
 
 DateOrder = Literal["dmy", "mdy"]
+Quoting = Literal["csv", "none"]
 ReadAs = dict[str, str | bool | int]
 ClassNames = Mapping[str, tuple[str, ...]]  # by column: what its codes 0, 1, ... stand for
 
@@ -24,12 +25,15 @@ class ReadOptions:
     delimiter: str | None = None
     header: bool | None = True  # None: the file's first rows decide
     date_order: DateOrder | None = None
+    quoting: Quoting | None = None  # of TSV files; None: their quotes decide
     names: tuple[str, ...] = ()  # the columns that the user named, which show where a header is
     verbatim: tuple[str, ...] = ()  # those among them that are never numbers, such as ids
 
     def __post_init__(self) -> None:
         if self.date_order is not None:
             require_choice("date_order", self.date_order, get_args(DateOrder))
+        if self.quoting is not None:
+            require_choice("quoting", self.quoting, get_args(Quoting))
 
 
 @dataclass(frozen=True)
