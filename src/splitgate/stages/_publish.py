@@ -18,7 +18,7 @@ from splitgate.keys._rows import QUARANTINE, SPLITS
 from splitgate.lineage._ledger import extended
 from splitgate.lineage._stored import release_problems, write_ledgers
 from splitgate.scoring._saving import MODEL
-from splitgate.stages._ingest import require_same_inputs
+from splitgate.stages._ingest import labels_of, require_same_inputs
 from splitgate.stages._reporting import compare_with_previous, write_report
 from splitgate.stages._run import Run
 from splitgate.store._chain import link_to_latest
@@ -57,7 +57,8 @@ def _write_next_version(run: Run, versions: Versions) -> int | None:
         return None
     with versions.staging() as staged:
         record = _record(run) | {"version": number, "previous": run.previous}
-        record["splits"] = write_splits(staged, run.load_all((*SPLITS, QUARANTINE)), run.task)
+        splits = run.load_all((*SPLITS, QUARANTINE))
+        record["splits"] = write_splits(staged, splits, run.task, labels_of(run))
         ledgers = extended(run.load_ledgers(), ties_of(run.comparison), run.load_all(), number)
         folders, files = write_ledgers(staged, ledgers)
         files = [*_copy_files(run, staged, [SUBMISSION, MODEL, MATCH_LIST]), *files]
