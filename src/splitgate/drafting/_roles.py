@@ -15,6 +15,7 @@ from splitgate.drafting._profile import (
 )
 from splitgate.keys._times import settle_time
 from splitgate.tables._columns import ID_NAME, Columns, looks_like_an_id, marks_the_split
+from splitgate.tables._default_key import SHORT_TEXT_NAMES, ChosenKey, choose_key, sketch
 from splitgate.tables._input import Input
 
 _LABEL_NAMES = (  # the likeliest first
@@ -22,14 +23,13 @@ _LABEL_NAMES = (  # the likeliest first
     *("outcome", "quality", "rating", "score"),
 )
 _SPLIT_NAMES = ("split", "subset", "partition", "fold", "kfold")
-_TEXT_WORDS = {"text", "sentence", "question", "query", "utterance", "prompt", "review", "tweet"}
 _PEOPLE = {"customer", "user", "patient", "subject", "speaker", "author", "participant", "person"}
 _GROUP_WORDS = {*_PEOPLE, "account", "session", "device", "conversation", "thread", "group"}
 _FEWEST_GROUPS = 10  # and none with over a fifth of the rows, or no split could reach its size
 
 
 def knows_a_name(found: Input) -> bool:
-    return any(name.lower() in (*_LABEL_NAMES, *_TEXT_WORDS) for name in found.table.columns)
+    return any(name.lower() in (*_LABEL_NAMES, *SHORT_TEXT_NAMES) for name in found.table.columns)
 
 
 class Roles:
@@ -51,7 +51,8 @@ class Roles:
                 self._leave_out(column, "one of the inputs has no value in it")
         group = self._group()
         time = self._time(grouped=bool(group))
-        id, key = self._id(), self._key()
+        id, chosen = self._id(), self._key()
+        key, group = chosen.key, (*group, *chosen.ties)
         usable = tuple(column.name for column in self.free if column.kind != "other")
         features = usable if set(usable) - set(key) else ()
         if features:
@@ -90,7 +91,12 @@ class Roles:
         test = self.inputs[-1].table
         hidden = [c for c in able if c.name not in test.columns or not test[c.name].has_values]
         by_name = [c for name in _LABEL_NAMES for c in hidden or able if c.name.lower() == name]
-        plain = [c for c in able if not ID_NAME.fullmatch(c.name)]
+        # A prompt repeats when it has several replies, and is no label for that.
+        plain = [
+            c
+            for c in able
+            if not ID_NAME.fullmatch(c.name) and not sketch(self.first, c.name).is_text
+        ]
         for found, reason in (
             ([c for c in able if c.name in hint], "the sample submission predicts it"),
             # Else a spare column of train would put the real label into the key.
@@ -122,7 +128,7 @@ class Roles:
             column
             for column in self.free
             if column.kind in ("word", "whole")
-            and column.name.lower() not in _TEXT_WORDS
+            and column.name.lower() not in SHORT_TEXT_NAMES
             and looks_like_an_id(column.name, self.inputs)
         ]
         alike.sort(
@@ -184,22 +190,21 @@ class Roles:
             return None
         return self._take("time", column, "it holds dates; delete this unless test must come last")
 
-    def _key(self) -> tuple[str, ...]:
-        texts = [
-            column
-            for column in self.free
-            if (column.kind == "prose" and not column.repeats)
-            or (column.kind in ("prose", "word") and column.name.lower() in _TEXT_WORDS)
-            or (column.kind == "other" and column.name.lower() == "tokens")  # not their tags
-        ]
+    def _key(self) -> ChosenKey:
         if not self.free:
             raise InputError(
                 f"{self.inputs[-1].origin}: has no column with values that {self.first.origin} "
                 "has too, so nothing could be compared; give the files the same column names"
             )
+        chosen = choose_key(self.inputs, [column.name for column in self.free])
+        for name, reason in chosen.left_out.items():
+            self._leave_out(next(column for column in self.free if column.name == name), reason)
         self.reasons["key"] = (
             "free text: rows with the same text are the same example"
-            if texts
+            if chosen.is_text
             else "all the other columns: rows that agree in them are the same example"
         )
-        return tuple(column.name for column in texts or self.free)
+        if chosen.ties:
+            tied = f"{', '.join(chosen.ties)} may be the main text, so each matches by itself"
+            self.reasons["group"] = "; ".join(filter(None, [self.reasons.get("group"), tied]))
+        return chosen

@@ -39,7 +39,14 @@ def choose_columns(
             ("time", time),
             *(("group", name) for name in groups),
         ]
-        keys, notes = _infer_key(inputs, command, [(f, n) for f, n in flags if n is not None])
+        keys, ties = _infer_key(inputs, command, [(f, n) for f, n in flags if n is not None])
+        groups = (*groups, *ties)
+        if ties or (keys != ("text",) and any(found.width > 1 for found in inputs)):
+            notes.append(f"key: {', '.join(keys)}")
+        notes += [
+            f"'{name}' may be the main text, so it is also checked as a group; --key settles it"
+            for name in ties
+        ]
     columns = Columns(keys, id, label, groups, time=time)
     require_columns(inputs, columns)
     return columns, notes
@@ -47,7 +54,8 @@ def choose_columns(
 
 def _infer_key(
     inputs: Sequence[Input], command: str, flags: list[tuple[str, str]]
-) -> tuple[tuple[str, ...], list[str]]:
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The key, and other texts that match by themselves."""
     first = inputs[0]
     named = [name for _, name in flags]
     require_names(first, named)
@@ -64,9 +72,13 @@ def _infer_key(
             "files the same column names, or use --no-header if they have none"
         )
     if all(found.width == 1 for found in inputs):
-        return tuple(shared), []
+        return tuple(shared), ()
+    if shared == ["text"]:
+        return ("text",), ()
+    from splitgate.tables._default_key import choose_key, mostly_repeats
+
     if "text" in shared:
-        return ("text",), []
+        return ("text",), choose_key(inputs, shared, main="text").ties
     if doubtful := with_unconfirmed_names(inputs):
         raise InputError(
             f"{doubtful.origin}: name the columns that make two rows the same example with --key; "
@@ -75,10 +87,20 @@ def _infer_key(
     _require_no_renaming(inputs, [*shared, *named])
     ids = [name for name in shared if looks_like_an_id(name, inputs)]
     marks = [name for name in shared if marks_the_split(name, inputs)]
+    chosen = choose_key(inputs, [name for name in shared if name not in ids + marks] or shared)
     if flags and not ids and not marks:
-        return tuple(shared), [f"key: {', '.join(shared)}"]
-    words = ["splitgate", command, *(found.origin for found in inputs)]
-    for flag, name in [*(("key", name) for name in shared if name not in ids + marks), *flags]:
+        if chosen.left_out and mostly_repeats(first, chosen.key):
+            (name, why), *_ = chosen.left_out.items()
+            raise InputError(
+                f"{first.origin}: '{name}' would hide matches as part of the key, since {why}, "
+                "but most rows repeat without it; name the columns that make two rows the same "
+                "example with --key"
+            )
+        return chosen.key, chosen.ties
+    words = ["splitgate", command, *(found.origin for found in inputs if found.name != "holdout")]
+    places = [("holdout", found.origin) for found in inputs if found.name == "holdout"]
+    keys = [("key", name) for name in chosen.key if name not in ids + marks]
+    for flag, name in [*places, *keys, *(("group", name) for name in chosen.ties), *flags]:
         words += [f"--{flag}", name]
     causes = [
         *(f"'{name}' looks like an id or an index, which" for name in ids),
