@@ -138,6 +138,7 @@ def test_one_bad_path_leaves_an_error_in_the_other(cli, write, markdown):
 
 
 def test_a_report_that_could_pass_for_data_is_still_replaced(cli):
+    Path("data/other.csv").unlink()
     line = ("audit", "data", "--junit", "data/a.xml", "--markdown", "summary.txt")
     assert cli(*line).code == 1
     assert cases("data/a.xml") == {"normalized": ["failure"]}

@@ -6,6 +6,7 @@ import pytest
 
 import splitgate
 from splitgate import InputError, init
+from splitgate._policy import Policy
 from splitgate.spec._load import load_spec
 
 COUNT = 60
@@ -55,7 +56,7 @@ def drafted(*files, **options):
         ),
         (
             {"timestamp": [10**9 + 7 * n for n in ROWS], "q": PROSE, "a": PROSE[::-1]},
-            {"time": "timestamp", "key": ("q", "a")},
+            {"time": "timestamp", "key": ("q",), "features": ("q", "a")},
             None,
         ),
         ({"name": [f"w{n}" for n in ROWS]}, {"key": ("name",)}, None),
@@ -69,7 +70,7 @@ def drafted(*files, **options):
 def test_each_column_gets_its_part(write, columns, expected, task):
     roles, spec = drafted(write("pool.csv", columns))
     assert (roles, spec.task) == (expected, task)
-    assert (spec.policy.near.threshold, spec.policy.near.action) == (0.75, "report")
+    assert spec.policy == Policy()
 
 
 def test_the_label_is_what_test_lacks_and_an_id_that_repeats_is_only_left_out(write):
@@ -159,16 +160,22 @@ def test_the_command_gives_reasons_shows_no_cell_and_overwrites_nothing(cli, wri
         (["missing.csv"], "no such file"),
         (["train1.csv", "train2.csv", "test.csv"], "which is which|which of these"),
         (["train1.csv", "other.csv"], "nothing could be compared"),
-        (["."], "would be read as data"),
+        (["."], "other.csv: is in no split"),
     ],
 )
 def test_bad_input_writes_nothing(write, files, cause):
     for name in ("train1.csv", "train2.csv", "test.csv"):
         write(name, "text\nhi\n")
-    write("other.csv", "question\nwhy\n")
+    write("other.csv", "question\nwhy is that\n")
     with pytest.raises(InputError, match=cause):
         init(*files)
     assert not Path("splitgate.yaml").exists()
+
+
+def test_a_spec_is_not_written_into_its_own_pool(write):
+    write("a.csv", "text\nhi\n")
+    with pytest.raises(InputError, match="would be read as data"):
+        init(".")
 
 
 def test_skies_is_released_with_no_edit(prefect_client, repository):

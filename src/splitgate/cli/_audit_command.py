@@ -35,7 +35,7 @@ def run_audit(
     else:
         from splitgate.cli._ci_reports import with_reports
 
-        inputs = [train] if test is None else [train, test]
+        inputs = [place for place in (train, own.holdout, test) if place is not None]
         result = with_reports(audit, inputs, {"--junit": own.junit, "--markdown": own.markdown})
     return int(result.verdict != "clean")
 
@@ -49,7 +49,7 @@ def _audit_and_show(
     if own.show_text:
         from splitgate.cli._cell_text import audit_texts
 
-        texts = audit_texts(result, train, test, flags.arguments(), engine.settings())
+        texts = audit_texts(result, train, test, own.holdout, flags.arguments(), engine.settings())
     notes = (*result.notes, *limit_notes(engine.memory_limit))
     show(result, own.json, _summaries.audit(result, texts), notes)
     return result

@@ -16,7 +16,7 @@ from splitgate.engine._settings import EngineSettings
 from splitgate.tables._columns import expecting
 from splitgate.tables._input import ReadOptions
 from splitgate.tables._read import Source, open_inputs
-from splitgate.tables._ready_made import train_and_test
+from splitgate.tables._ready_made import audit_sources
 
 if TYPE_CHECKING:
     from splitgate import AuditResult, ReleaseResult
@@ -27,17 +27,18 @@ def audit_texts(
     result: AuditResult,
     train: str,
     test: str | None,
+    holdout: str | None,
     flags: Mapping[str, Any],
     engine: EngineSettings,
 ) -> Texts:
     places = [
         place
         for m in (*result.matches, *result.reported)
-        for place in (("test", m.test), ("train", m.train))
+        for place in ((m.split, m.test), (m.earlier_split, m.train))
     ]
-    options = ReadOptions(flags["encoding"], flags["delimiter"], flags["header"])
+    options = ReadOptions(**{n: flags[n] for n in ("encoding", "delimiter", "header")})
     roles = {role: flags[role] for role in ("key", "id", "label", "group", "time")}
-    sources, options = train_and_test(train, test)[0], expecting(options, **roles)
+    sources, options = audit_sources(train, test, holdout)[0], expecting(options, **roles)
     return _read(places, sources, result.policy["key"], options, Path(), engine)
 
 

@@ -15,7 +15,7 @@ from splitgate._errors import InputError, SplitgateError, crash, without_credent
 from splitgate.describing import _job_summary, _junit
 from splitgate.tables._files import find_files
 from splitgate.tables._names import DATA_SUFFIXES
-from splitgate.tables._ready_made import find_splits
+from splitgate.tables._ready_made import require_splits
 from splitgate.tables._remote import is_remote
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ def _input_files(inputs: Sequence[str]) -> list[Path]:
     if len(inputs) == len(places) == 1 and Path(places[0]).is_dir():
         folder, places = places[0], []
         with suppress(InputError):
-            places += find_splits(folder, Path())[0].values()
+            places += require_splits(folder, Path(), "").splits.values()
     for place in places:
         with suppress(InputError):  # which the audit will raise
             files += [file.path for file in find_files(place, Path())]

@@ -1,20 +1,23 @@
 """The flags that commands share. Each docstring is that flag's help."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from splitgate._errors import InputError
-from splitgate._policy import DEFAULT_MODEL, DEFAULT_STEPS, Blank, Tokenizer
+from splitgate._policy import DEFAULT_MODEL, DEFAULT_STEPS, STEPS, Blank, Tokenizer
 from splitgate.engine._settings import EngineSettings
 from splitgate.scoring._scores import MAX_ROWS
+
+_OTHER_STEPS = ", ".join(step for step in STEPS if step not in DEFAULT_STEPS)
+_STEPS_HELP = f"Steps, with commas, or none. Also: {_OTHER_STEPS}."
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReadFlags:
     encoding: str | None = None
-    """The encoding of text files, if not UTF-8."""
+    """The encoding of text files, if not UTF-8; for some files only, PATTERN=ENCODING."""
     delimiter: str | None = None
-    """The delimiter of text files, if it is not found by itself."""
+    """The delimiter of text files, if it is not found by itself; `none` keeps lines whole."""
     header: bool = False
     """Text files have a header, whatever it looks like."""
     no_header: bool = False
@@ -54,8 +57,7 @@ class TableFlags(ReadFlags):
     """Match a text that shares a run of this many tokens with another."""
     task: Literal["classification", "regression"] | None = None
     """Whether labels are classes or quantities. Inferred from them."""
-    normalize: str = ",".join(DEFAULT_STEPS)
-    """Steps, with commas, or none. Also: invisible, accents, punctuation."""
+    normalize: str = field(default=",".join(DEFAULT_STEPS), metadata={"help": _STEPS_HELP})
     blank: Blank = "warn"
     """What to do about a row whose key is blank."""
 
@@ -78,6 +80,8 @@ class EngineFlags:
 
 @dataclass(frozen=True, kw_only=True)
 class AuditFlags:
+    holdout: str | None = None
+    """A validation set, checked against train and test."""
     semantic: float | None = None
     """Report paraphrases with at least this cosine."""
     model: str = DEFAULT_MODEL

@@ -55,9 +55,9 @@ def _findings(checks: Iterable[Check], impact: Impact | None) -> Iterator[str]:
 def audit(result: AuditResult, texts: Texts) -> Iterator[str]:
     # Ids that restart in each file would fill the screen, and their count says it all.
     for m in (*result.matches, *(m for m in result.reported if m.kind != "id")):
-        yield from _match(("test", m.test), ("train", m.train), m, texts)
+        yield from _match((m.split, m.test), (m.earlier_split, m.train), m, texts)
     yield from _findings(result.checks, result.impact)
-    yield f"overlap={result.matched_test_rows}/{result.test_rows} test rows"
+    yield result.summary
 
 
 def split(result: SplitResult) -> Iterator[str]:

@@ -15,6 +15,7 @@ from splitgate.cli._terminal import say, show
 from splitgate.engine._memory import limit_notes
 
 _PLAIN_AUDIT, _PLAIN_READING = AuditFlags(), ReadFlags()
+_MixSplits = Annotated[bool, Parameter(help="Pool files that are named as different splits.")]
 
 
 def audit(
@@ -28,7 +29,8 @@ def audit(
 ) -> int:
     """Find test rows that are also in train. Exits 1 if there are any.
 
-    Without TEST, TRAIN is a folder of splits such as train-*.parquet and test-*.parquet.
+    Without TEST, TRAIN is a folder of splits such as train-*.parquet and test-*.parquet, and
+    every pair of them is checked.
 
     In CI, add --junit audit.xml or --markdown "$GITHUB_STEP_SUMMARY".
 
@@ -70,6 +72,7 @@ def split(
 def init(
     *files: str,
     out: Annotated[str, Parameter(help="Where to write the spec; a new file.")] = "splitgate.yaml",
+    mix_splits: _MixSplits = False,
     flags: Annotated[ReadFlags, Parameter(name="*")] = _PLAIN_READING,
     json: Json = False,
 ) -> int:
@@ -77,7 +80,7 @@ def init(
 
     Example: splitgate init train.csv test.csv
     """
-    result = splitgate.init(*files, out=out, **flags.arguments())
+    result = splitgate.init(*files, out=out, mix_splits=mix_splits, **flags.arguments())
     advice = f"Wrote {result.path}. Check it, then run: splitgate release {shlex.quote(out)}"
     show(result, json, [*result.text.split("\n"), advice], result.notes)
     return 0

@@ -11,22 +11,19 @@ from splitgate.describing._outcomes import CAVEAT, SHOWN, Outcome, outcomes
 
 if TYPE_CHECKING:
     from splitgate._audit import AuditResult
-    from splitgate.leaks._finding import Check
     from splitgate.scoring._scores import Impact
 
 
 def audit_report(subject: str, result: AuditResult) -> str:
     found, steps = outcomes(result), ", ".join(result.policy["normalize"]) or "none"
     checks = (
-        [_name(o.check), "**failed**" if o.status == "failed" else o.status, o.check.rows]
-        for o in found
+        [_name(o), "**failed**" if o.status == "failed" else o.status, o.check.rows] for o in found
     )
     remarks = [str(o.check) for o in found if o.check.detail] + list(result.notes)
     return document(
         [
             f"## splitgate audit: {result.verdict}",
-            f"{code(subject)}: **{result.matched_test_rows} of {result.test_rows}** test rows "
-            f"have a blocking match among {result.train_rows} train rows.",
+            f"{code(subject)}: {_counts(result)}",
             table(["check", "result", "rows"], checks),
             *_matches(found),
             *_impact(result.impact),
@@ -41,15 +38,26 @@ def error_report(subject: str, message: str) -> str:
     return document([heading, f"{code(subject)}: there is no verdict.", block(message)])
 
 
-def _name(check: Check) -> str:
-    return f"{check.kind} on {code(check.column)}" if check.column else check.kind
+def _counts(result: AuditResult) -> str:
+    test = f"**{result.matched_test_rows} of {result.test_rows}** test rows"
+    if not result.holdout_rows:
+        return f"{test} have a blocking match among {result.train_rows} train rows."
+    return (
+        f"{test} and **{result.matched_holdout_rows} of {result.holdout_rows}** holdout rows have "
+        f"a blocking match in an earlier split. Train has {result.train_rows} rows."
+    )
+
+
+def _name(outcome: Outcome) -> str:
+    check = outcome.check
+    return check.kind + (f" on {code(check.column)}" if check.column else "") + outcome.between
 
 
 def _matches(found: Sequence[Outcome]) -> Iterator[str]:
     for outcome in (outcome for outcome in found if outcome.matches):
-        yield f"### {_name(outcome.check)}: {len(outcome.matches)} of {outcome.check.rows} row(s)"
+        yield f"### {_name(outcome)}: {len(outcome.matches)} of {outcome.check.rows} row(s)"
         yield table(
-            ["test row", "train row", "match"],
+            [*(f"{split} row" for split in reversed(outcome.check.pair)), "match"],
             ([m.test, m.train, m.kind + ", label conflict" * m.conflicts] for m in outcome.matches),
         )
 

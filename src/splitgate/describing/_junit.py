@@ -23,8 +23,7 @@ def audit_report(subject: str, result: AuditResult) -> str:
         seen[name := case.attrib["name"]] += 1
         case.set("name", name if seen[name] == 1 else f"{name} ({seen[name]})")
     said = Element("system-out")
-    overlap = f"overlap={result.matched_test_rows}/{result.test_rows} test rows"
-    said.text = _lines([*(f"NOTE: {note}" for note in result.notes), overlap, CAVEAT])
+    said.text = _lines([*(f"NOTE: {note}" for note in result.notes), result.summary, CAVEAT])
     return _document(subject, [*cases, said])
 
 
@@ -42,8 +41,10 @@ def _case(subject: str, name: str) -> Element:
 
 def _check_case(subject: str, outcome: Outcome) -> Element:
     check = outcome.check
-    case = _case(subject, f"{check.kind} on {check.column}" if check.column else check.kind)
-    rows = [f"test[{m.test}] -> train[{m.train}] ({m.kind})" for m in outcome.matches]
+    name = f"{check.kind} on {check.column}" if check.column else check.kind
+    case = _case(subject, name + outcome.between)
+    earlier, later = check.pair
+    rows = [f"{later}[{m.test}] -> {earlier}[{m.train}] ({m.kind})" for m in outcome.matches]
     if not check.detail and (more := check.rows - len(rows)):
         rows.append(f"{more} row(s) are not listed here")
     if outcome.status == "failed":

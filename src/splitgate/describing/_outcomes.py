@@ -18,20 +18,23 @@ class Outcome:
     check: Check
     status: Literal["passed", "failed", "reported", "skipped"]
     matches: tuple[Match, ...]  # the first few of those that no stronger check has
+    between: str = ""  # names the pair of splits, unless it is train and test
 
 
 def outcomes(result: AuditResult) -> list[Outcome]:
-    listed: dict[tuple[str, str | None], list[Match]] = {}
+    listed: dict[tuple[str | None, ...], list[Match]] = {}
     for match in (*result.matches, *result.reported):
         kind = "normalized" if match.kind == "identical" else match.kind
-        if len(some := listed.setdefault((kind, match.column), [])) < SHOWN:
+        some = listed.setdefault((kind, match.column, match.earlier_split, match.split), [])
+        if len(some) < SHOWN:
             some.append(match)
-    return [_outcome(c, tuple(listed.get((c.kind, c.column), ()))) for c in result.checks]
+    return [_outcome(c, tuple(listed.get((c.kind, c.column, *c.pair), ()))) for c in result.checks]
 
 
 def _outcome(check: Check, matches: tuple[Match, ...]) -> Outcome:
+    between = "" if check.pair == ("train", "test") else " between {} and {}".format(*check.pair)
     if check.rows:
-        return Outcome(check, "failed" if check.action == "block" else "reported", matches)
+        return Outcome(check, "failed" if check.action == "block" else "reported", matches, between)
     # A check that saw no rows is never a pass. One for target leakage can do with train alone.
     saw_rows = check.compared[0] if check.kind == "target" else all(check.compared)
-    return Outcome(check, "passed" if saw_rows else "skipped", ())
+    return Outcome(check, "passed" if saw_rows else "skipped", (), between)

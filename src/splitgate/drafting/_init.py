@@ -5,29 +5,27 @@ from __future__ import annotations
 import glob
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from splitgate._errors import InputError
 from splitgate._policy import Policy
 from splitgate._records import Result, as_json
-from splitgate.drafting._places import Places, place_files
+from splitgate.drafting._places import NAME_THE_SPLITS, Places, place_files
 from splitgate.drafting._roles import Roles, knows_a_name
 from splitgate.drafting._writing import spec_text
 from splitgate.engine._engine import start_engine
 from splitgate.engine._settings import EngineSettings
 from splitgate.keys._comparison import settle_comparison
 from splitgate.tables._columns import Task
-from splitgate.tables._input import DateOrder, ReadOptions, with_unconfirmed_names
+from splitgate.tables._input import DateOrder, Quoting, ReadOptions, with_unconfirmed_names
 from splitgate.tables._read import open_inputs, read_input
+from splitgate.tables._ready_made import require_one_split
+from splitgate.tables._strays import require_no_rows
 from splitgate.tables._typing import settle_task
 
-_NEAR = {"threshold": 0.75, "action": "report"}
-_POLICY_REASONS = {
-    "near": "`action: block` stops a release on near copies too",
-    "repair": "overlap blocks; drop-from-train or resplit would repair it",
-}
+_POLICY_REASONS = {"repair": "overlap blocks; drop-from-train or resplit would repair it"}
 _TASK_REASONS = {
     "classification": "the labels are names, or whole numbers that repeat",
     "regression": "the labels are numbers that have fractions or seldom repeat",
@@ -48,32 +46,40 @@ class InitResult(Result):
 def init(
     *files: str | os.PathLike[str],
     out: str | os.PathLike[str] = "splitgate.yaml",
+    mix_splits: bool = False,
     encoding: str | None = None,
     delimiter: str | None = None,
     header: bool | None = None,
     date_order: DateOrder | None = None,
+    quoting: Quoting | None = None,
 ) -> InitResult:
     """Write a spec for a pool, a folder of splits, or the files of train, any holdout and test.
 
-    `out` must not exist yet. Each proposal stands in the spec beside its reason.
+    `out` must not exist yet. Each proposal stands in the spec beside its reason. Files that are
+    named as different splits make one pool only with `mix_splits`.
     """
     path = Path(out)
     if os.path.lexists(path):
         raise InputError(f"{path}: exists already; remove it, or choose another name with --out")
     if not all(isinstance(file, str | os.PathLike) for file in files):
         raise InputError("init: a spec names files, so give paths; save a table as Parquet first")
-    places = place_files([os.fspath(file) for file in files])
-    for place in places.splits.values():
-        if path.resolve().is_relative_to(Path(place).resolve()):
-            raise InputError(f"{path}: inside {place} it would be read as data; choose an --out")
     reading: dict[str, Any] = {
         "encoding": encoding,
         "delimiter": delimiter,
         "header": header,
         "date_order": date_order,
+        "quoting": quoting,
     }
     with start_engine(EngineSettings()):
-        result = _draft(places, reading, path)
+        places = place_files([os.fspath(file) for file in files], mix_splits=mix_splits)
+        for place in places.splits.values():
+            if path.resolve().is_relative_to(Path(place).resolve()):
+                raise InputError(
+                    f"{path}: inside {place} it would be read as data; choose an --out"
+                )
+        if "pool" in places.splits and not mix_splits:
+            require_one_split(places.splits["pool"], f"{NAME_THE_SPLITS}, or add --mix-splits")
+        result = _draft(places, reading, path, mix_splits=mix_splits)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("x", encoding="utf-8") as file:
@@ -83,7 +89,7 @@ def init(
     return result
 
 
-def _draft(places: Places, reading: dict[str, Any], path: Path) -> InitResult:
+def _draft(places: Places, reading: dict[str, Any], path: Path, *, mix_splits: bool) -> InitResult:
     inputs = open_inputs(places.splits, ReadOptions(**reading), streamed=places.splits)
     if (doubtful := with_unconfirmed_names(inputs)) and not knows_a_name(doubtful):
         raise InputError(
@@ -97,19 +103,22 @@ def _draft(places: Places, reading: dict[str, Any], path: Path) -> InitResult:
     columns = roles.columns
     sample = sample if asked == [columns.id, columns.label] else None
     notes = settle_comparison(inputs, columns, Policy())[1]
-    notes += [f"{p}: is in no split, so it is left out" for p in places.others if p != sample]
+    doubtful_files = [file for file in places.doubtful if file.shown != sample]
+    require_no_rows(doubtful_files, inputs[0], columns.key, ReadOptions(**reading), NAME_THE_SPLITS)
+    notes += replace(places, others=[file for file in places.others if file.shown != sample]).notes
     reasons, task = {"data": places.why, **roles.reasons}, None
     if columns.label:
         task = settle_task(None, inputs[0], columns.label)[0]
         reasons["task"] = _TASK_REASONS[task]
     data = {split: _from(path.parent, place) for split, place in places.splits.items()}
     numbered = all(found.headerless for found in inputs)
+    mixing = {"mix_splits": mix_splits or None}
     keys = {
         "name": _name(places),
-        "data": data | reading | ({"header": False} if numbered else {}),
+        "data": data | reading | ({"header": False} if numbered else {}) | mixing,
         "columns": as_json(columns),
         "task": task,
-        "policy": {"near": _NEAR, "repair": None if "pool" in data else "none"},
+        "policy": None if "pool" in data else {"repair": "none"},
         "submission": sample and {"sample": _from(path.parent, sample)},
     }
     text = spec_text(keys, reasons | _POLICY_REASONS, roles.remarks)

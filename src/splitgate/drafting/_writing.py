@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 _HEADING = "# Drafted by `splitgate init`. Check the key: an id or a label in it hides every match."
+_FOOTING = "# To keep near copies of a text on one side too, set `near: 0.75` under `policy`."
 _PLAIN = re.compile(r"(?ai)(?!(true|false|null|yes|no|on|off)$)(\.\./)*[a-z_/][\w./-]*")
 _COMMENT_COLUMN = 30
 
@@ -19,7 +20,7 @@ def spec_text(keys: Mapping[str, Any], reasons: Mapping[str, str], remarks: Sequ
         lines += _lines(name, value, reasons, "")
         lines += (f"  # {remark}" for remark in remarks if name == "columns")
     # A line break in a column's name must not start a key of its own.
-    return "".join(f"{_printable(line)}\n" for line in lines)
+    return "".join(f"{_printable(line)}\n" for line in (*lines, _FOOTING))
 
 
 def _lines(name: str, value: Any, reasons: Mapping[str, str], indent: str) -> Iterator[str]:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import datetime as dt
-from dataclasses import fields, is_dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
@@ -12,13 +14,19 @@ from pydantic import ValidationError
 from splitgate._adapters import adapter
 from splitgate._errors import InputError, suggest
 from splitgate._policy import ContainedCheck, NearCheck, SemanticCheck
+from splitgate.engine._engine import start_engine
 from splitgate.spec._model import Spec, SuiteFile
 from splitgate.spec._scoring import Metric
 from splitgate.spec._yaml import load_document as load_document
+from splitgate.tables._columns import require_names
+from splitgate.tables._files import FoundFile, find_files
+from splitgate.tables._read import read_files
 from splitgate.tables._ready_made import require_splits
+from splitgate.tables._strays import require_no_rows
 
 R = TypeVar("R")
 
+_NAME_THE_SPLITS = "give `data` the keys `train`, `test` and any `holdout`, or else `pool`"
 
 # Records that may be written as their first key's value alone, as in `near: 0.75`.
 SHORT_FORMS = (Metric, SuiteFile, NearCheck, ContainedCheck, SemanticCheck)
@@ -28,9 +36,16 @@ def load_spec(path: Path) -> Spec:
     document = load_document(path, str(path))
     if not isinstance(document, dict):
         raise InputError(f"{path}: expected the keys `name`, `data` and `columns`")
-    if isinstance(document.get("data"), str):
-        document["data"] = _splits_in(document["data"], path)
-    return validated(document, Spec, path)
+    if not isinstance(document.get("data"), str):
+        return validated(document, Spec, path)
+    # `data: FOLDER` is short for the ready-made splits there.
+    with _about_data(path):
+        folder = require_splits(document["data"], path.parent, _NAME_THE_SPLITS)
+    spec = validated(document | {"data": folder.splits}, Spec, path)
+    if folder.doubtful:
+        with _about_data(path):
+            _require_no_rows(folder.doubtful, spec, path.parent)
+    return spec
 
 
 def validated(document: dict[str, Any], kind: type[R], path: Path) -> R:
@@ -46,16 +61,21 @@ def validated(document: dict[str, Any], kind: type[R], path: Path) -> R:
     return record
 
 
-def _splits_in(folder: str, spec: Path) -> dict[str, str]:
-    """`data: FOLDER` is short for the ready-made splits there."""
-    fix = "give `data` the key `pool`, or `train` and `test`"
+@contextmanager
+def _about_data(spec: Path) -> Iterator[None]:
     try:
-        splits, others = require_splits(folder, spec.parent, fix)
-        if others:
-            raise InputError(f"{others[0]}: is in no split, so it would go unchecked; {fix}")
+        yield
     except InputError as error:
         raise InputError(f"{spec}: data: {error}") from None
-    return splits
+
+
+def _require_no_rows(files: list[FoundFile], spec: Spec, base: Path) -> None:
+    place, options = spec.data.locations["train"], spec.data.options_for(spec.columns)
+    scratch = spec.engine.scratch and str(base / Path(spec.engine.scratch).expanduser())
+    with start_engine(replace(spec.engine, dask=None, scratch=scratch)):
+        train = read_files("train", place, find_files(place, base), options, streamed=True)
+        require_names(train, spec.columns.key)
+        require_no_rows(files, train, spec.columns.key, options, _NAME_THE_SPLITS)
 
 
 def _tidy(value: Any, kind: Any, place: str, problems: list[str]) -> Any:
