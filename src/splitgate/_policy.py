@@ -12,9 +12,13 @@ Action = Literal["block", "report"]
 Blank = Literal["warn", "error"]
 Tokenizer = Literal["words", "characters"]
 
-# The order in which steps apply. Invisible characters go first because they stop NFKC composing.
-STEPS = ("invisible", "nfkc", "casefold", "accents", "punctuation", "whitespace")
-DEFAULT_STEPS = ("nfkc", "casefold", "whitespace")
+# The order in which steps apply. Mojibake can hold a soft hyphen, and an invisible character
+# stops NFKC composing, so those two go first.
+STEPS = (
+    *("mojibake", "invisible", "nfkc", "casefold", "renormalize"),
+    *("accents", "punctuation", "whitespace"),
+)
+DEFAULT_STEPS = ("mojibake", "invisible", "nfkc", "casefold", "renormalize", "whitespace")
 ROW_ORDER = "row order"  # may be listed in `target.ignore`, like a column
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 
@@ -42,7 +46,7 @@ class IdCheck:
 @dataclass(frozen=True)
 class NearCheck:
     threshold: float
-    action: Action = "report"
+    action: Action = "block"
     tokenizer: Tokenizer = "words"
     ngram: int = 3  # characters in a token, for the `characters` tokenizer
 
@@ -55,7 +59,7 @@ class NearCheck:
 @dataclass(frozen=True)
 class ContainedCheck:
     tokens: int
-    action: Action = "report"
+    action: Action = "block"
     min_tokens: int = 4  # a shorter text turns up in any large corpus by chance
 
     def __post_init__(self) -> None:
@@ -124,13 +128,13 @@ def blocking_policy(
     gap: str | float | None = None,
     timezone: str | None = None,
 ) -> Policy:
-    """The policy of a command's flags, where a check that was asked for blocks."""
+    """The policy of a command's flags."""
     if near is None and tokenizer != "words":
         raise InputError("tokenizer: it applies to near duplicates, so set `near` too")
     return Policy(
         normalize,
         blank,
-        near=None if near is None else NearCheck(near, "block", tokenizer),
-        contained=None if contained is None else ContainedCheck(contained, "block"),
+        near=None if near is None else NearCheck(near, tokenizer=tokenizer),
+        contained=None if contained is None else ContainedCheck(contained),
         time=TimeCheck(gap=gap, zone=timezone),
     )

@@ -16,13 +16,16 @@ from splitgate.keys import _fold, _fold_kernel, _fold_tables
 from splitgate.keys._fold import fold
 from splitgate.keys._normalize import normalizer
 
-SUBSETS = [steps for count in range(7) for steps in itertools.combinations(STEPS, count)]
+# Each step alone, with each other one, and left out of all the others.
+SUBSETS = [steps for count in (0, 1, 2, 7, 8) for steps in itertools.combinations(STEPS, count)]
+SUBSETS += [DEFAULT_STEPS, ("nfkc", "casefold", "whitespace")]
 TRICKY = [
     *"aAeEZ@[`{.-\0\x7f   \t\n\x1c\x1f\x85\xa0\u2003\u3000\xa8\xad\u200b\u200d\ufeff\ufe0f\u034f",
     *"\u0301\u0323\u0308\u0327\u0338\u0345\u0344\u05b8\u05bc<=éÅßİŉǰΐᾳΣςЙяשּׁﬁ½ﷺ㌀😀𝐀",
     *"\u1100\u1161\u11a8\u11a7\u1160\u3164가각ㄱㅏかｶ\u3099\uff9e\u309b中",
     *"के\u093c\u094d\u09c7\u09be\u0dd9\u0dcf\u0dca\u0f71\u0f73\u0fb7กำ\u0e48\u0e38",
     *"\U00016d63\U00016d67\U00016d68\U000113c2\U0001611e",  # letters that compose in Unicode 16
+    *"ÃÂ©â€™×—",
     "Some Plain Words",
 ]
 
@@ -54,7 +57,7 @@ def assert_exact(texts, steps):
 def test_every_code_point_alone_and_in_context(fallen_back):
     characters = [chr(c) for c in range(sys.maxunicode + 1) if not 0xD800 <= c < 0xE000]
     assert_exact(characters, DEFAULT_STEPS)
-    assert not fallen_back
+    assert fallen_back == ["Â", "Ã"]  # which may be the start of mojibake
     assigned = [c for c in characters if unicodedata.category(c) not in ("Cn", "Co")]
     for steps in (DEFAULT_STEPS, STEPS):
         assert_exact([f"E{c}{c} \u1100{c}x" for c in assigned], steps)
@@ -84,7 +87,7 @@ def test_any_steps_on_every_tricky_pair(fallen_back):
     texts = [f"x{a}{b}" for a, b in itertools.product(TRICKY, repeat=2)]
     for steps in SUBSETS:
         assert_exact(texts, steps)
-    assert len(fallen_back) < len(texts) * len(SUBSETS) / 100
+    assert len(fallen_back) < len(texts) * len(SUBSETS) / 20
 
 
 @pytest.mark.parametrize("steps", [(), ("whitespace",), DEFAULT_STEPS, STEPS], ids="+".join)
@@ -122,7 +125,7 @@ def test_slices_nulls_and_empty_arrays_need_only_one_signature(fallen_back):
 
 def test_only_rows_beyond_the_limits_fall_back(fallen_back):
     beyond = ["ﷺ" * 5000, "a" + "\u0301" * 20]
-    assert_exact(["A", beyond[0], None, "ﷺ", beyond[1], "½" * 500], DEFAULT_STEPS)
+    assert_exact(["A", beyond[0], None, "ﷺ", beyond[1], "⅓" * 500], DEFAULT_STEPS)
     assert fallen_back == beyond
 
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from splitgate import SplitgateError, audit
-from splitgate._policy import STEPS
+from splitgate._policy import DEFAULT_STEPS, STEPS
 from splitgate.engine import _compile
 from splitgate.keys import _fold, _normalize
 from splitgate.leaks import _target
@@ -35,7 +35,8 @@ def test_a_step_that_does_nothing_is_caught(monkeypatch, step, loading):
     monkeypatch.setattr(_fold, "_tables", cache(_fold.FoldTables))
     monkeypatch.setitem(_normalize._STEPS, step, str)
     with pytest.raises(SplitgateError, match="a reformatted copy"):
-        audit(TRAIN, TEST, normalize=STEPS)
+        # Removing accents normalizes too.
+        audit(TRAIN, TEST, normalize=DEFAULT_STEPS if step == "renormalize" else STEPS)
 
 
 @pytest.mark.parametrize("kind", ["normalized", "near", "contained", "group", "id", "time"])

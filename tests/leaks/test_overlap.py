@@ -73,13 +73,40 @@ def test_the_default_policy_on_text(ours, theirs, matched):
     [
         ("accents", "año", "ano"),
         ("punctuation", "Don't - stop!", "dont stop"),
-        ("invisible", "café", "ca\u200bfe\u00ad\u0301"),
     ],
 )
 def test_an_added_step_finds_what_the_default_does_not(step, ours, theirs):
     steps = [step, "whitespace", "casefold", "nfkc"]
     assert audit(texts(ours), texts(theirs)).verdict == "clean"
     assert audit(texts(ours), texts(theirs), normalize=steps).verdict == "overlap"
+
+
+def garbled(text, encoding):
+    return text.encode().decode(encoding, "replace")
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "step"),
+    [
+        ("café", "ca\u200bfe\u00ad\u0301", "invisible"),
+        ("reset it", "\ufeffreset it\u2060", "invisible"),
+        ("ταΐζω", "ταΐζω".upper(), "renormalize"),
+        ("Größe M", garbled("Größe M", "latin-1"), "mojibake"),
+        ("it’s late — again", garbled("it’s late — again", "cp1252"), "mojibake"),
+        ("say “no”", garbled("say “no”", "latin-1"), "mojibake"),
+        ("dziękuję", garbled("dziękuję", "cp1252"), "mojibake"),
+        ("Привет, мир", garbled("Привет, мир", "latin-1"), "mojibake"),
+        ("退款 😀", garbled("退款 😀", "latin-1"), "mojibake"),
+        ("voilà tout", "voilÃ  tout", "mojibake"),
+        ("naïve", garbled(garbled("naïve", "cp1252"), "cp1252"), "mojibake"),
+    ],
+)
+def test_the_default_sees_through_what_three_steps_do_not(ours, theirs, step):
+    others = [f"ordinary row {n}" for n in range(50)]
+    (match,) = audit(texts(*others, ours), texts("new", theirs)).matches
+    assert (match.test, match.train, step in match.steps) == (1, 50, True)
+    three = ["nfkc", "casefold", "whitespace"]
+    assert audit(texts(ours), texts(theirs), normalize=three).verdict == "clean"
 
 
 def test_accents_keeps_marks_that_are_spelling():

@@ -9,12 +9,11 @@ from functools import cache, lru_cache
 
 import snowballstemmer
 
-from splitgate._policy import DEFAULT_STEPS
 from splitgate.gold._amounts import AT_MOST, COMPARISONS, settle_amounts
 from splitgate.gold._languages import language_file, language_of, listed, vocabulary
 from splitgate.keys._normalize import normalizer
 
-_normalize = normalizer(("invisible", *DEFAULT_STEPS))
+_normalize = normalizer(("invisible", "nfkc", "casefold", "whitespace"))
 _NOT = re.compile(r"(?:ca|wo)?n['’]t\b|\bout of\b|!=|≠|<>|!(?=\w)")
 _THOUSANDS = re.compile(r"(?<=\d)[ ,](?=\d{3}\b)")
 _TOKEN = re.compile(r"\d+(?:[.,]\d+)?|[^\W\d_]+|[<>≤≥%]")

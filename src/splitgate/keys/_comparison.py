@@ -27,7 +27,7 @@ from splitgate.keys._rows import (
     Rows,
     group_tie,
 )
-from splitgate.keys._rules import ColumnRule, settle
+from splitgate.keys._rules import REVISION, ColumnRule, settle
 from splitgate.keys._times import TimeRule, settle_time
 from splitgate.keys._token_sets import token_sets
 from splitgate.tables._cells import as_text, plain
@@ -43,6 +43,7 @@ class Comparison:
     id: str | None = None
     label: str | None = None
     time: TimeRule | None = None
+    revision: int = 1
 
     @property
     def columns(self) -> list[str]:
@@ -100,6 +101,7 @@ def settle_comparison(
         columns.id,
         columns.label,
         time,
+        REVISION,
     )
     notes = [note for found in inputs for note in found.notes]
     notes += [note for _, assumed in settled.values() for note in assumed]

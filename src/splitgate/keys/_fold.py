@@ -26,7 +26,6 @@ from splitgate.keys._tokens import blank_separators
 _ROOM = (1.125, 3, 3, 3, 3, 3, 3, 3)
 _NOTED_SEGMENTS = 2**14
 _PAGE = 4096
-_SLOW_STEPS = {"invisible", "punctuation"}  # the reference loops over characters for these
 
 _lock = threading.Lock()
 _tables = lru_cache(maxsize=8)(FoldTables)
@@ -36,7 +35,7 @@ def fold(texts: pa.Array, steps: tuple[str, ...]) -> pa.Array:
     """Exactly what `normalizer(steps)` gives for each text of a large_string array."""
     if not steps:
         return texts
-    seconds_a_byte = 1.5e-8 + 6e-8 * len(_SLOW_STEPS.intersection(steps))
+    seconds_a_byte = 1.5e-8 + 6e-8 * ("punctuation" in steps)  # which loops over characters
     if pays_to_compile(len(texts) * 5e-7 + texts.nbytes * seconds_a_byte):
         return fold_compiled(texts, steps)
     return _fold_by_reference(texts, steps, words_only=False)

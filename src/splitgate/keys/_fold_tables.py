@@ -56,7 +56,7 @@ class FoldTables:
 
     def _character_entry(self, code: int) -> bytes:
         folded, is_boundary = self._fold(chr(code))
-        if is_boundary and len(folded) < 8:
+        if is_boundary and len(folded) < 8 and not self._fold.needs_whole_text(chr(code)):
             return bytes([layout.DIRECT | len(folded)]) + folded.ljust(7, b"\0")
         return bytes([layout.LONG if is_boundary else layout.JOINS]) + bytes(7)
 
@@ -70,9 +70,9 @@ class FoldTables:
         self.segments = segments
 
     def _segment_entry(self, key: bytes) -> Table:
-        folded, is_boundary = self._fold(key.rstrip(b"\0").decode())
+        folded, is_boundary = self._fold(segment := key.rstrip(b"\0").decode())
         use = layout.ANYWHERE if is_boundary else layout.AT_START
-        if len(folded) > layout.SEGMENT_BYTES:
+        if len(folded) > layout.SEGMENT_BYTES or self._fold.needs_whole_text(segment):
             folded, use = b"", layout.NOWHERE
         header = bytes([len(folded), use]) + bytes(6)
         return np.frombuffer(key + header + folded.ljust(layout.SEGMENT_BYTES, b"\0"), "<i8")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 # Characters that draw nothing but are not in the format category: the grapheme joiner,
 # Hangul fillers and variation selectors.
@@ -19,8 +20,36 @@ _ACCENTS = re.compile(
 )
 
 
+# What Latin-1 and cp1252 show for the bytes that continue a character of UTF-8.
+CONTINUATIONS = frozenset(
+    bytes(range(0x80, 0xC0)).decode("latin-1")
+    + bytes(range(0x80, 0xA0)).decode("cp1252", "replace")
+)
+_NEXT = f"[{''.join(sorted(CONTINUATIONS))}]"
+# A whole sequence, or the start of one whose last byte was lost or became a plain space.
+GARBLED = re.compile(f"[Â-ß]{_NEXT}|[à-ô]{_NEXT}{{2}}|â€|[ÂÃ]")
+_SURELY_GARBLED = re.compile(f"[Â-È]{_NEXT}|([Â-ß]{_NEXT}){{2}}")
+
+
+def _mend_mojibake(text: str) -> str:
+    if text.isascii() or not GARBLED.search(text):
+        return text
+    import ftfy  # slow to import, and to run
+
+    # ftfy takes a lone Ä™ or ÅŸ for real text, which it is only in capitals, as in "NÄ…".
+    if _SURELY_GARBLED.search(text) and not text.isupper():
+        with suppress(UnicodeError):
+            text = text.encode("sloppy-windows-1252").decode()
+    return ftfy.fix_encoding(text)
+
+
 def _drop_invisible(text: str) -> str:
-    return "".join(c for c in _UNSEEN.sub("", text) if unicodedata.category(c) != "Cf")
+    if text.isascii():
+        return text
+    text = _UNSEEN.sub("", text)
+    return (
+        text if text.isprintable() else "".join(c for c in text if unicodedata.category(c) != "Cf")
+    )
 
 
 def _drop_accents(text: str) -> str:
@@ -32,9 +61,11 @@ def _drop_punctuation(text: str) -> str:
 
 
 _STEPS: dict[str, Callable[[str], str]] = {
+    "mojibake": _mend_mojibake,
     "invisible": _drop_invisible,
     "nfkc": lambda text: unicodedata.normalize("NFKC", text),
     "casefold": str.casefold,
+    "renormalize": lambda text: unicodedata.normalize("NFKC", text),  # folding can decompose
     "accents": _drop_accents,
     "punctuation": _drop_punctuation,
     "whitespace": lambda text: " ".join(text.split()),

@@ -33,6 +33,9 @@ from splitgate.tables._separators import has_units, rounding_notes
 Kind = Literal["text", "number", "time", "zoned time", "bytes", "nested", "duration"]
 Cells = list[tuple[Input, Column]]
 
+# Of what equal means. A release is verified under the revision that it records, or else the first.
+REVISION = 2
+
 _TIMES: tuple[Kind, ...] = ("time", "zoned time")
 _TRUTH = r"(?i)^\s*(true|false|0|1)?\s*$"
 
@@ -44,6 +47,7 @@ class ColumnRule:
     empty_is_null: bool  # a text file cannot tell the two apart
     float_bits: int = 64  # of the narrowest input, which never had the others' last digits
     date_order: DateOrder | None = None  # of times that are text like 03/04/2025
+    revision: int = 1
 
 
 def settle(name: str, inputs: Sequence[Input]) -> tuple[ColumnRule, list[str]]:
@@ -87,7 +91,7 @@ def settle(name: str, inputs: Sequence[Input]) -> tuple[ColumnRule, list[str]]:
     if kind == "number" and bits == 64:
         notes += rounding_notes(name, cells)
     empty_is_null = any(name in found.untyped for found in inputs)
-    return ColumnRule(name, kind, empty_is_null, bits, order), notes
+    return ColumnRule(name, kind, empty_is_null, bits, order, REVISION), notes
 
 
 def _plain(column: Column) -> Column:

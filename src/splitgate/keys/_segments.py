@@ -8,11 +8,11 @@ from functools import cache
 
 import numpy as np
 
-from splitgate.keys._normalize import normalizer
+from splitgate.keys._normalize import CONTINUATIONS, GARBLED, normalizer
 from splitgate.keys._tokens import blank_separators
 
 # The steps that look across characters, and how each decomposes. The others map one at a time.
-_FORMS = {"nfkc": "NFKD", "accents": "NFD"}
+_FORMS = {"nfkc": "NFKD", "renormalize": "NFKD", "accents": "NFD"}
 _SCAN_CHARACTERS = 256
 
 
@@ -22,11 +22,17 @@ class SegmentFolder:
     def __init__(self, steps: tuple[str, ...], words_only: bool) -> None:
         self.collapses = words_only or "whitespace" in steps
         self._words_only = words_only
-        self._steps = [(step, normalizer([step])) for step in steps if step != "whitespace"]
+        self._mends = "mojibake" in steps
+        local = (step for step in steps if step not in ("mojibake", "whitespace"))
+        self._steps = [(step, normalizer([step])) for step in local]
+
+    def needs_whole_text(self, segment: str) -> bool:
+        """Mojibake is judged by its context, so a text that may hold some goes to the reference."""
+        return self._mends and bool(GARBLED.search(segment))
 
     def __call__(self, segment: str) -> tuple[bytes, bool]:
         """The folded segment, and whether it is sure to leave any text before it alone."""
-        is_boundary = True
+        is_boundary = not (self._mends and segment[0] in CONTINUATIONS)
         for step, apply in self._steps:
             if step in _FORMS and is_boundary:
                 first = unicodedata.normalize(_FORMS[step], segment)[:1]  # type: ignore[arg-type]

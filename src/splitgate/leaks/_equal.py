@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -31,7 +30,7 @@ _TEXT = "planted control straße"
 # the user's, because changing the case of arbitrary text is not always undone (ı, for one).
 _DISGUISES: dict[str, Callable[[str], str]] = {
     "casefold": str.upper,
-    "nfkc": lambda text: re.sub("[cC]", lambda found: chr(ord(found[0]) + 0xFEE0), text),
+    "nfkc": lambda text: text.replace("c", "\U0001d41c").replace("C", "\U0001d402"),  # bold
     "accents": lambda text: text.replace("o", "ó").replace("O", "Ó"),
     "punctuation": lambda text: text + "?!",
     "invisible": lambda text: text[:1] + "\u200b" + text[1:],
@@ -116,11 +115,13 @@ def _value(rule: ColumnRule, nonce: int, steps: Sequence[str] | None) -> Any:
         return f"-{nonce}e20" if steps is None else f" -{nonce}.00E20"
     if rule.kind in ("time", "zoned time", "duration"):
         return pa.scalar(-nonce * 1000 - 1, pa.duration("ns"))
-    text = f"{_TEXT} {nonce}"
+    text, active = f"{_TEXT} {nonce}", set(steps or ())
     for step, disguise in _DISGUISES.items():
-        if step in (steps or ()):
+        if step in active:
             text = disguise(text)
-    return text
+    # These two Greek letters fold to the same marks, composed differently.
+    text += " \u03aa\u0301" if {"casefold", "renormalize"} <= active else " \u0390"
+    return text.encode().decode("latin-1") if "mojibake" in active else text
 
 
 class EqualKeys(EqualValues):

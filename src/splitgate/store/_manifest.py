@@ -22,6 +22,7 @@ _LIBRARIES = (
     "splitgate",
     "pyarrow",
     "numpy",
+    "ftfy",
     "scipy",
     "pandas",
     "scikit-learn",
