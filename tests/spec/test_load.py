@@ -87,3 +87,16 @@ def test_a_document_that_would_swell_is_refused(write, text):
 def test_an_alias_may_be_used(write):
     text = "name: t\ndata: {pool: a.csv}\ncolumns: {key: &k [a, b], features: *k}"
     assert load_spec(Path(write("s.yaml", text))).columns.features == ("a", "b")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("name: t\ndata:\n\tpool: a.csv\n", "line 3 is indented with a tab"),
+        ("name:\xa0t\ndata:\n  pool: a.csv\n", "line 1 has a non-breaking space"),
+        ("```yaml\nname: t\n```\n", "line 1 is a Markdown fence"),
+    ],
+)
+def test_a_slip_that_is_hard_to_see_is_named(write, text, cause):
+    with pytest.raises(InputError, match=cause):
+        load_spec(Path(write("s.yaml", text.encode())))

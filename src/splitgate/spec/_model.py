@@ -78,7 +78,8 @@ class Spec:
     def __post_init__(self) -> None:
         if not re.fullmatch(r"\w[\w.-]{0,99}", self.name):
             raise InputError(
-                "name: it names a folder, so use only letters, digits, '_', '-' and '.'"
+                "name: it names a folder, so use only letters, digits, '_', '-' and '.', "
+                "and no spaces"
             )
         if self.metric.name and self.task not in (None, METRICS[self.metric.name].task):
             raise InputError(f"metric: {self.metric.name} does not measure {self.task}")

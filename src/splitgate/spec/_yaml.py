@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,11 @@ from splitgate.tables._limits import MOST_LEVELS
 _MOST_BYTES = 5 * 10**6
 _MOST_EXPANDED = 20 * 10**6  # characters, with every alias written out
 _CHARACTERS_PER_VALUE = 20
+_SLIPS = {
+    r" *\t": "is indented with a tab; use spaces",
+    r" *([\w-]+:|-)?\xa0": "has a non-breaking space; type an ordinary one",
+    r"```": "is a Markdown fence; delete it, and the one at the end",
+}
 
 
 def load_document(path: Path, shown: str) -> Any:
@@ -34,7 +40,18 @@ def load_document(path: Path, shown: str) -> Any:
         place = f" at line {mark.line + 1}" if mark else ""
         cause = getattr(error, "problem", None) or "save it as UTF-8 text"
         cause = cause.partition(" with value ")[0]  # of a repeated key, and perhaps a secret
+        if mark and (slip := _typing_slip(data.splitlines()[: mark.line + 1])):
+            cause += f"; {slip}"
         raise InputError(f"{shown}: invalid YAML or JSON{place}: {cause}") from None
+
+
+def _typing_slip(lines: list[bytes]) -> str | None:
+    """What an editor or a web page put into the lines up to an error, and is hard to see."""
+    for number, line in reversed(list(enumerate(lines, start=1))):
+        for pattern, advice in _SLIPS.items():
+            if re.match(pattern, line.decode("utf-8-sig", "replace")):
+                return f"line {number} {advice}"
+    return None
 
 
 def _require_small(data: bytes, shown: str) -> None:
