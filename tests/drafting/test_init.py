@@ -56,7 +56,7 @@ def drafted(*files, **options):
         ),
         (
             {"timestamp": [10**9 + 7 * n for n in ROWS], "q": PROSE, "a": PROSE[::-1]},
-            {"time": "timestamp", "key": ("q",), "features": ("q", "a")},
+            {"time": "timestamp", "key": ("q",), "group": ("a",), "features": ("q", "a")},
             None,
         ),
         ({"name": [f"w{n}" for n in ROWS]}, {"key": ("name",)}, None),

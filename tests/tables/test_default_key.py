@@ -46,6 +46,12 @@ SHAPES = {
     "a template": {"question": main, "text": lambda e, row: f"{asked(e)} {other(e, row)}"},
     "a source": {"complaint": main, "source": lambda _, row: f"site{row % 3}"},
     "a text with gaps": FEATURES | {"comment": lambda e, _: asked(e) * (e % 3 > 0)},
+    "a reply first, in Spanish": {"respuesta": other, "pregunta": main},
+    "a vague name": {"comment": other, "complaint": main},
+    "a word": {"word": lambda e, _: "x" * (e + 1), "source": lambda _, row: f"site{row % 3}"},
+    "a remark": FEATURES | {"z": lambda e, _: e**0.5, "note": other},
+    "elapsed time": FEATURES | {"time_s": lambda _, row: row * 0.75},
+    "an event's time": FEATURES | {"event_time": lambda _, row: row * 37 % 101 + 0.5},
     "two dates": FEATURES
     | dict.fromkeys(("made", "sent"), lambda _, row: f"{1900 + row // 2}-03-04"),
     "seconds": FEATURES | {"seen": lambda _, row: 1.7e9 + row // 2 + 0.5},
@@ -105,3 +111,10 @@ def test_split_keeps_a_text_on_one_side_whatever_its_timestamp(write):
     split(write("pool.csv", pool), "out", test=0.3, label="label")
     train, test = (set(pq.read_table(f"out/{s}")["note"].to_pylist()) for s in ("train", "test"))
     assert (len(train | test), train & test) == (20, set())
+
+
+def test_a_totals_row_or_an_error_cell_changes_no_role(write):
+    rows = [f"{asked(n)},{n}.25,{'ab'[n % 2]}" for n in TRAIN]
+    lines = ["complaint,amount,label", f"{asked(99)},#DIV/0!,a", *rows, ",1785.5,", ""]
+    columns = init(write("pool.csv", "\n".join(lines))).columns
+    assert (columns["key"], columns["id"], columns["group"]) == (["complaint"], None, [])

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from splitgate._errors import InputError, suggest
-from splitgate.tables._cells import as_text, finite_number, first_misfit
+from splitgate.tables._cells import as_text, finite_number, first_misfit, matches
 from splitgate.tables._input import Input, ReadOptions
 
 Names = str | Sequence[str] | None
@@ -24,6 +24,7 @@ ID_NAME = re.compile(
     r"(?i:unnamed: ?\d+|__index_level_\d+__|level_0|index|idx|row|row[ _]?(num|number|no)"
     r"|(.*[ _.-])?(id|uid|uuid|guid)|id[ _.-].*|rowid|#)|.*[a-z](Id|ID)"
 )
+_QUANTITY = r"^[-+$€£]?[0-9]+[.,][0-9]+[^0-9]*$"  # such as 12.5kg
 # From these many rows on, never repeating a code or a whole number is unlikely to be chance.
 _UNIQUE_CODES = 10
 _UNIQUE_NUMBERS = 50
@@ -142,5 +143,7 @@ def looks_like_an_id(name: str, inputs: Sequence[Input]) -> bool:
         numbers = cells.cast(pa.int64())
         is_serial = 2 < pc.max(numbers).as_py() - pc.min(numbers).as_py() + 1 <= len(numbers)
         return bool(is_serial or len(own) >= _UNIQUE_NUMBERS)
+    if pc.mean(matches(cells, _QUANTITY).cast(pa.int8())).as_py() > 0.5:
+        return False
     is_code = first_misfit(cells, r"^\S*[0-9]\S*$") is None and first_misfit(cells) is not None
     return is_code and len(own) >= _UNIQUE_CODES

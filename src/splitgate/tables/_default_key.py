@@ -33,14 +33,20 @@ SHORT_TEXT_NAMES = {
     "review",
     "tweet",
 }
-_NESTED_NAMES = {"tokens", "messages", "conversation", "conversations", "dialog", "dialogue"}
+_VAGUE_RANK = _TEXT_WORDS.index("message")  # from here on, a name could be a reply's too
+_NESTED_NAMES = {
+    *("tokens", "messages", "conversation", "conversations", "dialog", "dialogue"),
+    *("chat", "turns", "history"),
+}
 _MEDIA_NAMES = {"image", "img", "audio"}
-_HEADING_WORDS = {"title", "subject", "headline", "name", "system", "note", "notes", "address"}
+_REMARK_WORDS = {"note", "notes", "remark", "remarks", "memo"}
+_HEADING_WORDS = {"title", "subject", "headline", "name", "system", "address", *_REMARK_WORDS}
 _REPLY_WORDS = {
     *("reply", "response", "answer", "answers", "output", "completion", "solution", "target"),
     *("chosen", "rejected", "summary", "explanation", "rationale", "resolution"),
 }
 _STAMP_WORDS = {"timestamp", "ts", "date", "datetime", "epoch", "unix", "created", "updated"}
+_MOMENT_WORDS = {"event", "start", "end", "log", "create", "update", "record", "export"}
 _COUNTER_WORDS = {"row", "rownum", "line", "lineno", "position", "seq", "serial"}
 _BIRTH_WORDS = {"birth", "birthday", "birthdate", "dob", "born"}
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -103,7 +109,7 @@ class Sketch:
         """Free text, as opposed to a class or a template that many rows share."""
         name = self.name.lower()
         if self.kind == "other":
-            return name in _NESTED_NAMES | _MEDIA_NAMES
+            return name in {*_NESTED_NAMES, *_MEDIA_NAMES, *_TEXT_WORDS}
         if self.kind == "prose" and self.rank < len(_TEXT_WORDS):
             return not self.is_stock or name in SHORT_TEXT_NAMES
         if self.kind == "prose":
@@ -165,14 +171,18 @@ def _is_a_serial(name: str, numbers: pa.ChunkedArray, distinct: int) -> bool:
     words = _words(name)
     if words & _STAMP_WORDS or name.lower() == "time" or re.search(r"[_ ]at$|[a-z]At$", name):
         return True
+    if "time" in words and words & _MOMENT_WORDS:
+        return True
     if distinct < _FEWEST_SERIALS:
         return False
     if _mostly(_cells.matches(numbers, _SINCE_1970)):
         return True
-    if _cells.first_misfit(numbers, r"^[0-9]{1,15}(\.0*)?$") is not None:
+    decimals = "[0-9]*" if "time" in words else "0*"
+    if _cells.first_misfit(numbers, rf"^[0-9]{{1,15}}(\.{decimals})?$") is not None:
         return False
     values = numbers.cast(pa.float64())
-    rises = pc.all(pc.less(values[:-1], values[1:])).as_py()
+    precedes = pc.less_equal if "time" in words else pc.less
+    rises = pc.all(precedes(values[:-1], values[1:])).as_py()
     return bool(rises or words & _COUNTER_WORDS)
 
 
@@ -182,19 +192,25 @@ def choose_key(inputs: Sequence[Input], names: Sequence[str], main: str | None =
     usable = [c for c in sketches if all(found.table[c.name].has_values for found in inputs)]
     texts = [c for c in usable if c.is_text and not c.is_reply]
     features = [c for c in usable if c.kind != "stamp" and not c.is_reply]
-    if not texts and not any(c.varies or c.kind == "number" for c in features):
+    telling = [c for c in features if c.varies or c.kind == "number"]
+    if not texts and not telling:
         # The reply is the only text, and the rest are classes.
         texts = [c for c in usable if c.is_text][:1]
+    elif not texts and [c.kind for c in telling] == ["word"] and len(features) > 1:
+        texts = telling  # a short text, such as a word or a product, beside classes
     texts.sort(key=lambda c: (c.is_stock, c.is_sparse, c.rank))
     ties: tuple[str, ...] = ()
     if first := next((c for c in sketches if c.name == main), texts[0] if texts else None):
-        rivals, rest = _rivals(first, texts), [c.name for c in features if c not in texts]
-        if not (rest and _has_gaps(inputs, first)) or mostly_repeats(inputs[0], rest):
+        rivals, rest = _rivals(first, texts), [c for c in features if c not in texts]
+        if first.words & _REMARK_WORDS and sum(c.kind == "number" and c.varies for c in rest) > 1:
+            features = rest  # the measurements are the example, whatever was said of them
+        elif not (rest and _has_gaps(inputs, first) and _tell_apart(inputs[0], rest)):
             return ChosenKey((first.name,), rivals, True, {})
-        # Rows that lack the text would go unchecked, and the other columns tell them apart.
         ties = (first.name, *rivals)
     kept = features or sketches
-    left_out = {c.name: _why(c, c in usable) for c in sketches if c not in kept}
+    left_out = {
+        c.name: _why(c, c in usable) for c in sketches if c not in kept and c.name not in ties
+    }
     return ChosenKey(tuple(c.name for c in kept), ties, False, left_out)
 
 
@@ -202,7 +218,14 @@ def _has_gaps(inputs: Sequence[Input], text: Sketch) -> bool:
     """Whether it is a field that rows may lack, as opposed to the example itself."""
     if text.name.lower() in SHORT_TEXT_NAMES:
         return False
-    return text.filled < text.rows or bool(inputs[0].table[text.name].null_count)
+    sketches = [text, *(sketch(found, text.name) for found in inputs[1:])]
+    nulls = (found.table[text.name].null_count for found in inputs)
+    # It takes two such rows to match.
+    return sum(max(c.rows - c.filled, n) for c, n in zip(sketches, nulls, strict=True)) > 1
+
+
+def _tell_apart(found: Input, columns: Sequence[Sketch]) -> bool:
+    return not mostly_repeats(found, [column.name for column in columns])
 
 
 def _why(column: Sketch, usable: bool) -> str:
@@ -212,13 +235,14 @@ def _why(column: Sketch, usable: bool) -> str:
 
 
 def _rivals(main: Sketch, texts: Sequence[Sketch]) -> tuple[str, ...]:
-    """Texts with a main text's name, and longer ones. Any, if some rows lack the main text."""
+    """Texts that have as good a name or are longer. Any, if some rows lack the main text."""
+    worst_rank = max(main.rank, len(_TEXT_WORDS) - (main.rank < _VAGUE_RANK))
     return tuple(
         c.name
         for c in texts
         if c is not main
         and c.kind == "prose"
-        and (c.rank < len(_TEXT_WORDS) or c.length > main.length or main.filled < main.rows)
+        and (c.rank <= worst_rank or c.length > main.length or main.filled < main.rows)
         # A stock phrase would tie unrelated rows together.
         and c.commonest <= max(_FEWEST_SERIALS, c.rows // 100)
         and not c.is_stock
