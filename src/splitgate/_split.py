@@ -24,8 +24,9 @@ from splitgate.store._parts import SplitFolder, split_folders, write_splits
 from splitgate.store._staging import new_folder, require_sound
 from splitgate.tables._column_flags import choose_columns
 from splitgate.tables._columns import Task, as_names, expecting
-from splitgate.tables._input import DateOrder, ReadOptions
+from splitgate.tables._input import DateOrder, Quoting, ReadOptions
 from splitgate.tables._read import Source, read_inputs
+from splitgate.tables._ready_made import require_one_split
 from splitgate.tables._typing import assign_types, settle_task
 
 _BASE_BYTES, _ROW_BYTES = 450 * 10**6, 24
@@ -62,6 +63,8 @@ def split(
     delimiter: str | None = None,
     header: bool | None = None,
     date_order: DateOrder | None = None,
+    quoting: Quoting | None = None,
+    mix_splits: bool = False,
     memory_limit: str | int | None = None,
     dask: str | None = None,
     scratch: str | os.PathLike[str] | None = None,
@@ -69,14 +72,17 @@ def split(
     """Write train, test and optionally holdout under `out`, which must be new or empty.
 
     A size is a fraction of the pool or a row count. Raises BlockedError if whole groups
-    cannot come near it. With `time`, train comes first and test last.
+    cannot come near it. With `time`, train comes first and test last. Files that are named as
+    different splits make one pool only with `mix_splits`.
     """
     sizes = {"test": test, **({"holdout": holdout} if holdout else {})}
     for name, size in sizes.items():
         check_size(name, size)
     check_seed(seed)
     with start_engine(EngineSettings.of(memory_limit, dask, scratch)), new_folder(out) as staged:
-        options = ReadOptions(encoding, delimiter, header, date_order)
+        if not mix_splits:
+            require_one_split(pool, "check them with `splitgate audit`, or add --mix-splits")
+        options = ReadOptions(encoding, delimiter, header, date_order, quoting)
         options = expecting(options, key=key, id=id, label=label, group=group, time=time)
         inputs = read_inputs({"pool": pool}, options)
         require_room(inputs[0].origin, len(inputs[0].table), _BASE_BYTES, _ROW_BYTES)

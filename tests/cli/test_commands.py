@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from splitgate._policy import DEFAULT_STEPS
 from splitgate.keys import _normalize
 from splitgate.leaks import _equal
 
@@ -52,7 +53,7 @@ def test_audit_json_has_the_contracts_keys_and_no_text(cli, write):
     assert result["matches"][0].items() >= {"test": 0, "train": 1, "kind": "identical"}.items()
     check = {"kind": "normalized", "pair": ["train", "test"], "action": "block", "rows": 1}
     assert result["checks"][0].items() >= check.items()
-    assert result["policy"]["normalize"] == ["nfkc", "casefold", "whitespace"]
+    assert result["policy"]["normalize"] == list(DEFAULT_STEPS)
     assert result["files"][1]["sha256"] == hashlib.sha256(Path("b.json").read_bytes()).hexdigest()
     assert "parcel" not in ran.out
 

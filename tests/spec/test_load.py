@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from splitgate import InputError
+from splitgate._policy import DEFAULT_STEPS
 from splitgate.spec._load import load_spec
 
 LEAST = {"name": "t", "data": {"pool": "a.csv"}, "columns": {"key": ["text"], "label": "y"}}
@@ -22,7 +23,7 @@ def test_short_forms_and_yaml_scalars_mean_what_people_expect(write):
     spec = load_spec(Path(write("s.yaml", text)))
     assert (spec.name, spec.columns.key, spec.columns.label) == ("2025", ("0",), "no")
     assert (spec.metric.name, spec.split.test, spec.split.holdout) == ("rmse", 100, 0.1)
-    assert spec.policy.normalize == ("nfkc", "casefold", "whitespace")
+    assert spec.policy.normalize == DEFAULT_STEPS
     assert spec.expectations[0].path == "suite.json"
     assert spec.candidates == {"ridge": ("sklearn.linear_model.Ridge",)}
 

@@ -5,7 +5,10 @@ from xml.etree import ElementTree
 import pytest
 
 from splitgate import InputError, audit, init, split
+from splitgate.engine._engine import start_engine
+from splitgate.engine._settings import EngineSettings
 from splitgate.spec._load import load_spec
+from splitgate.stages._ingest import ingest
 
 
 def texts(*numbers):
@@ -165,18 +168,30 @@ def test_the_folder_that_split_wrote_can_be_audited(write):
 
 @pytest.mark.parametrize(
     ("files", "given"),
-    [("a.csv a_test.csv", "d"), ("dev.csv test.csv", "d"), ("train.csv test.csv", "d/*.csv")],
+    [
+        ("a.csv a_test.csv", "d"),
+        ("dev.csv test.csv", "d"),
+        ("train.csv test.csv", "d/*.csv"),
+        ("banktrain.csv banktest.csv", "d"),
+        ("train_sft-00000-of-00001.parquet test_prefs-00000-of-00001.parquet", "d/*.parquet"),
+    ],
 )
-def test_init_pools_different_splits_only_when_asked(write, files, given):
+def test_different_splits_are_pooled_only_when_asked(cli, write, files, given):
     fill(write, files)
-    with pytest.raises(InputError, match=r"named as different splits.*--mix-splits$"):
-        init(given)
-    data = load_spec(init(given, mix_splits=True).path).data
-    assert (data.pool, data.mix_splits) == (given, True)
+    for line in (["init", given], ["split", given, "--out", "out", "--test", "1"]):
+        ran = cli(*line)
+        assert (ran.code, "named as different splits" in ran.err) == (2, True)
+        assert cli(*line, "--mix-splits").code == 0
+    with start_engine(EngineSettings()):
+        with pytest.raises(InputError, match=r"named as different splits.*mix_splits: true"):
+            ingest(spec(write, {"pool": given}), Path(), Path("work"))
+        Path("work").mkdir(exist_ok=True)
+        run = ingest(load_spec(Path("splitgate.yaml")), Path(), Path("work"))
+    assert len(run.inputs["pool"]) == 2
 
 
 @pytest.mark.parametrize(
-    "files", ["a.csv b.csv", "train-0.csv train-1.csv", "env=dev/a.csv env=prod/a.csv"]
+    "files", ["a.csv latest.csv", "train-0.csv train-1.csv", "env=dev/a.csv env=prod/a.csv"]
 )
 def test_other_folders_are_pools(write, files):
     fill(write, files)

@@ -36,7 +36,7 @@ def audit_texts(
         for m in (*result.matches, *result.reported)
         for place in ((m.split, m.test), (m.earlier_split, m.train))
     ]
-    options = ReadOptions(**{n: flags[n] for n in ("encoding", "delimiter", "header")})
+    options = ReadOptions(**{n: flags[n] for n in ("encoding", "delimiter", "header", "quoting")})
     roles = {role: flags[role] for role in ("key", "id", "label", "group", "time")}
     sources, options = audit_sources(train, test, holdout)[0], expecting(options, **roles)
     return _read(places, sources, result.policy["key"], options, Path(), engine)

@@ -24,6 +24,8 @@ class ReadFlags:
     """Text files have no header; their columns are named 0, 1, ..."""
     date_order: Literal["dmy", "mdy"] | None = None
     """Whether 03/04/2025 has the day or the month first."""
+    quoting: Literal["csv", "none"] | None = None
+    """Whether quotes in TSV files enclose cells, as in CSV, or are text."""
 
     def arguments(self) -> dict[str, Any]:
         if self.header and self.no_header:

@@ -47,6 +47,7 @@ def split(
     test: Annotated[str, Parameter(help="A fraction of the pool, or a row count.")],
     holdout: Annotated[str | None, Parameter(help="A size, as for --test.")] = None,
     seed: Annotated[int, Parameter(help="Another seed gives another split.")] = 0,
+    mix_splits: _MixSplits = False,
     flags: Table = NO_FLAGS,
     engine: Engine = HERE,
     json: Json = False,
@@ -61,6 +62,7 @@ def split(
         test=parse_size("--test", test),
         holdout=None if holdout is None else parse_size("--holdout", holdout),
         seed=seed,
+        mix_splits=mix_splits,
         **asdict(engine),
         **flags.arguments(),
     )

@@ -29,6 +29,7 @@ RELEASE_BASE_BYTES, _ROW_BYTES = 700 * 10**6, 24
 
 
 def ingest(spec: Spec, base: Path, workdir: Path, *, new_lineage: bool = False) -> Run:
+    spec.data.require_no_mixing(base)
     inputs = read_inputs(spec.data.locations, spec.data.options_for(spec.columns), base)
     require_room(
         spec.name, sum(len(found.table) for found in inputs), RELEASE_BASE_BYTES, _ROW_BYTES

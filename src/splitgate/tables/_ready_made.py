@@ -28,6 +28,7 @@ _NO_ROWS = (
     r"|md5|sha256|dvc|skops|png|jpe?g|svg)|makefile|dockerfile|thumbs\.db"
     r"|(citation|changelog|notice|copying|requirements|.*(readme|description))(\.txt)?"
     r"|(labels?|class(es)?|categories|tags|vocab)([-_]?(names|map|list))?\.(txt|json)"
+    r"|vocab\.[a-z]{2}"
     r"|(.*[-_.])?(manifest|croissant|metadata|config|schema|stats|id2label|label2id)\.json"
     r"|((sample|example|gender)[-_ ]?submission[^.]*|submission([-_ ]?(sample|format))?)\.[\w.]+"
 )
@@ -217,7 +218,12 @@ def find_splits(folder: str, base: Path, fix: str) -> ReadyMade | None:
 def require_splits(folder: str, base: Path, fix: str) -> ReadyMade:
     if found := find_splits(folder, base, fix):
         return found
-    raise InputError(
+    raise _no_splits(folder, fix)
+
+
+def _no_splits(folder: str, fix: str) -> InputError:
+    folder = without_credentials(folder)
+    return InputError(
         f"{folder}: is not a folder of splits such as train-*.parquet and test-*.parquet; {fix}"
     )
 
@@ -233,6 +239,12 @@ def require_one_split(pool: Source, fix: str, base: Path = Path()) -> None:
     first: dict[str, str] = {}
     for file, parts in zip(files, paths, strict=True):
         first.setdefault(_split_at(parts[shared:])[0] or "train", file.shown)
+    # A word such as `latest` names no split, but `bankingtest` beside `bankingtrain` does.
+    shown = {file.shown.lower(): file.shown for file in files}
+    for name in shown:
+        for word in re.finditer("train", name):
+            if other := shown.get(f"{name[: word.start()]}test{name[word.end() :]}"):
+                first = {"train": shown[name], "test": other}
     if len(first) > 1:
         one, other, *_ = first.values()
         raise InputError(
@@ -253,6 +265,7 @@ def audit_sources(
         return {name: source for name, source in given.items() if source is not None}, None
     if holdout is not None or not isinstance(train, str | os.PathLike):
         raise InputError("test: give the test set too")
-    fix = f"give the test set too: {NAME_THE_SPLITS}"
-    found = require_splits(os.fspath(train), Path(), fix)
+    found = find_splits(os.fspath(train), Path(), NAME_THE_SPLITS)
+    if not found:
+        raise _no_splits(os.fspath(train), "give the test set too")
     return dict(found.splits), found
