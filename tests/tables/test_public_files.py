@@ -37,7 +37,7 @@ def test_csv_spectrum(real_data, write):
     assert len(files) == 11
     for file in files:
         content = file.read_bytes().replace(b"\n", b"\r\n" if "crlf" in file.name else b"\n")
-        rows = read_input("a", write("a.csv", content), ReadOptions(header=None)).table.load()
+        rows = read_input("a", write("a.csv", content), ReadOptions()).table.load()
         expected = json.loads((real_data / f"csv_spectrum/json/{file.stem}.json").read_bytes())
         assert [{k: v or "" for k, v in row.items()} for row in rows.to_pylist()] == expected
 
@@ -56,6 +56,7 @@ def test_each_file_of_parquet_testing_matches_itself_or_is_refused(real_data):
     causes = dict.fromkeys((*blank, "single_nan"), "is blank in every row") | {
         "column_chunk_key_value_metadata": "there are no rows",
         "incorrect_map_schema": "not readable as Parquet",
+        "int96_from_spark": "neither nanoseconds nor microseconds",  # the year 290000
         "nested_structs": "outside the years 1 to 9999",
     }
     assert refused.keys() == causes.keys()

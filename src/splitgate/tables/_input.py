@@ -11,6 +11,8 @@ from splitgate._errors import InputError, require_choice
 from splitgate.engine._frame import Frame
 from splitgate.tables._limits import require_few_columns
 
+NO_DELIMITER = "none"  # each line is one text
+
 DateOrder = Literal["dmy", "mdy"]
 Quoting = Literal["csv", "none"]
 ReadAs = dict[str, str | bool | int]
@@ -46,6 +48,8 @@ class Parsed:
     notes: tuple[str, ...] = ()
     unread: tuple[str, ...] = ()  # columns that the file has and nothing needs
     doubtful_names: bool = False  # they may be a first row's cells, so no message lists them
+    doubt: str | None = None  # the error, unless another file confirms its columns
+    guessed_quoting: bool = False
     class_names: ClassNames = field(default_factory=dict)
 
     @property
@@ -77,6 +81,8 @@ class Input:
     date_order: DateOrder | None = None  # as the user gave it
     class_names: ClassNames = field(default_factory=dict)
     file_rows: tuple[int, ...] = ()  # for each file; empty for a table in memory
+    doubt: str | None = None
+    guessed_quoting: bool = False
 
     @property
     def files(self) -> tuple[InputFile, ...]:

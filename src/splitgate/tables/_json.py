@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import json
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from splitgate._errors import InputError
 from splitgate.engine._frame import Frame
 from splitgate.tables._input import Parsed, ReadOptions
 from splitgate.tables._limits import require_few_columns, too_deep
+from splitgate.tables._maps import EMAIL_ADDRESS, is_datum, json_type
+from splitgate.tables._spelling import gist
 from splitgate.tables._stack import stack
-from splitgate.tables._storage import require_readable
+from splitgate.tables._storage import fits_a_float, require_readable
 from splitgate.tables._text import TextFile, in_batches
 
 Batches = Callable[[], Iterable[list[Any]]]
@@ -22,6 +27,17 @@ Batches = Callable[[], Iterable[list[Any]]]
 _CHARACTERS_PER_CELL = 20  # a guess, which only sizes the batches
 _SPARSE_CELLS, _SPARSEST = 20_000_000, 100  # past so many cells, one in so many must be given
 _FILLER = "\0"  # a column that keeps the rows of a batch whose records are all empty
+
+
+@dataclass(frozen=True)
+class _Digits:
+    """A number that a float would change. Its column is kept as text."""
+
+    text: str
+
+
+def _number(text: str) -> float | _Digits:
+    return float(text) if fits_a_float(text) else _Digits(text)
 
 
 def read_json(file: TextFile, options: ReadOptions, *, lines: bool) -> Parsed:
@@ -51,7 +67,7 @@ def read_json(file: TextFile, options: ReadOptions, *, lines: bool) -> Parsed:
         for batch in in_batches(numbered, lambda i: (len(i[0]), len(i[0]) // _CHARACTERS_PER_CELL)):
             yield [decode(text.rstrip("\r\n"), number) for text, number in batch]
 
-    decoder = json.JSONDecoder(object_pairs_hook=unique_fields)
+    decoder = json.JSONDecoder(object_pairs_hook=unique_fields, parse_float=_number)
     try:
         if (lines and not file.head.lstrip().startswith("[")) or _holds_lines(file):
             return _parse(from_lines, shown, "jsonl", options)
@@ -93,10 +109,14 @@ def _parse(batches: Batches, shown: str, format: str, options: ReadOptions) -> P
     if not isinstance(first, dict):
         return Parsed(Frame.joined(list(_texts(batches(), shown))), {"format": format})
     mixed: dict[str, None] = {}
+    spellings: dict[str, str] = {}
     while True:
         # A field can turn out to be mixed after some of its cells were stored with a type.
-        known, frames = len(mixed), list(_records(batches(), shown, mixed))
+        known, frames = len(mixed), list(_records(batches(), shown, mixed, spellings))
         table, clashes = stack(frames)
+        if not spellings and (spellings := _spellings(table, shown, options)):
+            mixed.clear()
+            continue
         # Parquet cannot store a record with no fields.
         clashes += [
             name for name, column in table.columns.items() if "struct<>" in str(column.type)
@@ -104,18 +124,57 @@ def _parse(batches: Batches, shown: str, format: str, options: ReadOptions) -> P
         mixed |= dict.fromkeys(clashes)
         if len(mixed) == known or (len(frames) == 1 and not clashes):
             break
-    notes = [f"{shown}: field '{name}' has no single type, so it is read as text" for name in mixed]
-    if format == "jsonl" and len(table) == 1 and any(map(_could_hold_rows, first.values())):
-        notes.append(
-            f"{shown}: is one record, so it was read as one row; if its fields hold the rows, "
-            "write one a line, as pandas does with orient='records', lines=True"
+    notes = [
+        f"{shown}: field '{name}' has no single type that holds it, so it is read as text"
+        for name in mixed
+        if not is_datum(name)
+    ]
+    doubt = None
+    if format == "jsonl" and len(table) == 1 and _could_hold_rows(first, options):
+        doubt = (
+            f"{shown}: is one record whose fields may hold the rows; write one row a line, as "
+            "pandas does with orient='records', lines=True, or put [ ] around it if it is one row"
         )
     table = table.select(name for name in table.column_names if name != _FILLER)
-    return Parsed(table, {"format": format}, frozenset(mixed), tuple(notes))
+    return Parsed(table, {"format": format}, frozenset(mixed), tuple(notes), doubt=doubt)
 
 
-def _could_hold_rows(field: Any) -> bool:
-    return isinstance(field, list | dict) and len(field) > 1
+def _spellings(table: Frame, shown: str, options: ReadOptions) -> dict[str, str]:
+    """`Text` becomes `text`, unless a record gives both or the user named both."""
+    alike = defaultdict(list)
+    for name in table.columns:
+        alike[gist(name)].append(name)
+    spellings: dict[str, str] = {}
+    for folded, names in alike.items():
+        named = {name for name in options.names or ["text"] if gist(name) == folded}
+        if len(names) == 1 or len(named) > 1:
+            continue
+        given = {name: table[name].gather(_are_given, bool) for name in names}
+        counts = np.sum(list(given.values()), axis=0)
+        chosen = next((name for name in names if name in named), names[0])
+        if counts.max() < 2:
+            spellings |= {name: chosen for name in names if name != chosen}
+        elif named and (missed := (counts > 0) & ~given[chosen]).any():
+            other = next(name for name in names if given[name][missed.argmax()])
+            raise InputError(
+                f"{shown}: item {missed.argmax()} has '{other}' in place of '{chosen}', and item "
+                f"{counts.argmax()} has both; spell the field one way, or rename one of the two"
+            )
+    return spellings
+
+
+def _are_given(cells: pa.ChunkedArray) -> Any:
+    return ~np.asarray(cells.is_null(nan_is_null=True))
+
+
+def _could_hold_rows(record: dict[str, Any], options: ReadOptions) -> bool:
+    wanted = set(map(gist, options.names or ["text"]))
+    fields = [value for name, value in record.items() if gist(name) in wanted] or record.values()
+    return any(isinstance(f, list | dict) and len(f) > 1 and not _is_chat(f) for f in fields)
+
+
+def _is_chat(field: Any) -> bool:
+    return all(isinstance(turn, dict) and turn.keys() & {"role", "from"} for turn in field)
 
 
 def _rows(batches: Iterable[list[Any]], shown: str) -> Iterator[tuple[int, list[str]]]:
@@ -135,7 +194,9 @@ def _texts(batches: Iterable[list[Any]], shown: str) -> Iterator[Frame]:
         yield Frame.of(pa.table({"text": pa.array(items, pa.large_string())}))
 
 
-def _records(batches: Iterable[list[Any]], shown: str, mixed: dict[str, None]) -> Iterator[Frame]:
+def _records(
+    batches: Iterable[list[Any]], shown: str, mixed: dict[str, None], spellings: dict[str, str]
+) -> Iterator[Frame]:
     """Adds to `mixed` the fields that it finds to have no single type."""
     start, seen = 0, set[str]()
     for items in batches:
@@ -148,6 +209,17 @@ def _records(batches: Iterable[list[Any]], shown: str, mixed: dict[str, None]) -
                 )
             names.update(item)
         start += len(items)
+        if any(map(EMAIL_ADDRESS.fullmatch, names)):
+            raise InputError(
+                f"{shown}: its fields are named by e-mail addresses, which a release would list "
+                "as columns; put the addresses in a field, or the object that they key"
+            )
+        if spellings:
+            names = {spellings.get(name, name): None for name in names}
+            items = [
+                {spellings.get(name, name): cell for name, cell in item.items() if _given(cell)}
+                for item in items
+            ]
         seen.update(names)
         require_few_columns(len(seen), shown)
         if len(names) * len(items) > max(_SPARSE_CELLS, _SPARSEST * sum(map(len, items))):
@@ -166,19 +238,28 @@ def _records(batches: Iterable[list[Any]], shown: str, mixed: dict[str, None]) -
         yield Frame.of(table)
 
 
+def _given(cell: Any) -> bool:
+    return cell is not None and cell == cell  # pandas writes a missing string as NaN
+
+
 def _typed_column(cells: list[Any]) -> pa.Array | None:
-    kinds = {type(cell) for cell in cells} - {type(None)}
-    if kinds == {str}:
-        return pa.array(cells, pa.large_string())
-    if len(kinds) > 1 and kinds != {int, float}:
-        return None
     try:
-        return pa.array(cells)
+        kind = json_type(cells)
+        return pa.array(cells, pa.large_string() if kind == pa.string() else kind)
     except (pa.ArrowException, OverflowError):
         return None
 
 
 def _spelled(cell: Any) -> str | None:
-    if cell is None or cell != cell:  # pandas writes a missing string as NaN
-        return None
-    return cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False, sort_keys=True)
+    return (cell if isinstance(cell, str) else _as_json(cell)) if _given(cell) else None
+
+
+def _as_json(cell: Any) -> str:
+    if isinstance(cell, _Digits):
+        return cell.text
+    try:
+        return json.dumps(cell, ensure_ascii=False, sort_keys=True)
+    except TypeError:  # it holds _Digits, and json has no way to write them bare
+        if isinstance(cell, list):
+            return f"[{', '.join(map(_as_json, cell))}]"
+        return "{" + ", ".join(f"{_as_json(k)}: {_as_json(cell[k])}" for k in sorted(cell)) + "}"

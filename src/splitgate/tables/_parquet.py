@@ -8,8 +8,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from splitgate._errors import InputError, reading
 from splitgate.engine import _frame
@@ -25,6 +27,8 @@ from splitgate.tables._storage import class_names_of, require_readable, takeable
 
 _PIECES_PER_RUN = 4
 _PROBED_ROWS = 64
+_INT96_ROWS = 2**14
+_LAST_MILLISECOND = 2**63 // 10**6 - 1  # that nanoseconds reach, before or after 1970
 _CODE_BYTES = 3  # a value; a column that is stored in less must be mostly codes
 
 
@@ -42,10 +46,16 @@ def _decoding(file: FoundFile) -> Iterator[None]:
             ) from None
 
 
-def _open(file: FoundFile, coded: list[str] | None = None) -> Any:
+def _open(file: FoundFile, coded: list[str] | None = None, unit: str = "ns") -> Any:
     import pyarrow.parquet as pq
 
-    return pq.ParquetFile(file.path, buffer_size=2**16, pre_buffer=False, read_dictionary=coded)
+    return pq.ParquetFile(
+        file.path,
+        buffer_size=2**16,
+        pre_buffer=False,
+        read_dictionary=coded,
+        coerce_int96_timestamp_unit=unit,
+    )
 
 
 @dataclass
@@ -66,10 +76,19 @@ class _Run:
     rows: int
     step: int
     coded: list[str]
+    micro: list[str]  # the INT96 columns that are read in microseconds
     places: dict[int, tuple[Any, dict[str, _Cursor]]] = field(default_factory=dict)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Run, (self.file, self.stamp, self.groups, self.rows, self.step, self.coded)
+        return _Run, (
+            self.file,
+            self.stamp,
+            self.groups,
+            self.rows,
+            self.step,
+            self.coded,
+            self.micro,
+        )
 
     def read(self, name: str, number: int) -> pa.Array:
         thread = threading.get_ident()
@@ -79,7 +98,8 @@ class _Run:
                 self.places[thread] = parquet, cursors
                 if name not in cursors or cursors[name].number > number:
                     options = {"row_groups": self.groups, "columns": [name], "use_threads": False}
-                    cursors[name] = _Cursor(parquet.iter_batches(self.step, **options))
+                    source = _open(self.file, unit="us") if name in self.micro else parquet
+                    cursors[name] = _Cursor(source.iter_batches(self.step, **options))
                 cells = self._advance(cursors[name], name, number)
         finally:
             require_unchanged(self.file, self.stamp)
@@ -128,12 +148,14 @@ def open_parquet(
         spare = {n: None for n, own in zip(names, gists, strict=True) if own not in wanted}
         unread = tuple(spare) if wanted and wanted <= set(gists) else ()
         names = [name for name in names if not unread or name not in spare]
+        micro = _in_microseconds(file, parquet, names)
         groups = [parquet.metadata.row_group(n) for n in range(parquet.num_row_groups)]
         texts = _dictionary_texts(parquet.schema_arrow, groups)
     coded = [name for name, size in texts.items() if keep_codes and size < _CODE_BYTES]
     pieces: dict[str, list[Piece]] = {name: [] for name in names}
     with _decoding(file), _open(file, coded) as read, _open(file, list(texts)) as probed:
         schema = takeable(pa.Table.from_batches([], read.schema_arrow).select(names)).schema
+        kinds = dict(zip(names, schema.types, strict=True)) | _types_in_microseconds(file, micro)
         for numbers in _runs(groups):
             # The footer gives encoded sizes, and a dictionary can hide any amount of text.
             probe = next(probed.iter_batches(_PROBED_ROWS, numbers, names, use_threads=False))
@@ -141,14 +163,64 @@ def open_parquet(
             rows = sum(groups[number].num_rows for number in numbers)
             stated = sum(_stated_bytes(groups[number], unread) for number in numbers)
             step = rows_per_piece(rows, max(stated, int(rows * sum(sizes.values()))))
-            run = _Run(file, stamp, numbers, rows, step, coded)
+            run = _Run(file, stamp, numbers, rows, step, coded, micro)
             for name, own in pieces.items():
                 own += (_Encoded(run, name, n, sizes[name]) for n in range(-(-rows // step)))
     if any(pa.types.is_nested(kind) and "[ns" in str(kind) for kind in schema.types):
         # Arrow needs pandas to unpack these. This makes it look again, if it was told not to.
         pa.table({}).to_pandas()
-    table = Frame({name: Column(schema.field(name).type, pieces[name]) for name in names})
+    table = Frame({name: Column(kinds[name], pieces[name]) for name in names})
     return Parsed(table, {"format": "parquet"}, unread=unread, class_names=classes)
+
+
+def _in_microseconds(file: FoundFile, parquet: Any, names: list[str]) -> list[str]:
+    """The columns of Spark's INT96 timestamps that have a time outside 1677 to 2262.
+
+    Read as nanoseconds, such a time becomes a wrong one without an error.
+    """
+    old = [leaf.path for leaf in parquet.schema if leaf.physical_type == "INT96"]
+    leaves = {name: [path for path in old if f"{path}.".startswith(f"{name}.")] for name in names}
+    return [name for name, own in leaves.items() if own and _needs_microseconds(file, name, own)]
+
+
+def _needs_microseconds(file: FoundFile, name: str, own: list[str]) -> bool:
+    if all((np.abs(ms) <= _LAST_MILLISECOND).all() for ms in _counts(file, own, "ms")):
+        return False
+    readings = (_counts(file, own, unit) for unit in ("ms", "us", "ns"))
+    for ms, us, ns in zip(*readings, strict=True):
+        # The product wraps just as Arrow's nanoseconds did, so only lost digits make them differ.
+        if (us // 1000 != ms).any() or (us * 1000 != ns).any():
+            raise InputError(
+                f"{file.shown}: column '{name}' has INT96 timestamps that neither nanoseconds "
+                "nor microseconds can hold; write it again with "
+                "spark.sql.parquet.outputTimestampType=TIMESTAMP_MICROS"
+            )
+    return True
+
+
+def _counts(file: FoundFile, paths: list[str], unit: str) -> Iterator[NDArray[Any]]:
+    with _open(file, unit=unit) as parquet:
+        for batch in parquet.iter_batches(_INT96_ROWS, columns=paths, use_threads=False):
+            for column in batch.columns:
+                yield from _times_in(column)
+
+
+def _times_in(cells: pa.Array) -> Iterator[NDArray[Any]]:
+    if pa.types.is_timestamp(cells.type):
+        yield np.from_dlpack(cells.drop_null().cast(pa.int64()))
+    elif pa.types.is_struct(cells.type):
+        for child in cells.flatten():
+            yield from _times_in(child)
+    elif pa.types.is_nested(cells.type):
+        yield from _times_in(cells.values)
+
+
+def _types_in_microseconds(file: FoundFile, names: list[str]) -> dict[str, pa.DataType]:
+    if not names:
+        return {}
+    with _open(file, unit="us") as parquet:
+        empty = takeable(pa.Table.from_batches([], parquet.schema_arrow).select(names))
+    return dict(zip(names, empty.schema.types, strict=True))
 
 
 def _dictionary_texts(schema: pa.Schema, groups: list[Any]) -> dict[str, float]:

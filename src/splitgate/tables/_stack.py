@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
+from operator import methodcaller
 
 import pyarrow as pa
 
 from splitgate.engine._column import Column
 from splitgate.engine._frame import Frame
 from splitgate.tables._cells import as_text, is_text, plain
+from splitgate.tables._maps import as_maps, with_maps_like
 
 
 def stack(frames: Sequence[Frame]) -> tuple[Frame, list[str]]:
@@ -39,8 +42,11 @@ def concatenate(parts: Sequence[Column]) -> Column:
         return Column.joined(parts)
     # A column with no values has whatever type its writer guessed.
     filled = [part.null_count < len(part) for part in parts]
+    parts = _alike(parts, filled)
     empties = [part.view(plain).head(0) for part, has in zip(parts, filled, strict=True) if has]
     common = _promote(pa.chunked_array([], pa.null()), *empties)
+    if pa.types.is_floating(common.type) and any(pa.types.is_decimal(e.type) for e in empties):
+        raise pa.ArrowInvalid("a float would round the decimals")
     widened = []
     for part, has in zip(parts, filled, strict=True):
         if not has:
@@ -50,6 +56,29 @@ def concatenate(parts: Sequence[Column]) -> Column:
         else:
             widened += part.map_pieces(partial(_promote, common))
     return Column.joined(widened)
+
+
+def _alike(parts: Sequence[Column], filled: list[bool]) -> Sequence[Column]:
+    """Mend the differences that Arrow's promotion refuses, though one type holds the values."""
+    kinds = dict.fromkeys(part.type for part, has in zip(parts, filled, strict=True) if has)
+    for other in (kind for kind in kinds if "map<" in str(kind)):
+        parts = [
+            part
+            if (kind := with_maps_like(other, part.type)) == part.type
+            else Column.joined(part.map_pieces(partial(as_maps, kind)))
+            for part in parts
+        ]
+    # Nanoseconds cannot hold the year 9999, which another part may have.
+    coarser = {str(kind).replace("timestamp[ns", "timestamp[us") for kind in kinds}
+    micro = next((kind for kind in kinds if {str(kind)} == coarser), None)
+    if micro and len(kinds) > 1:
+        with suppress(pa.ArrowInvalid):
+            cast = methodcaller("cast", micro)
+            parts = [
+                Column.joined(part.map_pieces(cast)) if has else part
+                for part, has in zip(parts, filled, strict=True)
+            ]
+    return parts
 
 
 def _promote(*columns: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from decimal import Decimal, InvalidOperation
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -36,6 +37,18 @@ def class_names_of(schema: pa.Schema) -> ClassNames:
         if name in coded and isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
         if isinstance(feature.get("names"), list) and feature["names"]
     }
+
+
+def fits_a_float(number: str) -> bool:
+    """Whether the nearest float, written to as many digits, is this number again."""
+    if (len(number) < 16 and "e" not in number.lower()) or repr(value := float(number)) == number:
+        return True
+    try:
+        written = Decimal(number)
+    except InvalidOperation:  # an exponent of 20 digits
+        return False
+    rounded = f"{value:.{len(written.as_tuple().digits) - 1}e}"
+    return written in (Decimal(repr(value)), Decimal(rounded))
 
 
 def _children(kind: pa.DataType) -> list[pa.DataType]:
