@@ -42,7 +42,7 @@ def test_the_header_flags_outrank_the_guess_and_exclude_each_other(cli, write):
 
 
 def test_shown_text_is_that_of_the_row_that_matched(cli, write):
-    train = write("a.csv", "By,Ann\n\nQ,Y\nwhy,a\n,\nhow,b\n")
+    train = write("a.csv", "By Ann\n\nQ,Y\nwhy,a\n,\nhow,b\n")
     ran = cli("audit", train, write("b.csv", "q,y\nHow,b\n"), "--key", "q", "--show-text")
     assert " ".join(ran.out.split()[:8]) == "MATCH test[0] -> train[1] test 'How' train 'how'"
 

@@ -15,7 +15,7 @@ def test_the_key_is_the_only_column_else_text_else_the_unnamed_rest(write):
 
 def test_an_inferred_key_needs_some_column_flag(write):
     with pytest.raises(InputError, match=r"splitgate audit train\.csv test\.csv --key a --key b$"):
-        key_of(write, "a,b\nx,y\n")
+        key_of(write, "a,b\nx,1\ny,1\nz,4\n")
 
 
 @pytest.mark.parametrize(

@@ -83,6 +83,48 @@ def test_the_sheet_with_the_named_columns_is_read_and_the_choice_is_said():
     assert "only the sheet 'rows', of 2" in found.notes[0]
 
 
+@pytest.mark.parametrize(
+    "more",
+    [
+        [["text", "n"], ["Is it late?", 3]],
+        [["N", "Text"], [3, "Is it late?"]],
+        [["Is it late?", 3]],
+    ],
+    ids=["same header", "respelled header", "no header"],
+)
+@pytest.mark.parametrize("state", ["visible", "hidden"])
+def test_a_second_sheet_that_may_hold_rows_is_read_or_refused(write, more, state):
+    book = workbook(first=[["text", "n"], ["Where is it?", 1], ["It came today.", 2]], more=more)
+    book["more"].sheet_state = state
+    book.save("a.xlsx")
+    test = write("b.csv", "text,n\nIs it late?,3\n")
+    with pytest.raises(InputError, match=r"'first', 'more' may all hold rows.*#\*"):
+        audit("a.xlsx", test, key="text")
+    assert [(m.test, m.train) for m in audit("a.xlsx#*", test, key="text").matches] == [(0, 2)]
+
+
+def test_a_merged_cell_gives_its_value_to_every_row_that_it_spans():
+    rows = [["ann", "a"], [None, "b"], [None, "c"], [None, "d"], ["bo", "e"], [None, "f"]]
+    book = workbook(s=[["who", "text"], *rows])
+    book["s"].merge_cells("A2:A4"), book["s"].merge_cells("A6:A7")
+    book.save("a.xlsx")
+    assert read().table.load()["who"].to_pylist() == ["ann", "ann", "ann", None, "bo", "bo"]
+
+
+@pytest.mark.parametrize("engine", ["openpyxl", "xlsxwriter"])
+def test_a_text_that_was_saved_as_a_formula_is_refused(engine):
+    pd.DataFrame({"text": ["fine", "=) thanks"]}).to_excel("a.xlsx", index=False, engine=engine)
+    with pytest.raises(InputError, match=r"row 3 has a formula .* starts with ="):
+        read()
+
+
+def test_a_text_that_starts_with_an_equals_sign_is_kept():
+    as_text = {"options": {"strings_to_formulas": False}}
+    frame = pd.DataFrame({"text": ["=1+1"]})
+    frame.to_excel("a.xlsx", index=False, engine="xlsxwriter", engine_kwargs=as_text)
+    assert read().table.load()["text"].to_pylist() == ["=1+1"]
+
+
 def test_two_sheets_of_one_workbook_are_two_splits():
     workbook(Test=[["text"], ["b"]], train=[["text"], ["a"], ["b"]])
     result = audit("a.xlsx#train", "*.xlsx#test")

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from splitgate._errors import InputError
 from splitgate.engine._frame import Frame
-from splitgate.tables._header import Row, Start, filled, find_start
+from splitgate.tables._header import Row, Start, filled, find_start, title_may_be_rows
 from splitgate.tables._input import Parsed, ReadAs, ReadOptions, require_distinct
 from splitgate.tables._limits import require_few_columns
 from splitgate.tables._stack import stack
@@ -51,8 +51,15 @@ class Grid:
         if not self.ragged_fix:
             width = max(len(row) for _, row in sample)
             sample = [(n, row and row + [""] * (width - len(row))) for n, row in sample]
-        start = find_start([row for _, row in sample], options)
+        top = [row for _, row in sample]
+        start = find_start(top, options)
         line, first = sample[start.row]
+        if title_may_be_rows(top, start, options):
+            raise InputError(
+                f"{self.shown}: what is above {self.unit} {line} may be a title or rows; delete a "
+                f"title, give rows all their cells, or use --header (data.header) if {self.unit} "
+                f"{line} is the header"
+            )
         rows = self._even_rows(chain(sample[start.row + start.header :], records), first, start)
         batches = in_batches(rows, lambda row: (len("".join(row)), len(row) + 1))
         pieces = [_piece(zip_longest(*batch), len(first)) for batch in batches]
@@ -65,7 +72,10 @@ class Grid:
         if self.empty_rows:
             read_as["empty_rows"] = self.empty_rows
         doubtful = start.header and not start.sure
-        return Parsed(table, read_as, frozenset(table.columns), tuple(notes), (), doubtful)
+        doubt = None
+        if doubtful and not start.likely:
+            doubt = f"{self.shown}: {self.unit} {line} may be a header or a row; {_SETTLE_HEADER}"
+        return Parsed(table, read_as, frozenset(table.columns), tuple(notes), (), doubtful, doubt)
 
     def _assumptions(self, start: Start, line: int, width: int) -> Iterator[str]:
         first = f"{self.unit} {line}"

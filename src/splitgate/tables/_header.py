@@ -19,16 +19,30 @@ _TELLING_CELLS = 3  # fewer numbers under a word may be chance
 _TELLING_ROWS = 20
 _VALUE = re.compile(r"[-+]?[.,]?\d[\d.,:/ TZ+-]*([eE][-+]?\d+)?")  # a number, date or time
 _NAME = re.compile(r"(?=.{0,40}$)(\S+ ){0,4}\S*(?<![.?!])")
-_USUAL_NAME = re.compile(
-    r"(.*_)?(id|text|label)|index|target|class|category|intent|name|date|title"
-    r"|sentence|question|answer|query|prompt|input|output"
+_USUAL_WORD = (
+    r"(ids?|texts?|labels?|index|targets?|class|category|intent|names?|date|titles?|sentences?"
+    r"|questions?|answers?|query|queries|prompts?|inputs?|outputs?)"
 )
+_USUAL_NAME = re.compile(rf"(.*_)?(id|text|label)|{_USUAL_WORD}")
+# Enough to tell the header of a lone column, where the alternative is a row of that one word.
+_TEXT_NAME = re.compile(
+    rf"({_USUAL_WORD}|(utterance|review|comment|message|tweet|post|content|description|document"
+    r"|doc|passage|paragraph|article|abstract|headline|caption|summary|instruction|response"
+    r"|completion|context|premise|hypothesis|claim|phrase|word|term|keyword|line|string|item"
+    r"|example|sample|source|problem|ticket|complaint|feedback|note|subject|transcript|quote"
+    r"|email|url|link|domain|path|file|filename|image|code|sequence|value|key|request|user"
+    r"|customer|product|address|dialogue|conversation|translation|statement|snippet|task)s?"
+    r"|body|data|smiles|sms|msg|txt|seq|src|tgt|lyrics|story|texto?e?|testo|tekst|frase|satz"
+    r"|текст|文本)[ _]?[0-9]?"
+)
+_COMPOUND = re.compile(r"[^\W\d_][^\W_]*(_[^\W_]+)+|[A-Z]?[a-z]+([A-Z][a-z]+)+")  # a_b, aB
 
 
 class Start(NamedTuple):
     row: int  # the table's first; any above it are a title
     header: bool
     sure: bool  # of `header`
+    likely: bool = True  # false for a header that could as well be a row
 
 
 def filled(row: Row) -> int:
@@ -52,7 +66,7 @@ def find_start(rows: Sequence[Row], options: ReadOptions) -> Start:
     places = [n for n, count in enumerate(counts[:_MOST_TITLE_ROWS]) if count]
     if options.header is not False:
         named = {
-            n: (hits, not any(map(_is_value, rows[n])), counts[n])
+            n: (hits, not any(map(is_value, rows[n])), counts[n])
             for n in places
             # Above it are sparser rows, or else pairs such as `Exported,today` and an empty row.
             if (not n or max(counts[:n]) < max(counts[n], 0 if counts[n - 1] else 3))
@@ -70,7 +84,7 @@ def find_start(rows: Sequence[Row], options: ReadOptions) -> Start:
             narrow = all(len(row) != len(rows[n]) for row in rows[:n] if filled(row))
             if narrow and (len(rows[n]) > 2 or not counts[n - 1]):
                 return Start(n, *_judge(rows[n:], options))
-            if options.header is not False and _weigh(rows[n:], options) == (True, True):
+            if options.header is not False and _weigh(rows[n:], options) == (True, True, True):
                 return Start(n, True, True)
     return Start(0, *_judge(rows, options))
 
@@ -89,23 +103,25 @@ def _is_title(above: Sequence[Row], table: Sequence[Row]) -> bool:
     return Counter(len(row) for row in table if filled(row)).most_common(1)[0][0] == width
 
 
-def _judge(table: Sequence[Row], options: ReadOptions) -> tuple[bool, bool]:
-    return _weigh(table, options) if options.header is None else (options.header, True)
+def _judge(table: Sequence[Row], options: ReadOptions) -> tuple[bool, bool, bool]:
+    return _weigh(table, options) if options.header is None else (options.header, True, True)
 
 
-def _weigh(table: Sequence[Row], options: ReadOptions) -> tuple[bool, bool]:
-    """Whether the first row is a header, and whether that is sure. Doubt leans to keeping it."""
+def _weigh(table: Sequence[Row], options: ReadOptions) -> tuple[bool, bool, bool]:
+    """Whether the first row is a header, and whether that is sure, or at least likely."""
     first = [cell.strip() for cell in table[0]]
     numbered = first[not first[0] :]  # as pandas names the columns of an array
-    if len(first) > 1 and numbered == list(map(str, range(len(numbered)))):
-        return True, len(first) > 3
     # Files that were joined end to end repeat their header.
     body = [row for row in table[1:] if len(row) >= len(first) and row != table[0]]
+    columns = [[row[place].strip() for row in body] for place in range(len(first))]
+    if len(first) > 1 and numbered == list(map(str, range(len(numbered)))):
+        sure = len(first) > 3 or any(c and not any(map(str.isdecimal, c)) for c in columns)
+        return True, sure, sure
     as_name = as_cell = 0.0
     for place, cell in enumerate(first):
-        below = [text for row in body if (text := row[place].strip()).lower() not in MISSING_MARKS]
-        values = sum(map(_is_value, below))
-        if cell in below or (_is_value(cell) and 2 * values >= len(below)):
+        below = [text for text in columns[place] if text.lower() not in MISSING_MARKS]
+        values = sum(map(is_value, below))
+        if cell in below or (is_value(cell) and 2 * values >= len(below)):
             as_cell += 1
         elif not cell:  # only an index, which comes first, usually has no name
             as_cell += 0.5 * bool(place and below)
@@ -116,13 +132,64 @@ def _weigh(table: Sequence[Row], options: ReadOptions) -> tuple[bool, bool]:
     like_names = all(map(_NAME.fullmatch, first))
     numbers = [int(cell) for cell in first if re.fullmatch("[0-9]{1,6}", cell)]
     if as_name and 1 < len(numbers) == as_cell and set(map(sub, numbers[1:], numbers)) == {1}:
-        return True, False  # id,2019,2020 or 0,1,2,label
+        return True, False, True  # id,2019,2020 or 0,1,2,label
+    by_number = bool(options.names) and all(_is_place(name, first) for name in options.names)
     if as_name or as_cell:
-        return as_name > as_cell, as_name >= 1 and not as_cell and like_names
-    by_number = options.names and all(_is_place(name, first) for name in options.names)
-    header = like_names and not by_number
-    unlike = (_never_holds_a_name([row[place] for row in body]) for place in range(len(first)))
-    return header, header and sum(unlike) > 1
+        sure = as_name >= 1 and not as_cell and like_names
+        return as_name > as_cell, sure, sure or (as_name > 0.5 and not by_number)
+    if not like_names or by_number:
+        return False, False, True
+    if len(first) == 1:
+        sure = _names_a_lone_column(first[0], columns[0])
+        return True, sure, sure
+    unlike = sum(map(_never_holds_a_name, columns))
+    return True, unlike > 1, bool(unlike or any(map(_stands_out, first, columns)))
+
+
+def _names_a_lone_column(cell: str, below: Row) -> bool:
+    if _TEXT_NAME.fullmatch(gist(cell)):
+        return True
+    if _COMPOUND.fullmatch(cell):
+        return not any(map(_COMPOUND.fullmatch, below))
+    words = cell.split()
+    if min((len(text.split()) for text in below if text), default=0) <= len(words):
+        return False
+    if len(words) == 2 and _TEXT_NAME.fullmatch(gist(words[1])):  # Review Text
+        return len(below) >= _TELLING_ROWS or cell.istitle()
+    short = sum(bool(_NAME.fullmatch(text)) for text in below)
+    return len(words) == 1 and len(below) >= _TELLING_ROWS and 4 * short < len(below)
+
+
+def _stands_out(cell: str, below: Row) -> bool:
+    """Whether a word lacks what every cell below it has: a space, a digit, a capital or a twin."""
+    if _names_a_lone_column(cell, below):
+        return True
+    if " " in cell or len(below) < _TELLING_CELLS:
+        return False
+    return min(Counter(below).values()) > 1 or any(
+        not any(map(test, cell)) and all(any(map(test, text)) for text in below)
+        for test in (str.isspace, str.isdigit, str.isupper)
+    )
+
+
+def title_may_be_rows(rows: Sequence[Row], start: Start, options: ReadOptions) -> bool:
+    """Whether what is above a table could be rows of it, whole or with cells missing."""
+    table = [row for row in rows[start.row + start.header :] if filled(row)]
+    above = [row for row in rows[: start.row] if filled(row) and _fits_above(row, table)]
+    if start.header and start.sure:
+        whole = sum(filled(row) >= filled(rows[start.row]) for row in above)
+        return not options.header and whole > (filled(rows[start.row]) == 1)
+    return bool(above and filled(rows[start.row - 1])) or len(above) > _TELLING_CELLS
+
+
+def _fits_above(row: Row, table: Sequence[Row]) -> bool:
+    """A comment is no row, and nor is a word above numbers."""
+    for place, cell in enumerate(row):
+        below = [other[place] for other in table if filled(other[place : place + 1])]
+        is_word = cell.strip().lower() not in MISSING_MARKS and not is_value(cell)
+        if is_word and below and all(map(is_value, below)):
+            return False
+    return not row[0].startswith(("# ", "##", "// ", "% "))
 
 
 def _never_holds_a_name(cells: Row) -> bool:
@@ -132,5 +199,5 @@ def _never_holds_a_name(cells: Row) -> bool:
     return min(Counter(cells).values()) > 2 or not any(map(_NAME.fullmatch, map(str.strip, cells)))
 
 
-def _is_value(cell: str) -> bool:
+def is_value(cell: str) -> bool:
     return len(cell) < 100 and bool(_VALUE.fullmatch(cell.strip()))

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
+import pyarrow as pa
+
+from splitgate._errors import InputError
 from splitgate.engine._frame import Frame
-from splitgate.tables._cells import as_text, holds_numbers, is_numeric, is_text
+from splitgate.tables._cells import MISSING_MARKS, as_text, holds_numbers, is_numeric, is_text
 from splitgate.tables._input import Input, Parsed
 
 T = TypeVar("T", Input, Parsed)
 
 _COMPARED_ROWS = 100
+_NUMBER = re.compile(r"\s*[-+]?[0-9.,]+([eE][-+]?[0-9]+)?\s*")
 
 
 def gist(name: str) -> str:
@@ -30,9 +35,9 @@ def name_alike(tables: Sequence[T], shown: Sequence[str], wanted: Sequence[str])
         known |= dict.fromkeys((*result[-1].table.columns, *result[-1].unread))
     named = [(t, origin) for t, origin in zip(result, shown, strict=True) if not t.headerless]
     if not named:
-        return [
-            _beside(t, origin, result[0], shown[0]) for t, origin in zip(result, shown, strict=True)
-        ]
+        for table, origin in zip(result[1:], shown[1:], strict=True):
+            _require_like_places(table.table, origin, result[0].table, shown[0], wanted)
+        return result
     if wanted and all(name.isdecimal() for name in wanted):
         return result
     return [_borrow(t, origin, *named[0]) for t, origin in zip(result, shown, strict=True)]
@@ -57,16 +62,52 @@ def _respellings(own: dict[str, None], known: dict[str, None]) -> dict[str, str]
     return {old[0]: new[0] for old, new in pairs.values() if len(old) == len(new) == 1}
 
 
-def _beside(table: T, shown: str, first: T, first_shown: str) -> T:
-    """With no header anywhere, a missing or an extra column shifts those after it."""
-    width, expected = len(table.table.columns), len(first.table.columns)
-    if width == expected:
-        return table
-    note = (
-        f"{shown}: has {width} column(s) and {first_shown} has {expected}; they are paired by "
-        "position, so the same number must mean the same column in both"
+def _require_like_places(
+    table: Frame, shown: str, first: Frame, first_shown: str, wanted: Sequence[str]
+) -> None:
+    """With no header anywhere, columns pair by position, which a moved or missing one upsets."""
+    narrow, wide = sorted((_Layout.of(table), _Layout.of(first)), key=lambda one: len(one.numeric))
+    spare = len(wide.numeric) - len(narrow.numeric)
+    fix = "add a header line to each"
+    if narrow.fits(wide, 0, misfits=0 if spare else 1):  # test's labels may be placeholders
+        last_is_named = any(
+            name.isdecimal() and int(name) >= len(narrow.numeric) for name in wanted
+        )
+        if last_is_named or not any(narrow.fits(wide, n + 1, misfits=0) for n in range(spare)):
+            return
+        fix += f", or if only the label is missing, name it: --label {len(wide.numeric) - 1}"
+    raise InputError(
+        f"{shown}: its {len(table.columns)} column(s) may not be in the places that they have "
+        f"among the {len(first.columns)} of {first_shown}, and no header tells; {fix}"
     )
-    return replace(table, notes=(*table.notes, note))
+
+
+class _Layout(NamedTuple):
+    numeric: list[bool | None]  # None for a column with no values
+    longest: int | None
+
+    @classmethod
+    def of(cls, table: Frame) -> _Layout:
+        head = table.head(_COMPARED_ROWS).columns
+        return cls(list(map(_is_mostly_numbers, head)), _longest_place(table))
+
+    def fits(self, other: _Layout, shift: int, *, misfits: int) -> bool:
+        """Whether these columns could be those of `other` from `shift` on."""
+        pairs = zip(self.numeric, other.numeric[shift:], strict=False)
+        if sum({*pair} == {True, False} for pair in pairs) > misfits:
+            return False
+        if self.longest is None or other.longest is None:
+            return True
+        return self.longest + shift == other.longest or self.numeric[self.longest] is not False
+
+
+def _is_mostly_numbers(cells: pa.ChunkedArray) -> bool | None:
+    if not is_text(cells.type):
+        return is_numeric(cells.type)
+    texts = [
+        text for text in cells.to_pylist() if (text or "").strip().lower() not in MISSING_MARKS
+    ]
+    return 2 * sum(bool(_NUMBER.fullmatch(text)) for text in texts) >= len(texts) if texts else None
 
 
 def _borrow(table: T, shown: str, lender: T, lender_shown: str) -> T:
@@ -77,9 +118,29 @@ def _borrow(table: T, shown: str, lender: T, lender_shown: str) -> T:
         return table
     if len({_longest_place(table.table), _longest_place(lender.table)} - {None}) > 1:
         return table
+    if _have_changed_places(table.table, lender.table):
+        return table
     names = dict(zip(table.table.columns, lender.table.columns, strict=True))
     note = f"{shown}: took its columns to be those of {lender_shown}, in the same order"
     return _renamed(table, names, note)
+
+
+def _have_changed_places(table: Frame, other: Frame) -> bool:
+    """Whether a column's texts are those of another column of `other`, and not of its own."""
+    ours, theirs = (
+        [
+            {text for text in cells.to_pylist() if text and not _NUMBER.fullmatch(text)}
+            if is_text(cells.type)
+            else set()
+            for cells in frame.head(_COMPARED_ROWS).columns
+        ]
+        for frame in (table, other)
+    )
+    return any(
+        texts.isdisjoint(own) and any(10 * len(texts & others) > len(texts) for others in theirs)
+        for texts, own in zip(ours, theirs, strict=True)
+        if texts
+    )
 
 
 def _numeric_places(table: Frame) -> list[bool]:
