@@ -141,9 +141,27 @@ def test_names_are_not_lent_to_a_file_whose_text_and_class_have_changed_places(w
         audit(train, write("b.csv", "a,Where is it now?\n"), key="text")
 
 
-def test_files_with_no_header_and_other_widths_are_noted(write):
-    result = audit(write("a.csv", "1,a\n2,b\n"), write("b.csv", "a\nb\n"), key="0", header=False)
-    assert "b.csv: has 1 column(s) and a.csv has 2" in result.notes[0]
+def test_files_with_no_header_must_have_their_columns_in_the_same_places(write):
+    with pytest.raises(InputError, match=r"^b\.csv: its 1 column.* may not be in the places"):
+        audit(write("a.csv", "1,a\n2,b\n"), write("b.csv", "a\nb\n"), key="0", header=False)
+    result = audit(write("a.csv", "a,1\nb,2\n"), "b.csv", key="0", header=False)
+    assert result.matched_test_rows == 2
+
+
+@pytest.mark.parametrize(
+    ("train", "test"),
+    [("apple\npear\n", "apple\nplum\n"), ("0,1\n1,1\n", "0,1\n2,2\n")],
+)
+def test_a_shared_first_row_is_not_taken_for_a_header_unasked(write, train, test):
+    files = write("a.csv", train), write("b.csv", test)
+    with pytest.raises(InputError, match=r"^a\.csv: line 1 may be a header or a row; --header"):
+        audit(*files)
+    assert audit(*files, key="0", header=False).matched_test_rows == 1
+
+
+def test_rows_above_what_looks_like_a_header_are_not_dropped_as_a_title(write):
+    with pytest.raises(InputError, match="above line 3 may be a title or rows"):
+        read(write("a.csv", "Where is it?\nIs it late?\nIt came.,a,b\nIt left.,a,b\nSo.,a,b\n"))
 
 
 @pytest.mark.parametrize(
@@ -158,8 +176,6 @@ def test_files_with_no_header_and_other_widths_are_noted(write):
         ("Where is my parcel?\nHello\n", 2, "a row"),
         ("country,2019,2020\nPeru,1,2\n", 2, "a row"),
         ("0,1,2,label\n5,6,7,a\n", 1, "a header"),
-        ("apple\npear\n", 1, "a header"),
-        ("0,1\n1,1\n", 1, "a header"),
         ("hi,text\nho,image\nha,text\nhe,text\n", 4, "a row"),
         ("text,kind\nhi,text\nho,text\n", 2, None),
         ("body,mood\n" + "Is it late?,sad\nIt came.,glad\n" * 10, 20, None),
@@ -220,7 +236,6 @@ def test_an_odd_name_is_lines_unless_they_divide_evenly(write):
     lines = ["show flights", "", "to boston, please", "[noise] fares"]
     found = read(write("seq.in", "\n".join(lines)))
     assert found.table.load()["text"].to_pylist() == [line or None for line in lines]
-    assert "read each line as one text" in found.notes[0]
     assert len(read(write("part", "question\nwhy\n"), names=("question",)).table) == 1
     with pytest.raises(InputError, match="line 7 has 1 cells"):
         read(write("a.data", "1,2\n" * 6 + "3\n"))
@@ -229,11 +244,7 @@ def test_an_odd_name_is_lines_unless_they_divide_evenly(write):
 def test_a_txt_file_is_a_table_when_the_named_columns_call_for_one(write):
     train, test = write("a.txt", "id\ttext\n1\thi\n"), write("b.txt", "id\ttext\n2\thi\n")
     assert [(m.test, m.train) for m in audit(train, test, key="text").matches] == [(0, 0)]
-    unnamed = audit(train, test)
-    assert (unnamed.matched_test_rows, unnamed.notes[0][:28]) == (
-        1,
-        "a.txt: took '\\t' to separate",
-    )
+    assert audit(train, test).matched_test_rows == 1
     assert read(write("c.txt", "call, text\nhi\nho\n")).table.column_names == ["text"]
 
 
@@ -247,14 +258,15 @@ def test_a_title_does_not_make_a_tsv_quoted(write):
     assert table["text"].to_pylist() == ['"open', 'shut"']
 
 
-def test_a_table_that_is_read_as_one_column_is_noted(write):
-    assert "took ',' to separate" in read(write("a.csv", "Report\nfoo;bar\nx;y\n")).notes[0]
+@pytest.mark.parametrize("content", ["Report\nfoo;bar\nx;y\nz;w\n", "a,b;c\nd,e;f\n"])
+def test_two_delimiters_that_both_fit_are_refused(write, content):
+    with pytest.raises(InputError, match="may separate its cells; set the delimiter"):
+        read(write("a.csv", content))
 
 
-def test_two_delimiters_that_both_fit_are_noted(write):
+def test_commas_between_digits_do_not_rival_semicolons(write):
     found = read(write("a.csv", "1,5;2,5\n3,5;4,5\n"))
     assert found.table.load().to_pydict() == {"0": ["1.5", "3.5"], "1": ["2.5", "4.5"]}
-    assert "took ';' to separate" in found.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -300,11 +312,22 @@ def test_ids_and_lists_keep_their_commas(write):
     assert (set(stored["id"]), set(stored["tags"])) == ({"1,234", "2,345"}, {"1,2", "3"})
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le"])
-def test_an_encoding_does_not_garble_the_file_that_is_utf8(write, encoding):
-    result = audit(write("a.csv", CSV), write("b.csv", CSV.encode(encoding)), encoding=encoding)
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le", "mac-roman"])
+def test_no_encoding_is_guessed_and_none_garbles_the_file_that_is_utf8(write, encoding):
+    files = write("a.csv", CSV), write("b.csv", CSV.encode(encoding))
+    with pytest.raises(InputError, match=r"^b\.csv: .*--encoding"):
+        audit(*files)
+    with pytest.raises(InputError, match=f"^a.csv: is UTF-8, which {encoding} would garble"):
+        audit(*files, encoding=encoding)
+    result = audit(*files, encoding=f"b.*={encoding}")
     assert result.matched_test_rows == 3
     assert [file.read_as["encoding"] for file in result.files] == ["utf-8", encoding]
+
+
+@pytest.mark.parametrize("marked", ["utf-8-sig", "utf-16"])
+def test_a_byte_order_mark_outranks_the_option(write, marked):
+    found = read(write("a.csv", CSV.encode(marked)), encoding="cp1252")
+    assert found.table.load().to_pylist() == ROWS
 
 
 def test_the_manifest_records_how_a_file_was_read(write):
@@ -393,19 +416,14 @@ def test_a_delimiter_does_not_hide_the_columns_of_the_file_that_has_another(writ
 @pytest.mark.parametrize(
     ("name", "content", "first", "said"),
     [
-        ("a.txt", "a\t1\nb\t2\nc\n", "a\t1", "read each line as one text"),
-        ("a.txt", "a\rb\nc\n", "a", "took 1 lone carriage return"),
         ("a.txt", "a\rb\r", "a", None),
-        ("a.txt", '"a, b"\nc\n', '"a, b"', "the quotes around lines"),
         ("a.txt", '"a, b"\nc, d\ne\n', '"a, b"', None),
-        ("a.txt", "__label__x a\n", "__label__x a", "the __label__ that starts"),
         ("a.txt", '["Hi"] she said\nso\nthen\n', '["Hi"] she said', None),
-        ("a.txt", "cafÃ©\n", "cafÃ©", "opened in another encoding"),
+        ("a.txt", "cafÃ©\n", "cafÃ©", None),
         ("a.txt", "SÃO café\n", "SÃO café", None),
         ("a.tsv", 'text\tn\n"a, b"\t1\nc\t2\n', "a, b", "as marks around a cell"),
         ("a.tsv", 'text\tn\n"a, b"\t1\nc, d\t2\n', '"a, b"', "as part of the text"),
         ("a.tsv", 'text\tn\n"a ""b"""\t1\n"cut\t2\n', '"a ""b"""', "as part of the text"),
-        ("a.jsonl", '{"text": ["a", "b"]}', ["a", "b"], "read as one row"),
     ],
 )
 def test_marks_that_may_not_belong_to_a_text_are_noted(write, name, content, first, said):
@@ -426,3 +444,34 @@ def test_marks_that_may_not_belong_to_a_text_are_noted(write, name, content, fir
 def test_what_is_not_lines_of_text_is_not_read_as_them(write, name, content, cause):
     with pytest.raises(InputError, match=f"^{name}: .*{cause}"):
         read(write(name, content))
+
+
+@pytest.mark.parametrize(
+    ("content", "first"),
+    [
+        ("a\t1\nb\t2\nc\n", "a\t1"),
+        ("Hi,0\nHello,1\n", "Hi,0"),
+        ("a\rb\nc\n", "a\rb"),
+        ('"a, b"\nc\n', '"a, b"'),
+    ],
+)
+def test_lines_whose_marks_could_hide_a_match_are_read_whole_only_when_asked(write, content, first):
+    with pytest.raises(InputError, match=r"^a\.txt: .*--delimiter.* none"):
+        read(write("a.txt", content))
+    assert read("a.txt", delimiter="none").table["text"].load()[0].as_py() == first
+
+
+def test_fasttext_labels_are_a_column_and_hide_no_match(write):
+    train = write("a.txt", "__label__x __label__y late fee\n__label__x hello\n")
+    assert read(train).table.load()["label"].to_pylist() == ["x y", "x"]
+    assert audit(train, write("b.txt", "__label__z late fee\n")).matched_test_rows == 1
+
+
+def test_a_guess_about_quotes_that_a_match_depends_on_is_refused(write):
+    files = write("a.tsv", 'text\tn\n"Hello"\t1\n'), write("b.csv", "text,n\nHello,1\n")
+    with pytest.raises(InputError, match=r"^a\.tsv: .*--quoting"):
+        audit(*files, key="text")
+    for quoting, cell in {"csv": "Hello", "none": '"Hello"'}.items():
+        assert read("a.tsv", quoting=quoting).table["text"].load().to_pylist() == [cell]
+    with pytest.raises(InputError, match=r"^c\.tsv: .*--quoting"):
+        read(write("c.tsv", 'text\n"open\nmiddle\nshut"\n'))

@@ -57,7 +57,9 @@ def test_with_no_header_the_rows_are_right_or_there_is_a_word_of_doubt(rows, del
         found = read(name, text.getvalue().encode())
     except InputError:
         return
-    assert found.notes or [list(row.values()) for row in found.table.load().to_pylist()] == rows
+    cells = [list(row.values()) for row in found.table.load().to_pylist()]
+    whole_lines = found.read_as[0]["format"] == "lines" and len(cells) >= len(rows)
+    assert found.notes or cells == rows or whole_lines
 
 
 @settings(max_examples=200)

@@ -67,10 +67,8 @@ def test_decimal_commas_are_read_in_every_semicolon_file_or_in_none(write):
 @pytest.mark.parametrize(
     ("name", "content", "texts"),
     [
-        ("a.tsv", 'text\n"open\nmiddle\nshut"\n', ['"open', "middle", 'shut"']),
         ("a.tsv", 'text\tn\n"Hello, you"\t1\n', ["Hello, you"]),
         ("a.tsv", 'text\tn\n"Hello"\t1\n', ['"Hello"']),
-        ("a.txt", "Hi,0\nHello,1\n", ["Hi,0", "Hello,1"]),
     ],
 )
 def test_a_guess_is_noted(write, name, content, texts):
@@ -111,9 +109,9 @@ def test_folders_and_globs_read_every_data_file_in_order(write):
 
 
 def test_a_data_file_is_read_whatever_it_is_called(write):
-    for name in ("_extra.csv", "license.csv", "part-0"):
+    for name in ("_extra.csv", "license.csv", "part-0", "_more", ".hidden.csv"):
         write(f"data/{name}", "a,b\n1,2\n")
-    assert len(read("data").table.load()) == len(read("data/*").table.load()) == 3
+    assert len(read("data").table.load()) == len(read("data/*").table.load()) + 1 == 5
 
 
 @pytest.mark.parametrize("suffix", [".tab", ".xlsm"])

@@ -8,16 +8,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, islice
 
-import pyarrow as pa
-
 from splitgate._errors import InputError
-from splitgate.engine._frame import Frame
 from splitgate.tables import _dialect
-from splitgate.tables._grid import Grid, text_column
+from splitgate.tables._grid import Grid
 from splitgate.tables._header import named_cells
-from splitgate.tables._input import Parsed, ReadAs, ReadOptions
+from splitgate.tables._input import NO_DELIMITER, Parsed, ReadAs, ReadOptions
 from splitgate.tables._limits import too_long
-from splitgate.tables._text import TextFile, in_batches
+from splitgate.tables._lines import is_fasttext, read_fasttext, read_lines
+from splitgate.tables._text import TextFile
 
 _USUAL_DELIMITERS = {".csv": ",", ".tsv": "\t", ".tab": "\t"}
 _MOSTLY = 0.8  # a table with a few ragged rows is to be refused, not taken for prose
@@ -25,10 +23,19 @@ _DOUBTED_ROWS = 100
 _SET_DELIMITER = "set the delimiter (--delimiter, data.delimiter)"
 
 
-def read_text(file: TextFile, suffix: str, options: ReadOptions) -> Parsed:
+def read_text(file: TextFile, suffix: str, options: ReadOptions, *, is_side: bool) -> Parsed:
     delimiter = (options.delimiter or "").replace("\\t", "\t")
+    if suffix not in _USUAL_DELIMITERS:
+        if not delimiter and is_fasttext(file):
+            return read_fasttext(file, options)
+        is_text = delimiter == NO_DELIMITER or (is_side and not delimiter)
+        if is_text and not _has_named_header(file, options):
+            return read_lines(file, options, prose=True)
+    delimiter = "" if delimiter == NO_DELIMITER else delimiter
     if len(delimiter) > 1 or delimiter in ('"', "\r", "\n"):
-        raise InputError(f"{file.shown}: the delimiter must be one character, or \\t for a tab")
+        raise InputError(
+            f"{file.shown}: the delimiter must be one character, \\t for a tab, or {NO_DELIMITER}"
+        )
     hint = re.match(r'"?sep=([^"\r\n])"?[,;\t]*(\r\n|\n|\r)', file.head)
     if delimiter not in file.head and not hint and _names_columns(file, options):
         delimiter = ""  # the option serves every file of a run, and this one shows its own
@@ -39,16 +46,26 @@ def read_text(file: TextFile, suffix: str, options: ReadOptions) -> Parsed:
     if suffix not in _USUAL_DELIMITERS:
         fits = [fit for fit in fits if fit.named or (fit.share >= _MOSTLY and fit.even_rows > 1)]
         if not _is_table(file, suffix, fits, options):
-            return _read_lines(file, by_name=suffix == ".txt")
-    delimiter, guessed = _dialect.choose_delimiter(fits, usual, file.head)
+            return read_lines(file, options, prose=False)
+    delimiter, *rivals = _dialect.best_delimiters(fits, usual, file.head)
     parsed = _read_table(file, delimiter, options, has_hint=False)
-    guessed |= suffix == ".txt" and not options.names
-    if len(parsed.table.columns) == 1 and len(parsed.table) > 1:  # perhaps a table under a title
-        texts = parsed.table.any.head(_DOUBTED_ROWS).drop_null().to_pylist()
-        others = set(_dialect.DELIMITERS) - {delimiter}
-        guessed |= any(all(mark in text for text in texts) for mark in others)
-    note = f"{file.shown}: took {delimiter!r} to separate the cells; if not, {_SET_DELIMITER}"
-    return replace(parsed, notes=(note, *parsed.notes)) if guessed else parsed
+    if len(parsed.table.columns) == 1 and not parsed.headerless and not parsed.doubt:
+        return parsed
+    if len(parsed.table.columns) == 1 and len(parsed.table) > 2:  # perhaps a table under a title
+        texts = parsed.table.any.head(_DOUBTED_ROWS).drop_null().to_pylist()[1:]
+        others = (mark for mark in _dialect.DELIMITERS if mark != delimiter)
+        rivals += (mark for mark in others if texts and all(mark in text[:-1] for text in texts))
+    if rivals:
+        raise InputError(
+            f"{file.shown}: either {delimiter!r} or {rivals[0]!r} may separate its cells; "
+            f"{_SET_DELIMITER}"
+        )
+    return parsed
+
+
+def _has_named_header(file: TextFile, options: ReadOptions) -> bool:
+    fits = _dialect.fitting_delimiters(file, options)
+    return any(fit.named and fit.share >= _MOSTLY and fit.even_rows > 1 for fit in fits)
 
 
 def _names_columns(file: TextFile, options: ReadOptions) -> bool:
@@ -59,38 +76,9 @@ def _is_table(file: TextFile, suffix: str, fits: list[_dialect.Fit], options: Re
     if suffix == ".txt" and options.names:  # only when the user's columns call for one
         return any(set(options.names) - {"text"} or fit.named for fit in fits)
     if suffix == ".txt":
-        return any(fit.named and fit.share >= _MOSTLY and fit.even_rows > 1 for fit in fits)
+        return _has_named_header(file, options)
     first_line = re.split("[\r\n]", file.head, maxsplit=1)[:1]
     return bool(fits or options.header or named_cells(first_line, options))
-
-
-def _read_lines(file: TextFile, *, by_name: bool) -> Parsed:
-    frames, everywhere = [], set(_dialect.DELIMITERS)
-    tabbed = lone_returns = 0
-    for ended in in_batches(file.lines(), lambda line: (len(line), 1)):
-        batch = [line.rstrip("\r\n") for line in ended]
-        everywhere = {m for m in everywhere if all(m in line for line in batch if line)}
-        tabbed += sum("\t" in line for line in batch)
-        lone_returns += sum(line[-1] == "\r" for line in ended)
-        frames.append(Frame.whole(pa.table({"text": text_column(batch)})))
-    table = Frame.joined(frames or [Frame.whole(pa.table({"text": text_column([])}))])
-    notes = []
-    if not by_name or (everywhere and len(table) > 1) or 2 * tabbed > len(table):
-        notes.append(f"{file.shown}: read each line as one text; for a table, {_SET_DELIMITER}")
-    if lone_returns and "\n" in file.head:
-        notes.append(f"{file.shown}: took {lone_returns} lone carriage return(s) to end a row")
-    notes += (f"{file.shown}: {doubt}" for doubt in _doubts_about(table))
-    return Parsed(table, {"format": "lines"}, notes=tuple(notes))
-
-
-def _doubts_about(lines: Frame) -> Iterator[str]:
-    """Marks that would keep a line from matching the same text in a table."""
-    texts = lines.any.head(_DOUBTED_ROWS).drop_null().to_pylist()
-    if texts and all(text.startswith("__label__") for text in texts):
-        yield "read the __label__ that starts each line as part of its text; remove it to compare"
-    marked = [text for text in texts if "," in text or '"' in text]
-    if marked and all(re.fullmatch(r'"([^"]|"")*+"', text) for text in marked):
-        yield f"read the quotes around lines as part of the text; for a CSV file, {_SET_DELIMITER}"
 
 
 def _read_table(file: TextFile, delimiter: str, options: ReadOptions, has_hint: bool) -> Parsed:
@@ -114,6 +102,11 @@ def _read_table(file: TextFile, delimiter: str, options: ReadOptions, has_hint: 
             f"{shown}: the row at line {line} has an unbalanced quote; "
             'close it, and write a quote inside a quoted cell as ""'
         ) from None
+    if guessed and len(parsed.table.columns) == 1 and _dialect.quotes_join_lines(lines()):
+        raise InputError(
+            f"{shown}: a quote that starts a line may enclose the next lines too, or be part of "
+            "the text; set --quoting (data.quoting) to csv or none"
+        )
     meaning = "marks around a cell" if quoted else "part of the text"
-    note = f"{shown}: read the quotes that start cells as {meaning}"
-    return replace(parsed, notes=(note, *parsed.notes)) if guessed else parsed
+    notes = (f"{shown}: read the quotes that start cells as {meaning}",) * guessed
+    return replace(parsed, notes=(*notes, *parsed.notes), guessed_quoting=guessed)

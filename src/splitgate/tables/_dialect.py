@@ -96,14 +96,23 @@ def _lines_of(head: str) -> Iterator[str]:
     return takewhile(bool, (line[0] for line in re.finditer(r"[^\r\n]*(\r\n?|\n|$)", head)))
 
 
-def choose_delimiter(fits: list[Fit], usual: str, head: str) -> tuple[str, bool]:
-    """The best, and whether another would do as well."""
-    best = [fit.delimiter for fit in fits if fit[:2] == max(fits)[:2]]
-    # Tabs are seldom inside cells, and commas between digits are decimal ones.
-    only_decimal_commas = len(best) > 1 and not re.search(r"\D,|,\D", head)
-    order = ["\t", *([";"] if only_decimal_commas else []), usual, *DELIMITERS]
-    chosen = min(best, key=order.index, default=usual)
-    return chosen, len(best) > 1 and not chosen == usual == "\t"
+def best_delimiters(fits: list[Fit], usual: str, head: str) -> list[str]:
+    """The best, and after it any that would do as well."""
+    best = [fit.delimiter for fit in fits if fit[:2] == max(fits)[:2]] or [usual]
+    # Commas between digits are decimal ones, and commas before spaces are those of prose.
+    if len(best) > 1 and not re.search(r"\D,|,\D", head):
+        best = [mark for mark in best if mark != ","]
+    if "\t" in best and (usual == "\t" or not re.search(r"[,;|]\S", head)):
+        return ["\t"]
+    return sorted(best, key=usual.__ne__)
+
+
+def quotes_join_lines(lines: Iterable[str]) -> bool:
+    """Whether a TSV is valid with quoting, and then has a cell of several lines."""
+    try:
+        return bool(sum("\n" in "".join(row) for _, row in records(lines, "\t", True, False)))
+    except csv.Error:
+        return False
 
 
 def tsv_quoting(lines: Callable[[], Iterator[str]], padded: bool) -> tuple[bool, bool]:

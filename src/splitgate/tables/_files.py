@@ -12,6 +12,7 @@ from pathlib import Path
 
 from splitgate._errors import InputError, SplitgateError, reading
 from splitgate.engine._engine import current
+from splitgate.tables._lakes import DeltaFile, current_files
 from splitgate.tables._names import may_hold_data
 from splitgate.tables._remote import fetch_files, is_remote, local_path
 
@@ -24,6 +25,7 @@ class FoundFile:
     shown: str
     partitions: tuple[str, ...] = ()  # the `name=value` folders between the root and the file
     sheet: str | None = None
+    delta: DeltaFile | None = None
 
 
 def find_files(location: str, base: Path) -> list[FoundFile]:
@@ -45,6 +47,9 @@ def _find(location: str, base: Path) -> list[FoundFile]:
         matches = glob.glob(str(given), root_dir=base, recursive=True) if is_glob else [str(given)]  # noqa: PTH207
         roots = [Path(m) for m in matches if not is_glob or may_hold_data(Path(m))]
         shown = sorted({file for root in roots for file in _walk(root, base)})
+        current = current_files(shown, base, location)
+    if not current and (shown or (base / given / "_delta_log").is_dir()):
+        raise InputError(f"{location}: its Delta Lake table has no current rows there")
     if not shown:
         cause = "the pattern matches no data file" if is_glob else "the folder holds no data file"
         raise InputError(f"{location}: {cause}; check the path")
@@ -52,7 +57,8 @@ def _find(location: str, base: Path) -> list[FoundFile]:
         (i for i, part in enumerate(given.parts) if is_glob and glob.has_magic(part)), None
     )
     depth = len(given.parts) if fixed is None else fixed
-    return _named([((base / f).absolute(), str(f), len(f.parts) - depth) for f in shown])
+    named = _named([((base / f).absolute(), str(f), len(f.parts) - depth) for f in current])
+    return [replace(file, delta=delta) for file, delta in zip(named, current.values(), strict=True)]
 
 
 def _named(files: list[tuple[Path, str, int]]) -> list[FoundFile]:

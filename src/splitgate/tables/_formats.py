@@ -11,9 +11,11 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from splitgate._errors import InputError, reading
+from splitgate.engine._frame import Frame
 from splitgate.tables._files import FoundFile, Stamp, require_unchanged
-from splitgate.tables._input import Parsed, ReadOptions
+from splitgate.tables._input import NO_DELIMITER, Parsed, ReadOptions
 from splitgate.tables._json import read_json
+from splitgate.tables._lakes import DeltaFile
 from splitgate.tables._names import PACKED_SUFFIXES
 from splitgate.tables._parquet import open_parquet
 from splitgate.tables._text import TextFile
@@ -40,9 +42,10 @@ def parse_file(
     options: ReadOptions,
     only: Collection[str] | None,
     streamed: bool,
-    stamped: tuple[FoundFile, Stamp],
+    job: tuple[FoundFile, Stamp, bool],
 ) -> Parsed:
-    file, stamp = stamped
+    """The job's last item says that the file's name makes it one side of a parallel text."""
+    file, stamp, is_side = job
     with reading(file.shown):
         with file.path.open("rb") as opened:
             start = opened.read(32)
@@ -61,12 +64,12 @@ def parse_file(
 
             parsed = read_workbook(file, options)
         else:
-            parsed = _parse_text(file, start, options)
+            parsed = _parse_text(file, start, options, is_side)
     require_unchanged(file, stamp)
     return _with_partitions(parsed, file)
 
 
-def _parse_text(file: FoundFile, start: bytes, options: ReadOptions) -> Parsed:
+def _parse_text(file: FoundFile, start: bytes, options: ReadOptions, is_side: bool) -> Parsed:
     name = PurePath(file.path.name.lower())
     suffix = (name.with_suffix("") if name.suffix in PACKED_SUFFIXES else name).suffix
     for magic, cause in _UNREADABLE.items():
@@ -79,13 +82,14 @@ def _parse_text(file: FoundFile, start: bytes, options: ReadOptions) -> Parsed:
         parsed = replace(parsed, notes=(f"{file.shown}: read it as JSON", *parsed.notes))
     elif suffix in (".json", ".jsonl", ".ndjson") or (
         suffix not in (".txt", *([".csv", ".tsv"] if options.delimiter else []))
+        and options.delimiter != NO_DELIMITER
         and _JSON_START.match(text.head)
     ):
         parsed = read_json(text, options, lines=suffix in (".jsonl", ".ndjson"))
     else:
         from splitgate.tables._delimited import read_text
 
-        parsed = read_text(text, suffix, options)
+        parsed = read_text(text, suffix, options, is_side=is_side)
     notes = (*text.notes, *parsed.notes)
     return replace(parsed, read_as=parsed.read_as | text.read_as, notes=notes)
 
@@ -98,7 +102,22 @@ def _is_mostly_json(head: str) -> bool:
     return 2 * sum(line.lstrip()[0] in '{}[]"' for line in lines) > len(lines)
 
 
+def _as_logged(part: Parsed, logged: DeltaFile) -> Parsed:
+    """A Delta file lacks its partition's columns, and those added since it was written."""
+    values, own = dict(logged.partition), part.table.columns
+    columns = {
+        field.name: own[field.name]
+        if field.name in own and field.name not in values
+        else part.table.any.repeat(pa.scalar(values.get(field.name), field.type))
+        for field in logged.schema
+        if field.name not in part.unread
+    }
+    return replace(part, table=Frame(columns), read_as={"format": "delta"})
+
+
 def _with_partitions(part: Parsed, file: FoundFile) -> Parsed:
+    if file.delta:
+        return _as_logged(part, file.delta)
     table, untyped = part.table, part.untyped
     for folder in file.partitions:
         name, value = map(unquote, folder.split("=", 1))

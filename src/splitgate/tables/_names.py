@@ -8,19 +8,27 @@ from pathlib import Path, PurePath
 PACKED_SUFFIXES = (".gz", ".gzip", ".zst", ".zstd")
 
 # Anything else in a folder is read or refused: skipping a data file would hide its rows.
-_NOT_DATA = re.compile(r"_.*|(README|LICEN[CS]E)(\.\w+)?|.*\.(md|crc)", re.IGNORECASE)
+_NOT_DATA = re.compile(
+    r"(README|LICEN[CS]E)(\.\w+)?|.*\.(md|crc)|__\w+__(\.py)?|__MACOSX|Thumbs\.db|desktop\.ini"
+    # The marks, logs and unfinished work of Spark, Hadoop and their kin.
+    r"|_(SUCCESS|DONE|READY|\w*manifest|\w*metadata|temporary|tmp|logs?|delta_log|change_data"
+    r"|delta_index|checkpoints?|impala_insert_staging|(started|committed)_\w+)(\.\w+)?",
+    re.IGNORECASE,
+)
 DATA_SUFFIXES = (
     *(".parquet", ".pq", ".arrow", ".feather", ".xlsx", ".xlsm"),
     *(".csv", ".tsv", ".tab", ".json", ".jsonl", ".ndjson", *PACKED_SUFFIXES),
 )
-# What Excel keeps beside an open workbook, and Hugging Face beside a saved data set.
-_NEVER_DATA = re.compile(r"\..*|~\$.*|dataset_(infos?|dict)\.json", re.DOTALL)
+# What macOS keeps beside a file, Excel beside an open workbook and Hugging Face beside a data set.
+_NEVER_DATA = re.compile(r"\._.*|\.#.*|~\$.*|dataset_(infos?|dict)\.json", re.DOTALL)
 
 
 def may_hold_data(path: PurePath) -> bool:
     name = path.name
     if _NEVER_DATA.fullmatch(name):
         return False
+    if name.startswith("."):  # settings are often hidden JSON, but never a hidden table
+        return path.suffix.lower() in set(DATA_SUFFIXES) - {".json"}
     if name == "state.json":
         return not Path(path.with_name("dataset_info.json")).exists()
     return "=" in name or path.suffix.lower() in DATA_SUFFIXES or not _NOT_DATA.fullmatch(name)

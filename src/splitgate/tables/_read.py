@@ -14,18 +14,24 @@ import pyarrow as pa
 from splitgate._errors import InputError, without_credentials
 from splitgate.engine._engine import in_background, run_each
 from splitgate.engine._frame import PIECE_BYTES, Frame
+from splitgate.tables._doubts import open_doubt, require_harmless_quoting
 from splitgate.tables._files import FoundFile, find_files, hash_unchanged, stamp_of
 from splitgate.tables._formats import parse_file
 from splitgate.tables._input import ClassNames, Input, InputFile, Parsed, ReadOptions
+from splitgate.tables._maps import is_datum
+from splitgate.tables._parallel import find_sides, pair_by_line
 from splitgate.tables._separators import read_separators
 from splitgate.tables._spelling import name_alike
 from splitgate.tables._stack import stack
 from splitgate.tables._storage import class_names_of, require_readable, takeable
+from splitgate.tables._type_names import type_name
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Source: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | pa.Table"
+
+_LISTED_NAMES = 10  # more are likely to be data
 
 
 def read_inputs(
@@ -51,7 +57,11 @@ def open_inputs(
         _open(name, source, options, base, only, name in streamed)
         for name, source in sources.items()
     ]
-    inputs = name_alike(inputs, [found.origin for found in inputs], options.names)
+    origins = [found.origin for found in inputs]
+    inputs = name_alike(inputs, origins, options.names)
+    if doubt := open_doubt(inputs):
+        raise InputError(doubt)
+    require_harmless_quoting(inputs, origins, options.names)
     return read_separators(inputs, options.verbatim)
 
 
@@ -64,7 +74,10 @@ def copied(found: Input) -> Input:
 
 def read_input(name: str, source: Source, options: ReadOptions, base: Path = Path()) -> Input:
     """One that is compared with no other, so its names and numbers stay as they are written."""
-    return copied(_open(name, source, options, base, None, False))
+    found = _open(name, source, options, base, None, False)
+    if found.doubt:
+        raise InputError(found.doubt)
+    return copied(found)
 
 
 def _open(
@@ -129,10 +142,21 @@ def read_files(
         lambda: list(run_each(hash_unchanged, stamped, small=not large)), wanted=large
     )
     parse = partial(parse_file, options, only, streamed)
-    parts = list(run_each(parse, stamped, f"opening {name}", small=not large))
-    parts = name_alike(parts, [file.shown for file in found], options.names)
-    table = _join_parts(parts, found)
-    sizes = [(len(part.table), part.read_as) for part in parts]
+    sides = find_sides(found)
+    jobs = [(*job, bool(side and side.known)) for job, side in zip(stamped, sides, strict=True)]
+    parsed = list(run_each(parse, jobs, f"opening {name}", small=not large))
+    paired = pair_by_line(parsed, found, sides)
+    firsts = [found[numbers[0]] for _, numbers in paired]
+    shown = [file.shown for file in firsts]
+    parts = name_alike([part for part, _ in paired], shown, options.names)
+    table = _join_parts(parts, firsts)
+    require_harmless_quoting(parts, shown, options.names)
+    # The rows of files that pair by line are counted once, with the first of them.
+    sizes = [(0, part.read_as) for part in parsed]
+    for part, numbers in paired:
+        for number, column in zip(numbers, part.table.columns or [""], strict=False):
+            role = {"column": column} if len(numbers) > 1 else {}
+            sizes[number] = len(part.table) * (number == numbers[0]), parsed[number].read_as | role
 
     @cache
     def files() -> tuple[InputFile, ...]:
@@ -150,8 +174,10 @@ def read_files(
         max((part.unread for part in parts), key=len),
         any(part.doubtful_names for part in parts),
         options.date_order,
-        _shared_class_names(parts, found),
+        _shared_class_names(parts, firsts),
         tuple(rows for rows, _ in sizes),
+        open_doubt(parts),
+        any(part.guessed_quoting for part in parts),
     )
 
 
@@ -173,7 +199,8 @@ def _join_parts(parts: list[Parsed], files: list[FoundFile]) -> Frame:
     for part, file in zip(parts, files, strict=True):
         if different := names.symmetric_difference((*part.table.column_names, *part.unread)):
             doubtful = part.doubtful_names or parts[0].doubtful_names
-            which = f"{len(different)} names" if doubtful else ", ".join(sorted(different))
+            private = doubtful or len(different) > _LISTED_NAMES or any(map(is_datum, different))
+            which = f"{len(different)} names" if private else ", ".join(sorted(different))
             raise InputError(
                 f"{file.shown}: its columns differ from those of {first} in {which}; give all "
                 "the files of a split the same columns, or use --no-header if they have none"
@@ -186,7 +213,7 @@ def _join_parts(parts: list[Parsed], files: list[FoundFile]) -> Frame:
         kinds = [part.table[name].type for part in parts]
         odd = next(i for i, kind in enumerate(kinds) if kind != kinds[0])
         raise InputError(
-            f"{files[odd].shown}: column '{name}' is {kinds[odd]} here and {kinds[0]} in {first}; "
-            "give it one type in all the files of a split"
+            f"{files[odd].shown}: column '{name}' is {type_name(kinds[odd])} here and "
+            f"{type_name(kinds[0])} in {first}; give it one type in all the files of a split"
         )
     return table

@@ -8,6 +8,7 @@ import hashlib
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -19,6 +20,7 @@ from splitgate._errors import (
     writing,
 )
 from splitgate.engine._engine import current
+from splitgate.tables._lakes import kind_of_table, unreadable
 from splitgate.tables._names import may_hold_data
 
 Details = dict[str, Any]  # what fsspec knows about a file
@@ -92,6 +94,7 @@ def fetch_files(url: str) -> list[tuple[Path, str, int]]:
         if not files:
             cause = "the pattern matches" if is_glob else "the folder holds"
             raise InputError(f"{url}: {cause} no data file; check the URL")
+        _require_no_lake(system, files, url)
         parts = PurePosixPath(path).parts
         depth = next((n for n, p in enumerate(parts) if is_glob and glob.has_magic(p)), len(parts))
         scheme, (_, chained, outer) = shown.partition("://")[0], shown.partition("::")
@@ -115,6 +118,24 @@ def _walk(system: Any, root: str) -> dict[str, Details]:
     }
 
 
+def _require_no_lake(system: Any, files: dict[str, Details], url: str) -> None:
+    def has(folder: PurePosixPath, log: str) -> bool:
+        try:
+            place = folder / log
+            if "*" not in log:
+                return bool(system.exists(str(place)))
+            return bool(system.exists(str(place.parent)) and system.glob(str(place)))
+        except PermissionError:  # a key may open only its own prefix
+            return False
+
+    tabular = (PurePosixPath(name) for name in files if name.endswith((".parquet", ".avro")))
+    for folder in sorted(
+        {f for file in tabular for f in file.parents if f.name and "=" not in f.name}
+    ):
+        if kind := kind_of_table(partial(has, folder)):
+            raise unreadable(url, kind)
+
+
 def _copy(system: Any, url: str, details: Details, name: str) -> Path:
     """Fetched once a run, and again if the server says that it has changed."""
     version = repr([url, *(details.get(mark) for mark in _VERSION_MARKS)])
@@ -129,7 +150,7 @@ def mirror_of(identity: str) -> Path:
 
 def download(system: Any, path: str, copy: Path) -> None:
     if not copy.exists():
-        partial = current().scratch.new_file()
-        system.get_file(path, str(partial))
+        unfinished = current().scratch.new_file()
+        system.get_file(path, str(unfinished))
         copy.parent.mkdir(parents=True, exist_ok=True)
-        partial.rename(copy)
+        unfinished.rename(copy)

@@ -6,8 +6,9 @@ import codecs
 import io
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
+from pathlib import PurePath
 from typing import BinaryIO, TextIO, TypeVar
 
 import pyarrow as pa
@@ -22,39 +23,34 @@ from splitgate.tables._limits import MOST_CHARACTERS, require_modest_expansion, 
 T = TypeVar("T")
 
 _HEAD = 1_000_000
-_ADVICE = "save it as UTF-8, or set its encoding (--encoding, data.encoding)"
-_PYTHON_OVERHEAD = 60  # bytes for each cell, while it is a Python object
+_ADVICE = "save it as UTF-8, or set its encoding (--encoding, data.encoding), such as cp1252"
 _BYTE_ORDER_MARKS = {  # the longer first, since it starts like the shorter
     (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): "utf-32",
     (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "utf-16",
     (codecs.BOM_UTF8,): "utf-8",
 }
+_PYTHON_OVERHEAD = 60  # bytes for each cell, while it is a Python object
 
 
 class TextFile:
     def __init__(self, file: FoundFile, compression: str | None, encoding: str | None) -> None:
         self.path, self.shown, self.compression = file.path, file.shown, compression
         self.size = self._expanded_size() if compression else file.path.stat().st_size
-        self.notes: tuple[str, ...] = ()
-        try:
-            self.encoding = self._settle_encoding(encoding)
-            with self._open() as text:
-                self.head = text.read(_HEAD)
-        except LookupError:
-            raise InputError(f"{self.shown}: '{encoding}' is not a known encoding") from None
+        with self._bytes() as opened:
+            start = opened.read(4)
+        # Nothing is guessed: the file states its encoding, or the user does, or it is UTF-8.
+        stated = [name for marks, name in _BYTE_ORDER_MARKS.items() if start.startswith(marks)]
+        self.encoding = stated[0] if stated else _encoding_for(file, encoding or "")
+        self.notes = () if stated else self._require_no_garbling()
+        self.head = self.read(_HEAD)
         if self.head[257:262] == "ustar" and "\0" in self.head[:257]:
             raise InputError(f"{self.shown}: is a tar archive; unpack it first")
-        # Cyrillic or Arabic in UTF-16 is valid UTF-8 with few NULs, but one beside each line end.
-        wide_ends = self.head.count("\n\0") + self.head.count("\0\n")
-        is_wide = 1 < self.head.count("\n") <= wide_ends
-        if is_wide or "\0" in self.head[:4] or 4 * self.head.count("\0") > len(self.head):
+        # UTF-16 can be valid in another encoding, but then has a NUL beside each line end.
+        wide_ends = 1 < self.head.count("\n") <= self.head.count("\n\0") + self.head.count("\0\n")
+        if wide_ends or "\0" in self.head[:4] or 4 * self.head.count("\0") > len(self.head):
             raise InputError(
-                f"{self.shown}: is binary, or UTF-16 with no byte order mark; {_ADVICE}"
-            )
-        if _is_garbled(self.head):
-            self.notes += (
-                f"{self.shown}: looks like UTF-8 that was opened in another encoding and saved "
-                "again, so its accents would match no intact copy; export it again",
+                f"{self.shown}: is binary, or UTF-16 with no byte order mark; {_ADVICE} or "
+                "utf-16-le"
             )
 
     @property
@@ -84,38 +80,30 @@ class TextFile:
                 ) from None
         return size
 
-    def _settle_encoding(self, given: str | None) -> str:
-        """The option serves every file of a run, so a file that shows its own outranks it."""
+    def _require_no_garbling(self) -> tuple[str, ...]:
+        """Most encodings accept any bytes, so they would garble UTF-8 without an error."""
+        if self.encoding == "utf-8":
+            return ()
+        different = valid = 0
         with self._bytes() as file:
-            start = file.read(4)
-        for marks, encoding in _BYTE_ORDER_MARKS.items():
-            if start.startswith(marks):
-                return encoding
-        if not given or (name := codecs.lookup(given).name).startswith("utf-8"):
-            return "utf-8"
-        if not self._is_utf8(if_ascii=name.startswith(("utf-16", "utf-32"))):
-            return given
-        self.notes = (f"{self.shown}: is valid UTF-8, so it was not read as {given}",)
-        return "utf-8"
-
-    def _is_utf8(self, *, if_ascii: bool) -> bool:
-        decoder, only_ascii = codecs.getincrementaldecoder("utf-8")(), True
-        with self._bytes() as file:
-            try:
-                while block := file.read(_HEAD):
-                    only_ascii &= block.isascii()
-                    if "\0" in decoder.decode(block) and if_ascii:
-                        return False
-                decoder.decode(b"", final=True)
-            except UnicodeError:
-                return False
-        return if_ascii or not only_ascii
+            for line in iter(partial(file.readline, MOST_CHARACTERS), b""):
+                text = line.decode(errors="replace")
+                if text != line.decode(self.encoding, "replace"):
+                    different += 1
+                    valid += not re.search("[\0\x1b\ufffd]", text)  # as UTF-16 and ISO 2022 have
+        if 2 * valid > different:
+            raise InputError(
+                f"{self.shown}: is UTF-8, which {self.encoding} would garble; set the encoding "
+                f"only for the files that have it, as in --encoding 'other.csv={self.encoding}'"
+            )
+        note = f"{self.shown}: {valid} line(s) may be UTF-8, and garbled; save it in one encoding"
+        return (note,) if valid and not self.encoding.startswith("utf") else ()
 
     @contextmanager
     def _open(self) -> Iterator[TextIO]:
-        encoding = "utf-8-sig" if self.encoding == "utf-8" else self.encoding
+        codec = "utf-8-sig" if self.encoding == "utf-8" else self.encoding
         try:
-            with self._bytes() as file, io.TextIOWrapper(file, encoding, newline="") as text:
+            with self._bytes() as file, io.TextIOWrapper(file, codec, newline="") as text:
                 yield text
         except UnicodeError:
             line = self._first_bad_line()
@@ -133,9 +121,9 @@ class TextFile:
                     break
         return number
 
-    def read(self) -> str:
+    def read(self, size: int = -1) -> str:
         with self._open() as text:
-            return text.read()
+            return text.read(size)
 
     def lines(self) -> Iterator[str]:
         """With their ends, which are CR, LF or both."""
@@ -157,14 +145,17 @@ class TextFile:
                 report(label, self.size, self.size)
 
 
-def _is_garbled(head: str) -> bool:
-    """Whether all that is not ASCII is like `Ã©` for `é`, which real text never is by chance."""
-    if head.isascii() or not re.search(r"[\xc2-\xf4][^\0-\x7f]", head):
-        return False
-    for encoding in ("cp1252", "latin-1"):
-        with suppress(UnicodeError):
-            return not codecs.utf_8_decode(head.encode(encoding))[0].isascii()
-    return False
+def _encoding_for(file: FoundFile, given: str) -> str:
+    """The option is an encoding for every file, or a list such as `old/*.csv=cp1252,utf-16`."""
+    for entry in given.split(","):
+        pattern, _, name = entry.strip().rpartition("=")
+        if name and (not pattern or PurePath(file.shown).match(pattern)):
+            try:
+                "".encode(name)  # refuses the codecs that are not for text, too
+            except (LookupError, ValueError):
+                raise InputError(f"{file.shown}: '{name}' is not a known encoding") from None
+            return codecs.lookup(name).name.removesuffix("-sig")
+    return "utf-8"
 
 
 def in_batches(items: Iterable[T], weigh: Callable[[T], tuple[int, int]]) -> Iterator[list[T]]:
