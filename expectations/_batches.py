@@ -10,10 +10,9 @@ from great_expectations.expectations.expectation import Expectation
 
 from splitgate.engine._engine import require_room
 from splitgate.engine._frame import Frame
-from splitgate.expectations._frames import columns_of, frame_for
+from splitgate.expectations._frames import Reading, columns_of, frame_for, readings_for
 from splitgate.expectations._suites import EXAMPLE_ROWS, NO_VALUES, Outcome, validate
 from splitgate.stages._ingest import RELEASE_BASE_BYTES
-from splitgate.tables._cells import holds_numbers, is_text, plain
 
 _BATCH_BYTES = 32 * 2**20
 _PANDAS_GROWTH = 6  # bytes that a validation takes for each one in Arrow
@@ -25,12 +24,12 @@ _ROW_BY_ROW = re.compile(
 _OF_NAMES = re.compile(r"expect_(table_column|column_to_exist)")
 
 
-def validate_split(expectation: Expectation, cells: Frame, shown: str) -> Outcome:
+def validate_split(expectation: Expectation, cells: Frame, shown: str, *, untyped: bool) -> Outcome:
     kind, named = expectation.expectation_type, columns_of(expectation)
     conditional = bool(getattr(expectation, "row_condition", None))  # it may use any column whole
     if cells.size > _BATCH_BYTES and not conditional:
         if _OF_NAMES.match(kind):
-            return validate([expectation], frame_for(expectation, cells.head(1), shown, False))[0]
+            return validate([expectation], frame_for(cells.head(1), {}))[0]
         if kind.startswith("expect_table_row_count"):
             return validate([expectation], pd.DataFrame(index=range(len(cells))))[0]
         if named and set(named) <= set(cells.columns):
@@ -41,17 +40,15 @@ def validate_split(expectation: Expectation, cells: Frame, shown: str) -> Outcom
     elif cells.size > _BATCH_BYTES:
         needed = _PANDAS_GROWTH * cells.size // len(cells)
         require_room(f"{shown}: {kind} sees whole columns", len(cells), RELEASE_BASE_BYTES, needed)
-    column = cells.columns.get(getattr(expectation, "column", ""))
-    texts = column and column.view(plain)
-    numeric = bool(texts and is_text(texts.type) and holds_numbers(texts))
-    return _merged(list(_outcomes(expectation, batches, shown, numeric)))
+    readings = readings_for(expectation, cells, shown, untyped=untyped)
+    return _merged(list(_outcomes(expectation, batches, readings)))
 
 
 def _outcomes(
-    expectation: Expectation, batches: list[tuple[int, Frame]], shown: str, numeric: bool
+    expectation: Expectation, batches: list[tuple[int, Frame]], readings: dict[str, Reading]
 ) -> Iterator[Outcome]:
     for start, batch in batches:
-        frame = frame_for(expectation, batch.load(), shown, numeric)
+        frame = frame_for(batch.load(), readings)
         yield validate([expectation], frame.set_axis(range(start, start + len(batch))))[0]
 
 

@@ -10,11 +10,13 @@ from great_expectations.expectations.expectation import Expectation
 
 from splitgate.expectations import _witnesses
 from splitgate.expectations._batches import validate_split
-from splitgate.expectations._frames import columns_of
+from splitgate.expectations._frames import columns_of, columns_used
 from splitgate.expectations._suites import Outcome, built_in, load_suite, validate
 from splitgate.keys._rows import Rows, join_rows
 from splitgate.stages._run import Run
 from splitgate.tables._files import find_files
+
+_TYPED = ("parquet", "arrow")  # the formats in which pandas leaves text as it is
 
 
 @dataclass(frozen=True)
@@ -83,13 +85,14 @@ def _user_results(run: Run) -> Iterator[_Result]:
     ]
     for rows in run.load_all() if suites else ():
         unlabelled = rows.name == "test" and not rows.labelled
+        untyped = any(f.read_as.get("format") not in _TYPED for f in run.inputs[rows.name])
         for shown, suite, splits in suites:
             for expectation in suite if rows.name in (splits or [rows.name]) else ():
                 # A suite meant for every input says nothing about a label that test never had.
                 if (
                     splits
                     or not unlabelled
-                    or run.spec.columns.label not in columns_of(expectation)
+                    or run.spec.columns.label not in columns_used(expectation)
                 ):
-                    outcome = validate_split(expectation, rows.cells, shown)
+                    outcome = validate_split(expectation, rows.cells, shown, untyped=untyped)
                     yield _Result(rows, shown, expectation, outcome)

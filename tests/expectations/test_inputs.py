@@ -127,3 +127,65 @@ def test_an_unlabelled_test_is_excused_only_from_suites_for_every_input(ingested
     assert check_inputs(
         ingested(test=test, expectations=[{"path": path, "splits": "test"}])
     ).problems
+
+
+TYPED = {
+    "id": [str(n) for n in range(1, 13)],
+    "label": ["0", "1", "1"] * 4,
+    "shop no": ["007", "12"] * 6,
+    "age": ["41", "NA", "7.5", "41.0"] * 3,
+    "paid": ["True", "false", "TRUE"] * 4,
+    "serial": [str(2**63 + n) for n in range(12)],
+}
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "label==1",
+        "label == 1 & id > 9 | `shop no` == 7",
+        "label.isin([0]) and text.str.contains('refund')",
+        "id % 2 == label",
+        "age != 41",
+        "age.isna()",
+        "paid",
+        "paid == False",
+        f"serial == {2**63 + 1}",
+    ],
+)
+def test_a_row_condition_selects_what_it_does_in_pandas(ingested, suite, tickets, query):
+    import pandas as pd
+
+    pool = tickets(0, 12) | TYPED
+    ingested(pool=pool)
+    rows = len(pd.read_csv("pool.csv").query(query))
+    assert 0 < rows < 12
+    where = {"row_condition": query, "condition_parser": "pandas"}
+    path = suite(
+        ("table_row_count_to_be_between", {"min_value": rows, "max_value": rows} | where),
+        ("table_row_count_to_be_between", {"max_value": rows - 1} | where),
+    )
+    assert len(check_inputs(ingested(pool=pool, expectations=[path])).problems) == 1
+
+
+def test_ids_and_labels_are_numbers_unless_a_suite_takes_them_for_text(ingested, suite, tickets):
+    def four(condition, parser):
+        limits = {"min_value": 4, "max_value": 4, "condition_parser": parser}
+        return "table_row_count_to_be_between", limits | {"row_condition": condition}
+
+    path = suite(
+        ("column_values_to_be_increasing", {"column": "id"}),
+        ("column_values_to_be_of_type", {"column": "label", "type_": "int64"}),
+        ("column_pair_values_a_to_be_greater_than_b", {"column_A": "id", "column_B": "label"}),
+        ("column_value_lengths_to_be_between", {"column": "id", "max_value": 2}),
+        four('col("label") == 0', "great_expectations"),
+        four("label == '0'", "pandas"),
+    )
+    assert check_inputs(ingested(pool=tickets(0, 12) | TYPED, expectations=[path])).problems == ()
+
+
+@pytest.mark.parametrize(("query", "cause"), [("label == 1", "in quotes"), ("n == '1'", "remove")])
+def test_a_condition_that_can_select_no_row_is_refused(ingested, suite, tickets, query, cause):
+    path = suite(("table_row_count_to_be_between", {"max_value": 0, "row_condition": query}))
+    with pytest.raises(InputError, match=cause):
+        check_inputs(ingested(pool=tickets(0, 4) | {"n": [1, 2, 3, 4]}, expectations=[path]))
