@@ -1,5 +1,6 @@
 import datetime as dt
 import json
+import operator
 import re
 import zipfile
 from decimal import Decimal
@@ -16,6 +17,7 @@ import splitgate
 from splitgate.scoring import _features, _fitting
 from splitgate.scoring._fitting import Trial, fit_and_predict
 from splitgate.scoring._saving import MODEL, save_model
+from splitgate.scoring._scores import TRUSTED
 from tests.competition.conftest import published as published
 
 WORDS = "sklearn.feature_extraction.text.TfidfVectorizer"
@@ -89,15 +91,30 @@ def test_the_saved_model_gives_the_submission(
     assert len(np.unique(predicted)) > 1
 
 
-def test_every_default_candidate_is_saved_without_splitgate(rows_of):
-    rows = rows_of(mixed(0, 30) | {"text": list(map(str, range(30)))}, label="y")
-    for features in (("note", "day"), ("count", "colour")):
-        trial = Trial(features, "y", "accuracy", ("007", "a", "c"), 0)
-        for candidate in trial.candidates({}, rows).values():
-            model = fit_and_predict(candidate, trial, rows, rows).model
-            save_model(model, "predict", Path(), trial.inputs(rows).load())
-            with zipfile.ZipFile(MODEL) as saved:
-                assert b"splitgate" not in saved.read("schema.json")
+@pytest.mark.parametrize(
+    ("features", "metric"),
+    [(FEATURES, "log_loss"), (["count", "colour"], "rmsle"), (["bytes"], "accuracy")],
+)
+def test_every_default_candidate_loads_with_the_fixed_list(rows_of, features, metric):
+    import skops.io
+
+    rows = rows_of(mixed(0, 30) | {"text": list(map(str, range(30)))}, label="id")
+    classes = () if metric == "rmsle" else tuple(map(str, range(30)))
+    trial = Trial(tuple(features), "id", metric, classes, 0)
+    shuffled = rows.cells.load().to_pandas().iloc[::-1]
+    for candidate in trial.candidates({}, rows).values():
+        fitted = fit_and_predict(candidate, trial, rows, rows)
+        save_model(fitted.model, "predict", Path(), trial.inputs(rows).load())
+        loaded = skops.io.load(MODEL, trusted=list(TRUSTED))
+        expected = fitted.model.predict(shuffled.sort_index())[::-1]
+        assert loaded.predict(shuffled) == pytest.approx(expected)
+        with zipfile.ZipFile(MODEL) as saved:
+            assert b"splitgate" not in saved.read("schema.json")
+
+
+def test_the_docs_give_the_fixed_list(repository):
+    listed = (repository / "docs/pipelines.md").read_text().split("trusted = [")[1].split("]")[0]
+    assert tuple(re.findall('"(.+?)"', listed)) == TRUSTED
 
 
 def test_a_vocabulary_is_one_entry_of_the_file_and_loads_as_a_dict(rows_of):
@@ -137,13 +154,13 @@ def test_cells_are_presented_as_plain_values():
     )
     frame = _features.feature_frame(cells)
 
-    def shown(calls, *names):
-        return np.asarray(_features.chained(*calls).fit_transform(frame[list(names)]))
+    def shown(present, *names):
+        return np.asarray(present(frame[list(names)]).fit_transform(frame[list(names)]))
 
-    numbers = shown(_features.numbers(), "price", "clock", "wait")
-    np.testing.assert_equal(numbers, [[1.5, 2e9, 5], [np.nan] * 3])
-    np.testing.assert_equal(shown(_features.days(), "day"), [[2], [np.nan]])
-    assert shown(_features.documents(2), "note", "price").tolist() == ["a b 1.5", " "]
+    np.testing.assert_equal(shown(_features.numbers, "price", "clock"), [[1.5, 2e9], [np.nan] * 2])
+    np.testing.assert_equal(shown(_features.durations, "wait"), [[5e6], [np.nan]])
+    np.testing.assert_equal(shown(_features.times, "day"), [[2 * 86_400e6], [np.nan]])
+    assert shown(_features.documents, "note", "price").tolist() == ["a b 1.5", " "]
 
 
 def test_far_dates_nanoseconds_and_text_for_a_decimal_do_not_stop_a_candidate(rows_of):
@@ -169,9 +186,19 @@ class Forgetful(DummyClassifier):
         super().__setstate__(state | {"classes_": np.array(["other", "another"])})
 
 
+class Calling(DummyClassifier):
+    def fit(self, features, target):
+        self.tidy_ = operator.methodcaller("strip")
+        return super().fit(features, target)
+
+
 @pytest.mark.parametrize(
     ("kind", "cause"),
-    [(Unsavable, "TypeError: cannot keep<redacted>"), (Forgetful, "predicts something else")],
+    [
+        (Unsavable, "TypeError: cannot keep<redacted>"),
+        (Forgetful, "predicts something else"),
+        (Calling, "it holds operator.methodcaller"),
+    ],
 )
 def test_a_model_that_cannot_be_saved_is_a_note(published, spec_file, kind, cause):
     folder = published(spec_file(candidates={"odd": [f"{__name__}.{kind.__name__}"]})).path
@@ -181,3 +208,27 @@ def test_a_model_that_cannot_be_saved_is_a_note(published, spec_file, kind, caus
     assert "refund" not in note
     assert (manifest["model"], (folder / MODEL).exists()) == (None, False)
     assert splitgate.verify(folder).ok
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind"),
+    [
+        (["3.1", "3.10", "12E3", "NA"], "number"),
+        ([*"123456", "Total"], "number"),
+        (["7,101,250", "980", "1,250.5"], "grouped"),
+        (["1", "2", "3", "more"] * 5, "category"),
+        (["007", "12", "13"], "category"),
+        (["1,2", "3,4,5", "6"], "category"),
+    ],
+)
+def test_a_text_column_is_numbers_only_where_that_is_plain(cells, kind):
+    assert _features.feature_kind(pd.Series(cells), alone=False) == kind
+
+
+def test_marked_thousands_are_read_by_a_model_that_loads_with_the_fixed_list():
+    import skops.io
+
+    frame = pd.DataFrame({"a": ["7,101,250", None], "b": ["Total", "-1\u202f250.5"]})
+    saved = skops.io.dumps(_features.grouped_numbers(frame).fit(frame))
+    read = skops.io.loads(saved, trusted=list(TRUSTED)).transform(frame)
+    np.testing.assert_equal(read, [[7101250, np.nan], [np.nan, -1250.5]])

@@ -13,20 +13,29 @@ from numpy.typing import DTypeLike, NDArray
 
 from splitgate.engine._arrays import look_up, tally, valid
 from splitgate.keys._rows import Indices, Mask, Rows
-from splitgate.tables._cells import finite_number
+from splitgate.tables._cells import as_text, finite_number, matches
 from splitgate.tables._columns import Task
 from splitgate.tables._spelling import gist
 
 _QUANTILES = 10
 _TRAILING_MARKS = ".,;:!?。"  # not + or #, which tell C from C++
 _NOTED_PAIRS = 5
+THOUSANDS_MARKS = ",'\u2019\u00a0\u202f\u2009"
+GROUPED_NUMBER = rf"\s*-?[1-9][0-9]?[0-9]?([{THOUSANDS_MARKS}][0-9]{{3}})+(\.[0-9]+)?\s*"
+
+
+def ungrouped(labels: pa.ChunkedArray) -> pa.ChunkedArray:
+    """As text, with `7,101,250` as `7101250`."""
+    labels = as_text(labels)
+    bare = pc.replace_substring_regex(labels, f"[{THOUSANDS_MARKS}]", "")
+    return pc.if_else(matches(labels, f"^{GROUPED_NUMBER}$"), bare, labels)
 
 
 def numbers_of(labels: pa.ChunkedArray) -> NDArray[np.float64]:
     try:
         numbers = np.asarray(labels.cast(pa.float64()))
     except pa.ArrowInvalid:
-        numbers = np.array([finite_number(label or "") for label in labels.to_pylist()])
+        numbers = np.array([finite_number(label or "") for label in ungrouped(labels).to_pylist()])
     return np.where(np.isfinite(numbers), numbers, np.nan)
 
 

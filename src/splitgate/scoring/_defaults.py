@@ -16,7 +16,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 
 from splitgate.scoring import _features
-from splitgate.scoring._features import FeatureKind, chained, feature_kind
+from splitgate.scoring._features import FeatureKind, feature_kind
 from splitgate.scoring._metrics import METRICS
 from splitgate.tables._columns import Task
 
@@ -30,7 +30,7 @@ def default_candidates(train: pd.DataFrame, task: Task, metric: str) -> dict[str
     def pipeline(vectorizer: TfidfVectorizer | None, model: Any, *, dense: bool) -> Pipeline:
         if metric == "rmsle":
             model = TransformedTargetRegressor(model, func=np.log1p, inverse_func=np.expm1)
-        return make_pipeline(_preprocessing(kinds, vectorizer, dense=dense), model)
+        return make_pipeline(_preprocessing(train, kinds, vectorizer, dense=dense), model)
 
     candidates = {}
     if "text" in kinds.values():
@@ -62,22 +62,27 @@ def default_candidates(train: pd.DataFrame, task: Task, metric: str) -> dict[str
 
 
 def _preprocessing(
-    kinds: dict[str, FeatureKind], vectorizer: TfidfVectorizer | None, *, dense: bool
+    train: pd.DataFrame,
+    kinds: dict[str, FeatureKind],
+    vectorizer: TfidfVectorizer | None,
+    *,
+    dense: bool,
 ) -> ColumnTransformer:
     def scaled() -> list[Any]:
         fill = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
         return [fill, StandardScaler()]
 
     one_hot = OneHotEncoder(handle_unknown="infrequent_if_exist", max_categories=100)
-    texts = list(kinds.values()).count("text")
     steps = {
-        "number": [chained(*_features.numbers()), *scaled()],
-        "time": [chained(*_features.days()), *scaled()],
-        "category": [chained(*_features.categories()), one_hot],
-        "text": [chained(*_features.documents(texts)), vectorizer],
+        "number": (_features.numbers, *scaled()),
+        "grouped": (_features.grouped_numbers, *scaled()),
+        "duration": (_features.durations, *scaled()),
+        "time": (_features.times, *scaled()),
+        "category": (_features.categories, one_hot),
+        "text": (_features.documents, vectorizer),
     }
-    branches = [
-        (kind, make_pipeline(*steps[kind]), [name for name in kinds if kinds[name] == kind])
-        for kind in sorted(set(kinds.values()))
-    ]
+    branches = []
+    for kind in sorted(set(kinds.values())):
+        names, (present, *encode) = [name for name in kinds if kinds[name] == kind], steps[kind]
+        branches.append((kind, make_pipeline(present(train[names]), *encode), names))
     return ColumnTransformer(branches, sparse_threshold=0 if dense else 0.3)

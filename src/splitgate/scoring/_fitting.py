@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 
 from splitgate._errors import SplitgateError
 from splitgate.engine._frame import Frame
@@ -18,7 +18,7 @@ from splitgate.engine._memory import give_back
 from splitgate.engine._progress import tracked
 from splitgate.keys._labels import class_codes, class_names, label_numbers
 from splitgate.keys._rows import Rows
-from splitgate.scoring._features import as_read, chained, documents, feature_frame, features
+from splitgate.scoring._features import as_read, documents, feature_frame, features
 from splitgate.scoring._metrics import METRICS, constant_prediction
 from splitgate.scoring._pipelines import build_pipeline, reads_documents, seed_pipeline
 from splitgate.scoring._redact import redact
@@ -136,7 +136,8 @@ def _presented(known: pa.Table, asked: Frame, as_documents: bool) -> Pipeline:
     gapped = [name for name in names if known[name].null_count or asked[name].null_count]
     # Where one side is text, a conversion made for the other could fail on it.
     kinds = [(n, (asked if is_text(asked[n].type) else known)[n].type) for n in names]
-    return chained(*features(pa.schema(kinds), gapped), *documents(len(names)) * as_documents)
+    joined = [documents(as_read(known))] if as_documents else []
+    return make_pipeline(features(pa.schema(kinds), gapped), *joined)
 
 
 @contextmanager

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import json
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,6 +25,10 @@ from splitgate.scoring._redact import redact
 MODEL = "model.skops"
 
 _SCHEMA = "schema.json"
+# Whoever trusts one of these lets the file choose what is called.
+_CALLERS = re.compile(
+    r"_?operator\.(methodcaller|attrgetter|call)|builtins\.(eval|exec|getattr|__import__)"
+)
 
 
 class UnsavedModelError(SplitgateError):
@@ -35,7 +40,7 @@ class SavedModel:
     path: str
     method: str  # the one that gave the submission
     features: tuple[str, ...]
-    trusted: tuple[str, ...]  # what `skops.io.load` must be told to trust
+    trusted: tuple[str, ...]  # the types in it that skops does not trust by itself
 
 
 def save_model(model: Pipeline, method: str, folder: Path, tried_on: pa.Table) -> SavedModel:
@@ -51,6 +56,8 @@ def save_model(model: Pipeline, method: str, folder: Path, tried_on: pa.Table) -
             same = _agree(np.asarray(ours), np.asarray(theirs))
     except Exception as error:
         raise UnsavedModelError(redact(error, tried_on.columns)) from None
+    if caller := next(filter(_CALLERS.fullmatch, trusted), None):
+        raise UnsavedModelError(f"it holds {caller}, through which a forged file could run code")
     if not same:
         raise UnsavedModelError("loaded again, it predicts something else")
     with writing(folder):

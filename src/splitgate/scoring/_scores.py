@@ -8,6 +8,22 @@ from splitgate._errors import require_count
 
 BASELINE = "constant baseline"
 MAX_ROWS = 100_000  # that a model is fitted on, or scored on, unless more are asked for
+# All that skops must be told to trust for the default candidates. None of them calls anything
+# that a file names. docs/pipelines.md has the same list.
+TRUSTED = (
+    "numpy.dtype",
+    "numpy.insert",
+    "numpy.nan_to_num",
+    "numpy.ravel",
+    "numpy.reshape",
+    "numpy.strings.replace",
+    "numpy.sum",
+    "pandas.DataFrame",
+    "pandas.Series",
+    "pandas.to_datetime",
+    "pandas.to_numeric",
+    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+)
 
 
 def check_max_rows(rows: int) -> None:
