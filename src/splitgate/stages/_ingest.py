@@ -14,6 +14,7 @@ from splitgate.engine._settings import EngineSettings
 from splitgate.keys._classes import Labels, settle_labels
 from splitgate.keys._comparison import index_inputs, settle_comparison
 from splitgate.scoring._metrics import METRICS
+from splitgate.scoring._sources import source_files
 from splitgate.spec._model import Spec
 from splitgate.stages._lineage import follow_latest
 from splitgate.stages._run import Run
@@ -55,6 +56,8 @@ def ingest(spec: Spec, base: Path, workdir: Path, *, new_lineage: bool = False) 
     files = {found.name: found.files for found in inputs}
     for name, places in _side_files(spec).items():
         files[name] = _hash_files(places, base)
+    if sources := source_files(spec.candidates):
+        files["candidates"] = sources
     read_sample(spec, base)  # a bad sample should fail now, not after the models are fitted
     hashes = {name: [file.sha256 for file in group] for name, group in files.items()}
     # The store and the engine change nothing about a release; the values in folder names do.
