@@ -248,3 +248,45 @@ def test_a_class_written_inside_a_cell_draws_a_warning(split):
 def test_columns_may_be_named_by_number(split):
     folder = split(more={"0": range(200), "1": [0, 1] * 100}, id="0", label="1")
     assert splitgate.pack(folder, "task", drop="label").sample_score == pytest.approx(1 / 3)
+
+
+def test_the_seed_is_drawn_and_only_private_has_it(split):
+    folder, results = split(), []
+    results += [splitgate.pack(folder, f"task/{name}") for name in "ab"]
+    seed = Path("task/a/private/seed.txt").read_text().strip()
+    splitgate.pack(folder, "task/again", seed=int(seed))
+    a, b, again = (read(f"{name}/private/answers") for name in ("a", "b", "again"))
+    assert a.equals(again)
+    assert not a.equals(b)
+    assert seed not in str(results)
+    assert len({Path(f"task/{name}/public/SHA256SUMS").read_text() for name in "ab"}) == 1
+
+
+def test_respelled_test_labels_are_scored_and_packed_as_trains(published, spec_file, tickets):
+    test = tickets(100, 20)
+    run = published(spec_file(test=test | {"label": [f"{c.title()}." for c in test["label"]]}))
+    assert run.results["test_score"]["score"] == 1
+    splitgate.pack(run.path, "task")
+    assert read("private/answers")["label"].tolist() == test["label"]
+    with pytest.raises(splitgate.InputError, match="20 of 20 rows have a class that train lacks"):
+        published(spec_file(test=test | {"label": ["money back", "shipping"] * 10}))
+
+
+def test_prices_stored_as_text_are_scored_and_packed_as_numbers(published, spec_file, write):
+    sizes = [1_000_000 + 7919 * n for n in range(60)]
+    pool = {
+        "size": [f"{size:,}" for size in sizes[:-2]] + ["NA", "Total"],
+        "price": [f"{2 * size:,}" for size in sizes],
+    }
+    run = published(
+        spec_file(
+            data={"pool": write("pool.parquet", pool)},
+            columns={"key": ["size"], "label": "price"},
+            metric="mae",
+            candidates={},
+        )
+    )
+    scores = {score["name"]: score["score"] for score in run.results["candidates"]}
+    assert scores["linear"] < scores["constant baseline"] / 3
+    splitgate.pack(run.path, "task")
+    assert set(read("private/answers")["price"]) < {str(2 * size) for size in sizes}

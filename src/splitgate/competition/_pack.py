@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+import secrets
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pyarrow as pa
 
-from splitgate._errors import BlockedError, InputError
+from splitgate._errors import BlockedError, InputError, require_count
 from splitgate._policy import ROW_ORDER
 from splitgate._records import Result
 from splitgate.competition._answers import (
@@ -25,7 +26,7 @@ from splitgate.competition._form import require_column
 from splitgate.competition._grader import Grader
 from splitgate.competition._grader_files import prediction_columns
 from splitgate.competition._pack_checks import check_pack
-from splitgate.competition._pack_warnings import pack_warnings
+from splitgate.competition._pack_warnings import pack_warnings, require_taught_classes
 from splitgate.competition._references import id_column_among, read_reference, require_header
 from splitgate.competition._release import Release, open_release
 from splitgate.competition._rules import Rules, load_rules, with_flags
@@ -36,13 +37,14 @@ from splitgate.engine._engine import start_engine
 from splitgate.engine._frame import Frame
 from splitgate.engine._settings import EngineSettings
 from splitgate.keys._rows import Rows, join_rows
-from splitgate.splitting._carve import Carver, check_seed, check_size, rows_for
+from splitgate.splitting._carve import Carver, check_size, rows_for
 from splitgate.splitting._groups import group_rows
 from splitgate.store._staging import new_folder
 from splitgate.tables._columns import as_names
 from splitgate.tables._read import Source
 
 _REHEARSED_SHARE = 0.2  # of train, in a release with no holdout
+_SEEDS = 2**64  # too many to try against a leaderboard
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ def pack(
     *,
     answers: Source | None = None,
     public: float | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     rules: str | os.PathLike[str] | None = None,
     time_limit: float | None = None,
     drop: str | Sequence[str] | None = None,
@@ -71,26 +73,32 @@ def pack(
     """Write public/ and private/ under `out`, which must be new or empty.
 
     `answers` are for a test with no labels. `public` is a fraction of test or a row count.
+    `seed` decides which rows are public; by default it is drawn, and only private/ has it.
     Raises BlockedError, and writes nothing, if the release is damaged or the pack fails a check.
     """
-    check_seed(seed)
+    seed = secrets.randbelow(_SEEDS) if seed is None else seed
+    require_count("seed", seed, 0, _SEEDS - 1)
     if public is not None:
         check_size("public", public)
     given = with_flags(load_rules(rules), time_limit=time_limit)
     with start_engine(EngineSettings()), new_folder(out) as staged:
         source = open_release(release)
-        known, holdout_rows, notes = _known_rows(source, seed)
-        test = source.split("test")
+        splits = source.splits()
+        test = splits["test"]
+        known, holdout_rows, notes = _known_rows(source, splits)
         task = replace(source.completed(given, [known, test]), holdout_rows=holdout_rows)
         train, cells = _with_ids(known, task, len(test)), _with_ids(test, task, 0)
         grader = _grader(source, _answers(source, task, train, cells, answers), renamed=not rules)
         grader.require_scorable()
         marked, drawn = with_usage(grader, group_rows(test, source.comparison), public, seed)
         train, cells = _shown(train, cells, task, source.comparison.label, as_names(drop))
-        warnings = pack_warnings(grader, known_answers(train, task), cells)
+        taught = known_answers(train, task)
+        require_taught_classes(grader, taught)
+        warnings = pack_warnings(grader, taught, cells)
         write_task(staged / "public", train, cells, grader)
         (staged / "private").mkdir(0o700)
         write_table(staged / "private/answers.csv", Frame.of(marked.table))
+        (staged / "private/seed.txt").write_bytes(f"{seed}\n".encode())
         write_checksums(staged / "private")
         faults, sample_score = check_pack(staged / "public", staged / "private/answers.csv")
         if faults:
@@ -106,13 +114,13 @@ def pack(
     return PackResult(Path(out).absolute(), grader.metric, *rows, sample_score, *said)
 
 
-def _known_rows(release: Release, seed: int) -> tuple[Rows, int | None, list[str]]:
+def _known_rows(release: Release, splits: Mapping[str, Rows]) -> tuple[Rows, int | None, list[str]]:
     """Train and then the holdout, on which a rehearsal is scored, and the holdout's size."""
-    train = release.split("train")
-    if "holdout" in release.manifest["splits"]:
-        holdout = release.split("holdout")
+    train = splits["train"]
+    if holdout := splits.get("holdout"):
         return join_rows("train", [train, holdout]), len(holdout), []
-    carver = Carver(release.comparison, release.manifest["task"], seed)
+    # Not with the pack's seed, which the order of the public rows would then give away.
+    carver = Carver(release.comparison, release.manifest["task"], 0)
     target = rows_for(_REHEARSED_SHARE, len(train))
     with suppress(BlockedError, InputError):
         carved = carver.carve(group_rows(train, release.comparison), "holdout", target)

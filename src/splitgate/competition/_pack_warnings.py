@@ -11,11 +11,12 @@ import pyarrow.compute as pc
 
 from splitgate._errors import InputError
 from splitgate.competition._answers import Answers
-from splitgate.competition._grader import Grader
+from splitgate.competition._grader import Grader, Part
 from splitgate.competition._pack_checks import FEWEST_ROWS, ROWS_A_CLASS
 from splitgate.competition._problems import near_miss
 from splitgate.competition._task_files import RULES
 from splitgate.engine._frame import Frame
+from splitgate.keys._classes import match_classes
 from splitgate.scoring._tally import Values
 from splitgate.tables._cells import is_text, plain
 
@@ -49,22 +50,40 @@ def _words(text: str) -> str:
     return " ".join(["", *re.findall(r"[^\W\d_]+|\d+", text.casefold()), ""])
 
 
-def _untaught_classes(grader: Grader, train: Answers) -> Iterator[str]:
-    """Raises if one is train's class in another spelling: a right prediction would score 0."""
-    for part in (part for part in grader.parts if part.target.classes):
-        column = part.subtask.column
-        tested = {part.target.classes[code] for code in np.unique(part.truth)}
-        taught = set(train.table[column].drop_null().unique().to_pylist())
-        if not (new := sorted(tested - taught)):
-            continue
-        if miss := near_miss(new, sorted(taught - tested)):
+def require_taught_classes(grader: Grader, train: Answers) -> None:
+    """Where the answers spell train's classes another way, a right prediction would score 0."""
+    for part, declared, tested, taught in _classes(grader, train):
+        where = f"{grader.answers.origin}: in '{part.subtask.column}',"
+        same, doubt = match_classes(tested, taught)
+        miss = near_miss(sorted(tested.keys() - taught), sorted(taught - tested.keys()))
+        # Rules that list a class say that it is meant.
+        slips = [f"{own!r} stands for {same[own]!r}" for own in sorted(same.keys() - declared)]
+        if miss or slips:
+            raise InputError(f"{where} {(miss or slips)[0]}; spell each class as in train")
+        if doubt and not declared:
             raise InputError(
-                f"{grader.answers.origin}: in '{column}', {miss[0]}; spell each class as in train"
+                f"{where} {doubt}; spell each class as in train, or list the `classes` in --rules"
             )
-        yield (
-            f"{RULES} names {len(new)} class(es) of '{column}' that only test has, "
-            f"such as '{new[0]}'"
-        )
+
+
+def _classes(
+    grader: Grader, train: Answers
+) -> Iterator[tuple[Part, set[str], dict[str, int], set[str]]]:
+    """Each part with the classes that were declared, those of test and those of train."""
+    for part, asked in zip(grader.parts, train.rules.parts, strict=True):
+        if classes := part.target.classes:
+            tested = {classes[code]: int(n) for code, n in enumerate(np.bincount(part.truth)) if n}
+            taught = train.table[part.subtask.column].drop_null().unique().to_pylist()
+            yield part, set(asked.classes), tested, set(taught)
+
+
+def _untaught_classes(grader: Grader, train: Answers) -> Iterator[str]:
+    for part, _, tested, taught in _classes(grader, train):
+        if new := sorted(tested.keys() - taught):
+            yield (
+                f"{RULES} names {len(new)} class(es) of '{part.subtask.column}' that only test "
+                f"has, such as '{new[0]}'"
+            )
 
 
 def _orders(grader: Grader) -> Iterator[str]:

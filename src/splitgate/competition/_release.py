@@ -7,18 +7,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from splitgate._adapters import adapter
 from splitgate._errors import BlockedError, InputError, reading, without_credentials
 from splitgate.competition._form import SUBMISSION, Sample, sample_from
 from splitgate.competition._references import read_reference
 from splitgate.competition._rules import Rules, rules_from
 from splitgate.engine._frame import Frame
+from splitgate.keys._classes import Labels, settle_labels
 from splitgate.keys._comparison import Comparison
-from splitgate.keys._rows import Rows
+from splitgate.keys._labels import ungrouped
+from splitgate.keys._rows import SPLITS, Rows
 from splitgate.scoring._metrics import DEFAULT_METRICS
 from splitgate.store import _locations
 from splitgate.store._damage import find_damage
 from splitgate.store._manifest import MANIFEST, Manifest, read_manifest
 from splitgate.store._published import comparison_of, read_published
+from splitgate.tables._cells import is_text
+from splitgate.tables._columns import Task
 
 
 @dataclass(frozen=True)
@@ -62,9 +67,16 @@ class Release:
         checks = self.manifest.get("checks", ())
         return list({c["column"]: None for c in checks if c["kind"] == "target" and c["rows"]})
 
-    def split(self, name: str) -> Rows:
-        found = read_published(self.folder, self.manifest, name, streamed=False)
-        return self.comparison.index(name, found.table)
+    def splits(self) -> dict[str, Rows]:
+        """With their labels as the release read them: in train's spelling, and none for -1."""
+        names = [name for name in SPLITS if name in self.manifest["splits"]]
+        inputs = [read_published(self.folder, self.manifest, n, streamed=False) for n in names]
+        splits = [self.comparison.index(found.name, found.table) for found in inputs]
+        if recorded := self.manifest.get("labels"):
+            labels = adapter(Labels).validate_python(recorded)
+        else:
+            labels = settle_labels(inputs, splits, self.comparison.label, self.manifest["task"])[1]
+        return {rows.name: _relabelled(rows, labels, self.manifest["task"]) for rows in splits}
 
     def submission(self) -> tuple[Sample, Frame]:
         """The form of the chosen candidate's file, and its predictions as text."""
@@ -73,6 +85,17 @@ class Release:
         found = read_reference("submission", self.folder / SUBMISSION)
         form = sample_from(found, self.comparison.id, self.comparison.label)
         return form, found.table.select(form.predictions)
+
+
+def _relabelled(rows: Rows, labels: Labels, task: Task) -> Rows:
+    """A task's cells must be the labels that it is scored by."""
+    read, name = labels.applied_to(rows), labels.column
+    if not name or name not in rows.cells.columns:
+        return read
+    if read is rows and not (task == "regression" and is_text(rows.cells[name].type)):
+        return read
+    column = read.facts["label"].view(ungrouped) if task == "regression" else read.facts["label"]
+    return replace(read, cells=rows.cells.with_column(name, column))
 
 
 def open_release(release: str | os.PathLike[str]) -> Release:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -36,7 +36,9 @@ _FEWEST_ROWS = 10
 _WIDEST_NUMBER = 20
 
 
-def find_target_leaks(splits: Sequence[Rows], comparison: Comparison, task: Task) -> list[Check]:
+def find_target_leaks(
+    splits: Sequence[Rows], comparison: Comparison, task: Task, name_of: Callable[[str], str] = str
+) -> list[Check]:
     """One Check for each leak, whose `rows` are those it was measured on; else one with none."""
     if not comparison.label:
         return []
@@ -53,7 +55,7 @@ def find_target_leaks(splits: Sequence[Rows], comparison: Comparison, task: Task
         for name in columns
         if apart and _has_values(train, name) and not _has_values(test, name)
     ]
-    samples = [_sample(rows, comparison, task) for rows in (train, test)]
+    samples = [_sample(rows, comparison, task, name_of) for rows in (train, test)]
     # In test, only what comes with its rows matters: their ids and their order.
     for sample, names in zip(
         samples, (columns, [n for n in columns if n == comparison.id]), strict=True
@@ -115,7 +117,9 @@ class _Sample:
         return None
 
 
-def _sample(rows: Rows, comparison: Comparison, task: Task) -> _Sample | None:
+def _sample(
+    rows: Rows, comparison: Comparison, task: Task, name_of: Callable[[str], str] = str
+) -> _Sample | None:
     """Labelled rows, in the order of their fingerprints."""
     usable = rows.pick(usable_labels(rows, task))
     if len(usable) < _FEWEST_ROWS:
@@ -131,7 +135,7 @@ def _sample(rows: Rows, comparison: Comparison, task: Task) -> _Sample | None:
         codes = np.where(first >= 0, np.cumsum(is_first(first))[first] - 1, -1)
         if codes.max() >= _FEWEST_ROWS:
             fold = np.where(codes >= 0, codes, fold)
-    return _Sample(sample, ranks, classes, fold % FOLDS)
+    return _Sample(sample, ranks, list(map(name_of, classes)), fold % FOLDS)
 
 
 def _as_floats(column: pa.ChunkedArray, *, is_id: bool) -> tuple[Floats, bool]:
