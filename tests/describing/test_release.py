@@ -155,3 +155,37 @@ def test_verify_covers_every_file_and_pack_shares_none(published, spec_file, tic
         with (folder / name).open("ab") as file:
             file.write(b" ")
     assert [problem.split(":")[0] for problem in splitgate.verify(folder).problems] == new
+
+
+@pytest.mark.parametrize(
+    "votes",
+    [
+        lambda n: {f"hush{n % 3}": n},
+        lambda n: {"hush@example.org": n},
+        lambda n: [{"by": {f"hush {n % 7}": n}}],
+    ],
+)
+def test_keys_that_are_data_are_only_in_the_splits(publish, write, tickets, load_dataset, votes):
+    pool = tickets(0, 40) | {"votes": list(map(votes, range(40))), "place": [{"city": "x"}] * 40}
+    folder = publish(data={"pool": write("pool.parquet", pool)}).path
+    texts = {path.name: path.read_text() for path in folder.iterdir() if path.is_file()}
+    assert {"README.md", "croissant.json", "manifest.json", "report.html"} <= texts.keys()
+    assert [name for name, text in texts.items() if "hush" in text] == []
+    assert "city" in texts["croissant.json"]
+    assert "hush" in str(load_dataset(folder)["test"][0]["votes"])
+
+
+def test_class_names_are_kept_and_a_test_of_minus_one_has_no_score(
+    published, spec_file, tickets, datasets, load_dataset
+):
+    names, data = ["refund", "no"], {}
+    for split, start, labels in (("train", 0, [0, 1] * 20), ("test", 100, [-1] * 10)):
+        rows = datasets.Dataset.from_dict(tickets(start, len(labels)) | {"label": labels})
+        data[split] = f"{split}.parquet"
+        rows.cast_column("label", datasets.ClassLabel(names=names)).to_parquet(data[split])
+    run = published(spec_file(data=data))
+    assert "test_score" not in run.results
+    assert {own["name"] for own in run.results["candidates"][0]["classes"]} == set(names)
+    splits = load_dataset(run.path)
+    assert splits["train"].features["label"].names == names
+    assert list(splits["test"]["label"]) == [-1] * 10

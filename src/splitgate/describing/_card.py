@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 import pyarrow as pa
 
@@ -10,7 +10,9 @@ from splitgate._records import figure
 from splitgate.describing._front_matter import front_matter
 from splitgate.describing._markdown import block, code, codes, document, table
 from splitgate.keys._rows import QUARANTINE
+from splitgate.scoring._scores import TRUSTED
 from splitgate.store._manifest import Manifest
+from splitgate.tables._type_names import type_name
 
 _LOADING = """
 import os
@@ -29,11 +31,14 @@ predicted = model.{method}(pd.read_parquet("test"))
 """
 
 
-def dataset_card(manifest: Manifest, schemas: Mapping[str, pa.Schema]) -> str:
+def dataset_card(
+    manifest: Manifest, schemas: Mapping[str, pa.Schema], private: Collection[str]
+) -> str:
+    """The fields inside the `private` columns are not named."""
     about = manifest["spec"].get("about", {})
     return document(
         [
-            front_matter(manifest, schemas),
+            front_matter(manifest, schemas, private),
             f"# {code(manifest['name'])} v{manifest['version']}",
             about.get("description"),  # the author's own Markdown
             *_splits(manifest, schemas),
@@ -62,7 +67,7 @@ def _columns(manifest: Manifest, schemas: Mapping[str, pa.Schema]) -> Iterator[s
     found: dict[str, dict[str, str]] = {}
     for split, schema in schemas.items():
         for column in schema:
-            found.setdefault(column.name, {})[split] = str(column.type)
+            found.setdefault(column.name, {})[split] = type_name(column.type)
     rows = (
         [
             code(name),
@@ -110,9 +115,15 @@ def _model(manifest: Manifest) -> Iterator[str]:
     rows = ([split, figure(float(s["score"]))] for split, s in scores.items() if s)
     yield table(["split", manifest["metric"]], rows)
     if model := manifest["model"]:
-        trusted = "".join(f'\n    "{name}",' for name in model["trusted"]) + "\n"
+        own = [name for name in model["trusted"] if name not in TRUSTED]
+        lines = [f'"{name}",' for name in TRUSTED]
+        lines += [f'"{name}",  # of this candidate: know what it does first' for name in own]
+        trusted = "".join(f"\n    {line}" for line in lines) + "\n"
         yield block(_PREDICTING.format_map(model | {"trusted": trusted}), "python")
-        yield "Trusting these types lets the file run code, so load it only from a store you trust."
+        yield (
+            "Whoever can change the model can change this card too, so take the list of types "
+            "from splitgate's documentation unless you trust the store."
+        )
 
 
 def _terms(about: Mapping[str, str | None]) -> Iterator[str]:

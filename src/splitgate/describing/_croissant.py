@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -48,7 +48,10 @@ _DATA_TYPES = {
 }
 
 
-def croissant(manifest: Manifest, schemas: Mapping[str, pa.Schema]) -> Node:
+def croissant(
+    manifest: Manifest, schemas: Mapping[str, pa.Schema], private: Collection[str]
+) -> Node:
+    """The `private` columns are left out, since each of their fields would have to be named."""
     about = manifest["spec"].get("about", {})
     return {
         "@context": _CONTEXT,
@@ -70,17 +73,19 @@ def croissant(manifest: Manifest, schemas: Mapping[str, pa.Schema]) -> Node:
             for split in schemas
         ],
         "recordSet": [
-            _record_set(split, schema, manifest["splits"][split]["rows"])
+            _record_set(split, schema, manifest["splits"][split]["rows"], private)
             for split, schema in schemas.items()
         ],
     }
 
 
-def _record_set(split: str, schema: pa.Schema, rows: int) -> Node:
+def _record_set(split: str, schema: pa.Schema, rows: int, private: Collection[str]) -> Node:
     fields, left_out = [], []
     for column, name in zip(schema, _ids(schema.names), strict=True):
         source = {"fileSet": {"@id": f"{split}-parts"}, "extract": {"column": column.name}}
-        if column.name and (field := _field(f"{split}/{name}", column, source)):
+        if column.name not in ("", *private) and (
+            field := _field(f"{split}/{name}", column, source)
+        ):
             fields.append(field)
         else:
             left_out.append(repr(column.name))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -13,12 +13,15 @@ from ruamel.yaml.scalarstring import DoubleQuotedScalarString as Quoted
 
 from splitgate.describing._types import is_list, stored
 from splitgate.store._manifest import Manifest, checksum
+from splitgate.tables._input import ClassNames
 
 _DTYPES = {"halffloat": "float16", "float": "float32", "double": "float64"}
 _DTYPES |= {"date32[day]": "date32", "date64[ms]": "date64"}
 
 
-def front_matter(manifest: Manifest, schemas: Mapping[str, pa.Schema]) -> str:
+def front_matter(
+    manifest: Manifest, schemas: Mapping[str, pa.Schema], private: Collection[str]
+) -> str:
     parts = {split: manifest["splits"][split]["files"] for split in schemas}
     config = {
         "config_name": "default",
@@ -26,11 +29,12 @@ def front_matter(manifest: Manifest, schemas: Mapping[str, pa.Schema]) -> str:
         "description": f"splits {checksum(parts)}",
         "data_files": [{"split": split, "path": f"{split}/*.parquet"} for split in schemas],
     }
+    class_names = manifest.get("labels", {}).get("class_names", {})
     fields = {
         "pretty_name": Quoted(f"{manifest['name']} v{manifest['version']}"),
         **_license(manifest["spec"].get("about", {}).get("license")),
         "configs": [config],
-        "dataset_info": {"features": _features(list(schemas.values()))},
+        "dataset_info": {"features": _features(list(schemas.values()), private, class_names)},
     }
     # Users' strings are quoted and escaped, since its reader takes `no` for false.
     yaml, text = YAML(), io.StringIO()
@@ -45,13 +49,23 @@ def _license(name: str | None) -> dict[str, str]:
     return {"license": Quoted(name)} if name else {}
 
 
-def _features(schemas: Sequence[pa.Schema]) -> list[dict[str, Any]]:
+def _features(
+    schemas: Sequence[pa.Schema], private: Collection[str], class_names: ClassNames
+) -> list[dict[str, Any]]:
     """`datasets` casts every split to one schema. Without this list, it takes train's."""
     kinds: dict[str, list[pa.DataType]] = {}
     for schema in schemas:
         for column in schema:
             kinds.setdefault(column.name, []).append(stored(column.type))
-    return [{"name": Quoted(name), **_feature(_common(found))} for name, found in kinds.items()]
+    features = []
+    for name, found in kinds.items():
+        kind = pa.json_() if name in private else _common(found)
+        feature = _feature(kind)
+        if name in class_names and types.is_integer(kind):
+            names = {Quoted(str(code)): Quoted(own) for code, own in enumerate(class_names[name])}
+            feature = {"dtype": {"class_label": {"names": names}}}
+        features.append({"name": Quoted(name), **feature})
+    return features
 
 
 def _common(kinds: Sequence[pa.DataType]) -> pa.DataType:

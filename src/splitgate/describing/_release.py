@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 
 from splitgate.describing._card import dataset_card
 from splitgate.describing._croissant import croissant
+from splitgate.describing._types import keyed_by_data
 from splitgate.keys._rows import SPLITS
 from splitgate.store._manifest import Manifest
 
@@ -22,9 +23,13 @@ def write_descriptions(folder: Path, manifest: Manifest) -> list[Path]:
         for name in SPLITS
         if name in manifest["splits"]
     }
+    parts = [
+        folder / file["path"] for name in schemas for file in manifest["splits"][name]["files"]
+    ]
+    private = keyed_by_data(parts)
     texts = {
-        CARD: dataset_card(manifest, schemas),
-        CROISSANT: json.dumps(croissant(manifest, schemas), indent=2) + "\n",
+        CARD: dataset_card(manifest, schemas, private),
+        CROISSANT: json.dumps(croissant(manifest, schemas, private), indent=2) + "\n",
     }
     for name, text in texts.items():
         (folder / name).write_bytes(text.encode())
