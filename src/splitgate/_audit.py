@@ -180,8 +180,9 @@ def audit(
         only = options.names if key and not label else None
         inputs = open_inputs(sources, options, only=only, streamed=streamed)
         require_room(inputs[0].origin, sum(len(f.table) for f in inputs), _BASE_BYTES, _ROW_BYTES)
+        fuzzy = bool(near or contained)
         columns, inferred = choose_columns(
-            inputs, "audit", key=key, id=id, label=label, group=group, time=time
+            inputs, "audit", key=key, id=id, label=label, group=group, time=time, fuzzy=fuzzy
         )
         if folder:
             from splitgate.tables._strays import require_no_rows

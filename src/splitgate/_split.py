@@ -86,8 +86,9 @@ def split(
         options = expecting(options, key=key, id=id, label=label, group=group, time=time)
         inputs = read_inputs({"pool": pool}, options)
         require_room(inputs[0].origin, len(inputs[0].table), _BASE_BYTES, _ROW_BYTES)
+        fuzzy = bool(near or contained)
         columns, notes = choose_columns(
-            inputs, "split", key=key, id=id, label=label, group=group, time=time
+            inputs, "split", key=key, id=id, label=label, group=group, time=time, fuzzy=fuzzy
         )
         policy = blocking_policy(
             as_names(normalize), blank, near, tokenizer, contained, gap, timezone

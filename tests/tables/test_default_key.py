@@ -118,3 +118,10 @@ def test_a_totals_row_or_an_error_cell_changes_no_role(write):
     lines = ["complaint,amount,label", f"{asked(99)},#DIV/0!,a", *rows, ",1785.5,", ""]
     columns = init(write("pool.csv", "\n".join(lines))).columns
     assert (columns["key"], columns["id"], columns["group"]) == (["complaint"], None, [])
+
+
+def test_a_search_for_near_copies_is_not_run_on_a_guess_between_two_texts(write):
+    inputs = files(write, SHAPES["a reply first, in Spanish"], leak=False)
+    with pytest.raises(InputError, match=r"'respuesta' and 'pregunta' may be the main text.*--key"):
+        audit(*inputs, label="label", near=0.9)
+    assert audit(*inputs, key="pregunta", near=0.9).verdict == "clean"

@@ -198,3 +198,23 @@ def test_other_folders_are_pools(write, files):
     assert init("d").data == {"pool": "d"}
     with pytest.raises(InputError, match=r"^d: .*give the test set too"):
         audit("d")
+
+
+@pytest.mark.parametrize("sides", [("en", "vi"), ("en", "id"), ("src", "tgt")])
+@pytest.mark.parametrize("line", ["{} parcel{}", "{} where is my parcel {}"])
+def test_files_that_pair_by_line_match_on_either_side(write, sides, line):
+    for side, copied in zip(sides, (3, 4), strict=True):
+        tested = [100 + n if n != copied else n for n in range(8)]
+        for name, numbers in {"train": range(30), "test": tested}.items():
+            write(f"d/{name}.{side}", "".join(f"{line.format(side, n)}\n" for n in numbers))
+    result = audit("d")
+    assert (result.train_rows, [match.test for match in result.matches]) == (30, [3, 4])
+    columns = load_spec(init("d").path).columns
+    assert ({*columns.key, *columns.group}, columns.label) == ({*sides}, None)
+
+
+def test_sentences_that_only_share_their_tags_are_no_match(write):
+    for name, numbers in {"train": range(30), "test": range(100, 108)}.items():
+        write(f"d/{name}/seq.in", "".join(f"book a flight to city{n}\n" for n in numbers))
+        write(f"d/{name}/seq.out", "".join(f"O O O O B-{n % 25}\n" for n in numbers))
+    assert audit("d").verdict == "clean"

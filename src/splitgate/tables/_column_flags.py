@@ -11,6 +11,7 @@ from splitgate.tables._columns import (
     Columns,
     Names,
     as_names,
+    is_a_file_of_lines,
     looks_like_an_id,
     marks_the_split,
     require_columns,
@@ -28,8 +29,9 @@ def choose_columns(
     label: str | None,
     group: Names,
     time: str | None,
+    fuzzy: bool = False,
 ) -> tuple[Columns, list[str]]:
-    """With a note if the key had to be inferred."""
+    """With a note if the key had to be inferred. `fuzzy` checks, such as `near`, read only it."""
     keys, groups = as_names(key), as_names(group)
     notes: list[str] = []
     if not keys:
@@ -40,6 +42,11 @@ def choose_columns(
             *(("group", name) for name in groups),
         ]
         keys, ties = _infer_key(inputs, command, [(f, n) for f, n in flags if n is not None])
+        if fuzzy and (unread := [name for name in ties if name not in keys]):
+            raise InputError(
+                f"{inputs[0].origin}: both '{keys[0]}' and '{unread[0]}' may be the main text, and "
+                "--near and --contained read only the key; name it with --key"
+            )
         groups = (*groups, *ties)
         if ties or (keys != ("text",) and any(found.width > 1 for found in inputs)):
             notes.append(f"key: {', '.join(keys)}")
@@ -85,10 +92,11 @@ def _infer_key(
             "if its first row is not a header, add --no-header and name them 0, 1, ..."
         )
     _require_no_renaming(inputs, [*shared, *named])
+    lines = any(is_a_file_of_lines(first, name) for name in shared)
     ids = [name for name in shared if looks_like_an_id(name, inputs)]
     marks = [name for name in shared if marks_the_split(name, inputs)]
     chosen = choose_key(inputs, [name for name in shared if name not in ids + marks] or shared)
-    if flags and not ids and not marks:
+    if (flags or (lines and chosen.is_text)) and not ids and not marks:
         if chosen.left_out and mostly_repeats(first, chosen.key):
             (name, why), *_ = chosen.left_out.items()
             raise InputError(

@@ -129,8 +129,15 @@ def marks_the_split(name: str, inputs: Sequence[Input]) -> bool:
     return len({t if math.isnan(n := finite_number(t)) else n for t in texts}) > 1
 
 
+def is_a_file_of_lines(found: Input, name: str) -> bool:
+    """As `en` is, when train.en and train.vi are paired."""
+    return any(how.get("column") == name for how in found.read_as)
+
+
 def looks_like_an_id(name: str, inputs: Sequence[Input]) -> bool:
     """By its name, or because it gives every row its own serial number or code."""
+    if is_a_file_of_lines(inputs[0], name):  # train.id is Indonesian
+        return False
     if ID_NAME.fullmatch(name):
         return True
     if any(pa.types.is_nested(found.table[name].type) for found in inputs):

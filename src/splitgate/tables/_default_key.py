@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from splitgate.tables import _cells
+from splitgate.tables._columns import is_a_file_of_lines
 from splitgate.tables._input import Input
 
 Kind = Literal["prose", "word", "number", "stamp", "other"]
@@ -45,6 +46,7 @@ _REPLY_WORDS = {
     *("reply", "response", "answer", "answers", "output", "completion", "solution", "target"),
     *("chosen", "rejected", "summary", "explanation", "rationale", "resolution"),
 }
+_TAG_NAMES = {"out", "tags", "slots", "ner_tags", "pos_tags"}  # which different texts share
 _STAMP_WORDS = {"timestamp", "ts", "date", "datetime", "epoch", "unix", "created", "updated"}
 _MOMENT_WORDS = {"event", "start", "end", "log", "create", "update", "record", "export"}
 _COUNTER_WORDS = {"row", "rownum", "line", "lineno", "position", "seq", "serial"}
@@ -92,7 +94,8 @@ class Sketch:
 
     @property
     def is_reply(self) -> bool:
-        return self.kind != "number" and bool(self.words & _REPLY_WORDS)
+        is_named_so = bool(self.words & _REPLY_WORDS) or self.name.lower() in _TAG_NAMES
+        return self.kind != "number" and is_named_so
 
     @property
     def rank(self) -> int:
@@ -150,7 +153,7 @@ def sketch(found: Input, name: str) -> Sketch:
     # Chinese and Japanese put no spaces between words, so a character counts as one.
     breaks = pc.count_substring_regex(values, r"\S\s+\S|[\p{Han}\p{Hiragana}\p{Katakana}]")
     length = pc.mean(breaks).as_py() + 1
-    kind: Kind = "prose" if length >= _PROSE_WORDS else "word"
+    kind: Kind = "prose" if length >= _PROSE_WORDS or is_a_file_of_lines(found, name) else "word"
     if _mostly(_cells.number_mask(texts)):
         kind = "stamp" if _is_a_serial(name, texts, len(values)) else "number"
     elif is_moment or _mostly(_cells.matches(texts, _DATE_OR_TIME)):
