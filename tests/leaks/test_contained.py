@@ -25,13 +25,48 @@ def texts(*cells):
     ],
 )
 def test_a_long_run_or_a_whole_short_text_matches(question, matches):
-    result = audit(texts("Nothing here.", PAGE), texts(question), contained=8)
+    result = audit(texts("Nothing here.", PAGE), texts(question, "a b c d"), contained=8)
     assert [(m.train, m.kind) for m in result.matches] == [(1, "contained")] * matches
 
 
 def test_texts_too_short_to_look_for_are_counted():
-    (note,) = audit(texts(PAGE), texts("Upper Volta"), contained=8).notes
+    (note,) = audit(texts(PAGE), texts("Upper Volta", "a text of its own"), contained=8).notes
     assert note.startswith("1 test row(s) have fewer than 4 tokens")
+
+
+@pytest.mark.parametrize("side", ["train", "test"])
+def test_a_side_with_no_text_to_look_for_is_no_pass(side):
+    sides = {"train": texts(PAGE), "test": texts(PAGE)} | {side: texts("Upper Volta")}
+    with pytest.raises(InputError, match=f"^{side}: none of its 1 rows has a text of 4 tokens"):
+        audit(*sides.values(), contained=8)
+
+
+def test_a_short_train_text_inside_a_test_prompt_matches():
+    train = texts("Nothing to see here.", "When was it renamed?")
+    result = audit(train, texts("Some other prompt entirely.", PAGE), contained=8)
+    assert [(m.test, m.train) for m in result.matches] == [(1, 1)]
+
+
+def chats(*questions):
+    turns = [
+        [
+            {"role": "system", "content": "You are a helpful assistant."},
+            {"role": "user", "content": question},
+            {"role": "assistant", "content": f"Reply {len(question)}"},
+        ]
+        for question in questions
+    ]
+    return pa.table({"messages": turns})
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_each_turn_of_a_chat_is_searched_and_a_system_prompt_matches_nothing(order):
+    sides = (
+        chats("Name a river in Peru.", PAGE),
+        chats("Who built it, then?", "When was it renamed?"),
+    )
+    result = audit(*sides[::order], key="messages", contained=8)
+    assert [(m.test, m.train) for m in result.matches] == [(1, 1)]
 
 
 TOKENS = st.lists(st.text("abc", min_size=1, max_size=12), min_size=1, max_size=6)
@@ -44,9 +79,13 @@ def test_matches_equal_brute_force(train, test, length):
         runs = (text[start : start + size] for start in range(len(text) - size + 1))
         return size >= min(4, length) and any(run in document for run in runs)
 
+    def related(text, document):
+        return inside(text, document) or inside(document, text)
+
+    train, test = [*train, "wwww"], [*test, "zzzz"]
     ours = texts(*(" ".join(document) + "." for document in train))
     result = audit(ours, texts(*map(" ".join, test)), contained=length)
-    found = ((j, [i for i, doc in enumerate(train) if inside(t, doc)]) for j, t in enumerate(test))
+    found = ((j, [i for i, doc in enumerate(train) if related(t, doc)]) for j, t in enumerate(test))
     assert [(m.test, m.train) for m in result.matches] == [
         (j, hits[0]) for j, hits in found if hits
     ]

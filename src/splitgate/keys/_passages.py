@@ -49,22 +49,17 @@ def passages_of(table: pa.Table, policy: Policy, stock: Collection[str]) -> Iter
     for cells in zip(*map(_cells, table.columns), strict=True):
         sought, others = list[Tokens](), list[Tokens]()
         for cell in cells:
-            if isinstance(cell, str):
-                sought.append(tuple(words(normalize(cell))))
-                continue
-            own = []
+            own = list[Tokens]()
             for text, is_system in _texts(cell):
                 tokens = tuple(words(normalize(text)))
-                is_short = shortest <= len(tokens) < length
-                is_stock = is_short and (is_system or _digest(tokens) in stock)
+                is_short_item = shortest <= len(tokens) < length and not isinstance(cell, str)
+                is_stock = is_short_item and (is_system or _digest(tokens) in stock)
                 (others if is_stock else own).append(tokens)
-            sought += [tokens for tokens in own if len(tokens) >= shortest]
             if len(own) > 1:  # such as a list of words, or a text that was cut into sentences
-                sought.append(tuple(chain.from_iterable(own)))
-        if any(len(tokens) >= shortest for tokens in sought):
-            yield Passages(sought, others)
-        else:  # then the shared text is the example
-            yield Passages(others, [])
+                own = [*(t for t in own if len(t) >= shortest), tuple(chain.from_iterable(own))]
+            sought += own
+        # In a row with nothing else, the shared text is the example.
+        yield Passages(sought, others) if any(sought) else Passages(others, [])
 
 
 def stock_texts(

@@ -1,7 +1,7 @@
-"""Contained text: a run of a later row's tokens, or all of a short one's, inside an earlier row.
+"""Contained text: two rows share a run of tokens, or one holds the whole of a short text.
 
-Only the later split is indexed, a block at a time. The earlier one, which may be a corpus,
-streams past each block.
+One split is indexed, a block at a time, and the other streams past each block. The later split
+is indexed in full. Of the earlier one, which may be a corpus, only the short texts need to be.
 """
 
 from __future__ import annotations
@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import chain
-from typing import TypeVar
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -19,36 +19,44 @@ from splitgate.engine._arrays import positions
 from splitgate.engine._block_join import block_join
 from splitgate.engine._frame import Frame
 from splitgate.keys._normalize import normalizer
+from splitgate.keys._passages import Passages, Tokens, passages_of
 from splitgate.keys._rows import Indices, Mask, Rows
 from splitgate.keys._tokens import is_lone_character, stream_texts, text_rules, words
 from splitgate.leaks._controls import plant
 from splitgate.leaks._finding import Checker, Control, Finding, Links, Matches
 
-Run = tuple[str, ...]
 R = TypeVar("R")
 
 _BLOCK_BYTES = 8 * 2**20  # of text, whose index takes about a hundred times that
+_NONE = np.iinfo(np.int32).max  # so that the first of several partners is their minimum
 
 
 class _Runs:
     """The runs of tokens to look for, and the rows that each comes from."""
 
-    def __init__(self, length: int, shortest: int) -> None:
-        self.length, self.shortest = length, min(shortest, length)
-        self.owners: dict[Run, list[int]] = defaultdict(list)
-        self.lengths: dict[Run, set[int]] = defaultdict(set)  # of the runs with each beginning
+    def __init__(self, settings: ContainedCheck) -> None:
+        self.length, self.shortest = settings.tokens, min(settings.min_tokens, settings.tokens)
+        self.owners: dict[Tokens, list[int]] = defaultdict(list)
+        self.lengths: dict[Tokens, set[int]] = defaultdict(set)  # of the runs with each beginning
 
-    def add(self, row: int, tokens: Run) -> None:
+    def trimmed(self, tokens: Tokens) -> Tokens:
         if len(tokens) > self.shortest and is_lone_character(tokens[0]):
             tokens = tokens[1:]
         if len(tokens) > self.shortest and is_lone_character(tokens[-1]):
             tokens = tokens[:-1]
+        return tokens
+
+    def is_short(self, tokens: Tokens) -> bool:
+        """Whether it is looked for whole."""
+        return self.shortest <= len(self.trimmed(tokens)) < self.length
+
+    def add(self, row: int, tokens: Tokens) -> None:
         if len(tokens) >= self.shortest:
             for run in set(_windows(tokens, min(self.length, len(tokens)))):
                 self.owners[run].append(row)
                 self.lengths[run[: self.shortest]].add(len(run))
 
-    def found_in(self, tokens: Run) -> set[Run]:
+    def found_in(self, tokens: Tokens) -> set[Tokens]:
         if self.lengths.keys().isdisjoint(_windows(tokens, self.shortest)):
             return set()
         return self.owners.keys() & {
@@ -58,39 +66,74 @@ class _Runs:
         }
 
 
-def _windows(tokens: Run, size: int) -> Iterator[Run]:
+def _windows(tokens: Tokens, size: int) -> Iterator[Tokens]:
     return zip(*(tokens[offset:] for offset in range(size)), strict=False)
+
+
+class _Search(NamedTuple):
+    """What came of streaming rows past indexed ones."""
+
+    of_indexed: Indices  # each row's first partner on the other side
+    of_streamed: Indices
+    usable_indexed: Mask  # the rows with a text that is long enough
+    usable_streamed: Mask
+    short_streamed: Mask  # the rows with a text that is looked for whole
+
+    @classmethod
+    def blank(cls, indexed: int, streamed: int) -> _Search:
+        ours, theirs = (np.full(count, _NONE, np.int32) for count in (indexed, streamed))
+        return cls(ours, theirs, *(np.zeros(n, bool) for n in (indexed, streamed, streamed)))
 
 
 @dataclass(frozen=True, kw_only=True)
 class ContainedText(Checker):
     settings: ContainedCheck
 
-    symmetric = False
+    @property
+    def _as_first_recorded(self) -> bool:
+        """Revision 1 looked only for the later row's cells, each as one text."""
+        return self.comparison.revision == 1
 
     def compare(self, earlier: Rows, later: Rows) -> Matches:
-        partner, leaking = np.full(len(later), len(earlier), np.int32), np.zeros(len(earlier), bool)
-        long_enough = {}
-        for block, run, (first, leaks, usable) in self._join(self._search, later, earlier):
-            found = np.where(first >= 0, first + run.start, len(earlier))
-            partner[block], long_enough[block.start] = np.minimum(partner[block], found), usable
-            leaking[run] |= leaks
-        matched = positions(partner < len(earlier))
-        compared = len(earlier), sum(long_enough.values())
+        found = self._search(later, earlier, only_short=False)
+        partner, leaking = found.of_indexed, found.of_streamed != _NONE
+        if found.short_streamed.any() and not self._as_first_recorded:
+            short = positions(found.short_streamed)
+            back = self._search(earlier.pick(found.short_streamed), later, only_short=True)
+            leaking[short[back.of_indexed != _NONE]] = True
+            holds = back.of_streamed != _NONE
+            partner[holds] = np.minimum(partner[holds], short[back.of_streamed[holds]])
+        matched = positions(partner != _NONE)
+        compared = int(found.usable_streamed.sum()), int(found.usable_indexed.sum())
         return Matches(matched, partner[matched], leaking, compared)
 
-    def _search(self, block: Frame, run: Frame) -> tuple[Indices, Mask, int]:
-        runs = self._index(block)
-        first, leaking = np.full(len(block), len(run)), np.zeros(len(run), bool)
-        seen: set[Run] = set()
-        for row, tokens in self._texts(run):
-            if found := runs.found_in(tokens):
-                leaking[row] = True
-                for tokens_run in found - seen:
-                    np.minimum.at(first, runs.owners[tokens_run], row)
+    def _search(self, indexed: Rows, streamed: Rows, *, only_short: bool) -> _Search:
+        whole = _Search.blank(len(indexed), len(streamed))
+        for block, run, part in self._join(partial(self._probe, only_short), indexed, streamed):
+            for firsts, own, start in (
+                (whole.of_indexed[block], part.of_indexed, run.start),
+                (whole.of_streamed[run], part.of_streamed, block.start),
+            ):
+                hit = own != _NONE
+                firsts[hit] = np.minimum(firsts[hit], own[hit] + start)
+            whole.usable_indexed[block] = part.usable_indexed
+            whole.usable_streamed[run] = part.usable_streamed
+            whole.short_streamed[run] = part.short_streamed
+        return whole
+
+    def _probe(self, only_short: bool, block: Frame, run: Frame) -> _Search:
+        runs, part = self._index(block, only_short), _Search.blank(len(block), len(run))
+        part.usable_indexed[list({row for rows in runs.owners.values() for row in rows})] = True
+        seen: set[Tokens] = set()
+        for row, passages in enumerate(self._passages(run)):
+            part.usable_streamed[row] = any(len(t) >= runs.shortest for t in passages.sought)
+            part.short_streamed[row] = any(map(runs.is_short, passages.sought))
+            if found := set[Tokens]().union(*map(runs.found_in, passages)):
+                part.of_streamed[row] = min(runs.owners[tokens][0] for tokens in found)
+                for tokens in found - seen:
+                    np.minimum.at(part.of_indexed, runs.owners[tokens], row)
                 seen |= found
-        long_enough = len({row for rows in runs.owners.values() for row in rows})
-        return np.where(first < len(run), first, -1), leaking, long_enough
+        return part
 
     def links(self, rows: Rows) -> Links:
         parts = []
@@ -101,10 +144,11 @@ class ContainedText(Checker):
 
     def _pairs(self, block: Frame, run: Frame) -> Indices:
         """Every owner of a run finds it too, so a link to its first owner joins them all."""
-        runs = self._index(block)
+        runs = self._index(block, only_short=False)
         pairs = {
             (runs.owners[found][0], row)
-            for row, tokens in self._texts(run)
+            for row, passages in enumerate(self._passages(run))
+            for tokens in passages
             for found in runs.found_in(tokens)
         }
         return np.array(sorted(pairs), np.int64).reshape(-1, 2)
@@ -117,41 +161,63 @@ class ContainedText(Checker):
         return block_join(work, *sides, block_bytes=_BLOCK_BYTES, label="contained", threads=False)
 
     def notes(self, finding: Finding) -> list[str]:
-        if not (short := len(finding.later) - finding.found.compared[1]):
-            return []
         shortest = min(self.settings.tokens, self.settings.min_tokens)
         return [
-            f"{short} {finding.later.name} row(s) have fewer than {shortest} tokens, "
+            f"{len(rows) - usable} {rows.name} row(s) have fewer than {shortest} tokens, "
             "too few to look for inside longer texts"
+            for rows, usable in zip(
+                (finding.earlier, finding.later), finding.found.compared, strict=True
+            )
+            if usable < len(rows)
         ]
 
     def controls(self, rows: Rows) -> Iterator[Control]:
         length = self.settings.tokens
         shortest = min(length, self.settings.min_tokens)
-        document = [f"word{n}" for n in range(length + 4)]
-        texts = [
-            ["before", *document[2 : 2 + length], "after"],
-            document[-shortest:],
-            ["before", *document[2 : 1 + length], "after"],
-            document[: shortest - 1],
+        page = [f"word{n}" for n in range(length + 4)]
+        parts = [
+            ["before", *page[2 : 2 + length], "after"],
+            page[-shortest:],
+            ["before", *page[2 : 1 + length], "after"],
+            page[: shortest - 1],
         ]
-        name = text_rules(self.comparison.key)[0].name
-        earlier, later = (
-            plant(self.comparison, {name: list(map(" ".join, side))})
-            for side in ([document], texts)
-        )
-        yield Control("runs that are long enough, and one token short", earlier, later, (0, 1))
+        whole, texts = " ".join(page), list(map(" ".join, parts))
+        rules = text_rules(self.comparison.key)
 
-    def _index(self, cells: Frame) -> _Runs:
-        runs = _Runs(self.settings.tokens, self.settings.min_tokens)
-        for row, tokens in self._texts(cells):
-            runs.add(row, tokens)
+        def planted(name: str, *sides: list[Any]) -> Iterator[Rows]:
+            return (plant(self.comparison, {name: cells}) for cells in sides)
+
+        earlier, later = planted(rules[0].name, [whole], texts)
+        yield Control("runs that are long enough, and one token short", earlier, later, (0, 1))
+        if self._as_first_recorded:
+            return
+        for text, expected in ((texts[1], (0,)), (texts[3], ())):
+            earlier, later = planted(rules[0].name, [text], [whole])
+            yield Control("a short text inside a later one", earlier, later, expected)
+        for name in [rule.name for rule in rules if rule.kind == "nested"][:1]:
+            earlier, later = planted(name, [_chat(whole, "")], [_chat(t, "reply") for t in texts])
+            yield Control("the same, as turns of a chat", earlier, later, (0, 1))
+
+    def _index(self, cells: Frame, only_short: bool) -> _Runs:
+        runs = _Runs(self.settings)
+        for row, passages in enumerate(self._passages(cells)):
+            for tokens in passages.sought:
+                if runs.is_short(tokens) or self._as_first_recorded:
+                    runs.add(row, runs.trimmed(tokens))
+                elif not only_short:
+                    runs.add(row, tokens)
         return runs
 
-    def _texts(self, cells: Frame) -> Iterator[tuple[int, Run]]:
-        """Each text cell of the key by itself, in the order of the rows."""
-        normalize = normalizer(self.comparison.policy.normalize)
-        tables = (zip(*map(stream_texts, table.columns), strict=True) for table in cells.tables())
-        for row, texts in enumerate(chain.from_iterable(tables)):
-            for text in texts:
-                yield row, tuple(words(normalize(text)))
+    def _passages(self, cells: Frame) -> Iterator[Passages]:
+        policy = self.comparison.policy
+        normalize = normalizer(policy.normalize)
+        for table in cells.tables():
+            if not self._as_first_recorded:
+                yield from passages_of(table, policy, ())
+                continue
+            for texts in zip(*map(stream_texts, table.columns), strict=True):
+                yield Passages([tuple(words(normalize(text))) for text in texts], [])
+
+
+def _chat(question: str, answer: str) -> list[dict[str, str]]:
+    return [{"role": "user", "content": question}, {"role": "assistant", "content": answer}]
