@@ -66,7 +66,8 @@ def test_a_broken_target_check_is_caught(monkeypatch, score):
 @pytest.mark.parametrize("size", [0.001, 0.55, 11 / 14, 0.987654, 1])
 def test_controls_pass_at_every_setting(tokenizer, size):
     options = {"near": size, "tokenizer": tokenizer, "contained": max(1, int(size * 10))}
-    assert audit(TRAIN, TEST, normalize=STEPS, **options).verdict == "clean"
+    train, test = (pa.table({"text": [t]}) for t in ("one text of five words", "a b c d"))
+    assert audit(train, test, normalize=STEPS, **options).verdict == "clean"
 
 
 def test_a_check_that_matches_everything_is_caught(monkeypatch):

@@ -131,7 +131,7 @@ def test_the_join_equals_brute_force(sides, twentieths, block):
         patch.setattr(_near, "_BLOCK_BYTES", 100 * block)
         patch.setattr(_block_join, "_RUN_BYTES", 300 * block)
         found = (
-            find_overlap([index("train", ours), index("test", theirs)], comparison)
+            find_overlap([index("train", ours), index("test", theirs)], comparison, inputs=False)
             .findings[1]
             .found
         )

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
+from splitgate._errors import InputError
 from splitgate._policy import Action
 from splitgate.engine._arrays import positions
 from splitgate.keys._comparison import Comparison
@@ -22,6 +23,7 @@ from splitgate.leaks._finding import Check, Checker, Finding
 _PLACE = ("source", "row", "id")
 _EXPLAINED_ROWS = 50_000
 _EXPLAINED_BYTES = 32 * 2**20
+_FIRST_ROWS = 64
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -142,16 +144,57 @@ def blocks(checker: Checker) -> bool:
 
 
 def find_overlap(
-    splits: Sequence[Rows], comparison: Comparison, only: Callable[[Checker], bool] | None = None
+    splits: Sequence[Rows],
+    comparison: Comparison,
+    only: Callable[[Checker], bool] | None = None,
+    *,
+    inputs: bool = True,
 ) -> Overlap:
-    """Check each split against every earlier one, after proving that the checks work."""
+    """Check each split against every earlier one, after proving that the checks work.
+
+    A blocking check must have something to compare in each of the `inputs`. A part that was
+    carved out of one may well have nothing, such as only rows with no customer.
+    """
     for rows in splits:
         rows.require_keys()
     wanted = list(filter(only, checkers(comparison)))
     controls = run_controls(wanted, splits[0])
-    findings = (
-        Finding(checker, earlier, later, checker.compare(earlier, later))
-        for checker in wanted
-        for earlier, later in combinations(splits, 2)
-    )
+    findings = []
+    for checker in wanted:
+        for pair in combinations(splits, 2):
+            found = checker.compare(*pair)
+            if inputs and blocks(checker) and 0 in found.compared:
+                raise _nothing_to_compare(checker, pair[found.compared.index(0)])
+            findings.append(Finding(checker, *pair, found))
     return Overlap(tuple(findings), controls)
+
+
+def require_comparable(rows: Rows, comparison: Comparison) -> None:
+    """For an input that is yet to be divided or repaired. Its first rows usually tell."""
+    first = rows.pick(np.arange(len(rows)) < _FIRST_ROWS)
+    one = rows.pick(np.arange(len(rows)) < 1)
+    for checker in filter(blocks, checkers(comparison)):
+        if not any(checker.compare(some, one).compared[0] for some in (first, rows)):
+            raise _nothing_to_compare(checker, rows)
+
+
+def _nothing_to_compare(checker: Checker, rows: Rows) -> InputError:
+    lacking, remedy = _lack_and_remedy(checker)
+    return InputError(
+        f"{rows.name}: none of its {len(rows)} rows has {lacking}, so the {checker.kind} check "
+        f"has nothing to compare; {remedy}"
+    )
+
+
+def _lack_and_remedy(checker: Checker) -> tuple[str, str]:
+    kind, contained = checker.kind, checker.comparison.policy.contained
+    unblock = f"leave out --{kind}, or set policy.{kind}.action to 'report'"
+    if checker.column:
+        return f"a value in '{checker.column}'", f"fill that column, {unblock}"
+    if kind == "near":
+        return "a letter or a digit in its key", f"name a key that has, {unblock}"
+    if kind == "contained" and contained:
+        shortest = min(contained.tokens, contained.min_tokens)
+        lower = "lower --contained or policy.contained.min_tokens"
+        return f"a text of {shortest} tokens or more", f"{lower}, {unblock}"
+    return "a key", "fill or remove the rows whose key is blank"

@@ -13,6 +13,7 @@ from splitgate.engine._arrays import look_up, tally
 from splitgate.keys._comparison import Comparison
 from splitgate.keys._labels import class_names, strata_of
 from splitgate.keys._rows import PINNED, Indices, Mask, Rows, side_bit
+from splitgate.leaks._overlap import require_comparable
 from splitgate.splitting._by_time import choose_cut, cut_by_time
 from splitgate.splitting._draw import choose_rows
 from splitgate.splitting._group_report import describe_group
@@ -63,6 +64,8 @@ class Carver:
     def carve(self, groups: Groups, name: str, target: int, *, splits_to_come: int = 0) -> Carved:
         """Move about `target` of the rows into a split called `name`; the rest are train."""
         rows = groups.rows
+        if name == "test":  # which is carved first, out of the whole pool
+            require_comparable(rows, self.comparison)
         classes = class_names([rows], self.task)
         seed, reserve = f"{name}:{self.seed}", 1 + splits_to_come if classes else 0
         if target >= len(rows) and name not in self.cuts:

@@ -15,6 +15,7 @@ from splitgate._policy import DEFAULT_STEPS, Tokenizer, blocking_policy
 from splitgate.keys._comparison import index_inputs, settle_comparison
 from splitgate.keys._labels import class_names, strata_of
 from splitgate.keys._rows import Indices, Mask
+from splitgate.leaks._overlap import require_comparable
 from splitgate.splitting._carve import check_seed
 from splitgate.splitting._draw import choose_rows
 from splitgate.splitting._groups import Groups, group_rows
@@ -101,6 +102,7 @@ class DuplicateAwareKFold(BaseCrossValidator):  # type: ignore[misc]
         policy = blocking_policy(steps, "warn", self.near, self.tokenizer, self.contained)
         comparison, _ = settle_comparison(inputs, columns, policy)
         (rows,), _ = index_inputs(inputs, comparison)
+        require_comparable(rows, comparison)
         classes = class_names([rows], settle_task(self.task, inputs[0], label)[0])
         strata = strata_of(rows, classes, len(rows) // self.n_splits)
         return group_rows(rows, comparison), strata, bool(classes)

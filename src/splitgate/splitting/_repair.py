@@ -24,7 +24,7 @@ def collapse_duplicates(
     """
     sound = np.ones(len(rows), bool)
     for other in later:
-        for finding in find_overlap([rows, other], comparison, blocks).findings:
+        for finding in find_overlap([rows, other], comparison, blocks, inputs=False).findings:
             sound &= ~finding.found.leaking
     surplus, former = np.zeros(len(rows), bool), np.full(len(rows), -1, np.int32)
     if len(candidates := rows.pick(sound)):
@@ -50,7 +50,7 @@ def drop_from_train(splits: list[Rows], comparison: Comparison) -> tuple[list[Ro
             if not len(rows) or not len(later):
                 continue
             gone = np.zeros(len(rows), bool)
-            for finding in find_overlap([rows, later], comparison, blocks).findings:
+            for finding in find_overlap([rows, later], comparison, blocks, inputs=False).findings:
                 leaking = finding.found.leaking
                 kind, shared = finding.checker.kind, finding.checker.column or "key"
                 reason = f"overlap: {kind} match with {later.name} on {shared}"

@@ -21,7 +21,8 @@ _MATCHES_SHOWN = 20
 
 def find_cheap_overlap(run: Run) -> Overlap:
     """Embeddings are slow and never block, so they wait for the final splits."""
-    return find_overlap(run.load_all(), run.comparison, lambda check: check.kind != "semantic")
+    splits = run.load_all()
+    return find_overlap(splits, run.comparison, lambda c: c.kind != "semantic", inputs=False)
 
 
 def find_history(run: Run) -> Overlap:

@@ -78,7 +78,7 @@ def carve_holdout(run: Run) -> Run:
     if run.splits == before and not run.spec.policy.semantic:  # they have been through every check
         again = ("rows", "overlap", "reported_rows", "label_conflicts", "controls_passed", "checks")
         return run.counted("holdout", {name: run.counts["overlap"][name] for name in again})
-    return record_checks(run, "holdout", find_overlap(run.load_all(), run.comparison))
+    return record_checks(run, "holdout", find_overlap(run.load_all(), run.comparison, inputs=False))
 
 
 def _resplit(run: Run, splits: list[Rows]) -> Run:

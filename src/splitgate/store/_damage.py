@@ -102,6 +102,6 @@ def _leaks(tables: dict[str, Frame], comparison: Comparison) -> Iterator[str]:
         except (pa.ArrowException, LookupError, ValueError, TypeError):
             yield f"{name}: its key or group columns are blank or unreadable, so it was not audited"
     if len(splits) > 1:
-        for check in find_overlap(splits, comparison, blocks).checks:
+        for check in find_overlap(splits, comparison, blocks, inputs=False).checks:
             if check.rows:
                 yield f"{check.pair[1]}: {check.rows} row(s) overlap {check.pair[0]} ({check.kind})"
