@@ -320,7 +320,7 @@ def test_a_run_that_is_overtaken_checks_itself_against_the_winner(
     result = splitgate.release(spec_file())
     assert (result.status, result.overlap) == ("blocked", 80)
     assert {match.kind for match in result.matches} == {"history"}
-    assert sorted(path.name for path in STORE.iterdir()) == ["blocked", "v1"]
+    assert sorted(path.name for path in STORE.iterdir()) == [".published", "blocked", "v1"]
 
 
 def test_what_was_written_is_audited_before_it_is_published(release, monkeypatch):

@@ -23,14 +23,14 @@ def lineage(result):
     ("change", "message"),
     [
         ({"columns": {"key": ["id", "text"], "label": "label"}}, "was text and is now id, text"),
-        ({"policy": {"normalize": ["nfkc"]}}, "was nfkc, casefold, whitespace and is now nfkc"),
+        ({"policy": {"normalize": ["nfkc"]}}, "whitespace and is now nfkc"),
     ],
 )
 def test_a_change_of_key_stops_until_a_new_lineage_is_asked_for(publish, change, message):
     publish()
     with pytest.raises(InputError, match=f"^tickets: the lineage of v1 .*{message}.*--new-lineage"):
         publish(**change)
-    assert [path.name for path in STORE.iterdir()] == ["v1"]
+    assert [path.name for path in STORE.glob("v*")] == ["v1"]
     second = publish(**change, new_lineage=True)
     assert (lineage(second)["first_version"], lineage(second)["new_lineage"]) == (2, True)
     assert "this starts a new lineage: rows may have changed sides since v1" in second.notes
@@ -144,23 +144,41 @@ def test_a_history_that_is_lost_is_never_taken_as_empty(publish, tickets, damage
     assert publish(train=tickets(0, 61), new_lineage=True).version == 2
 
 
-def test_a_folder_with_no_manifest_keeps_its_number_and_is_named(publish, tickets):
-    publish()
-    (STORE / "v2/train").mkdir(parents=True)
-    result = publish(train=tickets(0, 61))
-    assert (result.version, lineage(result)["first_version"]) == (3, 1)
-    assert result.notes[0].startswith("v2 has no manifest")
+@pytest.mark.parametrize("versions", [1, 2])
+@pytest.mark.parametrize("emptied", [False, True])
+def test_a_latest_version_that_is_gone_stops_the_next_and_keeps_its_number(
+    publish, tickets, versions, emptied
+):
+    for number in range(versions):
+        last = publish(train=tickets(0, 60 + number)).path
+    shutil.rmtree(last)
+    if emptied:
+        last.mkdir()
+    for size in (60, 70):
+        with pytest.raises(InputError, match=f"v{versions}: was published, and is missing"):
+            publish(train=tickets(0, size))
+    assert publish(new_lineage=True).version == versions + 1
+    assert publish().status == "unchanged"
 
 
-def test_a_release_that_was_passed_over_and_then_restored_breaks_the_chain(publish, tickets):
+def test_a_latest_version_that_is_gone_from_s3_stops_the_next(publish, tickets, s3):
+    import s3fs
+
+    publish(store=s3)
+    publish(store=s3, train=tickets(0, 61))
+    s3fs.S3FileSystem().rm(f"{s3}/tickets/v2", recursive=True)
+    with pytest.raises(InputError, match="v2: was published, and is missing"):
+        publish(store=s3, train=tickets(0, 62))
+    assert publish(store=s3, new_lineage=True).version == 3
+
+
+def test_a_release_that_is_restored_is_remembered_again(publish, tickets):
     publish()
     publish(test=tickets(200, 20)).path.rename("away")
-    (STORE / "v2").mkdir()
-    publish(train=tickets(200, 60))
+    with pytest.raises(InputError, match="restore it"):
+        publish(train=tickets(200, 60))
     Path("away").replace(STORE / "v2")
-    problem = "v2/manifest.json: v3 was published without it"
-    assert [splitgate.verify(STORE / f"v{n}").problems for n in (2, 3)] == [(problem,)] * 2
-    assert publish(train=tickets(200, 61)).notes[0].startswith(problem)
+    assert publish(train=tickets(200, 60)).overlap == 20
 
 
 def test_an_old_release_copied_to_the_next_number_is_not_taken_as_the_latest(publish, tickets):

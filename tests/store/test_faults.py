@@ -34,11 +34,12 @@ def store(request):
 
 
 def litter(store):
-    """Everything that is not in a published version."""
+    """Everything that is neither a published version nor its receipt."""
     system, root = fsspec.url_to_fs(f"{store}/tickets")
     system.invalidate_cache()
     paths = system.find(root, withdirs=not store.startswith("s3"))
-    return [path for path in paths if path != root and not path.startswith(f"{root}/v")]
+    kept = (f"{root}/v", f"{root}/.published")
+    return [path for path in paths if path != root and not path.startswith(kept)]
 
 
 def latest_rows(store):
@@ -118,7 +119,9 @@ def test_every_file_and_folder_is_synced_before_the_rename_and_its_parent_after(
     before, after = events[: events.index("rename")], events[events.index("rename") + 1 :]
     written = [Path(), STORE.parent, release, *release.rglob("*")]
     assert {path.stat().st_ino for path in written} <= set(before)
-    assert after == [STORE.stat().st_ino]
+    receipt = STORE / ".published/v1"
+    assert after[0] == STORE.stat().st_ino
+    assert {receipt.stat().st_ino, receipt.parent.stat().st_ino} <= set(after)
 
 
 def failure(code):
@@ -161,7 +164,7 @@ def test_a_full_disk_and_a_read_only_store_each_give_one_message(repository, spe
         publish = serverless.flow()
         splitgate.release = lambda spec, **_: publish(spec)
         def run(*arguments):
-            print(main(arguments), sorted(os.listdir("releases/tickets")))
+            print(main(arguments), sorted({*os.listdir("releases/tickets")} - {".published"}))
         main(["release", "--json"])
         pathlib.Path("train.csv").write_text(pathlib.Path("train.csv").read_text() + "x,new,refund")
         os.system("cat /dev/zero > releases/filler 2>/dev/null")

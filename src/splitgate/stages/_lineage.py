@@ -12,6 +12,7 @@ from splitgate._errors import InputError
 from splitgate.keys._digests import Tie, ties_of, with_digests
 from splitgate.keys._rows import Rows, digest_of
 from splitgate.keys._times import TimeRule
+from splitgate.leaks._overlap import require_comparable
 from splitgate.lineage._ledger import Ledgers, entry_of, looked_up
 from splitgate.lineage._recall import Past, ledgers_for, recall, ties_changed
 from splitgate.lineage._record import Lineage, moment
@@ -25,12 +26,18 @@ _AFRESH = "start afresh with --new-lineage, after which rows may change sides"
 
 
 def follow_latest(run: Run, *, new_lineage: bool) -> Run:
+    for rows in () if run.spec.resplits else run.load_all():  # a resplit checks its pool
+        require_comparable(rows, run.comparison)
     versions = run.versions
     versions.recover()
     run = replace(run, previous=link_to_latest(versions))
     latest = run.previous.version if run.previous else 0
-    run = run.counted("ingest", {}, list(_without_manifests(run, latest, new_lineage)))
-    if latest and (run := _reuse(run, latest, new_lineage)).release:
+    if latest:
+        versions.ensure_receipt(latest)
+    lost = list(_lost_versions(run, latest))
+    if lost and not new_lineage:
+        raise _sides_unknown(lost[-1])
+    if latest and not lost and (run := _reuse(run, latest, new_lineage)).release:
         return run
 
     ties = ties_of(run.comparison)
@@ -69,15 +76,16 @@ def follow_latest(run: Run, *, new_lineage: bool) -> Run:
     return run.counted("ingest", counts, notes)
 
 
-def _without_manifests(run: Run, latest: int, new_lineage: bool) -> Iterator[str]:
-    """No run leaves files in a version without a manifest, so those were once a release."""
+def _lost_versions(run: Run, latest: int) -> Iterator[str]:
+    """No run leaves a folder or a receipt without a manifest, so those were once releases."""
     versions = run.versions
-    for folder in (f"v{number}" for number in versions.numbers() if number > latest):
+    for folder in (f"v{number}" for number in versions.used_numbers() if number > latest):
         if versions.is_under_way(folder) or versions.is_written(folder):
             continue  # and this run will be overtaken
-        if versions.files(folder) and not new_lineage:
-            raise _sides_unknown(f"{versions.place(folder)}: is damaged: its manifest is missing")
-        yield f"{folder} has no manifest, so it is not a release and its rows are not remembered"
+        if versions.files(folder):
+            yield f"{versions.place(folder)}: is damaged: its manifest is missing"
+        else:
+            yield f"{versions.place(folder)}: was published, and is missing"
 
 
 def _sides_unknown(damage: object) -> InputError:

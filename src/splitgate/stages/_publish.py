@@ -51,7 +51,7 @@ def publish(run: Run) -> Run:
 
 def _write_next_version(run: Run, versions: Versions) -> int | None:
     # In this order, so that a version that is under way is either finished or not counted.
-    number = max(versions.numbers(), default=0) + 1
+    number = max(versions.used_numbers(), default=0) + 1
     versions.recover()
     if link_to_latest(versions) != run.previous:
         return None

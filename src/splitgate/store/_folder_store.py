@@ -7,10 +7,10 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
-from splitgate._errors import reading
+from splitgate._errors import SplitgateError, reading
 from splitgate.store._published import present_files
-from splitgate.store._staging import clear_staging, commit, make_durably, staging
-from splitgate.store._versions import Versions
+from splitgate.store._staging import clear_staging, commit, make_durably, staging, sync
+from splitgate.store._versions import Versions, number_of
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,24 @@ class FolderStore(Versions):
 
     def commit(self, staged: Path, folder: str) -> bool:
         make_durably((self.root / folder).parent)
-        return commit(staged, self.root / folder)
+        won = commit(staged, self.root / folder)
+        if won and (version := number_of(folder)):
+            try:
+                self.write_receipt(version)
+            except SplitgateError as error:
+                raise SplitgateError(
+                    f"{error}; {folder} is in place and whole, and the next run writes its receipt"
+                ) from None
+        return won
+
+    def write(self, name: str, data: bytes) -> None:
+        path = self.root / name
+        with self.staging() as staged:
+            (staged / path.name).write_bytes(data)
+            sync(staged / path.name)
+            make_durably(path.parent)
+            (staged / path.name).replace(path)
+            sync(path.parent)
 
     def recover(self) -> None:
         clear_staging(self.root)

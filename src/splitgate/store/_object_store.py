@@ -111,6 +111,10 @@ class ObjectStore(Versions):
         self._clear(folder)
         return won
 
+    def write(self, name: str, data: bytes) -> None:
+        with reaching(self.url):
+            self.system.pipe_file(self._path(name), data)
+
     def recover(self) -> None:
         left = {*self.names(_CLAIMS), *(name.split("-")[0] for name in self.names(_STAGING))}
         for folder in sorted(filter(number_of, left)):
@@ -180,9 +184,10 @@ class ObjectStore(Versions):
             return False
 
     def _clear(self, folder: str) -> None:
-        """Once a version is published, no upload for it can be needed."""
+        """Once a version is published, its receipt takes the place of its claim and uploads."""
         with suppress(SplitgateError):  # a later run will
             if self.is_written(folder):
+                self.write_receipt(int(folder[1:]))
                 for name in self.names(_STAGING):
                     if name.startswith(f"{folder}-"):
                         self._remove(f"{_STAGING}/{name}")

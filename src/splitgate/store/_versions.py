@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path, PurePath
 
-from splitgate._errors import BlockedError, InputError
+from splitgate._errors import BlockedError, InputError, newer_format
 from splitgate.store._manifest import (
     MANIFEST,
     DamagedManifestError,
@@ -19,6 +20,9 @@ from splitgate.store._manifest import (
 )
 
 BLOCKED = "blocked"
+RECEIPTS = ".published"  # a file for each version, which outlasts the version's folder
+
+_RECEIPT_FORMAT = 1
 
 
 def number_of(name: str) -> int | None:
@@ -60,6 +64,36 @@ class Versions(ABC):
     def recover(self) -> None:
         """Clear away, or finish, what killed runs left."""
 
+    @abstractmethod
+    def write(self, name: str, data: bytes) -> None:
+        """Make a small file appear whole. Racing runs must give the same bytes."""
+
+    def write_receipt(self, version: int) -> None:
+        """Only once its manifest is in place, so that a killed run leaves no false receipt."""
+        receipt = {"format_version": _RECEIPT_FORMAT, "version": version}
+        self.write(f"{RECEIPTS}/v{version}", json.dumps(receipt).encode() + b"\n")
+
+    def ensure_receipt(self, version: int) -> None:
+        """A run may have been killed before it wrote one, and format 2 had none."""
+        if version not in self.receipts():
+            with suppress(InputError):  # a store that is read-only can still be `unchanged`
+                self.write_receipt(version)
+
+    def receipts(self) -> list[int]:
+        """The versions that are known to have been published, even if they are gone."""
+        numbers = sorted(filter(None, map(number_of, self.names(RECEIPTS))))
+        for name in (f"{RECEIPTS}/v{number}" for number in numbers[-1:]):
+            try:
+                found = int(json.loads(self.read(name) or b"")["format_version"])
+            except (ValueError, LookupError, TypeError):
+                continue  # its name still says that the number was used
+            if found > _RECEIPT_FORMAT:
+                raise newer_format(self.place(name), found, _RECEIPT_FORMAT)
+        return numbers
+
+    def used_numbers(self) -> list[int]:
+        return sorted({*self.numbers(), *self.receipts()})
+
     @property
     def name(self) -> str:
         return PurePath(self.place()).name
@@ -81,7 +115,7 @@ class Versions(ABC):
         return number
 
     def numbers(self) -> list[int]:
-        """Every number that is taken, even by a damaged release."""
+        """Every number that has a folder, even a damaged one."""
         return sorted(filter(None, map(number_of, self.names())))
 
     def finished_numbers(self) -> list[int]:
