@@ -246,7 +246,7 @@ def _check(
         label_conflicts=sum(match.conflicts for match in matches),
         matches=matches,
         reported=reported,
-        checks=(*overlap.checks, *find_target_leaks(splits, comparison, task)),
+        checks=(*overlap.checks, *find_target_leaks(splits, comparison, task, labels.name_of)),
         train_repeats=repeats,
         impact=cost,
         policy=_describe(comparison, columns),

@@ -262,6 +262,13 @@ def test_the_seed_is_drawn_and_only_private_has_it(split):
     assert len({Path(f"task/{name}/public/SHA256SUMS").read_text() for name in "ab"}) == 1
 
 
+def test_the_command_draws_a_seed_too(cli, split):
+    folder = split()
+    for name in "ab":
+        assert cli("pack", str(folder), "--out", name).code == 0
+    assert len({Path(f"{name}/private/seed.txt").read_text() for name in "ab"}) == 2
+
+
 def test_respelled_test_labels_are_scored_and_packed_as_trains(published, spec_file, tickets):
     test = tickets(100, 20)
     run = published(spec_file(test=test | {"label": [f"{c.title()}." for c in test["label"]]}))

@@ -124,7 +124,10 @@ def pack(
     public: Annotated[
         str | None, Parameter(help="A fraction of test, or a row count; 0.3 by default.")
     ] = None,
-    seed: Annotated[int, Parameter(help="Another seed makes other rows public.")] = 0,
+    seed: Annotated[
+        int | None,
+        Parameter(help="Decides which rows are public; by default a secret one is drawn."),
+    ] = None,
     rules: Annotated[str | None, Parameter(help="A file with a metric or subtasks.")] = None,
     time_limit: TimeLimit = None,
     drop: Annotated[list[str] | None, Parameter(help="A column to leave out. Repeatable.")] = None,
