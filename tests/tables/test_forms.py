@@ -150,7 +150,13 @@ def test_files_with_no_header_must_have_their_columns_in_the_same_places(write):
 
 @pytest.mark.parametrize(
     ("train", "test"),
-    [("apple\npear\n", "apple\nplum\n"), ("0,1\n1,1\n", "0,1\n2,2\n")],
+    [
+        ("apple\npear\n", "apple\nplum\n"),
+        ("0,1\n1,1\n", "0,1\n2,2\n"),
+        ("hello\n" + "Where is my parcel now?\n" * 30, "hello\nIs it late again?\n"),
+        ("send message\n" + "Where is my parcel now?\n" * 30, "send message\nIs it late again?\n"),
+    ],
+    ids=["words", "numbers", "a word over sentences", "a command over sentences"],
 )
 def test_a_shared_first_row_is_not_taken_for_a_header_unasked(write, train, test):
     files = write("a.csv", train), write("b.csv", test)

@@ -58,6 +58,11 @@ def test_iceberg_and_hudi_are_refused(write, log, kind, location):
         rows(location)
 
 
+def test_a_file_of_metadata_makes_no_iceberg_table(write):
+    write("metadata/tickets.metadata.json", "{}")
+    assert rows(write("data/a.parquet", TABLE)) == TABLE.to_pylist()
+
+
 def test_a_delta_table_behind_a_url_is_refused():
     import fsspec
 

@@ -16,7 +16,7 @@ from splitgate.tables._files import FoundFile, Stamp, require_unchanged
 from splitgate.tables._input import NO_DELIMITER, Parsed, ReadOptions
 from splitgate.tables._json import read_json
 from splitgate.tables._lakes import DeltaFile
-from splitgate.tables._names import PACKED_SUFFIXES
+from splitgate.tables._names import DATA_SUFFIXES, PACKED_SUFFIXES
 from splitgate.tables._parquet import open_parquet
 from splitgate.tables._text import TextFile
 
@@ -33,6 +33,7 @@ _UNREADABLE = {
     rb"(?i)\s*(<!doctype html|<html|<table|<\?xml)": "is a web page or XML; fetch the table itself",
 }
 _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*(["{\[\]]|[-\d.]+\s*,))[^\t\n]*(\n|$)')
+_FENCE = re.compile(r"\s*```\w*[\r\n]")
 _ZIP = b"PK\x03\x04"
 _JUDGED_CHARACTERS = 100_000
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -77,6 +78,8 @@ def _parse_text(file: FoundFile, start: bytes, options: ReadOptions, is_side: bo
             raise InputError(f"{file.shown}: {cause}")
     packing = next((how for magic, how in _COMPRESSIONS.items() if re.match(magic, start)), None)
     text = TextFile(file, packing, options.encoding)
+    if suffix in DATA_SUFFIXES and _FENCE.match(text.head):
+        raise InputError(f"{file.shown}: is inside a Markdown code fence; delete the ``` lines")
     if suffix == ".txt" and _is_mostly_json(text.head):
         parsed = read_json(text, options, lines=False)
         parsed = replace(parsed, notes=(f"{file.shown}: read it as JSON", *parsed.notes))

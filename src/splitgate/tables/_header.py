@@ -151,13 +151,10 @@ def _names_a_lone_column(cell: str, below: Row) -> bool:
         return True
     if _COMPOUND.fullmatch(cell):
         return not any(map(_COMPOUND.fullmatch, below))
+    # `Review Text` is a name, but `hello` and `send message` may be rows, however long the rest.
     words = cell.split()
-    if min((len(text.split()) for text in below if text), default=0) <= len(words):
-        return False
-    if len(words) == 2 and _TEXT_NAME.fullmatch(gist(words[1])):  # Review Text
-        return len(below) >= _TELLING_ROWS or cell.istitle()
-    short = sum(bool(_NAME.fullmatch(text)) for text in below)
-    return len(words) == 1 and len(below) >= _TELLING_ROWS and 4 * short < len(below)
+    is_title = len(words) == 2 and cell.istitle() and bool(_TEXT_NAME.fullmatch(gist(words[1])))
+    return is_title and not any(text.istitle() for text in below)
 
 
 def _stands_out(cell: str, below: Row) -> bool:

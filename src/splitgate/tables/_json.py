@@ -53,9 +53,14 @@ def read_json(file: TextFile, options: ReadOptions, *, lines: bool) -> Parsed:
         try:
             return decoder.decode(text)
         except json.JSONDecodeError as error:
+            cause = error.msg
+            if text.startswith(("//", "/*", "#"), error.pos):
+                cause = "JSON has no comments; delete it"
+            elif text.startswith(("}", "]"), error.pos) and text[: error.pos].rstrip()[-1:] == ",":
+                cause = "delete the comma before the closing bracket"
             raise InputError(
                 f"{shown}: invalid JSON at line {line or error.lineno}, column {error.colno}: "
-                f"{error.msg}"
+                f"{cause}"
             ) from None
         except InputError:
             raise

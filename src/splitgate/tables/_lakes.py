@@ -15,7 +15,7 @@ import pyarrow as pa
 from splitgate._errors import InputError
 
 DELTA = "Delta Lake"
-_LOGS = {DELTA: "_delta_log", "Hudi": ".hoodie", "Iceberg": "metadata/*.metadata.json*"}
+_LOGS = {DELTA: "_delta_log", "Hudi": ".hoodie", "Iceberg": "metadata/[v0-9]*.metadata.json*"}
 _PLAIN_FEATURES = {  # that leave a file's rows as they are, or that are checked by themselves
     *("timestampntz", "timestampwithouttimezone", "v2checkpoint", "vacuumprotocolcheck"),
     *("deletionvectors", "columnmapping", "varianttype", "varianttypepreview"),
