@@ -405,10 +405,9 @@ def test_ids_labels_and_groups_stay_as_they_are_written(write):
 def test_every_pair_of_labels_that_look_alike_is_noted(write):
     train = write("a.csv", {"text": list("abcde"), "y": ["yes", "no", "a b", "C", "C++"]})
     test = write("b.csv", {"text": list("fghi"), "y": ["yes!", "No", "ab", "C#"]})
-    assert [note.split("'")[1::2] for note in audit(train, test, label="y").notes] == [
-        ["a b", "ab"],
-        ["No", "no"],
-        ["yes", "yes!"],
+    assert list(audit(train, test, label="y").notes) == [
+        f"b.csv: in 'y', '{theirs}' is read as train's '{ours}'"
+        for theirs, ours in [("No", "no"), ("ab", "a b"), ("yes!", "yes")]
     ]
 
 

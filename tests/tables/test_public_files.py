@@ -16,7 +16,7 @@ def test_adult(cli, real_data, flags):
     result = json.loads(cli("audit", *files, "--label", "14", "--json", *flags).out)
     assert result["policy"]["key"] == list(map(str, range(14)))
     assert [result[f"{n}_rows"] for n in ("train", "test", "matched_test")] == [32561, 16281, 26]
-    assert sum("look alike" in note for note in result["notes"]) == 2
+    assert sum("is read as train's" in note for note in result["notes"]) == 2
 
 
 @pytest.mark.parametrize(("colour", "rows", "repeats"), [("red", 1599, 240), ("white", 4898, 937)])
