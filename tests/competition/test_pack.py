@@ -297,3 +297,14 @@ def test_prices_stored_as_text_are_scored_and_packed_as_numbers(published, spec_
     assert scores["linear"] < scores["constant baseline"] / 3
     splitgate.pack(run.path, "task")
     assert set(read("private/answers")["price"]) < {str(2 * size) for size in sizes}
+
+
+@pytest.mark.parametrize("scale", [np.log1p, np.log10, np.sqrt])
+def test_a_rescaled_label_among_tests_columns_blocks(split, scale):
+    prices = np.random.default_rng(0).uniform(100, 9000, 200).round(2)
+    more = {"label": prices, "hint": scale(prices).round(2), "guess": scale(prices * 1.3).round()}
+    folder = split(more=more)
+    with pytest.raises(splitgate.BlockedError, match="'hint' gives away every answer"):
+        splitgate.pack(folder, "task")
+    splitgate.pack(folder, "task", drop="hint")
+    assert "guess" in read("public/test")

@@ -22,6 +22,8 @@ from splitgate.tables._cells import as_text
 
 FEWEST_ROWS = 20  # with fewer, a column may follow the label by chance
 ROWS_A_CLASS = 5
+_RESCALINGS = (np.log, np.log1p, np.log10, np.log2, np.sqrt)
+_ROUNDING = 0.005  # of a number written with two decimals
 
 
 def check_pack(public: Path, answers: Path) -> tuple[list[str], float | None]:
@@ -62,10 +64,12 @@ def _labels_in(test: pa.Table, grader: Grader) -> Iterator[str]:
 
 
 def _gives_away(cells: pa.ChunkedArray, labels: pa.ChunkedArray) -> bool:
-    """Whether the cells are the labels, or another name for each class."""
+    """Whether the cells are the labels, on any usual scale, or another name for each class."""
     if (classes := pc.count_distinct(labels, "all").as_py()) < 2:
         return False
     if cells.equals(labels) or all(_same_numbers(cells[:n], labels[:n]) for n in (100, None)):
+        return True
+    if classes >= FEWEST_ROWS and all(_rescaled(cells[:n], labels[:n]) for n in (10_000, None)):
         return True
     if len(labels) < max(FEWEST_ROWS, ROWS_A_CLASS * classes):
         return False
@@ -78,6 +82,15 @@ def _gives_away(cells: pa.ChunkedArray, labels: pa.ChunkedArray) -> bool:
 def _same_numbers(cells: pa.ChunkedArray, labels: pa.ChunkedArray) -> bool:
     """1.50 is 1.5, and a copy may have been stored in 32 bits."""
     return np.allclose(numbers_in(cells), numbers_in(labels), rtol=2.0**-23, atol=0)
+
+
+def _rescaled(cells: pa.ChunkedArray, labels: pa.ChunkedArray) -> bool:
+    """Whether the cells are the logarithms or the roots of the labels."""
+    own, numbers = numbers_in(cells), numbers_in(labels)
+    with np.errstate(all="ignore"):
+        return bool(np.ptp(own) > 10 * _ROUNDING) and any(
+            np.allclose(own, scale(numbers), atol=_ROUNDING) for scale in _RESCALINGS
+        )
 
 
 def _short_of_full_marks(grader: Grader) -> Iterator[str]:

@@ -44,8 +44,8 @@ def ingest(spec: Spec, base: Path, workdir: Path, *, new_lineage: bool = False) 
     splits, labels, classes = settle_labels(inputs, splits, spec.columns.label, task)
     if labels.doubts and (spec.data.holdout or "holdout" in spec.carved):
         raise InputError(
-            f"{labels.doubts[0]}; write each class as train does, or publish without scores by "
-            "having no holdout (`split: {holdout: 0}`)"
+            f"{labels.doubts[0]}; write each class as train does, or publish without scores: "
+            "set `split: {holdout: 0}`, and give no holdout, metric, candidates or sample"
         )
     if spec.resplits and spec.columns.label and not splits[-1].labelled:
         raise InputError(
