@@ -308,3 +308,15 @@ def test_a_rescaled_label_among_tests_columns_blocks(split, scale):
         splitgate.pack(folder, "task")
     splitgate.pack(folder, "task", drop="hint")
     assert "guess" in read("public/test")
+
+
+@pytest.mark.parametrize(
+    ("spelled", "more", "cause"),
+    [("{}.0", [], "decimal point"), ("{}", ["Total"], "csv: has 1 id.* first in row 20")],
+)
+def test_answers_with_other_ids_are_told_why(tickets_release, tickets, write, spelled, more, cause):
+    test = tickets(100, 20) | {"id": list(range(20))}
+    ids = [*map(spelled.format, test["id"]), *more]
+    answers = write("answers.csv", {"id": ids, "label": test.pop("label") + more})
+    with pytest.raises(splitgate.InputError, match=cause):
+        splitgate.pack(tickets_release(test=test), "task", answers=answers)

@@ -19,14 +19,17 @@ from splitgate.engine._arrays import Indices, Mask, one_array
 from splitgate.engine._column import Column
 from splitgate.engine._frame import Frame
 from splitgate.engine._twins import join_equal
+from splitgate.keys._labels import ungrouped
 from splitgate.scoring._metrics import METRICS
 from splitgate.scoring._tally import Values
-from splitgate.tables._cells import as_text
+from splitgate.tables._cells import any_match, as_text, is_text
 from splitgate.tables._input import Input
 from splitgate.tables._separators import read_separators
 
 USAGE, USAGE_GROUP = "usage", "usage_group"
 SIDES = ("public", "private")
+
+_AS_FLOAT = r"^[0-9]+\.0$"
 
 
 @dataclass(frozen=True)
@@ -46,10 +49,16 @@ class Answers:
     def in_order_of(self, ids: Column, origin: str) -> Answers:
         expected, rows = join_equal(self.ids, ids)
         if not expected.all() or (rows < 0).any():
-            raise InputError(
-                f"{self.origin}: lacks {(rows < 0).sum()} id(s) of {origin}, and has "
-                f"{(~expected).sum()} that it does not; give the two the same ids"
-            )
+            lacked, extra = np.flatnonzero(rows < 0), np.flatnonzero(~expected)
+            faults = [f"lacks {len(lacked)} id(s) of {origin}"] if len(lacked) else []
+            if len(extra):
+                faults.append(
+                    f"has {len(extra)} id(s) that {origin} does not, first in row {extra[0]}"
+                )
+            advice = "give the two the same ids"
+            if any_match(self.ids, _AS_FLOAT) != any_match(ids, _AS_FLOAT):
+                advice = "one of them writes ids with a decimal point, so save its ids as text"
+            raise InputError(f"{self.origin}: {', and '.join(faults)}; {advice}")
         return replace(self, table=self.table.take(rows))
 
     @cached_property
@@ -129,7 +138,13 @@ def texts_for(rules: Rules, table: Frame, origin: str) -> dict[str, pa.ChunkedAr
 def with_plain_numbers(found: Input, rules: Rules) -> Input:
     """Numeric answers may have decimal commas. Ids and classes stay as they are written."""
     numeric = {p.column for p in rules.parts if METRICS[p.metric_name].task == "regression"}
-    return read_separators([found], found.table.columns.keys() - numeric)[0] if numeric else found
+    if numeric:
+        (found,) = read_separators([found], found.table.columns.keys() - numeric)
+    table = found.table
+    for name in filter(numeric.__contains__, found.table.columns):
+        if is_text(table[name].type):
+            table = table.with_column(name, table[name].view(ungrouped))
+    return replace(found, table=table)
 
 
 def settled(answers: Answers, *others: Answers) -> Answers:
