@@ -13,6 +13,7 @@ from splitgate.leaks._target import find_target_leaks
 from splitgate.lineage._moves import find_moves
 from splitgate.report._exhibits import MOST_MATCHES
 from splitgate.scoring._impact import measure_impact
+from splitgate.stages._ingest import labels_of
 from splitgate.stages._run import Run
 from splitgate.store._match_list import MATCH_LIST, write_match_list
 
@@ -46,7 +47,8 @@ def record_checks(run: Run, stage: str, overlap: Overlap) -> Run:
     write_match_list(run.workdir / MATCH_LIST, matches)
     if not tallied:
         (run.workdir / MATCH_LIST).unlink()
-    checks = [*overlap.checks, *find_target_leaks(splits, run.comparison, run.task)]
+    targets = find_target_leaks(splits, run.comparison, run.task, labels_of(run).name_of)
+    checks = [*overlap.checks, *targets]
     counts = {
         "rows": {rows.name: len(rows) for rows in splits},
         "overlap": overlap.rows,
