@@ -76,15 +76,21 @@ def test_a_key_is_known_again_in_another_type_or_column_order(swap, suffixes, be
 
 
 @pytest.mark.parametrize(
-    ("before", "after", "message"),
+    ("before", "after"),
     [
-        (pa.array([0.1]), pa.array([0.1], pa.float32()), "at 64 bits and now at 32"),
-        (pa.array(["2025-01-01"]), pa.array([20089], pa.date32()), "as text and now as time"),
+        (pa.array([0.1]), pa.array([0.1], pa.float32())),
+        (pa.array(["2025-01-01"]), pa.array([20089], pa.date32())),
+        (pa.array([20089], pa.date32()), pa.array(["2025-01-01"])),
+        (pa.array(["2025-01-30"]), pa.array(["30/01/2025"])),
     ],
 )
-def test_a_type_that_would_hide_a_key_stops_the_lineage(swap, before, after, message):
-    with pytest.raises(InputError, match=f"the key column 'a' compared {message}"):
-        swap(["parquet"] * 2, {"a": before, "b": ["x"]}, {"a": after, "b": ["x"]})
+def test_a_key_is_known_again_in_a_type_with_other_digests(swap, before, after):
+    assert swap(["parquet"] * 2, {"a": before, "b": ["x"]}, {"a": after, "b": ["x"]}) == 1
+
+
+def test_a_type_that_cannot_be_compared_with_the_published_one_stops_the_lineage(swap):
+    with pytest.raises(InputError, match="the key column 'a' compared as number and now as time"):
+        swap(["parquet"] * 2, *({"a": a, "b": ["x"]} for a in ([1], pa.array([1], pa.date32()))))
 
 
 @pytest.mark.parametrize(
@@ -208,13 +214,7 @@ def test_a_group_column_that_goes_and_values_that_are_all_new_draw_a_note(publis
     assert new.startswith("no key was in an earlier release")
 
 
-@pytest.mark.parametrize(
-    ("before", "after", "message"),
-    [
-        (["2025-01-30"], ["30/01/2025"], "held dates like Y-n-n, and now holds dates like n/n/Y"),
-        (["007", "113"], ["7", "113"], "zeros to 3 digits, and now holds numbers with no lead"),
-    ],
-)
-def test_a_spelling_that_would_hide_a_key_stops_the_lineage(swap, before, after, message):
-    with pytest.raises(InputError, match=message):
-        swap(["csv"] * 2, *({"a": a, "b": ["x"] * len(a)} for a in (before, after)))
+def test_a_spelling_that_would_hide_a_key_stops_the_lineage(swap):
+    cells = ({"a": a, "b": ["x", "x"]} for a in (["007", "113"], ["7", "113"]))
+    with pytest.raises(InputError, match="zeros to 3 digits, and now holds numbers with no lead"):
+        swap(["csv"] * 2, *cells)

@@ -18,7 +18,6 @@ def test_a_release_of_format_1_opens_verifies_and_can_be_extended(prefect_client
     Path("stored").rename("releases")
     assert splitgate.verify("releases/tickets/v1").ok
     assert pd.read_parquet("releases/tickets/v1/quarantine")["id"].tolist() == ["t3"]
-    assert splitgate.release().status == "unchanged"
     with Path("test.csv").open("a") as test:
         test.write("t200,a new request,refund,c200,2025-03-01\n")
     result = splitgate.release()
@@ -29,7 +28,8 @@ def test_a_release_of_format_1_opens_verifies_and_can_be_extended(prefect_client
     assert splitgate.verify(result.path).ok
     changes = splitgate.diff(1, 2)
     assert changes.same_lineage
-    assert [change.key for change in changes.policy_changes] == ["data.header"]  # a new default
+    new_defaults = {"data.header", "policy.normalize", "policy.contained.action"}
+    assert {change.key for change in changes.policy_changes} == new_defaults
     assert [split.added + split.removed for split in changes.splits.values()] == [0, 0, 1, 0]
     assert [run.version for run in splitgate.log().runs] == [1, 2]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 import pyarrow as pa
@@ -17,12 +17,19 @@ from splitgate.engine._twins import first_equal, is_first
 from splitgate.keys._digests import DIGEST, Tie
 from splitgate.keys._rows import SPLITS, Rows, Sides, digest_of, side_bit
 
+NEVER = np.iinfo(np.int32).max  # later than any version
+
 _SCHEMA = pa.schema([("digest", DIGEST), *((side, pa.int32()) for side in SPLITS)])
 
 
 def entry_of(fact: str) -> str:
     """The name of the fact that holds each row's place in a ledger, or -1."""
     return f"entry of {fact}"
+
+
+def like(fact: str) -> str:
+    """The name of the ledger of the rows that only resemble a published one in this fact."""
+    return f"like {fact}"
 
 
 @dataclass(frozen=True)
@@ -51,6 +58,31 @@ class Ledger:
         for side in SPLITS:
             sides[:-1] |= self.entries[side].gather(_is_set, np.uint8) * np.uint8(side_bit(side))
         return look_up(sides, entries.gather(np.asarray, np.int32))
+
+    def versions(self, side: str) -> Indices:
+        """For each entry, the first version that had it on this side, or 0."""
+        return self.entries[side].gather(np.asarray, np.int32)
+
+    def first_versions(self) -> Indices:
+        """For each entry, the first version that had it on any side."""
+        return reduce(_earlier, map(self.versions, SPLITS))
+
+    def rekeyed(self, digests: Sequence[Column], entries: Indices) -> Ledger:
+        """Each of these digests with the past of its entry. Equal ones unite their pasts."""
+        joined = Column.joined(digests)
+        first = first_equal(joined)
+        distinct = is_first(first)
+        if not distinct.any():
+            return Ledger()
+        kept, places = joined.filter(distinct), (np.cumsum(distinct) - 1)[first]
+        columns = {"digest": kept}
+        for side in SPLITS:
+            versions, united = self.versions(side)[entries], np.full(len(kept), NEVER, np.int32)
+            there = (versions > 0) & (first >= 0)
+            np.minimum.at(united, places[there], versions[there])
+            united[united == NEVER] = 0
+            columns[side] = kept.beside(partial(part_of, united))
+        return Ledger(Frame(columns))
 
     def extended(self, digests: Mapping[str, Column], version: int) -> Ledger:
         """With the digests of each side of a release."""
@@ -100,6 +132,14 @@ def extended(
 
 def _entries(count: int, first: Indices, span: slice) -> pa.Array:
     return as_arrow(np.where(first[span] < count, first[span], np.int32(-1)))
+
+
+def part_of(values: Indices, span: slice) -> pa.Array:
+    return as_arrow(values[span])
+
+
+def _earlier(ours: Indices, theirs: Indices) -> Indices:
+    return np.where((ours == 0) | ((theirs > 0) & (theirs < ours)), theirs, ours)
 
 
 def _is_set(versions: pa.ChunkedArray) -> np.ndarray:

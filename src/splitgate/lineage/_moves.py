@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from splitgate._policy import Policy
 from splitgate.engine._arrays import Indices, Mask, look_up, positions
 from splitgate.engine._frame import Frame
 from splitgate.keys._comparison import Comparison
@@ -18,7 +19,7 @@ from splitgate.keys._rows import KEY, SPLITS, Rows, digest_of, side_bit
 from splitgate.leaks._controls import last_row_with, run_controls
 from splitgate.leaks._finding import Checker, Control, Finding, Matches
 from splitgate.leaks._overlap import Overlap
-from splitgate.lineage._ledger import Ledger, Ledgers, entry_of, extended, looked_up
+from splitgate.lineage._ledger import Ledger, Ledgers, entry_of, extended, like, looked_up
 
 HISTORY = "history"
 PAST = "past "  # before a side's name, for all that it has ever held
@@ -42,13 +43,14 @@ def _own_sides(name: str, splits: Sequence[str]) -> tuple[str, ...]:
 class ChangedSides(Checker):
     tie: Tie
     splits: Sequence[str]
+    fact: str  # of the ledger: the tie's own, or that of the rows that resemble it
 
     def compare(self, earlier: Rows, later: Rows) -> Matches:
         # Two keys that share a digest were put on two sides by one release, or by none.
-        own = _own_sides(later.name, self.splits) if self.tie.fact == KEY else ()
+        own = _own_sides(later.name, self.splits) if self.fact == KEY else ()
         test = partial(_was_on, earlier.name.removeprefix(PAST), own)
         there = np.concatenate([*earlier.facts.select(SPLITS).each(test), [False]])
-        entries = later.facts[entry_of(self.tie.fact)].gather(np.asarray, np.int32)
+        entries = later.facts[entry_of(self.fact)].gather(np.asarray, np.int32)
         matched = positions(look_up(there, entries))
         leaking = np.zeros(len(earlier), bool)
         leaking[entries[matched]] = True
@@ -60,6 +62,7 @@ class ChangedSides(Checker):
             ledgers = extended({}, [self.tie], [replace(last, name="test")], 1)
             again, _ = with_digests(self.comparison.index("train", last.cells), [self.tie])
             (later,) = looked_up([again], ledgers)
+            later = later.with_fact(entry_of(self.fact), later.facts[entry_of(self.tie.fact)])
             for side, expected in (("test", (0,)), ("holdout", ())):
                 past = _past(ledgers[self.tie.fact], side)
                 yield Control("a row that was in test before", past, later, expected)
@@ -83,6 +86,16 @@ def _source(side: str, versions: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.binary_join_element_wise(f"{side} of v", versions.cast(pa.string()), "")
 
 
+def binding_ties(comparison: Comparison) -> list[Tie]:
+    """Ids are often reused, so they bind only if their check blocks, and never in revision 1."""
+    ids_bind = comparison.policy.id.action == "block" and comparison.revision > 1
+    return [tie for tie in ties_of(comparison) if tie.fact != "id" or ids_bind]
+
+
+def _is_reported_group(tie: Tie, policy: Policy) -> bool:
+    return tie.fact not in (KEY, "id") and policy.group.action == "report"
+
+
 def find_moves(
     splits: Sequence[Rows], ledgers: Ledgers, comparison: Comparison, *, divided: bool = False
 ) -> Overlap:
@@ -96,19 +109,21 @@ def find_moves(
         ChangedSides(
             comparison,
             HISTORY,
-            policy.history.action if not tie.column or policy.group.action == "block" else "report",
+            "report" if _is_reported_group(tie, policy) else policy.history.action,
             tie.column,
             tie=tie,
             splits=names,
+            fact=fact,
         )
-        for tie in ties_of(comparison)
-        if tie.fact in ledgers and tie.fact != "id"
+        for tie in binding_ties(comparison)
+        for fact in (tie.fact, like(tie.fact))
+        if fact in ledgers
     ]
     controls = run_controls(checkers, splits[0])
     findings = []
     for checker in checkers:
         for side, name in (pair for pair in pairs_to_check(names) if pair[1] in by_name):
-            earlier = _past(ledgers[checker.tie.fact], side.removeprefix(PAST))
+            earlier = _past(ledgers[checker.fact], side.removeprefix(PAST))
             later = by_name[name]
             findings.append(Finding(checker, earlier, later, checker.compare(earlier, later)))
     return Overlap(tuple(findings), controls)
@@ -130,8 +145,10 @@ def drop_moved(splits: Sequence[Rows], moves: Overlap) -> tuple[list[Rows], list
         for finding in (f for f in moves.blocking if f.later.name == rows.name):
             moved = np.zeros(len(rows), bool)
             moved[finding.found.matched] = True
-            side, shared = finding.earlier.name.removeprefix(PAST), finding.checker.column or KEY
-            reason = f"history: an earlier release had its {shared} in {side}"
+            side, checker = finding.earlier.name.removeprefix(PAST), finding.checker
+            assert isinstance(checker, ChangedSides)
+            whose = "its" if checker.fact == checker.tie.fact else "a match for its"
+            reason = f"history: an earlier release had {whose} {checker.column or KEY} in {side}"
             aside.append(rows.set_aside(moved & ~gone, reason)[1])
             gone |= moved
         kept.append(rows.pick(~gone))

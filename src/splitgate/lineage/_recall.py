@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pyarrow.compute as pc
 
 from splitgate.keys._comparison import Comparison
 from splitgate.keys._digests import Tie, digest_column, ties_of
-from splitgate.keys._rows import KEY, SPLITS
-from splitgate.keys._rules import settle
+from splitgate.keys._rows import KEY, SPLITS, Rows, digest_of
+from splitgate.lineage._archive import Archive, Recovered, redigested, settle_together
 from splitgate.lineage._ledger import Ledger, extended
-from splitgate.lineage._record import Lineage, changes_to
+from splitgate.lineage._record import Lineage, is_upgraded, redefinitions, retypings
 from splitgate.lineage._spellings import spellings_of
 from splitgate.lineage._stored import HISTORY_FOLDER, digested_splits, lineage_of, read_ledgers
 from splitgate.store._manifest import Manifest
 from splitgate.store._published import comparison_of, read_published
 from splitgate.store._versions import DamagedReleaseError, Versions
+from splitgate.tables._cells import is_text
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,19 @@ class Past:
     @property
     def comparison(self) -> Comparison:
         return comparison_of(self.manifest)
+
+    @property
+    def ties(self) -> dict[str, Tie]:
+        return {tie.fact: tie for tie in ties_of(self.comparison)}
+
+    def archive(self, versions: Versions) -> Archive:
+        first = self.lineage.first_version or self.version
+        return Archive(versions, range(first, self.version + 1))
+
+    def recover(self, fact: str, versions: Versions) -> Recovered:
+        """The rows behind every entry of a ledger."""
+        ledger = self.ledgers[fact]
+        return self.archive(versions).recover(self.ties[fact], ledger, np.ones(len(ledger), bool))
 
 
 def recall(versions: Versions, version: int) -> Past:
@@ -75,21 +90,32 @@ def _begin_at_format_1(versions: Versions, version: int, manifest: Manifest) -> 
 
 
 def ties_changed(past: Past, ties: list[Tie]) -> Iterator[str]:
-    earlier = {tie.fact: tie for tie in ties_of(past.comparison)}
     for tie in ties:
         if tie.fact != "id" and len(past.ledgers.get(tie.fact, ())):
-            yield from changes_to(earlier[tie.fact], tie)
+            yield from redefinitions(past.ties[tie.fact], tie)
 
 
 def ledgers_for(
     ties: list[Tie], past: Past, versions: Versions
-) -> tuple[dict[str, Ledger], list[str]]:
-    """A ledger for each tie, and notes on the group columns that come or go."""
-    earlier = {tie.fact: tie.names for tie in ties_of(past.comparison)}
-    ledgers, notes = {}, []
+) -> tuple[dict[str, Ledger], list[str], list[Tie]]:
+    """A ledger for each tie, notes, and the rules of the digests that could not be renewed."""
+    earlier, ledgers, notes, former = past.ties, {}, [], []
     for tie in ties:
-        if tie.fact == KEY or earlier.get(tie.fact) == tie.names:
-            ledgers[tie.fact] = past.ledgers[tie.fact]
+        if (then := earlier.get(tie.fact)) and (tie.fact == KEY or then.names == tie.names):
+            ledgers[tie.fact] = ledger = past.ledgers[tie.fact]
+            retyped = len(ledger) and any(retypings(then, tie))
+            if not retyped and not (len(ledger) and is_upgraded(then, tie)):
+                continue
+            recovered = past.recover(tie.fact, versions)
+            if retyped:
+                recovered.require_all()
+            ledgers[tie.fact] = redigested(ledger, recovered, tie)
+            if recovered.damage:
+                former.append(then)
+                notes.append(
+                    f"{recovered.damage}; so {recovered.missing.sum()} value(s) of "
+                    f"{', '.join(tie.names)} are known only under the rules of their time"
+                )
         elif tie.fact == "id":
             ledgers[tie.fact] = Ledger()
         else:
@@ -97,11 +123,30 @@ def ledgers_for(
             start = f"v{past.version}" if len(ledgers[tie.fact]) else "this release"
             notes.append(f"the group column '{tie.column}' is new; its history starts with {start}")
     notes += [
-        f"'{names[0]}' is no longer a group column, so its values may now change sides"
-        for fact, names in earlier.items()
+        f"'{tie.column}' is no longer a group column, so its values may now change sides"
+        for fact, tie in earlier.items()
         if fact != "id" and fact not in ledgers
     ]
-    return ledgers, notes
+    return ledgers, notes, former
+
+
+def with_former_digests(ledger: Ledger, former: Tie, splits: Sequence[Rows]) -> Ledger:
+    """Give these rows' digests the past of the digests that they had under the former rules."""
+    # A text that spells a number has that number's digest, and a column may have gained a word.
+    rules = (
+        replace(rule, kind="text")
+        if rule.kind == "number" and all(is_text(rows.cells[rule.name].type) for rows in splits)
+        else rule
+        for rule in former.rules
+    )
+    former = replace(former, rules=tuple(rules))
+    found = ledger.find([digest_column(rows.cells, former)[0] for rows in splits])
+    digests, entries = [ledger.entries["digest"]], [np.arange(len(ledger), dtype=np.int32)]
+    for rows, column in zip(splits, found, strict=True):
+        own = column.gather(np.asarray, np.int32)
+        digests.append(rows.facts[digest_of(former.fact)].filter(own >= 0))
+        entries.append(own[own >= 0])
+    return ledger.rekeyed(digests, np.concatenate(entries))
 
 
 def _backfilled(tie: Tie, past: Past, versions: Versions) -> Ledger:
@@ -112,8 +157,8 @@ def _backfilled(tie: Tie, past: Past, versions: Versions) -> Ledger:
     splits = [found for found in splits if tie.names[0] in found.table.columns]
     if not splits:
         return Ledger()
-    then = replace(tie, rules=(settle(tie.names[0], splits)[0],))
-    if any(changes_to(then, tie)):
+    then = replace(tie, rules=settle_together(tie, splits, past.comparison.policy).groups)
+    if any(retypings(then, tie)):
         return Ledger()
     digests = {found.name: digest_column(found.table, then)[0] for found in splits}
     return Ledger().extended(digests, past.version)

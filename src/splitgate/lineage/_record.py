@@ -7,8 +7,10 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from splitgate._policy import DEFAULT_STEPS
 from splitgate.keys._digests import DIGEST_ENCODING, Tie
 from splitgate.keys._rows import KEY
+from splitgate.keys._rules import REVISION
 from splitgate.keys._times import TimeRule
 from splitgate.lineage._spellings import Spelling
 
@@ -25,6 +27,7 @@ class Lineage:
     spellings: dict[str, Spelling] = field(default_factory=dict)  # by column
     history: dict[str, str] = field(default_factory=dict)  # each ledger's folder, by its fact
     origin: str | None = None  # the fingerprint of its first release
+    former: tuple[Tie, ...] = ()  # rules that made digests whose rows can no longer be read
 
     def seen_here(self, *, unassigned: bool) -> Lineage:
         """Once this Python has digested keys, which may hold code points that it does not know."""
@@ -61,20 +64,27 @@ def _numbers(version: str) -> tuple[int, ...]:
     return tuple(map(int, version.split(".")))
 
 
-def changes_to(then: Tie, now: Tie) -> Iterator[str]:
-    """Why the digests of one may not equal those of the other."""
+def redefinitions(then: Tie, now: Tie) -> Iterator[str]:
+    """How the spec has changed what makes two rows the same."""
+    added = {*now.steps} - {*then.steps}
+    upgraded = then.rules[0].revision < REVISION and now.steps == DEFAULT_STEPS
     if then.names != now.names:
         yield f"the key was {', '.join(then.names)} and is now {', '.join(now.names)}"
-        return
-    if then.steps != now.steps:
+    elif now.fact == KEY and ({*then.steps} - {*now.steps} or (added and not upgraded)):
         old, new = (", ".join(tie.steps) or "none" for tie in (then, now))
         yield f"the normalization was {old} and is now {new}"
+
+
+def retypings(then: Tie, now: Tie) -> Iterator[str]:
+    """How the columns' types keep the digests of one from equalling those of the other."""
     earlier = {rule.name: rule for rule in then.rules}
     for rule in now.rules:
         kinds = earlier[rule.name].kind, rule.kind
         role = "key" if now.fact == KEY else "group"
         # Without its full stop, 1.5 as a text is the number 15.
         alike = {*kinds} == {"text", "number"} and "punctuation" not in now.steps
+        if now.fact != KEY and is_upgraded(then, now):  # which gave groups another kind
+            continue
         if kinds[0] != kinds[1] and not alike:
             yield f"the {role} column '{rule.name}' compared as {kinds[0]} and now as {kinds[1]}"
         elif {earlier[rule.name].date_order, rule.date_order} == {"dmy", "mdy"}:
@@ -84,3 +94,7 @@ def changes_to(then: Tie, now: Tie) -> Iterator[str]:
                 f"the {role} column '{rule.name}' compared at {bits} bits and now at "
                 f"{rule.float_bits}"
             )
+
+
+def is_upgraded(then: Tie, now: Tie) -> bool:
+    return (then.steps, then.rules[0].revision) != (now.steps, now.rules[0].revision)

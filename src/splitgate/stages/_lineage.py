@@ -2,24 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from splitgate._errors import InputError
+from splitgate.engine._frame import Frame
+from splitgate.keys._comparison import Comparison
 from splitgate.keys._digests import Tie, ties_of, with_digests
-from splitgate.keys._rows import Rows, digest_of
+from splitgate.keys._rows import KEY, SPLITS, Rows, digest_of
 from splitgate.keys._times import TimeRule
-from splitgate.leaks._overlap import require_comparable
-from splitgate.lineage._ledger import Ledgers, entry_of, looked_up
-from splitgate.lineage._recall import Past, ledgers_for, recall, ties_changed
-from splitgate.lineage._record import Lineage, moment
+from splitgate.leaks._overlap import blocks, find_overlap, require_comparable
+from splitgate.lineage._archive import Archive, as_input, settle_together
+from splitgate.lineage._ledger import Ledgers, entry_of, like, looked_up
+from splitgate.lineage._moves import find_moves
+from splitgate.lineage._recall import Past, ledgers_for, recall, ties_changed, with_former_digests
+from splitgate.lineage._record import Lineage, moment, retypings
+from splitgate.lineage._resemblance import find_resemblances
 from splitgate.lineage._spellings import carried_on, respelled, spellings_of
 from splitgate.lineage._stored import lineage_of, release_problems
 from splitgate.stages._run import Run
 from splitgate.store._chain import link_problems, link_to_latest
+from splitgate.store._manifest import Manifest
+from splitgate.store._published import comparison_of, read_published
 from splitgate.store._versions import DamagedReleaseError
 
 _AFRESH = "start afresh with --new-lineage, after which rows may change sides"
@@ -37,43 +44,134 @@ def follow_latest(run: Run, *, new_lineage: bool) -> Run:
     lost = list(_lost_versions(run, latest))
     if lost and not new_lineage:
         raise _sides_unknown(lost[-1])
-    if latest and not lost and (run := _reuse(run, latest, new_lineage)).release:
-        return run
-
-    ties = ties_of(run.comparison)
-    digested = [with_digests(rows, ties) for rows in run.load_all()]
-    splits, unassigned = [rows for rows, _ in digested], any(odd for _, odd in digested)
-    cuts, spellings = _cuts_asked_for(run), spellings_of(splits, ties)
-    carved = "test" in run.spec.carved
-    fresh = Lineage(None, new_lineage, carved, cuts, spellings=spellings, origin=run.fingerprint)
-    if not latest or new_lineage:
-        notes = [f"this starts a new lineage: rows may have changed sides since v{latest}"]
-        run = replace(run, lineage=fresh.seen_here(unassigned=unassigned)).keep(*splits)
-        return run.counted("ingest", {}, notes if latest else ())
+    repeated = _repeated(run, latest, new_lineage) if latest and not lost else None
+    if repeated and (damage := release_problems(versions.fetch(f"v{latest}"))):
+        note = f"v{latest} is damaged, so it is not reused: {'; '.join(damage)}"
+        run, repeated = run.counted("ingest", {}, [note]), None
+    if repeated and _has_same_rules(comparison_of(repeated), run.comparison):
+        return replace(run, release=latest)
     try:
-        past = recall(versions, latest)
-        before = past.lineage.spellings
-        lineage = replace(past.lineage, new_lineage=False, spellings=carried_on(before, spellings))
-        lineage = lineage.seen_here(unassigned=unassigned)
-        changes = [*ties_changed(past, ties), *_cuts_changed(run, past, cuts)]
-        changes = changes or list(respelled(before, spellings))
-        if changes := [*changes, *filter(None, [lineage.unicode_change])]:
-            raise lineage_broken(run, "; ".join(changes))
-        ledgers, started = ledgers_for(ties, past, versions)
+        if latest and not new_lineage:
+            followed = _continue(run, recall(versions, latest))
+        else:
+            followed = _begin(run, latest, new_lineage)
+        if repeated and _still_holds(followed, repeated):
+            return replace(run, release=latest)
     except DamagedReleaseError as error:
         raise _sides_unknown(error) from None
-    splits = looked_up(splits, ledgers)
-    run = replace(run, lineage=lineage).keep(*splits).keep_ledgers(ledgers)
+    note = f"v{latest} was made under earlier rules, and may not pass today's; it is not reused"
+    return followed.counted("ingest", {}, [note] if repeated else [])
+
+
+def _digested(run: Run) -> tuple[list[Rows], bool]:
+    digested = [with_digests(rows, ties_of(run.comparison)) for rows in run.load_all()]
+    return [rows for rows, _ in digested], any(unassigned for _, unassigned in digested)
+
+
+def _begin(run: Run, latest: int, new_lineage: bool) -> Run:
+    splits, unassigned = _digested(run)
+    cuts, spellings = _cuts_asked_for(run), spellings_of(splits, ties_of(run.comparison))
+    carved = "test" in run.spec.carved
+    fresh = Lineage(None, new_lineage, carved, cuts, spellings=spellings, origin=run.fingerprint)
+    notes = [f"this starts a new lineage: rows may have changed sides since v{latest}"]
+    run = replace(run, lineage=fresh.seen_here(unassigned=unassigned)).keep(*splits)
+    return run.counted("ingest", {}, notes if latest else ())
+
+
+def _continue(run: Run, past: Past) -> Run:
+    versions, ties = run.versions, ties_of(run.comparison)
+    if changes := [*ties_changed(past, ties), *_cuts_changed(run, past, _cuts_asked_for(run))]:
+        raise lineage_broken(run, "; ".join(changes))
+    run = _reconcile(run, past)
+    ties, (splits, unassigned) = ties_of(run.comparison), _digested(run)
+    ledgers, started, former = ledgers_for(ties, past, versions)
+    lineage = replace(
+        past.lineage,
+        new_lineage=False,
+        spellings=carried_on(past.lineage.spellings, spellings_of(splits, ties)),
+        former=tuple(
+            old
+            for old in (*past.lineage.former, *former)
+            if old.fact != "id" and len(ledgers.get(old.fact, ()))
+        ),
+    ).seen_here(unassigned=unassigned)
+    if lineage.unicode_change:
+        raise lineage_broken(run, lineage.unicode_change)
+    for old in lineage.former:
+        ledgers[old.fact] = with_former_digests(ledgers[old.fact], old, splits)
+    run = replace(run, lineage=lineage)
+    splits, consulted = _consult(run, splits, ledgers)
+    run = run.keep(*splits).keep_ledgers(consulted)
     remembered = {fact: len(ledger) for fact, ledger in ledgers.items()}
     counts = {"lineage_since": lineage.first_version, "remembered": remembered}
     breaks = [
         f"{problem}; rows that only the earlier release had may change sides"
         for problem in (
-            link_problems(versions, past.manifest) if lineage.first_version != latest else ()
+            link_problems(versions, past.manifest) if lineage.first_version != past.version else ()
         )
     ]
-    notes = [*past.notes, *started, *breaks, *_all_new(splits, ties, ledgers)]
+    notes = [*past.notes, *started, *breaks, *_all_new(splits, ties, consulted)]
     return run.counted("ingest", counts, notes)
+
+
+def _reconcile(run: Run, past: Past) -> Run:
+    """Settle a column whose type or spelling has changed over the published rows too.
+
+    That is how two inputs of one release are reconciled, or refused.
+    """
+    splits, comparison = run.load_all(), run.comparison
+    for tie in ties_of(run.comparison):
+        if tie.fact == "id" or not len(past.ledgers.get(tie.fact, ())):
+            continue
+        spellings = spellings_of(splits, [tie])
+        before = {n: s for n, s in past.lineage.spellings.items() if n in tie.names}
+        if tie.fact != KEY:  # leading zeros do not tell groups apart
+            before = {n: replace(s, fewest_digits=None) for n, s in before.items()}
+        changes = [*retypings(past.ties[tie.fact], tie), *respelled(before, spellings)]
+        if not changes:
+            continue
+        (recovered := past.recover(tie.fact, run.versions)).require_all()
+        order = run.spec.data.date_order
+        ours = [as_input(r.name, r.cells.select(tie.names), tie.rules, order) for r in splits]
+        try:
+            joint = settle_together(tie, [*ours, *recovered.inputs], comparison.policy)
+        except InputError:
+            raise lineage_broken(run, "; ".join(changes)) from None
+        rules = joint.key if tie.fact == KEY else joint.groups
+        texts = {rule.name: spellings[rule.name] for rule in rules if rule.kind == "text"}
+        if changes := list(respelled(before, texts)):
+            raise lineage_broken(run, "; ".join(changes))
+        if tie.fact == KEY:
+            comparison = replace(comparison, key=rules)
+        else:
+            groups = (rules[0] if r.name == tie.column else r for r in comparison.groups)
+            comparison = replace(comparison, groups=tuple(groups))
+    if comparison == run.comparison:
+        return run
+    indexed = (
+        comparison.index(r.name, r.cells).with_fact("label", r.facts["label"]) for r in splits
+    )
+    return replace(run, comparison=comparison).keep(*indexed)
+
+
+def _consult(run: Run, splits: list[Rows], ledgers: Ledgers) -> tuple[list[Rows], Ledgers]:
+    """The rows with their entries, and the ledgers with those of the rows' resemblances."""
+    assert run.previous
+    assert run.lineage.first_version
+    archive = Archive(run.versions, range(run.lineage.first_version, run.previous.version + 1))
+    ties = ties_of(run.comparison)
+    consulted = {tie.fact: ledgers[tie.fact] for tie in ties}
+    splits, order = looked_up(splits, consulted), run.spec.data.date_order
+    for tie in (tie for tie in ties if tie.fact != "id"):
+        try:
+            found = find_resemblances(
+                splits, tie, ledgers[tie.fact], run.comparison, archive, order
+            )
+        except InputError as error:
+            raise lineage_broken(run, str(error).partition(";")[0]) from None
+        if found:
+            splits, consulted[like(tie.fact)] = found
+    return splits, consulted
 
 
 def _lost_versions(run: Run, latest: int) -> Iterator[str]:
@@ -99,7 +197,8 @@ def _all_new(splits: Sequence[Rows], ties: Sequence[Tie], ledgers: Ledgers) -> I
     """The only sign of a respelling that no rule foresees, such as a new prefix or a hash."""
     for tie in (tie for tie in ties if tie.fact != "id" and len(ledgers[tie.fact])):
         has_values = any(rows.facts[digest_of(tie.fact)].has_values for rows in splits)
-        entries = (rows.facts[entry_of(tie.fact)] for rows in splits)
+        facts = [fact for fact in (tie.fact, like(tie.fact)) if fact in ledgers]
+        entries = (rows.facts[entry_of(fact)] for rows in splits for fact in facts)
         if has_values and not any(any(column.each(_any_found)) for column in entries):
             what = f"value of '{tie.column}'" if tie.column else "key"
             yield (
@@ -120,20 +219,49 @@ def lineage_broken(run: Run, change: str) -> InputError:
     )
 
 
-def _reuse(run: Run, latest: int, new_lineage: bool) -> Run:
-    """Take the latest release as this run's, if it holds these inputs and verifies."""
+def _repeated(run: Run, latest: int, new_lineage: bool) -> Manifest | None:
+    """The latest release's manifest, if it holds these inputs."""
     try:
         manifest = run.versions.release_manifest(latest)
     except DamagedReleaseError:
-        return run
+        return None
     lineage = lineage_of(manifest)
     starts_one = lineage is not None and lineage.first_version == latest
     if manifest["fingerprint"] != run.fingerprint or (new_lineage and not starts_one):
-        return run
-    if damage := release_problems(run.versions.fetch(f"v{latest}")):
-        note = f"v{latest} is damaged, so it is not reused: {'; '.join(damage)}"
-        return run.counted("ingest", {}, [note])
-    return replace(run, release=latest)
+        return None
+    return manifest
+
+
+def _has_same_rules(then: Comparison, now: Comparison) -> bool:
+    """An upgrade can change them under a spec that is the same."""
+    return (then.revision, then.policy) == (now.revision, now.policy)
+
+
+def _still_holds(run: Run, manifest: Manifest) -> bool:
+    """Whether a release that was made under other rules passes those of this run."""
+    folder, comparison = run.versions.fetch(f"v{manifest['version']}", SPLITS), run.comparison
+    stored = [read_published(folder, manifest, n) for n in SPLITS if n in manifest["splits"]]
+    ours = _types(rows.cells for rows in run.load_all())
+    is_read_alike = run.rows_in() == manifest["rows_in"] and ours == _types(f.table for f in stored)
+    if not is_read_alike or run.spec.expectations:  # which saw other types then
+        return False
+    splits = [comparison.index(found.name, found.table) for found in stored]
+    if find_overlap(splits, comparison, blocks, inputs=False).rows:
+        return False
+    if not run.ledgers:
+        return True
+    splits = [with_digests(rows, ties_of(comparison))[0] for rows in splits]
+    return not find_moves(*_consult(run, splits, run.load_ledgers()), comparison, divided=True).rows
+
+
+def _types(tables: Iterable[Frame]) -> set[tuple[str, str]]:
+    """Of the columns of numbers and times, which an earlier reader may have changed."""
+    return {
+        (name, str(column.type))
+        for table in tables
+        for name, column in table.columns.items()
+        if pa.types.is_primitive(column.type) and column.has_values
+    }
 
 
 def _cuts_asked_for(run: Run) -> dict[str, float]:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from splitgate.keys._digests import ties_of
 from splitgate.keys._rows import KEY, Rows, Sides, side_bit
-from splitgate.lineage._ledger import entry_of
+from splitgate.lineage._ledger import entry_of, like
+from splitgate.lineage._moves import binding_ties
 from splitgate.splitting._by_time import sides_by_time
 from splitgate.splitting._groups import Groups, group_rows
 from splitgate.splitting._pins import pin_rows
@@ -31,11 +31,11 @@ def pin_to_history(run: Run, groups: Groups, among: Sequence[str]) -> tuple[Rows
         return sides & np.uint8(sum(map(side_bit, among)))
 
     keys = published_on(KEY)
-    claims["an earlier release, by key"] = keys
-    for tie in ties_of(run.comparison):
-        if tie.fact not in (KEY, "id"):
-            claims[f"an earlier release, by {tie.column}"] = published_on(tie.fact)
-    # Ids are often reused, so they claim nothing. They keep an edited row where it was.
+    for tie in binding_ties(run.comparison):
+        for fact, by in ((tie.fact, "by"), (like(tie.fact), "by a match in")):
+            if fact in ledgers:
+                claims[f"an earlier release, {by} {tie.column or KEY}"] = published_on(fact)
+    # An id that does not bind still keeps an edited row where it was.
     hints = published_on("id") if run.comparison.id else np.zeros_like(keys)
     rows, bridges = pin_rows(groups, run.comparison, claims, keys > 0, hints)
     return rows, [*aside, *bridges]

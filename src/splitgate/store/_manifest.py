@@ -15,7 +15,7 @@ from splitgate._errors import newer_format
 from splitgate._records import as_json
 from splitgate.keys._encoding import KEY_ENCODING
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
 
 _LIBRARIES = (
