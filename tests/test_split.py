@@ -45,6 +45,24 @@ def test_values_from_a_text_file_are_stored_unchanged(write):
     }
 
 
+@pytest.mark.parametrize(
+    ("name", "cells", "expected"),
+    [
+        ("gene", ["2310009E13", "12E3"], None),
+        ("python", ["3.10", "3.9"], None),
+        ("app_version", ["3.10", "3.11"], None),
+        ("tags", ["7,101,250", "12"], None),
+        ("price", ["3.10", "2.70"], [3.1, 2.7]),
+        ("rate", ["1.2E-03", "1E+03"], [0.0012, 1000]),
+        ("total", ["7,101,250.5", "12"], [7101250.5, 12]),
+    ],
+)
+def test_codes_that_look_like_numbers_are_stored_as_text(write, name, cells, expected):
+    pool = write("pool.csv", {"n": range(6), name: cells * 3})
+    stored = everything(split(pool, "out", test=2, key="n")).sort_by("n")
+    assert stored[name].to_pylist() == (expected or cells) * 3
+
+
 def test_a_frame_keeps_its_types():
     frame = pd.DataFrame(
         {
@@ -85,6 +103,23 @@ def test_a_side_with_only_blank_keys_is_never_written():
 def test_whole_numbers_that_seldom_repeat_are_a_regression(tickets):
     result = split(pa.table(tickets(0, 50) | {"y": range(50)}), "out", test=10, label="y")
     assert result.notes == ("'y' holds quantities, so the task is taken to be regression",)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "is_regression"),
+    [
+        ("y", [50_000 + 500 * n for n in range(150)], True),
+        ("y", [f"{50_000 + 500 * n:,}" for n in range(150)], True),
+        ("SalePrice", range(30), True),
+        ("y", range(150), False),
+        ("product_id", [50_000 + 500 * n for n in range(150)], False),
+    ],
+)
+def test_whole_prices_are_a_regression_and_codes_are_not(write, name, values, is_regression):
+    labels = [*values] * 4
+    pool = write("pool.csv", {"n": range(len(labels)), name: labels})
+    notes = split(pool, "out", test=0.25, key="n", label=name).notes
+    assert any("regression" in note for note in notes) == is_regression
 
 
 def test_a_place_that_cannot_be_written_is_bad_usage(write, tickets):

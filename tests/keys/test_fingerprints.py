@@ -2,6 +2,7 @@ import datetime as dt
 import math
 import unicodedata
 from decimal import Decimal
+from functools import partial
 from itertools import product
 
 import pyarrow as pa
@@ -13,7 +14,7 @@ from splitgate._policy import DEFAULT_STEPS
 from splitgate.engine import _compile
 from splitgate.keys._encoding import TRIM, encode_cells, encode_keys
 from splitgate.keys._fingerprints import fingerprint_rows
-from splitgate.keys._rules import ColumnRule
+from splitgate.keys._rules import REVISION, ColumnRule
 
 # Few characters, so that equal keys are common, with the ones that normalization trips on.
 TEXT = st.text("aAß sS:1\t\u00a0\x1c\u0301éeＡıİﬁ", max_size=4)
@@ -24,7 +25,10 @@ NUMBERS = st.sampled_from([*EDGES, -0.0, 0.1, 1.5, 1e300, float("inf"), float("n
 def both(kind, *columns, steps=DEFAULT_STEPS, empty_is_null=False, bits=64):
     """Each row's (fingerprint, encoding)."""
     table = pa.table({str(i): column for i, column in enumerate(columns)})
-    rules = [ColumnRule(name, kind, empty_is_null, bits) for name in table.column_names]
+    rules = [
+        ColumnRule(name, kind, empty_is_null, bits, revision=REVISION)
+        for name in table.column_names
+    ]
     made = (work(table, rules, steps).to_pylist() for work in (fingerprint_rows, encode_keys))
     return list(zip(*made, strict=True))
 
@@ -35,7 +39,8 @@ def assert_one_to_one(pairs):
 
 
 def reference(text):
-    return text and " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    nfkc = partial(unicodedata.normalize, "NFKC")
+    return text and " ".join(nfkc(nfkc(text).casefold()).split())
 
 
 @given(st.lists(st.tuples(TEXT | st.none(), TEXT | st.none()), min_size=2, max_size=30))

@@ -1,8 +1,7 @@
 """A value that two inputs spell differently matches, or the run says why it cannot."""
 
-import math
+import datetime as dt
 
-import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -37,7 +36,8 @@ def test_a_date_matches_itself_in_another_spelling_beside_a_missing_one(compare,
 @pytest.mark.parametrize(
     ("train", "test", "cause"),
     [
-        (["2025-03-14", "2025-03-15", "soon"], ["14/03/2025"], "spelled differently"),
+        (["2025-03-14"], ["45730", "45731", "Total"], "it holds numbers"),
+        (["12", "1234", "5678"], ["12", "1 234", "5 678"], "marks that cannot be read"),
         (["2025-03-14"], ["2025 Mar 14"], "spelled differently"),
         (["09:30:00"], ["09:30:00.000000"], "spelled differently"),
         (["1234.5"], ["$1,234.50"], "a unit or a currency"),
@@ -65,11 +65,55 @@ def test_true_and_false_match_1_and_0(compare):
     assert [(m.test, m.train) for m in compare(["TRUE", "FALSE"], ["0"]).matches] == [(0, 1)]
 
 
-def test_numbers_that_a_format_rounded_are_noted():
-    frame = pd.DataFrame({"x": [math.sqrt(n) for n in range(2, 40)]})
-    frame.to_parquet("a.parquet"), frame.to_json("b.json", orient="records")
-    frame[:20].to_csv("c.csv", index=False)
-    (note,) = audit("a.parquet", "b.json").notes
-    assert note.startswith("b.json: the numbers in column 'x' have at most 11 digits, and up to 17")
-    whole = audit("a.parquet", "c.csv")
-    assert (whole.matched_test_rows, whole.notes) == (20, ())
+def pairs(result):
+    return [(match.test, match.train) for match in result.matches]
+
+
+@pytest.mark.parametrize("stray", ["NA", "?", "#N/A", "Total", "Sum of all rows", "<5", "$652"])
+@pytest.mark.parametrize("other", ["b.csv", "b.parquet"])
+def test_a_stray_cell_leaves_the_other_numbers_numbers(write, stray, other):
+    train = write("a.csv", {"k": ["41", "42.50", stray, "1e3"]})
+    test = write(other, {"k": [1000.0, 42.5, 41.0, 43.0]})
+    assert pairs(audit(train, test, key="k")) == [(0, 3), (1, 1), (2, 0)]
+
+
+def test_stray_words_compare_as_text_and_marks_as_missing(write):
+    train = write("a.csv", {"k": ["1", "2", "3", "Unknown", "NA", "other"], "j": ["x"] * 6})
+    test = write("b.csv", {"k": ["UNKNOWN", "", "1.0", "else"], "j": ["x"] * 4})
+    assert pairs(audit(train, test, key=["k", "j"])) == [(0, 3), (1, 4), (2, 0)]
+
+
+def test_a_column_that_one_mark_made_text_in_a_frame_is_still_numbers():
+    train, test = pa.table({"k": ["41", "?", "42"]}), pa.table({"k": [42.0]})
+    assert pairs(audit(train, test)) == [(0, 2)]
+
+
+def test_a_row_of_totals_leaves_decimal_commas_and_dates_readable(write):
+    train = write(
+        "a.csv", "day;price\n14.03.2025;1,5\n15.03.2025;1.200,25\nSumme, netto;1.201,75\n"
+    )
+    test = write("b.parquet", {"day": [dt.date(2025, 3, 15)], "price": [1200.25]})
+    assert pairs(audit(train, test, key=["day", "price"])) == [(0, 1)]
+    train = write("c.csv", "n;price\n1;1,5\n2;2,25\n3;Total\n")
+    assert pairs(audit(train, write("d.csv", "n,price\n2,2.25\n"), key=["n", "price"])) == [(0, 1)]
+
+
+def test_dates_that_cannot_all_be_read_are_refused_in_one_input_too(compare):
+    with pytest.raises(InputError, match="several spellings"):
+        compare(["2025-03-14", "2025 Mar 15"], ["2025-03-15"])
+
+
+def test_codes_that_lost_their_zeros_match(write):
+    train = write("a.csv", {"k": ["02139", "00501", "07030", "10001"]})
+    for test in (write("b.csv", {"k": [2139, 501, 3]}), write("b.parquet", {"k": [2139, 501, 3]})):
+        assert pairs(audit(train, test, key="k")) == [(0, 0), (1, 1)]
+
+
+def test_zeros_count_where_both_inputs_keep_them(compare):
+    assert pairs(compare(["007", "008", "009", "10"], ["07", "7", "008"])) == [(2, 1)]
+
+
+def test_mostly_numeric_text_with_prose_keeps_its_words(write):
+    rows = [*map(str, range(20)), *(f"please refund order number {n} today" for n in range(10))]
+    test = write("b.csv", {"k": ["1", "please refund order number 3 today thanks"]})
+    assert audit(write("a.csv", {"k": rows}), test, key="k", near=0.8).matched_test_rows == 2

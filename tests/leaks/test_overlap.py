@@ -170,12 +170,9 @@ def test_a_text_file_matches_typed_columns(write):
     assert pairs(audit(write("train.parquet", typed), test, key=list(typed))) == [(0, 1), (1, 0)]
 
 
-def test_a_text_column_is_numeric_only_if_every_input_agrees(write):
+def test_a_leading_zero_makes_a_code_of_its_own_cell_only(write):
     train = write("train.csv", "n\n7\n1.0\n")
-    assert pairs(audit(train, write("test.csv", "n\n1\n"))) == [(0, 1)]
-    result = audit(train, write("test.csv", "n\n007\n1\n"), key="n")
-    assert result.verdict == "clean"
-    assert "row 0 of column 'n' is not a plain number" in result.notes[0]
+    assert pairs(audit(train, write("test.csv", "n\n007\n1\n"), key="n")) == [(1, 1)]
 
 
 @pytest.mark.parametrize(
@@ -214,17 +211,22 @@ def test_one_empty_key_column_is_pointed_out(write):
     assert result.notes == ("b.csv: the key column 'y' is empty in every row",)
 
 
+def test_a_key_column_that_one_input_lost_is_never_a_pass():
+    train = pa.table({"x": list("abcdef"), "y": [1, 2, 3, 4, None, 6]})
+    with pytest.raises(InputError, match=r"^test: the key column 'y' is empty in every row, but"):
+        audit(train, pa.table({"x": list("abcde"), "y": [None] * 5}), key=["x", "y"])
+
+
 def test_a_shared_group_value_blocks_and_each_row_counts_once():
     train = pd.DataFrame({"text": ["a", "b", "c"], "who": ["ann", "bob", None]})
     test = pd.DataFrame({"text": ["b", "x", "y", "z"], "who": ["ann", "bob", None, "ANN"]})
     result = audit(train, test, group="who")
     found = [(m.test, m.train, m.kind) for m in result.matches]
-    assert found == [(0, 1, "identical"), (1, 1, "group")]
+    assert found == [(0, 1, "identical"), (1, 1, "group"), (3, 0, "group")]
     assert [(check.kind, check.rows) for check in result.checks] == [
         ("normalized", 1),
-        ("group", 2),
+        ("group", 3),
     ]
-    assert "1 test row(s) have a 'who' that differs" in result.notes[-1]
 
 
 def test_banking77_has_its_seven_matches(real_data):

@@ -180,7 +180,7 @@ def test_verify_reads_stored_dates_in_the_order_that_was_settled():
 
 @pytest.mark.parametrize(
     ("test", "cause"),
-    [(["45730"], "it holds numbers"), (["14/03/2025", "soon"], "spelled differently")],
+    [(["45730"], "it holds numbers"), (["14/03/2025", "31/02/2025"], "spelled differently")],
 )
 def test_dates_in_a_key_that_could_never_match_are_refused(write, test, cause):
     train = write("train.csv", {"at": ["2025-03-14", "NA"]})

@@ -19,10 +19,9 @@ from splitgate.engine._arrays import Indices, Mask, one_array
 from splitgate.engine._column import Column
 from splitgate.engine._frame import Frame
 from splitgate.engine._twins import join_equal
-from splitgate.keys._labels import ungrouped
 from splitgate.scoring._metrics import METRICS
 from splitgate.scoring._tally import Values
-from splitgate.tables._cells import any_match, as_text, is_text
+from splitgate.tables._cells import any_match, as_text, is_text, ungrouped
 from splitgate.tables._input import Input
 from splitgate.tables._separators import read_separators
 

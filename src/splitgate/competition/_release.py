@@ -15,14 +15,13 @@ from splitgate.competition._rules import Rules, rules_from
 from splitgate.engine._frame import Frame
 from splitgate.keys._classes import Labels, settle_labels
 from splitgate.keys._comparison import Comparison
-from splitgate.keys._labels import ungrouped
 from splitgate.keys._rows import SPLITS, Rows
 from splitgate.scoring._metrics import DEFAULT_METRICS
 from splitgate.store import _locations
 from splitgate.store._damage import find_damage
 from splitgate.store._manifest import MANIFEST, Manifest, read_manifest
 from splitgate.store._published import comparison_of, read_published
-from splitgate.tables._cells import is_text
+from splitgate.tables._cells import is_text, ungrouped
 from splitgate.tables._columns import Task
 
 

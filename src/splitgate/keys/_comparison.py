@@ -16,6 +16,8 @@ from splitgate.engine._frame import Frame
 from splitgate.engine._sieve import Sieve
 from splitgate.keys._encoding import TRIM
 from splitgate.keys._fingerprints import fingerprint_rows
+from splitgate.keys._numerals import require_unrounded_ids
+from splitgate.keys._passages import stock_texts
 from splitgate.keys._rows import (
     FORMER_GROUP,
     KEY,
@@ -27,7 +29,7 @@ from splitgate.keys._rows import (
     Rows,
     group_tie,
 )
-from splitgate.keys._rules import REVISION, ColumnRule, settle
+from splitgate.keys._rules import REVISION, ColumnRule, settle, settle_group
 from splitgate.keys._times import TimeRule, settle_time
 from splitgate.keys._token_sets import token_sets
 from splitgate.tables._cells import as_text, plain
@@ -44,6 +46,7 @@ class Comparison:
     label: str | None = None
     time: TimeRule | None = None
     revision: int = 1
+    stock: tuple[str, ...] = ()  # digests of the short texts that most rows share
 
     @property
     def columns(self) -> list[str]:
@@ -92,19 +95,24 @@ def settle_comparison(
     inputs: Sequence[Input], columns: Columns, policy: Policy
 ) -> tuple[Comparison, list[str]]:
     _require_subjects(inputs, columns, policy)
-    settled = {name: settle(name, inputs) for name in (*columns.key, *columns.group)}
+    key = [settle(name, inputs) for name in columns.key]
+    groups = [settle_group(name, inputs) for name in columns.group]
+    if columns.id and policy.id.action == "block":
+        ids = [(found, found.table[columns.id]) for found in inputs]
+        require_unrounded_ids(columns.id, ids)
     time, dated = settle_time(columns.time, inputs, policy.time) if columns.time else (None, [])
     comparison = Comparison(
         policy,
-        tuple(settled[name][0] for name in columns.key),
-        tuple(settled[name][0] for name in columns.group),
+        tuple(rule for rule, _ in key),
+        tuple(rule for rule, _ in groups),
         columns.id,
         columns.label,
         time,
         REVISION,
+        stock_texts(inputs, [rule for rule, _ in key], policy),
     )
     notes = [note for found in inputs for note in found.notes]
-    notes += [note for _, assumed in settled.values() for note in assumed]
+    notes += [note for _, assumed in (*key, *groups) for note in assumed]
     return comparison, list(dict.fromkeys([*notes, *dated]))
 
 
@@ -142,6 +150,18 @@ def _index_all(inputs: Sequence[Input], comparison: Comparison) -> list[Rows]:
     return [_index(first, comparison, sought), *later]
 
 
+def _empty_column(name: str, found: Input, inputs: Sequence[Input]) -> str:
+    """A note, if the column is sparse enough for that to be chance. Else no row could match."""
+    empty, rows = f"{found.origin}: the key column '{name}' is empty in every row", len(found.table)
+    for other in inputs:
+        if rows > 2 and (other.table[name].null_count / len(other.table)) ** rows < 0.001:
+            raise InputError(
+                f"{empty}, but not in {other.origin}, so no copy could match; fill it, or leave it "
+                "out of the key"
+            )
+    return empty
+
+
 def index_inputs(inputs: Sequence[Input], comparison: Comparison) -> tuple[list[Rows], list[str]]:
     """Index each input, refusing one whose keys could never match anything."""
     indexed, notes = _index_all(inputs, comparison), []
@@ -165,11 +185,9 @@ def index_inputs(inputs: Sequence[Input], comparison: Comparison) -> tuple[list[
                 f"'{comparison.time.name}'; give every row a number, or a time such as "
                 "2025-03-04 or 2025-03-04T12:00:00+01:00"
             )
-        notes += [
-            f"{found.origin}: the key column '{rule.name}' is empty in every row"
-            for rule in comparison.key
-            if not rows.cells[rule.name].has_values
-        ]
+        for rule in comparison.key:
+            if not rows.cells[rule.name].has_values:
+                notes.append(_empty_column(rule.name, found, inputs))
         for rule in comparison.groups:
             if blank := rows.facts[group_tie(rule.name)].null_count:
                 notes.append(

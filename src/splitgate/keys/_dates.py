@@ -12,7 +12,15 @@ import pyarrow.compute as pc
 
 from splitgate._errors import InputError
 from splitgate.engine._column import Column
-from splitgate.tables._cells import any_match, as_text, first_misfit, is_text, matches, plain
+from splitgate.tables._cells import (
+    any_match,
+    as_text,
+    first_misfit,
+    is_missing,
+    is_text,
+    matches,
+    plain,
+)
 from splitgate.tables._input import DateOrder, Input
 
 _NAME = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
@@ -152,7 +160,7 @@ def date_spellings(column: Column) -> set[str]:
 
 def _count_dates(cells: pa.ChunkedArray) -> tuple[int, int]:
     """The cells that are not missing, and the dates among them."""
-    filled = cells.filter(pc.invert(matches(cells, _NO_DATE)))
+    filled = cells.filter(pc.invert(is_missing(cells)))
     return len(filled), len(filled.filter(matches(filled, DATE)))
 
 
@@ -178,6 +186,16 @@ def _endings(dates: pa.ChunkedArray) -> list[str]:
     lengths = pc.binary_length(fraction).cast(zone.type)
     joined = pc.binary_join_element_wise(lengths, zone, pa.scalar(" ", zone.type))
     return list(pc.unique(joined).to_pylist())
+
+
+def split_times(column: pa.ChunkedArray) -> tuple[pa.ChunkedArray, pa.ChunkedArray | None]:
+    """The cells that must be times, and the words without a digit, such as `Total`, if any."""
+    has_digit = matches(column, r"\d")
+    if pc.all(has_digit, min_count=0).as_py():
+        return column, None
+    words = pc.if_else(pc.or_(has_digit, is_missing(column)), None, column)
+    times = pc.if_else(pc.and_(has_digit, pc.invert(is_missing(column))), column, None)
+    return times, words if words.null_count < len(words) else None
 
 
 def parse_times(

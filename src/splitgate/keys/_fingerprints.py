@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from splitgate.engine._arrays import Mask, one_array, raw_values, valid
+from splitgate.engine._arrays import Floats, Mask, one_array, raw_values, valid
 from splitgate.engine._compile import Kernel, pays_to_compile
 from splitgate.engine._hashing import Words, hash_bytes, mix
-from splitgate.keys._encoding import BLANK, Steps, as_stored, encode_cells, folded_text
+from splitgate.keys._encoding import BLANK, WORDS, Steps, as_stored, encode_cells, folded_text
 from splitgate.keys._rules import ColumnRule
-from splitgate.tables._cells import is_text
+from splitgate.tables._cells import all_fit_floats, is_text
 
 Pair = tuple[Words, Words]
 
@@ -78,31 +78,73 @@ def _cell_words(
     """Two words for each cell, and which cells are blank. An array of one serves every cell."""
     if column.null_count == len(column):
         return _constant(0), _constant(0), np.ones(1, bool)
-    is_coded = rule.kind == "text" and pa.types.is_dictionary(column.type)
+    is_coded = rule.kind in ("text", "identifier") and pa.types.is_dictionary(column.type)
     if is_coded and len((coded := one_array(column)).dictionary) < len(column):
         values = pa.chunked_array([coded.dictionary, pa.nulls(1, coded.type.value_type)])
         codes = raw_values(coded.indices.cast(pa.int64()).fill_null(len(values) - 1), np.int64)
         parts: Any = (np.broadcast_to(p, len(values)) for p in _cell_words(values, rule, steps))
         first, second, blank = (part.take(codes) for part in parts)
         return first, second, blank
-    if rule.kind == "text":
-        column = folded_text(column, rule, steps)
-        ends = np.frombuffer(column.buffers()[1], np.int64, len(column) + 1, column.offset * 8)
-        (first, second), blank = hash_bytes(column).T, ends[1:] == ends[:-1]
-    elif pa.types.is_temporal((column := as_stored(column, rule)).type):
-        (first, second), blank = _time_words(one_array(column)), np.zeros(1, bool)
-    elif rule.kind == "number":
+    if rule.kind in ("text", "identifier"):
+        texts = folded_text(column, rule, steps)
+        ends = np.frombuffer(texts.buffers()[1], np.int64, len(texts) + 1, texts.offset * 8)
+        return _without_nulls(texts, *hash_bytes(texts).T, ends[1:] == ends[:-1])
+    values, strays = as_stored(column, rule)
+    found = _value_words(values, rule, steps)
+    if strays is None:
+        return found
+    pairs = zip(_cell_words(strays, WORDS, steps), found, strict=True)
+    first, second, blank = (np.where(valid(strays), *pair) for pair in pairs)
+    return first, second, blank
+
+
+def _value_words(
+    column: pa.ChunkedArray, rule: ColumnRule, steps: Steps
+) -> tuple[Words, Words, Mask]:
+    if pa.types.is_temporal(column.type):
+        return _without_nulls(column, *_time_words(one_array(column)), np.zeros(1, bool))
+    if rule.kind == "number":
         first, second = _number_words(column, rule, steps)
-        blank = second == 0
-    else:
-        cells = encode_cells(column, rule, steps)
-        blank = np.fromiter((cell in BLANK for cell in cells), bool, len(cells))
-        column = pa.array([None if cell[:1] == b"n" else cell for cell in cells], pa.large_binary())
-        first, second = hash_bytes(column).T
+        return _without_nulls(column, first, second, second == 0)
+    cells = encode_cells(column, rule, steps)
+    blank = np.fromiter((cell in BLANK for cell in cells), bool, len(cells))
+    filled = pa.array([None if cell[:1] == b"n" else cell for cell in cells], pa.large_binary())
+    return _without_nulls(filled, *hash_bytes(filled).T, blank)
+
+
+def _without_nulls(column: pa.Array, *found: Any) -> tuple[Words, Words, Mask]:
+    first, second, blank = found
     if column.null_count:
         filled = valid(column)
         return first * filled, second * filled, blank | ~filled
     return first, second, blank
+
+
+def cell_numbers(
+    column: pa.ChunkedArray, rule: ColumnRule, steps: Steps
+) -> tuple[pa.Array, Floats, Floats]:
+    """Take a column of numbers or times apart.
+
+    Returns bytes that tell the other cells apart, each number or count of microseconds as a
+    float, and a figure that differs between cells that need more digits than that float has.
+    """
+    first, second, _ = (np.broadcast_to(p, len(column)) for p in _cell_words(column, rule, steps))
+    if rule.kind == "number":
+        cells = as_stored(column, rule)[0]
+        cells = cells.cast(pa.large_string()) if pa.types.is_decimal(cells.type) else cells
+        values = np.asarray(cells.cast(pa.float64(), safe=False)) + 0.0
+        own_first, own_second = _float_words(values, 64)
+        is_longer = (first != own_first) | (second != own_second)
+        lost = np.where(is_longer, mix(first) >> np.uint64(12), 0).astype(np.float64)
+    else:
+        nanoseconds = second.astype(np.float64) - _TIME
+        values = first.view(np.int64) * 1e6 + nanoseconds // 1000
+        values[(nanoseconds < 0) | (nanoseconds >= 1e9) | (np.abs(values) > 2**52)] = np.nan
+        lost = nanoseconds % 1000
+    is_number = np.isfinite(values)
+    rest = np.where(is_number[:, None], np.uint64(1), np.stack([first, second], axis=1))
+    others = pa.Array.from_buffers(FINGERPRINT, len(column), [None, pa.py_buffer(rest)])
+    return others, np.where(is_number, values, 0), np.where(is_number, lost, 0)
 
 
 def _constant(word: int) -> Words:
@@ -124,8 +166,11 @@ def _number_words(column: pa.ChunkedArray, rule: ColumnRule, steps: Steps) -> Pa
         if rule.float_bits == 64 and whole:
             return raw_values(one_array(column.cast(pa.int64())), np.uint64), _constant(_INTEGER)
         if rule.float_bits > 16 and (pa.types.is_floating(kind) or is_text(kind)):
-            floats = raw_values(one_array(column.cast(pa.float64())), np.float64)
-            if not is_text(kind) or not (np.abs(floats) >= 2**53).any():
+            floats = raw_values(one_array(parsed := column.cast(pa.float64())), np.float64)
+            if not is_text(kind) or (
+                not (np.abs(floats) >= 2**53).any()
+                and (rule.revision == 1 or all_fit_floats(column, parsed))
+            ):
                 return _float_words(floats, rule.float_bits)
     encoded = encode_cells(column, rule, steps)
     distinct = {cell: _encoded_words(cell) for cell in set(encoded)}

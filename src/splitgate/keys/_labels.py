@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from functools import partial
 
@@ -13,22 +12,10 @@ from numpy.typing import DTypeLike, NDArray
 
 from splitgate.engine._arrays import look_up, tally, valid
 from splitgate.keys._rows import Indices, Mask, Rows
-from splitgate.tables._cells import as_text, finite_number, matches
+from splitgate.tables._cells import finite_number, ungrouped
 from splitgate.tables._columns import Task
-from splitgate.tables._spelling import gist
 
 _QUANTILES = 10
-_TRAILING_MARKS = ".,;:!?。"  # not + or #, which tell C from C++
-_NOTED_PAIRS = 5
-THOUSANDS_MARKS = ",'\u2019\u00a0\u202f\u2009"
-GROUPED_NUMBER = rf"\s*-?[1-9][0-9]?[0-9]?([{THOUSANDS_MARKS}][0-9]{{3}})+(\.[0-9]+)?\s*"
-
-
-def ungrouped(labels: pa.ChunkedArray) -> pa.ChunkedArray:
-    """As text, with `7,101,250` as `7101250`."""
-    labels = as_text(labels)
-    bare = pc.replace_substring_regex(labels, f"[{THOUSANDS_MARKS}]", "")
-    return pc.if_else(matches(labels, f"^{GROUPED_NUMBER}$"), bare, labels)
 
 
 def numbers_of(labels: pa.ChunkedArray) -> NDArray[np.float64]:
@@ -57,20 +44,6 @@ def class_names(splits: Sequence[Rows], task: Task = "classification") -> list[s
     if task != "classification":
         return []
     return sorted(set().union(*(rows.facts["label"].counts for rows in splits)))
-
-
-def look_alike_classes(splits: Sequence[Rows], task: Task) -> list[str]:
-    """Note classes that differ only in case, spaces, a trailing mark or a number's spelling."""
-    first: dict[str | float, str] = {}
-    notes = []
-    for name in class_names(splits, task):
-        number = finite_number(name)
-        bare = gist(name).replace(" ", "")
-        alike = (bare.rstrip(_TRAILING_MARKS) or bare) if math.isnan(number) else number
-        if (other := first.setdefault(alike, name)) != name:
-            notes.append(f"the classes '{other}' and '{name}' look alike but count as different")
-    more = len(notes) - _NOTED_PAIRS
-    return notes[:_NOTED_PAIRS] + [f"{more} more pair(s) of classes look alike"] * (more > 0)
 
 
 def _codes(classes: pa.Array, labels: pa.ChunkedArray) -> pa.ChunkedArray:

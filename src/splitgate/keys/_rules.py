@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from splitgate._errors import InputError
 from splitgate.engine._column import Column
@@ -18,26 +17,37 @@ from splitgate.keys._dates import (
     proven_order,
     settle_order,
     spelled_unevenly,
+    split_times,
 )
+from splitgate.keys._fields import require_like_fields
+from splitgate.keys._numerals import (
+    PADDED,
+    Cells,
+    Census,
+    lost_their_zeros,
+    require_unrounded_ids,
+    require_unrounded_integers,
+)
+from splitgate.keys._precision import Grid, leaf_types, number_grids, time_grids
 from splitgate.tables._cells import (
-    first_misfit,
-    holds_numbers,
+    SPELLED_LIST,
+    any_match,
+    is_list,
     is_numeric,
     is_text,
-    number_mask,
+    matches,
     plain,
 )
 from splitgate.tables._input import DateOrder, Input
-from splitgate.tables._separators import has_units, rounding_notes
+from splitgate.tables._type_names import type_name
 
-Kind = Literal["text", "number", "time", "zoned time", "bytes", "nested", "duration"]
-Cells = list[tuple[Input, Column]]
+Kind = Literal["text", "number", "time", "zoned time", "bytes", "nested", "duration", "identifier"]
 
 # Of what equal means. A release is verified under the revision that it records, or else the first.
 REVISION = 2
 
 _TIMES: tuple[Kind, ...] = ("time", "zoned time")
-_TRUTH = r"(?i)^\s*(true|false|0|1)?\s*$"
+_LOOKED_AT = 1000
 
 
 @dataclass(frozen=True)
@@ -48,50 +58,124 @@ class ColumnRule:
     float_bits: int = 64  # of the narrowest input, which never had the others' last digits
     date_order: DateOrder | None = None  # of times that are text like 03/04/2025
     revision: int = 1
+    grids: tuple[Grid, ...] = ()  # that some input was rounded to
+    lost_zeros: bool = False  # some input dropped leading zeros, so 007 is 7
+    lists: bool = False  # an identifier's cell stands for each of its items
+    marks_are_null: bool = False  # NA is no identifier among numbers, but is Namibia among words
 
 
 def settle(name: str, inputs: Sequence[Input]) -> tuple[ColumnRule, list[str]]:
-    """Return the rule for column `name`, and notes on anything that was assumed."""
-    cells = [(found, _plain(found.table[name])) for found in inputs]
-    cells = [(found, column) for found, column in cells if column.has_values]
-    untyped = [(found, column) for found, column in cells if name in found.untyped]
-    typed = {_kind(column.type): found for found, column in cells if name not in found.untyped}
-    kind: Kind
-    order, notes = None, list[str]()
-    if not typed or (untyped and all(is_text(column.type) for _, column in cells)):
-        kind, notes = _text_or_number(name, cells)
-    elif typed.keys() <= {"number"}:
-        kind = "number"
-        has_truths = any(pa.types.is_boolean(column.type) for _, column in cells)
-        for found, column in untyped:
-            row = first_misfit(column)
-            if row is not None and not (has_truths and first_misfit(column, _TRUTH) is None):
-                cause = f"row {row} is not a number, or has leading zeros"
-                raise _clash(name, found, cause, typed[kind], "number")
-    else:
-        # JSON has no type for dates, and old Parquet writers stored text as bytes.
-        kind = min(typed, key=lambda k: (k not in _TIMES, k != "text"))
-        if kind == "bytes" and all(_readable_as(column, "text") for _, column in cells):
-            kind = "text"
-        if kind in _TIMES:
-            order, notes = settle_order(name, inputs)
-        for found, column in cells:
-            if not _readable_as(column, kind, order):
-                cause = f"it holds {'text' if is_text(column.type) else column.type}"
-                raise _clash(name, found, cause, typed[kind], kind)
+    """Return the rule for the key column `name`, and notes on anything that was assumed."""
+    cells = _filled(name, inputs)
+    untyped = any(name in found.untyped for found in inputs)
     # A bare list of strings is a list of texts, whatever they look like.
-    if kind == "text" and (untyped or inputs[0].width > 1 or name != "text"):
-        kind, order, dated = _text_or_time(name, cells)
-        notes += dated
-    if kind == "nested":
-        _require_like_leaves(name, cells)
-        _require_usual_years(name, cells)
-    leaves = [leaf for found in inputs for leaf in _leaves(found.table[name].type)]
+    is_bare = not untyped and inputs[0].width == 1 and name == "text"
+    typed = {_kind(c.type): found for found, c in cells if name not in found.untyped}
+    rule, notes = ColumnRule(name, "text", untyped, revision=REVISION), list[str]()
+    if typed.keys() <= {"number", "text"} and _are_numbers(name, cells, is_bare):
+        rule = _of_numbers(rule, cells)
+    elif typed.keys() - {"text"}:
+        rule, notes = _of_typed(rule, cells, typed)
+    if rule.kind == "text" and not is_bare:
+        kind, order, notes = _text_or_time(name, cells)
+        rule = replace(rule, kind=kind, date_order=order)
+    leaves = [leaf for found in inputs for leaf in leaf_types(found.table[name].type)]
     bits = min((leaf.bit_width for leaf in leaves if pa.types.is_floating(leaf)), default=64)
-    if kind == "number" and bits == 64:
-        notes += rounding_notes(name, cells)
-    empty_is_null = any(name in found.untyped for found in inputs)
-    return ColumnRule(name, kind, empty_is_null, bits, order, REVISION), notes
+    return replace(rule, float_bits=bits, grids=_grids(rule, cells)), notes
+
+
+def settle_group(name: str, inputs: Sequence[Input]) -> tuple[ColumnRule, list[str]]:
+    """Like `settle`, for a column whose values tie rows together."""
+    cells = _filled(name, inputs)
+    texts = [column for _, column in cells if is_text(column.type)]
+    lists = any(is_list(column.type) for _, column in cells) or any(
+        any_match(column, SPELLED_LIST) for column in texts
+    )
+    kinds = {_kind(column.type) for _, column in cells}
+    if not lists and (kinds - {"text", "number", "bytes"} or any(map(date_spellings, texts))):
+        rule, notes = settle(name, inputs)
+        if rule.kind != "text":
+            return replace(rule, grids=()), notes
+    if cells:
+        require_unrounded_ids(name, cells)
+    numeric = "number" in kinds or any(Census.of(column).is_numeric for column in texts)
+    rule = ColumnRule(name, "identifier", True, revision=REVISION)
+    return replace(rule, lists=lists, marks_are_null=numeric), []
+
+
+def _filled(name: str, inputs: Sequence[Input]) -> Cells:
+    cells = [(found, _plain(found.table[name])) for found in inputs]
+    return [(found, column) for found, column in cells if column.has_values]
+
+
+def _are_numbers(name: str, cells: Cells, is_bare: bool) -> bool:
+    """Whether some input holds numbers, and every other one may. A few words change nothing."""
+    typed = next((found for found, column in cells if is_numeric(column.type)), None)
+    texts = [(found, column) for found, column in cells if is_text(column.type)]
+    is_declared = [name not in found.untyped for found, _ in texts]
+    tops = (Census.of(column.top(_LOOKED_AT)) for _, column in texts)
+    if not typed and all(is_declared) and (is_bare or not any(top.is_numeric for top in tops)):
+        return False
+    counts = [(found, Census.of(column)) for found, column in texts]
+    has_strays = any(own.words or own.missing for _, own in counts)
+    # Where a writer said that numerals are text, only a stray word may have made it.
+    if not has_strays and any(is_declared) and (typed or all(is_declared)):
+        return False
+    numeric = typed or next((found for found, own in counts if own.is_numeric), None)
+    if not numeric:
+        return False
+    has_plain = typed or any(own.is_numeric and not own.amounts for _, own in counts)
+    for found, own in counts:
+        if has_plain and own.amounts > min(1, own.numbers):
+            cause = "its numbers have a unit or a currency, or marks that cannot be read"
+            raise _clash(name, found, cause, numeric, "number")
+    return not any(own.is_prose or (own.words and not own.numbers) for _, own in counts)
+
+
+def _of_numbers(rule: ColumnRule, cells: Cells) -> ColumnRule:
+    require_unrounded_integers(rule.name, cells)
+    typed = next((found for found, column in cells if is_numeric(column.type)), None)
+    rows = (
+        (found, column.first(partial(matches, pattern=PADDED)))
+        for found, column in cells
+        if is_text(column.type)
+    )
+    padded = next(((found, row) for found, row in rows if row is not None), None)
+    lost_zeros = bool(padded) and lost_their_zeros(cells)
+    if padded and typed and not lost_zeros:
+        raise _clash(rule.name, padded[0], f"row {padded[1]} has leading zeros", typed, "number")
+    return replace(rule, kind="number", lost_zeros=lost_zeros)
+
+
+def _of_typed(
+    rule: ColumnRule, cells: Cells, typed: dict[Kind, Input]
+) -> tuple[ColumnRule, list[str]]:
+    """JSON has no type for dates, and old Parquet writers stored text as bytes."""
+    kind = min(typed, key=lambda k: (k not in _TIMES, k != "text"))
+    holder, order, notes = typed[kind], None, list[str]()
+    if kind == "bytes" and all(_readable_as(column, "text") for _, column in cells):
+        kind = "text"
+    if kind in _TIMES:
+        order, notes = settle_order(rule.name, [found for found, _ in cells])
+    for found, column in cells:
+        if not _readable_as(column, kind, order):
+            cause = f"it holds {'text' if is_text(column.type) else type_name(column.type)}"
+            raise _clash(rule.name, found, cause, holder, kind)
+    if kind == "nested":
+        require_like_fields(rule.name, cells)
+    return replace(rule, kind=kind, date_order=order), notes
+
+
+def _grids(rule: ColumnRule, cells: Cells) -> tuple[Grid, ...]:
+    if rule.kind in _TIMES:
+        return time_grids(cells, partial(_timestamps, rule.kind, rule.date_order))
+    return number_grids(cells) if rule.kind in ("number", "nested") else ()
+
+
+def _timestamps(kind: Kind, order: DateOrder | None, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    if is_text(cells.type):
+        return parse_times(split_times(cells)[0], zoned=kind == "zoned time", order=order)
+    return cells.cast(pa.timestamp("s"), safe=False) if pa.types.is_date(cells.type) else cells
 
 
 def _plain(column: Column) -> Column:
@@ -113,38 +197,12 @@ def _kind(stored: pa.DataType) -> Kind:
     return "bytes" if types.is_fixed_size_binary(stored) else "nested"
 
 
-def _text_or_number(name: str, cells: Cells) -> tuple[Kind, list[str]]:
-    if cells and holds_numbers(Column.joined([column.view(plain) for _, column in cells])):
-        return "number", []
-    numeric = next((found for found, column in cells if holds_numbers(column)), None)
-    if numeric and all(first_misfit(column, _TRUTH) is None for _, column in cells):
-        return "number", []
-    for found, column in cells:
-        if numeric and has_units(column):
-            raise _clash(name, found, "its numbers have a unit or a currency", numeric, "number")
-    mostly_numbers = any(
-        2 * sum(column.each(_count_numbers)) > len(column) - column.null_count
-        for _, column in cells
-    )
-    for found, column in cells if mostly_numbers else ():
-        if (row := first_misfit(column)) is not None:
-            return "text", [
-                f"{found.origin}: row {row} of column '{name}' is not a plain number, so the "
-                "column compares as text, where 1 and 1.0 differ"
-            ]
-    return "text", []
-
-
-def _count_numbers(cells: pa.ChunkedArray) -> int:
-    return int(pc.sum(number_mask(cells), min_count=0).as_py())
-
-
 def _text_or_time(name: str, cells: Cells) -> tuple[Kind, DateOrder | None, list[str]]:
     """Dates in one spelling compare as text. In two, that would pass any check."""
     spellings = [date_spellings(column) for _, column in cells]
     dated = next((found for (found, _), own in zip(cells, spellings, strict=True) if own), None)
     for found, column in cells:
-        if dated and is_text(column.type) and holds_numbers(column):  # a spreadsheet's day counts
+        if dated and is_text(column.type) and Census.of(column).is_numeric:  # a spreadsheet's days
             raise _clash(name, found, "it holds numbers", dated, "time")
     if not dated or not all(spellings):
         return "text", None, []
@@ -162,15 +220,19 @@ def _text_or_time(name: str, cells: Cells) -> tuple[Kind, DateOrder | None, list
                 f"{found.origin}: the dates in column '{name}' are spelled differently from those "
                 f"of {holders[0].origin}, so none could match; write both the same way"
             )
-    note = f"{holders[0].origin}: column '{name}' has dates in several spellings, which differ"
-    return "text", None, [f"{note} as text; write them all the same way"]
+    raise InputError(
+        f"{holders[0].origin}: column '{name}' has dates in several spellings, and not all of them "
+        "can be read, so equal dates could differ; write them all one way, best as 2025-03-04"
+    )
 
 
 def _readable_as(column: Column, kind: Kind, order: DateOrder | None = None) -> bool:
     own = _kind(column.type)
     if (own, kind) not in (("text", "time"), ("text", "zoned time"), ("bytes", "text")):
         return own == kind
-    return all(column.each(partial(_parses, kind, order)))
+    return (kind == "text" or any_match(column, r"\d")) and all(
+        column.each(partial(_parses, kind, order))
+    )
 
 
 def _parses(kind: Kind, order: DateOrder | None, cells: pa.ChunkedArray) -> bool:
@@ -178,44 +240,8 @@ def _parses(kind: Kind, order: DateOrder | None, cells: pa.ChunkedArray) -> bool
         if kind == "text":
             cells.cast(pa.large_string())
         else:
-            parse_times(cells, zoned=kind == "zoned time", order=order)
+            _timestamps(kind, order, cells)
     except pa.ArrowException:
-        return False
-    return True
-
-
-def _leaves(stored: pa.DataType) -> list[pa.DataType]:
-    """The types of the single values that a type holds."""
-    if pa.types.is_dictionary(stored):
-        return _leaves(stored.value_type)
-    if not pa.types.is_nested(stored):
-        return [] if pa.types.is_null(stored) else [stored]
-    return [leaf for i in range(stored.num_fields) for leaf in _leaves(stored.field(i).type)]
-
-
-def _require_like_leaves(name: str, cells: Cells) -> None:
-    held = [(found, {_kind(leaf) for leaf in _leaves(column.type)}) for found, column in cells]
-    first, expected = held[0]
-    for found, kinds in held:
-        if kinds and expected and kinds.isdisjoint(expected):
-            raise _clash(name, found, f"its items are {min(kinds)}", first, "nested")
-
-
-def _require_usual_years(name: str, cells: Cells) -> None:
-    """Lists and records compare as Python's values, whose dates have an end."""
-    for found, column in cells:
-        has_times = any(map(pa.types.is_temporal, _leaves(column.type)))
-        if has_times and not all(column.each(_unpacks)):
-            raise InputError(
-                f"{found.origin}: column '{name}' holds a time outside the years 1 to 9999 in a "
-                "list or record; store it as a number, or leave the column out of the key"
-            )
-
-
-def _unpacks(cells: pa.ChunkedArray) -> bool:
-    try:
-        cells.to_pylist()
-    except OverflowError:
         return False
     return True
 

@@ -32,6 +32,7 @@ from splitgate.tables._cells import (
     plain,
 )
 from splitgate.tables._input import DateOrder, Input
+from splitgate.tables._type_names import type_name
 
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
@@ -153,7 +154,9 @@ def _scales(found: Input, name: str, order: DateOrder | None) -> set[str]:
     elif pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
         zoned = {bool(getattr(column.type, "tz", None))}
     else:
-        raise InputError(f"{found.origin}: column '{name}' holds {column.type}, not times")
+        raise InputError(
+            f"{found.origin}: column '{name}' holds {type_name(column.type)}, not times"
+        )
     return {"times with a zone" if has_zone else "times with no zone" for has_zone in zoned}
 
 

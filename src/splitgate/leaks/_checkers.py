@@ -6,12 +6,14 @@ from collections.abc import Iterator
 
 from splitgate._errors import InputError
 from splitgate.keys._comparison import Comparison
+from splitgate.keys._precision import needs_search
 from splitgate.keys._rows import KEY, group_tie
 from splitgate.keys._rules import ColumnRule
 from splitgate.keys._tokens import text_rules
 from splitgate.leaks._contained import ContainedText
-from splitgate.leaks._equal import EqualGroups, EqualIds, EqualKeys
+from splitgate.leaks._equal import EqualIds, EqualKeys, EqualValues, SharedItems
 from splitgate.leaks._finding import Checker
+from splitgate.leaks._rounded import RoundedKeys
 from splitgate.leaks._semantic import Paraphrases
 from splitgate.leaks._time import OutOfOrder
 
@@ -27,6 +29,8 @@ def _checkers(comparison: Comparison) -> Iterator[Checker]:
         if wanted and not text_rules(comparison.key):
             raise InputError(f"{name}: this check reads text, and the key has no text column")
     yield EqualKeys(comparison, "normalized", "block", None, KEY, comparison.key)
+    if any(needs_search(rule.grids, rule.float_bits) for rule in comparison.key):
+        yield RoundedKeys(comparison, "rounded", "block")
     if policy.near:
         from splitgate.leaks._near import NearDuplicates  # SciPy is slow to import
 
@@ -36,8 +40,11 @@ def _checkers(comparison: Comparison) -> Iterator[Checker]:
     if policy.semantic:
         yield Paraphrases(comparison, "semantic", "report", settings=policy.semantic)
     for rule in comparison.groups:
-        fact = group_tie(rule.name)
-        yield EqualGroups(comparison, "group", policy.group.action, rule.name, fact, (rule,))
+        named = comparison, "group", policy.group.action, rule.name
+        if rule.lists:
+            yield SharedItems(*named, rule=rule)
+        else:
+            yield EqualValues(*named, group_tie(rule.name), (rule,))
     if comparison.id:
         as_text = ColumnRule(comparison.id, "text", empty_is_null=True)
         yield EqualIds(comparison, "id", policy.id.action, comparison.id, "id", (as_text,))

@@ -213,7 +213,7 @@ class ContainedText(Checker):
         normalize = normalizer(policy.normalize)
         for table in cells.tables():
             if not self._as_first_recorded:
-                yield from passages_of(table, policy, ())
+                yield from passages_of(table, policy, self.comparison.stock)
                 continue
             for texts in zip(*map(stream_texts, table.columns), strict=True):
                 yield Passages([tuple(words(normalize(text))) for text in texts], [])

@@ -12,18 +12,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from splitgate._policy import DEFAULT_STEPS
 from splitgate.engine._arrays import as_arrow, blocks, positions
-from splitgate.engine._column import Column
+from splitgate.engine._column import Column, kept_column
 from splitgate.engine._frame import Frame
 from splitgate.engine._twins import first_equal, join_equal
 from splitgate.keys._encoding import TRIM, Steps, encode_keys
-from splitgate.keys._fingerprints import fingerprint_rows
+from splitgate.keys._identifiers import list_items
 from splitgate.keys._rows import KEY, Indices, Mask, Rows
 from splitgate.keys._rules import ColumnRule
 from splitgate.keys._tokens import text_rules
 from splitgate.leaks._controls import last_row_with, plant
-from splitgate.leaks._finding import Checker, Control, Finding, Links, Matches
+from splitgate.leaks._finding import Checker, Control, Links, Matches
 
 _TEXT = "planted control straße"
 # For each step, a change that it undoes whichever other steps are on. The text is ours, not
@@ -179,19 +178,42 @@ def _tidy_ids(ids: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.replace_substring_regex(trimmed, r"^(-?[0-9]+)\.0+$", r"\1")
 
 
-class EqualGroups(EqualValues):
-    def notes(self, finding: Finding) -> list[str]:
-        if self.rules[0].kind != "text":
-            return []
+@dataclass(frozen=True, kw_only=True)
+class SharedItems(Checker):
+    """For a group column of lists, such as a paper's authors: one item in common is a match."""
+
+    rule: ColumnRule
+
+    def _items(self, rows: Rows) -> tuple[Indices, Column]:
+        column = rows.cells[self.rule.name]
+        parts = list(column.each(partial(_items_of, self.rule)))
+        owners = [own + start for (own, _), start in zip(parts, column.starts, strict=False)]
+        return np.concatenate(owners), Column.joined([items for _, items in parts])
+
+    def compare(self, earlier: Rows, later: Rows) -> Matches:
+        (ours, our_items), (theirs, their_items) = self._items(earlier), self._items(later)
+        leaking, partners = np.zeros(len(earlier), bool), np.full(len(later), len(earlier))
+        if len(ours) and len(theirs):
+            shared, first = join_equal(our_items, their_items)
+            leaking[ours[shared]] = True
+            np.minimum.at(partners, theirs[first >= 0], ours[first[first >= 0]])
+        matched = positions(partners < len(earlier))
+        compared = len(np.unique(ours)), len(np.unique(theirs))
+        return Matches(matched, partners[matched].astype(np.int32), leaking, compared)
+
+    def links(self, rows: Rows) -> Links:
+        owners, items = self._items(rows)
+        firsts = owners[first_equal(items)] if len(owners) else owners
+        return Links.of(self.rule.name, firsts[firsts != owners], owners[firsts != owners])
+
+    def controls(self, rows: Rows) -> Iterator[Control]:
         earlier, later = (
-            of_keys(fingerprint_rows, rows.cells, self.rules, DEFAULT_STEPS)
-            for rows in (finding.earlier, finding.later)
+            plant(self.comparison, {self.rule.name: lists})
+            for lists in ([["ann", "bo"]], [["cy", "BO"], ["cy", "di"]])
         )
-        alike = join_equal(earlier, later)[1] >= 0
-        if not (extra := int(alike.sum()) - len(finding.found.matched)):
-            return []
-        return [
-            f"{extra} {finding.later.name} row(s) have a '{self.column}' that differs from one in "
-            f"{finding.earlier.name} only in case or spacing; group values compare exactly, so "
-            "these are not counted as matches"
-        ]
+        yield Control("a list with one shared item, and one with none", earlier, later, (0,))
+
+
+def _items_of(rule: ColumnRule, cells: pa.ChunkedArray) -> tuple[Indices, Column]:
+    owners, items = list_items(cells, marks_are_null=rule.marks_are_null)
+    return owners, kept_column(items)

@@ -41,7 +41,7 @@ class Reason:
     @property
     def conflicts(self) -> bool:
         """The same example under two labels. Rows that are only related may well differ."""
-        return self.labels_agree is False and self.kind in ("identical", "normalized")
+        return self.labels_agree is False and self.kind in ("identical", "normalized", "rounded")
 
 
 @dataclass(frozen=True)

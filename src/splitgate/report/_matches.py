@@ -10,7 +10,7 @@ from splitgate.report._exhibits import Exhibits
 from splitgate.report._marking import Span, marked, unmarked
 
 # Rows that match in any other way need not look alike.
-_ALIKE = ("identical", "normalized", "near", "contained", "semantic")
+_ALIKE = ("identical", "normalized", "rounded", "near", "contained", "semantic")
 
 
 class CellPair(NamedTuple):

@@ -19,8 +19,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from splitgate.keys._labels import GROUPED_NUMBER, THOUSANDS_MARKS
-from splitgate.tables._cells import MISSING_MARKS
+from splitgate.tables._cells import GROUPED_NUMBER, MISSING_MARKS, THOUSANDS_MARKS
 
 T = TypeVar("T")
 FeatureKind = Literal["number", "grouped", "duration", "time", "category", "text"]

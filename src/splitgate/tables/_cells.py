@@ -18,9 +18,18 @@ Cells: TypeAlias = "pa.ChunkedArray | Column"
 _DIGITS = r"((0|[1-9][0-9]{0,300})(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]{1,3})?"
 _NUMBER = rf"(?i)^\s*([+-]?({_DIGITS}|inf|infinity|nan))?\s*$"
 _WHOLE = re.compile(r"([+-]?[0-9]+)(\.0*)?")
-# How people write a missing value. Only the checks and models that guess treat these as one.
-MISSING_MARKS = ("", "?", "-", "na", "n/a", "nan", "null", "none")
-_EXACT_DIGITS = 15  # a float64 holds any decimal of this many digits
+# Not the plain space: `101 204 305` is more often a list, or a telephone number.
+THOUSANDS_MARKS = ",'\u2019\u00a0\u202f\u2009"
+GROUPED_NUMBER = rf"\s*-?[1-9][0-9]?[0-9]?([{THOUSANDS_MARKS}][0-9]{{3}})+(\.[0-9]+)?\s*"
+QUOTED = r"'(?:[^'\\]|\\.)*'" + r'|"(?:[^"\\]|\\.)*"'
+# As pandas and JSON put a list into one cell of a text file.
+SPELLED_LIST = rf"^\s*\[(\s*({QUOTED}|[^\s,'\"\[\]][^,'\"\[\]]*)\s*,?)*\s*\]\s*$"
+# How people write a missing value. Among numbers and dates, these compare as one.
+MISSING_MARKS = (
+    *("", "?", "-", "--", ".", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "none", "\\n"),
+    *("#n/a", "#na", "#div/0!", "#null!", "#num!", "#value!"),
+)
+EXACT_DIGITS = 15  # a float64 holds any decimal of this many digits
 
 
 def is_text(kind: pa.DataType) -> bool:
@@ -33,6 +42,11 @@ def is_numeric(kind: pa.DataType) -> bool:
     types = pa.types
     tests = (types.is_integer, types.is_floating, types.is_decimal, types.is_boolean, types.is_null)
     return any(test(kind) for test in tests)
+
+
+def is_list(kind: pa.DataType) -> bool:
+    types = pa.types
+    return bool(types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind))
 
 
 def plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -50,6 +64,11 @@ def plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
 def matches(column: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:
     """Which cells of a text column fit `pattern`. Nulls stay null."""
     return pc.match_substring_regex(column, pattern)
+
+
+def is_missing(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Which cells of a text column are empty, or a mark such as NA."""
+    return matches(column, rf"(?i)^\s*({'|'.join(map(re.escape, MISSING_MARKS))})\s*$")
 
 
 def _misfits(column: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:
@@ -90,12 +109,12 @@ def holds_integers(column: Cells) -> bool:
     return first_misfit(column, r"^\s*(-?[0-9]+)?\s*$") is None
 
 
-def parse_number(text: str) -> int | float | None:
-    """Whole numbers stay exact at any size; an empty cell is None."""
+def parse_number(text: str) -> int | Decimal | None:
+    """Exactly, at any size. An empty cell is None."""
     text = text.strip()
     if whole := _WHOLE.fullmatch(text):
         return int(whole[1])
-    return float(text) if text else None
+    return Decimal(text) if text else None
 
 
 def finite_number(text: str) -> float:
@@ -121,15 +140,23 @@ def as_numbers(column: pa.ChunkedArray, *, fractions: bool = False) -> pa.Chunke
             return cells.cast(pa.int64())
         except pa.ArrowInvalid:
             return None
-    doubtful = pc.or_(
-        pc.greater(pc.binary_length(cells), _EXACT_DIGITS), matches(cells, "(?i)e.?[0-9]{3}")
+    floats = cells.cast(pa.float64())
+    return floats if all_fit_floats(cells, floats) else None
+
+
+def all_fit_floats(numerals: pa.ChunkedArray, floats: pa.ChunkedArray) -> bool:
+    """Whether the floats that were parsed from these lost no digit."""
+    long = pc.or_(
+        pc.greater(pc.binary_length(numerals), EXACT_DIGITS), matches(numerals, "(?i)e.?[0-9]{3}")
     )
-    if all(map(_fits_a_float, cells.filter(doubtful).to_pylist())):
-        return cells.cast(pa.float64())
-    return None
+    numerals = numerals.filter(long)
+    is_shortest = pc.and_(
+        pc.equal(floats.filter(long).cast(numerals.type), numerals), matches(numerals, r"\.")
+    )
+    return all(map(fits_a_float, numerals.filter(pc.invert(is_shortest)).to_pylist()))
 
 
-def _fits_a_float(text: str) -> bool:
+def fits_a_float(text: str) -> bool:
     if whole := _WHOLE.fullmatch(text):
         return int(whole[1]) == float(text)
     written = Decimal(text)
@@ -154,6 +181,13 @@ def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
     except pa.ArrowInvalid:  # bytes that are not UTF-8
         text = pa.chunked_array([list(map(_spelled_bytes, column.to_pylist()))], pa.large_string())
     return pc.if_else(pc.equal(pc.utf8_trim_whitespace(text), ""), None, text)
+
+
+def ungrouped(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """As text, with `7,101,250` as `7101250`."""
+    cells = as_text(column)
+    bare = pc.replace_substring_regex(cells, f"[{THOUSANDS_MARKS}]", "")
+    return pc.if_else(matches(cells, f"^{GROUPED_NUMBER}$"), bare, cells)
 
 
 def _spelled_bytes(cell: bytes | None) -> str | None:

@@ -1,12 +1,10 @@
-"""Numbers as people write them: with decimal commas, thousands marks, units or fewer digits."""
+"""Numbers as people write them: with decimal commas, thousands marks or units."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import permutations
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -14,24 +12,27 @@ import pyarrow.compute as pc
 
 from splitgate.engine._column import Column
 from splitgate.tables._cells import (
+    THOUSANDS_MARKS,
     any_match,
     as_text,
     first_misfit,
     holds_numbers,
+    is_missing,
     is_text,
     matches,
 )
 from splitgate.tables._input import Input
 
-# Not the plain space: `101 204 305` is more often a list, or a telephone number.
-_GAPS = "'\u2019\u00a0\u202f\u2009"
-_MISSING = r"\?|-|(?i:na|n/a|nan|null|none)"
-_NUMBER_LIKE = rf"^([-+\d.,{_GAPS}eE\s]*|\s*({_MISSING})\s*)$"
+_GAPS = THOUSANDS_MARKS.replace(",", "")
+_STRAY = r"\D*|(?i:#div/0!)"  # a missing value, or the title of a row of totals
+_NUMBER_LIKE = rf"^([-+\d.,{_GAPS}eE\s]*|\s*({_STRAY})\s*)$"
 _LARGE, _THOUSANDTHS = r"^\s*-?[1-9]\d{3,}(\.\d*)?\s*$", r"^\s*-?\d+\.\d\d\d*[1-9]\s*$"
 _LOOKED_AT = 1000
-_TELLING = 10  # so many longer numbers are not all missing by chance
 _AMOUNT = r"[-+]?\d[\d.,]*"
 _WITH_UNIT = rf"^\s*([-+]?\p{{Sc}} ?{_AMOUNT}|{_AMOUNT}(\p{{Zs}}?[%\p{{Sc}}]| \pL{{1,3}}))?\s*$"
+
+# A number that is not plain: with a unit, or with marks or spaces between its digits.
+AMOUNT = rf"{_WITH_UNIT}|^\s*-?\d{{1,3}}([ ,.{_GAPS}]\d\d\d)+([.,]\d+)?\s*$|^\s*-?\d+,\d+\s*$"
 
 
 class _Style(NamedTuple):
@@ -41,7 +42,8 @@ class _Style(NamedTuple):
     def fits(self, column: Column) -> bool:
         whole = rf"0|[1-9]\d*|[1-9]\d?\d?([{self.thousands}{_GAPS}]\d\d\d)+"
         number = rf"-?({whole})([{self.decimal}]\d+)?([eE][+-]?\d+)?"
-        return first_misfit(column, rf"^\s*({number}|{_MISSING})?\s*$") is None
+        pattern = rf"^\s*({number}|{_STRAY})?\s*$"
+        return first_misfit(column, pattern) is None and _is_mostly_digits(column)
 
 
 _POINT, _COMMA = _Style(",", "."), _Style(".", ",")
@@ -66,10 +68,24 @@ def read_separators(inputs: Sequence[Input], verbatim: Collection[str]) -> list[
         unconverted = (f.table[name] for f in holders if not styles.get(f.name))
         if any(is_text(c.type) and any_match(c, rf"\d[,{_GAPS}]\d") for c in unconverted):
             continue
+        if _may_be_lists(name, holders, styles):
+            continue
         for split, style in styles.items():
             if style:
                 result[split] = _converted(result[split], name, style)
     return list(result.values())
+
+
+def _may_be_lists(name: str, holders: Sequence[Input], styles: dict[str, _Style | None]) -> bool:
+    """`7,101,250` stays as it is unless the column shows elsewhere that it holds numbers.
+
+    It compares as a number all the same.
+    """
+    pattern = rf"^\s*([1-9]\d?\d?(,\d\d\d)*|0|{_STRAY})\s*$"
+    return _COMMA not in styles.values() and all(
+        name in _texts(found) and first_misfit(found.table[name], pattern) is None
+        for found in holders
+    )
 
 
 def _has_semicolons(found: Input) -> bool:
@@ -85,10 +101,16 @@ def _marked_columns(found: Input) -> set[str]:
 
 
 def _is_marked(column: Column) -> bool:
-    """The first cell rules out most text, and a quick search the plain numbers."""
-    if not re.fullmatch(_NUMBER_LIKE, "".join(filter(None, next(column.chunks())[:1].to_pylist()))):
+    """The first cells rule out most text, and a quick search the plain numbers."""
+    if not _is_mostly_digits(column):
         return False
-    return any_match(column, f"[,{_GAPS}]") and first_misfit(column, _NUMBER_LIKE) is None
+    return any_match(column, rf"\d[,{_GAPS}]\d") and first_misfit(column, _NUMBER_LIKE) is None
+
+
+def _is_mostly_digits(column: Column) -> bool:
+    first = next(column.chunks())[:_LOOKED_AT]
+    first = first.filter(pc.invert(is_missing(first)))
+    return 2 * len(first.filter(matches(first, rf"^[-+\d.,{_GAPS}eE\s]+$"))) >= len(first)
 
 
 def _with_decimal_commas(inputs: Sequence[Input], marked: dict[str, set[str]]) -> set[str]:
@@ -147,7 +169,7 @@ def _unclear_mark(found: Input, name: str) -> str | None:
     """The one mark in a column, if it always has three digits after it."""
     for mark in ",." if _has_semicolons(found) else ",":
         number = rf"-?(\d{{1,3}}|[1-9]\d?\d?[{mark}]\d\d\d)"
-        fits = first_misfit(found.table[name], rf"^\s*({number}|{_MISSING})?\s*$") is None
+        fits = first_misfit(found.table[name], rf"^\s*({number}|{_STRAY})?\s*$") is None
         if fits and any_match(found.table[name], f"[{mark}]"):
             return mark
     return None
@@ -168,8 +190,9 @@ def _converted(found: Input, name: str, style: _Style) -> Input:
 
 
 def _plain_numbers(style: _Style, cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    cells = pc.replace_substring_regex(as_text(cells), f"[{style.thousands}{_GAPS}]", "")
-    return pc.replace_substring(cells, ",", ".")
+    cells = as_text(cells)
+    bare = pc.replace_substring_regex(cells, f"[{style.thousands}{_GAPS}]", "")
+    return pc.if_else(matches(cells, r"\d"), pc.replace_substring(bare, ",", "."), cells)
 
 
 def has_units(column: Column) -> bool:
@@ -177,30 +200,3 @@ def has_units(column: Column) -> bool:
     if not is_text(column.type) or first_misfit(column, _WITH_UNIT) is not None:
         return False
     return any_match(column, r"\d")
-
-
-def rounding_notes(name: str, cells: Sequence[tuple[Input, Column]]) -> list[str]:
-    """Workbooks keep 15 or 16 digits, and pandas writes JSON with 10 decimals."""
-    formats = {how["format"] for found, _ in cells for how in found.read_as}
-    if len(cells) < 2 or formats <= {"parquet", "arrow"}:
-        return []
-    digits = [(found, _digits(column)) for found, column in cells]
-    for (found, own), (other, theirs) in permutations(digits, 2):
-        most = max(own, default=0)
-        if theirs and len(own) * sum(n > most for n in theirs) >= _TELLING * len(theirs):
-            return [
-                f"{found.origin}: the numbers in column '{name}' have at most {most} digits, and "
-                f"up to {max(theirs)} in {other.origin}; rows that were rounded cannot match, so "
-                "save both the same way"
-            ]
-    return []
-
-
-def _digits(column: Column) -> list[int]:
-    """How many significant digits the first distinct fractions have."""
-    if not (is_text(column.type) or pa.types.is_floating(column.type)):
-        return []
-    texts = as_text(column.head(_LOOKED_AT))
-    fractions = pc.unique(texts.filter(matches(texts, r"\.\d*[1-9]")))
-    bare = pc.replace_substring_regex(fractions, r"[eE].*|\D", "")
-    return list(pc.binary_length(pc.ascii_trim(bare, "0")).to_pylist())

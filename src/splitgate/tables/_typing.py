@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -18,36 +21,66 @@ from splitgate.tables import _cells
 from splitgate.tables._columns import Columns, Task
 from splitgate.tables._input import Input
 from splitgate.tables._stack import concatenate
+from splitgate.tables._type_names import type_name
 
-_MANY_CLASSES = 20
-_TOO_MANY_CLASSES = 100_000
+_MANY_CLASSES, _TOO_MANY_CLASSES = 20, 100_000
+_SPARSE_CLASSES = 100  # more classes than this are numbered without gaps, or have many rows each
+_QUANTITY = (
+    r"\w*price|cost|amount|salary|wage|income|revenue|sales|rent|fare|charges?|age|count|weight"
+)
+_CLASS = r"id|class|category|code|zip"
+_CODE = r"version|ver|release|code|icd\d*|section|chapter"
+_EXPONENT_CODE = r"^\s*\d+(E\d+|e\d\d+)\s*$|^\s*\d\d+e\d\s*$"  # 12E3, and not 1e5 or 1.2E+04
 
 
 def settle_task(given: Task | None, found: Input, label: str | None) -> tuple[Task, list[str]]:
-    """By default labels are classes, unless they are numbers with fractions or few repeats."""
+    """By default labels are classes, unless they are numbers that measure something."""
     if given:
         require_choice("task", given, get_args(Task))
         return given, []
     if label is None:
         return "classification", []
     labels = numbers = 0
-    fractional, distinct = False, set[str]()
+    fractional, counts = False, Counter[str]()
     for filled, numeric, has_fraction, values in found.table[label].each(_survey):
         labels, numbers, fractional = labels + filled, numbers + numeric, fractional or has_fraction
-        distinct.update(values.to_pylist() if len(distinct) <= _TOO_MANY_CLASSES else ())
-    varied = len(distinct) > max(_MANY_CLASSES, min(labels / 2, _TOO_MANY_CLASSES))
-    if 2 * numbers > labels and (fractional or varied):
+        counts.update(values if len(counts) <= _TOO_MANY_CLASSES else {})
+    if 2 * numbers > labels and (fractional or _are_quantities(label, counts, labels)):
         return "regression", [f"'{label}' holds quantities, so the task is taken to be regression"]
     return "classification", []
 
 
-def _survey(column: pa.ChunkedArray) -> tuple[int, int, bool, pa.Array]:
+def _are_quantities(name: str, counts: Counter[str], labels: int) -> bool:
+    """Of whole numbers. Prices leave gaps, and many of them occur once."""
+    if len(counts) <= _MANY_CLASSES:
+        return False
+    if len(counts) > min(labels / 2, _TOO_MANY_CLASSES):
+        return True
+    if _is_named(name, _CLASS) or _is_named(name, _QUANTITY):
+        return not _is_named(name, _CLASS)
+    values = list(filter(math.isfinite, map(_cells.finite_number, counts)))
+    has_gaps = max(values, default=0) - min(values, default=0) > 2 * len(counts)
+    singles = sum(count == 1 for count in counts.values())
+    return (
+        has_gaps
+        and len(counts) > _SPARSE_CLASSES
+        and (singles > len(counts) / 20 or not _is_named(name, "label"))
+    )
+
+
+def _is_named(name: str, words: str) -> bool:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]", " ", name).lower()
+    return bool(re.search(rf"\b({words})\b", spaced))
+
+
+def _survey(column: pa.ChunkedArray) -> tuple[int, int, bool, dict[str, int]]:
     """How many labels and numbers there are, whether one has a fraction, and which they are."""
-    counted = pc.value_counts(_cells.as_text(column).drop_null())
+    counted = pc.value_counts(_cells.ungrouped(column).drop_null())
     numeric = counted.filter(_cells.number_mask(counted.field("values")))
     labels, numbers = (pc.sum(part.field("counts")).as_py() or 0 for part in (counted, numeric))
-    values = numeric.field("values")
-    return labels, numbers, _cells.holds_a_fraction(values), values
+    values, counts = numeric.flatten()
+    tally = dict(zip(values.to_pylist(), counts.to_pylist(), strict=True))
+    return labels, numbers, _cells.holds_a_fraction(values), tally
 
 
 def assign_types(
@@ -69,15 +102,38 @@ def assign_types(
             continue
         converted = None
         if all(name in found.untyped for found in texts) and (kind or name not in names):
-            converted = _convert([found.table[name] for found in texts], kind, name == columns.id)
+            own = [found.table[name] for found in texts]
+            if name == columns.label and task == "regression":
+                own = [column.view(_cells.ungrouped) for column in own]
+                converted = _convert(own, kind, keep_spelling=False) or own
+            elif kind or not any(_holds_codes(name, column) for column in own):
+                converted = _convert(own, kind, keep_spelling=name == columns.id)
         for found, column in zip(texts, converted or (), strict=False):
             tables[found.name] = tables[found.name].with_column(name, column)
         if kind and not converted:
             notes.append(
-                f"column '{name}' is {kind} in {typed[0].origin} but text in {texts[0].origin}; "
-                "where their rows are stored together, it is text"
+                f"column '{name}' is {type_name(kind)} in {typed[0].origin} but text in "
+                f"{texts[0].origin}; where their rows are stored together, it is text"
             )
     return [replace(found, table=tables[found.name]) for found in inputs], notes
+
+
+def _holds_codes(name: str, column: Column) -> bool:
+    """Whether cells that could be numbers are written as no program writes a number."""
+    if not _cells.holds_numbers(column):
+        return False
+    if _cells.any_match(column, _EXPONENT_CODE):
+        return True
+    if not _cells.any_match(column, r"\.\d\d?0\s*$"):
+        return False
+    # A last zero is a format's, as in 3.10 beside 2.70, or else it means something.
+    widths = set[int]().union(*column.each(_decimals))
+    return (len(widths) > 1 and max(widths) <= 3) or _is_named(name, _CODE)
+
+
+def _decimals(cells: pa.ChunkedArray) -> set[int]:
+    fractions = pc.extract_regex(cells, r"\.(?P<digits>\d+)").drop_null().flatten()[0]
+    return set(pc.unique(pc.binary_length(fractions)).to_pylist())
 
 
 def _convert(

@@ -1,0 +1,171 @@
+"""Numbers that arrive as text, among the stray words that real columns have."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from splitgate._errors import InputError
+from splitgate.engine._column import Column
+from splitgate.tables._cells import (
+    EXACT_DIGITS,
+    GROUPED_NUMBER,
+    as_text,
+    is_missing,
+    is_text,
+    matches,
+    number_mask,
+    plain,
+    ungrouped,
+)
+from splitgate.tables._input import Input
+from splitgate.tables._separators import AMOUNT
+
+Cells = Sequence[tuple[Input, Column]]
+
+PADDED = r"^\s*[+-]?0\d{1,300}(\.\d*)?\s*$"
+_TRUTH = r"(?i)^\s*(true|false)\s*$"
+_PROSE = r"(\S+\s+){3}\S"
+_LONG = r"^\s*-?[1-9]\d{15,30}(\.0*)?\s*$"
+_SCIENTIFIC = r"(?i)^\s*-?\d(\.\d+e\+?|e\+)\d\d?\s*$"
+_TELLING = 3  # distinct values; fewer may look stripped or rounded by chance
+_LOOKED_AT = 1000
+
+
+class Census(NamedTuple):
+    """How many cells of a text column are of each sort."""
+
+    numbers: int = 0
+    missing: int = 0  # with a mark such as NA, and not empty
+    words: int = 0  # the rest, of which the next two are parts
+    amounts: int = 0  # with a unit, or with separators that could not be read
+    prose: int = 0
+
+    @classmethod
+    def of(cls, column: Column) -> Census:
+        return cls(*map(sum, zip(*column.each(_count), strict=True)))
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.numbers >= max(self.words, 1) and not self.is_prose
+
+    @property
+    def is_prose(self) -> bool:
+        """Beside a few notes or totals. Near and contained checks need its words."""
+        return self.prose > max(_TELLING, (self.numbers + self.words) / 10)
+
+
+def _count(cells: pa.ChunkedArray) -> Census:
+    cells = cells.drop_null()
+    others = cells.filter(pc.invert(number_mask(cells)))
+    numbers = len(cells) - len(others) - _sum(matches(cells, r"(?i)^\s*(nan)?\s*$"))
+    if len(others) > _LOOKED_AT > numbers and _sum(matches(others[:100], _PROSE)) > 50:
+        return Census(numbers, words=len(others), prose=len(others))  # which saves four passes
+    words = others.filter(pc.invert(matches(others, f"{PADDED}|^{GROUPED_NUMBER}$|{_TRUTH}")))
+    numbers, missing = numbers + len(others) - len(words), _sum(is_missing(words))
+    amounts, prose = (_sum(matches(words, pattern)) for pattern in (AMOUNT, _PROSE))
+    return Census(numbers, missing, len(words) - missing, amounts, prose)
+
+
+def _sum(mask: pa.ChunkedArray) -> int:
+    return int(pc.sum(mask, min_count=0).as_py())
+
+
+def split_numbers(
+    cells: pa.ChunkedArray, *, padded: bool
+) -> tuple[pa.ChunkedArray, pa.ChunkedArray | None]:
+    """The numbers, plainly spelled, and the words if there are any. A missing cell is neither."""
+    cells = pc.utf8_trim_whitespace(cells)
+    is_number = pc.and_(number_mask(cells), pc.not_equal(cells, ""))
+    if pc.all(is_number, min_count=0).as_py():
+        return cells, None
+    cells = ungrouped(cells)
+    for word, digit in (("true", "1"), ("false", "0")):
+        cells = pc.if_else(pc.equal(pc.ascii_lower(cells), word), digit, cells)
+    cells = pc.if_else(is_missing(cells), None, cells)
+    is_number = pc.or_(number_mask(cells), matches(cells, PADDED)) if padded else number_mask(cells)
+    words = pc.if_else(is_number, None, cells)
+    return pc.if_else(is_number, cells, None), words if words.null_count < len(words) else None
+
+
+def lost_their_zeros(cells: Cells) -> bool:
+    """Whether one input has codes of one width, such as 02139, and another has them as numbers."""
+    found = [_padding(column) for _, column in cells]
+    widths = [shortest for padded, shortest in found if padded >= _TELLING]
+    return any(not padded and 0 < shortest < max(widths, default=0) for padded, shortest in found)
+
+
+def _padding(column: Column) -> tuple[int, int]:
+    """How many distinct cells are padded, at least, and the fewest digits of a whole number."""
+    parts = list(column.view(as_text).each(_padding_of_piece))
+    return max(n for n, _ in parts), min(filter(None, (width for _, width in parts)), default=0)
+
+
+def _padding_of_piece(cells: pa.ChunkedArray) -> tuple[int, int]:
+    cells = pc.replace_substring_regex(cells, r"^\s+|(\.0*)?\s*$", "")
+    whole = cells.filter(matches(cells, r"^\d+$"))
+    shortest = pc.min(pc.binary_length(whole)).as_py() or 0
+    return len(pc.unique(whole.filter(matches(whole, PADDED)))), shortest
+
+
+def require_unrounded_ids(name: str, cells: Cells) -> None:
+    """An id that lost its last digits can equal no other spelling of it."""
+    kinds = {column.type for _, column in cells}
+    # Floats of one type all lost the same digits.
+    for found, column in cells if len(kinds) > 1 or any(map(is_text, kinds)) else ():
+        if (row := column.first(_is_rounded_id)) is not None:
+            raise _rounded(name, found, f"row {row} is a float with too few digits to be an id")
+    require_unrounded_integers(name, cells)
+
+
+def _is_rounded_id(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    cells = plain(cells)
+    if pa.types.is_floating(cells.type):
+        limit = 2.0 ** (24 if cells.type.bit_width == 32 else 53)
+        return pc.and_(pc.is_finite(cells), pc.greater(pc.abs(cells), limit))
+    if not is_text(cells.type):
+        return pa.chunked_array([pa.nulls(len(cells), pa.bool_())])
+    spelled = pc.unique(cells.filter(matches(cells, _SCIENTIFIC))).to_pylist()
+    return pc.is_in(cells, pa.array(filter(_is_cut_short, spelled), cells.type))
+
+
+def _is_cut_short(text: str) -> bool:
+    """R writes 100000 as 1e+05, which is whole. A spreadsheet's 1.23457E+11 is not."""
+    number = Decimal(text)
+    _, digits, exponent = number.as_tuple()
+    return abs(number) > 2**53 or (int(exponent) > 0 and (len(digits) > 4 or abs(number) >= 10**11))
+
+
+def require_unrounded_integers(name: str, cells: Cells) -> None:
+    """Long whole numbers that were floats on the way look exact, until they meet the originals."""
+    held = [(found, _long_integers(column)) for found, column in cells if len(cells) > 1]
+    exact = next((found for found, own in held if not all(map(_looks_rounded, own))), None)
+    for found, own in held:
+        if exact and len(own) >= _TELLING and all(map(_looks_rounded, own)):
+            cause = f"its long numbers all lack last digits, which those of {exact.origin} have"
+            raise _rounded(name, found, cause)
+
+
+def _long_integers(column: Column) -> set[int]:
+    if not (is_text(column.type) or pa.types.is_integer(column.type)):
+        return set()
+    cells = as_text(column.head(_LOOKED_AT))
+    numbers = {int(Decimal(text)) for text in cells.filter(matches(cells, _LONG)).to_pylist()}
+    return {number for number in numbers if abs(number) >= 2**56}  # below, too many are floats
+
+
+def _looks_rounded(number: int) -> bool:
+    """As a float is written in full or at its shortest, or as a spreadsheet keeps it."""
+    is_short = len(str(abs(number)).rstrip("0")) <= EXACT_DIGITS
+    return is_short or number in (float(number), Decimal(repr(float(number))))
+
+
+def _rounded(name: str, found: Input, cause: str) -> InputError:
+    return InputError(
+        f"{found.origin}: column '{name}' seems to have been rounded, so that it could not match: "
+        f"{cause}; export it again from its source, as text"
+    )
