@@ -21,8 +21,14 @@ from pyarrow import csv
 from splitgate._errors import InputError
 from splitgate.engine._column import Column
 from splitgate.engine._frame import Frame
-from splitgate.keys._labels import ungrouped
-from splitgate.tables._cells import any_match, first_misfit, is_numeric, is_text, parse_number
+from splitgate.tables._cells import (
+    any_match,
+    first_misfit,
+    is_numeric,
+    is_text,
+    parse_number,
+    ungrouped,
+)
 
 Reading = Callable[[pa.ChunkedArray], pd.Series]
 
