@@ -214,7 +214,12 @@ def test_a_group_column_that_goes_and_values_that_are_all_new_draw_a_note(publis
     assert new.startswith("no key was in an earlier release")
 
 
+def test_numbers_that_have_lost_their_zeros_are_known_again(swap):
+    cells = ({"a": [f"{n:0{width}}" for n in range(1, 9)], "b": ["x"] * 8} for width in (3, 1))
+    assert swap(["csv"] * 2, *cells) == 8
+
+
 def test_a_spelling_that_would_hide_a_key_stops_the_lineage(swap):
-    cells = ({"a": a, "b": ["x", "x"]} for a in (["007", "113"], ["7", "113"]))
-    with pytest.raises(InputError, match="zeros to 3 digits, and now holds numbers with no lead"):
+    cells = ({"a": a, "b": ["x", "x"]} for a in (["007", "113"], ["0007", "0113"]))
+    with pytest.raises(InputError, match="zeros to 3 digits, and now holds numbers padded"):
         swap(["csv"] * 2, *cells)

@@ -112,6 +112,8 @@ WRITERS = {
         ("csv", "parquet", "csv"),
         ("parquet", "float32.parquet", "parquet"),
         ("float32.parquet", "csv"),
+        ("csv", "xlsx", "csv"),
+        ("rounded.csv", "parquet"),
     ],
     ids=" ".join,
 )
@@ -126,3 +128,30 @@ def test_a_pool_keeps_its_sides_in_another_format(publish, formats):
         assert splitgate.verify(result.path).ok
         found.append(sides(result, lambda table: table["n"]))
     assert (len(found[0]), found) == (40, found[:1] * len(formats))
+
+
+@pytest.mark.parametrize(
+    "second",
+    [lambda n: [f"New{n}", f"A{n}"], lambda n: f"B{n}"],
+    ids=["in a list", "by itself"],
+)
+def test_an_author_of_a_paper_that_has_left_keeps_its_side(publish, write, second):
+    def papers(start, authors):
+        pool = {"text": texts(start, 20), "by": list(map(authors, range(20))), "n": range(20)}
+        columns = {"key": "text", "group": "by"}
+        result = publish(
+            **PLAIN | {"data": {"pool": write("in.parquet", pool)}, "columns": columns}
+        )
+        return sides(result, lambda table: table["n"])
+
+    assert papers(0, lambda n: [f"a{n}", f"b{n}"]) == papers(100, second)
+
+
+def test_a_group_keeps_its_side_when_its_zeros_are_lost(publish, write):
+    def customers(start, name, values):
+        data = {"pool": write(name, {"text": texts(start, 20), "who": values, "n": range(20)})}
+        result = publish(**PLAIN | {"data": data, "columns": {"key": "text", "group": "who"}})
+        return sides(result, lambda table: table["n"])
+
+    first = customers(0, "in.csv", [f"{n:04}" for n in range(20)])
+    assert customers(100, "in.parquet", [float(n) for n in range(20)]) == first

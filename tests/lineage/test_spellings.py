@@ -70,5 +70,5 @@ def test_a_placeholder_can_be_blanked_in_a_column_that_stands_alone(spelled):
 
 
 def test_no_word_of_a_cell_is_kept(spelled):
-    kept = repr(spelled(["2025-01-01 12:00 Smith", "2025-01-01 12:00 秘密"])).lower()
+    kept = repr([spelled([f"2025-01-01 12:00 {word}"]) for word in ("Smith", "秘密")]).lower()
     assert ("dates like" in kept, "smith" in kept, "秘" in kept) == (True, False, False)

@@ -5,7 +5,6 @@ import shutil
 from pathlib import Path
 
 import pandas as pd
-import pytest
 
 import splitgate
 from splitgate.keys._rows import SPLITS
@@ -71,5 +70,8 @@ def test_a_lineage_that_begins_at_format_1_knows_how_its_columns_are_spelled(pub
     manifest = read_manifest(release) | {"format_version": 1, "files": []}
     del manifest["lineage"]
     (release / "manifest.json").write_text(json.dumps(manifest | {"checksum": checksum(manifest)}))
-    with pytest.raises(splitgate.InputError, match="held numbers padded with zeros to 3 digits"):
-        publish(pool={"text": range(1, 21)}, **options)
+    first = splitgate.load("releases", "tickets", 1, "test")["text"].to_pylist()
+    publish(pool={"text": range(1, 21)}, **options | {"split": {"holdout": 0, "seed": 3}})
+    assert splitgate.load("releases", "tickets", 2, "test")["text"].to_pylist() == [
+        *map(int, first)
+    ]

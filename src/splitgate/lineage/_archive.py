@@ -20,7 +20,7 @@ from splitgate.engine._frame import Frame
 from splitgate.keys._comparison import Comparison, settle_comparison
 from splitgate.keys._digests import Tie, digest_column, ties_of
 from splitgate.keys._rows import KEY, SPLITS
-from splitgate.keys._rules import ColumnRule
+from splitgate.keys._rules import REVISION, ColumnRule, settle_group
 from splitgate.lineage._ledger import Ledger
 from splitgate.store._published import comparison_of, read_published
 from splitgate.store._versions import DamagedReleaseError, Versions
@@ -118,11 +118,11 @@ def _holds_text(column: Column) -> bool:
 def settle_together(tie: Tie, inputs: Sequence[Input], policy: Policy) -> Comparison:
     """How the tie's columns compare between this run's rows and those of earlier releases."""
     names = tuple(rule.name for rule in tie.rules)
-    if tie.fact == KEY:
-        columns = Columns(names)
-        policy = Policy(policy.normalize, near=policy.near, contained=policy.contained)
-    else:
-        columns, policy = Columns(names, group=names), Policy(group=policy.group)
+    if tie.fact != KEY:
+        rules = (settle_group(names[0], inputs)[0],)
+        return Comparison(Policy(group=policy.group), rules, rules, revision=REVISION)
+    columns = Columns(names)
+    policy = Policy(policy.normalize, near=policy.near, contained=policy.contained)
     try:
         return settle_comparison(inputs, columns, policy)[0]
     except InputError:

@@ -157,7 +157,10 @@ def _backfilled(tie: Tie, past: Past, versions: Versions) -> Ledger:
     splits = [found for found in splits if tie.names[0] in found.table.columns]
     if not splits:
         return Ledger()
+    # An identifier has one digest whatever its type, and so has a value of the same type.
     then = replace(tie, rules=settle_together(tie, splits, past.comparison.policy).groups)
+    if then.rules[0].kind == tie.rules[0].kind == "identifier":
+        then = tie
     if any(retypings(then, tie)):
         return Ledger()
     digests = {found.name: digest_column(found.table, then)[0] for found in splits}

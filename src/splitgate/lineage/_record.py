@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from splitgate._policy import DEFAULT_STEPS
 from splitgate.keys._digests import DIGEST_ENCODING, Tie
 from splitgate.keys._rows import KEY
-from splitgate.keys._rules import REVISION
+from splitgate.keys._rules import REVISION, ColumnRule
 from splitgate.keys._times import TimeRule
 from splitgate.lineage._spellings import Spelling
 
@@ -77,23 +77,26 @@ def redefinitions(then: Tie, now: Tie) -> Iterator[str]:
 
 def retypings(then: Tie, now: Tie) -> Iterator[str]:
     """How the columns' types keep the digests of one from equalling those of the other."""
-    earlier = {rule.name: rule for rule in then.rules}
+    earlier, upgraded = {rule.name: rule for rule in then.rules}, is_upgraded(then, now)
     for rule in now.rules:
-        kinds = earlier[rule.name].kind, rule.kind
-        role = "key" if now.fact == KEY else "group"
-        # Without its full stop, 1.5 as a text is the number 15.
-        alike = {*kinds} == {"text", "number"} and "punctuation" not in now.steps
-        if now.fact != KEY and is_upgraded(then, now):  # which gave groups another kind
-            continue
-        if kinds[0] != kinds[1] and not alike:
-            yield f"the {role} column '{rule.name}' compared as {kinds[0]} and now as {kinds[1]}"
-        elif {earlier[rule.name].date_order, rule.date_order} == {"dmy", "mdy"}:
-            yield f"the day and the month have changed places in the {role} column '{rule.name}'"
-        elif (bits := earlier[rule.name].float_bits) != rule.float_bits:
-            yield (
-                f"the {role} column '{rule.name}' compared at {bits} bits and now at "
-                f"{rule.float_bits}"
-            )
+        old, column = (
+            earlier[rule.name],
+            f"the {'group' if now.column else 'key'} column '{rule.name}'",
+        )
+        if upgraded and (now.column or {old.kind, rule.kind} == {"text", "number"}):
+            continue  # the same cells have another kind under today's rules
+        if old.kind != rule.kind:
+            yield f"{column} compared as {old.kind} and now as {rule.kind}"
+        elif {old.date_order, rule.date_order} == {"dmy", "mdy"}:
+            yield f"the day and the month have changed places in {column}"
+        elif old.float_bits != rule.float_bits:
+            yield f"{column} compared at {old.float_bits} bits and now at {rule.float_bits}"
+        elif _readings(old) != _readings(rule):
+            yield f"leading zeros, lists or missing values are read another way in {column}"
+
+
+def _readings(rule: ColumnRule) -> tuple[bool, ...]:
+    return rule.lost_zeros, rule.lists, rule.marks_are_null
 
 
 def is_upgraded(then: Tie, now: Tie) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -53,7 +54,7 @@ def find_resemblances(
     if not asked and not recovered.inputs:
         return None
     inputs = [*ours, *recovered.inputs]
-    joint = settle_together(tie, inputs, comparison.policy)
+    joint = replace(settle_together(tie, inputs, comparison.policy), stock=comparison.stock)
     if not (loose := _loose_checkers(joint, tie)):
         return None
     whole = joint.index("published", stack([found.table for found in inputs])[0])

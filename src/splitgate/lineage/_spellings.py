@@ -1,7 +1,7 @@
 """How a key or group column spells its dates and numbers.
 
-Within a release, two spellings are reconciled or refused. Between releases only digests are
-left, so a new spelling would make every old value look new.
+A new spelling would give every old value a new digest. So it is the sign that the published rows
+must be read back, and reconciled with the new ones or refused.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,7 +21,7 @@ from splitgate.engine._frame import Frame
 from splitgate.keys._dates import DATE, TWO_WAYS, date_spellings, proven_order
 from splitgate.keys._digests import Tie
 from splitgate.keys._rows import Rows
-from splitgate.keys._rules import Kind
+from splitgate.keys._rules import ColumnRule, Kind
 from splitgate.tables._cells import MISSING_MARKS, any_match, as_text, is_text, matches, plain
 from splitgate.tables._input import Input
 from splitgate.tables._separators import has_units
@@ -68,6 +68,13 @@ class Spelling:
             return f"numbers padded with zeros to {self.padded_to} digits"
         return "numbers with no leading zeros"
 
+    def as_seen_by(self, rule: ColumnRule) -> Spelling:
+        """Without the aspects that this rule sees through."""
+        if rule.kind == "number":
+            ways = {aspect: ways for aspect, ways in self.ways.items() if aspect != "missing"}
+            return Spelling(ways) if rule.lost_zeros else replace(self, ways=ways)
+        return self if rule.kind == "text" else Spelling()
+
     def followed_by(self, now: Spelling) -> Spelling:
         fewest = min(filter(None, (self.fewest_digits, now.fewest_digits)), default=None)
         return Spelling(self.ways | now.ways, fewest, max(self.padded_to, now.padded_to))
@@ -102,9 +109,9 @@ def _spelling(columns: Sequence[Column], kind: Kind, missing_counts: bool) -> Sp
     if kind == "nested":
         items = {item for column in columns for item in _items(column.type)}
         return Spelling({"items": tuple(sorted(items))} if items else {})
-    if kind == "number":
+    if kind == "number" and not any(is_text(column.type) for column in columns):
         return _of_numbers(columns, {"form": ("plain numbers",)}, missing_counts)
-    if kind != "text":
+    if kind not in ("text", "number"):
         return Spelling()
     texts = Column.joined([column.view(as_text) for column in columns])
     if shapes := date_spellings(texts):

@@ -124,9 +124,7 @@ def _reconcile(run: Run, past: Past) -> Run:
         if tie.fact == "id" or not len(past.ledgers.get(tie.fact, ())):
             continue
         spellings = spellings_of(splits, [tie])
-        before = {n: s for n, s in past.lineage.spellings.items() if n in tie.names}
-        if tie.fact != KEY:  # leading zeros do not tell groups apart
-            before = {n: replace(s, fewest_digits=None) for n, s in before.items()}
+        before = past.lineage.spellings
         changes = [*retypings(past.ties[tie.fact], tie), *respelled(before, spellings)]
         if not changes:
             continue
@@ -138,8 +136,8 @@ def _reconcile(run: Run, past: Past) -> Run:
         except InputError:
             raise lineage_broken(run, "; ".join(changes)) from None
         rules = joint.key if tie.fact == KEY else joint.groups
-        texts = {rule.name: spellings[rule.name] for rule in rules if rule.kind == "text"}
-        if changes := list(respelled(before, texts)):
+        seen = {rule.name: spellings[rule.name].as_seen_by(rule) for rule in rules}
+        if changes := list(respelled(before, seen)):
             raise lineage_broken(run, "; ".join(changes))
         if tie.fact == KEY:
             comparison = replace(comparison, key=rules)
