@@ -111,7 +111,8 @@ def test_a_reported_move_is_published_and_reported_ever_after(publish, tickets):
 def test_keys_that_share_a_digest_have_not_moved(publish):
     options = {"columns": {"key": "text"}, "candidates": None, "split": {"holdout": 0}}
     for more in ("a", "b"):
-        result = publish(train={"text": ["1", more]}, test={"text": ["1.0", "z"]}, **options)
+        train, test = ["1", more, *"cdefgh"], ["1.0", *"uvwxyz"]  # words, so 1.0 is not 1
+        result = publish(train={"text": train}, test={"text": test}, **options)
         assert result.status == "published"
 
 
