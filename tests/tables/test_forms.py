@@ -330,6 +330,29 @@ def test_no_encoding_is_guessed_and_none_garbles_the_file_that_is_utf8(write, en
     assert [file.read_as["encoding"] for file in result.files] == ["utf-8", encoding]
 
 
+@pytest.mark.parametrize(
+    ("encoding", "text"), [("cp1251", "где мой заказ"), ("gbk", "我的订单在哪里啊")]
+)
+def test_one_line_of_utf8_in_another_encoding_is_refused(write, encoding, text):
+    own = f"text\n{text} 1\n{text} 2\n".encode(encoding)
+    assert not read(write("a.csv", own), encoding=encoding).notes
+    with pytest.raises(InputError, match=f"line 4 is UTF-8, which {encoding} would garble"):
+        read(write("a.csv", own + text.encode()), encoding=encoding)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
+def test_a_few_garbled_rows_are_noted_and_still_match(write, encoding):
+    train = write("a.csv", "text\nthé vert\ncrème\nun cafÃ© noir\n".encode(encoding))
+    result = audit(train, write("b.csv", "text\nun café noir\n"), encoding=f"a.csv={encoding}")
+    assert result.matched_test_rows == 1
+    assert any("garbled" in note for note in result.notes)
+
+
+def test_windows_quotes_are_not_read_as_control_codes(write):
+    with pytest.raises(InputError, match="set the encoding to cp1252"):
+        read(write("a.csv", "text\nit’s late\n".encode("cp1252")), encoding="latin-1")
+
+
 @pytest.mark.parametrize("marked", ["utf-8-sig", "utf-16"])
 def test_a_byte_order_mark_outranks_the_option(write, marked):
     found = read(write("a.csv", CSV.encode(marked)), encoding="cp1252")
@@ -424,7 +447,7 @@ def test_a_delimiter_does_not_hide_the_columns_of_the_file_that_has_another(writ
         ("a.txt", "a\rb\r", "a", None),
         ("a.txt", '"a, b"\nc, d\ne\n', '"a, b"', None),
         ("a.txt", '["Hi"] she said\nso\nthen\n', '["Hi"] she said', None),
-        ("a.txt", "cafÃ©\n", "cafÃ©", None),
+        ("a.txt", "cafÃ©\n", "cafÃ©", "garbled"),
         ("a.txt", "SÃO café\n", "SÃO café", None),
         ("a.tsv", 'text\tn\n"a, b"\t1\nc\t2\n', "a, b", "as marks around a cell"),
         ("a.tsv", 'text\tn\n"a, b"\t1\nc, d\t2\n', '"a, b"', "as part of the text"),

@@ -75,3 +75,10 @@ def test_a_whole_table_in_one_record_is_not_read_as_one_row(orient):
     pd.DataFrame({"text": ["a", "b"], "n": [1, 2]}).to_json("a.jsonl", orient=orient)
     with pytest.raises(InputError, match="is one record whose fields may hold the rows"):
         read("a.jsonl")
+
+
+def test_a_key_under_another_name_in_some_records_is_refused(write):
+    train = write("train.jsonl", '{"text": "a"}\n{"text": "b"}\n')
+    test = write("test.jsonl", '{"text": "c"}\n{"sentence": "a"}\n')
+    with pytest.raises(InputError, match="item 1 has 'sentence' in place of 'text'"):
+        audit(train, test, key="text")

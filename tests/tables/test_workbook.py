@@ -103,6 +103,17 @@ def test_a_second_sheet_that_may_hold_rows_is_read_or_refused(write, more, state
     assert [(m.test, m.train) for m in audit("a.xlsx#*", test, key="text").matches] == [(0, 2)]
 
 
+@pytest.mark.parametrize("title", ["March", "Help desk"])
+def test_a_sheet_with_the_text_under_another_name_is_no_lookup(title):
+    first = [["text", "label"], ["Where is it?", "a"], ["It came today.", "b"]]
+    more = [["n", "sentence", "label"], *([n, f"Is {n} late?", "ab"[n % 2]] for n in range(4))]
+    workbook(first=first, **{title: more}).save("a.xlsx")
+    with pytest.raises(InputError, match="may all hold rows"):
+        read(names=("text",))
+    workbook(first=first, **{title: more[:3]}).save("a.xlsx")
+    assert len(read(names=("text",)).table) == 2
+
+
 def test_a_merged_cell_gives_its_value_to_every_row_that_it_spans():
     rows = [["ann", "a"], [None, "b"], [None, "c"], [None, "d"], ["bo", "e"], [None, "f"]]
     book = workbook(s=[["who", "text"], *rows])

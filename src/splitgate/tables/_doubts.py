@@ -1,7 +1,8 @@
-"""Settle by the other files of a run what one file left in doubt, or refuse to go on."""
+"""Refuse a reading of a file that could hide a match, unless the other files settle it."""
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -14,8 +15,65 @@ from splitgate._errors import InputError
 from splitgate.engine._column import Column
 from splitgate.tables._cells import is_text, plain
 from splitgate.tables._input import Input, Parsed
+from splitgate.tables._text import TextFile
 
 Table = Input | Parsed
+
+_SEEN_THROUGH = ("cp1252", "iso8859-1")  # by the `mojibake` step of normalization
+_TELLING_CHARACTERS = 4
+
+
+def require_fitting_encoding(file: TextFile) -> tuple[str, ...]:
+    """Most encodings accept any bytes, so they garble UTF-8 without an error.
+
+    Returns a note if some text is garbled in a way that hides no match.
+    """
+    note = f"{file.shown}: some text is garbled, as é is in Ã©; it is kept as it was read"
+    if file.encoding == "utf-8":
+        lines = file.head.splitlines() if "Ã" in file.head or "â€" in file.head else []
+        return (note,) * any(map(_is_garbled, lines))
+    differing = in_utf8 = garbled = 0
+    for number, line in enumerate(file.byte_lines(), start=1):
+        text, read = line.decode(errors="replace"), line.decode(file.encoding, "replace")
+        differing += text != read
+        # UTF-16 and ISO 2022 can be valid UTF-8, but then have NULs or escapes.
+        if text != read and not re.search("[\0\x1b\ufffd]", text):
+            in_utf8 += 1
+            garbled = garbled or number * (_is_garbled(read) or _is_long(text))
+    if 2 * in_utf8 > differing:
+        raise InputError(
+            f"{file.shown}: is UTF-8, which {file.encoding} would garble; set the encoding "
+            f"only for the files that have it, as in --encoding 'other.csv={file.encoding}'"
+        )
+    if garbled and file.encoding not in _SEEN_THROUGH:
+        raise InputError(
+            f"{file.shown}: line {garbled} is UTF-8, which {file.encoding} would garble; save the "
+            "file in one encoding"
+        )
+    if file.encoding == "iso8859-1" and not in_utf8 and _is_windows_text(file):
+        raise InputError(
+            f"{file.shown}: has cp1252's quotes, dashes or €, which Latin-1 would garble; set "
+            "the encoding to cp1252"
+        )
+    maybe = f"{file.shown}: {in_utf8} line(s) may be UTF-8, and garbled; save it in one encoding"
+    return (maybe,) * bool(in_utf8 and not file.encoding.startswith("utf"))
+
+
+def _is_windows_text(file: TextFile) -> bool:
+    """Latin-1 has only control codes in this range."""
+    found = {byte for line in file.byte_lines() for byte in re.findall(rb"[\x80-\x9f]", line)}
+    return bool(found) and "\ufffd" not in b"".join(found).decode("cp1252", "replace")
+
+
+def _is_long(text: str) -> bool:
+    """Too long to be valid UTF-8 by chance. ftfy knows no encoding of Chinese or Japanese."""
+    return sum(character >= "\u0800" for character in text) >= _TELLING_CHARACTERS
+
+
+def _is_garbled(text: str) -> bool:
+    import ftfy  # slow to import
+
+    return ftfy.fix_encoding(text) != text
 
 
 def open_doubt(tables: Sequence[Table]) -> str | None:

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from splitgate._errors import InputError, reading
 from splitgate.engine._frame import Frame
+from splitgate.tables._doubts import require_fitting_encoding
 from splitgate.tables._files import FoundFile, Stamp, require_unchanged
 from splitgate.tables._input import NO_DELIMITER, Parsed, ReadOptions
 from splitgate.tables._json import read_json
@@ -78,6 +79,14 @@ def _parse_text(file: FoundFile, start: bytes, options: ReadOptions, is_side: bo
             raise InputError(f"{file.shown}: {cause}")
     packing = next((how for magic, how in _COMPRESSIONS.items() if re.match(magic, start)), None)
     text = TextFile(file, packing, options.encoding)
+    garbled = require_fitting_encoding(text)
+    if text.head[257:262] == "ustar" and "\0" in text.head[:257]:
+        raise InputError(f"{file.shown}: is a tar archive; unpack it first")
+    if text.head.count("\0") >= max(2, text.head.count("\n")):  # UTF-16 has one in each line end
+        raise InputError(
+            f"{file.shown}: is binary, or UTF-16 with no byte order mark; save it as UTF-8, or set "
+            "its encoding (--encoding, data.encoding), such as utf-16-le"
+        )
     if suffix in DATA_SUFFIXES and _FENCE.match(text.head):
         raise InputError(f"{file.shown}: is inside a Markdown code fence; delete the ``` lines")
     if suffix == ".txt" and _is_mostly_json(text.head):
@@ -93,7 +102,7 @@ def _parse_text(file: FoundFile, start: bytes, options: ReadOptions, is_side: bo
         from splitgate.tables._delimited import read_text
 
         parsed = read_text(text, suffix, options, is_side=is_side)
-    notes = (*text.notes, *parsed.notes)
+    notes = (*garbled, *parsed.notes)
     return replace(parsed, read_as=parsed.read_as | text.read_as, notes=notes)
 
 

@@ -129,6 +129,7 @@ def _parse(batches: Batches, shown: str, format: str, options: ReadOptions) -> P
         mixed |= dict.fromkeys(clashes)
         if len(mixed) == known or (len(frames) == 1 and not clashes):
             break
+    _require_one_name(table, shown, options)
     notes = [
         f"{shown}: field '{name}' has no single type that holds it, so it is read as text"
         for name in mixed
@@ -166,6 +167,24 @@ def _spellings(table: Frame, shown: str, options: ReadOptions) -> dict[str, str]
                 f"{counts.argmax()} has both; spell the field one way, or rename one of the two"
             )
     return spellings
+
+
+def _require_one_name(table: Frame, shown: str, options: ReadOptions) -> None:
+    """A record with the key under another name would have a blank key, and match nothing."""
+    key, *_ = options.names or ["text"]
+    name = next((name for name in table.columns if gist(name) == gist(key)), None)
+    if name is None or not 0 < table[name].null_count < len(table):
+        return
+    keyed = table[name].gather(_are_given, bool)
+    for other, column in table.columns.items():
+        may_be_it = column.type == table[name].type and other not in options.names
+        if may_be_it and column.null_count >= keyed.sum() and not is_datum(other):
+            given = column.gather(_are_given, bool)
+            if given.any() and not (given & keyed).any():
+                raise InputError(
+                    f"{shown}: item {given.argmax()} has '{other}' in place of '{name}'; give the "
+                    "field one name, or name both with --key (columns.key)"
+                )
 
 
 def _are_given(cells: pa.ChunkedArray) -> Any:

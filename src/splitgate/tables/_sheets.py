@@ -13,14 +13,16 @@ from zipfile import ZipFile
 from defusedxml.ElementTree import fromstring, iterparse
 from openpyxl.utils.cell import coordinate_to_tuple, range_boundaries
 
+from splitgate.tables._columns import ID_NAME
 from splitgate.tables._header import Row, filled, find_start, is_value, named_cells
 from splitgate.tables._input import ReadOptions
 from splitgate.tables._spelling import gist
 from splitgate.tables._storage import fits_a_float
 
 _ABOUT = re.compile(
-    r"(?i)\b(notes?|read ?me|about|info(rmation)?|legend|dictionary|codebook|summary|meta(data)?"
-    r"|instructions|guidelines|cover|contents|description|documentation|help|changelog|licen[cs]e)\b"
+    r"(?i)^(about|read ?me|notes? on)\b|\b(notes?|read ?me|about|info(rmation)?|legend|dictionary"
+    r"|codebook|summary|meta(data)?|instructions|guidelines|cover|contents|description"
+    r"|documentation|help|changelog|licen[cs]e)[\W\d]*$"
 )
 _FEW_ROWS = 2
 
@@ -30,7 +32,7 @@ class Sheet:
     title: str
     visible: bool
     named: int  # of the user's columns, in its header
-    names: frozenset[str]  # none, unless its first row is likely a header
+    header: Row  # empty, unless its first row is likely one
     rows: list[Row]  # its first ones
     width: int
 
@@ -38,10 +40,14 @@ class Sheet:
     def of(cls, title: str, visible: bool, top: list[Row], options: ReadOptions) -> Sheet:
         start = find_start(top, options)
         first, headed = top[start.row], start.header and start.likely
-        names = frozenset(gist(cell) for cell in first if headed and cell.strip())
+        names = [gist(cell) for cell in first if headed]
         rows = [row for row in top[start.row + headed :] if filled(row)]
         # Only the header counts: a sheet that explains the columns has their names too.
         return cls(title, visible, named_cells(first, options), names, rows, max(map(len, top)))
+
+    @property
+    def names(self) -> set[str]:
+        return set(filter(None, self.header))
 
     @property
     def is_about(self) -> bool:
@@ -63,8 +69,14 @@ class Sheet:
         if alike:
             return True
         if self.names and table.named:
-            return self._longest() * 2 > table._longest() > 0 and not self.names & table.names
+            return self._longest() * 2 > table._longest() > 0 and not self._looks_up(table)
         return len(self.rows) > _FEW_ROWS
+
+    def _looks_up(self, table: Sheet) -> bool:
+        """Whether it has one row for each value of the table's columns, other than an id."""
+        shared = {name for name in self.names & table.names if not ID_NAME.fullmatch(name)}
+        columns = zip(self.header, self._columns(), strict=False)
+        return bool(shared) and all(len(set(c)) == len(c) for name, c in columns if name in shared)
 
     def _columns(self) -> list[Row]:
         return [

@@ -1,13 +1,12 @@
-"""A text file that is read as a stream, as often as its parser needs."""
+"""A text file as a stream, decoded strictly in the encoding that it or the user states."""
 
 from __future__ import annotations
 
 import codecs
 import io
-import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from functools import partial
+from contextlib import contextmanager, suppress
+from functools import cached_property, partial
 from pathlib import PurePath
 from typing import BinaryIO, TextIO, TypeVar
 
@@ -38,20 +37,12 @@ class TextFile:
         self.size = self._expanded_size() if compression else file.path.stat().st_size
         with self._bytes() as opened:
             start = opened.read(4)
-        # Nothing is guessed: the file states its encoding, or the user does, or it is UTF-8.
-        stated = [name for marks, name in _BYTE_ORDER_MARKS.items() if start.startswith(marks)]
-        self.encoding = stated[0] if stated else _encoding_for(file, encoding or "")
-        self.notes = () if stated else self._require_no_garbling()
-        self.head = self.read(_HEAD)
-        if self.head[257:262] == "ustar" and "\0" in self.head[:257]:
-            raise InputError(f"{self.shown}: is a tar archive; unpack it first")
-        # UTF-16 can be valid in another encoding, but then has a NUL beside each line end.
-        wide_ends = 1 < self.head.count("\n") <= self.head.count("\n\0") + self.head.count("\0\n")
-        if wide_ends or "\0" in self.head[:4] or 4 * self.head.count("\0") > len(self.head):
-            raise InputError(
-                f"{self.shown}: is binary, or UTF-16 with no byte order mark; {_ADVICE} or "
-                "utf-16-le"
-            )
+        marked = (name for marks, name in _BYTE_ORDER_MARKS.items() if start.startswith(marks))
+        self.encoding = next(marked, None) or _encoding_for(file, encoding or "")
+
+    @cached_property
+    def head(self) -> str:
+        return self.read(_HEAD)
 
     @property
     def read_as(self) -> ReadAs:
@@ -80,24 +71,9 @@ class TextFile:
                 ) from None
         return size
 
-    def _require_no_garbling(self) -> tuple[str, ...]:
-        """Most encodings accept any bytes, so they would garble UTF-8 without an error."""
-        if self.encoding == "utf-8":
-            return ()
-        different = valid = 0
+    def byte_lines(self) -> Iterator[bytes]:
         with self._bytes() as file:
-            for line in iter(partial(file.readline, MOST_CHARACTERS), b""):
-                text = line.decode(errors="replace")
-                if text != line.decode(self.encoding, "replace"):
-                    different += 1
-                    valid += not re.search("[\0\x1b\ufffd]", text)  # as UTF-16 and ISO 2022 have
-        if 2 * valid > different:
-            raise InputError(
-                f"{self.shown}: is UTF-8, which {self.encoding} would garble; set the encoding "
-                f"only for the files that have it, as in --encoding 'other.csv={self.encoding}'"
-            )
-        note = f"{self.shown}: {valid} line(s) may be UTF-8, and garbled; save it in one encoding"
-        return (note,) if valid and not self.encoding.startswith("utf") else ()
+            yield from iter(partial(file.readline, MOST_CHARACTERS), b"")
 
     @contextmanager
     def _open(self) -> Iterator[TextIO]:
@@ -113,12 +89,9 @@ class TextFile:
 
     def _first_bad_line(self) -> int:
         decoder, number = codecs.getincrementaldecoder(self.encoding)(), 1
-        with self._bytes() as file:
-            for part in iter(partial(file.readline, _HEAD), b""):
-                try:
-                    number += decoder.decode(part).count("\n")
-                except UnicodeError:
-                    break
+        with suppress(UnicodeError):
+            for line in self.byte_lines():
+                number += decoder.decode(line).count("\n")
         return number
 
     def read(self, size: int = -1) -> str:
