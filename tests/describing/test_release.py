@@ -26,7 +26,7 @@ KINDS = {
     "colour": ("secret red", pa.dictionary(pa.int8(), pa.string()), b"secret red"),
     "nothing": (None, None, None),
     "grid": ([[1], []], None, [[1], []]),
-    "owner": ({"a b": 1, "c": {"d": 2}}, None, {"test/owner/a_b": 1, "test/owner/c_d": 2}),
+    "by": ({"user id": 1, "box": {"x": 2}}, None, {"test/by/user_id": 1, "test/by/box_x": 2}),
     "items": ([{"tags": ["x"]}], None, [{"test/items/tags": [b"x"]}]),
     "counts": ([["k", 1]], PAIRS, [{"test/counts/key": b"k", "test/counts/value": 1}]),
 }
@@ -162,6 +162,7 @@ def test_verify_covers_every_file_and_pack_shares_none(published, spec_file, tic
     [
         lambda n: {f"hush{n % 3}": n},
         lambda n: {"hush@example.org": n},
+        lambda n: {"hush": n, "shush": n / 7},
         lambda n: [{"by": {f"hush {n % 7}": n}}],
     ],
 )
@@ -173,6 +174,12 @@ def test_keys_that_are_data_are_only_in_the_splits(publish, write, tickets, load
     assert [name for name, text in texts.items() if "hush" in text] == []
     assert "city" in texts["croissant.json"]
     assert "hush" in str(load_dataset(folder)["test"][0]["votes"])
+
+
+def test_fields_that_are_not_named_still_load_whole(publish, write, tickets, load_dataset):
+    pool = tickets(0, 40) | {"votes": [{"hush": 1 / 3}] * 40}
+    folder = publish(data={"pool": write("pool.parquet", pool)}).path
+    assert load_dataset(folder)["test"][0]["votes"] == {"hush": 1 / 3}
 
 
 def test_class_names_are_kept_and_a_test_of_minus_one_has_no_score(

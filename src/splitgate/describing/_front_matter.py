@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -36,6 +37,8 @@ def front_matter(
         "configs": [config],
         "dataset_info": {"features": _features(list(schemas.values()), private, class_names)},
     }
+    if private and not class_names and _needs_no_features(list(schemas.values())):
+        del fields["dataset_info"]  # which would make JSON of the private columns
     # Users' strings are quoted and escaped, since its reader takes `no` for false.
     yaml, text = YAML(), io.StringIO()
     yaml.allow_unicode, yaml.width = False, 2**30
@@ -47,6 +50,12 @@ def _license(name: str | None) -> dict[str, str]:
     if name and "://" in name:
         return {"license": "other", "license_link": Quoted(name)}
     return {"license": Quoted(name)} if name else {}
+
+
+def _needs_no_features(schemas: Sequence[pa.Schema]) -> bool:
+    """Whether `datasets` can take every type from train's Parquet."""
+    is_odd = re.search(r"map<|decimal(32|64)|extension<", " ".join(map(str, schemas[0].types)))
+    return not is_odd and all(schema == schemas[0] for schema in schemas)
 
 
 def _features(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,10 +11,24 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import types
 
-from splitgate.tables._maps import is_datum
+from splitgate.tables._parallel import LANGUAGES
 from splitgate.tables._type_names import type_name
 
 _BATCH_ROWS = 1024
+# Nothing but its words tells {"width": 1, "height": 2} from {"ann": 1, "bob": 2}.
+_FIELD_WORDS = (
+    "id idx index key value name type kind class label tag category score weight rank count "
+    "total number size length width height depth area box bbox x y z w h start end offset span "
+    "min max mean median std low high text content body title subject description summary note "
+    "comment question answer prompt response reply choice option context passage sentence token "
+    "word input output source target role from to speaker turn message author user customer "
+    "first last full path bytes file url link format array sampling rate duration image audio "
+    "date time timestamp year month day hour created updated at is has language lang code "
+    "version status level model tool call function argument parameter meta metadata data info "
+    "item entity address street city state region country zip lat lon lng latitude longitude "
+    "price amount currency quantity unit age gender email phone rating reason"
+)
+_PLAIN_WORDS = {*_FIELD_WORDS.split(), *(f"{word}s" for word in _FIELD_WORDS.split())}
 
 
 def stored(kind: pa.DataType) -> pa.DataType:
@@ -30,7 +45,7 @@ def is_list(kind: pa.DataType) -> bool:
 def keyed_by_data(parts: Sequence[Path]) -> set[str]:
     """The columns whose structs have a field that may be named by data, such as a user's name.
 
-    A record's own fields are filled in most records. A key that is data is in few of them.
+    A record's own fields have usual names, and are filled in most records.
     """
     records, filled = Counter[tuple[str, ...]](), Counter[tuple[str, ...]]()
     for part in parts:
@@ -41,7 +56,12 @@ def keyed_by_data(parts: Sequence[Path]) -> set[str]:
                     for path, held, given in _fields(batch[name], (name,)):
                         records[path] += held
                         filled[path] += given
-    return {p[0] for p in records if 2 * filled[p] <= records[p] or is_datum(p[-1])}
+    return {p[0] for p in records if 2 * filled[p] <= records[p] or not _is_plain(p[-1])}
+
+
+def _is_plain(name: str) -> bool:
+    words = re.split(r"[_ ]", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower())
+    return name in LANGUAGES.split() or _PLAIN_WORDS.issuperset(words)
 
 
 def _fields(cells: pa.Array, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], int, int]]:

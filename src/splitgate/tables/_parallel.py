@@ -19,7 +19,7 @@ from splitgate.tables._files import FoundFile
 from splitgate.tables._input import Parsed
 from splitgate.tables._names import DATA_SUFFIXES, PACKED_SUFFIXES
 
-_LANGUAGES = (  # ISO 639-1, the usual mistakes for it, and the commonest codes of three letters
+LANGUAGES = (  # ISO 639-1, the usual mistakes for it, and the commonest codes of three letters
     "af ak am an ar as av ay az ba be bg bi bm bn bo br bs ca ce ch co cr cs cu cv cy da de dv dz "
     "ee el en eo es et eu fa ff fi fj fo fr fy ga gd gl gn gu gv ha he hi ho hr ht hu hy hz ia id "
     "ie ig ii ik io is it iu ja jv ka kg ki kj kk kl km kn ko kr ks ku kv kw ky la lb lg li ln lo "
@@ -36,8 +36,8 @@ _ROLES = (
     "complex simple word token tag text sentence sent label"
 )
 _SIDE = re.compile(
-    rf"(?<![^\W_])(?:[a-z]{{3}}_[A-Z][a-z]{{3}}|(?:{_LANGUAGES.replace(' ', '|')})[-_][A-Z]{{2}}"
-    rf"|(?i:{_LANGUAGES.replace(' ', '|')}|(?:{_ROLES.replace(' ', '|')})s?[0-9]?))(?![^\W_])"
+    rf"(?<![^\W_])(?:[a-z]{{3}}_[A-Z][a-z]{{3}}|(?:{LANGUAGES.replace(' ', '|')})[-_][A-Z]{{2}}"
+    rf"|(?i:{LANGUAGES.replace(' ', '|')}|(?:{_ROLES.replace(' ', '|')})s?[0-9]?))(?![^\W_])"
 )
 _ANY_EXTENSION = re.compile(r"(?<=[^/]\.)[^\W\d][^./]*$")
 # Extensions that tell of more rows, as those of adult.test and rt-polarity.neg do.
