@@ -106,7 +106,10 @@ def test_answers_must_spell_classes_as_train_does(split, write):
     answers = pd.read_parquet(f"{folder}/test")[["id", "label"]]
     with pytest.raises(splitgate.InputError, match="'Delivery' differs from 'delivery' in case"):
         splitgate.pack(folder, "task", answers=answers.assign(label=answers["label"].str.title()))
-    result = splitgate.pack(folder, "task", answers=answers.replace("refund", "secret"))
+    with pytest.raises(splitgate.InputError, match="none has train's 'refund'"):
+        splitgate.pack(folder, "task", answers=answers.replace("refund", "secret"))
+    answers.loc[:19, "label"] = "secret"
+    result = splitgate.pack(folder, "task", answers=answers)
     assert result.warnings == (
         "rules.json names 1 class(es) of 'label' that only test has, such as 'secret'",
     )

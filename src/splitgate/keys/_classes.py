@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from splitgate.engine._column import Column
 from splitgate.keys._labels import class_names, numbers_of
+from splitgate.keys._normalize import normalizer
 from splitgate.keys._rows import Mask, Rows
 from splitgate.tables._cells import as_text
 from splitgate.tables._columns import Task
@@ -24,7 +25,7 @@ _NO_LABEL = "-1"  # as Hugging Face marks a test whose answers are withheld
 _TRAILING_MARKS = ".,;:!?。"  # not +, - or #, which tell C from C++
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]{1,3})?")
 _BETWEEN_WORDS = re.compile(r"(?<=[^\W\d])[_-](?=[^\W\d])|(?<=[^\W\d])_(?=\d)| (?!\d)|(?<!\d) ")
-_NOTED_PAIRS = 5
+_NOTED_PAIRS = _FEWEST_SWAPPED = 5
 
 
 @dataclass(frozen=True)
@@ -126,7 +127,9 @@ def match_classes(
     unknown = [name for name in new if name not in same]
     unmet = sorted(set(taught) - counts.keys() - set(same.values()))
     rows, total = sum(counts[name] for name in unknown), sum(counts.values())
-    if unmet and 2 * rows > total and not doubt:
+    # As many classes vanished as appeared, and too many rows for a rare class of test's own.
+    is_swapped = len(unmet) == len(unknown) and rows >= max(_FEWEST_SWAPPED, total / 10)
+    if unmet and (2 * rows > total or is_swapped) and not doubt:
         doubt = (
             f"{rows} of {total} rows have a class that train lacks, such as '{unknown[0]}', "
             f"and none has train's '{unmet[0]}'"
@@ -136,6 +139,7 @@ def match_classes(
 
 def _trimmed(name: str) -> str:
     """Without spaces, quotes and a closing mark around it, or the `.0` of a whole number."""
+    name = normalizer(("mojibake",))(name)
     name = "".join(c for c in unicodedata.normalize("NFC", name) if c.isprintable()).strip()
     name = re.sub(r"""^b?(['"])(.+)\1$""", r"\2", name)
     return re.sub(r"^(-?[0-9]+)\.0+$", r"\1", name.rstrip(_TRAILING_MARKS + " ") or name)
