@@ -128,7 +128,7 @@ def test_a_place_that_cannot_be_written_is_bad_usage(write, tickets):
 
 
 def test_numpy_numbers_serve_as_sizes_seeds_and_thresholds():
-    pool = pa.table({"text": [f"ticket {n}" for n in range(50)]})
+    pool = pa.table({"text": [f"ticket {n} of day {n}" for n in range(50)]})
     given = {"test": 10, "seed": 3, "near": 0.75, "contained": 4}
     kinds = {int: np.int64, float: np.float32}
     splitgate.split(pool, "plain", **given)

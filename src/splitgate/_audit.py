@@ -28,6 +28,7 @@ from splitgate.engine._settings import EngineSettings
 from splitgate.engine._twins import count_distinct
 from splitgate.keys._classes import settle_labels
 from splitgate.keys._comparison import Comparison, index_inputs, settle_comparison
+from splitgate.keys._hidden import require_no_hidden_match
 from splitgate.keys._rows import KEY, Mask, Rows
 from splitgate.leaks._finding import Check
 from splitgate.leaks._overlap import Overlap, Reason, RowMatch, find_overlap
@@ -184,6 +185,8 @@ def audit(
         columns, inferred = choose_columns(
             inputs, "audit", key=key, id=id, label=label, group=group, time=time, fuzzy=fuzzy
         )
+        if not key:
+            require_no_hidden_match(inputs, columns, "--key")
         if folder:
             from splitgate.tables._strays import require_no_rows
 

@@ -14,6 +14,7 @@ from splitgate.engine._engine import require_room, start_engine
 from splitgate.engine._settings import EngineSettings
 from splitgate.keys._classes import settle_labels
 from splitgate.keys._comparison import index_inputs, settle_comparison
+from splitgate.keys._hidden import require_no_hidden_match
 from splitgate.keys._rows import QUARANTINE, Rows, join_rows
 from splitgate.splitting._carve import Carver, check_seed, check_size, rows_for
 from splitgate.splitting._group_report import GroupReport, report_groups
@@ -90,6 +91,8 @@ def split(
         columns, notes = choose_columns(
             inputs, "split", key=key, id=id, label=label, group=group, time=time, fuzzy=fuzzy
         )
+        if not key:
+            require_no_hidden_match(inputs, columns, "--key")
         policy = blocking_policy(
             as_names(normalize), blank, near, tokenizer, contained, gap, timezone
         )

@@ -1,3 +1,5 @@
+import json
+
 import pyarrow.parquet as pq
 import pytest
 
@@ -50,6 +52,10 @@ SHAPES = {
     "a vague name": {"comment": other, "complaint": main},
     "a word": {"word": lambda e, _: "x" * (e + 1), "source": lambda _, row: f"site{row % 3}"},
     "a remark": FEATURES | {"z": lambda e, _: e**0.5, "note": other},
+    "a description": FEATURES | {"z": lambda e, _: e**0.5, "description": other},
+    "a stock description": FEATURES
+    | {"z": lambda e, _: e**0.5, "description": lambda _, row: other(0, row % 3)},
+    "an annotator": FEATURES | {"z": lambda e, _: e**0.5, "by": lambda _, row: "abc"[row % 3]},
     "elapsed time": FEATURES | {"time_s": lambda _, row: row * 0.75},
     "an event's time": FEATURES | {"event_time": lambda _, row: row * 37 % 101 + 0.5},
     "two dates": FEATURES
@@ -125,3 +131,43 @@ def test_a_search_for_near_copies_is_not_run_on_a_guess_between_two_texts(write)
     with pytest.raises(InputError, match=r"'respuesta' and 'pregunta' may be the main text.*--key"):
         audit(*inputs, label="label", near=0.9)
     assert audit(*inputs, key="pregunta", near=0.9).verdict == "clean"
+
+
+def chat(example, row):
+    said = {"system": "be kind", "user": asked(example), "assistant": other(example, row)}
+    return [{"role": role, "content": content} for role, content in said.items()]
+
+
+HIDING = {
+    "a chat": {"messages": chat},
+    "a chat as text": {"messages": lambda *at: json.dumps(chat(*at))},
+    "a transcript": {"log": lambda e, row: f"Human: {asked(e)}\nAssistant: {other(e, row)}"},
+    "turns": {"dialog": lambda e, row: [asked(e), other(e, row)]},
+    "a record": {"pair": lambda e, row: {"question": asked(e), "answer": other(e, row)}},
+    "a stock phrase": {
+        "comment": other,
+        "complaint": lambda e, _: asked(e) if e < COPIES or e % 4 == 0 else "see the file below",
+    },
+}
+
+
+@pytest.mark.parametrize("shape", HIDING)
+def test_a_match_that_no_key_can_express_is_refused(write, shape):
+    def save(name, rows, leak):
+        return write(f"{name}.parquet", table(rows, HIDING[shape], leak=leak))
+
+    train = save("train", TRAIN, False)
+    assert audit(train, save("test", TEST, False), label="label").verdict == "clean"
+    assert audit(train, train, label="label").matched_test_rows == len(TRAIN)
+    test, pool = save("test", TEST, True), save("pool", [*TRAIN, *TEST], True)
+    with pytest.raises(InputError, match=r"^test\.parquet: row 0 has the same .*--key"):
+        audit(train, test, label="label")
+    with pytest.raises(InputError, match=r"^pool\.parquet: row 60 has the same .*--key"):
+        split(pool, "out", test=0.2, label="label")
+    with pytest.raises(InputError, match=r"row 0 has the same .*columns\.key"):
+        init(train, test)
+
+
+def test_small_counts_beside_a_text_are_no_key(write):
+    counts = {"likes": lambda e, _: e * e % 11, "shares": lambda e, _: e % 7, "post": main}
+    assert audit(*files(write, counts, leak=False), label="label").policy["key"] == ["post"]

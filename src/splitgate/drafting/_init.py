@@ -18,6 +18,7 @@ from splitgate.drafting._writing import spec_text
 from splitgate.engine._engine import start_engine
 from splitgate.engine._settings import EngineSettings
 from splitgate.keys._comparison import settle_comparison
+from splitgate.keys._hidden import require_no_hidden_match
 from splitgate.tables._columns import Task
 from splitgate.tables._input import DateOrder, Quoting, ReadOptions, with_unconfirmed_names
 from splitgate.tables._read import open_inputs, read_input
@@ -101,6 +102,7 @@ def _draft(places: Places, reading: dict[str, Any], path: Path, *, mix_splits: b
         asked = read_input("sample", sample, ReadOptions(reading["encoding"])).table.column_names
     roles = Roles(inputs, asked[1:])
     columns = roles.columns
+    require_no_hidden_match(inputs, columns, "columns.key in a spec that you write")
     sample = sample if asked == [columns.id, columns.label] else None
     notes = settle_comparison(inputs, columns, Policy())[1]
     doubtful_files = [file for file in places.doubtful if file.shown != sample]

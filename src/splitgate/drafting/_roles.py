@@ -202,7 +202,7 @@ class Roles:
         self.reasons["key"] = (
             "free text: rows with the same text are the same example"
             if chosen.is_text
-            else "all the other columns: rows that agree in them are the same example"
+            else "the features: rows that agree in them are the same example"
         )
         if chosen.ties:
             tied = f"{', '.join(chosen.ties)} may be the main text, so each matches by itself"

@@ -5,6 +5,7 @@ Every further column can only hide a match, as a timestamp or a reply hides a re
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -41,6 +42,7 @@ _NESTED_NAMES = {
 }
 _MEDIA_NAMES = {"image", "img", "audio"}
 _REMARK_WORDS = {"note", "notes", "remark", "remarks", "memo"}
+_DESCRIPTION_WORDS = {"description", "desc", "comment", "comments", *_REMARK_WORDS}
 _HEADING_WORDS = {"title", "subject", "headline", "name", "system", "address", *_REMARK_WORDS}
 _REPLY_WORDS = {
     *("reply", "response", "answer", "answers", "output", "completion", "solution", "target"),
@@ -61,6 +63,7 @@ _SINCE_1970 = r"^1[0-9]{9}([0-9]{3}){0,3}(\.[0-9]*)?$"  # in seconds, or down to
 _SAMPLE_ROWS, _SAMPLE_BYTES = 10_000, 8 * 2**20
 _PROSE_WORDS, _SENTENCE_WORDS = 3, 5
 _FEWEST_SERIALS = 10
+_CHANCE_MATCHES = 0.05  # expected among all the pairs of rows, for measurements to be a key
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,8 @@ class Sketch:
     distinct: int = 0
     commonest: int = 0  # rows that hold the commonest value
     length: float = 0  # in words
+    singles: int = 0  # values that one row holds
+    chance: float = 1  # that two rows agree
 
     @property
     def words(self) -> set[str]:
@@ -88,14 +93,17 @@ class Sketch:
         return 10 * self.distinct <= self.filled
 
     @property
+    def has_a_stock_phrase(self) -> bool:
+        return self.commonest > max(_FEWEST_SERIALS, self.rows // 100)
+
+    @property
     def is_sparse(self) -> bool:
         """Remarks on a few rows do not say what each row is."""
         return 2 * self.filled <= self.rows
 
     @property
     def is_reply(self) -> bool:
-        is_named_so = bool(self.words & _REPLY_WORDS) or self.name.lower() in _TAG_NAMES
-        return self.kind != "number" and is_named_so
+        return self.kind != "number" and names_a_reply(self.name)
 
     @property
     def rank(self) -> int:
@@ -134,6 +142,10 @@ def _words(name: str) -> set[str]:
     return set(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
+def names_a_reply(name: str) -> bool:
+    return bool(_words(name) & _REPLY_WORDS) or name.lower() in _TAG_NAMES
+
+
 def _first_rows(found: Input, names: Sequence[str]) -> pa.Table:
     table = found.table.select(names)
     return table.head(max(1, min(_SAMPLE_ROWS, len(table) * _SAMPLE_BYTES // (table.size + 1))))
@@ -162,7 +174,12 @@ def sketch(found: Input, name: str) -> Sketch:
         kind = "stamp" if _mostly(_cells.matches(texts, "[0-9]")) else kind
     if kind == "stamp" and words & _BIRTH_WORDS:
         kind = "word"
-    return Sketch(name, kind, rows, len(texts), len(values), pc.max(counts).as_py(), length)
+    sizes = counts.to_pylist()
+    agreeing = sum(n * (n - 1) for n in (*sizes, rows - len(texts)))
+    chance = (agreeing + 1) / (rows * (rows - 1) + 1)
+    return Sketch(
+        name, kind, rows, len(texts), len(values), max(sizes), length, sizes.count(1), chance
+    )
 
 
 def _mostly(fits: pa.ChunkedArray) -> bool:
@@ -205,16 +222,38 @@ def choose_key(inputs: Sequence[Input], names: Sequence[str], main: str | None =
     ties: tuple[str, ...] = ()
     if first := next((c for c in sketches if c.name == main), texts[0] if texts else None):
         rivals, rest = _rivals(first, texts), [c for c in features if c not in texts]
-        if first.words & _REMARK_WORDS and sum(c.kind == "number" and c.varies for c in rest) > 1:
+        is_remark = first.words & _REMARK_WORDS and _count_varying_numbers(rest) > 1
+        if is_remark or (not main and first.rank >= _VAGUE_RANK and _measurements(inputs, rest)):
             features = rest  # the measurements are the example, whatever was said of them
         elif not (rest and _has_gaps(inputs, first) and _tell_apart(inputs[0], rest)):
             return ChosenKey((first.name,), rivals, True, {})
         ties = (first.name, *rivals)
     kept = features or sketches
     left_out = {
-        c.name: _why(c, c in usable) for c in sketches if c not in kept and c.name not in ties
+        c.name: _why(c, c in usable)
+        for c in sketches
+        if c not in kept and c.name not in ties and (c.is_reply or c not in texts)
     }
-    return ChosenKey(tuple(c.name for c in kept), ties, False, left_out)
+    key = _measurements(inputs, kept) or kept
+    return ChosenKey(tuple(c.name for c in key), ties, False, left_out)
+
+
+def _count_varying_numbers(columns: Sequence[Sketch]) -> int:
+    return sum(c.kind == "number" and c.varies for c in columns)
+
+
+def _measurements(inputs: Sequence[Input], columns: Sequence[Sketch]) -> list[Sketch]:
+    """The numbers alone, or all but the remarks, if two rows would hardly agree so by chance."""
+    numbers = [c for c in columns if c.kind == "number"]
+    rest = [c for c in columns if c.kind != "prose" and not c.words & _DESCRIPTION_WORDS]
+    pairs = sum(len(found.table) for found in inputs) ** 2 / 4
+    for key in (numbers, rest) if len(numbers) > 1 else ():
+        # Columns may go together, as a shop's latitude and longitude do in each of its reviews.
+        if pairs * math.prod(c.chance for c in key) < _CHANCE_MATCHES and _tell_apart(
+            inputs[0], key
+        ):
+            return key
+    return []
 
 
 def _has_gaps(inputs: Sequence[Input], text: Sketch) -> bool:
@@ -237,19 +276,25 @@ def _why(column: Sketch, usable: bool) -> str:
     return "it is a time or a row number" if column.kind == "stamp" else "it is a reply"
 
 
-def _rivals(main: Sketch, texts: Sequence[Sketch]) -> tuple[str, ...]:
-    """Texts that have as good a name or are longer. Any, if some rows lack the main text."""
+def _may_be_main(text: Sketch, main: Sketch) -> bool:
+    """If it has as good a name or is longer. Any may, if some rows lack the main text."""
     worst_rank = max(main.rank, len(_TEXT_WORDS) - (main.rank < _VAGUE_RANK))
-    return tuple(
-        c.name
-        for c in texts
-        if c is not main
-        and c.kind == "prose"
-        and (c.rank <= worst_rank or c.length > main.length or main.filled < main.rows)
-        # A stock phrase would tie unrelated rows together.
-        and c.commonest <= max(_FEWEST_SERIALS, c.rows // 100)
-        and not c.is_stock
-    )
+    is_a_match = text.rank <= worst_rank or text.length > main.length or main.filled < main.rows
+    return text.name != main.name and text.kind == "prose" and is_a_match
+
+
+def _rivals(main: Sketch, texts: Sequence[Sketch]) -> tuple[str, ...]:
+    # A stock phrase would tie unrelated rows together.
+    able = (c for c in texts if not c.has_a_stock_phrase and not c.is_stock)
+    return tuple(c.name for c in able if _may_be_main(c, main))
+
+
+def stock_rivals(found: Input, main: str, names: Sequence[str]) -> list[str]:
+    """Texts that may be the main one, but that a stock phrase keeps from being a group."""
+    texts = [name for name in names if _cells.is_text(_cells.plain(found.table[name].head(1)).type)]
+    sketches = [c for name in texts if (c := sketch(found, name)).has_a_stock_phrase]
+    able = (c for c in sketches if 2 * c.singles >= c.distinct and not c.is_reply)
+    return [c.name for c in able if _may_be_main(c, sketch(found, main))]
 
 
 def mostly_repeats(found: Input, key: Sequence[str]) -> bool:
