@@ -50,7 +50,8 @@ def test_values_from_a_text_file_are_stored_unchanged(write):
     [
         ("gene", ["2310009E13", "12E3"], None),
         ("python", ["3.10", "3.9"], None),
-        ("app_version", ["3.10", "3.11"], None),
+        ("python", ["3.10", "3.11"], None),
+        ("app_version", ["3.10", "3.20"], None),
         ("tags", ["7,101,250", "12"], None),
         ("price", ["3.10", "2.70"], [3.1, 2.7]),
         ("rate", ["1.2E-03", "1E+03"], [0.0012, 1000]),
@@ -112,6 +113,8 @@ def test_whole_numbers_that_seldom_repeat_are_a_regression(tickets):
         ("y", [f"{50_000 + 500 * n:,}" for n in range(150)], True),
         ("SalePrice", range(30), True),
         ("y", range(150), False),
+        ("y", range(900, 1050), True),
+        ("y", range(0, 30_000, 1000), True),
         ("product_id", [50_000 + 500 * n for n in range(150)], False),
     ],
 )

@@ -65,6 +65,8 @@ def test_na_is_missing_among_numbers_and_a_value_among_words():
         ["['di']", "['ed', 'bo']", "[]", None],
         ['["di"]', '["ed, jr", "b\\u006f"]', "[null]", None],
         ["['di']", "['ed' 'bo']", "[]", None],
+        ["('di',)", "{'ed', 'bo'}", "[np.int64(1)]", None],
+        ["[np.str_('di')]", "[np.str_('ed'), np.str_('bo')]", "[]", None],
     ],
 )
 def test_a_list_means_each_of_its_items(theirs):
@@ -113,5 +115,20 @@ def test_a_split_stores_each_spelling_as_it_came(write):
 def test_long_ids_that_were_rounded_are_refused(rounded):
     with pytest.raises(InputError, match=r"^test: column 'who' seems to have been rounded"):
         matches(LONG, rounded)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        ([2**24 + 3], pa.array([float(2**24 + 4)], pa.float32())),
+        ([123456789, 223456789], [123456792.0, 223456784.0]),
+        (
+            [4111111111111111 + 77 * n for n in range(3)],
+            [4111111111111110 + 70 * n for n in range(3)],
+        ),
+        ([LONG], [[float(LONG[0])]]),
+    ],
+)
+def test_ids_that_a_narrow_float_or_a_spreadsheet_cut_are_refused(ours, theirs):
     with pytest.raises(InputError, match="rounded"):
-        matches([2**24 + 3], pa.array([float(2**24 + 4)], pa.float32()))
+        matches(ours, theirs)

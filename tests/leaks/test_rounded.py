@@ -68,6 +68,9 @@ STEPS = np.arange(60)
         (1_700_000_000_000_000 + 1000 * STEPS, 1_700_000_000_000_001 + 1000 * STEPS),
         ([Decimal("123456789012345678.01")], [Decimal("123456789012345678.02")]),
         ([Decimal("0.10000000000000000001")], [Decimal("0.10000000000000000002")]),
+        (1e6 + STEPS, (1e6 + STEPS + np.resize([0.01, 0.02, -0.01], 60)).round(2)),
+        (1e6 + STEPS / 10, (1e6 + STEPS / 10 + np.resize([0.01, 0.02], 60)).round(2)),
+        ((1e6 + np.setdiff1d(STEPS, STEPS * 10) / 100).round(2), (1e6 + STEPS[1:6] / 10).round(1)),
         ([1e-7], [1.23e-7]),
         ([1.5], [1.53]),
     ],
@@ -136,6 +139,41 @@ def test_a_few_rounded_rows_among_many_whole_ones_are_found(random, form):
         *(pd.DataFrame(rows, columns=["a", "b"]) for rows in (train, test)), key=["a", "b"]
     )
     assert [match.train for match in result.matches] == [0, 1, 2]
+
+
+def test_six_decimals_in_a_text_file_need_no_other_sign(write):
+    train = write("a.csv", "x\n59.9138688\n0.00003384\n")
+    assert audit(train, write("b.csv", "x\n0.000034\n59.913869\n"), key="x").matched_test_rows == 2
+
+
+def test_the_smallest_numbers_of_a_json_file_keep_their_digits(random):
+    frame = pd.DataFrame({"p": 10.0 ** random.uniform(-30, 0, 200), "n": range(200)})
+    frame.to_json("b.json", orient="records")
+    assert audit(frame, "b.json", key=["p", "n"]).matched_test_rows == 200
+
+
+def test_the_first_rows_of_a_file_do_not_decide(write, random):
+    values = random.normal(size=20)
+    train = write("a.parquet", {"x": [*[0.0] * 1500, *values]})
+    assert audit(train, write("b.parquet", {"x": values.round(6)})).matched_test_rows == 20
+
+
+@pytest.mark.parametrize(("decimals", "scale", "kept"), [(8, 1, 6), (20, 500, 10)])
+def test_a_pool_with_few_digits_to_spare_keeps_its_copies_together(random, decimals, scale, kept):
+    values = (random.uniform(0.2, 2, 60) * scale).round(decimals)
+    pool = pa.table({"x": [*values, *values.round(kept)], "n": [*range(60)] * 2})
+    train, test = (
+        pd.read_parquet(p.path)["n"] for p in split(pool, "o", test=0.3, key="x").splits.values()
+    )
+    assert set(train).isdisjoint(test)
+
+
+def test_a_group_value_may_be_rounded_too(random):
+    sites = random.uniform(50, 60, 20)
+    train = pa.table({"text": [f"a {n}" for n in range(20)], "site": sites})
+    test = pa.table({"text": ["b", "c", "d"], "site": [*sites[:2].round(6), 1.5]})
+    result = audit(train, test, key="text", group="site")
+    assert [(m.test, m.train, m.kind) for m in result.matches] == [(0, 0, "group"), (1, 1, "group")]
 
 
 def test_a_search_that_finds_nothing_is_caught(monkeypatch):

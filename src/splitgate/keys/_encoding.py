@@ -94,6 +94,7 @@ def folded_text(column: pa.ChunkedArray, rule: ColumnRule, steps: Steps) -> pa.A
         texts = pa.array([c and str(c) for c in column.to_pylist()], pa.large_string())
     else:
         texts = one_array(plain(column).cast(pa.large_string()))
+    steps = DEFAULT_STEPS if rule is WORDS and steps == TRIM else steps
     texts = pc.utf8_trim(texts, _SPACES) if steps == TRIM else fold(texts, steps)
     if rule.empty_is_null and pc.min(pc.binary_length(texts)).as_py() == 0:
         return pc.if_else(pc.equal(texts, ""), None, texts)
@@ -250,9 +251,9 @@ class _ContentEncoder(_Encoder):
             return super()._text(str(value))
         if not isinstance(value, dt.datetime):
             value = dt.datetime.combine(value, dt.time())
-        # JSON writers add and drop a Z as they please.
+        # JSON writers add and drop a Z as they please, and keep only milliseconds.
         since = value.replace(tzinfo=value.tzinfo or dt.UTC) - _EPOCH
-        return _cell(b"t", b"%d" % (since // dt.timedelta(microseconds=1)))
+        return _cell(b"t", b"%d" % (since // dt.timedelta(milliseconds=1)))
 
     def _number(self, value: int | float | Decimal) -> bytes:
         if isinstance(value, Decimal) and (not value.is_finite() or fits_a_float(str(value))):

@@ -25,6 +25,7 @@ from splitgate.tables._cells import (
 )
 
 _ITEM = re.compile(rf"{QUOTED}|[^\s,'\"][^,'\"]*")
+_NUMPY = re.compile(rf"np\.\w+\(({QUOTED}|[^()]*)\)")
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)")
 # A bare 12E3 is more often a code than a number.
 _FRACTION = r"^[+-]?(\d{0,300}\.\d{1,300}(e[+-]?\d\d?)?|\d{1,300}e[+-]\d\d?)$"
@@ -83,7 +84,7 @@ def list_items(column: pa.ChunkedArray, *, marks_are_null: bool) -> tuple[Indice
 
 def _parse_list(text: str) -> list[str]:
     items = []
-    for item in _ITEM.findall(text.strip()[1:-1]):
+    for item in _ITEM.findall(_NUMPY.sub(r"\1", text.strip()[1:-1])):
         if item[0] in "'\"":
             unescaped = _ESCAPE.sub(_unescape, item[1:-1])
             items.append(unescaped.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -15,6 +17,7 @@ from splitgate.tables._cells import (
     EXACT_DIGITS,
     GROUPED_NUMBER,
     as_text,
+    is_list,
     is_missing,
     is_text,
     matches,
@@ -30,9 +33,10 @@ Cells = Sequence[tuple[Input, Column]]
 PADDED = r"^\s*[+-]?0\d{1,300}(\.\d*)?\s*$"
 _TRUTH = r"(?i)^\s*(true|false)\s*$"
 _PROSE = r"(\S+\s+){3}\S"
-_LONG = r"^\s*-?[1-9]\d{15,30}(\.0*)?\s*$"
+_LONG = r"^\s*-?[1-9](\d{7,30}(\.0*)?|\.\d+e\+[01]\d)\s*$"
 _SCIENTIFIC = r"(?i)^\s*-?\d(\.\d+e\+?|e\+)\d\d?\s*$"
-_TELLING = 3  # distinct values; fewer may look stripped or rounded by chance
+_TELLING = 3  # distinct values; fewer may look stripped by chance
+_CHANCE = 0.01
 _LOOKED_AT = 1000
 
 
@@ -114,12 +118,19 @@ def _padding_of_piece(cells: pa.ChunkedArray) -> tuple[int, int]:
 
 def require_unrounded_ids(name: str, cells: Cells) -> None:
     """An id that lost its last digits can equal no other spelling of it."""
+    cells = [(found, _items(column)) for found, column in cells]
     kinds = {column.type for _, column in cells}
     # Floats of one type all lost the same digits.
     for found, column in cells if len(kinds) > 1 or any(map(is_text, kinds)) else ():
-        if (row := column.first(_is_rounded_id)) is not None:
-            raise _rounded(name, found, f"row {row} is a float with too few digits to be an id")
-    require_unrounded_integers(name, cells)
+        if column.first(_is_rounded_id) is not None:
+            raise _rounded(name, found, "it holds floats with too few digits for such long ids")
+    require_unrounded_integers(name, cells, least=2**24)
+
+
+def _items(column: Column) -> Column:
+    while is_list(column.type):
+        column = Column.joined(column.map_pieces(pc.list_flatten))
+    return column
 
 
 def _is_rounded_id(cells: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -140,28 +151,37 @@ def _is_cut_short(text: str) -> bool:
     return abs(number) > 2**53 or (int(exponent) > 0 and (len(digits) > 4 or abs(number) >= 10**11))
 
 
-def require_unrounded_integers(name: str, cells: Cells) -> None:
+def require_unrounded_integers(name: str, cells: Cells, least: int = 2**56) -> None:
     """Long whole numbers that were floats on the way look exact, until they meet the originals."""
-    held = [(found, _long_integers(column)) for found, column in cells if len(cells) > 1]
-    exact = next((found for found, own in held if not all(map(_looks_rounded, own))), None)
-    for found, own in held:
-        if exact and len(own) >= _TELLING and all(map(_looks_rounded, own)):
+    chances = [(found, _chances(column, least)) for found, column in cells if len(cells) > 1]
+    exact = next((found for found, own in chances if 1 in own), None)
+    for found, own in chances:
+        if exact and len(own) > 1 and 1 not in own and math.prod(own) < _CHANCE:
             cause = f"its long numbers all lack last digits, which those of {exact.origin} have"
             raise _rounded(name, found, cause)
 
 
-def _long_integers(column: Column) -> set[int]:
-    if not (is_text(column.type) or pa.types.is_integer(column.type)):
-        return set()
+def _chances(column: Column, least: int) -> list[float]:
+    """For each long whole number, how often one looks as rounded as it does; 1 if it does not."""
+    is_float = pa.types.is_floating(column.type) and least < 2**53
+    if not (is_float or is_text(column.type) or pa.types.is_integer(column.type)):
+        return []
     cells = as_text(column.head(_LOOKED_AT))
-    numbers = {int(Decimal(text)) for text in cells.filter(matches(cells, _LONG)).to_pylist()}
-    return {number for number in numbers if abs(number) >= 2**56}  # below, too many are floats
+    texts = pc.unique(cells.filter(matches(cells, _LONG))).to_pylist()
+    is_float = is_float or any("." in text for text in texts)
+    numbers = (abs(int(Decimal(text))) for text in texts)
+    return [_chance(number, is_float) for number in numbers if number > least]
 
 
-def _looks_rounded(number: int) -> bool:
+def _chance(number: int, is_float: bool) -> float:
     """As a float is written in full or at its shortest, or as a spreadsheet keeps it."""
-    is_short = len(str(abs(number)).rstrip("0")) <= EXACT_DIGITS
-    return is_short or number in (float(number), Decimal(repr(float(number))))
+    chances = [1.0]
+    if len(str(number).rstrip("0")) <= EXACT_DIGITS < len(str(number)):
+        chances.append(10.0 ** (EXACT_DIGITS - len(str(number))))
+    for narrow in (np.float64(number), np.float32(number))[: 1 + is_float]:
+        if number in (int(narrow), Decimal(str(narrow))):
+            chances.append(1 / float(np.spacing(narrow)))
+    return min(chances)
 
 
 def _rounded(name: str, found: Input, cause: str) -> InputError:

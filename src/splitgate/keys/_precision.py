@@ -21,7 +21,14 @@ from splitgate.engine._arrays import Floats, Mask, one_array
 from splitgate.engine._column import Column
 from splitgate.engine._hashing import mix
 from splitgate.keys._numerals import Cells, split_numbers
-from splitgate.tables._cells import EXACT_DIGITS, all_fit_floats, any_match, is_text, plain
+from splitgate.tables._cells import (
+    EXACT_DIGITS,
+    all_fit_floats,
+    any_match,
+    decimal_widths,
+    is_text,
+    plain,
+)
 from splitgate.tables._input import Input
 
 _SAMPLE = 1000
@@ -30,7 +37,8 @@ _LONG_ENOUGH = 6  # digits that a value does not share with another by chance
 _SHORT = 12  # digits that few floats have by chance
 _CHANCE = 1e-4  # below which it is no accident that a sample lies on a grid
 _CHANCE_IF_LONG = 0.05  # since a wrong guess then joins only values that agree in many digits
-_VARIED = 3
+_VARIED, _MANY = 3, 20
+_STREAMED_ROWS = 200_000  # for more, a second pass over Parquet would slow an audit
 _TICKS = (60_000_000, 1_000_000, 1000, 1)
 _FLOATS = {16: np.float16, 32: np.float32, 64: np.float64}
 
@@ -117,6 +125,7 @@ class _Sample:
     is_spelled: bool = False  # in a text file or a workbook
     bits: int = 64
     is_part: bool = False
+    written: int = 0  # the decimals of every cell, if a format such as %.6f wrote them
     shortest: Floats = field(default_factory=lambda: np.empty(0))  # among many long values
 
     @cached_property
@@ -132,19 +141,31 @@ class _Sample:
 
     def parts(self) -> Iterator[_Sample]:
         """Rounded rows that were appended to their originals stand out from them."""
-        for sample in (self, _Sample(self.shortest)):
+        # pandas writes JSON with 10 decimals, but the smallest and largest numbers with 10 digits.
+        is_extreme = (np.abs(self.values) < 1e-15) | (np.abs(self.values) >= 1e16)
+        if 0 < is_extreme.sum() < len(self.values):
+            yield from (_Sample(self.values[m], is_part=True) for m in (is_extreme, ~is_extreme))
+        for sample, most in ((self, _SHORT + 1), (_Sample(self.shortest), _SHORT - 1)):
             is_narrow = Grid("bits", 32).holds(sample.values) & (sample.digits > _LONG_ENOUGH)
             if self.is_full and is_narrow.any():
                 yield _Sample(sample.values[is_narrow], is_part=True)
             for counts in (sample.digits, sample.decimals):
-                for count in np.unique(counts[sample.digits <= _SHORT]):
+                for count in np.unique(counts[sample.digits <= most]):
                     # By chance, each further digit is ten times as common.
-                    if (counts == count).sum() > 3 * (counts == count + 1).sum():
+                    expected = (counts == count + 1).sum() / 10
+                    if (counts == count).sum() > expected + 4 * expected**0.5:
                         part = _Sample(sample.values[counts <= count], is_part=True)
                         if part.digits.max() < self.digits.max() and (
                             part.decimals.max() < self.decimals.max()
                         ):
                             yield part
+
+    @cached_property
+    def longest(self) -> float:
+        """The most digits of a value, leaving out the whole numbers that any format holds."""
+        return float(
+            self.digits[(self.decimals > 0) | (np.abs(self.values) > 2**24)].max(initial=0)
+        )
 
     @property
     def is_full(self) -> bool:
@@ -154,11 +175,11 @@ class _Sample:
     def candidates(self) -> Iterator[Grid]:
         """The coarsest grid of each sort that holds every value."""
         digits, decimals = int(self.digits.max()), int(self.decimals.max())
-        if digits < EXACT_DIGITS:
+        if digits < EXACT_DIGITS and decimals != 0:  # else these are just whole numbers
             yield Grid("digits", digits)
         if digits <= EXACT_DIGITS + 1 and decimals > 0 and self._has_at_most(decimals):
             yield Grid("decimals", decimals)
-        if Grid("bits", 32).holds(self.values).all():
+        if self.longest and Grid("bits", 32).holds(self.values).all():
             yield Grid("bits", 32)
 
     def _has_at_most(self, decimals: int) -> bool:
@@ -183,6 +204,10 @@ def _roundings(own: _Sample, other: _Sample) -> Iterator[Grid]:
         kept = next((grid for grid in _WORKBOOKS if own.has_only(grid.count)), None)
         if kept and not other.has_only(kept.count):
             yield kept
+    if own.written:
+        grid = Grid("decimals", own.written)
+        if not grid.holds(other.values).all() and not _is_shifted(grid, other.values):
+            yield grid
     for grid in own.candidates():
         finer = other.values[~grid.holds(other.values)]
         if _is_widened(grid, own, other) or (
@@ -206,7 +231,7 @@ def _remainders(grid: Grid, values: Floats) -> Floats:
 
 def _is_plain(grid: Grid, own: _Sample, finer: Floats) -> bool:
     """A single long value is enough, if the other input has at least two digits more."""
-    digits = own.digits[own.decimals > 0].max(initial=0)
+    digits = own.longest
     if grid.unit == "bits":
         has_more = _Sample(finer).digits.max() >= min(digits + 2, 11)
         return bool(digits > _LONG_ENOUGH and has_more and _is_off(_remainders(grid, finer)))
@@ -223,26 +248,35 @@ def _is_off(remainders: Floats) -> bool:
 def _is_likely(grid: Grid, own: _Sample, other: _Sample, finer: Floats) -> bool:
     """Too many values lie on the grid for chance, and the others lie anywhere between."""
     share = (len(other.values) - len(finer) + 0.5) / (len(other.values) + 1)
-    is_long = own.digits[own.decimals > 0].max(initial=0) > _LONG_ENOUGH
-    if own.is_part or share ** len(own.values) > (_CHANCE_IF_LONG if is_long else _CHANCE):
+    is_fine = own.longest > _LONG_ENOUGH and own.decimals.max() >= _LONG_ENOUGH
+    if own.is_part or share ** len(own.values) > (_CHANCE_IF_LONG if is_fine else _CHANCE):
+        return False
+    if any(_is_shifted(each, other.values) for each in own.candidates()):
+        return False
+    # A few prices in dimes beside others in cents are just prices.
+    is_next = _Sample(finer).decimals.max() <= own.decimals.max() + 1
+    if is_next and not is_fine and len(own.values) < _MANY:
         return False
     with np.errstate(invalid="ignore", divide="ignore"):
         last_digits = np.nan_to_num(np.rint(own.values / grid.step(own.values)) % 10)
-    is_whole = own.digits.max() < _LONG_ENOUGH and own.decimals.max() <= 0
-    shifted = any(_is_shifted(each, other.values) for each in own.candidates())
-    return not is_whole and not shifted and len(np.unique(last_digits)) >= _VARIED
+    is_whole = not own.longest and own.decimals.max() <= 0
+    return not is_whole and len(np.unique(last_digits)) >= _VARIED
 
 
 def _is_shifted(grid: Grid, values: Floats) -> bool:
-    """Values that are all off by one amount, as prices a cent higher are, were not rounded."""
-    offsets = (values - grid.nearest(values))[~grid.holds(values)]
-    if len(offsets) < _VARIED:
+    """Values that are off by one amount or by little, as prices a cent higher are, were not rounded.
+
+    The noise of arithmetic is little too, but it varies.
+    """
+    finer = values[~grid.holds(values)]
+    if len(finer) < _VARIED:
         return False
-    usual = np.median(np.abs(offsets))
-    is_usual = np.abs(np.abs(offsets) - usual) <= usual / 8
-    return bool(is_usual.mean() > 0.8)
+    offsets, reach = np.abs(finer - grid.nearest(finer)), np.abs(_remainders(grid, finer)).max()
+    is_usual = np.abs(offsets - np.median(offsets)) <= np.median(offsets) / 8
+    return bool(is_usual.mean() > 0.8 or (len(finer) >= _MANY / 2 and 1e-4 < reach < 0.25))
 
 
+@np.errstate(all="ignore")
 def number_grids(cells: Cells) -> tuple[Grid, ...]:
     """Of a column of numbers, or of the numbers in its lists and records."""
     if not any(map(_may_be_rounded, cells)):
@@ -259,7 +293,7 @@ def number_grids(cells: Cells) -> tuple[Grid, ...]:
     }
     for file in (file for file in files if grids and not file.is_exact):
         # Beside a rounded value, the finer one's own rounding decides on which side it falls.
-        if file.digits[file.decimals > 0].max(initial=0) > _LONG_ENOUGH:
+        if file.longest > _LONG_ENOUGH:
             grids |= {g for g in file.candidates() if g.unit != "bits" and g.count >= _LONG_ENOUGH}
     if len(cells) == 1 and any(file.is_full and not file.is_exact for file in files):
         grids.update(_WORKBOOKS)  # no sample shows these in a mixture, and a pool can afford them
@@ -278,8 +312,10 @@ def _may_be_rounded(cells: tuple[Input, Column]) -> bool:
 
 
 def _files(found: Input, column: Column) -> Iterator[Column]:
-    """Each file's rows. Of Parquet that is decoded anew for each pass, only the first ones."""
-    is_streamed = any(piece.stream for piece in column.pieces)
+    """Each file's rows. Of much Parquet that is decoded for each pass, only the first ones."""
+    is_streamed = len(column) > _STREAMED_ROWS and any(piece.stream for piece in column.pieces)
+    if is_streamed and not pa.types.is_nested(column.type):
+        is_streamed = pc.count_distinct(column.head(_SAMPLE)).as_py() >= _VARIED
     sizes = found.file_rows if sum(found.file_rows) == len(column) else (len(column),)
     starts = np.cumsum([0, *sizes])
     if len(sizes) > _MOST_FILES:
@@ -299,15 +335,20 @@ def _sample(found: Input, column: Column) -> _Sample:
     parts = list(column.each(_sample_of_piece))
     formats = {how.get("format") for how in found.read_as}
     kinds = list(leaf_types(column.type))
-    is_exact = all(map(pa.types.is_integer, kinds))
+    is_exact, written = all(map(pa.types.is_integer, kinds)), 0
     if is_text(column.type):
         is_exact = not any_match(column, r"\d[.eE]")
+        widths = set[int]().union(*column.each(decimal_widths))
+        if len(widths) == 1 and not any_match(column, r"\d[eE]"):
+            is_evident = max(widths) == _LONG_ENOUGH or len(column) >= _MANY
+            written = max(widths) if is_evident and _LONG_ENOUGH <= max(widths) <= _SHORT else 0
     sample = _Sample(
         _lowest(np.concatenate([values for values, _ in parts])),
         is_exact and "xlsx" not in formats,
         any(has_longer for _, has_longer in parts),
         bool(formats - {"parquet", "arrow", "delta"}),
         min((kind.bit_width for kind in kinds if pa.types.is_floating(kind)), default=64),
+        written=written,
     )
     if sample.is_exact or not sample.is_full or len(sample.values) < _SAMPLE:
         return sample

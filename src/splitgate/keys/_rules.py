@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
@@ -32,6 +33,8 @@ from splitgate.keys._precision import Grid, leaf_types, number_grids, time_grids
 from splitgate.tables._cells import (
     SPELLED_LIST,
     any_match,
+    as_text,
+    holds_a_fraction,
     is_list,
     is_numeric,
     is_text,
@@ -95,10 +98,14 @@ def settle_group(name: str, inputs: Sequence[Input]) -> tuple[ColumnRule, list[s
     if not lists and (kinds - {"text", "number", "bytes"} or any(map(date_spellings, texts))):
         rule, notes = settle(name, inputs)
         if rule.kind != "text":
-            return replace(rule, grids=()), notes
+            return rule, notes
     if cells:
         require_unrounded_ids(name, cells)
     numeric = "number" in kinds or any(Census.of(column).is_numeric for column in texts)
+    if numeric and not lists and any(holds_a_fraction(c.view(as_text)) for _, c in cells):
+        with suppress(InputError):  # such as the coordinates of a site, which a writer may round
+            if (rule := settle(name, inputs)[0]).grids:
+                return replace(rule, lost_zeros=True), []
     rule = ColumnRule(name, "identifier", True, revision=REVISION)
     return replace(rule, lists=lists, marks_are_null=numeric), []
 

@@ -13,7 +13,7 @@ from splitgate.keys._tokens import text_rules
 from splitgate.leaks._contained import ContainedText
 from splitgate.leaks._equal import EqualIds, EqualKeys, EqualValues, SharedItems
 from splitgate.leaks._finding import Checker
-from splitgate.leaks._rounded import RoundedKeys
+from splitgate.leaks._rounded import RoundedValues
 from splitgate.leaks._semantic import Paraphrases
 from splitgate.leaks._time import OutOfOrder
 
@@ -30,7 +30,7 @@ def _checkers(comparison: Comparison) -> Iterator[Checker]:
             raise InputError(f"{name}: this check reads text, and the key has no text column")
     yield EqualKeys(comparison, "normalized", "block", None, KEY, comparison.key)
     if any(needs_search(rule.grids, rule.float_bits) for rule in comparison.key):
-        yield RoundedKeys(comparison, "rounded", "block")
+        yield RoundedValues(comparison, "rounded", "block", None, KEY, comparison.key)
     if policy.near:
         from splitgate.leaks._near import NearDuplicates  # SciPy is slow to import
 
@@ -43,6 +43,8 @@ def _checkers(comparison: Comparison) -> Iterator[Checker]:
         named = comparison, "group", policy.group.action, rule.name
         if rule.lists:
             yield SharedItems(*named, rule=rule)
+        elif needs_search(rule.grids, rule.float_bits):
+            yield RoundedValues(*named, group_tie(rule.name), (rule,))
         else:
             yield EqualValues(*named, group_tie(rule.name), (rule,))
     if comparison.id:

@@ -19,7 +19,7 @@ from splitgate.engine._arrays import Indices, Mask, as_arrow, one_array, positio
 from splitgate.engine._column import Column
 from splitgate.engine._frame import Frame
 from splitgate.engine._twins import first_equal
-from splitgate.keys._encoding import Steps, hollow_cells
+from splitgate.keys._encoding import TRIM, Steps, hollow_cells
 from splitgate.keys._fingerprints import cell_numbers, fingerprint_rows
 from splitgate.keys._precision import Grid
 from splitgate.keys._rows import KEY, Rows
@@ -42,10 +42,13 @@ class _Side(NamedTuple):
 
 
 @dataclass(frozen=True)
-class RoundedKeys(Checker):
+class RoundedValues(Checker):
+    fact: str = KEY
+    rules: tuple[ColumnRule, ...] = ()  # of the columns that the fact is made from
+
     @property
     def _rules(self) -> list[ColumnRule]:
-        return [rule for rule in self.comparison.key if rule.grids]
+        return [rule for rule in self.rules if rule.grids]
 
     def compare(self, earlier: Rows, later: Rows) -> Matches:
         ours, theirs = self._join(earlier, later)
@@ -53,26 +56,30 @@ class RoundedKeys(Checker):
         leaking[ours.rows] = True
         np.minimum.at(partners, theirs.rows - len(earlier), _firsts(ours)[theirs.blocks])
         matched = positions(partners < len(earlier))
-        compared = len(earlier) - earlier.blank_rows, len(later) - later.blank_rows
-        return Matches(matched, partners[matched].astype(np.int32), leaking, compared)
+        own, other = (len(rows) - rows.facts[self.fact].null_count for rows in (earlier, later))
+        return Matches(matched, partners[matched].astype(np.int32), leaking, (own, other))
 
     def links(self, rows: Rows) -> Links:
         ours, theirs = self._join(rows)
         starts = np.concatenate([_firsts(ours)[theirs.blocks], _firsts(theirs)[ours.blocks]])
         ends = np.concatenate([theirs.rows, ours.rows])
-        keys = rows.codes(KEY)
-        pairs = np.unique(np.sort([keys[starts], keys[ends]], axis=0), axis=1)
-        return Links.of("rounded", *pairs[:, pairs[0] != pairs[1]])
+        if self.fact == KEY:  # equal keys have links of their own
+            keys = rows.codes(KEY)
+            starts, ends = keys[starts], keys[ends]
+        pairs = np.unique(np.sort([starts, ends], axis=0), axis=1)
+        return Links.of(self.column or self.kind, *pairs[:, pairs[0] != pairs[1]])
 
     def _join(self, *splits: Rows) -> tuple[_Side, _Side]:
         """Of two splits, whose rows are numbered end to end, or of one with itself."""
-        key, steps = self.comparison.key, self.comparison.policy.normalize
+        key, steps = self.rules, self.comparison.policy.normalize if self.fact == KEY else TRIM
         names = [rule.name for rule in key]
         parts = Frame.joined(
             [rows.cells.select(names).map(partial(_take_apart, key, steps)) for rows in splits]
         )
         blocks = first_equal(parts[_REST])
-        rows = positions(np.concatenate([own.facts[KEY].gather(valid, bool) for own in splits]))
+        rows = positions(
+            np.concatenate([own.facts[self.fact].gather(valid, bool) for own in splits])
+        )
         everything = _Side(rows, blocks[rows])
         sides = everything, everything
         if len(splits) > 1:
@@ -147,6 +154,7 @@ def _split_by_column(
     return sides
 
 
+@np.errstate(all="ignore")
 def _coarser(distinct: Any, grids: tuple[Grid, ...]) -> tuple[Indices, Indices]:
     """Pairs of a value and a coarser one that may be a rounding of the same number.
 

@@ -22,8 +22,12 @@ _WHOLE = re.compile(r"([+-]?[0-9]+)(\.0*)?")
 THOUSANDS_MARKS = ",'\u2019\u00a0\u202f\u2009"
 GROUPED_NUMBER = rf"\s*-?[1-9][0-9]?[0-9]?([{THOUSANDS_MARKS}][0-9]{{3}})+(\.[0-9]+)?\s*"
 QUOTED = r"'(?:[^'\\]|\\.)*'" + r'|"(?:[^"\\]|\\.)*"'
-# As pandas and JSON put a list into one cell of a text file.
-SPELLED_LIST = rf"^\s*\[(\s*({QUOTED}|[^\s,'\"\[\]][^,'\"\[\]]*)\s*,?)*\s*\]\s*$"
+_ITEM = rf"(np\.\w+\()?({QUOTED})\)?"
+# As pandas and JSON put a list into one cell of a text file, and Python a tuple or a set.
+SPELLED_LIST = (
+    rf"^\s*(\[(\s*({_ITEM}|[^\s,'\"\[\]][^,'\"\[\]]*)\s*,?)*\s*\]"
+    rf"|[({{](\s*{_ITEM}\s*,?)+\s*[)}}])\s*$"
+)
 # How people write a missing value. Among numbers and dates, these compare as one.
 MISSING_MARKS = (
     *("", "?", "-", "--", ".", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "none", "\\n"),
@@ -103,6 +107,12 @@ def holds_numbers(column: Cells) -> bool:
 
 def holds_a_fraction(numbers: Cells) -> bool:
     return any_match(numbers, r"\.[0-9]*[1-9]|e-")
+
+
+def decimal_widths(cells: pa.ChunkedArray) -> set[int]:
+    """How many digits the cells of a text column have after their point."""
+    fractions = pc.extract_regex(cells, r"\.(?P<digits>\d+)").drop_null().flatten()[0]
+    return set(pc.unique(pc.binary_length(fractions)).to_pylist())
 
 
 def holds_integers(column: Cells) -> bool:

@@ -24,10 +24,8 @@ from splitgate.tables._stack import concatenate
 from splitgate.tables._type_names import type_name
 
 _MANY_CLASSES, _TOO_MANY_CLASSES = 20, 100_000
-_SPARSE_CLASSES = 100  # more classes than this are numbered without gaps, or have many rows each
-_QUANTITY = (
-    r"\w*price|cost|amount|salary|wage|income|revenue|sales|rent|fare|charges?|age|count|weight"
-)
+_SPARSE_CLASSES = 100  # more classes than this are numbered from 0 or 1, without many gaps
+_QUANTITY = r"\w*prices?|msrp|cost|amount|salary|wage|income|revenue|sales|rent|fare|charges?|age|count|weight"
 _CLASS = r"id|class|category|code|zip"
 _CODE = r"version|ver|release|code|icd\d*|section|chapter"
 _EXPONENT_CODE = r"^\s*\d+(E\d+|e\d\d+)\s*$|^\s*\d\d+e\d\s*$"  # 12E3, and not 1e5 or 1.2E+04
@@ -51,7 +49,7 @@ def settle_task(given: Task | None, found: Input, label: str | None) -> tuple[Ta
 
 
 def _are_quantities(name: str, counts: Counter[str], labels: int) -> bool:
-    """Of whole numbers. Prices leave gaps, and many of them occur once."""
+    """Of whole numbers. Prices seldom repeat, are round, or leave gaps."""
     if len(counts) <= _MANY_CLASSES:
         return False
     if len(counts) > min(labels / 2, _TOO_MANY_CLASSES):
@@ -59,13 +57,9 @@ def _are_quantities(name: str, counts: Counter[str], labels: int) -> bool:
     if _is_named(name, _CLASS) or _is_named(name, _QUANTITY):
         return not _is_named(name, _CLASS)
     values = list(filter(math.isfinite, map(_cells.finite_number, counts)))
-    has_gaps = max(values, default=0) - min(values, default=0) > 2 * len(counts)
-    singles = sum(count == 1 for count in counts.values())
-    return (
-        has_gaps
-        and len(counts) > _SPARSE_CLASSES
-        and (singles > len(counts) / 20 or not _is_named(name, "label"))
-    )
+    low, high = min(values, default=0), max(values, default=0)
+    are_round = all(value % 50 == 0 for value in values)
+    return are_round or (len(counts) > _SPARSE_CLASSES and (low > 1 or high > 2 * len(counts)))
 
 
 def _is_named(name: str, words: str) -> bool:
@@ -127,13 +121,12 @@ def _holds_codes(name: str, column: Column) -> bool:
     if not _cells.any_match(column, r"\.\d\d?0\s*$"):
         return False
     # A last zero is a format's, as in 3.10 beside 2.70, or else it means something.
-    widths = set[int]().union(*column.each(_decimals))
-    return (len(widths) > 1 and max(widths) <= 3) or _is_named(name, _CODE)
-
-
-def _decimals(cells: pa.ChunkedArray) -> set[int]:
-    fractions = pc.extract_regex(cells, r"\.(?P<digits>\d+)").drop_null().flatten()[0]
-    return set(pc.unique(pc.binary_length(fractions)).to_pylist())
+    widths = set[int]().union(*column.each(_cells.decimal_widths))
+    if (len(widths) > 1 and max(widths) <= 3) or _is_named(name, _CODE):
+        return True
+    is_few = widths == {2} and count_distinct(column) <= _MANY_CLASSES
+    minors = column.counts if is_few else {}
+    return any(re.fullmatch(r"[1-9]\d*\.10", v) and f"{v[:-1]}1" in minors for v in minors)
 
 
 def _convert(
