@@ -6,12 +6,14 @@ import datetime as dt
 import math
 import re
 from dataclasses import fields, is_dataclass
+from functools import cache
 from numbers import Integral, Real
 from pathlib import PurePath
 from typing import Any
 
 # Controls, marks that reorder text, and what XML or UTF-8 cannot hold.
 _UNSEEN = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_AS_THEY_ARE = (str, int)
 
 
 class Result:
@@ -38,8 +40,13 @@ def as_json(record: Any) -> dict[str, Any]:
     return converted
 
 
+@cache
+def _field_names(kind: Any) -> tuple[str, ...]:
+    return tuple(field.name for field in fields(kind))
+
+
 def _plain(value: Any) -> Any:
-    if value is None or isinstance(value, str | int):
+    if value is None or isinstance(value, _AS_THEY_ARE):
         return value
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else str(value)
@@ -48,7 +55,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, dict):
         return {str(name): _plain(item) for name, item in value.items()}
     if is_dataclass(value):
-        return {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
+        return {name: _plain(getattr(value, name)) for name in _field_names(value.__class__)}
     if isinstance(value, Real):  # NumPy's, which a caller may give as a seed or a threshold
         return int(value) if isinstance(value, Integral) else _plain(float(value))
     if isinstance(value, PurePath | dt.date):

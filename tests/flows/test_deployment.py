@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from splitgate._policy import DEFAULT_STEPS
 from splitgate.tables._files import sha256_of
 from tests.listening import eventually
 
@@ -72,7 +73,7 @@ def test_a_worker_runs_the_deployment_and_every_task_logs_its_artifact(
             table = {
                 (row["section"], row["name"]): row["value"] for row in json.loads(artifact.data)
             }
-            assert table["policy", "normalize"] == '["nfkc", "casefold", "whitespace"]'
+            assert table["policy", "normalize"] == json.dumps(DEFAULT_STEPS)
             assert table["sha256", "train.csv"] == sha256_of(Path(train))
             assert "counts" in {section for section, _ in table}
             tables[stage] = table

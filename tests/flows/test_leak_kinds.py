@@ -11,11 +11,11 @@ def found(result):
 @pytest.mark.parametrize(
     ("kind", "settings"), [("near", {"threshold": 0.8}), ("contained", {"tokens": 8})]
 )
-def test_a_configured_check_reports_unless_told_to_block(release, tickets, kind, settings):
+def test_a_configured_check_blocks_unless_told_to_report(release, tickets, kind, settings):
     train, test = tickets(0, 60), tickets(100, 20)
     train["text"][8] = "hello " + test["text"][2]
     options = {"train": train, "test": test}
-    reported = release(**options, policy={kind: next(iter(settings.values()))})
+    reported = release(**options, policy={kind: settings | {"action": "report"}})
     assert (reported.status, reported.overlap, found(reported)) == (
         "published",
         0,
@@ -25,7 +25,7 @@ def test_a_configured_check_reports_unless_told_to_block(release, tickets, kind,
     assert (listed["row"], listed["earlier_row"], listed["kind"]) == (2, 8, kind)
     assert splitgate.verify(reported.path).ok
 
-    policy = {kind: settings | {"action": "block"}}
+    policy = {kind: next(iter(settings.values()))}
     blocked = release(**options, policy=policy)
     assert (blocked.status, blocked.overlap, blocked.matches[0].kind) == ("blocked", 1, kind)
     repaired = release(**options, policy=policy | {"repair": "drop-from-train"})

@@ -215,9 +215,9 @@ def test_a_csv_beside_a_parquet_file_takes_its_types(release, write):
     pd.testing.assert_frame_equal(stored.sort_values("id", ignore_index=True), frame)
 
 
-def test_classes_that_look_alike_are_noted(release, tickets):
+def test_a_class_that_test_respells_is_read_as_trains(release, tickets):
     result = release(test=tickets(100, 2) | {"label": ["Refund.", "delivery"]})
-    assert "the classes 'Refund.' and 'refund' look alike" in result.notes[0]
+    assert "'Refund.' is read as train's 'refund'" in result.notes[0]
 
 
 def test_a_repair_that_leaves_only_blank_keys_does_not_pass(release, tickets):
@@ -326,7 +326,7 @@ def test_a_run_that_is_overtaken_checks_itself_against_the_winner(
 def test_what_was_written_is_audited_before_it_is_published(release, monkeypatch):
     write_splits = _publish.write_splits
     monkeypatch.setattr(
-        _publish, "write_splits", lambda to, splits, task: write_splits(to, splits[1:], task)
+        _publish, "write_splits", lambda to, splits, *more: write_splits(to, splits[1:], *more)
     )
     with pytest.raises(SplitgateError, match="80 rows came in, 26 are stored"):
         release()

@@ -256,6 +256,8 @@ class _ContentEncoder(_Encoder):
         return _cell(b"t", b"%d" % (since // dt.timedelta(milliseconds=1)))
 
     def _number(self, value: int | float | Decimal) -> bytes:
+        if self.numbers is None and not isinstance(value, Decimal):
+            return super()._number(value)
         if isinstance(value, Decimal) and (not value.is_finite() or fits_a_float(str(value))):
             value = float(value)
         is_float = isinstance(value, float) and math.isfinite(value)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import threading
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +27,8 @@ from splitgate.keys._tokens import blank_separators
 _ROOM = (1.125, 3, 3, 3, 3, 3, 3, 3)
 _NOTED_SEGMENTS = 2**14
 _PAGE = 4096
+_FEW_ROWS = 200
+_PRIMER = 32  # one row in so many
 
 _lock = threading.Lock()
 _tables = lru_cache(maxsize=8)(FoldTables)
@@ -57,6 +60,10 @@ def _fold_from_attempt(
 ) -> pa.Array:
     with _lock:
         tables = _tables(steps, words_only)
+    if tables.is_new and not attempt and texts.nbytes > _PRIMER * 2**16:
+        # A few rows teach it most characters, which saves folding all of them two more times.
+        _fold_from_attempt(texts[: len(texts) // _PRIMER], steps, words_only, 1)
+        tables.is_new = False
     folded, marked, learned = _run_kernel(texts, tables, _ROOM[attempt])
     if not marked.any():
         return folded
@@ -66,7 +73,13 @@ def _fold_from_attempt(
         rest = _fold_from_attempt(rest, steps, words_only, attempt + 1)
     else:
         rest = _fold_by_reference(rest, steps, words_only)
-    return rest if marked.all() else pc.replace_with_mask(folded, mask, rest)
+    if len(rest) > _FEW_ROWS:
+        return rest if marked.all() else pc.replace_with_mask(folded, mask, rest)
+    # That goes row by row, where this copies a few long runs.
+    rows = np.flatnonzero(marked).tolist()
+    runs = [folded[start + 1 : stop] for start, stop in pairwise([-1, *rows, len(folded)])]
+    mended = [rest[place : place + 1] for place in range(len(rest) + 1)]
+    return pa.concat_arrays([part for pair in zip(runs, mended, strict=True) for part in pair])
 
 
 def _run_kernel(

@@ -25,6 +25,7 @@ class FoldTables:
         self._fold = SegmentFolder(steps, words_only)
         self._lock = threading.Lock()
         self._segment_count = 0
+        self.is_new = True
         self.collapses = self._fold.collapses
         self.characters: Table = np.zeros(0x10000, np.int64)
         self.segments: Table = np.zeros((_SEGMENT_SLOTS, layout.SEGMENT_WORDS), np.int64)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 
 # Characters that draw nothing but are not in the format category: the grapheme joiner,
 # Hangul fillers and variation selectors.
@@ -20,27 +19,53 @@ _ACCENTS = re.compile(
 )
 
 
-# What Latin-1 and cp1252 show for the bytes that continue a character of UTF-8.
-CONTINUATIONS = frozenset(
-    bytes(range(0x80, 0xC0)).decode("latin-1")
-    + bytes(range(0x80, 0xA0)).decode("cp1252", "replace")
-)
+_CP1252_BYTES = {
+    ord(shown): byte
+    for byte in range(0x80, 0xA0)
+    for shown in bytes([byte]).decode("cp1252", "ignore")
+}
+# What Latin-1 and cp1252 show for the bytes that continue a character of UTF-8, or for a lost one.
+CONTINUATIONS = frozenset(map(chr, [*range(0x80, 0xC0), *_CP1252_BYTES, 0xFFFD]))
 _NEXT = f"[{''.join(sorted(CONTINUATIONS))}]"
+_SIGN = (
+    f"[{''.join(sorted(CONTINUATIONS - set('ŠšŽžŒœ')))}]"  # real words, such as PÍŠE, have those
+)
 # A whole sequence, or the start of one whose last byte was lost or became a plain space.
-GARBLED = re.compile(f"[Â-ß]{_NEXT}|[à-ô]{_NEXT}{{2}}|â€|[ÂÃ]")
-_SURELY_GARBLED = re.compile(f"[Â-È]{_NEXT}|([Â-ß]{_NEXT}){{2}}")
+GARBLED = re.compile(
+    f"[Â-ß]{_SIGN}|[ÃÄÅÐÑ]{_NEXT}|[à-ô]({_SIGN}{_NEXT}|{_NEXT}{_SIGN})|â€|Ã(\\s|$)"
+)
+_GARBLED_LATIN, _GARBLED_WORD = re.compile(f"[Â-È]{_NEXT}"), re.compile(f"([Â-ß]{_NEXT}){{2}}")
+_SHOUTED = re.compile("[A-Z][Â-ß]|[Â-ß].[A-Z]")
 
 
 def _mend_mojibake(text: str) -> str:
     if text.isascii() or not GARBLED.search(text):
         return text
+    # Real words in capitals, such as IRMÃ or NÄ…, look garbled, and must match their lower case.
+    if text.isupper() and _SHOUTED.search(text) and not _GARBLED_WORD.search(text):
+        mended = _as_utf8(text)
+        return mended if mended.isupper() and all(map(_is_latin, mended)) else text
+    # ftfy would take a lone Ä™ or ÅŸ for real text.
+    is_sure = _GARBLED_WORD.search(text) or (_GARBLED_LATIN.search(text) and not text.isupper())
+    if is_sure and not GARBLED.search(text := _as_utf8(text)):
+        return text
     import ftfy  # slow to import, and to run
 
-    # ftfy takes a lone Ä™ or ÅŸ for real text, which it is only in capitals, as in "NÄ…".
-    if _SURELY_GARBLED.search(text) and not text.isupper():
-        with suppress(UnicodeError):
-            text = text.encode("sloppy-windows-1252").decode()
     return ftfy.fix_encoding(text)
+
+
+def _as_utf8(text: str) -> str:
+    """The text that these bytes spell, if they are UTF-8 throughout."""
+    try:
+        return text.translate(_CP1252_BYTES).encode("latin-1").decode()
+    except UnicodeError:
+        return text
+
+
+def _is_latin(character: str) -> bool:
+    """A letter of the Latin script, or a sign that is at home among them."""
+    code = ord(character)
+    return code < 0x80 or 0xA0 <= code < 0x180 or 0x1E00 <= code < 0x20D0 or code >= 0x1F000
 
 
 def _drop_invisible(text: str) -> str:

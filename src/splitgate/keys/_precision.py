@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 
 from splitgate.engine._arrays import Floats, Mask, one_array
 from splitgate.engine._column import Column
-from splitgate.engine._hashing import mix
+from splitgate.engine._hashing import Words
 from splitgate.keys._numerals import Cells, split_numbers
 from splitgate.tables._cells import (
     EXACT_DIGITS,
@@ -411,11 +411,16 @@ def leaf_types(stored: pa.DataType) -> Iterator[pa.DataType]:
 
 def _lowest(values: Floats) -> Floats:
     """The distinct values with the lowest hashes, which the order of the rows cannot change."""
-    hashes, share = mix(values.view(np.uint64)), 2 * _SAMPLE / (len(values) + 1)
+    hashes, share = _hashes(values), 2 * _SAMPLE / (len(values) + 1)
     low = values[hashes < np.uint64(share * 2**64)] if share < 0.5 else values
     low = pc.unique(low if len(np.unique(low)) > _SAMPLE else values).to_numpy()
     low = low[np.isfinite(low) & (low != 0)]
-    return np.asarray(low[np.argsort(mix(low.view(np.uint64)))[:_SAMPLE]])
+    return np.asarray(low[np.argsort(_hashes(low))[:_SAMPLE]])
+
+
+def _hashes(values: Floats) -> Words:
+    words = values.view(np.uint64)
+    return (words ^ words >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
 
 
 def time_grids(

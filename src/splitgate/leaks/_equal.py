@@ -24,6 +24,7 @@ from splitgate.keys._tokens import text_rules
 from splitgate.leaks._controls import last_row_with, plant
 from splitgate.leaks._finding import Checker, Control, Links, Matches
 
+_SELDOM_NEEDED = {"mojibake", "invisible", "renormalize"}  # so one try rules out all three
 _TEXT = "planted control straße"
 # For each step, a change that it undoes whichever other steps are on. The text is ours, not
 # the user's, because changing the case of arbitrary text is not always undone (ı, for one).
@@ -145,12 +146,13 @@ class EqualKeys(EqualValues):
         pairs, policy = np.arange(len(later)), self.comparison.policy.normalize
         identical = equal_under((), pairs)
         by_steps = {policy: pairs[~identical]}
-        for step in reversed(policy):
+        for spared in (_SELDOM_NEEDED, *({step} for step in reversed(policy))):
             for steps, pairs in list(by_steps.items()):
-                fewer = tuple(other for other in steps if other != step)
-                if len(pairs):
+                fewer = tuple(other for other in steps if other not in spared)
+                if len(pairs) and fewer != steps:
                     equal = equal_under(fewer, pairs)
-                    by_steps[steps], by_steps[fewer] = pairs[~equal], pairs[equal]
+                    by_steps[steps] = pairs[~equal]
+                    by_steps[fewer] = np.append(by_steps.get(fewer, pairs[:0]), pairs[equal])
         fields: list[dict[str, Any]] = [{"kind": "identical"}] * len(later)
         for steps, pairs in by_steps.items():
             for pair in pairs:
