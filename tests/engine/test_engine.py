@@ -14,8 +14,8 @@ from splitgate.engine import _memory, _scratch
 from splitgate.engine._engine import running, start_engine
 from splitgate.engine._frame import Frame
 from splitgate.engine._settings import EngineSettings
-from splitgate.keys import _dates, _rules
-from splitgate.tables import _parquet
+from splitgate.keys import _dates, _hidden, _rules
+from splitgate.tables import _default_key, _parquet
 
 ROLES = {"key": ["text", "n"], "id": "id", "label": "label", "group": "who"}
 
@@ -73,6 +73,8 @@ def test_an_audit_of_keys_decodes_train_once(write, tiny_pieces, monkeypatch):
     tiny_pieces(10)
     for module in (_dates, _rules):
         monkeypatch.setattr(module, "_LOOKED_AT", 10)  # still within the first piece
+    monkeypatch.setattr(_default_key, "_SAMPLE_ROWS", 10)
+    monkeypatch.setattr(_hidden, "_SAMPLE_ROWS", 10)
     train = write("train.parquet", {"text": [f"row {n}" for n in range(100)], "other": range(100)})
     reads, read = [], _parquet._Run.read
     monkeypatch.setattr(_parquet._Run, "read", lambda *a: reads.append(a[1:]) or read(*a))

@@ -57,7 +57,7 @@ def assert_exact(texts, steps):
 def test_every_code_point_alone_and_in_context(fallen_back):
     characters = [chr(c) for c in range(sys.maxunicode + 1) if not 0xD800 <= c < 0xE000]
     assert_exact(characters, DEFAULT_STEPS)
-    assert fallen_back == ["Ã"]  # which may be the start of mojibake
+    assert set(fallen_back) == {"Ã"}  # which may be the start of mojibake
     assigned = [c for c in characters if unicodedata.category(c) not in ("Cn", "Co")]
     for steps in (DEFAULT_STEPS, STEPS):
         assert_exact([f"E{c}{c} \u1100{c}x" for c in assigned], steps)

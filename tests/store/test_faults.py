@@ -63,7 +63,7 @@ def test_sigkill_at_every_step(publish, spec_file, tickets, store):
         result = publish(train=tickets(0, 61 + step), **options)
         assert (result.version, latest_rows(store)) == (step + 2, 61 + step)
         assert (litter(store), list(Path("scratch").iterdir())) == ([], [])
-    assert (seen == sorted(seen), set(seen), len(seen) > 10) == (True, {60, 61}, True)
+    assert (seen == sorted(seen), set(seen), len(seen) > 10) == (True, {60, 61}, True), str(seen)
     assert splitgate.verify(result.path).ok
 
 

@@ -264,7 +264,7 @@ def _is_likely(grid: Grid, own: _Sample, other: _Sample, finer: Floats) -> bool:
 
 
 def _is_shifted(grid: Grid, values: Floats) -> bool:
-    """Values that are off by one amount or by little, as prices a cent higher are, were not rounded.
+    """Values that are off by one amount or by little, like prices a cent up, were not rounded.
 
     The noise of arithmetic is little too, but it varies.
     """

@@ -120,7 +120,7 @@ def _value(rule: ColumnRule, nonce: int, steps: Sequence[str] | None) -> Any:
         if step in active:
             text = disguise(text)
     # These two Greek letters fold to the same marks, composed differently.
-    text += " \u03aa\u0301" if {"casefold", "renormalize"} <= active else " \u0390"
+    text += " " + 2 * ("\u03aa\u0301" if {"casefold", "renormalize"} <= active else "\u0390")
     return text.encode().decode("latin-1") if "mojibake" in active else text
 
 

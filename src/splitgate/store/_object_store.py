@@ -116,7 +116,8 @@ class ObjectStore(Versions):
             self.system.pipe_file(self._path(name), data)
 
     def recover(self) -> None:
-        left = {*self.names(_CLAIMS), *(name.split("-")[0] for name in self.names(_STAGING))}
+        # By their files, since some servers still list a folder that was emptied.
+        left = {*self.names(_CLAIMS), *(name.split("-")[0] for name in self.files(_STAGING))}
         for folder in sorted(filter(number_of, left)):
             self._finish(folder)
             self._clear(folder)

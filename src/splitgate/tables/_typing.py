@@ -25,7 +25,10 @@ from splitgate.tables._type_names import type_name
 
 _MANY_CLASSES, _TOO_MANY_CLASSES = 20, 100_000
 _SPARSE_CLASSES = 100  # more classes than this are numbered from 0 or 1, without many gaps
-_QUANTITY = r"\w*prices?|msrp|cost|amount|salary|wage|income|revenue|sales|rent|fare|charges?|age|count|weight"
+_QUANTITY = (
+    r"\w*prices?|msrp|cost|amount|salary|wage|income|revenue|sales|rent|fare|charges?"
+    r"|age|count|weight"
+)
 _CLASS = r"id|class|category|code|zip"
 _CODE = r"version|ver|release|code|icd\d*|section|chapter"
 _EXPONENT_CODE = r"^\s*\d+(E\d+|e\d\d+)\s*$|^\s*\d\d+e\d\s*$"  # 12E3, and not 1e5 or 1.2E+04
