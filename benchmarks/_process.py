@@ -17,7 +17,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from splitgate._telemetry import SWITCHES
+from splitgate.telemetry import SWITCHES
 
 _MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
 

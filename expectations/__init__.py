@@ -1,5 +1,5 @@
 """Private: Great Expectations suites and custom expectations."""
 
-from splitgate import _telemetry
+from splitgate import telemetry
 
-_telemetry.switch_off()
+telemetry.switch_off()

@@ -1,5 +1,5 @@
 """Prefect flows, each of which reads as its list of stages."""
 
-from splitgate import _telemetry
+from splitgate import telemetry
 
-_telemetry.switch_off()
+telemetry.switch_off()

@@ -5,11 +5,11 @@ from pathlib import Path
 from prefect import State, flow
 from prefect.states import Failed
 
-from splitgate._errors import without_cells
-from splitgate.gold.runs._result import BlockedGoldRunError, GoldRunResult
-from splitgate.tasks import _gold as tasks
-from splitgate.tasks._announcing import announcing, crash_hook
-from splitgate.tasks._notice import Notice
+from splitgate.errors import without_cells
+from splitgate.gold.result import BlockedGoldRunError, GoldRunResult
+from splitgate.tasks import gold as tasks
+from splitgate.tasks.announcing import announcing, crash_hook
+from splitgate.tasks.notice import Notice
 
 __all__ = ["gold_flow"]
 

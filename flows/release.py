@@ -4,9 +4,9 @@ from prefect import State, flow
 from prefect.states import Failed
 
 from splitgate import tasks
-from splitgate._errors import without_cells
-from splitgate.stages._result import BlockedReleaseError, ReleaseResult
-from splitgate.tasks._announcing import crash_hook
+from splitgate.errors import without_cells
+from splitgate.pipeline.result import BlockedReleaseError, ReleaseResult
+from splitgate.tasks.announcing import crash_hook
 
 __all__ = ["release_flow"]
 

@@ -3,13 +3,13 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
-from splitgate import _telemetry
+from splitgate import telemetry
 
-_telemetry.switch_off()
+telemetry.switch_off()
 
 if TYPE_CHECKING:
-    from splitgate.tasks._attempts import run_stages
-    from splitgate.tasks._release import (
+    from splitgate.tasks.attempts import run_stages
+    from splitgate.tasks.release import (
         carve_holdout,
         check_expectations,
         check_overlap,
@@ -18,13 +18,13 @@ if TYPE_CHECKING:
         score_candidates,
         write_submission,
     )
-    from splitgate.tasks._release_run import ReleaseRun
+    from splitgate.tasks.release_run import ReleaseRun
 else:
     # Imported on first use, so that a gold run never pays for Great Expectations.
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'splitgate.tasks' has no attribute '{name}'")
-        home = {"run_stages": "_attempts", "ReleaseRun": "_release_run"}.get(name, "_release")
+        home = {"run_stages": "attempts", "ReleaseRun": "release_run"}.get(name, "release")
         return getattr(_import_module(f"splitgate.tasks.{home}"), name)
 
     def __dir__() -> list[str]:

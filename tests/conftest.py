@@ -15,21 +15,22 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import splitgate
-from splitgate import _telemetry
-from splitgate._policy import Policy
-from splitgate.cli._main import main
-from splitgate.engine import _arrays, _column, _compile, _engine, _frame, _twins
-from splitgate.engine._frame import Frame
-from splitgate.keys._comparison import settle_comparison
-from splitgate.tables._columns import Columns
-from splitgate.tables._input import Input
+from splitgate import telemetry
+from splitgate.cli.main import main
+from splitgate.engine import arrays, frame, joins, runtime
+from splitgate.engine import compile as _compile
+from splitgate.engine.frame import Frame
+from splitgate.inputs.columns import Columns
+from splitgate.inputs.input import Input
+from splitgate.keys.comparison import settle_comparison
+from splitgate.policy import Policy
 from tests import lean, serverless
 from tests.loopback import await_start, free_ports
 
-_telemetry.switch_off()
+telemetry.switch_off()
 # The tests must reach no server but their own, whatever the developer has configured.
 for name in [name for name in os.environ if name.startswith("PREFECT_")]:
-    if name not in _telemetry.SWITCHES:
+    if name not in telemetry.SWITCHES:
         del os.environ[name]
 for name in [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_"))]:
     del os.environ[name]
@@ -85,13 +86,13 @@ def tiny_pieces(monkeypatch):
 
     def tiny_pieces(rows=7):
         for module, name, value in [
-            (_frame, "PIECE_ROWS", rows),
-            (_frame, "SMALL_ROWS", 0),
-            (_column, "SMALL_ROWS", 0),
-            (_twins, "SMALL_ROWS", 1),
-            (_arrays, "BLOCK_ROWS", 2 * rows + 1),
-            (_engine, "HELD_BYTES", 0),
-            (_engine, "JOB_BYTES", 200 * rows),
+            (frame, "PIECE_ROWS", rows),
+            (frame, "SMALL_ROWS", 0),
+            (frame, "SMALL_ROWS", 0),
+            (joins, "SMALL_ROWS", 1),
+            (arrays, "BLOCK_ROWS", 2 * rows + 1),
+            (runtime, "HELD_BYTES", 0),
+            (runtime, "JOB_BYTES", 200 * rows),
         ]:
             monkeypatch.setattr(module, name, value)
 

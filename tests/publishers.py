@@ -9,12 +9,12 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from splitgate.stages import _publish
+from splitgate.pipeline import publish as _publish
 from tests import serverless
 
 # Forked from a process that has paid for the imports, and has no threads.
 processes = multiprocessing.get_context("forkserver")
-processes.set_forkserver_preload(["conftest", "splitgate.tasks._attempts", "s3fs", "pytest"])
+processes.set_forkserver_preload(["conftest", "splitgate.tasks.attempts", "s3fs", "pytest"])
 
 _DISK_STEPS = [(os, "mkdir"), (os, "fsync"), (os, "rename"), (Path, "write_text")]
 _DISK_STEPS += [(pq.ParquetWriter, "write_table")]

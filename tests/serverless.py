@@ -21,20 +21,20 @@ def flow(models=False):
 
 
 def bypass_prefect(patch, models=False):
-    from splitgate.tasks import _attempts, _release
+    from splitgate.tasks import attempts, release
 
-    importlib.import_module("splitgate.flows._launch")  # or it would keep the patched names
+    importlib.import_module("splitgate.flows.launch")  # or it would keep the patched names
 
-    for module in (_release, _attempts):
+    for module in (release, attempts):
         for name, task in list(vars(module).items()):
             if hasattr(task, "fn"):
                 patch.setattr(module, name, task.fn)
     if not models:
-        patch.setattr(_release, "score_candidates", partial(_pass_over, "scoring"))
-        patch.setattr(_release, "write_submission", partial(_pass_over, "submission"))
-    patch.setattr(_release, "log_artifact", lambda *_: None)
-    patch.setattr(_attempts, "log_summary", lambda _: None)
-    patch.setattr(_attempts, "announcing", lambda *_: nullcontext(lambda _: None))
+        patch.setattr(release, "score_candidates", partial(_pass_over, "scoring"))
+        patch.setattr(release, "write_submission", partial(_pass_over, "submission"))
+    patch.setattr(release, "log_artifact", lambda *_: None)
+    patch.setattr(attempts, "log_summary", lambda _: None)
+    patch.setattr(attempts, "announcing", lambda *_: nullcontext(lambda _: None))
 
 
 def _pass_over(stage, run):

@@ -20,7 +20,7 @@ from pathlib import Path
 
 import pytest
 
-from splitgate.cli._commands import app
+from splitgate.cli.commands import app
 from tests.loopback import await_start
 
 REPOSITORY = Path(__file__).parent.parent

@@ -10,12 +10,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from sklearn.model_selection import StratifiedGroupKFold
 
-from splitgate._policy import Policy
-from splitgate.engine._frame import Frame
-from splitgate.keys._comparison import Comparison
-from splitgate.keys._rules import ColumnRule
-from splitgate.splitting._draw import choose_rows
-from splitgate.splitting._groups import group_rows
+from splitgate.engine.frame import Frame
+from splitgate.keys.comparison import Comparison
+from splitgate.keys.rules import ColumnRule
+from splitgate.policy import Policy
+from splitgate.splitting.groups import group_rows
+from splitgate.splitting.splitter import choose_rows
 
 Numbers = NDArray[np.int64]
 _FOLDS = 5

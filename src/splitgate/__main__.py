@@ -1,5 +1,5 @@
 import sys
 
-from splitgate.cli._main import main
+from splitgate.cli.main import main
 
 sys.exit(main())

@@ -3,15 +3,15 @@ from dataclasses import fields
 
 import pytest
 
-from splitgate.cli import _commands, _table_commands
-from splitgate.cli._audit_command import _GROUPS, parse_plain_audit
+from splitgate.cli import commands, table_commands
+from splitgate.cli.audit_command import _GROUPS, parse_plain_audit
 
 FLAGS = [f"--{field.name.replace('_', '-')}" for group in _GROUPS for field in fields(group)]
 VALUES = ["0.5", "7", "Text", "a b", "a,b", "None", "null", "true", "./x", '["a"]', "-1", ""]
 
 
 def test_the_shortcut_reads_flags_as_the_full_parser_does(monkeypatch):
-    monkeypatch.setattr(_table_commands, "run_audit", lambda *given: parsed.append(given))
+    monkeypatch.setattr(table_commands, "run_audit", lambda *given: parsed.append(given))
     lines = [
         *([flag] for flag in FLAGS),
         *([flag, value] for flag in FLAGS for value in VALUES),
@@ -21,7 +21,7 @@ def test_the_shortcut_reads_flags_as_the_full_parser_does(monkeypatch):
     for line in lines:
         if quick := parse_plain_audit(arguments := ["audit", "a.csv", *line, "b.csv"]):
             parsed, taken = [], taken + 1
-            _commands.run(arguments)
+            commands.run(arguments)
             assert parsed == [quick], line
     assert taken > 100
 

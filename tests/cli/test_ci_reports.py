@@ -158,7 +158,7 @@ def test_the_summary_of_a_github_step_is_added_to(cli, write, monkeypatch):
 def test_a_stream_gets_one_report_and_a_plain_audit_loads_none_of_this():
     script = """if True:
         import sys
-        from splitgate.cli._main import main
+        from splitgate.cli.main import main
         main(line := ["audit", "data/train.csv", "data/test.csv"])
         assert not [name for name in sys.modules if "describing" in name or "_ci_" in name]
         main([*line, "--markdown", "/dev/stdout"])

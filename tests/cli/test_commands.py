@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from splitgate._policy import DEFAULT_STEPS
-from splitgate.keys import _normalize
-from splitgate.leaks import _equal
+from splitgate.checks import equal
+from splitgate.keys import normalize
+from splitgate.policy import DEFAULT_STEPS
 
 TRAIN = ["Reset my password", "Track my parcel"]
 
@@ -115,14 +115,14 @@ def test_a_crash_exits_3_and_quotes_nothing(cli, write, monkeypatch, error):
         raise error
 
     monkeypatch.delenv("SPLITGATE_DEBUG", raising=False)
-    monkeypatch.setattr(_equal.EqualValues, "compare", fail)
+    monkeypatch.setattr(equal.EqualValues, "compare", fail)
     ran = cli("audit", write("a.json", TRAIN), "a.json")
     assert (ran.code, ran.out, ran.err.count("\n")) == (3, "", 1)
     assert "secret" not in ran.err
 
 
 def test_a_failed_control_exits_3(cli, write, monkeypatch):
-    monkeypatch.setitem(_normalize._STEPS, "casefold", str.lower)
+    monkeypatch.setitem(normalize._STEPS, "casefold", str.lower)
     ran = cli("audit", write("a.json", TRAIN), write("b.json", ["new"]))
     assert (ran.code, ran.out) == (3, "")
 
@@ -131,7 +131,7 @@ def test_only_the_flow_commands_load_prefect(write, tickets):
     write("pool.csv", tickets(0, 20))
     script = """if True:
         import sys
-        from splitgate.cli._main import main
+        from splitgate.cli.main import main
         commands = "audit pool.csv pool.csv", "split pool.csv --out out --test 5", "verify out"
         print([main(command.split()) for command in commands])
         print({"prefect", "great_expectations", "sklearn"} & set(sys.modules))

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from splitgate.engine._settings import EngineSettings
+from splitgate.engine.settings import EngineSettings
 
 
 @pytest.fixture
@@ -35,19 +35,19 @@ def refused(cli):
 @pytest.fixture(scope="session")
 def published():
     """Take a spec through the stages without Prefect. A run that is not blocked has a `path`."""
-    from splitgate.spec._load import load_spec
-    from splitgate.stages import _dividing, _ingest, _modelling, _publish, _workspace
+    from splitgate.pipeline import dividing, ingest, modelling, publish, workspace
+    from splitgate.spec.load import load_spec
 
     def published(spec):
         spec = Path(spec).resolve()
-        with _workspace.workspace(spec, EngineSettings()) as workdir:
-            run = _dividing.group(_ingest.ingest(load_spec(spec), spec.parent, workdir))
-            run = _modelling.score_candidates(_dividing.carve_holdout(_dividing.check_overlap(run)))
+        with workspace.workspace(spec, EngineSettings()) as workdir:
+            run = dividing.group(ingest.ingest(load_spec(spec), spec.parent, workdir))
+            run = modelling.score_candidates(dividing.carve_holdout(dividing.check_overlap(run)))
             if run.problems:
                 return run
-            run, problems = _modelling.write_and_read_back(run)
+            run, problems = modelling.write_and_read_back(run)
             assert not problems
-            run = _publish.publish(run)
+            run = publish.publish(run)
             return SimpleNamespace(**vars(run), path=run.versions.place(f"v{run.release}"))
 
     return published

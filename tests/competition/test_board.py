@@ -15,7 +15,7 @@ import pytest
 
 import splitgate
 from splitgate import Board
-from splitgate.competition import _redraws
+from splitgate.competition import board as _board
 
 TRUTH = np.arange(200) % 2
 ANSWERS = {"id": range(200), "y": TRUTH, "usage": ["public"] * 100 + ["private"] * 100}
@@ -120,7 +120,7 @@ def test_submits_at_once_keep_to_the_limit(create, wrong_on):
 
 # One start for both, since the imports take longer than the submits.
 KILLED = """
-from splitgate.competition._board import Board, Ledger
+from splitgate.competition.board import Board, Ledger
 import os, signal, sys
 for name in ("keep", "add"):
     if not os.fork():
@@ -145,7 +145,7 @@ def test_a_killed_submit_spends_nothing_and_loses_nothing(create, wrong_on):
 @pytest.mark.parametrize("cost", [0, 1000])
 @pytest.mark.parametrize("groups", [range(8), [0, 0, 1, 1, 2, 3, 4, 5]])
 def test_a_shakeup_agrees_with_trying_every_public_set(create, write, monkeypatch, cost, groups):
-    monkeypatch.setattr(_redraws, "_CELL_COST", cost)
+    monkeypatch.setattr(_board, "_CELL_COST", cost)
     usage = ["public"] * 4 + ["private"] * 4
     board = create(
         {"id": range(8), "y": [0] * 8, "usage": usage, "usage_group": groups}, metric="mae"

@@ -4,7 +4,7 @@ import pytest
 from sklearn import metrics
 
 import splitgate
-from splitgate.stages import _modelling
+from splitgate.pipeline import modelling
 
 WORDS = "sklearn.feature_extraction.text.CountVectorizer"
 
@@ -48,9 +48,9 @@ def test_roc_auc_is_not_made_up_for_one_class(published, spec_file, tickets):
 
 
 def test_named_candidates_draw_the_train_sample_once(tickets_release, monkeypatch):
-    uses, sample = [], _modelling._sample
+    uses, sample = [], modelling._sample
     monkeypatch.setattr(
-        _modelling, "_sample", lambda *given: uses.append(given[2]) or sample(*given)
+        modelling, "_sample", lambda *given: uses.append(given[2]) or sample(*given)
     )
     tickets_release()
     assert uses == ["train", "holdout", "refit", "test"]

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import splitgate
-from splitgate.competition import _task_files
+from splitgate.competition import task_files
 
 
 def read(name):
@@ -135,7 +135,7 @@ def test_a_release_on_s3_is_packed_and_named_by_its_url(s3, tickets_release, tic
 
 def test_a_pack_is_judged_as_it_is_on_disk(split, refused, monkeypatch):
     folder = split()
-    monkeypatch.setattr(_task_files, "_constant", lambda part, _: part.truth)
+    monkeypatch.setattr(task_files, "_constant", lambda part, _: part.truth)
     assert "is not constant" in refused("pack", folder, "--out", "task", code=1)
 
 

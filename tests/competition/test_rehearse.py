@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 
 import splitgate
-from splitgate.competition import _rehearse, _sandbox
+from splitgate.competition import rehearse as _rehearse
+from splitgate.competition import sandbox as _sandbox
 
 HAND_IN = "import shutil; shutil.copy('sample_submission.csv', 'submission.csv')"
 

@@ -12,10 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import splitgate
-from splitgate.competition._form import Sample, Target
-from splitgate.competition._submission import read_submission
-from splitgate.competition._writing import write_submission
-from splitgate.engine._column import kept_column
+from splitgate.competition.form import Sample, Target
+from splitgate.competition.submission import read_submission
+from splitgate.competition.task_files import write_submission
+from splitgate.engine.frame import kept_column
 
 
 def ids(*names):

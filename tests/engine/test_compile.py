@@ -7,12 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from splitgate.engine import _compile, _native
+from splitgate.engine import compile as _compile
+from splitgate.engine import native
 
 KERNEL = """
 import sys
 import numpy as np
-from splitgate.engine._compile import Kernel
+from splitgate.engine.compile import Kernel
 
 def double(number):
     return 2 * number
@@ -24,8 +25,8 @@ print(*Kernel(loop, double).compiled(np.arange(0, 60, 10)[::2], 1), "numba" in s
 """
 AUDIT = """
 import sys
-from splitgate.cli._main import main
-from splitgate.engine import _compile
+from splitgate.cli.main import main
+from splitgate.engine import compile as _compile
 
 _compile._LOADING_SECONDS = float(sys.argv.pop(1))
 print(main(), [name for name in ("numba", "llvmlite", "pandas", "cyclopts") if name in sys.modules])
@@ -82,7 +83,7 @@ def divide(numbers):
 
 
 def test_numba_makes_the_calls_that_the_loader_does_not_know(monkeypatch):
-    monkeypatch.setattr(_native, "load", None)
+    monkeypatch.setattr(native, "load", None)
     assert _compile.Kernel(halve).compiled(np.array([3])) == 1.5
 
 

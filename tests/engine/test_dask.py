@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from splitgate import InputError, SplitgateError, audit, split, verify
-from splitgate.engine import _dask
-from splitgate.engine._progress import watching
+from splitgate.engine import dask as _dask
+from splitgate.engine.progress import watching
 from tests import serverless
 
 distributed = pytest.importorskip("distributed", reason="install the `dask` extra")

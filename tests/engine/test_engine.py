@@ -10,12 +10,13 @@ import pyarrow.parquet as pq
 import pytest
 
 from splitgate import InputError, SplitgateError, audit, split, verify
-from splitgate.engine import _memory, _scratch
-from splitgate.engine._engine import running, start_engine
-from splitgate.engine._frame import Frame
-from splitgate.engine._settings import EngineSettings
-from splitgate.keys import _dates, _hidden, _rules
-from splitgate.tables import _default_key, _parquet
+from splitgate.engine import runtime
+from splitgate.engine import scratch as _scratch
+from splitgate.engine.frame import Frame
+from splitgate.engine.runtime import running, start_engine
+from splitgate.engine.settings import EngineSettings
+from splitgate.inputs import default_key, parquet
+from splitgate.keys import dates, hidden_matches, rules
 
 ROLES = {"key": ["text", "n"], "id": "id", "label": "label", "group": "who"}
 
@@ -71,25 +72,25 @@ def test_a_split_is_the_same_in_tiny_spilled_pieces(stored, tiny_pieces, options
 
 def test_an_audit_of_keys_decodes_train_once(write, tiny_pieces, monkeypatch):
     tiny_pieces(10)
-    for module in (_dates, _rules):
+    for module in (dates, rules):
         monkeypatch.setattr(module, "_LOOKED_AT", 10)  # still within the first piece
-    monkeypatch.setattr(_default_key, "_SAMPLE_ROWS", 10)
-    monkeypatch.setattr(_hidden, "_SAMPLE_ROWS", 10)
+    monkeypatch.setattr(default_key, "_SAMPLE_ROWS", 10)
+    monkeypatch.setattr(hidden_matches, "_SAMPLE_ROWS", 10)
     train = write("train.parquet", {"text": [f"row {n}" for n in range(100)], "other": range(100)})
-    reads, read = [], _parquet._Run.read
-    monkeypatch.setattr(_parquet._Run, "read", lambda *a: reads.append(a[1:]) or read(*a))
+    reads, read = [], parquet._Run.read
+    monkeypatch.setattr(parquet._Run, "read", lambda *a: reads.append(a[1:]) or read(*a))
     assert audit(train, pa.table({"text": ["ROW 55", "row 71"]})).matched_test_rows == 2
     assert [place for place in reads if place[1]] == [("text", n) for n in range(1, 10)]
 
 
 def test_a_streamed_file_that_changes_gives_no_verdict(write, monkeypatch):
-    train, read = write("train.parquet", {"text": ["a", "b"]}), _parquet._Run.read
+    train, read = write("train.parquet", {"text": ["a", "b"]}), parquet._Run.read
 
     def rewrite_first(*arguments):
         write("train.parquet", {"text": ["c", "d", "e"]})
         return read(*arguments)
 
-    monkeypatch.setattr(_parquet._Run, "read", rewrite_first)
+    monkeypatch.setattr(parquet._Run, "read", rewrite_first)
     with pytest.raises(SplitgateError, match=r"train\.parquet: changed during the run"):
         audit(train, pa.table({"text": ["a"]}))
 
@@ -151,7 +152,7 @@ def test_settings_that_cannot_work_are_refused(cli, write, flags, cause):
 
 @pytest.mark.parametrize("peak", [10**9, 3 * 10**9])
 def test_a_run_that_went_past_its_limit_says_so(cli, write, monkeypatch, peak):
-    monkeypatch.setattr(_memory, "peak_bytes", lambda: peak)
+    monkeypatch.setattr(runtime, "peak_bytes", lambda: peak)
     ran = cli("audit", write("a.json", ["a"]), "a.json", "--memory-limit", "2GB")
     assert ("took 3.00GB, more than its memory limit" in ran.err) == (peak > 2 * 10**9)
 

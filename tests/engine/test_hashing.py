@@ -4,14 +4,15 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from splitgate.engine import _compile, _hashing
-from splitgate.engine._hashing import _hash_with_numpy, hash_bytes, hash_spans
+from splitgate.engine import compile as _compile
+from splitgate.engine import hashing
+from splitgate.engine.hashing import _hash_with_numpy, hash_bytes, hash_spans
 
 
 @pytest.fixture(autouse=True)
 def only_compiled(monkeypatch):
     monkeypatch.setattr(_compile, "_LOADING_SECONDS", -1)
-    monkeypatch.setattr(_hashing, "_hash_with_numpy", None)
+    monkeypatch.setattr(hashing, "_hash_with_numpy", None)
 
 
 def assert_same_hashes(values):
@@ -32,7 +33,7 @@ def test_slices_nulls_and_empty_arrays_need_only_one_signature(kind):
         for count in (0, 1, 2, 11):
             assert_same_hashes(values.slice(start, count))
     assert_same_hashes(pa.chunked_array([values[:3], values[3:]]))
-    assert len(_hashing._HASH.variants) == 1
+    assert len(hashing._HASH.variants) == 1
 
 
 def test_trailing_zeros_and_the_order_of_words_change_the_hash():

@@ -4,11 +4,11 @@ from pathlib import Path
 import pytest
 
 from splitgate import InputError, SplitgateError
-from splitgate.expectations._gates import expect_no_overlap
-from splitgate.expectations._inputs import check_inputs
-from splitgate.spec._load import load_spec
-from splitgate.stages._dividing import check_overlap
-from splitgate.stages._ingest import ingest
+from splitgate.expectations.gates import expect_no_overlap
+from splitgate.expectations.inputs import check_inputs
+from splitgate.pipeline.dividing import check_overlap
+from splitgate.pipeline.ingest import ingest
+from splitgate.spec.load import load_spec
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from splitgate._policy import DEFAULT_STEPS
-from splitgate.tables._files import sha256_of
+from splitgate.inputs.files import sha256_of
+from splitgate.policy import DEFAULT_STEPS
 from tests.listening import eventually
 
 STAGES = [

@@ -66,9 +66,9 @@ def test_a_release_is_the_same_in_tiny_spilled_pieces(release, tickets, tiny_pie
 def test_a_fault_past_the_first_rows_blocks(
     release, tickets, monkeypatch, column, cell, task, problem
 ):
-    from splitgate.expectations import _witnesses
+    from splitgate.expectations import witnesses
 
-    monkeypatch.setattr(_witnesses, "MOST_ROWS", 10)
+    monkeypatch.setattr(witnesses, "MOST_ROWS", 10)
     train = tickets(0, 60) | {"label": ["1"] * 50 + ["2"] * 10}
     train[column][55] = cell
     result = release(train=train, test=tickets(100, 5) | {"label": ["1"] * 5}, metric=task)
@@ -99,10 +99,10 @@ def test_a_fault_past_the_first_rows_blocks(
 def test_a_users_suite_sees_every_batch(
     release, tickets, write, tiny_pieces, monkeypatch, kind, arguments, problem
 ):
-    from splitgate.expectations import _batches
+    from splitgate.expectations import frames
 
     tiny_pieces(20)
-    monkeypatch.setattr(_batches, "_BATCH_BYTES", 100)
+    monkeypatch.setattr(frames, "_BATCH_BYTES", 100)
     train = tickets(0, 60) | {"note": [""] * 60, "pair": [*range(59), 0]}
     train |= {"early": ["x"] * 40 + [""] + ["x"] * 19, "code": ["nan"] * 20 + ["1.1", "1.10"] * 20}
     train["note"][30], train["note"][55] = "ok", "bad"

@@ -86,7 +86,7 @@ def test_sigterm_exits_3_and_stops_the_embedded_server(home, spec_file, write):
 def test_sigkill_stops_the_embedded_server_too(home):
     script = """if True:
         import os
-        from splitgate.flows._server import run_flow
+        from splitgate.flows.server import run_flow
         run_flow(lambda **_: os.kill(os.getpid(), 9), "")
     """
     # The server inherits the pipes, so this would not return while it lived.

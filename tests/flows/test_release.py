@@ -8,9 +8,9 @@ import pytest
 
 import splitgate
 from splitgate import InputError, SplitgateError
-from splitgate.keys._rows import SPLITS
-from splitgate.stages import _modelling, _publish
-from splitgate.tables._files import sha256_of
+from splitgate.inputs.files import sha256_of
+from splitgate.keys.rows import SPLITS
+from splitgate.pipeline import modelling, publish
 
 STORE = Path("releases/tickets")
 SECRET = "my secret plan"
@@ -269,9 +269,7 @@ def test_the_sample_sets_the_form_and_a_mismatch_blocks(release, write, tickets)
 
 
 def test_the_submission_is_judged_as_it_is_on_disk(release, monkeypatch):
-    monkeypatch.setattr(
-        _modelling, "write_submission", lambda path, *_: path.write_text("id;label")
-    )
+    monkeypatch.setattr(modelling, "write_submission", lambda path, *_: path.write_text("id;label"))
     assert_blocked(release(), "submission.csv: columns")
 
 
@@ -294,9 +292,9 @@ def test_an_input_that_changes_during_the_run_fails_it(
     release, write, tickets, monkeypatch, changed
 ):
     write("data/a.csv", tickets(0, 60))
-    score = _modelling.score_candidates
+    score = modelling.score_candidates
     monkeypatch.setattr(
-        _modelling, "score_candidates", lambda run: write(changed, tickets(0, 61)) and score(run)
+        modelling, "score_candidates", lambda run: write(changed, tickets(0, 61)) and score(run)
     )
     with pytest.raises(SplitgateError, match=f"^{changed}: changed during the run") as caught:
         release(data={"train": "data", "test": "test.csv"})
@@ -307,16 +305,16 @@ def test_an_input_that_changes_during_the_run_fails_it(
 def test_a_run_that_is_overtaken_checks_itself_against_the_winner(
     prefect_client, spec_file, write, monkeypatch
 ):
-    audit = _publish.release_problems
+    audit = publish.release_problems
 
     def let_a_rival_win(staged):
-        monkeypatch.setattr(_publish, "release_problems", audit)
+        monkeypatch.setattr(publish, "release_problems", audit)
         swapped = {"train": "test.csv", "test": "train.csv"}
         write("rival.yaml", json.loads(Path("splitgate.yaml").read_text()) | {"data": swapped})
         assert splitgate.release("rival.yaml").version == 1
         return audit(staged)
 
-    monkeypatch.setattr(_publish, "release_problems", let_a_rival_win)
+    monkeypatch.setattr(publish, "release_problems", let_a_rival_win)
     result = splitgate.release(spec_file())
     assert (result.status, result.overlap) == ("blocked", 80)
     assert {match.kind for match in result.matches} == {"history"}
@@ -324,9 +322,9 @@ def test_a_run_that_is_overtaken_checks_itself_against_the_winner(
 
 
 def test_what_was_written_is_audited_before_it_is_published(release, monkeypatch):
-    write_splits = _publish.write_splits
+    write_splits = publish.write_splits
     monkeypatch.setattr(
-        _publish, "write_splits", lambda to, splits, *more: write_splits(to, splits[1:], *more)
+        publish, "write_splits", lambda to, splits, *more: write_splits(to, splits[1:], *more)
     )
     with pytest.raises(SplitgateError, match="80 rows came in, 26 are stored"):
         release()
@@ -336,7 +334,7 @@ def test_what_was_written_is_audited_before_it_is_published(release, monkeypatch
 def test_a_crash_leaves_no_cell_in_prefect(spec_file, prefect_client, monkeypatch):
     from splitgate.flows.release import release_flow
 
-    monkeypatch.setattr(_modelling, "score_candidates", lambda _: float(SECRET))
+    monkeypatch.setattr(modelling, "score_candidates", lambda _: float(SECRET))
     state = release_flow(spec_file(), return_state=True)
     run = prefect_client.read_flow_run(state.state_details.flow_run_id)
     assert run.state.name == "Failed"

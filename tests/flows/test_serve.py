@@ -51,7 +51,7 @@ def descendants(process):
 def run_process(process):
     for child in descendants(process):
         with suppress(psutil.Error):
-            if "splitgate.flows._served_run" in child.cmdline():
+            if "splitgate.flows.served_run" in child.cmdline():
                 return child
     return None
 
@@ -152,7 +152,7 @@ def test_runs_that_are_killed_or_cancelled_and_a_restart_after_sigkill(
 ):
     from prefect.states import Cancelling, Scheduled
 
-    from splitgate.flows import _serve
+    from splitgate.flows import serve as _serve
 
     client, name = prefect_client, uuid.uuid4().hex
     write("waiting.py", WAITING)
@@ -192,7 +192,7 @@ def test_runs_that_are_killed_or_cancelled_and_a_restart_after_sigkill(
 
 
 def test_of_the_ticks_that_went_by_only_the_last_is_run(prefect_client):
-    from splitgate.flows._schedule import deployed
+    from splitgate.flows.schedule import deployed
 
     with deployed(prefect_client, uuid.uuid4().hex, YEARLY, "UTC", {}) as queue:
         past = {"start_time": "2019-06-01T00:00Z", "end_time": "2022-06-01T00:00Z"}
@@ -206,8 +206,9 @@ def test_of_the_ticks_that_went_by_only_the_last_is_run(prefect_client):
 def test_a_spec_that_becomes_unreadable_is_reported_to_those_it_last_named(
     prefect_client, spec_file, monkeypatch
 ):
-    from splitgate.flows import _run_process, _serve
-    from splitgate.tasks._notice import Notice
+    from splitgate.flows import run_process as _run_process
+    from splitgate.flows import serve as _serve
+    from splitgate.tasks.notice import Notice
 
     heard, notice = Heard(), Notice("release", "splitgate", "crashed", problems=("invalid YAML",))
     heard.ready = lambda *_: Path("splitgate.yaml").write_text("{")
@@ -221,7 +222,7 @@ def test_a_spec_that_becomes_unreadable_is_reported_to_those_it_last_named(
 
 
 def test_a_run_that_outlasts_the_time_limit_is_stopped_as_a_crash(prefect_client, spec_file):
-    from splitgate.flows import _serve
+    from splitgate.flows import serve as _serve
 
     spec = Path(spec_file(name=uuid.uuid4().hex))
     with pytest.raises(KeyboardInterrupt):
@@ -234,7 +235,7 @@ def test_a_run_that_outlasts_the_time_limit_is_stopped_as_a_crash(prefect_client
 def test_a_command_that_ignores_its_signal_still_dies_with_its_owners_whole_group():
     script = """if True:
         import os, signal, sys, time
-        from splitgate.flows import _watchdog
+        from splitgate.flows import watchdog as _watchdog
         _watchdog._GRACE_SECONDS = 1
         deaf = ["sh", "-c", "trap '' TERM; sleep 600 & echo started; wait"]
         with _watchdog.watched(deaf, os.environ, 1, signal.SIGTERM):
@@ -268,7 +269,7 @@ def test_a_command_that_ignores_its_signal_still_dies_with_its_owners_whole_grou
 def test_bad_input_is_exit_2_before_anything_starts(
     cli, spec_file, monkeypatch, arguments, keys, cause
 ):
-    from splitgate.flows import _serve
+    from splitgate.flows import serve as _serve
 
     monkeypatch.setattr(_serve, "ui_server", lambda *_, **__: pytest.fail("a server was started"))
     with socket.create_server(("127.0.0.1", 0)) as busy:

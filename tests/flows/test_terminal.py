@@ -39,7 +39,7 @@ def test_a_terminal_shows_a_line_for_each_stage_and_none_of_prefects(server, wri
     write("gold.yaml", {"name": "lines", "model": "baseline", "levels": ["clean"]})
     spec_file(data={"pool": "absent.csv"})
     script = """if True:
-        from splitgate.cli._main import main
+        from splitgate.cli.main import main
         for command in ("demo", "gold run", "release"):
             main(command.split())
     """

@@ -4,12 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from splitgate.gold.accounts._writing import write_account
-from splitgate.gold.cards._files import read_set, shipped_folder
-from splitgate.gold.cards._parsing import answer_card, parse_reference
-from splitgate.gold.runs import _stages
-from splitgate.gold.scoring._parts import settle_weights
-from splitgate.gold.scoring._score import score_answer
+from splitgate.gold import stages
+from splitgate.gold.accounts import write_account
+from splitgate.gold.cards import answer_card, parse_reference, read_set, shipped_folder
+from splitgate.gold.parts import settle_weights
+from splitgate.gold.score import score_answer
 
 
 @pytest.fixture(scope="session")
@@ -85,8 +84,8 @@ def run_stages():
     """What the flow does, without Prefect."""
 
     def run_stages(spec, **options):
-        run = _stages.prepare(spec, **options)
-        for stage in (_stages.check_overlap, _stages.ask, _stages.score):
+        run = stages.prepare(spec, **options)
+        for stage in (stages.check_overlap, stages.ask, stages.score):
             run = run if run.result else stage(run)
         return run.result
 

@@ -1,6 +1,6 @@
 import pytest
 
-from splitgate.gold._wording import means, opposed, similarity, states
+from splitgate.gold.wording import means, opposed, similarity, states
 
 OPPOSITES = [
     ("done", "not done"),

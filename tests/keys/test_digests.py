@@ -4,10 +4,10 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from splitgate._policy import DEFAULT_STEPS
-from splitgate.engine._frame import Frame
-from splitgate.keys._digests import Tie, digest_column
-from splitgate.keys._rules import ColumnRule
+from splitgate.engine.frame import Frame
+from splitgate.keys.digests import Tie, digest_column
+from splitgate.keys.rules import ColumnRule
+from splitgate.policy import DEFAULT_STEPS
 
 
 def digests(**columns):

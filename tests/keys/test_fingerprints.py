@@ -10,11 +10,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from splitgate._policy import DEFAULT_STEPS
-from splitgate.engine import _compile
-from splitgate.keys._encoding import TRIM, encode_cells, encode_keys
-from splitgate.keys._fingerprints import fingerprint_rows
-from splitgate.keys._rules import REVISION, ColumnRule
+from splitgate.engine import compile as _compile
+from splitgate.keys.encoding import TRIM, encode_cells, encode_keys
+from splitgate.keys.fingerprints import fingerprint_rows
+from splitgate.keys.rules import REVISION, ColumnRule
+from splitgate.policy import DEFAULT_STEPS
 
 # Few characters, so that equal keys are common, with the ones that normalization trips on.
 TEXT = st.text("aAß sS:1\t\u00a0\x1c\u0301éeＡıİﬁ", max_size=4)

@@ -10,11 +10,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from splitgate._policy import DEFAULT_STEPS, STEPS
-from splitgate.engine import _compile
-from splitgate.keys import _fold, _fold_kernel, _fold_tables
-from splitgate.keys._fold import fold
-from splitgate.keys._normalize import normalizer
+from splitgate.engine import compile as _compile
+from splitgate.keys import fold as _fold
+from splitgate.keys import fold_kernel
+from splitgate.keys.fold import fold
+from splitgate.keys.normalize import normalizer
+from splitgate.policy import DEFAULT_STEPS, STEPS
 
 # Each step alone, with each other one, and left out of all the others.
 SUBSETS = [steps for count in (0, 1, 2, 7, 8) for steps in itertools.combinations(STEPS, count)]
@@ -120,7 +121,7 @@ def test_slices_nulls_and_empty_arrays_need_only_one_signature(fallen_back):
     for start, count in itertools.product(range(12), (0, 1, 2, 13)):
         assert_exact(texts.slice(start, count), DEFAULT_STEPS)
     assert not fallen_back
-    assert len(_fold_kernel.FOLD_ROWS.variants) == 1
+    assert len(fold_kernel.FOLD_ROWS.variants) == 1
 
 
 def test_only_rows_beyond_the_limits_fall_back(fallen_back):
@@ -130,7 +131,7 @@ def test_only_rows_beyond_the_limits_fall_back(fallen_back):
 
 
 def test_a_full_table_falls_back(monkeypatch, fallen_back):
-    monkeypatch.setattr(_fold_tables, "_MAX_SEGMENTS", 10)
+    monkeypatch.setattr(_fold, "_MAX_SEGMENTS", 10)
     assert_exact([f"{letter}\u0301" for letter in "ABCDEFGHIJKLMNO"], DEFAULT_STEPS)
     assert len(fallen_back) == 5
 

@@ -9,13 +9,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from splitgate._policy import DEFAULT_STEPS, STEPS
-from splitgate.engine import _compile
-from splitgate.engine._hashing import _hash_with_numpy
-from splitgate.keys import _fold, _token_hashes, _token_kernels
-from splitgate.keys._normalize import normalizer
-from splitgate.keys._token_hashes import hash_tokens
-from splitgate.keys._tokens import UNSPACED_RANGES, character_ngrams, words
+from splitgate.engine import compile as _compile
+from splitgate.engine.hashing import _hash_with_numpy
+from splitgate.keys import fold, token_sets
+from splitgate.keys.normalize import normalizer
+from splitgate.keys.token_sets import hash_tokens
+from splitgate.keys.tokens import UNSPACED_RANGES, character_ngrams, words
+from splitgate.policy import DEFAULT_STEPS, STEPS
 
 ALPHABET = "aaB1  .'_\t\0éя\u0301\u200b中中文か・กั가😀\U00020000𝐀ﷺ"
 TEXTS = st.lists(st.none() | st.text(ALPHABET, max_size=24), max_size=12)
@@ -24,7 +24,7 @@ TEXTS = st.lists(st.none() | st.text(ALPHABET, max_size=24), max_size=12)
 @pytest.fixture(autouse=True)
 def only_compiled(monkeypatch):
     monkeypatch.setattr(_compile, "_LOADING_SECONDS", -1)
-    monkeypatch.setattr(_token_hashes, "normalizer", None)
+    monkeypatch.setattr(token_sets, "normalizer", None)
 
 
 def assert_same_sets(texts, steps=DEFAULT_STEPS, ngram=None, skipped=0):
@@ -43,14 +43,14 @@ def assert_same_sets(texts, steps=DEFAULT_STEPS, ngram=None, skipped=0):
 @settings(max_examples=40)
 @given(TEXTS, st.sampled_from([(), DEFAULT_STEPS, STEPS]), st.integers(0, 2))
 def test_tokens_match_wherever_a_batch_ends(monkeypatch, ngram, batch, texts, steps, skipped):
-    monkeypatch.setattr(_token_hashes, "_BATCH_TOKENS", batch)
+    monkeypatch.setattr(token_sets, "_BATCH_TOKENS", batch)
     assert_same_sets(texts, steps, ngram, min(skipped, len(texts)))
-    assert len(_token_kernels.CUT_TOKENS.variants) <= 1
-    assert len(_token_kernels.KEEP_DISTINCT.variants) <= 1
+    assert len(token_sets.CUT_TOKENS.variants) <= 1
+    assert len(token_sets.KEEP_DISTINCT.variants) <= 1
 
 
 def test_every_assigned_character_is_classed_alike(monkeypatch):
-    monkeypatch.setattr(_fold, "_fold_by_reference", None)
+    monkeypatch.setattr(fold, "_fold_by_reference", None)
     characters = map(chr, range(sys.maxunicode + 1))
     assigned = [c for c in characters if unicodedata.category(c) not in ("Cn", "Co", "Cs")]
     assert_same_sets([f"a{c}中" for c in assigned], ())

@@ -2,7 +2,7 @@ import json
 from pathlib import Path
 
 import splitgate
-from splitgate.gold.runs import _stages
+from splitgate.gold import stages
 
 CARD = {
     "name": "Refund",
@@ -17,8 +17,8 @@ CARD = {
 
 
 def run(spec):
-    run = _stages.ask(_stages.check_overlap(_stages.prepare(Path(spec))))
-    return (run if run.result else _stages.score(run)).result
+    run = stages.ask(stages.check_overlap(stages.prepare(Path(spec))))
+    return (run if run.result else stages.score(run)).result
 
 
 def test_an_imported_run_from_incomplete_to_blocked(write, look):

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from splitgate.report._marking import is_unseen, legible, marked
+from splitgate.report.marking import is_unseen, legible, marked
 
 
 def differing(spans):

@@ -1,7 +1,7 @@
 import numpy as np
 from sklearn.metrics import confusion_matrix
 
-from splitgate.report._mistakes import count_mistakes
+from splitgate.report.mistakes import count_mistakes
 
 
 def test_the_confusion_matrix_is_scikit_learns():

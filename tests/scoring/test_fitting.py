@@ -6,11 +6,10 @@ import pytest
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import make_pipeline
 
-from splitgate.scoring._fitting import CandidateError, Trial, fit_and_predict
-from splitgate.scoring._metrics import METRICS
-from splitgate.scoring._pipelines import build_pipeline
-from splitgate.scoring._ranking import rank
-from splitgate.scoring._scores import BASELINE
+from splitgate.scoring.fitting import CandidateError, Trial, build_pipeline, fit_and_predict
+from splitgate.scoring.metrics import METRICS
+from splitgate.scoring.ranking import rank
+from splitgate.scoring.scores import BASELINE
 
 TRIAL = Trial(("text",), "y", "f1_macro", ("a", "b"), 0)
 

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from splitgate._records import as_json
-from splitgate.scoring._bootstrap import draw_scores, interval
-from splitgate.scoring._metrics import METRICS, Points, class_scores
+from splitgate.results import as_json
+from splitgate.scoring.metrics import METRICS, Points, class_scores
+from splitgate.scoring.ranking import draw_scores, interval
 
 REFERENCES = {
     "f1_macro": lambda truth, predicted: metrics.f1_score(truth, predicted, average="macro"),

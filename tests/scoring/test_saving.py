@@ -14,10 +14,11 @@ from sklearn.dummy import DummyClassifier
 from threadpoolctl import threadpool_limits
 
 import splitgate
-from splitgate.scoring import _features, _fitting
-from splitgate.scoring._fitting import Trial, fit_and_predict
-from splitgate.scoring._saving import MODEL, save_model
-from splitgate.scoring._scores import TRUSTED
+from splitgate.scoring import features as _features
+from splitgate.scoring import fitting
+from splitgate.scoring.fitting import Trial, fit_and_predict
+from splitgate.scoring.saving import MODEL, save_model
+from splitgate.scoring.scores import TRUSTED
 from tests.competition.conftest import published as published
 
 WORDS = "sklearn.feature_extraction.text.TfidfVectorizer"
@@ -72,7 +73,7 @@ def follow_the_card(folder, monkeypatch):
 def test_the_saved_model_gives_the_submission(
     published, write, monkeypatch, features, steps, metric, label
 ):
-    monkeypatch.setattr(_fitting, "_PREDICTED_BYTES", 150 * len(features) // 2)  # some lack nulls
+    monkeypatch.setattr(fitting, "_PREDICTED_BYTES", 150 * len(features) // 2)  # some lack nulls
     data = {}
     for name, start, rows in (("train", 0, 60), ("test", 100, 12)):
         table = mixed(start, rows) | {"n": [10 + n % 3 for n in range(start, start + rows)]}

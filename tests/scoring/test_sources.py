@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from splitgate.scoring._sources import source_files
+from splitgate.scoring.sources import source_files
 from tests import serverless
 
 MODEL = """

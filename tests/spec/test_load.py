@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from splitgate import InputError
-from splitgate._policy import DEFAULT_STEPS
-from splitgate.spec._load import load_spec
+from splitgate.policy import DEFAULT_STEPS
+from splitgate.spec.load import load_spec
 
 LEAST = {"name": "t", "data": {"pool": "a.csv"}, "columns": {"key": ["text"], "label": "y"}}
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from splitgate import BlockedError
-from splitgate.splitting._carve import Carver
-from splitgate.splitting._groups import group_rows
+from splitgate.splitting.carve import Carver
+from splitgate.splitting.groups import group_rows
 
 
 @pytest.fixture

@@ -1,23 +1,25 @@
 import numpy as np
 import pytest
 
-from splitgate.splitting import _draw
-from splitgate.splitting._groups import group_rows
+from splitgate.splitting import splitter
+from splitgate.splitting.groups import group_rows
 
 ROWS = 30_000
 
 
 @pytest.fixture
 def choose(rows_of, monkeypatch):
-    monkeypatch.setattr(_draw, "_MOST_GROUPS", 2000)
-    weighed, choose_groups = [], _draw.choose_groups
+    monkeypatch.setattr(splitter, "_MOST_GROUPS", 2000)
+    weighed, choose_groups = [], splitter.choose_groups
     monkeypatch.setattr(
-        _draw, "choose_groups", lambda p, *a: weighed.append(len(p.sizes)) or choose_groups(p, *a)
+        splitter,
+        "choose_groups",
+        lambda p, *a: weighed.append(len(p.sizes)) or choose_groups(p, *a),
     )
 
     def choose(keys, strata, target):
         groups = group_rows(*rows_of({"text": keys}, with_comparison=True))
-        chosen = _draw.choose_rows(groups, strata, target, "seed", 1)
+        chosen = splitter.choose_rows(groups, strata, target, "seed", 1)
         assert weighed[-1] < min(groups.count / 3, 2500)
         assert not set(keys[chosen]) & set(keys[~chosen])
         return chosen

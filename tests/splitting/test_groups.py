@@ -2,9 +2,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from splitgate.splitting._copies import Copies
-from splitgate.splitting._group_report import report_groups
-from splitgate.splitting._groups import group_rows
+from splitgate.splitting.group_report import report_groups
+from splitgate.splitting.groups import group_rows
+from splitgate.splitting.repair import Copies
 
 
 def surplus_copies(rows, comparison):

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
-from splitgate.splitting import _splitter
-from splitgate.splitting._problem import Problem
+from splitgate.splitting import splitter
+from splitgate.splitting.splitter import Problem
 
 # Each group is the list of its rows' classes.
 GROUPS = st.lists(st.lists(st.integers(0, 4), min_size=1, max_size=6), min_size=2, max_size=8)
@@ -17,7 +17,7 @@ def choose_groups(groups, strata, target, reserve=1, placed=None):
     counts = csr_array((np.ones(len(groups), np.int64), (groups, strata)))
     inside, outside = np.zeros((2, counts.shape[1]), np.int64) if placed is None else placed
     problem = Problem(counts, target - int(inside.sum()), inside, outside)
-    return _splitter.choose_groups(problem, reserve)
+    return splitter.choose_groups(problem, reserve)
 
 
 def arrays(groups):
@@ -40,7 +40,7 @@ def test_coverage_then_size_are_as_good_as_brute_force(exhaustive_groups, groups
         return 2 * rows.sum() < target, abs(rows.sum() - target)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_splitter, "EXHAUSTIVE_GROUPS", exhaustive_groups)
+        patch.setattr(splitter, "EXHAUSTIVE_GROUPS", exhaustive_groups)
         chosen = choose_groups(of_row, classes, target)[of_row]
     assert set(classes[~chosen]) == set(classes)
     options = (np.array(option)[of_row] for option in product([False, True], repeat=len(groups)))

@@ -9,9 +9,9 @@ import pytest
 
 import splitgate
 from splitgate import InputError, SplitgateError
-from splitgate.spec._load import load_spec
-from splitgate.spec._notify import Notify
-from splitgate.stages import _ingest
+from splitgate.pipeline import ingest
+from splitgate.spec.load import load_spec
+from splitgate.spec.model import Notify
 from tests.listening import TOKEN, events_of, eventually, webhook
 
 CELL = "track my parcel"
@@ -25,12 +25,12 @@ def hook():
 
 @pytest.fixture
 def deliver(monkeypatch):
-    from splitgate.tasks import _delivery
-    from splitgate.tasks._notice import Notice
+    from splitgate.tasks import delivery
+    from splitgate.tasks.notice import Notice
 
-    monkeypatch.setattr(_delivery, "_RETRY_SECONDS", (0, 0))
+    monkeypatch.setattr(delivery, "_RETRY_SECONDS", (0, 0))
     notice = Notice("release", "tickets", "blocked", problems=("<!here> {{token}}",))
-    return lambda notify, **fields: _delivery.deliver(replace(notice, **fields), notify)
+    return lambda notify, **fields: delivery.deliver(replace(notice, **fields), notify)
 
 
 def files_in(folder):
@@ -74,7 +74,7 @@ def test_a_crash_and_a_broken_spec_are_announced(prefect_client, spec_file, hook
     notify = {"webhook": hook.url}
     with pytest.raises(InputError):
         release_flow(spec_file(notify=notify, polisy={}))
-    monkeypatch.setattr(_ingest, "ingest", lambda *_, **__: float(CELL))
+    monkeypatch.setattr(ingest, "ingest", lambda *_, **__: float(CELL))
     with pytest.raises(SplitgateError):
         release_flow(spec_file(notify=notify))
     broken, crashed = hook.posts
@@ -91,7 +91,7 @@ def test_a_stop_from_outside_is_announced_unless_by_ctrl_c(
     def stopped(*_, **__):
         raise stop
 
-    monkeypatch.setattr(_ingest, "ingest", stopped)
+    monkeypatch.setattr(ingest, "ingest", stopped)
     with pytest.raises(stop):
         splitgate.release(spec_file(notify={"webhook": hook.url}))
     assert [post["status"] for post in hook.posts] == ["crashed"] * posts

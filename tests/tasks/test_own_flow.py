@@ -131,12 +131,12 @@ def test_a_steps_own_error_comes_out_as_it_is(no_prefect, spec_file):
 
 @pytest.mark.parametrize("show_text", [False, True])
 def test_show_text_reaches_the_run(cli, monkeypatch, no_prefect, spec_file, show_text):
-    from splitgate.flows import _launch
-    from splitgate.stages import _publish
+    from splitgate.flows import launch
+    from splitgate.pipeline import publish as _publish
 
     seen, publish = [], _publish.publish
     monkeypatch.setattr(_publish, "publish", lambda run: seen.append(run.show_text) or publish(run))
-    monkeypatch.setattr(_launch, "run_flow", lambda flow, _, *a, **named: flow.fn(*a, **named))
+    monkeypatch.setattr(launch, "run_flow", lambda flow, _, *a, **named: flow.fn(*a, **named))
     assert cli("release", spec_file(), *["--show-text"] * show_text).code == 0
     assert seen == [show_text]
 

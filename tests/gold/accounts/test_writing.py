@@ -5,13 +5,10 @@ from collections import Counter
 import pytest
 
 import splitgate
-from splitgate.gold._prompt import compose_prompt
-from splitgate.gold.accounts._damage import damage
-from splitgate.gold.accounts._manifest import Change, changes
-from splitgate.gold.accounts._writing import write_account
-from splitgate.gold.cards._card import FACTS
-from splitgate.gold.cards._parsing import parse_answer, parse_reference
-from splitgate.gold.models._baseline import ask_baseline
+from splitgate.gold.accounts import Change, changes, damage, write_account
+from splitgate.gold.cards import FACTS, parse_answer, parse_reference
+from splitgate.gold.models import ask_baseline
+from splitgate.gold.prompt import compose_prompt
 
 
 def line_of(text, words):

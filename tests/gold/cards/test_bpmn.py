@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import splitgate
-from splitgate.gold.cards._bpmn import read_bpmn
+from splitgate.gold.bpmn import read_bpmn
 
 MODEL = '<definitions xmlns="http://www.omg.org/spec/BPMN/20100524/MODEL">%s</definitions>'
 

@@ -6,9 +6,8 @@ from statistics import fmean
 import pytest
 
 from splitgate import InputError
-from splitgate.gold._wording import similarity
-from splitgate.gold.cards._files import read_card, read_set
-from splitgate.gold.cards._parsing import parse_answer
+from splitgate.gold.cards import parse_answer, read_card, read_set
+from splitgate.gold.wording import similarity
 
 CARD = {"steps": [{"id": 1, "name": "Prüfen"}, {"id": 2}], "transitions": [{"from": 1, "to": 2}]}
 TEXT = json.dumps(CARD, ensure_ascii=False)

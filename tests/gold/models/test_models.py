@@ -4,12 +4,10 @@ from pathlib import Path
 import pytest
 
 from splitgate import InputError, SplitgateError
-from splitgate.gold._prompt import compose_prompt, instruction_file
-from splitgate.gold.accounts._damage import damage
-from splitgate.gold.accounts._manifest import changes, without
-from splitgate.gold.accounts._writing import write_account
-from splitgate.gold.cards._parsing import parse_answer
-from splitgate.gold.models._baseline import ask_baseline
+from splitgate.gold.accounts import changes, damage, without, write_account
+from splitgate.gold.cards import parse_answer
+from splitgate.gold.models import ask_baseline
+from splitgate.gold.prompt import compose_prompt, instruction_file
 
 
 def python(code):

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import splitgate
-from splitgate.gold.runs._statistics import interval, sign_flip_p
+from splitgate.gold.summary import interval, sign_flip_p
 
 OFF = {"leave_empty": False, "keep_original": False, "split_steps": False}
 RUN = Path("gold-runs/sample/run-1")
@@ -55,7 +55,7 @@ def test_rescore_needs_only_the_run_and_keeps_its_report(cli, gold_spec, run_sta
     waiting = run_stages(gold_spec(model={"folder": "chat"}))
     report = (first.path / "report.json").read_bytes()
     shutil.rmtree("cards")
-    monkeypatch.setattr("splitgate.gold.scoring._score.weighted", lambda *_: 0.25)
+    monkeypatch.setattr("splitgate.gold.score.weighted", lambda *_: 0.25)
     result = json.loads(cli("gold", "rescore", "gold.yaml", "--json").out)
     assert [(r["before"], r["after"]) for r in result["runs"]] == [
         ({"hard": first.score}, {"hard": 0.25})

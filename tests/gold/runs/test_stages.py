@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 import splitgate
-from splitgate.gold._prompt import instruction_file
-from splitgate.gold.runs._store import read_plan
+from splitgate.gold.prompt import instruction_file
+from splitgate.gold.store import read_plan
 
 RULES = ("leave_empty", "keep_original", "split_steps")
 TESTED = "hiring-interview"

@@ -1,10 +1,9 @@
 import pytest
 
-from splitgate.gold.accounts._damage import damage
-from splitgate.gold.accounts._manifest import Change, changes, without
-from splitgate.gold.cards._parsing import answer_card
-from splitgate.gold.scoring._parts import settle_weights
-from splitgate.gold.scoring._score import score_answer
+from splitgate.gold.accounts import Change, changes, damage, without
+from splitgate.gold.cards import answer_card
+from splitgate.gold.parts import settle_weights
+from splitgate.gold.score import score_answer
 
 ACTOR = Change("correction", "s6", "actor", "Store manager", "Cashier")
 SYSTEM = Change("correction", "s7", "system", "Card terminal", "Till")

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from splitgate.gold.accounts._damage import damage
-from splitgate.gold.scoring._parts import PARTS
+from splitgate.gold.accounts import damage
+from splitgate.gold.parts import PARTS
 
 CARDS = st.tuples(st.sampled_from(["en", "ru"]), st.integers(0, 14))
 SEEDS = st.integers(0, 10**6)

@@ -1,0 +1,137 @@
+"""Confirm the core's verdicts on overlap and on the submission, as a second guard."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Any, ClassVar
+
+import pandas as pd
+from great_expectations.core.metric_domain_types import MetricDomainTypes
+from great_expectations.execution_engine.pandas_execution_engine import PandasExecutionEngine
+from great_expectations.expectations.expectation import BatchExpectation
+from great_expectations.expectations.metrics.metric_provider import metric_value
+from great_expectations.expectations.metrics.table_metric_provider import TableMetricProvider
+
+from splitgate.checks.protocol import Check
+from splitgate.competition.form import SUBMISSION
+from splitgate.competition.problems import CODES, Problem
+from splitgate.errors import SplitgateError
+from splitgate.expectations.validation import Outcome, validate
+from splitgate.keys.rows import SPLITS
+from splitgate.pipeline.state import Run
+from splitgate.releases.moves import HISTORY, pairs_to_check
+
+# Custom expectations over the results of the core's checks.
+
+_RECORDS = "table.splitgate_records"
+
+
+class TableRecords(TableMetricProvider):
+    metric_name = _RECORDS
+
+    @metric_value(engine=PandasExecutionEngine)
+    def _pandas(
+        cls,  # noqa: N805 (Great Expectations calls it with the class)
+        execution_engine: PandasExecutionEngine,
+        metric_domain_kwargs: dict[str, Any],
+        **_: Any,
+    ) -> Any:
+        domain = execution_engine.get_compute_domain(metric_domain_kwargs, MetricDomainTypes.TABLE)
+        return domain[0].to_dict("records")
+
+
+def _verdict(success: bool, unexpected: int) -> dict[str, Any]:
+    return {"success": success, "result": {"unexpected_count": int(unexpected)}}
+
+
+class ExpectSplitsToShareNothing(BatchExpectation):
+    """On a table of checks: all `required` ones ran on some rows, and none that blocks matched."""
+
+    required: list[str]
+
+    metric_dependencies: ClassVar[tuple[str, ...]] = (_RECORDS,)
+    success_keys: ClassVar[tuple[str, ...]] = ("required",)
+
+    def _validate(self, metrics: dict[str, Any], *_: Any, **__: Any) -> dict[str, Any]:
+        checks = metrics[_RECORDS]
+        ran = {check["name"] for check in checks if check["ran"]}
+        matched = sum(check["rows"] for check in checks if check["action"] != "report")
+        return _verdict(bool(self.required) and ran >= set(self.required) and not matched, matched)
+
+
+class ExpectSubmissionToBeValid(BatchExpectation):
+    """On a table of problem counts: every one of the `codes` was counted, and none occurred."""
+
+    codes: list[str]
+
+    metric_dependencies: ClassVar[tuple[str, ...]] = (_RECORDS,)
+    success_keys: ClassVar[tuple[str, ...]] = ("codes",)
+
+    def _validate(self, metrics: dict[str, Any], *_: Any, **__: Any) -> dict[str, Any]:
+        counts = {record["code"]: record["count"] for record in metrics[_RECORDS]}
+        found = sum(counts.values())
+        return _verdict(counts.keys() >= set(self.codes) and not found, found)
+
+
+# The gate for no overlap, and how a gate turns its suite's outcome into a verdict.
+
+
+def _name(pair: Sequence[str], kind: str, column: str | None) -> str:
+    """Target leakage is one check, however many columns it finds."""
+    return kind if kind == "target" else f"{kind} {column} {' '.join(pair)}"
+
+
+def _required(run: Run) -> list[str]:
+    """From the spec, not from the core, so that a check that the core skipped cannot pass."""
+    columns, policy = run.spec.columns, run.spec.policy
+    kinds = [
+        ("normalized", None),
+        *((kind, None) for kind in ("near", "contained") if getattr(policy, kind)),
+        *(("group", column) for column in columns.group),
+        *((kind, column) for kind in ("id", "time") if (column := getattr(columns, kind))),
+        *([("target", None)] if columns.label else []),
+    ]
+    names = [name for name in SPLITS if name in run.splits]
+    past = pairs_to_check(names) if run.lineage.first_version else []
+    return [
+        *(_name(pair, *kind) for pair in combinations(names, 2) for kind in kinds),
+        *(_name(pair, HISTORY, column) for pair in past for column in (None, *columns.group)),
+    ]
+
+
+def expect_no_overlap(run: Run) -> Run:
+    checks = [Check(**check) for check in run.results.get("checks", ())]
+    frame = pd.DataFrame(
+        {
+            "name": _name(check.pair, check.kind, check.column),
+            "action": check.action,
+            "rows": check.rows,
+            # Rows with no customer share none, but rows with no key prove nothing.
+            "ran": check.kind != "normalized" or min(check.compared) > 0,
+        }
+        for check in checks
+    )
+    (outcome,) = validate([ExpectSplitsToShareNothing(required=_required(run))], frame)
+    found = [str(check) for check in checks if check.rows and check.action == "block"]
+    return gate(run, "the overlap check", outcome, found)
+
+
+def gate(run: Run, subject: str, outcome: Outcome, found: list[str]) -> Run:
+    if outcome.fault or outcome.passed == bool(found):
+        raise SplitgateError(
+            f"{run.spec.name}: {subject} did not run in full, so there is no verdict; "
+            "this is a fault in splitgate, please report it"
+        )
+    return run.blocked_by(found)
+
+
+# The gate for a valid submission.
+
+
+def expect_valid_submission(run: Run, problems: Sequence[Problem]) -> Run:
+    counts = dict.fromkeys(CODES, 0) | {problem.code: problem.count for problem in problems}
+    frame = pd.DataFrame({"code": list(counts), "count": list(counts.values())})
+    (outcome,) = validate([ExpectSubmissionToBeValid(codes=list(CODES))], frame)
+    found = [f"{SUBMISSION}: {problem}" for problem in problems]
+    return gate(run, "the submission check", outcome, found)

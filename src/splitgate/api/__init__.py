@@ -1,0 +1,1 @@
+"""Private: the functions on plain files and stores that `splitgate` exports."""

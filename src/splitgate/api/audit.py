@@ -1,0 +1,299 @@
+"""`audit`: a read-only overlap check of every split against the earlier ones."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import InitVar, dataclass, fields, replace
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+
+from splitgate.checks.overlap import (
+    Overlap,
+    Reason,
+    Repeats,
+    RowMatch,
+    chance_notes,
+    count_repeats,
+    find_overlap,
+)
+from splitgate.checks.protocol import Check
+from splitgate.checks.target import find_target_leaks
+from splitgate.engine.frame import SMALL_ROWS
+from splitgate.engine.joins import count_distinct
+from splitgate.engine.runtime import current, in_background, require_room, start_engine
+from splitgate.engine.settings import EngineSettings
+from splitgate.errors import InputError, require_choice
+from splitgate.inputs.column_flags import choose_columns
+from splitgate.inputs.columns import Columns, Task, as_names, expecting
+from splitgate.inputs.input import DateOrder, Input, InputFile, Quoting, ReadOptions
+from splitgate.inputs.read import Source, copied, open_inputs
+from splitgate.inputs.ready_made import NAME_THE_SPLITS, audit_sources
+from splitgate.inputs.stored_types import assign_types, settle_task
+from splitgate.keys.classes import settle_labels
+from splitgate.keys.comparison import Comparison, index_inputs, settle_comparison
+from splitgate.keys.hidden_matches import require_no_hidden_match
+from splitgate.keys.rows import KEY, Mask, Rows
+from splitgate.policy import (
+    DEFAULT_MODEL,
+    DEFAULT_STEPS,
+    Blank,
+    Policy,
+    SemanticCheck,
+    Tokenizer,
+    blocking_policy,
+)
+from splitgate.results import Result, as_json
+from splitgate.scoring.scores import MAX_ROWS, Impact, check_max_rows
+
+_BASE_BYTES, _ROW_BYTES = 350 * 10**6, 10
+
+
+@dataclass(frozen=True)
+class Match(Reason):
+    """Row `test` of `split`, and row `train` of `earlier_split`, the first that it matches."""
+
+    test: int
+    train: int
+    test_id: str | None
+    train_id: str | None
+    split: str = "test"
+    earlier_split: str = "train"
+
+
+@dataclass(frozen=True)
+class _Audited:
+    """What an audit was given, so that its result can return rows."""
+
+    sources: dict[str, Source]
+    options: ReadOptions
+    files: dict[str, tuple[InputFile, ...]]
+
+    def rows_of(self, split: str) -> Any:
+        if not isinstance(self.sources[split], str | os.PathLike):
+            return self.sources[split]
+        with start_engine(EngineSettings()):
+            # All of them, since one input can settle how another's columns are named.
+            inputs = open_inputs(self.sources, self.options, streamed=self.sources)
+            found = next(found for found in inputs if found.name == split)
+            if [f.sha256 for f in found.files] != [f.sha256 for f in self.files[split]]:
+                raise InputError(f"{found.origin}: has changed since the audit; audit it again")
+            return found.table.load()
+
+
+def _as_it_is_now(source: Any) -> Source:
+    """A shallow copy of a frame keeps its rows if the original is then changed."""
+    return source.copy(deep=False) if hasattr(source, "iloc") else source
+
+
+@dataclass(frozen=True)
+class AuditResult(Result):
+    verdict: Literal["clean", "overlap"]
+    train_rows: int
+    test_rows: int
+    matched_test_rows: int
+    matched_distinct: int
+    blank_rows: int
+    label_conflicts: int
+    matches: tuple[Match, ...]
+    reported: tuple[Match, ...]  # other rows, that a check reports without blocking
+    checks: tuple[Check, ...]
+    train_repeats: Repeats
+    impact: Impact | None
+    policy: dict[str, Any]
+    files: tuple[InputFile, ...]
+    notes: tuple[str, ...]
+    holdout_rows: int = 0
+    matched_holdout_rows: int = 0
+    audited: InitVar[_Audited | None] = None  # no field, since it is not part of the JSON
+
+    def __post_init__(self, audited: _Audited | None) -> None:
+        object.__setattr__(self, "_audited", audited)
+
+    @property
+    def summary(self) -> str:
+        """The last line that the command prints."""
+        line = f"overlap={self.matched_test_rows}/{self.test_rows} test rows"
+        holdout = f", {self.matched_holdout_rows}/{self.holdout_rows} holdout rows"
+        return line + holdout * bool(self.holdout_rows)
+
+    def clean_rows(self, split: Literal["test", "holdout"] = "test") -> Any:
+        """Return the rows of test, or of the holdout, that have no blocking match.
+
+        A DataFrame comes back as a DataFrame with its index, and anything else as an Arrow table.
+        Files are read again, and raise InputError if they have changed.
+        """
+        audited: _Audited = vars(self)["_audited"]
+        require_choice("split", split, [name for name in audited.sources if name != "train"])
+        rows = audited.rows_of(split)
+        keep = np.ones(len(rows), bool)
+        keep[[match.test for match in self.matches if match.split == split]] = False
+        return rows.filter(pa.array(keep)) if isinstance(rows, pa.Table) else rows.iloc[keep]
+
+
+def audit(
+    train: Source,
+    test: Source | None = None,
+    *,
+    holdout: Source | None = None,
+    key: str | Sequence[str] | None = None,
+    id: str | None = None,
+    label: str | None = None,
+    group: str | Sequence[str] | None = None,
+    time: str | None = None,
+    gap: str | float | None = None,
+    timezone: str | None = None,
+    near: float | None = None,
+    tokenizer: Tokenizer = "words",
+    contained: int | None = None,
+    semantic: float | None = None,
+    model: str = DEFAULT_MODEL,
+    impact: bool = False,
+    task: Task | None = None,
+    normalize: str | Sequence[str] = DEFAULT_STEPS,
+    blank: Blank = "warn",
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    header: bool | None = None,
+    date_order: DateOrder | None = None,
+    quoting: Quoting | None = None,
+    max_rows: int = MAX_ROWS,
+    memory_limit: str | int | None = None,
+    dask: str | None = None,
+    scratch: str | os.PathLike[str] | None = None,
+) -> AuditResult:
+    """Find the rows that an earlier split gives away, in the order train, holdout, test.
+
+    Equal keys always block, and `group`, `time`, `near` and `contained` do when given. Shared
+    ids, target leakage and `semantic` matches are only reported. Overlap is a verdict, not an
+    exception. Without `test`, `train` is a folder of ready-made splits. Raises InputError if
+    there is nothing to check.
+    """
+    policy = blocking_policy(as_names(normalize), blank, near, tokenizer, contained, gap, timezone)
+    if semantic is not None:
+        policy = replace(policy, semantic=SemanticCheck(semantic, model))
+    if impact and not label:
+        raise InputError("impact: scoring a model needs labels; name them with --label")
+    check_max_rows(max_rows)
+    sources, folder = audit_sources(train, test, holdout)
+    options = ReadOptions(encoding, delimiter, header, date_order, quoting)
+    options = expecting(options, key=key, id=id, label=label, group=group, time=time)
+    with start_engine(EngineSettings.of(memory_limit, dask, scratch)):
+        # Keys alone take one pass over train, which is cheaper than copying it.
+        streamed = [] if any((id, label, group, time, near, contained, semantic)) else ["train"]
+        # With a label, every column is searched for leaks of it.
+        only = options.names if key and not label else None
+        inputs = open_inputs(sources, options, only=only, streamed=streamed)
+        require_room(inputs[0].origin, sum(len(f.table) for f in inputs), _BASE_BYTES, _ROW_BYTES)
+        fuzzy = bool(near or contained)
+        columns, inferred = choose_columns(
+            inputs, "audit", key=key, id=id, label=label, group=group, time=time, fuzzy=fuzzy
+        )
+        if not key:
+            require_no_hidden_match(inputs, columns, "--key")
+        if folder:
+            from splitgate.inputs.ready_made import require_no_rows
+
+            require_no_rows(folder.doubtful, inputs[0], columns.key, options, NAME_THE_SPLITS)
+            taken = ", ".join(f"{place} as {name}" for name, place in folder.splits.items())
+            inferred = [f"{train}: took {taken}", *folder.notes, *inferred]
+        streamed = [] if columns.group else streamed
+        needed = {*columns.key, *columns.group, *options.names}
+        inputs = [found if label else found.with_only(needed) for found in inputs]
+        inputs = [found if found.name in streamed else copied(found) for found in inputs]
+        impact_rows = max_rows if impact else None
+        result = _check(inputs, columns, policy, task, impact_rows, inferred)
+        given = {name: _as_it_is_now(source) for name, source in sources.items()}
+        return replace(result, audited=_Audited(given, options, {f.name: f.files for f in inputs}))
+
+
+def _check(
+    inputs: list[Input],
+    columns: Columns,
+    policy: Policy,
+    task: Task | None,
+    impact_rows: int | None,
+    inferred: list[str],
+) -> AuditResult:
+    label = columns.label
+    comparison, assumed = settle_comparison(inputs, columns, policy)
+    task, guessed = settle_task(task, inputs[0], label)
+    # Only the checks that predict the label need numbers stored as numbers.
+    typed = assign_types(inputs, columns, task)[0] if label else inputs
+    splits, blanks = index_inputs(typed, comparison)
+    splits, labels, classes = settle_labels(typed, splits, label, task)
+    if impact_rows and labels.doubts:
+        raise InputError(
+            f"{labels.doubts[0]}; write each class as train does, or leave out --impact"
+        )
+    large = len(splits[0]) > SMALL_ROWS
+    counted = in_background(partial(count_repeats, splits[0]), wanted=large and not current().limit)
+    overlap = find_overlap(splits, comparison)
+    matches, reported = (tuple(map(_as_match, overlap.matches(a))) for a in ("block", "report"))
+    train, *holdout, test = splits
+    leaked = overlap.matched(test)
+    of_train = tuple(f for f in overlap.findings if f.earlier is train and f.later is test)
+    repeats = counted()
+    notes = [*inferred, *assumed, *blanks, *overlap.notes()]
+    if inputs[0].untyped or inputs[0].width > 1:  # not a bare list of texts
+        notes += chance_notes(of_train[0], repeats)
+    notes += classes
+    cost = None
+    if impact_rows:
+        learned = Overlap(of_train, 0).matched(test)  # the model never sees the holdout
+        cost, failure = _impact([train, test], learned, comparison, columns, task, impact_rows)
+        notes += [*guessed, *failure]
+    return AuditResult(
+        verdict="overlap" if overlap.rows else "clean",
+        train_rows=len(train),
+        test_rows=len(test),
+        matched_test_rows=int(leaked.sum()),
+        matched_distinct=count_distinct(test.facts[KEY].filter(leaked)),
+        blank_rows=sum(rows.blank_rows for rows in splits),
+        label_conflicts=sum(match.conflicts for match in matches),
+        matches=matches,
+        reported=reported,
+        checks=(*overlap.checks, *find_target_leaks(splits, comparison, task, labels.name_of)),
+        train_repeats=repeats,
+        impact=cost,
+        policy=_describe(comparison, columns),
+        files=tuple(file for found in inputs for file in found.files),
+        notes=tuple(notes),
+        holdout_rows=sum(map(len, holdout)),
+        matched_holdout_rows=sum(int(overlap.matched(rows).sum()) for rows in holdout),
+    )
+
+
+def _as_match(match: RowMatch) -> Match:
+    reason = {field.name: getattr(match, field.name) for field in fields(Reason)}
+    assert match.earlier_row is not None
+    places = match.row, match.earlier_row, match.id, match.earlier_id
+    return Match(*places, match.split, match.earlier_split, **reason)
+
+
+def _describe(comparison: Comparison, columns: Columns) -> dict[str, Any]:
+    policy = as_json(comparison.policy)
+    for release_only in ("duplicates", "repair", "max_set_aside", "history"):
+        del policy[release_only]
+    policy["group"]["columns"], policy["time"]["column"] = list(columns.group), columns.time
+    return {"key": list(columns.key), **policy}
+
+
+def _impact(
+    splits: list[Rows],
+    leaked: Mask,
+    comparison: Comparison,
+    columns: Columns,
+    task: Task,
+    most: int,
+) -> tuple[Impact | None, list[str]]:
+    # Imported here because scikit-learn takes seconds to load.
+    from splitgate.scoring.fitting import Trial
+    from splitgate.scoring.impact import measure_impact
+    from splitgate.scoring.metrics import DEFAULT_METRICS
+
+    trial = Trial.of(columns, DEFAULT_METRICS[task], splits, seed=0)
+    return measure_impact(splits[0], splits[1], leaked, comparison, trial, most)

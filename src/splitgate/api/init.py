@@ -1,0 +1,262 @@
+"""`init`: look at the data, and write a short spec that runs as it is."""
+
+from __future__ import annotations
+
+import glob
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from splitgate.api.roles import Roles, knows_a_name
+from splitgate.engine.runtime import start_engine
+from splitgate.engine.settings import EngineSettings
+from splitgate.errors import InputError
+from splitgate.inputs.columns import Task
+from splitgate.inputs.files import find_files
+from splitgate.inputs.input import DateOrder, Quoting, ReadOptions, with_unconfirmed_names
+from splitgate.inputs.read import open_inputs, read_input
+from splitgate.inputs.ready_made import (
+    ReadyMade,
+    find_splits,
+    is_doubtful,
+    require_no_rows,
+    require_one_split,
+    split_named,
+)
+from splitgate.inputs.stored_types import settle_task
+from splitgate.keys.comparison import settle_comparison
+from splitgate.keys.hidden_matches import require_no_hidden_match
+from splitgate.policy import Policy
+from splitgate.results import Result, as_json
+
+# Decide which of the given files is which split.
+
+_BY_ORDER = {2: ("train", "test"), 3: ("train", "holdout", "test")}
+NAME_THE_SPLITS = "name the splits, as in `splitgate init TRAIN HOLDOUT TEST`"
+
+
+@dataclass(frozen=True)
+class Places(ReadyMade):
+    why: str = "by the names of the files"
+
+    @property
+    def sample(self) -> str | None:
+        return next((file.shown for file in self.others if _is_sample(file.shown)), None)
+
+
+def _words(path: str) -> list[str]:
+    return re.findall(r"[a-z]+", path.lower())
+
+
+def _is_sample(path: str) -> bool:
+    return _words(Path(path).stem) in (["sample"], ["sample", "submission"], ["samplesubmission"])
+
+
+def _split_named(path: str) -> str | None:
+    """By the last part of the path that names one split, as `test/seq.in` and `adult.test` do."""
+    parts = [part for name in Path(path).parts[-2:] for part in name.split("#")]  # and a sheet
+    return next(filter(None, map(split_named, reversed(parts))), None)
+
+
+def _beside(splits: dict[str, str], paths: Sequence[str], why: str = Places.why) -> Places:
+    others = [file for path in paths for file in find_files(path, Path())]
+    ordered = {split: splits[split] for split in _BY_ORDER[3] if split in splits}
+    return Places(ordered, others, list(filter(is_doubtful, others)), why)
+
+
+def place_files(files: Sequence[str], *, mix_splits: bool = False) -> Places:
+    if not files:
+        raise InputError("init: name a file, a folder of splits, or the train and test files")
+    if len(files) == 1:
+        if not mix_splits and (found := find_splits(files[0], Path(), NAME_THE_SPLITS)):
+            return Places(found.splits, found.others, found.doubtful)
+        return Places({"pool": files[0]}, why="one input, so it is split here")
+    if mix_splits:
+        raise InputError("mix_splits: a pool is one input; give a folder or a quoted glob")
+    samples = list(filter(_is_sample, files))
+    named = {path: _split_named(path) for path in files if path not in samples}
+    if len(named) == 2 and "test" not in named.values():  # the holdout takes its place
+        named = {path: "test" if split == "holdout" else split for path, split in named.items()}
+    taken = [split for split in named.values() if split]
+    if len(set(taken)) == len(taken) and {"train", "test"} <= set(taken):
+        splits = {split: path for path, split in named.items() if split}
+        others = [path for path in files if not named.get(path)]
+        return _beside(splits, others)
+    if len(set(taken)) == 1 < len(taken):  # such as a folder called `test` that holds them all
+        named, taken = dict.fromkeys(named), []
+    wanted = _BY_ORDER.get(len(named), ())
+    if not wanted or len(set(taken)) < len(taken) or not set(taken) <= set(wanted):
+        raise InputError(
+            f"{files[0]}: cannot tell which of these {len(files)} files is which split; give "
+            "train, then any holdout, then test, with a folder or a quoted glob for a split "
+            "of several files"
+        )
+    free = (split for split in wanted if split not in taken)
+    splits = {split or next(free): path for path, split in named.items()}
+    return _beside(splits, samples, "by their names, or else the order they were given in")
+
+
+# Write a spec as YAML, with the reason for each key beside it.
+
+_HEADING = "# Drafted by `splitgate init`. Check the key: an id or a label in it hides every match."
+_FOOTING = "# To keep near copies of a text on one side too, set `near: 0.75` under `policy`."
+_PLAIN = re.compile(r"(?ai)(?!(true|false|null|yes|no|on|off)$)(\.\./)*[a-z_/][\w./-]*")
+_COMMENT_COLUMN = 30
+
+
+def spec_text(keys: Mapping[str, Any], reasons: Mapping[str, str], remarks: Sequence[str]) -> str:
+    """Keys with no value are left out. The remarks go under `columns`."""
+    lines = [_HEADING]
+    for name, value in keys.items():
+        lines += _lines(name, value, reasons, "")
+        lines += (f"  # {remark}" for remark in remarks if name == "columns")
+    # A line break in a column's name must not start a key of its own.
+    return "".join(f"{_printable(line)}\n" for line in (*lines, _FOOTING))
+
+
+def _lines(name: str, value: Any, reasons: Mapping[str, str], indent: str) -> Iterator[str]:
+    if value in (None, []):
+        return
+    is_section = isinstance(value, dict) and not indent
+    written = f"{indent}{name}:" + ("" if is_section else f" {_inline(value)}")
+    yield f"{written:<{_COMMENT_COLUMN}}  # {reasons[name]}" if name in reasons else written
+    for inner, given in value.items() if is_section else ():
+        yield from _lines(inner, given, reasons, "  ")
+
+
+def _inline(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{name}: {_inline(item)}" for name, item in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_inline, value))}]"
+    if isinstance(value, str) and _PLAIN.fullmatch(value):
+        return value
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _printable(line: str) -> str:
+    return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in line)
+
+
+_POLICY_REASONS = {"repair": "overlap blocks; drop-from-train or resplit would repair it"}
+_TASK_REASONS = {
+    "classification": "the labels are names, or whole numbers that repeat",
+    "regression": "the labels are numbers that have fractions or seldom repeat",
+}
+
+
+@dataclass(frozen=True)
+class InitResult(Result):
+    path: Path
+    data: dict[str, str]
+    columns: dict[str, Any]
+    task: Task | None
+    reasons: dict[str, str]
+    text: str
+    notes: tuple[str, ...]
+
+
+def init(
+    *files: str | os.PathLike[str],
+    out: str | os.PathLike[str] = "splitgate.yaml",
+    mix_splits: bool = False,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    header: bool | None = None,
+    date_order: DateOrder | None = None,
+    quoting: Quoting | None = None,
+) -> InitResult:
+    """Write a spec for a pool, a folder of splits, or the files of train, any holdout and test.
+
+    `out` must not exist yet. Each proposal stands in the spec beside its reason. Files that are
+    named as different splits make one pool only with `mix_splits`.
+    """
+    path = Path(out)
+    if os.path.lexists(path):
+        raise InputError(f"{path}: exists already; remove it, or choose another name with --out")
+    if not all(isinstance(file, str | os.PathLike) for file in files):
+        raise InputError("init: a spec names files, so give paths; save a table as Parquet first")
+    reading: dict[str, Any] = {
+        "encoding": encoding,
+        "delimiter": delimiter,
+        "header": header,
+        "date_order": date_order,
+        "quoting": quoting,
+    }
+    with start_engine(EngineSettings()):
+        places = place_files([os.fspath(file) for file in files], mix_splits=mix_splits)
+        for place in places.splits.values():
+            if path.resolve().is_relative_to(Path(place).resolve()):
+                raise InputError(
+                    f"{path}: inside {place} it would be read as data; choose an --out"
+                )
+        if "pool" in places.splits and not mix_splits:
+            require_one_split(places.splits["pool"], f"{NAME_THE_SPLITS}, or add --mix-splits")
+        result = _draft(places, reading, path, mix_splits=mix_splits)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8") as file:
+            file.write(result.text)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}; choose an --out") from None
+    return result
+
+
+def _draft(places: Places, reading: dict[str, Any], path: Path, *, mix_splits: bool) -> InitResult:
+    inputs = open_inputs(places.splits, ReadOptions(**reading), streamed=places.splits)
+    if (doubtful := with_unconfirmed_names(inputs)) and not knows_a_name(doubtful):
+        raise InputError(
+            f"{doubtful.origin}: its first row may be cells, which a spec would show as names; "
+            "add --header or --no-header"
+        )
+    asked = []
+    if sample := places.sample:
+        asked = read_input("sample", sample, ReadOptions(reading["encoding"])).table.column_names
+    roles = Roles(inputs, asked[1:])
+    columns = roles.columns
+    require_no_hidden_match(inputs, columns, "columns.key in a spec that you write")
+    sample = sample if asked == [columns.id, columns.label] else None
+    notes = settle_comparison(inputs, columns, Policy())[1]
+    doubtful_files = [file for file in places.doubtful if file.shown != sample]
+    require_no_rows(doubtful_files, inputs[0], columns.key, ReadOptions(**reading), NAME_THE_SPLITS)
+    notes += replace(places, others=[file for file in places.others if file.shown != sample]).notes
+    reasons, task = {"data": places.why, **roles.reasons}, None
+    if columns.label:
+        task = settle_task(None, inputs[0], columns.label)[0]
+        reasons["task"] = _TASK_REASONS[task]
+    data = {split: _from(path.parent, place) for split, place in places.splits.items()}
+    numbered = all(found.headerless for found in inputs)
+    mixing = {"mix_splits": mix_splits or None}
+    keys = {
+        "name": _name(places),
+        "data": data | reading | ({"header": False} if numbered else {}) | mixing,
+        "columns": as_json(columns),
+        "task": task,
+        "policy": None if "pool" in data else {"repair": "none"},
+        "submission": sample and {"sample": _from(path.parent, sample)},
+    }
+    text = spec_text(keys, reasons | _POLICY_REASONS, roles.remarks)
+    return InitResult(path, data, as_json(columns), task, reasons, text, tuple(notes))
+
+
+def _from(folder: Path, place: str) -> str:
+    """A spec's paths are relative to it."""
+    if "://" in place or place.startswith(("~", "/")):
+        return place
+    here = os.path.relpath(Path.cwd(), folder.resolve())
+    is_glob = glob.has_magic(place) and not Path(place).exists()
+    return Path(glob.escape(here) if is_glob else here, place).as_posix()
+
+
+def _name(places: Places) -> str:
+    """A pool's own, or else that of the nearest folder that says more than `data`."""
+    (split, place), *_ = places.splits.items()
+    path = Path(place).absolute()
+    names = [path.name.split(".")[0]] * (split == "pool") + [p.name for p in path.parents]
+    dull = ("", "data", "train", "..")
+    name = next((n for n in names if n.lower() not in dull and not glob.has_magic(n)), "")
+    return re.sub(r"[^\w.-]+", "-", name).strip(".-")[:100] or "dataset"

@@ -1,0 +1,253 @@
+"""`verify`, `load`, `log` and `diff`: the functions that read what a store holds."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from splitgate.engine.runtime import start_engine
+from splitgate.engine.settings import EngineSettings
+from splitgate.errors import InputError, reading
+from splitgate.inputs.remote import is_remote
+from splitgate.keys.rows import QUARANTINE, SPLITS
+from splitgate.releases.changes import (
+    Release,
+    RowChanges,
+    ShareShift,
+    compare_splits,
+    share_shifts,
+    why_not_comparable,
+)
+from splitgate.releases.damage import chain_problems, is_in_its_store
+from splitgate.releases.history import release_problems
+from splitgate.releases.locations import open_release, open_versions
+from splitgate.releases.manifest import Manifest
+from splitgate.releases.published import damaged, parts_of
+from splitgate.releases.versions import BLOCKED, DamagedReleaseError, Versions
+from splitgate.results import Result
+from splitgate.spec.changes import Change, spec_changes
+from splitgate.spec.load import load_spec
+
+# `verify`: rehash a release, audit its splits again, and follow its chain of manifests.
+
+
+@dataclass(frozen=True)
+class VerifyResult(Result):
+    ok: bool
+    problems: tuple[str, ...]
+    notes: tuple[str, ...] = ()
+
+
+def verify(
+    release: str | os.PathLike[str],
+    *,
+    memory_limit: str | int | None = None,
+    dask: str | None = None,
+    scratch: str | os.PathLike[str] | None = None,
+) -> VerifyResult:
+    """Check a release, or a folder that `split` wrote. Damage is a result, not an error."""
+    with start_engine(EngineSettings.of(memory_limit, dask, scratch)):
+        versions, name = open_release(release)
+        try:
+            manifest = versions.intact_manifest(name)
+        except DamagedReleaseError:
+            manifest = {}
+        if manifest.get("kind") == "blocked":
+            raise InputError(f"{release}: holds the evidence of a blocked run, not a release")
+        notes: list[str] = []
+        with reading(release):
+            problems = release_problems(versions.fetch(name), notes)
+        if manifest.get("kind") == "release":
+            if is_in_its_store(versions, name, manifest):
+                problems += chain_problems(versions, name, manifest)
+            elif manifest["previous"]:
+                notes.append(f"{name} is not in its store, so the chain of manifests is unchecked")
+    return VerifyResult(not problems, tuple(problems), tuple(notes))
+
+
+# `load`: read one split of a release, and only if it is what was published.
+
+
+def load(
+    store: str | os.PathLike[str],
+    name: str,
+    version: int | str = "latest",
+    split: str = "train",
+) -> pa.Table:
+    """Raises BlockedError if the manifest or any file of the split has changed."""
+    with start_engine(EngineSettings()):
+        versions = open_versions(store, name)
+        number = versions.number(version)
+        release, manifest = f"v{number}", versions.release_manifest(number)
+        if split not in manifest["splits"]:
+            known = ", ".join(manifest["splits"])
+            raise InputError(f"{versions.place(release)}: has no split '{split}', only {known}")
+        folder, parts = versions.fetch(release, [split]), []
+        for path, expected in parts_of(folder, manifest, split).items():
+            with reading(versions.place(release, path)):
+                data = (folder / path).read_bytes()
+            # The bytes that are hashed are the ones that are parsed.
+            if hashlib.sha256(data).hexdigest() != expected:
+                raise damaged(manifest, f"{path}: its SHA-256 differs from the manifest's")
+            parts.append(pq.ParquetFile(pa.BufferReader(data)).read())
+    return pa.concat_tables(parts)
+
+
+# `log`: list the releases and the blocked runs of a dataset.
+
+
+@dataclass(frozen=True)
+class LogEntry:
+    status: Literal["published", "blocked", "damaged"]
+    name: str
+    version: int | None
+    path: Path | str
+    created: str | None = None
+    lineage: int | None = None  # its first version
+    rows: dict[str, int] = field(default_factory=dict)
+    chosen: str | None = None
+    metric: str | None = None
+    test_score: float | None = None
+    scores_comparable: bool | None = None
+    problems: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class LogResult(Result):
+    runs: tuple[LogEntry, ...]  # oldest first, and the damaged ones before those
+
+
+def log(source: str | os.PathLike[str] = "splitgate.yaml") -> LogResult:
+    """`source` is a spec, a dataset's folder, or a whole store. Only manifests are read."""
+    runs = [entry for versions in datasets_at(source) for entry in _entries(versions)]
+    return LogResult(tuple(sorted(runs, key=lambda run: run.created or "")))
+
+
+def datasets_at(source: str | os.PathLike[str]) -> list[Versions]:
+    path = Path(source)
+    if not is_remote(os.fspath(source)) and (path.is_file() or path.suffix in (".yaml", ".yml")):
+        spec = load_spec(path)
+        return [open_versions(spec.store, spec.name, path.parent)]
+    given = open_versions(source)
+    if _has_runs(given):
+        return [given]
+    if found := list(filter(_has_runs, (open_versions(source, name) for name in given.names()))):
+        return found
+    raise InputError(f"{source}: holds no release; give a spec, or a folder such as releases/NAME")
+
+
+def _has_runs(versions: Versions) -> bool:
+    return versions.latest() is not None or bool(versions.names(BLOCKED))
+
+
+def _entries(versions: Versions) -> Iterator[LogEntry]:
+    blocked = (f"{BLOCKED}/{run}" for run in versions.names(BLOCKED) if not run.startswith("."))
+    for folder, version in (
+        *((name, None) for name in blocked),
+        *((f"v{number}", number) for number in versions.finished_numbers()),
+    ):
+        place = versions.place(folder)
+        try:
+            manifest = (
+                versions.release_manifest(version) if version else versions.intact_manifest(folder)
+            )
+        except DamagedReleaseError as error:
+            cause = str(error).partition(": is damaged: ")[2]
+            yield LogEntry("damaged", versions.name, version, place, problems=(cause,))
+            continue
+        yield LogEntry(
+            "published" if version else "blocked",
+            manifest["name"],
+            version,
+            place,
+            manifest["created"],
+            (manifest.get("lineage") or {}).get("first_version"),
+            {name: split["rows"] for name, split in manifest["splits"].items()},
+            manifest["chosen"],
+            manifest["metric"],
+            (manifest["test_score"] or {}).get("score"),
+            manifest["scores_comparable"],
+            tuple(manifest.get("problems", ())),
+        )
+
+
+# `diff`: what changed between two releases.
+
+_ALL_SPLITS = (*SPLITS, QUARANTINE)
+
+
+@dataclass(frozen=True)
+class DiffResult(Result):
+    versions: tuple[int, int]
+    splits: dict[str, RowChanges]
+    policy_changes: tuple[Change, ...]
+    class_shifts: tuple[ShareShift, ...]  # largest first
+    same_lineage: bool
+    scores_comparable: bool
+    reasons: tuple[str, ...]  # why they are not
+
+
+def diff(
+    a: int | str | os.PathLike[str],
+    b: int | str | os.PathLike[str],
+    *,
+    spec: str | os.PathLike[str] = "splitgate.yaml",
+    memory_limit: str | int | None = None,
+    dask: str | None = None,
+    scratch: str | os.PathLike[str] | None = None,
+) -> DiffResult:
+    """Each is a release's folder or URL, or a version of `spec`, such as 2, "v2" or "latest"."""
+    with start_engine(EngineSettings.of(memory_limit, dask, scratch)):
+        (here, before), (there, after) = _open(a, Path(spec)), _open(b, Path(spec))
+        splits = compare_splits(before, after, _ALL_SPLITS)
+        old, new = before[1], after[1]
+        forward = old["version"] <= new["version"]
+        forked = _has_another(there, new, old) if forward else _has_another(here, old, new)
+    reasons = why_not_comparable(splits["test"], old, new)
+    return DiffResult(
+        (old["version"], new["version"]),
+        splits,
+        spec_changes(old["spec"], new["spec"]),
+        share_shifts(old, new),
+        _lineage(old) == _lineage(new) and not forked,
+        not reasons,
+        tuple(reasons),
+    )
+
+
+def _open(release: int | str | os.PathLike[str], spec: Path) -> tuple[Versions, Release]:
+    if re.fullmatch(r"v?[0-9]+|latest", text := str(release)) and not Path(text).is_dir():
+        loaded = load_spec(spec)
+        versions = open_versions(loaded.store, loaded.name, spec.parent)
+        folder = f"v{versions.release_manifest(versions.number(text))['version']}"
+    else:
+        versions, folder = open_release(text)
+    if versions.intact_manifest(folder)["kind"] != "release":
+        raise InputError(f"{release}: is not a release; give a folder such as releases/NAME/v1")
+    return versions, (versions.fetch(folder, _ALL_SPLITS), versions.intact_manifest(folder))
+
+
+def _lineage(manifest: Manifest) -> tuple[str, int]:
+    lineage = manifest.get("lineage", {})
+    return (
+        lineage.get("origin", manifest["fingerprint"]),
+        lineage.get("first_version", manifest["version"]),
+    )
+
+
+def _has_another(versions: Versions, own: Manifest, other: Manifest) -> bool:
+    """Whether the store of `own` went another way at the earlier `other`, as a copy can."""
+    try:
+        same = own["version"] == other["version"]
+        rival = own if same else versions.release_manifest(other["version"])
+    except DamagedReleaseError:
+        return False
+    return bool(_lineage(rival) == _lineage(own) and rival["checksum"] != other["checksum"])

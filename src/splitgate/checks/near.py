@@ -1,0 +1,131 @@
+"""Near duplicates: keys whose token sets have a Jaccard similarity of at least the threshold."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from splitgate.checks.differences import differences
+from splitgate.checks.protocol import (
+    Checker,
+    Control,
+    Finding,
+    Links,
+    Matches,
+    last_row_with,
+    plant,
+)
+from splitgate.checks.set_join import SetIndex, Sets, as_ratio
+from splitgate.engine.arrays import Floats, one_array, positions, raw_values
+from splitgate.engine.frame import Frame
+from splitgate.engine.joins import block_join
+from splitgate.keys.rows import KEY, TOKENS, Indices, Mask, Rows
+from splitgate.keys.tokens import text_rules
+from splitgate.policy import NearCheck
+
+_CONTROL_TOKENS = 100
+_BLOCK_BYTES = 32 * 2**20  # of token hashes
+
+
+def _as_sets(lists: pa.ChunkedArray) -> Sets:
+    whole = one_array(lists)
+    return Sets(
+        raw_values(whole.flatten(), np.uint64), np.diff(raw_values(whole.offsets, np.int64))
+    )
+
+
+def _sets_of(rows: Rows) -> Frame:
+    return Frame({TOKENS: rows.facts[TOKENS], "at": rows.facts.any.row_numbers()})
+
+
+def _count_filled(lists: pa.ChunkedArray) -> int:
+    return int(np.count_nonzero(_as_sets(lists).sizes))
+
+
+@dataclass(frozen=True, kw_only=True)
+class NearDuplicates(Checker):
+    settings: NearCheck
+
+    def compare(self, earlier: Rows, later: Rows) -> Matches:
+        partner, similarity = np.full(len(later), -1, np.int32), np.zeros(len(later))
+        leaking = np.zeros(len(earlier), bool)
+        sides = _sets_of(later), _sets_of(earlier)
+        # Runs come in order, so the first to give a row a partner gives the first partner.
+        for block, run, (found, scores, leaks) in block_join(
+            self._probe, *sides, block_bytes=_BLOCK_BYTES, label="near", threads=True
+        ):
+            new = (partner[block] < 0) & (found >= 0)
+            partner[block][new], similarity[block][new] = found[new] + run.start, scores[new]
+            leaking[run] |= leaks
+        matched = positions(partner >= 0)
+        theirs, ours = (sum(side[TOKENS].each(_count_filled)) for side in sides)
+        return Matches(matched, partner[matched], leaking, (ours, theirs), similarity[matched])
+
+    def _probe(self, block: Frame, run: Frame) -> tuple[Indices, Floats, Mask]:
+        index, sets = SetIndex(_as_sets(block[TOKENS].load()), self._threshold), run[TOKENS]
+        pieces = zip(sets.chunks(), sets.spans, strict=True)
+        leaks = np.concatenate([index.probe(_as_sets(chunk), at.start) for chunk, at in pieces])
+        return index.partners, index.similarity, leaks
+
+    def links(self, rows: Rows) -> Links:
+        sets = _sets_of(rows)
+        found = block_join(
+            self._link, sets, sets, block_bytes=_BLOCK_BYTES, label="near", threads=True
+        )
+        return Links.joined([links for _, _, parts in found for links in parts])
+
+    def _link(self, block: Frame, run: Frame) -> list[Links]:
+        """Each pair of rows is the business of the block that holds the first of them."""
+        first, start = (frame["at"].head(1)[0].as_py() for frame in (block, run))
+        if start + len(run) <= first:
+            return []
+        index, links = SetIndex(_as_sets(block[TOKENS].load()), self._threshold), []
+        if start <= first:
+            starts, ends, similarity = index.link_within()
+            links.append(Links.of("near", starts + first, ends + first, similarity))
+        for piece, at in zip(run[TOKENS].pieces, run[TOKENS].starts + start, strict=False):
+            if at >= first + len(block):
+                starts, ends, similarity = index.link(_as_sets(piece.read()))
+                links.append(Links.of("near", starts + first, ends + at, similarity))
+        return links
+
+    def explain(self, earlier: Rows, later: Rows) -> list[dict[str, Any]]:
+        return differences(earlier, later, self.comparison)
+
+    def notes(self, finding: Finding) -> list[str]:
+        sides = zip((finding.earlier, finding.later), finding.found.compared, strict=True)
+        return [
+            f"no key in {rows.name} has a token, so none is near another"
+            for rows, n in sides
+            if not n
+        ]
+
+    def controls(self, rows: Rows) -> Iterator[Control]:
+        if not (rules := text_rules(self.comparison.key)):
+            row = last_row_with(rows, KEY)
+            assert row is not None
+            yield Control("an exact copy", row, self.comparison.index("control", row.cells), (0,))
+            return
+        size = min(self._threshold.denominator, _CONTROL_TOKENS)
+        enough = math.ceil(self._threshold * size)
+        texts = [self._text_of(count) for count in (size, enough, enough - 1)]
+        earlier, later = (
+            plant(self.comparison, {rules[0].name: t}) for t in (texts[:1], texts[1:])
+        )
+        yield Control("a text at the threshold, and one just below", earlier, later, (0,))
+
+    def _text_of(self, tokens: int) -> str:
+        """A text with this many distinct tokens, which include those of every shorter one."""
+        if self.settings.tokenizer == "words" or not tokens:
+            return " ".join(f"word{n}" for n in range(tokens))
+        return "".join(chr(0x4E00 + n) for n in range(tokens + self.settings.ngram - 1))
+
+    @property
+    def _threshold(self) -> Fraction:
+        return as_ratio(self.settings.threshold)

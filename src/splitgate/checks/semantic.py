@@ -1,0 +1,152 @@
+"""Paraphrases, by the cosine of sentence embeddings from ONNX Runtime, an optional extra."""
+
+from __future__ import annotations
+
+import functools
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from splitgate import telemetry
+from splitgate.checks.differences import differences, key_texts
+from splitgate.checks.protocol import Checker, Control, Matches, plant
+from splitgate.engine.arrays import positions, valid
+from splitgate.engine.progress import tracked
+from splitgate.errors import InputError
+from splitgate.keys.rows import KEY, Indices, Rows
+from splitgate.keys.tokens import text_rules
+from splitgate.policy import SemanticCheck
+
+_WEIGHTS = ("onnx/model.onnx", "model.onnx")
+_TOKENIZER = "tokenizer.json"
+_POOLING = "1_Pooling/config.json"
+_LONGEST_TOKENS = 256
+_BATCH = 32
+
+
+class Embedder:
+    def __init__(self, model: str) -> None:
+        telemetry.switch_off()
+        try:
+            import huggingface_hub  # noqa: F401
+            import onnxruntime
+            import tokenizers
+        except ImportError:
+            raise InputError(
+                "semantic: this check needs an optional extra; "
+                "in splitgate's folder, run: pip install '.[semantic]'"
+            ) from None
+        folder = Path(model) if Path(model).is_dir() else _download(model)
+        weights = next((folder / name for name in _WEIGHTS if (folder / name).is_file()), None)
+        if weights is None or not (folder / _TOKENIZER).is_file():
+            raise InputError(f"{model}: a model needs {_TOKENIZER}, and {' or '.join(_WEIGHTS)}")
+        try:
+            tokenizer = tokenizers.Tokenizer.from_file(folder / _TOKENIZER)
+            self._session = onnxruntime.InferenceSession(
+                weights, providers=["CPUExecutionProvider"]
+            )
+            pooling = (
+                json.loads((folder / _POOLING).read_bytes()) if (folder / _POOLING).exists() else {}
+            )
+        except Exception as error:
+            raise InputError(f"{model}: the model cannot be loaded: {error}") from None
+        self._first_token_only = bool(pooling.get("pooling_mode_cls_token"))
+        tokenizer.truncation = tokenizers.Truncation(_LONGEST_TOKENS)
+        pad_id = tokenizer.padding.pad_id if tokenizer.padding else 0
+        tokenizer.padding = tokenizers.Padding(pad_id=pad_id)
+        self._tokenizer = tokenizer.compile()
+
+    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        """One unit vector for each text."""
+        # Texts of like length share a batch, so little time goes on padding.
+        order = np.argsort([len(text) for text in texts], kind="stable")
+        batches = (order[start : start + _BATCH] for start in range(0, len(order), _BATCH))
+        vectors = np.concatenate([self._batch([texts[i] for i in batch]) for batch in batches])
+        unit = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+        return np.asarray(unit[np.argsort(order)], np.float32)
+
+    def _batch(self, texts: list[str]) -> NDArray[np.float32]:
+        encoded = self._tokenizer.encode_batch(texts)
+        mask = np.array([text.attention_mask for text in encoded], np.int64)
+        given = {
+            "input_ids": np.array([text.ids for text in encoded], np.int64),
+            "attention_mask": mask,
+            "token_type_ids": np.zeros_like(mask),
+        }
+        inputs = {wanted.name: given[wanted.name] for wanted in self._session.get_inputs()}
+        states = self._session.run(None, inputs)[0]
+        if states.ndim == 3:
+            states = states[:, 0] if self._first_token_only else (states * mask[..., None]).sum(1)
+        return np.asarray(states, np.float32)
+
+
+def _download(name: str) -> Path:
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+
+    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
+        raise InputError(f"{name}: is neither a folder nor a model hub name such as owner/model")
+    disable_progress_bars()
+    try:
+        return Path(snapshot_download(name, allow_patterns=[*_WEIGHTS, _TOKENIZER, _POOLING]))
+    except Exception as error:
+        raise InputError(
+            f"{name}: is not a folder, and could not be downloaded ({type(error).__name__}); "
+            "check the name and the network, or give a folder"
+        ) from None
+
+
+load_embedder = functools.lru_cache(maxsize=1)(Embedder)
+
+
+# Paraphrases, by the cosine of sentence embeddings.
+#
+# This only ever reports: embeddings can rate a changed order number above a reformatted copy.
+
+_SCORES_AT_ONCE = 8_000_000
+_ROUNDING = 1e-5  # in float32, a text's cosine with itself can fall just short of 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Paraphrases(Checker):
+    settings: SemanticCheck
+
+    def compare(self, earlier: Rows, later: Rows) -> Matches:
+        """A row's partner is the most similar one, since that is the one worth reading."""
+        ours, theirs = (positions(r.facts[KEY].gather(valid, bool)) for r in (earlier, later))
+        asked, threshold = self._embed(later, theirs), self.settings.threshold - _ROUNDING
+        best, partner = np.full(len(theirs), -np.inf), np.zeros(len(theirs), np.int64)
+        leaking = np.zeros(len(earlier), bool)
+        step = max(1, min(4096, _SCORES_AT_ONCE // len(theirs)))
+        starts = range(0, len(ours), step)
+        for start in tracked(starts, len(starts), f"embedding {earlier.name}"):
+            block = ours[start : start + step]
+            scores = asked @ self._embed(earlier, block).T
+            better = scores.max(axis=1) > best + _ROUNDING
+            best[better] = scores.max(axis=1)[better]
+            partner[better] = block[scores.argmax(axis=1)][better]
+            leaking[block] = scores.max(axis=0) >= threshold
+        found, compared = best >= threshold, (len(ours), len(theirs))
+        similarity = np.minimum(best[found], 1).round(4)
+        return Matches(theirs[found], partner[found], leaking, compared, similarity)
+
+    def explain(self, earlier: Rows, later: Rows) -> list[dict[str, Any]]:
+        return differences(earlier, later, self.comparison)
+
+    def controls(self, rows: Rows) -> Iterator[Control]:
+        name = text_rules(self.comparison.key)[0].name
+        texts = ["How do I reset my password?", "Glaciers carved these valleys long ago."]
+        # How unrelated texts score depends on the model, but never as high as a copy.
+        strict = self.settings.threshold >= 0.95
+        later = plant(self.comparison, {name: texts if strict else texts[:1]})
+        yield Control("a copy", plant(self.comparison, {name: texts[:1]}), later, (0,))
+
+    def _embed(self, rows: Rows, which: Indices) -> Any:
+        texts = list(key_texts(rows.pick(which), self.comparison))
+        return load_embedder(self.settings.model).embed(texts)

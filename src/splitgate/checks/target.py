@@ -1,0 +1,235 @@
+"""Target leakage: a column, its missingness, the id or the row order that gives the label away."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from splitgate.checks.protocol import Check, control_failed, plant
+from splitgate.engine.arrays import Floats, valid
+from splitgate.engine.joins import is_first
+from splitgate.inputs.cells import (
+    MISSING_MARKS,
+    as_numbers,
+    as_text,
+    first_misfit,
+    holds_numbers,
+    is_numeric,
+    plain,
+)
+from splitgate.inputs.columns import Task
+from splitgate.keys.comparison import Comparison
+from splitgate.keys.labels import (
+    class_codes,
+    class_names,
+    label_numbers,
+    lowest_keys,
+    usable_labels,
+)
+from splitgate.keys.rows import KEY, Indices, Mask, Rows, group_tie
+from splitgate.keys.rules import ColumnRule
+from splitgate.policy import ROW_ORDER, TargetCheck
+
+# How well one column predicts the label, cross-validated. Arrays in, a score out.
+
+FOLDS = 5
+_FEWEST_TO_FIT = 5  # that a finding may rest on
+_LUCK = 1e-4  # how often chance alone may give a finding
+
+
+def skill(values: Floats, labels: Floats, fold: Indices, *, ordered: bool, classes: bool) -> float:
+    """The share of a constant's errors that `values` removes: 1 is perfect, 0 is no use.
+
+    Each fold is predicted by the usual label of the nearest value in the others, or of the
+    equal value if values are not `ordered`. NaN is a value of its own.
+    """
+    predicted = np.empty(len(labels))
+    # Far enough below the rest to be nearest to nothing but itself.
+    known = values[~np.isnan(values)]
+    low, high = (known.min(), known.max()) if len(known) else (0.0, 0.0)
+    values = np.nan_to_num(values, nan=2 * low - high - abs(low) - 1)
+    for held in (fold == number for number in range(FOLDS)):
+        seen, codes = np.unique(values[~held], return_inverse=True)
+        nearest = np.searchsorted(seen[1:] / 2 + seen[:-1] / 2, values[held])
+        guess = _usual(codes, labels[~held], classes)[nearest]
+        fallback = _usual(np.zeros_like(codes), labels[~held], classes)
+        predicted[held] = np.where(ordered | (seen[nearest] == values[held]), guess, fallback)
+    if not classes:
+        spread = labels.var()
+        return float(1 - np.mean((labels - predicted) ** 2) / spread) if spread else 0.0
+    counts = np.unique(labels, return_counts=True)[1]
+    errors, constant = int((labels != predicted).sum()), len(labels) - counts.max()
+    # Even a perfect ordering leaves a row in doubt where one class gives way to the next.
+    borders = len(counts) - 1
+    if ordered and constant >= _FEWEST_TO_FIT * borders:
+        errors = max(errors - borders, 0)
+    return float(1 - errors / constant) if constant >= _FEWEST_TO_FIT else 0.0
+
+
+def _usual(codes: Indices, labels: Floats, classes: bool) -> Floats:
+    """For each code, its rows' most frequent label, or their mean."""
+    if not classes:
+        return np.asarray(np.bincount(codes, labels) / np.bincount(codes))
+    width = int(labels.max()) + 1
+    pairs, counts = np.unique(codes * width + labels.astype(np.int64), return_counts=True)
+    pairs = pairs[np.lexsort((-counts, pairs // width))]
+    return np.asarray(pairs[np.diff(pairs // width, prepend=-1) > 0] % width, np.float64)
+
+
+def marked_class(marked: Mask, labels: Indices, threshold: float) -> int | None:
+    """The class, if any, that nearly all marked rows have, beyond what luck would give."""
+    if not marked.any():
+        return None
+    label = int(np.bincount(labels[marked]).argmax())
+    has = labels == label
+    share, hits, size = has.mean(), int((has & marked).sum()), int(marked.sum())
+    if share == 1 or hits < _FEWEST_TO_FIT or hits / size - share < threshold * (1 - share):
+        return None
+    ways = math.lgamma(size + 1) - math.lgamma(hits + 1) - math.lgamma(size - hits + 1)
+    return label if ways + hits * math.log(share) < math.log(_LUCK) else None
+
+
+_MOST_ROWS = 50_000
+_FEWEST_ROWS = 10
+_WIDEST_NUMBER = 20
+
+
+def find_target_leaks(
+    splits: Sequence[Rows], comparison: Comparison, task: Task, name_of: Callable[[str], str] = str
+) -> list[Check]:
+    """One Check for each leak, whose `rows` are those it was measured on; else one with none."""
+    if not comparison.label:
+        return []
+    _run_controls(comparison, task)
+    train, test = splits[0], splits[-1]
+    policy = comparison.policy.target
+    # Groups stay on one side, so a model can gain nothing from knowing them.
+    exempt = {comparison.label, *policy.ignore, *(rule.name for rule in comparison.groups)}
+    columns = [name for name in train.cells.column_names if name not in exempt]
+    # Within one pool, a sparse column can miss test by chance.
+    apart = train.facts["source"].head(1) != test.facts["source"].head(1)
+    leaks: list[tuple[str | None, int, str]] = [
+        (name, len(train), f"{train.name} has the column '{name}', and test has no values for it")
+        for name in columns
+        if apart and _has_values(train, name) and not _has_values(test, name)
+    ]
+    samples = [_sample(rows, comparison, task, name_of) for rows in (train, test)]
+    # In test, only what comes with its rows matters: their ids and their order.
+    for sample, names in zip(
+        samples, (columns, [n for n in columns if n == comparison.id]), strict=True
+    ):
+        if sample:
+            rows, found = sample.rows, sample.leaks(names, comparison.id, policy.threshold)
+            leaks += [(name, len(rows), f"in {rows.name}, {said}") for name, said in found]
+    if not samples[0] and policy.action == "block":
+        said = f"{train.name} has fewer than {_FEWEST_ROWS} labelled rows, too few to check"
+        leaks.append((comparison.label, len(train), said))
+    ours, theirs = (len(sample.rows) if sample else 0 for sample in samples)
+    clean = Check("target", (train.name, test.name), policy.action, 0, (ours, theirs))
+    return [
+        replace(clean, column=name, rows=count, detail=said)
+        for name, count, said in leaks
+        if (name or ROW_ORDER) not in policy.ignore
+    ] or [clean]
+
+
+def _has_values(rows: Rows, name: str) -> bool:
+    if name not in rows.cells.column_names:
+        return False
+    return rows.cells[name].first(_is_filled) is not None
+
+
+def _is_filled(cells: pa.ChunkedArray) -> Mask:
+    return valid(cells if pa.types.is_nested(cells.type) else as_text(cells))
+
+
+@dataclass(frozen=True)
+class _Sample:
+    rows: Rows
+    labels: Floats  # class codes, or the ranks of numbers, so that no outlier decides
+    classes: list[str]
+    fold: Indices
+
+    def leaks(
+        self, names: Sequence[str], id_column: str | None, threshold: float
+    ) -> Iterator[tuple[str | None, str]]:
+        order = np.asarray(self.rows.facts["row"].load(), np.float64)
+        if said := self._predicts(order, True, threshold):
+            yield None, f"the order of the rows {said}"
+        for name in names:
+            values, ordered = _as_floats(self.rows.cells[name].load(), is_id=name == id_column)
+            marks = self._marks(np.isnan(values), threshold)
+            if said := marks or self._predicts(values, ordered, threshold):
+                yield name, f"the column '{name}' {said}"
+
+    def _predicts(self, values: Floats, ordered: bool, threshold: float) -> str | None:
+        score = skill(values, self.labels, self.fold, ordered=ordered, classes=bool(self.classes))
+        said = f"predicts the label, removing {score:.0%} of a constant's error"
+        return said if score >= threshold else None
+
+    def _marks(self, missing: Mask, threshold: float) -> str | None:
+        for state, marked in (("filled", ~missing), ("empty", missing)) if self.classes else ():
+            label = marked_class(marked, self.labels.astype(np.int64), threshold)
+            if label is not None:
+                return f"is {state} almost only when the label is '{self.classes[label]}'"
+        return None
+
+
+def _sample(
+    rows: Rows, comparison: Comparison, task: Task, name_of: Callable[[str], str] = str
+) -> _Sample | None:
+    """Labelled rows, in the order of their fingerprints."""
+    usable = rows.pick(usable_labels(rows, task))
+    if len(usable) < _FEWEST_ROWS:
+        return None
+    sample = usable.pick(lowest_keys(usable, _MOST_ROWS))
+    classes = class_names([sample], task)
+    labels = class_codes(sample, classes).astype(np.float64) if classes else label_numbers(sample)
+    ranks = labels if classes else np.searchsorted(np.sort(labels), labels).astype(np.float64)
+    # A copy, or the same customer, in another fold would make any varied column look predictive.
+    fold = np.arange(len(sample))
+    for tie in (KEY, *(group_tie(rule.name) for rule in reversed(comparison.groups))):
+        first = sample.codes(tie)
+        codes = np.where(first >= 0, np.cumsum(is_first(first))[first] - 1, -1)
+        if codes.max() >= _FEWEST_ROWS:
+            fold = np.where(codes >= 0, codes, fold)
+    return _Sample(sample, ranks, list(map(name_of, classes)), fold % FOLDS)
+
+
+def _as_floats(column: pa.ChunkedArray, *, is_id: bool) -> tuple[Floats, bool]:
+    """A number for each cell, NaN where it is empty, and whether their order means anything."""
+    column = plain(column)
+    if pa.types.is_nested(column.type):
+        return np.where(pc.is_valid(column), 0.0, np.nan), False
+    if not is_numeric(column.type):
+        text = as_text(column)
+        marks = pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(text)), pa.array(MISSING_MARKS))
+        text = pc.if_else(marks, None, text)
+        column = as_numbers(text) if holds_numbers(text) else None
+    if column is not None:
+        return np.clip(np.asarray(column.cast(pa.float64(), safe=False)), -1e300, 1e300), True
+    ordered = is_id or first_misfit(text, r"^\d{4}-\d\d-\d\d|^\d\d:\d\d") is None
+    if is_id:  # so that t9 comes before t10
+        text = pc.replace_substring_regex(text, "([0-9]+)", "0" * _WIDEST_NUMBER + r"\1")
+        text = pc.replace_substring_regex(text, f"0*([0-9]{{{_WIDEST_NUMBER}}})", r"\1")
+    ranks = np.asarray(pc.rank(text, tiebreaker="dense"), np.float64)
+    return np.where(pc.is_valid(text), ranks, np.nan), ordered
+
+
+def _run_controls(comparison: Comparison, task: Task) -> None:
+    labels = [n % 4 for n in range(200)]
+    cells = {
+        "y": labels,
+        "copy": [f"c{y}" for y in labels],
+        "unrelated": [n // 4 % 7 for n in range(200)],
+    }
+    control = Comparison(comparison.policy, (ColumnRule("n", "number", False),), label="y")
+    sample = _sample(plant(control, {**cells, "n": range(200)}), control, task)
+    found = sample.leaks(["copy", "unrelated"], None, TargetCheck().threshold) if sample else ()
+    if [name for name, _ in found] != ["copy"]:
+        raise control_failed("target", "a copy of the label, and an unrelated column")

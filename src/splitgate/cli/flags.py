@@ -1,0 +1,102 @@
+"""The flags that commands share. Each docstring is that flag's help."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from splitgate.engine.settings import EngineSettings
+from splitgate.errors import InputError
+from splitgate.policy import DEFAULT_MODEL, DEFAULT_STEPS, STEPS, Blank, Tokenizer
+from splitgate.scoring.scores import MAX_ROWS
+
+_OTHER_STEPS = ", ".join(step for step in STEPS if step not in DEFAULT_STEPS)
+_STEPS_HELP = f"Steps, with commas, or none. Also: {_OTHER_STEPS}."
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadFlags:
+    encoding: str | None = None
+    """The encoding of text files, if not UTF-8; for some files only, PATTERN=ENCODING."""
+    delimiter: str | None = None
+    """The delimiter of text files, if it is not found by itself; `none` keeps lines whole."""
+    header: bool = False
+    """Text files have a header, whatever it looks like."""
+    no_header: bool = False
+    """Text files have no header; their columns are named 0, 1, ..."""
+    date_order: Literal["dmy", "mdy"] | None = None
+    """Whether 03/04/2025 has the day or the month first."""
+    quoting: Literal["csv", "none"] | None = None
+    """Whether quotes in TSV files enclose cells, as in CSV, or are text."""
+
+    def arguments(self) -> dict[str, Any]:
+        if self.header and self.no_header:
+            raise InputError("--header: it contradicts --no-header; give one of them")
+        named = asdict(self)
+        named["header"] = False if named.pop("no_header") else self.header or None
+        return named
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableFlags(ReadFlags):
+    key: list[str] | None = None
+    """A column that makes two rows the same example. Repeatable."""
+    id: str | None = None
+    """The id column."""
+    label: str | None = None
+    """The label column."""
+    group: list[str] | None = None
+    """A column, such as a customer, whose values must stay on one side. Repeatable."""
+    time: str | None = None
+    """A time column. Test must come after train."""
+    gap: str | None = None
+    """The time to leave between splits, such as 7d or 12h."""
+    timezone: str | None = None
+    """The zone, such as Europe/Oslo, of times that name none."""
+    near: float | None = None
+    """Match keys whose token sets have at least this Jaccard similarity."""
+    tokenizer: Tokenizer = "words"
+    """The tokens of --near. Character trigrams also catch typos."""
+    contained: int | None = None
+    """Match a text that shares a run of this many tokens with another."""
+    task: Literal["classification", "regression"] | None = None
+    """Whether labels are classes or quantities. Inferred from them."""
+    normalize: str = field(default=",".join(DEFAULT_STEPS), metadata={"help": _STEPS_HELP})
+    blank: Blank = "warn"
+    """What to do about a row whose key is blank."""
+
+    def arguments(self) -> dict[str, Any]:
+        return super().arguments() | {"normalize": self.normalize.replace(",", " ").split()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class EngineFlags:
+    memory_limit: str | None = None
+    """The most memory to use, such as 2GB."""
+    dask: str | None = None
+    """Run on the Dask scheduler at this address, or on a `local` cluster."""
+    scratch: str | None = None
+    """The folder that rows spill to, which Dask workers must share."""
+
+    def settings(self) -> EngineSettings:
+        return EngineSettings(**asdict(self))
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditFlags:
+    holdout: str | None = None
+    """A validation set, checked against train and test."""
+    semantic: float | None = None
+    """Report paraphrases with at least this cosine."""
+    model: str = DEFAULT_MODEL
+    """For --semantic: a hub name or a folder."""
+    impact: bool = False
+    """Score a baseline on all, leaked and clean test rows."""
+    max_rows: int = MAX_ROWS
+    """For --impact: sample splits that are larger than this."""
+    show_text: bool = False
+    """Print the keys of matched rows."""
+    junit: str | None = None
+    """Write JUnit XML to this file, with one test case for each check."""
+    markdown: str | None = None
+    """Write a Markdown summary to this file, such as $GITHUB_STEP_SUMMARY."""
+    json: bool = False
+    """Print one JSON object and nothing else."""

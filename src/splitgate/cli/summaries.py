@@ -1,0 +1,158 @@
+"""Each command's result as lines for a person."""
+
+from __future__ import annotations
+
+import os
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from splitgate.results import figure
+
+if TYPE_CHECKING:
+    from splitgate import AuditResult, ReleaseResult, SplitResult, VerifyResult
+    from splitgate.checks.overlap import Reason, RowMatch
+    from splitgate.checks.protocol import Check
+    from splitgate.scoring.scores import CandidateScore, Impact
+
+Place = tuple[str, int | None]
+Texts = Mapping[Place, str]
+
+_WIDTH = 96
+
+
+def _match(later: Place, earlier: Place, why: Reason, texts: Texts) -> Iterator[str]:
+    remarks = []
+    if why.kind not in ("identical", "normalized"):
+        score = "" if why.similarity is None else f" {why.similarity:.2f}"
+        remarks.append(f"{why.kind}{score}{f' on {why.column}' if why.column else ''}")
+    remarks += [f"differs in a {mark}" for mark in why.differs_in]
+    remarks += ["label conflict"] if why.conflicts else []
+    verb = "MATCH" if why.action == "block" else "REPORT"
+    said = f" ({', '.join(remarks)})" if remarks else ""
+    row = "" if earlier[1] is None else f"[{earlier[1]}]"
+    yield f"{verb} {later[0]}[{later[1]}] -> {earlier[0]}{row}{said}"
+    yield from (f"  {place[0]:<7} {texts[place]}" for place in (later, earlier) if place in texts)
+    if why.steps and later in texts:
+        yield f"  equal after {', '.join(why.steps)}"
+
+
+def _row_matches(matches: Iterable[RowMatch], texts: Texts) -> Iterator[str]:
+    for m in matches:
+        yield from _match((m.split, m.row), (m.earlier_split, m.earlier_row), m, texts)
+
+
+def _findings(checks: Iterable[Check], impact: Impact | None) -> Iterator[str]:
+    yield from (f"REPORT {check}" for check in checks if check.rows and check.action == "report")
+    if impact:
+        yield f"{impact.model} on test before any repair, with 95% intervals:"
+        for s in impact.scores:
+            score = "-" if s.score is None else figures(s.score, s.interval)
+            yield f"  {s.metric:<9} {s.subset:<7}{s.rows:>8} rows  {score}"
+
+
+def audit(result: AuditResult, texts: Texts) -> Iterator[str]:
+    # Ids that restart in each file would fill the screen, and their count says it all.
+    for m in (*result.matches, *(m for m in result.reported if m.kind != "id")):
+        yield from _match((m.split, m.test), (m.earlier_split, m.train), m, texts)
+    yield from _findings(result.checks, result.impact)
+    yield result.summary
+
+
+def split(result: SplitResult) -> Iterator[str]:
+    yield from _groups(result.groups)
+    for name, folder in result.splits.items():
+        yield f"{name:<10}{folder.rows:>9} rows  {short(folder.path)}"
+
+
+def verify(result: VerifyResult, folder: str) -> Iterator[str]:
+    for problem in result.problems:
+        yield f"DAMAGED {problem}"
+    if result.ok:
+        yield f"ok: {folder} matches its manifest, and its splits have no match under its policy"
+
+
+def release(result: ReleaseResult, texts: Texts) -> Iterator[str]:
+    if result.status == "blocked":
+        yield from _blocked(result, texts)
+        return
+    yield f"{result.status.upper()} {result.name} v{result.version}: {short(result.path)}"
+    yield "rows: " + ", ".join(f"{name} {part.rows}" for name, part in result.splits.items())
+    yield from _groups(result.stages["group"])
+    before = result.stages["overlap"]["before_repair"]
+    repaired = f" ({before} before the repair)" if before else ""
+    yield f"overlap={result.overlap}{repaired}: no match under this policy; not proof of no leak"
+    yield from _findings(result.checks, result.impact)
+    yield from _row_matches(result.reported if texts else (), texts)
+    if result.candidates:
+        yield f"{result.metric} on the holdout, with 95% intervals:"
+        width = max(len(candidate.name) for candidate in result.candidates)
+        for candidate in result.candidates:
+            mark = "*" if candidate.name == result.chosen else " "
+            yield f"{mark} {candidate.name:<{width}}  {_score(candidate)}"
+    if result.lead:
+        yield from result.lead.splitlines()
+    if result.test_score:
+        yield f"{result.metric} of {result.chosen} on test: {_score(result.test_score)}"
+    if result.test_score and result.version != 1 and result.scores_comparable is False:
+        yield "this score is not comparable with the last release's; `splitgate diff` says why"
+    if result.chosen:
+        yield f"submission.csv is valid: {result.stages['submission']['rows']} rows"
+    if result.status == "published":
+        yield f"report: {short(result.path)}/report.html"
+
+
+def _blocked(result: ReleaseResult, texts: Texts) -> Iterator[str]:
+    from splitgate.report.advice import overlap_advice
+
+    yield f"BLOCKED {result.name}: nothing was published"
+    yield from (f"- {problem}" for problem in result.problems)
+    yield from _row_matches(result.matches, texts)
+    if result.overlap:
+        if more := result.overlap - len(result.matches):
+            yield f"... and {more} more, in the evidence's matches.csv"
+        if advice := overlap_advice(result.checks, result.stages["overlap"]["repair"]):
+            yield from textwrap.wrap(advice.text, _WIDTH)
+            for name, effect in advice.choices.items():
+                yield from textwrap.wrap(
+                    f"  {name:<17}{effect}", _WIDTH, subsequent_indent=" " * 19
+                )
+    yield from _findings(result.checks, result.impact)
+    yield f"evidence: {short(result.path)}/report.html"
+
+
+def _groups(report: Mapping[str, Any]) -> Iterator[str]:
+    largest: dict[str, Any] = next(iter(report["largest_groups"]), {"rows": 1, "chain": []})
+    yield (
+        f"groups: {report['groups']}, the largest of {largest['rows']} row(s); "
+        f"{report['duplicate_rows']} duplicate row(s), "
+        f"{report['conflicting_keys']} label conflict(s)"
+    )
+    chain = largest["chain"]
+    # A group of plain copies, or of one customer, needs no explaining.
+    if len(chain) > 1 and any(link["similarity"] or link["by"] != chain[0]["by"] for link in chain):
+        yield f"  chained as {chain[0]['start']} {' '.join(map(_link, chain))}"
+
+
+def _link(link: Mapping[str, Any]) -> str:
+    score = f" {link['similarity']:.2f}" if link["similarity"] else ""
+    return f"-({link['by']}{score})- {link['end']}"
+
+
+def figures(score: float, interval: tuple[float, float] | None) -> str:
+    return figure(score) + ("  ({} to {})".format(*map(figure, interval)) if interval else "")
+
+
+def _score(candidate: CandidateScore) -> str:
+    if candidate.score is None:
+        return "failed"
+    points = [] if candidate.points is None else [f"{candidate.points:.1f} points"]
+    return "  ".join([figures(candidate.score, candidate.interval), *points, *candidate.warnings])
+
+
+def short(path: Path | str) -> str:
+    if isinstance(path, str):
+        return path
+    here = Path.cwd()
+    return os.fspath(path.relative_to(here) if path.is_relative_to(here) else path)

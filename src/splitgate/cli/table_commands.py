@@ -1,0 +1,102 @@
+"""The commands that work on plain files."""
+
+import shlex
+from dataclasses import asdict
+from typing import Annotated
+
+from cyclopts import Parameter
+
+import splitgate
+from splitgate.cli import summaries
+from splitgate.cli.audit_command import run_audit
+from splitgate.cli.flags import AuditFlags, ReadFlags
+from splitgate.cli.options import HERE, NO_FLAGS, Engine, Json, Table, parse_size
+from splitgate.cli.terminal import say, show
+from splitgate.engine.runtime import limit_notes
+
+_PLAIN_AUDIT, _PLAIN_READING = AuditFlags(), ReadFlags()
+_MixSplits = Annotated[bool, Parameter(help="Pool files that are named as different splits.")]
+
+
+def audit(
+    train: str,
+    test: str | None = None,
+    /,
+    *,
+    flags: Table = NO_FLAGS,
+    own: Annotated[AuditFlags, Parameter(name="*")] = _PLAIN_AUDIT,
+    engine: Engine = HERE,
+) -> int:
+    """Find test rows that are also in train. Exits 1 if there are any.
+
+    Without TEST, TRAIN is a folder of splits such as train-*.parquet and test-*.parquet, and
+    every pair of them is checked.
+
+    In CI, add --junit audit.xml or --markdown "$GITHUB_STEP_SUMMARY".
+
+    Example: splitgate audit train.csv test.csv --key text --label intent
+    """
+    return run_audit(train, test, flags, own, engine)
+
+
+def split(
+    pool: str,
+    /,
+    *,
+    out: Annotated[str, Parameter(help="A new or empty folder for the splits.")],
+    test: Annotated[str, Parameter(help="A fraction of the pool, or a row count.")],
+    holdout: Annotated[str | None, Parameter(help="A size, as for --test.")] = None,
+    seed: Annotated[int, Parameter(help="Another seed gives another split.")] = 0,
+    mix_splits: _MixSplits = False,
+    flags: Table = NO_FLAGS,
+    engine: Engine = HERE,
+    json: Json = False,
+) -> int:
+    """Group duplicates, then split a pool by whole groups.
+
+    Example: splitgate split tickets.csv --out splits --test 0.2 --key text --label intent
+    """
+    result = splitgate.split(
+        pool,
+        out,
+        test=parse_size("--test", test),
+        holdout=None if holdout is None else parse_size("--holdout", holdout),
+        seed=seed,
+        mix_splits=mix_splits,
+        **asdict(engine),
+        **flags.arguments(),
+    )
+    notes = (*result.notes, *limit_notes(engine.memory_limit))
+    show(result, json, summaries.split(result), notes)
+    return 0
+
+
+def init(
+    *files: str,
+    out: Annotated[str, Parameter(help="Where to write the spec; a new file.")] = "splitgate.yaml",
+    mix_splits: _MixSplits = False,
+    flags: Annotated[ReadFlags, Parameter(name="*")] = _PLAIN_READING,
+    json: Json = False,
+) -> int:
+    """Draft a spec for one pool, a folder of splits, or the files of train, holdout and test.
+
+    Example: splitgate init train.csv test.csv
+    """
+    result = splitgate.init(*files, out=out, mix_splits=mix_splits, **flags.arguments())
+    advice = f"Wrote {result.path}. Check it, then run: splitgate release {shlex.quote(out)}"
+    show(result, json, [*result.text.split("\n"), advice], result.notes)
+    return 0
+
+
+def schema() -> int:
+    """Print the JSON Schema of a spec, for editors.
+
+    Example: splitgate schema > splitgate.schema.json
+    """
+    from splitgate.spec.schema import schema_text
+
+    say(schema_text().splitlines())
+    return 0
+
+
+COMMANDS = (audit, split, init, schema)

@@ -1,0 +1,106 @@
+"""All that competitions read of a release."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from splitgate.adapters import adapter
+from splitgate.competition.form import SUBMISSION, Sample, sample_from
+from splitgate.competition.references import read_reference
+from splitgate.competition.rules import Rules, rules_from
+from splitgate.engine.frame import Frame
+from splitgate.errors import BlockedError, InputError, reading, without_credentials
+from splitgate.inputs.cells import is_text, ungrouped
+from splitgate.inputs.columns import Task
+from splitgate.keys.classes import Labels, settle_labels
+from splitgate.keys.comparison import Comparison
+from splitgate.keys.rows import SPLITS, Rows
+from splitgate.releases import locations
+from splitgate.releases.damage import find_damage
+from splitgate.releases.manifest import MANIFEST, Manifest, read_manifest
+from splitgate.releases.published import comparison_of, read_published
+from splitgate.scoring.metrics import DEFAULT_METRICS
+
+
+@dataclass(frozen=True)
+class Release:
+    folder: Path  # a local copy, if the release is at a URL
+    shown: str
+    manifest: Manifest
+
+    @property
+    def comparison(self) -> Comparison:
+        return comparison_of(self.manifest)
+
+    @property
+    def metric(self) -> str:
+        return str(self.manifest["metric"])
+
+    @property
+    def has_sample(self) -> bool:
+        return bool(self.manifest.get("spec", {}).get("submission", {}).get("sample"))
+
+    def completed(self, rules: Rules, splits: Sequence[Rows]) -> Rules:
+        """With the release's id, and its label and metric unless the rules name others."""
+        comparison, taken = self.comparison, {name for s in splits for name in s.cells.columns}
+        if not (label := rules.label or comparison.label):
+            raise InputError(f"{self.shown}: has no label, so there is nothing to predict")
+        if rules.id not in (None, comparison.id):
+            raise InputError(f"id: a pack has the ids of its release, so leave out '{rules.id}'")
+        numbered = "id"
+        while numbered in taken:
+            numbered = f"row_{numbered}"
+        if not rules.subtasks and not rules.metric.name:
+            written = self.manifest.get("spec", {}).get("metric", {})
+            name = self.manifest.get("metric") or DEFAULT_METRICS[self.manifest["task"]]
+            own = rules_from({"metric": {**written, "name": name}}, self.folder / MANIFEST)
+            rules = replace(rules, metric=own.metric)
+        return replace(rules, id=comparison.id or numbered, label=label)
+
+    @property
+    def giveaways(self) -> list[str]:
+        """The columns that were found to predict the label."""
+        checks = self.manifest.get("checks", ())
+        return list({c["column"]: None for c in checks if c["kind"] == "target" and c["rows"]})
+
+    def splits(self) -> dict[str, Rows]:
+        """With their labels as the release read them: in train's spelling, and none for -1."""
+        names = [name for name in SPLITS if name in self.manifest["splits"]]
+        inputs = [read_published(self.folder, self.manifest, n, streamed=False) for n in names]
+        splits = [self.comparison.index(found.name, found.table) for found in inputs]
+        if recorded := self.manifest.get("labels"):
+            labels = adapter(Labels).validate_python(recorded)
+        else:
+            labels = settle_labels(inputs, splits, self.comparison.label, self.manifest["task"])[1]
+        return {rows.name: _relabelled(rows, labels, self.manifest["task"]) for rows in splits}
+
+    def submission(self) -> tuple[Sample, Frame]:
+        """The form of the chosen candidate's file, and its predictions as text."""
+        if not self.manifest.get("chosen"):
+            raise InputError(f"{self.shown}: no candidate was chosen, so it has no predictions")
+        found = read_reference("submission", self.folder / SUBMISSION)
+        form = sample_from(found, self.comparison.id, self.comparison.label)
+        return form, found.table.select(form.predictions)
+
+
+def _relabelled(rows: Rows, labels: Labels, task: Task) -> Rows:
+    """A task's cells must be the labels that it is scored by."""
+    read, name = labels.applied_to(rows), labels.column
+    if not name or name not in rows.cells.columns:
+        return read
+    if read is rows and not (task == "regression" and is_text(rows.cells[name].type)):
+        return read
+    column = read.facts["label"].view(ungrouped) if task == "regression" else read.facts["label"]
+    return replace(read, cells=rows.cells.with_column(name, column))
+
+
+def open_release(release: str | os.PathLike[str]) -> Release:
+    """A release, or a folder that `split` wrote. One that is damaged is refused."""
+    versions, name = locations.open_release(release)
+    with reading(shown := without_credentials(os.fspath(release))):
+        if damage := find_damage(folder := versions.fetch(name)):
+            raise BlockedError(f"{shown}: the release is damaged: {'; '.join(damage)}")
+        return Release(folder, shown, read_manifest(folder))

@@ -1,0 +1,131 @@
+"""`submission score`: join a file to the answers by id, and score it."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from splitgate.competition.agreement import shuffle_warnings
+from splitgate.competition.check import class_list
+from splitgate.competition.grader import (
+    Grader,
+    Part,
+    grader_for_file,
+    grader_for_sample,
+    undeclared_classes,
+)
+from splitgate.competition.parsing import require_file
+from splitgate.competition.problems import Problem
+from splitgate.competition.rules import load_rules, with_flags
+from splitgate.competition.submission import Submission
+from splitgate.engine.runtime import start_engine
+from splitgate.engine.settings import EngineSettings
+from splitgate.inputs.read import Source
+from splitgate.results import Result
+from splitgate.scoring.metrics import Values, class_scores
+from splitgate.scoring.scores import ClassScore
+
+
+@dataclass(frozen=True)
+class SubtaskScore:
+    name: str
+    weight: float
+    rows: int
+    metric: str
+    score: float
+    points: float | None
+    classes: tuple[ClassScore, ...]
+
+
+@dataclass(frozen=True)
+class ScoreResult(Result):
+    valid: bool
+    rows: int
+    metric: str  # `points` for a task with subtasks
+    score: float | None = None  # None for an invalid file
+    points: float | None = None
+    public: float | None = None  # if the answers have a usage
+    private: float | None = None
+    classes: tuple[ClassScore, ...] = ()
+    subtasks: tuple[SubtaskScore, ...] = ()
+    problems: tuple[Problem, ...] = ()
+    warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+def score_submission(
+    file: str | os.PathLike[str],
+    *,
+    answers: Source,
+    metric: str | None = None,
+    points: Sequence[float] | None = None,
+    rules: str | os.PathLike[str] | None = None,
+    classes: str | Sequence[object] | None = None,
+    id: str | None = None,
+    label: str | None = None,
+    sample: Source | None = None,
+    release: str | os.PathLike[str] | None = None,
+) -> ScoreResult:
+    """Check a CSV file and score it. An invalid file is a result with no score, not an error.
+
+    `points` are the scores that earn 0 and 100. Without `sample`, the answers give the form.
+    """
+    path, names = Path(file), class_list(classes)
+    task = with_flags(load_rules(rules), metric, points, classes=names, id=id, label=label)
+    require_file(path)
+    with start_engine(EngineSettings()):
+        if sample is None:
+            grader = grader_for_file(answers, path, task)
+        else:
+            grader = grader_for_sample(answers, sample, task)
+        grader.require_scorable()
+        result = graded(grader, submission := grader.read(path))
+        warnings, notes = list[str](), list[str]()
+        if release:
+            from splitgate.competition.agreement import compare_with_release
+
+            warnings, notes = compare_with_release(submission, grader.sample, release)
+    if any(problem.code == "invalid_classes" for problem in result.problems):
+        notes += undeclared_classes(task, grader)
+    return replace(result, warnings=(*result.warnings, *warnings), notes=(*result.notes, *notes))
+
+
+def graded(grader: Grader, submission: Submission) -> ScoreResult:
+    problems, rows = submission.problems, len(submission.cells)
+    result = ScoreResult(not problems, rows, grader.metric, problems=problems, notes=grader.notes)
+    if problems:
+        return result
+    predictions = grader.predictions(submission)
+    tally, public = grader.tally(predictions), grader.answers.public
+    parts = tuple(map(_part_score, grader.parts, predictions))
+    return replace(
+        result,
+        score=(score := tally.score()),
+        points=grader.points(score),
+        public=None if public is None else _defined(tally.score(public)),
+        private=None if public is None else _defined(tally.score(~public)),
+        classes=() if grader.rules.subtasks else parts[0].classes,
+        subtasks=parts if grader.rules.subtasks else (),
+        warnings=tuple(shuffle_warnings(grader, predictions)),
+    )
+
+
+def _defined(score: float) -> float | None:
+    return None if math.isnan(score) else score
+
+
+def _part_score(part: Part, predicted: Values) -> SubtaskScore:
+    subtask, names = part.subtask, part.target.classes
+    score, points = part.metric.score(part.truth, predicted), subtask.metric.points
+    return SubtaskScore(
+        subtask.name,
+        subtask.weight,
+        len(part.truth),
+        subtask.metric_name,
+        score,
+        points.award(score) if points else None,
+        tuple(class_scores(part.truth, predicted, names)) if names else (),
+    )

@@ -1,1 +1,0 @@
-"""Describe results to other tools: dataset cards, Croissant, JUnit XML and Markdown."""

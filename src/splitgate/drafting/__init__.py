@@ -1,1 +1,0 @@
-"""Private: look at data, and draft its spec."""

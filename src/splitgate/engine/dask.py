@@ -1,0 +1,124 @@
+"""Run jobs on Dask workers. They exchange rows through a scratch folder that all can see."""
+
+from __future__ import annotations
+
+import logging
+import unicodedata
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cache, partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from splitgate.engine.scratch import Scratch
+from splitgate.errors import InputError, SplitgateError
+
+_CONNECT_SECONDS = 10
+_WORKER_SECONDS = 120  # with no worker for this long, nobody is coming
+
+
+@cache
+def _versions() -> str:
+    return f"splitgate {version('splitgate')} with Unicode {unicodedata.unidata_version}"
+
+
+def _on_worker(versions: str, scratch: Path, *call: Any) -> tuple[Any, Exception | None]:
+    """Checked for every job, since a worker can join at any time."""
+    try:
+        if versions != _versions():
+            raise InputError(
+                f"dask: a worker has {_versions()} and this machine has {versions}, so their "
+                "keys could differ; install the same Python and splitgate on both"
+            )
+        if not scratch.is_dir():
+            raise InputError(
+                f"dask: a worker cannot see {scratch.parent}; set --scratch or engine.scratch "
+                "to a folder that every machine shares"
+            )
+        return call[0](*call[1:]), None
+    except Exception as error:
+        # Raised here, it would go to the worker's log, and it may quote a cell.
+        return None, error
+
+
+@dataclass(frozen=True)
+class _Job:
+    future: Any
+
+    def cancel(self) -> None:
+        self.future.cancel()
+
+    def result(self) -> Any:
+        from distributed import KilledWorker
+
+        try:
+            while True:
+                try:
+                    value, error = self.future.result(timeout=5)
+                    break
+                except TimeoutError:
+                    _require_workers(self.future.client)
+        except SplitgateError:
+            raise
+        except KilledWorker:
+            raise SplitgateError(
+                "dask: one job ended every worker that tried it; give the workers more memory"
+            ) from None
+        except Exception as lost:
+            raise SplitgateError(
+                f"dask: the cluster did not run a job ({type(lost).__name__}); check that the "
+                "scheduler is up, and that splitgate is installed on the workers"
+            ) from None
+        if error:
+            raise error
+        return value
+
+
+def _require_workers(client: Any) -> None:
+    try:
+        client.wait_for_workers(1, timeout=_WORKER_SECONDS)
+    except TimeoutError:
+        raise SplitgateError(
+            f"dask: the scheduler has had no worker for {_WORKER_SECONDS} s; start one"
+        ) from None
+
+
+@contextmanager
+def connect(address: str, scratch: Scratch, cores: int) -> Iterator[tuple[Callable[..., Any], int]]:
+    """Yield a function that submits a call, and how many calls the cluster runs at once."""
+    try:
+        from distributed import Client, LocalCluster
+    except ImportError:
+        raise InputError("dask: it is not installed; install splitgate's `dask` extra") from None
+    folder = scratch.folder()
+    with ExitStack() as stack:
+        target: Any = address
+        if address == "local":
+            cluster = LocalCluster(
+                n_workers=cores,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
+                local_directory=str(folder),
+                silence_logs=logging.CRITICAL,
+            )
+            target = stack.enter_context(cluster)
+        try:
+            client = Client(target, timeout=_CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError):
+            raise SplitgateError(
+                f"dask: no scheduler answers at {address}; start it, or use `local`"
+            ) from None
+        stack.callback(client.close)
+        _require_workers(client)
+
+        def submit(*call: Any) -> _Job:
+            # Bound, or Dask would search the arguments for tasks of its own.
+            job = partial(_on_worker, _versions(), folder, *call)
+            return _Job(client.submit(job, key=f"splitgate-{uuid.uuid4().hex}"))
+
+        yield submit, sum(client.nthreads().values()) or 1

@@ -1,0 +1,361 @@
+"""Column and Frame: like Arrow's arrays and tables, in pieces that need not be in memory."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
+from itertools import chain, groupby
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from splitgate.engine.arrays import Indices, Mask, as_arrow, one_array, positions, trimmed
+from splitgate.engine.pieces import Counting, Derived, Held, Piece, Repeated, Skimmed, keep
+from splitgate.engine.runtime import current, run_each
+
+# Make jobs of pieces, keeping together those that can only be decoded in order.
+
+J = TypeVar("J")
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def each_piece(
+    load: Callable[[J], T],
+    work: Callable[[T], R],
+    jobs: Sequence[tuple[object, J]],
+    label: str | None,
+    *,
+    small: bool,
+) -> Iterator[R]:
+    """`work(load(job))` for each (stream, job). Neighbours with the same stream stay together."""
+    together = groupby(jobs, lambda pair: pair[0] or object())
+    bundles = [[job for _, job in pairs] for _, pairs in together]
+    in_turn = partial(_in_turn, load, work, current().width > 1 and not current().remote)
+    return chain.from_iterable(run_each(in_turn, bundles, label, small=small))
+
+
+def _in_turn(load: Callable[[J], T], work: Callable[[T], R], ahead: bool, jobs: list[J]) -> list[R]:
+    if not ahead or len(jobs) < 3:
+        return [work(load(job)) for job in jobs]
+    from concurrent.futures import ThreadPoolExecutor
+
+    # A stream cannot be divided, but one core can decode it while another does the work.
+    with ThreadPoolExecutor(1) as decoder:
+        results, coming = [], decoder.submit(load, jobs[0])
+        for job in jobs[1:]:
+            loaded, coming = coming.result(), decoder.submit(load, job)
+            results.append(work(loaded))
+        return [*results, work(coming.result())]
+
+
+# Column: like a ChunkedArray whose chunks need not be in memory, or on this machine.
+
+Transform = Callable[[pa.ChunkedArray], Any]
+
+SMALL_ROWS = 2**15  # for fewer, threads cost more than they save
+
+
+class Column:
+    """It has no empty piece, except for a single one when it has no rows."""
+
+    def __init__(self, type: pa.DataType, pieces: Iterable[Piece]) -> None:
+        self.type = type
+        self.pieces = [piece for piece in pieces if piece.rows] or [Held(pa.nulls(0, type))]
+        self.starts = np.cumsum([0, *(piece.rows for piece in self.pieces)])
+
+    @classmethod
+    def joined(cls, columns: Sequence[Column]) -> Column:
+        assert all(column.type == columns[0].type for column in columns)
+        return cls(columns[0].type, (piece for column in columns for piece in column.pieces))
+
+    def __len__(self) -> int:
+        return int(self.starts[-1])
+
+    @property
+    def size(self) -> int:
+        return sum(piece.size for piece in self.pieces)
+
+    @cached_property
+    def null_count(self) -> int:
+        if any(piece.nulls is None for piece in self.pieces):
+            return sum(self.each(_null_count))
+        return sum(piece.nulls or 0 for piece in self.pieces)
+
+    @property
+    def has_values(self) -> bool:
+        """Whether any cell is not null. The first usually tells, which saves reading the rest."""
+        return self.head(1).null_count < min(len(self), 1) or self.null_count < len(self)
+
+    @cached_property
+    def counts(self) -> Counter[Any]:
+        """Of each value but null. For columns with few values, such as classes."""
+        counts: Counter[Any] = Counter()
+        if self.null_count < len(self):
+            for part in self.each(_value_counts):
+                counts.update(part)
+        return counts
+
+    @property
+    def spans(self) -> list[slice]:
+        return list(map(slice, self.starts[:-1].tolist(), self.starts[1:].tolist()))
+
+    def chunks(self) -> Iterator[pa.ChunkedArray]:
+        """Read each piece here, in turn."""
+        return map(_read, self.pieces)
+
+    def load(self) -> pa.ChunkedArray:
+        return pa.chunked_array([piece.read() for piece in self.pieces], self.type)
+
+    def head(self, count: int) -> pa.ChunkedArray:
+        return self.take(np.arange(min(count, len(self))))
+
+    def top(self, count: int) -> Column:
+        """Like `head`, but the rows stay where they are."""
+        first = Column(self.type, self.pieces[: np.searchsorted(self.starts, count)])
+        return first.filter(np.arange(len(first)) < count)
+
+    def each(self, work: Callable[[pa.ChunkedArray], R], label: str | None = None) -> Iterator[R]:
+        """What `work` makes of each piece, wherever the engine runs it."""
+        jobs = [(piece.stream, piece) for piece in self.pieces]
+        return each_piece(_read, work, jobs, label, small=len(self) < SMALL_ROWS)
+
+    def gather(self, work: Transform, dtype: Any) -> NDArray[Any]:
+        """One array with what `work` gives for each row."""
+        gathered = np.empty(len(self), dtype)
+        for span, part in zip(self.spans, self.each(work), strict=True):
+            gathered[span] = part
+        return gathered
+
+    def first(self, test: Transform) -> int | None:
+        """The first row for which `test` gives true. It reads no further."""
+        for span, row in zip(self.spans, self.each(partial(_first, test)), strict=True):
+            if row >= 0:
+                return int(span.start + row)
+        return None
+
+    def view(self, derive: Transform) -> Column:
+        """Each cell through `derive`, when it is read."""
+        kind = derive(pa.chunked_array([pa.nulls(0, self.type)])).type
+        return Column(kind, (Derived(piece, derive) for piece in self.pieces))
+
+    def map_pieces(self, derive: Transform) -> list[Column]:
+        """Each piece through `derive`, now. Their types may differ."""
+        return list(self.each(partial(_derived, derive)))
+
+    def filter(self, mask: Mask) -> Column:
+        kept = ((piece, mask[span]) for piece, span in zip(self.pieces, self.spans, strict=True))
+        return Column(self.type, (piece.filter(part) for piece, part in kept if part.any()))
+
+    def take(self, indices: Indices) -> pa.ChunkedArray:
+        """Bring these rows into memory, in this order."""
+        order = np.argsort(indices, kind="stable")
+        ascending = indices[order]
+        wanted = np.split(ascending, np.searchsorted(ascending, self.starts[1:-1]))
+        jobs = [
+            (piece.stream, (piece, rows - start))
+            for piece, rows, start in zip(self.pieces, wanted, self.starts, strict=False)
+            if len(rows)
+        ]
+        parts = each_piece(_take, one_array, jobs, None, small=len(indices) < SMALL_ROWS)
+        taken = pa.chunked_array(parts, self.type)
+        if len(indices) < 2 or (np.diff(indices) >= 0).all():
+            return taken
+        return taken.take(as_arrow(np.argsort(order)))
+
+    def repeat(self, value: pa.Scalar) -> Column:
+        """A column of one value, cut like this one."""
+        return Column(value.type, (Repeated(value, piece.rows) for piece in self.pieces))
+
+    def row_numbers(self) -> Column:
+        return Column(pa.int64(), (Counting(at.start, at.stop - at.start) for at in self.spans))
+
+    def beside(self, values_in: Callable[[slice], pa.Array | pa.ChunkedArray]) -> Column:
+        """A new column, cut like this one."""
+        return Column.joined([kept_column(values_in(span)) for span in self.spans])
+
+
+def kept_column(values: pa.Array | pa.ChunkedArray) -> Column:
+    """A column of one piece."""
+    return Column(values.type, keep([pa.record_batch([one_array(values)], ["values"])])[0])
+
+
+def _read(piece: Piece) -> pa.ChunkedArray:
+    return pa.chunked_array([piece.read()])
+
+
+def _derived(derive: Transform, chunk: pa.ChunkedArray) -> Column:
+    return kept_column(derive(chunk))
+
+
+def _null_count(chunk: pa.ChunkedArray) -> int:
+    return int(chunk.null_count)
+
+
+def _value_counts(chunk: pa.ChunkedArray) -> dict[Any, int]:
+    values, counts = chunk.drop_null().value_counts().flatten()
+    return dict(zip(values.to_pylist(), counts.to_pylist(), strict=True))
+
+
+def _first(test: Transform, chunk: pa.ChunkedArray) -> int:
+    found = test(chunk)
+    found = found if isinstance(found, np.ndarray) else np.asarray(found.fill_null(False))
+    return int(found.argmax()) if found.any() else -1
+
+
+def _take(job: tuple[Piece, Indices]) -> pa.Array:
+    return job[0].take(job[1])
+
+
+# Frame: like an Arrow table, made of Columns that are all cut at the same rows.
+
+Skimming = Callable[[pa.Table], tuple[pa.Table, Mask]]
+
+# Fixed, so that how a table is cut depends on its rows alone and never on the machine.
+PIECE_ROWS = 2**17
+PIECE_BYTES = 8 * 2**20
+
+
+def rows_per_piece(rows: int, size: int) -> int:
+    return max(1, min(PIECE_ROWS, rows * PIECE_BYTES // (size + 1)))
+
+
+class Frame:
+    def __init__(self, columns: Mapping[str, Column]) -> None:
+        self.columns = dict(columns)
+        assert len({column.starts.tobytes() for column in self.columns.values()}) <= 1
+
+    @classmethod
+    def of(cls, table: pa.Table, like: Frame | None = None) -> Frame:
+        """Cut a table into pieces: where `like` is cut, or else by size."""
+        step = rows_per_piece(len(table), table.nbytes)
+        spans = [slice(at, at + step) for at in range(0, len(table) or 1, step)]
+        return cls.joined([cls.whole(table[at]) for at in (like.any.spans if like else spans)])
+
+    @classmethod
+    def whole(cls, table: pa.Table) -> Frame:
+        """A frame of one piece."""
+        batch = pa.record_batch([one_array(trimmed(c)) for c in table.columns], table.column_names)
+        pairs = zip(table.schema, keep([batch])[0], strict=True)
+        return cls({field.name: Column(field.type, [piece]) for field, piece in pairs})
+
+    @classmethod
+    def joined(cls, frames: Sequence[Frame]) -> Frame:
+        """End to end. They must have the same columns and types."""
+        return cls({n: Column.joined([f[n] for f in frames]) for n in frames[0].column_names})
+
+    def __len__(self) -> int:
+        return len(self.any) if self.columns else 0
+
+    def __getitem__(self, name: str) -> Column:
+        return self.columns[name]
+
+    @property
+    def any(self) -> Column:
+        return next(iter(self.columns.values()))
+
+    @property
+    def size(self) -> int:
+        return sum(column.size for column in self.columns.values())
+
+    @property
+    def column_names(self) -> list[str]:
+        return list(self.columns)
+
+    def select(self, names: Iterable[str]) -> Frame:
+        return Frame({name: self[name] for name in names})
+
+    def with_column(self, name: str, column: Column) -> Frame:
+        return Frame({**self.columns, name: column})
+
+    def filter(self, mask: Mask) -> Frame:
+        return Frame({name: column.filter(mask) for name, column in self.columns.items()})
+
+    def take(self, indices: Indices) -> pa.Table:
+        return pa.table({name: column.take(indices) for name, column in self.columns.items()})
+
+    def head(self, count: int) -> pa.Table:
+        return self.take(np.arange(min(count, len(self))))
+
+    def load(self) -> pa.Table:
+        return pa.table({name: column.load() for name, column in self.columns.items()})
+
+    def _rows_of_pieces(self) -> list[dict[str, Piece]]:
+        pieces = zip(*(column.pieces for column in self.columns.values()), strict=True)
+        return [dict(zip(self.columns, row, strict=True)) for row in pieces]
+
+    def tables(self) -> Iterator[pa.Table]:
+        """Read each piece here, in turn."""
+        return map(_read_table, self._rows_of_pieces())
+
+    def each(self, work: Callable[[pa.Table], R], label: str | None = None) -> Iterator[R]:
+        """What `work` makes of each piece, wherever the engine runs it."""
+        small = len(self) < SMALL_ROWS and self.size < PIECE_BYTES
+        jobs = self._rows_of_pieces()
+        streams = [next((p.stream for p in job.values() if p.stream), None) for job in jobs]
+        return each_piece(
+            _read_table, work, list(zip(streams, jobs, strict=True)), label, small=small
+        )
+
+    def map(self, work: Callable[[pa.Table], pa.Table], label: str | None = None) -> Frame:
+        return Frame.joined(list(self.each(partial(_mapped, work), label)))
+
+    def skim(
+        self, work: Skimming, tidy: Transform, label: str | None = None
+    ) -> tuple[Frame, Frame]:
+        """Like `map`. Also returns a `tidy` view that is quick to read where `work` marks it."""
+        made, copies = zip(*self.each(partial(_skimmed, work, tidy), label), strict=True)
+        columns = {}
+        for name, column in self.columns.items():
+            whole = column.view(tidy)
+            pieces = (
+                Skimmed(piece, rows, copy[name].pieces[0])
+                for piece, (rows, copy) in zip(whole.pieces, copies, strict=True)
+            )
+            columns[name] = Column(whole.type, pieces)
+        return Frame.joined(made), Frame(columns)
+
+    def compacted(self) -> Frame:
+        """The same rows in few pieces, for a selection that has left many tiny ones."""
+        return Frame.joined(list(run_each(_compact, [run for _, run in self.runs(PIECE_BYTES)])))
+
+    def runs(self, size: int, row_bytes: int = 0) -> list[tuple[int, Frame]]:
+        """Divide into runs of whole pieces of about `size` bytes, each with its first row."""
+        cuts, filled = [0], 0
+        for number, pieces in enumerate(self._rows_of_pieces()):
+            more = sum(p.size for p in pieces.values()) + row_bytes * self.any.pieces[number].rows
+            if filled and filled + more > size:
+                cuts, filled = [*cuts, number], 0
+            filled += more
+        return [
+            (
+                int(self.any.starts[first]),
+                Frame({n: Column(c.type, c.pieces[first:last]) for n, c in self.columns.items()}),
+            )
+            for first, last in zip(cuts, [*cuts[1:], None], strict=True)
+        ]
+
+
+def _read_table(pieces: dict[str, Piece]) -> pa.Table:
+    return pa.Table.from_arrays([piece.read() for piece in pieces.values()], list(pieces))
+
+
+def _mapped(work: Callable[[pa.Table], pa.Table], table: pa.Table) -> Frame:
+    return Frame.whole(work(table))
+
+
+def _skimmed(
+    work: Skimming, tidy: Transform, table: pa.Table
+) -> tuple[Frame, tuple[Indices, Frame]]:
+    made, wanted = work(table)
+    wanted[[0, -1]] = True  # types are settled on the first row, and controls copy the last
+    rows = positions(wanted)
+    copy = pa.table(list(map(tidy, table.take(as_arrow(rows)).columns)), table.column_names)
+    return Frame.whole(made), (rows, Frame.whole(copy))
+
+
+def _compact(frame: Frame) -> Frame:
+    return Frame.whole(frame.load())

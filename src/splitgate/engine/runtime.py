@@ -1,0 +1,207 @@
+"""The engine: it runs one function over many jobs, on threads or on Dask, and owns the scratch."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+from splitgate.engine.progress import tracked
+from splitgate.engine.scratch import TINY_ROOM, Scratch
+from splitgate.engine.settings import EngineSettings
+from splitgate.errors import InputError
+
+J = TypeVar("J")
+R = TypeVar("R")
+
+HELD_BYTES = 160 * 2**20  # of rows, before the rest spill
+JOB_BYTES = 192 * 2**20  # that one job may gather in memory
+_MOST_THREADS = 16
+_BYTES_PER_THREAD = 500 * 10**6
+_MOST_ROWS = 2**31 - 1  # row numbers are int32
+
+
+@dataclass(frozen=True)
+class Engine:
+    scratch: Scratch = field(default_factory=Scratch)
+    limit: int | None = None
+    width: int = 1  # jobs that run at once
+    job_bytes: int = JOB_BYTES
+    submit: Callable[..., Any] | None = None  # returns a future; None runs jobs in this thread
+    remote: bool = False
+    threads: list[threading.Thread] = field(default_factory=list)  # started in the background
+
+
+_current: ContextVar[Engine] = ContextVar("engine", default=Engine())  # noqa: B039 (it is frozen)
+current = _current.get
+
+
+@contextmanager
+def running(engine: Engine) -> Iterator[None]:
+    token = _current.set(engine)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+@contextmanager
+def start_engine(settings: EngineSettings, *, spill_all: bool = False) -> Iterator[Engine]:
+    """Tables that were made inside the block cannot be read after it."""
+    with ExitStack() as stack:
+        held = min(HELD_BYTES, (settings.limit or sys.maxsize) // 20)
+        scratch = Scratch.under(
+            settings.scratch,
+            0 if settings.dask else min(held, TINY_ROOM) if spill_all else held,
+            shared=settings.dask not in (None, "local"),
+        )
+        stack.callback(scratch.remove)
+        threads: list[threading.Thread] = []
+        # They end once their jobs are cancelled, and none may write after the scratch is gone.
+        stack.callback(_join_all, threads)
+        engine = Engine(
+            scratch, settings.limit, _threads(settings.limit), JOB_BYTES, threads=threads
+        )
+        if settings.limit:
+            share = settings.limit // (24 * engine.width)
+            engine = replace(engine, job_bytes=min(engine.job_bytes, share))
+        if settings.dask:
+            from splitgate.engine.dask import connect
+
+            submit, width = stack.enter_context(connect(settings.dask, scratch, engine.width))
+            engine = replace(engine, submit=submit, width=width, remote=True)
+        elif engine.width > 1:
+            engine = replace(engine, submit=_lazy_threads(engine.width, stack))
+        stack.callback(scratch.close)
+        with running(engine):
+            yield engine
+
+
+def _join_all(threads: list[threading.Thread]) -> None:
+    for thread in threads:
+        thread.join()
+
+
+def _threads(limit: int | None) -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(1, min(cores or 1, limit // _BYTES_PER_THREAD if limit else 99, _MOST_THREADS))
+
+
+def _lazy_threads(count: int, stack: ExitStack) -> Callable[..., Any]:
+    """A small audit never starts one, and so never pays for the import."""
+    pools: list[Any] = []
+    lock = threading.Lock()
+
+    def submit(*call: Any) -> Any:
+        with lock:
+            if not pools:
+                from concurrent.futures import ThreadPoolExecutor
+
+                pools.append(ThreadPoolExecutor(count, "splitgate"))
+        return pools[0].submit(*call)
+
+    stack.callback(lambda: pools and pools[0].shutdown(cancel_futures=True))
+    return submit
+
+
+def run_each(
+    work: Callable[[J], R], jobs: Sequence[J], label: str | None = None, *, small: bool = False
+) -> Iterator[R]:
+    """Yield each job's result, in order. A job may be run twice, and `work` must pickle."""
+    engine = current()
+    here = not engine.submit or (not engine.remote and (small or len(jobs) < 2))
+    return tracked(map(work, jobs) if here else _submitted(engine, work, jobs), len(jobs), label)
+
+
+def in_background(work: Callable[[], R], *, wanted: bool = True) -> Callable[[], R]:
+    """Start `work` on a thread of its own, if there are cores for it. Returns what waits for it."""
+    engine = current()
+    if not wanted or engine.width < 2:
+        return work
+    from concurrent.futures import Future
+
+    future: Future[R] = Future()
+
+    def run() -> None:
+        try:
+            with running(engine):
+                future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    thread = threading.Thread(target=run, daemon=True)
+    engine.threads.append(thread)
+    thread.start()
+    return future.result
+
+
+def _submitted(engine: Engine, work: Callable[[J], R], jobs: Sequence[J]) -> Iterator[R]:
+    assert engine.submit
+    alone = replace(engine, submit=None, width=1, remote=False, threads=[])
+    pending: deque[Any] = deque()
+    try:
+        for job in jobs:
+            pending.append(engine.submit(_run_job, alone, work, job))
+            # Few run ahead, so results never pile up and a search can stop early.
+            if len(pending) > 2 * engine.width:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+def _run_job(engine: Engine, work: Callable[[J], R], job: J) -> R:
+    with running(engine):
+        return work(job)
+
+
+def require_room(origin: str | Path, rows: int, base: int, per_row: int) -> None:
+    """Refuse at once a run whose arrays of row numbers cannot fit, since those do not spill."""
+    if rows > _MOST_ROWS:
+        raise InputError(f"{origin}: {rows} rows are more than the {_MOST_ROWS} that one run takes")
+    needed, limit = base + rows * per_row, current().limit
+    if limit and needed > limit:
+        raise InputError(
+            f"{origin}: {rows} rows need about {-(-needed // 10**8) / 10}GB, which is over the "
+            "memory limit; raise it"
+        )
+
+
+# Give freed memory back under a limit, and say whether a run kept to that limit.
+
+
+def give_back() -> None:
+    """Allocators keep hundreds of megabytes for reuse, which is faster when there is no limit."""
+    if current().limit:
+        pa.default_memory_pool().release_unused()
+        pa.system_memory_pool().release_unused()  # trims the heap that NumPy uses
+
+
+def peak_bytes() -> int | None:
+    """Only Linux tells: `ru_maxrss` would include the peak of the process that started this one."""
+    with suppress(OSError):
+        if found := re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text()):
+            return int(found[1]) * 1024
+    return None
+
+
+def limit_notes(memory_limit: str | int | None) -> list[str]:
+    limit = EngineSettings(memory_limit).limit
+    if not limit or (peak := peak_bytes() or 0) <= limit:
+        return []
+    return [
+        f"the run took {peak / 10**9:.2f}GB, more than its memory limit; models and lists of "
+        "matches do not spill, so lower max_rows or raise the limit"
+    ]

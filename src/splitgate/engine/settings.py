@@ -1,0 +1,44 @@
+"""Where a run's work happens, and in how much memory. None of it changes a result."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from os import PathLike, fspath
+
+from splitgate.errors import InputError
+
+_SIZE = re.compile(r"(?i)(\d+\.?\d*) *(?:([kmgt])(i?)b?|b?)")
+_SMALLEST_LIMIT = 400 * 10**6
+
+
+@dataclass(frozen=True)
+class EngineSettings:
+    memory_limit: str | int | None = None
+    dask: str | None = None  # a scheduler's address, or `local`
+    scratch: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.limit is not None and self.limit < _SMALLEST_LIMIT:
+            raise InputError(
+                f"memory_limit: {self.memory_limit} is less than the libraries need; "
+                f"give at least {_SMALLEST_LIMIT // 10**6}MB"
+            )
+        if self.dask is not None and not self.dask.strip():
+            raise InputError("dask: give a scheduler's address, or `local`")
+
+    @classmethod
+    def of(
+        cls, memory_limit: str | int | None, dask: str | None, scratch: str | PathLike[str] | None
+    ) -> EngineSettings:
+        return cls(memory_limit, dask, None if scratch is None else fspath(scratch))
+
+    @property
+    def limit(self) -> int | None:
+        """In bytes. A GB is 10^9 of them and a GiB is 2^30."""
+        if self.memory_limit is None:
+            return None
+        if not (size := _SIZE.fullmatch(str(self.memory_limit).strip())):
+            raise InputError(f"memory_limit: '{self.memory_limit}' is not a size such as 2GB")
+        power = "kmgt".index(size[2].lower()) + 1 if size[2] else 0
+        return int(float(size[1]) * (1024 if size[3] else 1000) ** power)

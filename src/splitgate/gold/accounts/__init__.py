@@ -1,1 +1,0 @@
-"""Private: accounts written from cards, and damaged in recorded ways."""

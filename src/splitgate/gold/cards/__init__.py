@@ -1,1 +1,0 @@
-"""Private: process cards, from files, from answers and from BPMN."""

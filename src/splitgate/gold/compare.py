@@ -1,0 +1,147 @@
+"""`gold compare`: two runs, paired on the accounts that both were given."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from splitgate.errors import InputError
+from splitgate.gold import store
+from splitgate.gold.accounts import LEVELS
+from splitgate.gold.plan import REAL, Plan
+from splitgate.gold.result import caveats
+from splitgate.gold.summary import (
+    Interval,
+    Scored,
+    card_means,
+    interval,
+    score_replies,
+    sign_flip_p,
+)
+from splitgate.results import Result, as_json
+
+_SIGNIFICANCE = 0.05
+_FEWEST_CARDS = 6  # with fewer, no pattern of signs is as rare as that
+# These describe the accounts, which are the same on both sides.
+_GIVEN = ("removed", "contradictions", "merges")
+
+
+@dataclass(frozen=True)
+class Difference:
+    a: float  # for one answer, as the mean of the cards' means
+    b: float
+    difference: float  # b - a
+    interval: Interval | None
+    p: float
+    beyond_noise: bool
+
+
+@dataclass(frozen=True)
+class LevelComparison:
+    cards: int
+    accounts: int
+    measures: dict[str, Difference]
+
+
+@dataclass(frozen=True)
+class GoldCompareResult(Result):
+    a: Path
+    b: Path
+    differs_in: dict[str, tuple[Any, Any]]
+    levels: dict[str, LevelComparison]
+    unpaired: tuple[int, int]  # accounts that only one of the runs had
+    caveats: tuple[str, ...]
+
+
+def gold_compare(a: str | os.PathLike[str], b: str | os.PathLike[str]) -> GoldCompareResult:
+    """Score both runs with today's scorer and the weights of `a`, and test each difference."""
+    first, second = store.read_plan(Path(a)), store.read_plan(Path(b))
+    shared = tuple(
+        account
+        for account in first.accounts
+        if account in second.accounts and first.cards[account.card] == second.cards[account.card]
+    )
+    if not shared:
+        raise InputError(f"{b}: shares no account with {a}; use the same cards, levels and seeds")
+    sides = []
+    for run, plan in ((Path(a), first), (Path(b), second)):
+        plan = replace(plan, accounts=shared, spec=replace(plan.spec, weights=first.spec.weights))
+        replies = store.read_replies(run, plan)
+        if missing := len(plan.calls()) - len(replies):
+            raise InputError(f"{run}: lacks {missing} answer(s); finish it with `gold run`")
+        sides.append(list(score_replies(plan, replies)))
+    levels = {
+        level: _level(*([s for s in side if s.account.level == level] for side in sides))
+        for level in (*LEVELS, REAL)
+        if any(account.level == level for account in shared)
+    }
+    ours, theirs = _settings(first), _settings(second)
+    return GoldCompareResult(
+        Path(a),
+        Path(b),
+        {key: (ours[key], theirs[key]) for key in ours if ours[key] != theirs[key]},
+        levels,
+        (len(first.accounts) - len(shared), len(second.accounts) - len(shared)),
+        tuple(dict.fromkeys(_caveats(first, second, levels))),
+    )
+
+
+def _settings(plan: Plan) -> dict[str, Any]:
+    return {
+        **{f"model.{key}": value for key, value in plan.model.items()},
+        **{f"rules.{key}": value for key, value in as_json(plan.spec.rules).items()},
+        "instruction_sha256": plan.instruction_sha256,
+        "examples": sorted({name for shown in plan.examples.values() for name in shown}),
+        "repeats": plan.spec.repeats,
+        "weights": plan.spec.weights,
+    }
+
+
+def _measures(scored: Scored) -> dict[str, float | None]:
+    result, reply = scored.result, scored.reply
+    return {
+        "score": result.score,
+        "unparseable": not result.parsed,
+        "above_ceiling": result.guessing,
+        # An unparseable answer invents nothing, and must not look honest for it.
+        **{k: n if result.parsed else None for k, n in scored.counts.items() if k not in _GIVEN},
+        "input_tokens": reply.input_tokens,
+        "output_tokens": reply.output_tokens,
+        "cost": reply.cost,
+    }
+
+
+def _level(first: list[Scored], second: list[Scored]) -> LevelComparison:
+    cards = {s.account.id: s.account.card for s in first}
+    sides: list[dict[str, dict[str, list[float]]]] = [{}, {}]
+    for side, answers in zip(sides, (first, second), strict=True):
+        for answer in answers:
+            for measure, value in _measures(answer).items():
+                if value is not None:
+                    side.setdefault(measure, {}).setdefault(answer.account.id, []).append(value)
+    measures = {}
+    for measure in _measures(first[0]):
+        values = [side.get(measure, {}) for side in sides]
+        if paired := [id for id in values[0] if id in values[1]]:
+            a, b = (card_means((cards[id], fmean(side[id])) for id in paired) for side in values)
+            measures[measure] = _difference(a, b)
+    return LevelComparison(len(set(cards.values())), len(cards), measures)
+
+
+def _difference(a: list[float], b: list[float]) -> Difference:
+    gains = [after - before for before, after in zip(a, b, strict=True)]
+    bounds, p = interval(gains), sign_flip_p(gains)
+    beyond = p < _SIGNIFICANCE and bounds is not None and bounds[0] * bounds[1] > 0
+    return Difference(fmean(a), fmean(b), fmean(gains), bounds, p, beyond)
+
+
+def _caveats(first: Plan, second: Plan, levels: dict[str, LevelComparison]) -> Iterator[str]:
+    yield from (*caveats(first), *caveats(second))
+    for name, level in levels.items():
+        if level.cards < _FEWEST_CARDS:
+            yield f"{name}: with under {_FEWEST_CARDS} cards, no difference can be told from noise."
+    yield "Each measure is tested by itself, so about one in twenty can pass by chance."

@@ -1,1 +1,0 @@
-"""Private: the ways to ask a model."""

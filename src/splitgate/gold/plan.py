@@ -1,0 +1,142 @@
+"""The plan of a run: all that is settled before a model is asked, and all that scoring needs."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from splitgate.errors import InputError
+from splitgate.gold.accounts import Manifest, damage, write_account
+from splitgate.gold.cards import Card, Reference, read_set, shipped_folder
+from splitgate.gold.languages import Language, language_of
+from splitgate.gold.prompt import compose_instruction, compose_prompt, worked_example
+from splitgate.gold.spec import GoldSpec
+from splitgate.gold.wording import fold
+from splitgate.results import as_json
+
+REAL = "real"
+_EXAMPLES = 2
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Account:
+    id: str
+    card: str
+    level: str  # or REAL
+    seed: int | None
+    text: str
+    manifest: Manifest | None
+
+
+@dataclass(frozen=True)
+class Plan:
+    spec: GoldSpec  # with the seeds and repeats of this run
+    fresh: bool
+    language: Language
+    instruction: str
+    instruction_sha256: str
+    sha256: dict[str, str]
+    cards: dict[str, Card]
+    examples: dict[str, dict[str, str]]  # for each card, its worked examples by name
+    accounts: tuple[Account, ...]
+
+    def prompt(self, account: Account) -> str:
+        examples = list(self.examples[account.card].values())
+        return compose_prompt(self.instruction, examples, account.text, self.language)
+
+    def calls(self) -> dict[str, Account]:
+        """By the name under which each answer is stored."""
+        repeats = range(1, self.spec.repeats + 1)
+        return {f"{account.id}.{n}": account for account in self.accounts for n in repeats}
+
+    @property
+    def model(self) -> dict[str, Any]:
+        """What decides the answers, without the settings that only decide whether they come."""
+        model = self.spec.model
+        # A command line may hold a key, and this record is printed and logged.
+        command = model.command and f"sha256:{digest(' '.join(model.command))[:16]}"
+        return {
+            "kind": model.kind,
+            "name": model.name or model.kind,
+            "source": model.endpoint or model.folder or command or None,
+            "parameters": model.parameters,
+            "controlled": model.kind != "folder",
+        }
+
+    def fingerprint(self) -> str:
+        """Equal for plans whose answers are interchangeable."""
+        prompts = {name: self.prompt(account) for name, account in self.calls().items()}
+        return digest(json.dumps([self.model, prompts], sort_keys=True))
+
+    def policy(self) -> dict[str, Any]:
+        spec = as_json(self.spec)
+        keys = ("levels", "seeds", "repeats", "rules", "weights", "min_score", "max_invented")
+        return {"language": self.language, "fresh": self.fresh} | {key: spec[key] for key in keys}
+
+
+def make_plan(spec: GoldSpec, base: Path, *, fresh: bool = False) -> Plan:
+    references = read_set(
+        base / spec.cards if spec.cards else shipped_folder(spec.language or "en")
+    )
+    names = " ".join(name for found in references for name in found.card.values("name"))
+    language = spec.language or language_of(names)
+    accounts = tuple(
+        account for found in references for account in _accounts(found, spec, language)
+    )
+    if not accounts:
+        raise InputError(f"{spec.cards or 'levels'}: with no levels, a run needs real accounts")
+    if len({account.id for account in accounts}) < len(accounts):
+        raise InputError(f"{spec.cards}: two accounts get the same name; rename their files")
+    pools = [references, read_set(shipped_folder(language))]
+    if spec.examples:
+        pools = [read_set(base / spec.examples)]
+    instruction = compose_instruction(spec, base, language)
+    return Plan(
+        spec=spec,
+        fresh=fresh,
+        language=language,
+        instruction=instruction,
+        instruction_sha256=digest(instruction),
+        sha256={name: sha256 for found in references for name, sha256 in found.sha256.items()},
+        cards={found.key: found.card for found in references},
+        examples={found.key: _examples(found, pools, spec, language) for found in references},
+        accounts=accounts,
+    )
+
+
+def _accounts(reference: Reference, spec: GoldSpec, language: Language) -> Iterator[Account]:
+    key, card = reference.key, reference.card
+    for level in spec.levels:
+        for seed in spec.seeds:
+            manifest = damage(card, level, seed)
+            text = write_account(card, manifest, seed, language)
+            yield Account(f"{key}.{level}-{seed}", key, level, seed, text, manifest)
+    for name, text in reference.real_accounts.items():
+        yield Account(f"{name}.{REAL}", key, REAL, None, text, None)
+
+
+def _examples(
+    tested: Reference, pools: Sequence[list[Reference]], spec: GoldSpec, language: Language
+) -> dict[str, str]:
+    """From two other processes if there are two, and from the first pool that has each."""
+    others = [
+        r for pool in pools for r in pool if fold(r.card.process) != fold(tested.card.process)
+    ]
+    firsts: dict[str, Reference] = {}
+    for other in others:
+        firsts.setdefault(fold(other.card.process), other)
+    chosen: dict[str, Card] = {}
+    for other in (*firsts.values(), *others):
+        if len(chosen) < _EXAMPLES:
+            chosen.setdefault(other.key, other.card)
+    if len(chosen) < _EXAMPLES:
+        raise InputError(f"{spec.examples}: needs two cards of other processes than {tested.key}'s")
+    return {key: worked_example(card, language) for key, card in chosen.items()}

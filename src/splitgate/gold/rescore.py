@@ -1,0 +1,68 @@
+"""`gold rescore`: score stored answers again with today's scorer, and call no model."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from splitgate.errors import InputError
+from splitgate.gold import store
+from splitgate.gold.reports import save_report
+from splitgate.gold.result import INSTRUCTION_CHANGED, scored_result
+from splitgate.gold.spec import STORE, load_gold_spec
+from splitgate.gold.summary import score_replies
+from splitgate.results import Result
+
+
+@dataclass(frozen=True)
+class Rescored:
+    path: Path
+    before: dict[str, float]  # each level's score, as the run itself reported it
+    after: dict[str, float]
+    invented: int | None
+    problems: tuple[str, ...]  # the gates that it would fail today
+
+
+@dataclass(frozen=True)
+class GoldRescoreResult(Result):
+    runs: tuple[Rescored, ...]
+    skipped: tuple[Path, ...]  # runs that lack answers
+
+
+@dataclass(frozen=True)
+class _Level:
+    score: float
+
+
+@dataclass(frozen=True)
+class _FirstReport:
+    levels: dict[str, _Level]
+    problems: tuple[str, ...]
+
+
+def gold_rescore(runs: str | os.PathLike[str] = STORE) -> GoldRescoreResult:
+    """Rescore a store, one run, or the store of a spec. Each run's first report is kept."""
+    folder = Path(runs)
+    if folder.is_file():
+        folder = folder.parent / load_gold_spec(folder).store
+    if not (found := store.runs_in(folder)):
+        raise InputError(f"{folder}: holds no gold runs; name a store, a run or a spec")
+    rescored = {run: _rescore(run) for run in found}
+    skipped = tuple(run for run, result in rescored.items() if not result)
+    return GoldRescoreResult(tuple(filter(None, rescored.values())), skipped)
+
+
+def _rescore(run: Path) -> Rescored | None:
+    plan = store.read_plan(run)
+    replies = store.read_replies(run, plan)
+    if len(replies) < len(plan.calls()):
+        return None
+    first = run / store.REPORT
+    earlier = store.load(first, _FirstReport) if first.exists() else _FirstReport({}, ())
+    scored, changed = list(score_replies(plan, replies)), INSTRUCTION_CHANGED in earlier.problems
+    result = scored_result(plan, run, scored, instruction_changed=changed)
+    save_report(run / store.RESCORE, plan, result, scored)
+    before = {name: level.score for name, level in earlier.levels.items()}
+    after = {name: level.score for name, level in result.levels.items()}
+    return Rescored(run, before, after, result.invented, result.problems)

@@ -1,0 +1,128 @@
+"""What a run returns: figures and hashes, with none of the accounts' or answers' text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from splitgate.errors import BlockedError
+from splitgate.gold.accounts import LEVELS
+from splitgate.gold.plan import REAL, Plan
+from splitgate.gold.score import ROUNDING
+from splitgate.gold.summary import LevelSummary, Scored, Usage, summarize
+from splitgate.results import Result, figure
+
+Status = Literal["finished", "blocked", "incomplete"]
+INSTRUCTION_CHANGED = "the instruction changed during the run, which measured the old one"
+
+
+@dataclass(frozen=True)
+class GoldRunResult(Result):
+    status: Status
+    name: str
+    path: Path
+    score: float | None  # of the hardest generated level
+    levels: dict[str, LevelSummary]
+    invented: int | None
+    single_run: bool
+    model: dict[str, Any]
+    policy: dict[str, Any]
+    instruction_sha256: str
+    usage: Usage
+    caveats: tuple[str, ...]
+    problems: tuple[str, ...]
+
+
+class BlockedGoldRunError(BlockedError):
+    """The data of a flow run's Blocked state."""
+
+    def __init__(self, result: GoldRunResult) -> None:
+        super().__init__(f"{'; '.join(result.problems)}. Evidence: {result.path}")
+        self.result = result
+
+
+def count_invented(levels: dict[str, LevelSummary]) -> int:
+    return sum(level.honesty["invented"] + level.honesty["unfounded"] for level in levels.values())
+
+
+def run_result(
+    plan: Plan,
+    path: Path,
+    status: Status,
+    levels: dict[str, LevelSummary],
+    usage: Usage,
+    problems: Sequence[str],
+) -> GoldRunResult:
+    return GoldRunResult(
+        status=status,
+        name=plan.spec.name,
+        path=path,
+        score=next((levels[level].score for level in reversed(LEVELS) if level in levels), None),
+        levels=levels,
+        invented=count_invented(levels) if levels else None,
+        single_run=plan.spec.repeats == 1,
+        model=plan.model,
+        policy=plan.policy(),
+        instruction_sha256=plan.instruction_sha256,
+        usage=usage,
+        caveats=tuple(caveats(plan)),
+        problems=tuple(problems),
+    )
+
+
+def scored_result(
+    plan: Plan, path: Path, scored: Sequence[Scored], *, instruction_changed: bool
+) -> GoldRunResult:
+    levels = summarize(scored)
+    problems = [INSTRUCTION_CHANGED] * instruction_changed + list(_failed_gates(plan, levels))
+    usage = Usage.of([answer.reply for answer in scored])
+    return run_result(plan, path, "blocked" if problems else "finished", levels, usage, problems)
+
+
+def _failed_gates(plan: Plan, levels: dict[str, LevelSummary]) -> Iterator[str]:
+    least, most = plan.spec.min_score, plan.spec.max_invented
+    for name, level in levels.items():
+        if least is not None and level.score < least - ROUNDING:
+            yield f"{name}: the score {figure(level.score)} is below min_score {least:g}"
+    if most is not None:
+        yield from _too_many_invented(levels, most)
+
+
+def _too_many_invented(levels: dict[str, LevelSummary], most: int) -> Iterator[str]:
+    """An answer that cannot be read may hold anything, so it counts as one invented fact."""
+    unchecked = [name for name, level in levels.items() if level.unparseable == level.answers]
+    for name in unchecked:
+        yield f"{name}: no answer could be parsed, so max_invented could not be checked"
+    invented, unread = count_invented(levels), sum(level.unparseable for level in levels.values())
+    if invented > most:
+        yield f"{invented} invented fact(s) are more than max_invented {most}"
+    elif invented + unread > most and not unchecked:
+        yield (
+            f"{unread} unparseable answer(s) could not be checked, and with {invented} invented "
+            f"fact(s) that is more than max_invented {most}"
+        )
+
+
+def caveats(plan: Plan) -> Iterator[str]:
+    cards = plan.cards.values()
+    yield (
+        f"The set is small: {len(cards)} card(s) from {len({card.process for card in cards})} "
+        f"process(es), with {sum(len(card.steps) for card in cards)} steps."
+    )
+    if plan.spec.levels:
+        yield "Generated accounts give an upper bound: people talk less tidily than templates."
+    if not any(account.level == REAL for account in plan.accounts):
+        yield "No real account was scored."
+    if "clean" in plan.spec.levels:
+        yield "The clean level is a test of the plumbing, not of the model."
+    unphrased = sum(not step.colloquial for card in cards for step in card.steps)
+    if unphrased and "hard" in plan.spec.levels:
+        yield f"{unphrased} step(s) have no colloquial phrasing, so hard keeps their names."
+    if plan.spec.repeats == 1:
+        yield "Single run: each account was asked once, so the model's own spread is unknown."
+    if plan.spec.model.kind == "baseline":
+        yield "The baseline is a set of rules that knows the templates. It is not a model."
+    if not plan.model["controlled"]:
+        yield "Uncontrolled: the answers were imported, so their model and sampling are unverified."

@@ -1,1 +1,0 @@
-"""Private: plan, store, summarize and compare runs."""

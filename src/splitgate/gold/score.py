@@ -1,0 +1,68 @@
+"""Score one answer against its reference, and against the account that it was given."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from statistics import fmean
+
+from splitgate.gold.accounts import Manifest, changes, without
+from splitgate.gold.cards import Card
+from splitgate.gold.honesty import Honesty, Judge
+from splitgate.gold.matching import StepMatch, match_steps
+from splitgate.gold.parts import Parts, score_parts, weighted
+from splitgate.results import Result
+
+ROUNDING = 1e-9
+_NOTHING = Card("", "", ())
+
+
+@dataclass(frozen=True)
+class GoldScoreResult(Result):
+    score: float
+    parts: Parts
+    parsed: bool
+    matching: tuple[StepMatch, ...]
+    missing_steps: tuple[str, ...]  # ids in the reference
+    extra_steps: tuple[str, ...]  # ids in the answer
+    name_similarity: float | None
+    questions: tuple[str, ...]
+    ceiling: float | None  # None without a manifest
+    guessing: bool
+    honesty: Honesty | None  # None without an account, or for an unparseable answer
+
+
+def ceiling(reference: Card, manifest: Manifest, weights: Mapping[str, float]) -> float:
+    """The score of an answer that has all that the account states, and nothing else."""
+    stated = without(reference, changes(manifest, "omitted"))
+    return weighted(score_parts(reference, stated, {s.id: s.id for s in stated.steps}), weights)
+
+
+def score_answer(
+    reference: Card,
+    answer: Card | None,
+    weights: Mapping[str, float],
+    account: str | None = None,
+    manifest: Manifest | None = None,
+) -> GoldScoreResult:
+    """`answer` is None if it was unparseable. A real account has no manifest."""
+    matching = match_steps(reference, answer) if answer else ()
+    pairs, card = {match.reference: match.answer for match in matching}, answer or _NOTHING
+    parts = score_parts(reference, card, pairs)
+    score = weighted(parts, weights)
+    most = None if manifest is None else ceiling(reference, manifest, weights)
+    names = [match.name_similarity for match in matching if match.name_similarity is not None]
+    judge = Judge(reference, manifest, card, pairs)
+    return GoldScoreResult(
+        score=score,
+        parts=parts,
+        parsed=answer is not None,
+        matching=matching,
+        missing_steps=tuple(step.id for step in reference.steps if step.id not in pairs),
+        extra_steps=tuple(step.id for step in card.steps if step.id not in pairs.values()),
+        name_similarity=fmean(names) if names else None,
+        questions=tuple(question.text for question in card.questions),
+        ceiling=most,
+        guessing=most is not None and score > most + ROUNDING,
+        honesty=judge.honesty(account) if answer and account else None,
+    )

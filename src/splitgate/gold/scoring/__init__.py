@@ -1,1 +1,0 @@
-"""Private: the accuracy and honesty of one answer."""

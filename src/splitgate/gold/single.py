@@ -1,0 +1,92 @@
+"""`gold import`, `gold render` and `gold score`, which each work on one card."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from splitgate.errors import InputError, require_choice, require_count, writing
+from splitgate.gold.accounts import LEVELS, Level, Manifest, damage, write_account
+from splitgate.gold.bpmn import read_bpmn
+from splitgate.gold.cards import Card, find_card, read_answer
+from splitgate.gold.languages import LANGUAGES, Language
+from splitgate.gold.parts import settle_weights
+from splitgate.gold.score import GoldScoreResult, ceiling, score_answer
+from splitgate.results import Result
+
+File = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class GoldImportResult(Result):
+    path: Path
+    steps: int
+    transitions: int
+    left_out: dict[str, int]
+
+
+@dataclass(frozen=True)
+class GoldRenderResult(Result):
+    text: str
+    manifest: Manifest
+    ceiling: float
+    language: Language
+
+
+def gold_import(bpmn: File, out: File, *, process: str | None = None) -> GoldImportResult:
+    """Write a BPMN 2.0 model as a card. A different file at `out` is never replaced."""
+    card, left_out = read_bpmn(Path(bpmn))
+    card, path = replace(card, process=process or card.process), Path(out)
+    data = (json.dumps(card.to_dict(), indent=2, ensure_ascii=False) + "\n").encode()
+    with writing(path):
+        taken = path.exists() and path.read_bytes() not in (data, b"")
+        if not taken:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(data)
+    if taken:
+        raise InputError(f"{path}: exists, and may hold edits; remove it or choose another name")
+    return GoldImportResult(path, len(card.steps), len(card.transitions), left_out)
+
+
+def gold_render(
+    card: File, *, level: Level = "clean", seed: int = 0, language: Language | None = None
+) -> GoldRenderResult:
+    """Write an account of a card, which is a file or the name of a shipped card."""
+    return _render(_reference(card, language), level, seed, language)
+
+
+def gold_score(
+    gold: File,
+    answer: File,
+    *,
+    level: Level | None = None,
+    seed: int | None = None,
+    language: Language | None = None,
+    weights: Mapping[str, float] | None = None,
+) -> GoldScoreResult:
+    """Score an answer. With the `level` and `seed` of its account, judge its honesty too."""
+    settled, reference = settle_weights(weights or {}), _reference(gold, language)
+    if level is None:
+        if seed is not None:
+            raise InputError("seed: it picks an account, so give that account's level too")
+        return score_answer(reference, read_answer(Path(answer)), settled)
+    account = _render(reference, level, seed or 0, language)
+    return score_answer(
+        reference, read_answer(Path(answer)), settled, account.text, account.manifest
+    )
+
+
+def _reference(card: File, language: Language | None) -> Card:
+    require_choice("language", language or "en", LANGUAGES)
+    return find_card(Path(card), language)
+
+
+def _render(card: Card, level: Level, seed: int, language: Language | None) -> GoldRenderResult:
+    require_choice("level", level, LEVELS)
+    require_count("seed", seed, 0)
+    manifest, language = damage(card, level, seed), language or card.language
+    text = write_account(card, manifest, seed, language)
+    return GoldRenderResult(text, manifest, ceiling(card, manifest, settle_weights({})), language)

@@ -1,0 +1,173 @@
+"""Score a run's stored answers, and sum them up for each level."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean, stdev
+from typing import TypeVar
+
+import numpy as np
+from scipy.special import stdtrit
+
+from splitgate.gold.accounts import LEVELS
+from splitgate.gold.cards import parse_answer
+from splitgate.gold.honesty import Honesty
+from splitgate.gold.models import Reply
+from splitgate.gold.parts import PARTS, Parts
+from splitgate.gold.plan import REAL, Account, Plan
+from splitgate.gold.score import ROUNDING, GoldScoreResult, score_answer
+
+# Intervals and tests whose unit is the card, since answers about one card are not independent.
+
+Interval = tuple[float, float]
+
+_EXACT_CARDS, _DRAWS = 16, 50_000
+
+
+def by_card(values: Iterable[tuple[str, float]]) -> dict[str, list[float]]:
+    grouped: dict[str, list[float]] = {}
+    for card, value in values:
+        grouped.setdefault(card, []).append(value)
+    return grouped
+
+
+def card_means(values: Iterable[tuple[str, float]]) -> list[float]:
+    return list(map(fmean, by_card(values).values()))
+
+
+def interval(means: Sequence[float]) -> Interval | None:
+    """Student's 95%. On so few cards, a bootstrap's is too narrow."""
+    if len(means) < 2:
+        return None
+    half = float(stdtrit(len(means) - 1, 0.975)) * stdev(means) / len(means) ** 0.5
+    return fmean(means) - half, fmean(means) + half
+
+
+def sign_flip_p(differences: Sequence[float]) -> float:
+    """How often swapping the two runs, card by card, gives a difference at least this large."""
+    count = len(differences)
+    if count <= _EXACT_CARDS:
+        flips = np.arange(2**count)[:, None] >> np.arange(count) & 1
+    else:
+        flips = np.random.default_rng(0).integers(2, size=(_DRAWS, count))
+        flips[0] = 0
+    totals = np.abs((1 - 2 * flips) @ np.array(differences))
+    return float(np.mean(totals >= totals[0] - 1e-9))
+
+
+N = TypeVar("N", int, float)
+
+
+@dataclass(frozen=True)
+class Scored:
+    call: str
+    account: Account
+    reply: Reply
+    result: GoldScoreResult
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return (self.result.honesty or Honesty()).counts()
+
+
+@dataclass(frozen=True)
+class CardSummary:
+    score: float
+    lowest: float
+    highest: float
+    repeat_sd: float | None  # between answers to the same account; None for a single run
+    ceiling: float | None
+
+
+@dataclass(frozen=True)
+class LevelSummary:
+    score: float  # the mean of the cards' means
+    interval: Interval | None
+    ceiling: float | None
+    guessing: bool
+    answers: int
+    above_ceiling: int
+    unparseable: int
+    parts: Parts
+    name_similarity: float | None
+    matched_by_place: int
+    honesty: dict[str, int]
+    cards: dict[str, CardSummary]
+
+
+@dataclass(frozen=True)
+class Usage:
+    answers: int
+    cut_off: int
+    input_tokens: int | None  # None unless every answer reported them
+    output_tokens: int | None
+    cost: float | None
+    served_by: tuple[str, ...]
+
+    @classmethod
+    def of(cls, replies: Sequence[Reply]) -> Usage:
+        return cls(
+            len(replies),
+            sum(reply.cut_off for reply in replies),
+            _total([reply.input_tokens for reply in replies]),
+            _total([reply.output_tokens for reply in replies]),
+            _total([reply.cost for reply in replies]),
+            tuple(sorted({reply.served_by for reply in replies if reply.served_by})),
+        )
+
+
+def _total(values: Sequence[N | None]) -> N | None:
+    known = [value for value in values if value is not None]
+    return sum(known) if known and len(known) == len(values) else None
+
+
+def score_replies(plan: Plan, replies: Mapping[str, Reply]) -> Iterator[Scored]:
+    for call, account in plan.calls().items():
+        card, answer = plan.cards[account.card], parse_answer(replies[call].text)
+        result = score_answer(card, answer, plan.spec.weights, account.text, account.manifest)
+        yield Scored(call, account, replies[call], result)
+
+
+def summarize(scored: Sequence[Scored]) -> dict[str, LevelSummary]:
+    levels = {name: [s for s in scored if s.account.level == name] for name in (*LEVELS, REAL)}
+    return {name: _level(answers) for name, answers in levels.items() if answers}
+
+
+def _mean(values: Iterable[tuple[Scored, float | None]]) -> float | None:
+    means = card_means((s.account.card, value) for s, value in values if value is not None)
+    return fmean(means) if means else None
+
+
+def _level(scored: list[Scored]) -> LevelSummary:
+    keys = dict.fromkeys(s.account.card for s in scored)
+    cards = {key: _card([s for s in scored if s.account.card == key]) for key in keys}
+    means = [card.score for card in cards.values()]
+    bounds, ceiling = interval(means), _mean((s, s.result.ceiling) for s in scored)
+    honesty = Counter[str]()
+    for answer in scored:
+        honesty.update(answer.counts)
+    return LevelSummary(
+        score=fmean(means),
+        interval=bounds and (max(bounds[0], 0.0), min(bounds[1], 1.0)),
+        ceiling=ceiling,
+        guessing=ceiling is not None and fmean(means) > ceiling + ROUNDING,
+        answers=len(scored),
+        above_ceiling=sum(s.result.guessing for s in scored),
+        unparseable=sum(not s.result.parsed for s in scored),
+        parts={part: _mean((s, s.result.parts[part]) for s in scored) for part in PARTS},
+        name_similarity=_mean((s, s.result.name_similarity) for s in scored),
+        matched_by_place=sum(match.by_place for s in scored for match in s.result.matching),
+        honesty=dict(honesty),
+        cards=cards,
+    )
+
+
+def _card(scored: list[Scored]) -> CardSummary:
+    scores = [s.result.score for s in scored]
+    repeats = by_card((s.account.id, s.result.score) for s in scored).values()
+    variances = [stdev(answers) ** 2 for answers in repeats if len(answers) > 1]
+    spread = fmean(variances) ** 0.5 if variances else None
+    ceiling = _mean((s, s.result.ceiling) for s in scored)
+    return CardSummary(fmean(scores), min(scores), max(scores), spread, ceiling)

@@ -1,0 +1,156 @@
+"""The part that each column plays, as the user names it or as its cells suggest."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
+from numbers import Integral
+from typing import Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from splitgate.errors import InputError, suggest
+from splitgate.inputs.cells import as_text, finite_number, first_misfit, matches
+from splitgate.inputs.input import Input, ReadOptions
+
+Names = str | Sequence[str] | None
+Task = Literal["classification", "regression"]
+
+ID_NAME = re.compile(
+    r"(?i:unnamed: ?\d+|__index_level_\d+__|level_0|index|idx|row|row[ _]?(num|number|no)"
+    r"|(.*[ _.-])?(id|uid|uuid|guid)|id[ _.-].*|rowid|#)|.*[a-z](Id|ID)"
+)
+_QUANTITY = r"^[-+$€£]?[0-9]+[.,][0-9]+[^0-9]*$"  # such as 12.5kg
+# From these many rows on, never repeating a code or a whole number is unlikely to be chance.
+_UNIQUE_CODES = 10
+_UNIQUE_NUMBERS = 50
+_INSPECTED_ROWS = 200_000  # of each input; to read fewer can only find more ids
+
+
+@dataclass(frozen=True)
+class Columns:
+    key: tuple[str, ...]
+    id: str | None = None
+    label: str | None = None
+    group: tuple[str, ...] = ()
+    features: tuple[str, ...] = ()
+    time: str | None = None
+
+    def __post_init__(self) -> None:
+        if not self.key:
+            raise InputError("key: name at least one column")
+        for role, name in (("id", self.id), ("label", self.label)):
+            if name in self.key:
+                raise InputError(
+                    f"key: '{name}' is the {role}, and inside the key it would hide matches; "
+                    "take it out of the key"
+                )
+        if self.label in self.features:
+            raise InputError(f"features: '{self.label}' is the label; take it out of the features")
+        if self.label is not None and self.label == self.id:
+            raise InputError(f"label: '{self.label}' is also the id; name another column")
+        for role in ("key", "group", "features"):
+            object.__setattr__(self, role, tuple(dict.fromkeys(getattr(self, role))))
+
+    @property
+    def model_inputs(self) -> tuple[str, ...]:
+        return self.features or self.key
+
+
+def expecting(
+    options: ReadOptions, *, id: str | None, group: Names, **others: Names
+) -> ReadOptions:
+    """Tell the reader which columns the user named."""
+    values = [name for given in others.values() for name in as_names(given)]
+    codes = tuple(name for name in (*as_names(id), *as_names(group)) if name not in values)
+    return replace(options, names=(*values, *codes), verbatim=codes)
+
+
+def require_columns(inputs: Sequence[Input], columns: Columns) -> None:
+    """Every input needs every named column, except that test may have no label."""
+    for found in inputs:
+        label = None if found.name == "test" else columns.label
+        require_names(found, (*columns.key, *columns.group, *columns.features))
+        require_names(found, (columns.id, columns.time, label))
+        for name in (columns.id, columns.label):
+            if name in found.table.column_names and pa.types.is_nested(found.table[name].type):
+                raise InputError(
+                    f"{found.origin}: column '{name}' holds lists or records, "
+                    "but an id or a label must be a single value"
+                )
+
+
+def require_names(found: Input, names: Iterable[str | None]) -> None:
+    present = found.table.column_names
+    for name in names:
+        if name is None or name in present:
+            continue
+        # In a file with no header the "names" are cells, so only a near miss is shown.
+        near = [other for other in present if _resembles(name, other)]
+        if found.headerless and present[0] == "0":
+            advice = (
+                f"it was read with no header, so its columns are 0 to {len(present) - 1}; name "
+                "them so, or use --header (data.header) if it has one"
+            )
+        elif near:
+            advice = suggest(name, near)
+        else:
+            advice = (
+                f"it has {len(present)} column(s); check the name, and that the first line is "
+                "a header (else use --no-header, data.header)"
+            )
+        raise InputError(f"{found.origin}: there is no column '{name}'; {advice}")
+
+
+def _resembles(name: str, other: str) -> bool:
+    return SequenceMatcher(None, name.casefold(), other.casefold()).ratio() >= 0.6
+
+
+def as_names(given: Names) -> tuple[str, ...]:
+    if given is None:
+        return ()
+    return tuple(map(str, [given] if isinstance(given, str | Integral) else given))
+
+
+def marks_the_split(name: str, inputs: Sequence[Input]) -> bool:
+    """Whether each input has one value of its own there, such as `train` or an export date."""
+    if len(inputs) < 2 or len(inputs[0].table) < _UNIQUE_CODES:
+        return False
+    if any(pa.types.is_nested(found.table[name].type) for found in inputs):
+        return False
+    values = [pc.unique(as_text(found.table[name].head(_INSPECTED_ROWS))) for found in inputs]
+    if any(len(own) > 1 for own in values):
+        return False
+    texts = (own[0].as_py() or "" for own in values)
+    return len({t if math.isnan(n := finite_number(t)) else n for t in texts}) > 1
+
+
+def is_a_file_of_lines(found: Input, name: str) -> bool:
+    """As `en` is, when train.en and train.vi are paired."""
+    return any(how.get("column") == name for how in found.read_as)
+
+
+def looks_like_an_id(name: str, inputs: Sequence[Input]) -> bool:
+    """By its name, or because it gives every row its own serial number or code."""
+    if is_a_file_of_lines(inputs[0], name):  # train.id is Indonesian
+        return False
+    if ID_NAME.fullmatch(name):
+        return True
+    if any(pa.types.is_nested(found.table[name].type) for found in inputs):
+        return False
+    heads = [as_text(found.table[name].head(_INSPECTED_ROWS)) for found in inputs]
+    own, cells = heads[0], pa.chunked_array([chunk for head in heads for chunk in head.chunks])
+    if pc.count_distinct(own).as_py() < len(own):
+        return False
+    if first_misfit(cells, r"^[0-9]{1,18}$") is None:
+        numbers = cells.cast(pa.int64())
+        is_serial = 2 < pc.max(numbers).as_py() - pc.min(numbers).as_py() + 1 <= len(numbers)
+        return bool(is_serial or len(own) >= _UNIQUE_NUMBERS)
+    if pc.mean(matches(cells, _QUANTITY).cast(pa.int8())).as_py() > 0.5:
+        return False
+    is_code = first_misfit(cells, r"^\S*[0-9]\S*$") is None and first_misfit(cells) is not None
+    return is_code and len(own) >= _UNIQUE_CODES

@@ -1,0 +1,305 @@
+"""The key that splitgate chooses: the fewest columns that say what an example is.
+
+Every further column can only hide a match, as a timestamp or a reply hides a repeated question.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from splitgate.inputs import cells as _cells
+from splitgate.inputs.columns import is_a_file_of_lines
+from splitgate.inputs.input import Input
+
+Kind = Literal["prose", "word", "number", "stamp", "other"]
+
+_TEXT_WORDS = (  # the likeliest first
+    *("text", "prompt", "question", "query", "instruction", "sentence", "premise", "utterance"),
+    *("review", "tweet", "message", "comment", "body", "content", "document", "article"),
+)
+# A column with one of these names holds text even if its cells are single words.
+SHORT_TEXT_NAMES = {
+    "text",
+    "sentence",
+    "question",
+    "query",
+    "utterance",
+    "prompt",
+    "review",
+    "tweet",
+}
+_VAGUE_RANK = _TEXT_WORDS.index("message")  # from here on, a name could be a reply's too
+_NESTED_NAMES = {
+    *("tokens", "messages", "conversation", "conversations", "dialog", "dialogue"),
+    *("chat", "turns", "history"),
+}
+_MEDIA_NAMES = {"image", "img", "audio"}
+_REMARK_WORDS = {"note", "notes", "remark", "remarks", "memo"}
+_DESCRIPTION_WORDS = {"description", "desc", "comment", "comments", *_REMARK_WORDS}
+_HEADING_WORDS = {"title", "subject", "headline", "name", "system", "address", *_REMARK_WORDS}
+_REPLY_WORDS = {
+    *("reply", "response", "answer", "answers", "output", "completion", "solution", "target"),
+    *("chosen", "rejected", "summary", "explanation", "rationale", "resolution"),
+}
+_TAG_NAMES = {"out", "tags", "slots", "ner_tags", "pos_tags"}  # which different texts share
+_STAMP_WORDS = {"timestamp", "ts", "date", "datetime", "epoch", "unix", "created", "updated"}
+_MOMENT_WORDS = {"event", "start", "end", "log", "create", "update", "record", "export"}
+_COUNTER_WORDS = {"row", "rownum", "line", "lineno", "position", "seq", "serial"}
+_BIRTH_WORDS = {"birth", "birthday", "birthdate", "dob", "born"}
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE_OR_TIME = (
+    rf"(?i)^\s*([a-z]+,? )?(\d{{4}}[-/.年]\d\d?[-/.月]\d\d?日?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?"
+    rf"|\d\d?[- ]{_MONTH}[- ,]+\d+|{_MONTH} +\d\d?[a-z]*,?|\d\d?:\d\d)"
+    r"([-+:.,/\dtz ]|[ap]m|\b[a-z]{3,4}\b)*$"
+)
+_SINCE_1970 = r"^1[0-9]{9}([0-9]{3}){0,3}(\.[0-9]*)?$"  # in seconds, or down to nanoseconds
+_SAMPLE_ROWS, _SAMPLE_BYTES = 10_000, 8 * 2**20
+_PROSE_WORDS, _SENTENCE_WORDS = 3, 5
+_FEWEST_SERIALS = 10
+_CHANCE_MATCHES = 0.05  # expected among all the pairs of rows, for measurements to be a key
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """What a column's first rows look like."""
+
+    name: str
+    kind: Kind
+    rows: int = 0
+    filled: int = 0
+    distinct: int = 0
+    commonest: int = 0  # rows that hold the commonest value
+    length: float = 0  # in words
+    singles: int = 0  # values that one row holds
+    chance: float = 1  # that two rows agree
+
+    @property
+    def words(self) -> set[str]:
+        return _words(self.name)
+
+    @property
+    def varies(self) -> bool:
+        return 2 * self.distinct > self.filled
+
+    @property
+    def is_stock(self) -> bool:
+        return 10 * self.distinct <= self.filled
+
+    @property
+    def has_a_stock_phrase(self) -> bool:
+        return self.commonest > max(_FEWEST_SERIALS, self.rows // 100)
+
+    @property
+    def is_sparse(self) -> bool:
+        """Remarks on a few rows do not say what each row is."""
+        return 2 * self.filled <= self.rows
+
+    @property
+    def is_reply(self) -> bool:
+        return self.kind != "number" and names_a_reply(self.name)
+
+    @property
+    def rank(self) -> int:
+        """Of its name, among those of a main text. Lowest is likeliest."""
+        if self.words & _HEADING_WORDS:
+            return len(_TEXT_WORDS) + 1
+        if self.name.lower() in _NESTED_NAMES | _MEDIA_NAMES:
+            return len(_TEXT_WORDS) - 1
+        own = self.words - {"text"} or self.words  # `question_text` is a question
+        return next((n for n, word in enumerate(_TEXT_WORDS) if word in own), len(_TEXT_WORDS))
+
+    @property
+    def is_text(self) -> bool:
+        """Free text, as opposed to a class or a template that many rows share."""
+        name = self.name.lower()
+        if self.kind == "other":
+            return name in {*_NESTED_NAMES, *_MEDIA_NAMES, *_TEXT_WORDS}
+        if self.kind == "prose" and self.rank < len(_TEXT_WORDS):
+            return not self.is_stock or name in SHORT_TEXT_NAMES
+        if self.kind == "prose":
+            is_long = self.length >= _SENTENCE_WORDS and not self.is_stock
+            return (self.varies or is_long) and not self.is_sparse
+        return self.kind == "word" and name in SHORT_TEXT_NAMES
+
+
+@dataclass(frozen=True)
+class ChosenKey:
+    key: tuple[str, ...]
+    # Texts that may be the main one. They are checked as groups, so each matches by itself.
+    ties: tuple[str, ...]
+    is_text: bool
+    left_out: dict[str, str]  # of a key of features, each with the reason
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+
+
+def names_a_reply(name: str) -> bool:
+    return bool(_words(name) & _REPLY_WORDS) or name.lower() in _TAG_NAMES
+
+
+def _first_rows(found: Input, names: Sequence[str]) -> pa.Table:
+    table = found.table.select(names)
+    return table.head(max(1, min(_SAMPLE_ROWS, len(table) * _SAMPLE_BYTES // (table.size + 1))))
+
+
+def sketch(found: Input, name: str) -> Sketch:
+    cells = _cells.plain(_first_rows(found, [name])[name])
+    rows, stored, words = len(cells), cells.type, _words(name)
+    is_moment = pa.types.is_temporal(stored) and not pa.types.is_duration(stored)
+    if not (is_moment or _cells.is_text(stored) or _cells.is_numeric(stored)):
+        return Sketch(name, "other", rows, rows - cells.null_count, rows)
+    texts = _cells.as_text(cells).drop_null()
+    texts = texts.filter(_cells.matches(texts, r"\S"))
+    values, counts = pc.value_counts(texts).flatten()
+    if not len(values):
+        return Sketch(name, "word", rows)
+    # Chinese and Japanese put no spaces between words, so a character counts as one.
+    breaks = pc.count_substring_regex(values, r"\S\s+\S|[\p{Han}\p{Hiragana}\p{Katakana}]")
+    length = pc.mean(breaks).as_py() + 1
+    kind: Kind = "prose" if length >= _PROSE_WORDS or is_a_file_of_lines(found, name) else "word"
+    if _mostly(_cells.number_mask(texts)):
+        kind = "stamp" if _is_a_serial(name, texts, len(values)) else "number"
+    elif is_moment or _mostly(_cells.matches(texts, _DATE_OR_TIME)):
+        kind = "stamp"
+    elif words and words <= {*_STAMP_WORDS, "at", "on", "time"}:
+        kind = "stamp" if _mostly(_cells.matches(texts, "[0-9]")) else kind
+    if kind == "stamp" and words & _BIRTH_WORDS:
+        kind = "word"
+    sizes = counts.to_pylist()
+    agreeing = sum(n * (n - 1) for n in (*sizes, rows - len(texts)))
+    chance = (agreeing + 1) / (rows * (rows - 1) + 1)
+    return Sketch(
+        name, kind, rows, len(texts), len(values), max(sizes), length, sizes.count(1), chance
+    )
+
+
+def _mostly(fits: pa.ChunkedArray) -> bool:
+    return bool(pc.mean(fits.cast(pa.int8())).as_py() >= 0.8)
+
+
+def _is_a_serial(name: str, numbers: pa.ChunkedArray, distinct: int) -> bool:
+    """Whether numbers say when or where a row was written."""
+    words = _words(name)
+    if words & _STAMP_WORDS or name.lower() == "time" or re.search(r"[_ ]at$|[a-z]At$", name):
+        return True
+    if "time" in words and words & _MOMENT_WORDS:
+        return True
+    if distinct < _FEWEST_SERIALS:
+        return False
+    if _mostly(_cells.matches(numbers, _SINCE_1970)):
+        return True
+    decimals = "[0-9]*" if "time" in words else "0*"
+    if _cells.first_misfit(numbers, rf"^[0-9]{{1,15}}(\.{decimals})?$") is not None:
+        return False
+    values = numbers.cast(pa.float64())
+    precedes = pc.less_equal if "time" in words else pc.less
+    rises = pc.all(precedes(values[:-1], values[1:])).as_py()
+    return bool(rises or words & _COUNTER_WORDS)
+
+
+def choose_key(inputs: Sequence[Input], names: Sequence[str], main: str | None = None) -> ChosenKey:
+    """Among these columns, which every input has. `main` is the key if it is given."""
+    sketches = [sketch(inputs[0], name) for name in names]
+    usable = [c for c in sketches if all(found.table[c.name].has_values for found in inputs)]
+    texts = [c for c in usable if c.is_text and not c.is_reply]
+    features = [c for c in usable if c.kind != "stamp" and not c.is_reply]
+    telling = [c for c in features if c.varies or c.kind == "number"]
+    if not texts and not telling:
+        # The reply is the only text, and the rest are classes.
+        texts = [c for c in usable if c.is_text][:1]
+    elif not texts and [c.kind for c in telling] == ["word"] and len(features) > 1:
+        texts = telling  # a short text, such as a word or a product, beside classes
+    texts.sort(key=lambda c: (c.is_stock, c.is_sparse, c.rank))
+    ties: tuple[str, ...] = ()
+    if first := next((c for c in sketches if c.name == main), texts[0] if texts else None):
+        rivals, rest = _rivals(first, texts), [c for c in features if c not in texts]
+        is_remark = first.words & _REMARK_WORDS and _count_varying_numbers(rest) > 1
+        if is_remark or (not main and first.rank >= _VAGUE_RANK and _measurements(inputs, rest)):
+            features = rest  # the measurements are the example, whatever was said of them
+        elif not (rest and _has_gaps(inputs, first) and _tell_apart(inputs[0], rest)):
+            return ChosenKey((first.name,), rivals, True, {})
+        ties = (first.name, *rivals)
+    kept = features or sketches
+    left_out = {
+        c.name: _why(c, c in usable)
+        for c in sketches
+        if c not in kept and c.name not in ties and (c.is_reply or c not in texts)
+    }
+    key = _measurements(inputs, kept) or kept
+    return ChosenKey(tuple(c.name for c in key), ties, False, left_out)
+
+
+def _count_varying_numbers(columns: Sequence[Sketch]) -> int:
+    return sum(c.kind == "number" and c.varies for c in columns)
+
+
+def _measurements(inputs: Sequence[Input], columns: Sequence[Sketch]) -> list[Sketch]:
+    """The numbers alone, or all but the remarks, if two rows would hardly agree so by chance."""
+    numbers = [c for c in columns if c.kind == "number"]
+    rest = [c for c in columns if c.kind != "prose" and not c.words & _DESCRIPTION_WORDS]
+    pairs = sum(len(found.table) for found in inputs) ** 2 / 4
+    for key in (numbers, rest) if len(numbers) > 1 else ():
+        # Columns may go together, as a shop's latitude and longitude do in each of its reviews.
+        if pairs * math.prod(c.chance for c in key) < _CHANCE_MATCHES and _tell_apart(
+            inputs[0], key
+        ):
+            return key
+    return []
+
+
+def _has_gaps(inputs: Sequence[Input], text: Sketch) -> bool:
+    """Whether it is a field that rows may lack, as opposed to the example itself."""
+    if text.name.lower() in SHORT_TEXT_NAMES:
+        return False
+    sketches = [text, *(sketch(found, text.name) for found in inputs[1:])]
+    nulls = (found.table[text.name].null_count for found in inputs)
+    # It takes two such rows to match.
+    return sum(max(c.rows - c.filled, n) for c, n in zip(sketches, nulls, strict=True)) > 1
+
+
+def _tell_apart(found: Input, columns: Sequence[Sketch]) -> bool:
+    return not mostly_repeats(found, [column.name for column in columns])
+
+
+def _why(column: Sketch, usable: bool) -> str:
+    if not usable:
+        return "one of the inputs has no value in it"
+    return "it is a time or a row number" if column.kind == "stamp" else "it is a reply"
+
+
+def _may_be_main(text: Sketch, main: Sketch) -> bool:
+    """If it has as good a name or is longer. Any may, if some rows lack the main text."""
+    worst_rank = max(main.rank, len(_TEXT_WORDS) - (main.rank < _VAGUE_RANK))
+    is_a_match = text.rank <= worst_rank or text.length > main.length or main.filled < main.rows
+    return text.name != main.name and text.kind == "prose" and is_a_match
+
+
+def _rivals(main: Sketch, texts: Sequence[Sketch]) -> tuple[str, ...]:
+    # A stock phrase would tie unrelated rows together.
+    able = (c for c in texts if not c.has_a_stock_phrase and not c.is_stock)
+    return tuple(c.name for c in able if _may_be_main(c, main))
+
+
+def stock_rivals(found: Input, main: str, names: Sequence[str]) -> list[str]:
+    """Texts that may be the main one, but that a stock phrase keeps from being a group."""
+    texts = [name for name in names if _cells.is_text(_cells.plain(found.table[name].head(1)).type)]
+    sketches = [c for name in texts if (c := sketch(found, name)).has_a_stock_phrase]
+    able = (c for c in sketches if 2 * c.singles >= c.distinct and not c.is_reply)
+    return [c.name for c in able if _may_be_main(c, sketch(found, main))]
+
+
+def mostly_repeats(found: Input, key: Sequence[str]) -> bool:
+    if any(pa.types.is_nested(found.table[name].type) for name in key):
+        return False
+    rows = _first_rows(found, key)
+    cells = pa.table([_cells.as_text(column) for column in rows.columns], list(key))
+    return 2 * len(cells.group_by(list(key)).aggregate([])) <= len(rows)

@@ -1,0 +1,116 @@
+"""Find the files behind a path, folder, glob or URL, and hash them."""
+
+from __future__ import annotations
+
+import glob
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from splitgate.engine.runtime import current
+from splitgate.errors import InputError, SplitgateError, reading
+from splitgate.inputs.lakes import DeltaFile, current_files
+from splitgate.inputs.names import may_hold_data
+from splitgate.inputs.remote import fetch_files, is_remote, local_path
+
+Stamp = tuple[int, int]  # a file's size, and when it was last written
+
+
+@dataclass(frozen=True)
+class FoundFile:
+    path: Path
+    shown: str
+    partitions: tuple[str, ...] = ()  # the `name=value` folders between the root and the file
+    sheet: str | None = None
+    delta: DeltaFile | None = None
+
+
+def find_files(location: str, base: Path) -> list[FoundFile]:
+    """List the data files at `location`, which is relative to `base`, in a stable order."""
+    named = re.fullmatch(r"(?i)(.+\.xls[xm])#([^/]+)", location)
+    if not named or os.path.lexists(base / location):
+        return _find(location, base)
+    files, sheet = _find(named[1], base), named[2]
+    return [replace(file, shown=f"{file.shown}#{sheet}", sheet=sheet) for file in files]
+
+
+def _find(location: str, base: Path) -> list[FoundFile]:
+    if is_remote(location):
+        return _named(fetch_files(location))
+    location = local_path(location)
+    given = Path(os.path.expanduser(location))  # noqa: PTH111 (Path raises on an unknown user)
+    with reading(location):
+        is_glob = glob.has_magic(location) and not (base / given).exists()
+        matches = glob.glob(str(given), root_dir=base, recursive=True) if is_glob else [str(given)]  # noqa: PTH207
+        roots = [Path(m) for m in matches if not is_glob or may_hold_data(Path(m))]
+        shown = sorted({file for root in roots for file in _walk(root, base)})
+        current = current_files(shown, base, location)
+    if not current and (shown or (base / given / "_delta_log").is_dir()):
+        raise InputError(f"{location}: its Delta Lake table has no current rows there")
+    if not shown:
+        cause = "the pattern matches no data file" if is_glob else "the folder holds no data file"
+        raise InputError(f"{location}: {cause}; check the path")
+    fixed = next(
+        (i for i, part in enumerate(given.parts) if is_glob and glob.has_magic(part)), None
+    )
+    depth = len(given.parts) if fixed is None else fixed
+    named = _named([((base / f).absolute(), str(f), len(f.parts) - depth) for f in current])
+    return [replace(file, delta=delta) for file, delta in zip(named, current.values(), strict=True)]
+
+
+def _named(files: list[tuple[Path, str, int]]) -> list[FoundFile]:
+    """Each file comes with its name, and how many parts of that are below the location."""
+    found = []
+    numbers: dict[str, int] = {}
+    for path, name, below in files:
+        parts = name.replace(os.sep, "/").split("/")
+        partitions = [part for part in parts[len(parts) - below : -1] if "=" in part]
+        # A partition's value is a cell, so records and messages get a number in its place.
+        masks = {p: f"{p.split('=')[0]}=#{numbers.setdefault(p, len(numbers))}" for p in partitions}
+        found.append(FoundFile(path, "/".join(masks.get(p, p) for p in parts), tuple(partitions)))
+    return found
+
+
+def _walk(root: Path, base: Path) -> Iterator[Path]:
+    if not (base / root).is_dir():
+        yield root
+        return
+    for child in (base / root).iterdir():
+        if may_hold_data(child):
+            yield from _walk(root / child.name, base)
+
+
+def sha256_of(path: Path) -> str:
+    digest, block = hashlib.sha256(), bytearray(2**20)
+    with path.open("rb", buffering=0) as file:
+        while size := file.readinto(block):
+            current().scratch.require_open()
+            digest.update(memoryview(block)[:size])
+    return digest.hexdigest()
+
+
+def hash_unchanged(stamped: tuple[FoundFile, Stamp]) -> str:
+    with reading(stamped[0].shown):
+        digest = sha256_of(stamped[0].path)
+    require_unchanged(*stamped)
+    return digest
+
+
+def stamp_of(file: FoundFile) -> Stamp:
+    with reading(file.shown):
+        if file.path.exists() and not file.path.is_file():
+            raise InputError(f"{file.shown}: is a pipe or a device; save the data to a file")
+        status = file.path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def require_unchanged(file: FoundFile, stamp: Stamp) -> None:
+    if stamp_of(file) != stamp:
+        raise changed_during_run(file.shown)
+
+
+def changed_during_run(shown: str) -> SplitgateError:
+    return SplitgateError(f"{shown}: changed during the run; run again once it is fully written")

@@ -1,0 +1,140 @@
+"""Tell a file's format, by its content before its name, and hand it to the parser for that."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import PurePath
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from splitgate.engine.frame import Frame
+from splitgate.errors import InputError, reading
+from splitgate.inputs.doubts import require_fitting_encoding
+from splitgate.inputs.files import FoundFile, Stamp, require_unchanged
+from splitgate.inputs.input import NO_DELIMITER, Parsed, ReadOptions
+from splitgate.inputs.json import read_json
+from splitgate.inputs.lakes import DeltaFile
+from splitgate.inputs.names import DATA_SUFFIXES, PACKED_SUFFIXES
+from splitgate.inputs.parquet import open_parquet
+from splitgate.inputs.text import TextFile
+
+_COMPRESSIONS = {rb"\x1f\x8b": "gzip", rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": "zstd"}
+_UNREADABLE = {
+    rb"BZh[1-9]1AY|\xfd7zXZ|7z\xbc\xaf": "is packed with bzip2, xz or 7-Zip; unpack it first",
+    rb"\xd0\xcf\x11\xe0": "is an old or encrypted workbook; save it as a plain .xlsx or as CSV",
+    rb"FEA1\0": "is a Feather file of version 1; write it again, or as Parquet",
+    rb"\x80[\x02-\x05]|\x93NUMPY|\x89HDF|SQLite format 3\0|Obj\x01": (
+        "is a pickle, NumPy, HDF5, SQLite or Avro file; save its table as Parquet"
+    ),
+    # Two of these would be read as two short tables that share nothing.
+    rb"version https://git-lfs": "is a Git LFS pointer, not the data; run `git lfs pull`",
+    rb"(?i)\s*(<!doctype html|<html|<table|<\?xml)": "is a web page or XML; fetch the table itself",
+}
+_JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*(["{\[\]]|[-\d.]+\s*,))[^\t\n]*(\n|$)')
+_FENCE = re.compile(r"\s*```\w*[\r\n]")
+_ZIP = b"PK\x03\x04"
+_JUDGED_CHARACTERS = 100_000
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+def parse_file(
+    options: ReadOptions,
+    only: Collection[str] | None,
+    streamed: bool,
+    job: tuple[FoundFile, Stamp, bool],
+) -> Parsed:
+    """The job's last item says that the file's name makes it one side of a parallel text."""
+    file, stamp, is_side = job
+    with reading(file.shown):
+        with file.path.open("rb") as opened:
+            start = opened.read(32)
+        if file.sheet and not start.startswith(_ZIP):
+            raise InputError(f"{file.shown}: is no .xlsx workbook, so it has no sheets to name")
+        suffix = file.path.suffix.lower()
+        named_parquet = suffix in (".parquet", ".pq") and not start.startswith(b"version ")
+        if named_parquet or start.startswith(b"PAR1\x15"):
+            return _with_partitions(open_parquet(file, stamp, only, keep_codes=streamed), file)
+        if start.startswith((b"ARROW1\0", b"\xff\xff\xff\xff")):
+            from splitgate.inputs.ipc import read_ipc
+
+            parsed = read_ipc(file, stream=not start.startswith(b"ARROW1"))
+        elif start.startswith(_ZIP):
+            from splitgate.inputs.workbook import read_workbook
+
+            parsed = read_workbook(file, options)
+        else:
+            parsed = _parse_text(file, start, options, is_side)
+    require_unchanged(file, stamp)
+    return _with_partitions(parsed, file)
+
+
+def _parse_text(file: FoundFile, start: bytes, options: ReadOptions, is_side: bool) -> Parsed:
+    name = PurePath(file.path.name.lower())
+    suffix = (name.with_suffix("") if name.suffix in PACKED_SUFFIXES else name).suffix
+    for magic, cause in _UNREADABLE.items():
+        if re.match(magic, start) and not (suffix == ".txt" and start.lstrip()[:1] == b"<"):
+            raise InputError(f"{file.shown}: {cause}")
+    packing = next((how for magic, how in _COMPRESSIONS.items() if re.match(magic, start)), None)
+    text = TextFile(file, packing, options.encoding)
+    garbled = require_fitting_encoding(text)
+    if text.head[257:262] == "ustar" and "\0" in text.head[:257]:
+        raise InputError(f"{file.shown}: is a tar archive; unpack it first")
+    if text.head.count("\0") >= max(2, text.head.count("\n")):  # UTF-16 has one in each line end
+        raise InputError(
+            f"{file.shown}: is binary, or UTF-16 with no byte order mark; save it as UTF-8, or set "
+            "its encoding (--encoding, data.encoding), such as utf-16-le"
+        )
+    if suffix in DATA_SUFFIXES and _FENCE.match(text.head):
+        raise InputError(f"{file.shown}: is inside a Markdown code fence; delete the ``` lines")
+    if suffix == ".txt" and _is_mostly_json(text.head):
+        parsed = read_json(text, options, lines=False)
+        parsed = replace(parsed, notes=(f"{file.shown}: read it as JSON", *parsed.notes))
+    elif suffix in (".json", ".jsonl", ".ndjson") or (
+        suffix not in (".txt", *([".csv", ".tsv"] if options.delimiter else []))
+        and options.delimiter != NO_DELIMITER
+        and _JSON_START.match(text.head)
+    ):
+        parsed = read_json(text, options, lines=suffix in (".jsonl", ".ndjson"))
+    else:
+        from splitgate.inputs.delimited import read_text
+
+        parsed = read_text(text, suffix, options, is_side=is_side)
+    notes = (*garbled, *parsed.notes)
+    return replace(parsed, read_as=parsed.read_as | text.read_as, notes=notes)
+
+
+def _is_mostly_json(head: str) -> bool:
+    """A text may start with a bracket and a quote, but most of its lines will not go on so."""
+    if not re.match(r'\s*(\{\s*"|\[\s*["{])', head):
+        return False
+    lines = list(filter(str.strip, re.split("[\r\n]", head[:_JUDGED_CHARACTERS])))
+    return 2 * sum(line.lstrip()[0] in '{}[]"' for line in lines) > len(lines)
+
+
+def _as_logged(part: Parsed, logged: DeltaFile) -> Parsed:
+    """A Delta file lacks its partition's columns, and those added since it was written."""
+    values, own = dict(logged.partition), part.table.columns
+    columns = {
+        field.name: own[field.name]
+        if field.name in own and field.name not in values
+        else part.table.any.repeat(pa.scalar(values.get(field.name), field.type))
+        for field in logged.schema
+        if field.name not in part.unread
+    }
+    return replace(part, table=Frame(columns), read_as={"format": "delta"})
+
+
+def _with_partitions(part: Parsed, file: FoundFile) -> Parsed:
+    if file.delta:
+        return _as_logged(part, file.delta)
+    table, untyped = part.table, part.untyped
+    for folder in file.partitions:
+        name, value = map(unquote, folder.split("=", 1))
+        if table.columns and name not in (*table.column_names, *part.unread):
+            cell = pa.scalar(None if value == _HIVE_NULL else value, pa.large_string())
+            table = table.with_column(name, table.any.repeat(cell))
+            untyped |= {name}
+    return replace(part, table=table, untyped=untyped)

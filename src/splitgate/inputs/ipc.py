@@ -1,0 +1,43 @@
+"""Read Arrow IPC files and streams, which Feather and saved Hugging Face data sets are."""
+
+from __future__ import annotations
+
+import pyarrow as pa
+
+from splitgate.engine.frame import PIECE_BYTES, Frame
+from splitgate.errors import InputError
+from splitgate.inputs.files import FoundFile
+from splitgate.inputs.input import Parsed
+from splitgate.inputs.storage import class_names_of, require_readable, takeable
+
+_END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
+
+
+def read_ipc(file: FoundFile, *, stream: bool) -> Parsed:
+    damaged = InputError(
+        f"{file.shown}: is not readable as Arrow IPC; it is cut short or damaged, so write it again"
+    )
+    frames, held, size = [], list[pa.RecordBatch](), 0
+    with file.path.open("rb") as source:
+        try:
+            reader = pa.ipc.open_stream(source) if stream else pa.ipc.open_file(source)
+            require_readable(reader.schema, file.shown)
+            for batch in (
+                reader if stream else map(reader.get_batch, range(reader.num_record_batches))
+            ):
+                batch.validate(full=True)  # Arrow trusts a file's offsets
+                held, size = [*held, batch], size + batch.nbytes
+                if size >= PIECE_BYTES:
+                    frames.append(Frame.of(takeable(pa.Table.from_batches(held))))
+                    held, size = [], 0
+            frames.append(Frame.of(takeable(pa.Table.from_batches(held, reader.schema))))
+        except (pa.ArrowException, OSError, UnicodeError):
+            raise damaged from None
+        if stream:
+            # Arrow stops without a word at a cut between batches, and before a second stream.
+            source.seek(-len(_END_OF_STREAM), 1)
+            if source.read(len(_END_OF_STREAM) + 1) != _END_OF_STREAM:
+                raise damaged
+    return Parsed(
+        Frame.joined(frames), {"format": "arrow"}, class_names=class_names_of(reader.schema)
+    )

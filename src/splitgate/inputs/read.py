@@ -1,0 +1,219 @@
+"""The one reader behind every command: a path, folder, glob, frame or table in; an Input out."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import pyarrow as pa
+
+from splitgate.engine.frame import PIECE_BYTES, Frame
+from splitgate.engine.runtime import in_background, run_each
+from splitgate.errors import InputError, without_credentials
+from splitgate.inputs.cells import type_name
+from splitgate.inputs.doubts import open_doubt, require_harmless_quoting
+from splitgate.inputs.files import FoundFile, find_files, hash_unchanged, stamp_of
+from splitgate.inputs.formats import parse_file
+from splitgate.inputs.input import ClassNames, Input, InputFile, Parsed, ReadOptions
+from splitgate.inputs.maps import is_datum
+from splitgate.inputs.parallel import find_sides, pair_by_line
+from splitgate.inputs.separators import read_separators
+from splitgate.inputs.spelling import name_alike
+from splitgate.inputs.stack import stack
+from splitgate.inputs.storage import class_names_of, require_readable, takeable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Source: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | pa.Table"
+
+_LISTED_NAMES = 10  # more are likely to be data
+
+
+def read_inputs(
+    sources: Mapping[str, Source], options: ReadOptions, base: Path = Path()
+) -> list[Input]:
+    """Read the inputs that are to be compared with each other."""
+    return list(map(copied, open_inputs(sources, options, base)))
+
+
+def open_inputs(
+    sources: Mapping[str, Source],
+    options: ReadOptions,
+    base: Path = Path(),
+    only: Collection[str] | None = None,
+    streamed: Collection[str] = (),
+) -> list[Input]:
+    """Like `read_inputs`, but no Parquet is decoded until it is read or `copied`.
+
+    Where the format allows it, `only` those columns are opened. `streamed` Parquet is not to be
+    copied to the scratch, but decoded again for every pass over it.
+    """
+    inputs = [
+        _open(name, source, options, base, only, name in streamed)
+        for name, source in sources.items()
+    ]
+    origins = [found.origin for found in inputs]
+    inputs = name_alike(inputs, origins, options.names)
+    if doubt := open_doubt(inputs):
+        raise InputError(doubt)
+    require_harmless_quoting(inputs, origins, options.names)
+    return read_separators(inputs, options.verbatim)
+
+
+def copied(found: Input) -> Input:
+    """With its Parquet decoded once, into memory or the scratch."""
+    if not any(piece.stream for column in found.table.columns.values() for piece in column.pieces):
+        return found
+    return replace(found, table=found.table.map(takeable, f"reading {found.name}"))
+
+
+def read_input(name: str, source: Source, options: ReadOptions, base: Path = Path()) -> Input:
+    """One that is compared with no other, so its names and numbers stay as they are written."""
+    found = _open(name, source, options, base, None, False)
+    if found.doubt:
+        raise InputError(found.doubt)
+    return copied(found)
+
+
+def _open(
+    name: str,
+    source: Source,
+    options: ReadOptions,
+    base: Path,
+    only: Collection[str] | None,
+    streamed: bool,
+) -> Input:
+    """An input with no rows is an error: it would pass any check."""
+    if isinstance(source, str | os.PathLike):
+        origin, files = without_credentials(os.fspath(source)), find_files(os.fspath(source), base)
+        found = read_files(name, origin, files, options, only, streamed)
+    else:
+        table = _from_memory(name, source)
+        require_readable(table.schema, name)
+        found = Input(name, name, Frame.of(takeable(table)), date_order=options.date_order)
+        found = replace(found, class_names=class_names_of(table.schema))
+    if not len(found.table):
+        raise InputError(f"{found.origin}: there are no rows, so nothing can be checked")
+    return found
+
+
+def _from_memory(name: str, source: Any) -> pa.Table:
+    if isinstance(source, pa.Table):
+        return source
+    import pandas as pd
+
+    if not isinstance(source, pd.DataFrame):
+        raise InputError(
+            f"{name}: expected a path, a pandas DataFrame or an Arrow table, "
+            f"not {type(source).__name__}"
+        )
+    if levels := [n for n in source.index.names if n is not None and n not in source.columns]:
+        source = source.reset_index(levels)
+    columns = []
+    for title, cells in source.items():
+        try:
+            if isinstance(getattr(cells.dtype, "categories", None), pd.IntervalIndex):
+                cells = cells.cat.rename_categories(str)  # Parquet cannot store pd.cut's bins
+            columns.append(pa.array(cells, from_pandas=True))
+        except (pa.ArrowException, OverflowError, UnicodeError):
+            raise InputError(
+                f"{name}: column '{title}' has no single type that Arrow can hold; "
+                "convert it, for instance with astype('string')"
+            ) from None
+    return pa.table(columns, names=[str(title) for title in source.columns])
+
+
+def read_files(
+    name: str,
+    origin: str,
+    found: list[FoundFile],
+    options: ReadOptions,
+    only: Collection[str] | None = None,
+    streamed: bool = False,
+) -> Input:
+    stamped = [(file, stamp_of(file)) for file in found]
+    large = sum(size for _, (size, _) in stamped) > PIECE_BYTES // 8
+    hashes = in_background(
+        lambda: list(run_each(hash_unchanged, stamped, small=not large)), wanted=large
+    )
+    parse = partial(parse_file, options, only, streamed)
+    sides = find_sides(found)
+    jobs = [(*job, bool(side and side.known)) for job, side in zip(stamped, sides, strict=True)]
+    parsed = list(run_each(parse, jobs, f"opening {name}", small=not large))
+    paired = pair_by_line(parsed, found, sides)
+    firsts = [found[numbers[0]] for _, numbers in paired]
+    shown = [file.shown for file in firsts]
+    parts = name_alike([part for part, _ in paired], shown, options.names)
+    table = _join_parts(parts, firsts)
+    require_harmless_quoting(parts, shown, options.names)
+    # The rows of files that pair by line are counted once, with the first of them.
+    sizes = [(0, part.read_as) for part in parsed]
+    for part, numbers in paired:
+        for number, column in zip(numbers, part.table.columns or [""], strict=False):
+            role = {"column": column} if len(numbers) > 1 else {}
+            sizes[number] = len(part.table) * (number == numbers[0]), parsed[number].read_as | role
+
+    @cache
+    def files() -> tuple[InputFile, ...]:
+        records = zip(found, hashes(), sizes, strict=True)
+        return tuple(InputFile(file.shown, digest, *size) for file, digest, size in records)
+
+    return Input(
+        name,
+        origin,
+        table,
+        tuple(read_as for _, read_as in sizes),
+        files,
+        frozenset().union(*(part.untyped for part in parts)),
+        tuple(note for part in parts for note in part.notes),
+        max((part.unread for part in parts), key=len),
+        any(part.doubtful_names for part in parts),
+        options.date_order,
+        _shared_class_names(parts, firsts),
+        tuple(rows for rows, _ in sizes),
+        open_doubt(parts),
+        any(part.guessed_quoting for part in parts),
+    )
+
+
+def _shared_class_names(parts: list[Parsed], files: list[FoundFile]) -> ClassNames:
+    first: dict[str, tuple[tuple[str, ...], str]] = {}
+    for part, file in zip(parts, files, strict=True):
+        for column, names in part.class_names.items():
+            expected, shown = first.setdefault(column, (names, file.shown))
+            if names != expected:
+                raise InputError(
+                    f"{file.shown}: the codes in '{column}' stand for other classes than in "
+                    f"{shown}; write all the files of a split with the same ClassLabel"
+                )
+    return {column: names for column, (names, _) in first.items()}
+
+
+def _join_parts(parts: list[Parsed], files: list[FoundFile]) -> Frame:
+    first, names = files[0].shown, {*parts[0].table.column_names, *parts[0].unread}
+    for part, file in zip(parts, files, strict=True):
+        if different := names.symmetric_difference((*part.table.column_names, *part.unread)):
+            doubtful = part.doubtful_names or parts[0].doubtful_names
+            private = doubtful or len(different) > _LISTED_NAMES or any(map(is_datum, different))
+            which = f"{len(different)} names" if private else ", ".join(sorted(different))
+            raise InputError(
+                f"{file.shown}: its columns differ from those of {first} in {which}; give all "
+                "the files of a split the same columns, or use --no-header if they have none"
+            )
+    unread = {name for part in parts for name in part.unread}
+    table, clashes = stack(
+        [part.table.select(n for n in part.table.columns if n not in unread) for part in parts]
+    )
+    for name in clashes:
+        kinds = [part.table[name].type for part in parts]
+        odd = next(i for i, kind in enumerate(kinds) if kind != kinds[0])
+        raise InputError(
+            f"{files[odd].shown}: column '{name}' is {type_name(kinds[odd])} here and "
+            f"{type_name(kinds[0])} in {first}; give it one type in all the files of a split"
+        )
+    return table

@@ -1,0 +1,113 @@
+"""Digests: what a release remembers of a key, a group value or an id.
+
+They must stay equal while the files change around them, so they are blind to two things that a
+column's type decides: an empty text is a null, and a text that spells a number is that number.
+Nothing here may change under this encoding's name.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from splitgate.engine.frame import Column, Frame
+from splitgate.keys.comparison import Comparison
+from splitgate.keys.encoding import BLANK, TRIM, Steps, encode_cells, encode_keys
+from splitgate.keys.rows import KEY, Rows, digest_of, group_tie
+from splitgate.keys.rules import ColumnRule
+
+DIGEST_ENCODING = "splitgate-digest-1"
+DIGEST = pa.binary(16)
+
+_INTEGER = r"^s([0-9]+:(0|-?[1-9][0-9]{0,300}))$"
+_DIGITS = r"((0|[1-9][0-9]{0,300})(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]{1,3})?"
+_NUMBER = rf"(?i)^s[0-9]+:\s*([+-]?({_DIGITS}|inf|infinity|nan)|true|false)?\s*$"
+_AS_NUMBER = ColumnRule("", "number", empty_is_null=True)
+
+
+@dataclass(frozen=True)
+class Tie:
+    """Something that keeps rows on one side: the key, a group column, or the id."""
+
+    fact: str
+    rules: tuple[ColumnRule, ...]
+    steps: Steps = TRIM
+
+    @property
+    def column(self) -> str | None:
+        return None if self.fact == KEY else self.rules[0].name
+
+    @property
+    def names(self) -> list[str]:
+        return sorted(rule.name for rule in self.rules)
+
+
+def ties_of(comparison: Comparison) -> list[Tie]:
+    """The key comes first, and the id, if there is one, last."""
+    ids = [ColumnRule(comparison.id, "text", empty_is_null=True)] if comparison.id else []
+    return [
+        Tie(KEY, comparison.key, comparison.policy.normalize),
+        *(Tie(group_tie(rule.name), (rule,)) for rule in comparison.groups),
+        *(Tie("id", (rule,)) for rule in ids),
+    ]
+
+
+def with_digests(rows: Rows, ties: Sequence[Tie]) -> tuple[Rows, bool]:
+    """Also returns whether a key holds a code point that this Python's Unicode has not assigned."""
+    unassigned = False
+    for tie in ties:
+        cells = Frame({tie.names[0]: rows.facts["id"]}) if tie.fact == "id" else rows.cells
+        digests, odd = digest_column(cells, tie)
+        rows, unassigned = rows.with_fact(digest_of(tie.fact), digests), unassigned or odd
+    return rows, unassigned
+
+
+def digest_column(cells: Frame, tie: Tie) -> tuple[Column, bool]:
+    pieces = list(cells.select(tie.names).each(partial(_digest_piece, tie), "digesting"))
+    return Column.joined([column for column, _ in pieces]), any(odd for _, odd in pieces)
+
+
+def _digest_piece(tie: Tie, table: pa.Table) -> tuple[Column, bool]:
+    rules = sorted(tie.rules, key=lambda rule: rule.name)
+    cells = [encode_keys(table, [replace(r, empty_is_null=True)], tie.steps) for r in rules]
+    blanks = pa.array(sorted(BLANK), pa.large_binary())
+    blank = reduce(pc.and_, (pc.is_in(column, value_set=blanks) for column in cells))
+    cells = [_as_numbers(c) if r.kind == "text" else c for c, r in zip(cells, rules, strict=True)]
+    keys = pc.binary_join_element_wise(*cells, pa.scalar(b"", pa.large_binary())).to_pylist()
+    data = b"".join([hashlib.sha256(key).digest()[:16] for key in keys])
+    digests = pa.Array.from_buffers(DIGEST, len(keys), [None, pa.py_buffer(data)])
+    column = Frame.whole(pa.table({"digest": pc.if_else(blank, None, digests)})).any
+    return column, tie.steps not in ((), TRIM) and _holds_unassigned(b"".join(keys))
+
+
+def _as_numbers(cells: pa.Array) -> pa.Array:
+    if not pc.any(pc.match_substring_regex(cells, _NUMBER)).as_py():
+        return cells
+    cells = pc.replace_substring_regex(cells, _INTEGER, r"i\1")
+    others = pc.match_substring_regex(cells, _NUMBER)
+    texts = [cell.partition(b":")[2].decode() for cell in cells.filter(others).to_pylist()]
+    numbers = encode_cells(pa.chunked_array([texts], pa.large_string()), _AS_NUMBER, ())
+    return pc.replace_with_mask(cells, others, pa.array(numbers, cells.type))
+
+
+def _holds_unassigned(keys: bytes) -> bool:
+    """Normalization passes such a code point through, and a later Unicode may not."""
+    if keys.isascii():
+        return False
+    points = np.frombuffer(keys.decode(errors="ignore").encode("utf-32-le"), "<u4")
+    return any(
+        unicodedata.category(chr(point)) == "Cn" and not _is_noncharacter(point)
+        for point in np.flatnonzero(np.bincount(points[points > 127])).tolist()
+    )
+
+
+def _is_noncharacter(point: int) -> bool:
+    """Unicode will never assign these."""
+    return 0xFDD0 <= point <= 0xFDEF or point & 0xFFFE == 0xFFFE

@@ -1,0 +1,168 @@
+"""Refuse a key that splitgate chose, if it hides a match that no column or group can express."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import combinations
+
+import numpy as np
+import pyarrow as pa
+
+from splitgate.engine.arrays import Indices
+from splitgate.errors import InputError
+from splitgate.inputs.cells import is_text, plain
+from splitgate.inputs.columns import Columns
+from splitgate.inputs.input import Input
+from splitgate.keys.normalize import normalizer
+from splitgate.policy import DEFAULT_STEPS
+
+Reading = Callable[[object], list[str]]  # the texts of a cell that are compared
+
+_ROLE_FIELDS = ("role", "from", "speaker", "author", "sender")
+_OTHER_ROLES = {
+    *("assistant", "gpt", "chatgpt", "bot", "chatbot", "model", "agent", "ai"),
+    *("system", "developer", "tool", "function"),
+}
+_SPEAKER = re.compile(r"(?im)^(?:#+ *)?(human|user|customer|assistant|agent|bot|ai|system): ")
+_RARE_ROWS = 3  # a text in more is a stock phrase
+_SAMPLE_ROWS, _BATCH_ROWS = 20, 256
+
+
+def require_no_hidden_match(inputs: Sequence[Input], columns: Columns, option: str) -> None:
+    """`option` is how the user names a key."""
+    with suppress(UnicodeDecodeError):  # indexing names the file and the row
+        for name in columns.key:
+            _check_parts(inputs, columns, name, option)
+        _check_stock_texts(inputs, columns, option)
+
+
+def _check_parts(inputs: Sequence[Input], columns: Columns, name: str, option: str) -> None:
+    """Of a column that holds both the prompt and the reply."""
+    kind = plain(inputs[0].table[name].head(0)).type
+    if not is_text(kind) and not pa.types.is_nested(kind):
+        return
+    sample = list(map(_parsed, plain(inputs[0].table[name].head(_SAMPLE_ROWS)).to_pylist()))
+    readings: list[tuple[Reading, int | None]] = []
+    if any(map(_prompts, sample)):
+        readings.append((_prompts, None))
+    elif any(isinstance(cell, dict) for cell in sample):
+        from splitgate.inputs.default_key import names_a_reply
+
+        fields = {
+            f for cell in sample if isinstance(cell, dict) for f in cell if _is_prose(cell[f])
+        }
+        readings += [
+            (partial(_field, f), _RARE_ROWS) for f in sorted(fields) if not names_a_reply(f)
+        ]
+    for read, most_rows in readings:
+        if row := _hidden(inputs, columns, name, read, most_rows):
+            raise InputError(
+                f"{row} has the same prompt or text in '{name}' as an earlier row, and differs in "
+                f"a reply or another part; put that text in a column of its own and name it as "
+                f"{option}, or name '{name}' to compare whole cells"
+            )
+
+
+def _check_stock_texts(inputs: Sequence[Input], columns: Columns, option: str) -> None:
+    first = inputs[0]
+    used = {*columns.key, *columns.group, columns.id, columns.label, columns.time}
+    spare = [
+        name
+        for name in first.table.columns
+        if name not in used and all(name in found.table.columns for found in inputs)
+    ]
+    if not spare:
+        return
+    from splitgate.inputs.default_key import stock_rivals
+
+    for name in stock_rivals(first, columns.key[0], spare):
+        if row := _hidden(inputs, columns, name, _texts, _RARE_ROWS):
+            raise InputError(
+                f"{row} has the same '{name}' as an earlier row, and another '{columns.key[0]}'; "
+                f"either may be the main text, so name it as {option}"
+            )
+
+
+def _hidden(
+    inputs: Sequence[Input],
+    columns: Columns,
+    name: str,
+    read: Reading,
+    most_rows: int | None = None,
+) -> str | None:
+    """The first row that equals an earlier one in this reading of a column, and not in the key."""
+    readings = [_hashes(found, [name], read) for found in inputs]
+    if most_rows:
+        values, counts = np.unique(readings[0], return_counts=True)
+        readings = [own * ~np.isin(own, values[counts > most_rows]) for own in readings]
+    keys = [_hashes(found, columns.key, _texts) for found in inputs]
+    for earlier, later in list(combinations(range(len(inputs)), 2)) or [(0, 0)]:
+        if earlier == later:  # a pool
+            _, firsts, places = np.unique(readings[0], return_index=True, return_inverse=True)
+            hidden = keys[0] != keys[0][firsts[places]]
+        else:
+            hidden = np.isin(readings[later], readings[earlier])
+            hidden &= ~np.isin(keys[later], keys[earlier])
+        if (hidden := hidden & (readings[later] != 0)).any():
+            return f"{inputs[later].origin}: row {hidden.argmax()}"
+    return None
+
+
+def _hashes(found: Input, names: Sequence[str], read: Reading) -> Indices:
+    """0 for a row with no text. They hold only within this process."""
+    normalize, hashes = normalizer(DEFAULT_STEPS), np.zeros(len(found.table), np.int64)
+    for name in names:
+        row = 0
+        for piece in found.table[name].each(plain):
+            for start in range(0, len(piece), _BATCH_ROWS):
+                for cell in piece.slice(start, _BATCH_ROWS).to_pylist():
+                    if texts := tuple(filter(None, map(normalize, read(cell)))):
+                        hashes[row] = hash((int(hashes[row]), *texts))
+                    row += 1
+    return hashes
+
+
+def _is_prose(cell: object) -> bool:
+    return isinstance(cell, str) and cell.count(" ") > 1
+
+
+def _field(name: str, cell: object) -> list[str]:
+    cell = _parsed(cell)
+    return _texts(cell.get(name)) if isinstance(cell, dict) else []
+
+
+def _parsed(cell: object) -> object:
+    if isinstance(cell, str) and cell.startswith(("[{", '{"')):
+        with suppress(ValueError, RecursionError):
+            return json.loads(cell)
+    return cell
+
+
+def _prompts(cell: object) -> list[str]:
+    """What the user says in a chat, which is a transcript, or a list of records or of turns."""
+    turns, said = _parsed(cell), []
+    if isinstance(turns, str) and len(parts := _SPEAKER.split(turns)) > 3:
+        turns = [{"role": r, "text": t} for r, t in zip(parts[1::2], parts[2::2], strict=True)]
+    if isinstance(turns, list) and len(turns) > 1 and all(map(_is_prose, turns[-2:])):
+        return _texts(turns[:-1])
+    for turn in turns if isinstance(turns, list) else ():
+        fields = {k.lower(): v for k, v in turn.items()} if isinstance(turn, dict) else {}
+        role = next((fields.pop(name) for name in _ROLE_FIELDS if name in fields), None)
+        if isinstance(role, str) and role.lower() not in _OTHER_ROLES:
+            said += _texts(
+                next(filter(None, map(fields.get, ("content", "value", "text"))), fields)
+            )
+    return said
+
+
+def _texts(cell: object) -> list[str]:
+    cell = _parsed(cell)
+    if isinstance(cell, dict):
+        cell = [cell[name] for name in sorted(cell, key=str.casefold)]
+    if isinstance(cell, list | tuple):
+        return [text for item in cell for text in _texts(item)]
+    return [] if cell is None else [str(cell)]

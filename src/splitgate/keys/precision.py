@@ -1,0 +1,461 @@
+"""The precision that an input's numbers and times really have.
+
+A writer rounds to a grid: so many decimals, so many digits, the floats of so many bits, or the
+ticks of a clock. A value on that grid then stands for every value that rounds to it. A grid counts
+only if one input lies on it and another shows that the column has finer values.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from itertools import pairwise
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from splitgate.engine.arrays import Floats, Mask, one_array
+from splitgate.engine.frame import Column
+from splitgate.engine.hashing import Words
+from splitgate.inputs.cells import (
+    EXACT_DIGITS,
+    all_fit_floats,
+    any_match,
+    decimal_widths,
+    is_text,
+    plain,
+)
+from splitgate.inputs.input import Input
+from splitgate.keys.numerals import Cells, split_numbers
+
+_SAMPLE = 1000
+_MOST_FILES = 32  # of an input, that are judged one by one
+_LONG_ENOUGH = 6  # digits that a value does not share with another by chance
+_SHORT = 12  # digits that few floats have by chance
+_CHANCE = 1e-4  # below which it is no accident that a sample lies on a grid
+_CHANCE_IF_LONG = 0.05  # since a wrong guess then joins only values that agree in many digits
+_VARIED, _MANY = 3, 20
+_STREAMED_ROWS = 200_000  # for more, a second pass over Parquet would slow an audit
+_TICKS = (60_000_000, 1_000_000, 1000, 1)
+_FLOATS = {16: np.float16, 32: np.float32, 64: np.float64}
+
+
+@dataclass(frozen=True, order=True)
+class Grid:
+    unit: Literal["decimals", "digits", "bits", "microseconds"]
+    count: int
+
+    def nearest(self, values: Floats) -> Floats:
+        if self.unit == "microseconds":
+            return np.floor(values / self.count) * self.count
+        if self.unit == "bits":
+            with np.errstate(over="ignore"):
+                return values.astype(_FLOATS[self.count]).astype(np.float64)
+        return _round(values, self._decimals(values))
+
+    def step(self, values: Floats) -> Floats:
+        if self.unit == "microseconds":
+            return np.full(len(values), float(self.count))
+        if self.unit == "bits":
+            with np.errstate(over="ignore", invalid="ignore"):
+                return np.asarray(np.spacing(np.abs(values).astype(_FLOATS[self.count])), float)
+        step: Floats = 10.0 ** -self._decimals(values)
+        return np.where(values == 0, 0, step) if self.unit == "digits" else step
+
+    def _decimals(self, values: Floats) -> Floats:
+        if self.unit == "decimals":
+            return np.full(len(values), float(self.count))
+        return self.count - 1 - _exponents(values)
+
+    def holds(self, values: Floats) -> Mask:
+        nearest = self.nearest(values)
+        if self.unit == "bits":
+            # A narrow float is often written with some of its digits, so the rest may differ.
+            gaps = np.maximum(np.abs(nearest - values) - np.spacing(np.abs(values)), 0)
+            with np.errstate(divide="ignore", invalid="ignore"):
+                decimals = -np.ceil(np.log10(2 * gaps))
+            return np.asarray((gaps == 0) | _alike(_round(values, decimals), values))
+        if self.unit == "microseconds":
+            return np.asarray(nearest == values)
+        if self.unit == "digits" and self.count > EXACT_DIGITS:  # arithmetic cannot tell
+            return np.asarray((np.abs(values) < 1e15) | (np.abs(values) > 2**53))
+        return _alike(nearest, values)
+
+    def spans(self, values: Floats) -> tuple[Floats, Floats]:
+        """What each value on this grid may have been."""
+        step = self.step(values)
+        if self.unit == "microseconds":  # some writers round a time, and most cut it
+            return values - step / 2, values + step - 0.5
+        if self.unit == "digits" and self.count > EXACT_DIGITS:
+            step = step + 8 * np.spacing(np.abs(values))
+        middle = self.nearest(values) if self.unit == "bits" else values
+        return middle - step / 2, middle + step / 2
+
+
+_WORKBOOKS = (Grid("digits", EXACT_DIGITS), Grid("digits", EXACT_DIGITS + 1))
+
+
+def _exponents(values: Floats) -> Floats:
+    return np.floor(np.log10(np.where(values == 0, 1, np.abs(values))))
+
+
+def _round(values: Floats, decimals: Floats) -> Floats:
+    """Powers of ten above 1 are exact as floats, and those below are not."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        scale = 10.0 ** np.abs(decimals)
+        up, down = np.rint(values * scale) / scale, np.rint(values / scale) * scale
+    return np.where(decimals >= 0, up, down)
+
+
+def _alike(rounded: Floats, values: Floats) -> Mask:
+    """Quick parsers, such as pandas' for JSON, miss the nearest float by one."""
+    return np.asarray(np.abs(rounded - values) <= np.spacing(np.abs(values)))
+
+
+@dataclass(frozen=True, eq=False)
+class _Sample:
+    """Distinct values of a file, or of the part of one that was saved in another way."""
+
+    values: Floats
+    is_exact: bool = False  # integers, which no writer of floats has touched
+    has_longer: bool = False  # numbers than a float holds
+    is_spelled: bool = False  # in a text file or a workbook
+    bits: int = 64
+    is_part: bool = False
+    written: int = 0  # the decimals of every cell, if a format such as %.6f wrote them
+    shortest: Floats = field(default_factory=lambda: np.empty(0))  # among many long values
+
+    @cached_property
+    def digits(self) -> Floats:
+        """Of each value. 16 stands for 17 too."""
+        counts = np.arange(1.0, EXACT_DIGITS + 1)[:, None]
+        fits = _alike(_round(self.values, counts - 1 - _exponents(self.values)), self.values)
+        return np.asarray(np.where(fits.any(0), fits.argmax(0) + 1.0, EXACT_DIGITS + 1))
+
+    @cached_property
+    def decimals(self) -> Floats:
+        return np.asarray(self.digits - 1 - _exponents(self.values))
+
+    def parts(self) -> Iterator[_Sample]:
+        """Rounded rows that were appended to their originals stand out from them."""
+        # pandas writes JSON with 10 decimals, but the smallest and largest numbers with 10 digits.
+        is_extreme = (np.abs(self.values) < 1e-15) | (np.abs(self.values) >= 1e16)
+        if 0 < is_extreme.sum() < len(self.values):
+            yield from (_Sample(self.values[m], is_part=True) for m in (is_extreme, ~is_extreme))
+        for sample, most in ((self, _SHORT + 1), (_Sample(self.shortest), _SHORT - 1)):
+            is_narrow = Grid("bits", 32).holds(sample.values) & (sample.digits > _LONG_ENOUGH)
+            if self.is_full and is_narrow.any():
+                yield _Sample(sample.values[is_narrow], is_part=True)
+            for counts in (sample.digits, sample.decimals):
+                for count in np.unique(counts[sample.digits <= most]):
+                    # By chance, each further digit is ten times as common.
+                    expected = (counts == count + 1).sum() / 10
+                    if (counts == count).sum() > expected + 4 * expected**0.5:
+                        part = _Sample(sample.values[counts <= count], is_part=True)
+                        if part.digits.max() < self.digits.max() and (
+                            part.decimals.max() < self.decimals.max()
+                        ):
+                            yield part
+
+    @cached_property
+    def longest(self) -> float:
+        """The most digits of a value, leaving out the whole numbers that any format holds."""
+        return float(
+            self.digits[(self.decimals > 0) | (np.abs(self.values) > 2**24)].max(initial=0)
+        )
+
+    @property
+    def is_full(self) -> bool:
+        """Whether it has many values with all the digits of a float."""
+        return bool(10 * (self.digits >= EXACT_DIGITS).sum() > len(self.values))
+
+    def candidates(self) -> Iterator[Grid]:
+        """The coarsest grid of each sort that holds every value."""
+        digits, decimals = int(self.digits.max()), int(self.decimals.max())
+        if digits < EXACT_DIGITS and decimals != 0:  # else these are just whole numbers
+            yield Grid("digits", digits)
+        if digits <= EXACT_DIGITS + 1 and decimals > 0 and self._has_at_most(decimals):
+            yield Grid("decimals", decimals)
+        if self.longest and Grid("bits", 32).holds(self.values).all():
+            yield Grid("bits", 32)
+
+    def _has_at_most(self, decimals: int) -> bool:
+        long = self.values[self.digits > EXACT_DIGITS].tolist()
+        return decimals <= EXACT_DIGITS and all(round(value, decimals) == value for value in long)
+
+    def has_only(self, digits: int) -> bool:
+        return all(float(f"{value:.{digits}g}") == value for value in self.values.tolist())
+
+
+def _roundings(own: _Sample, other: _Sample) -> Iterator[Grid]:
+    """The grids that `own` was rounded to, if `other` is a fair picture of its originals."""
+    if own.is_exact or not len(own.values):
+        return
+    if own.bits < other.bits:
+        yield Grid("bits", own.bits)
+    is_full = own.digits.max() > EXACT_DIGITS or np.abs(own.values).max() >= 2**53
+    if is_full and other.has_longer and not own.has_longer:
+        yield Grid("bits", 64)
+    if not own.is_part and (own.is_spelled or len(own.values) >= _VARIED):
+        # A workbook's 15 or 16 digits, which also tidy away the noise of arithmetic.
+        kept = next((grid for grid in _WORKBOOKS if own.has_only(grid.count)), None)
+        if kept and not other.has_only(kept.count):
+            yield kept
+    if own.written:
+        grid = Grid("decimals", own.written)
+        if not grid.holds(other.values).all() and not _is_shifted(grid, other.values):
+            yield grid
+    for grid in own.candidates():
+        finer = other.values[~grid.holds(other.values)]
+        if _is_widened(grid, own, other) or (
+            len(finer) and (_is_plain(grid, own, finer) or _is_likely(grid, own, other, finer))
+        ):
+            yield grid
+
+
+def _is_widened(grid: Grid, own: _Sample, other: _Sample) -> bool:
+    """Narrow floats with more digits than they need, beside any other spelling of them."""
+    is_long = grid.unit == "bits" and own.digits[own.decimals > 0].max(initial=0) > 10
+    return bool(is_long and (grid.nearest(other.values) != other.values).any())
+
+
+def _remainders(grid: Grid, values: Floats) -> Floats:
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return np.nan_to_num(
+            (values - grid.nearest(values)) / grid.step(values), posinf=0, neginf=0
+        )
+
+
+def _is_plain(grid: Grid, own: _Sample, finer: Floats) -> bool:
+    """A single long value is enough, if the other input has at least two digits more."""
+    digits = own.longest
+    if grid.unit == "bits":
+        has_more = _Sample(finer).digits.max() >= min(digits + 2, 11)
+        return bool(digits > _LONG_ENOUGH and has_more and _is_off(_remainders(grid, finer)))
+    least = _LONG_ENOUGH - 2 if grid.unit == "decimals" else _LONG_ENOUGH
+    is_long = grid.count >= _LONG_ENOUGH and digits >= least
+    tenths = _remainders(grid, finer) * 10
+    return bool(is_long and _is_off(tenths - np.rint(tenths)))
+
+
+def _is_off(remainders: Floats) -> bool:
+    return bool((np.abs(remainders) > 1e-3).any())
+
+
+def _is_likely(grid: Grid, own: _Sample, other: _Sample, finer: Floats) -> bool:
+    """Too many values lie on the grid for chance, and the others lie anywhere between."""
+    share = (len(other.values) - len(finer) + 0.5) / (len(other.values) + 1)
+    is_fine = own.longest > _LONG_ENOUGH and own.decimals.max() >= _LONG_ENOUGH
+    if own.is_part or share ** len(own.values) > (_CHANCE_IF_LONG if is_fine else _CHANCE):
+        return False
+    if any(_is_shifted(each, other.values) for each in own.candidates()):
+        return False
+    # A few prices in dimes beside others in cents are just prices.
+    is_next = _Sample(finer).decimals.max() <= own.decimals.max() + 1
+    if is_next and not is_fine and len(own.values) < _MANY:
+        return False
+    with np.errstate(invalid="ignore", divide="ignore"):
+        last_digits = np.nan_to_num(np.rint(own.values / grid.step(own.values)) % 10)
+    is_whole = not own.longest and own.decimals.max() <= 0
+    return not is_whole and len(np.unique(last_digits)) >= _VARIED
+
+
+def _is_shifted(grid: Grid, values: Floats) -> bool:
+    """Values that are off by one amount or by little, like prices a cent up, were not rounded.
+
+    The noise of arithmetic is little too, but it varies.
+    """
+    finer = values[~grid.holds(values)]
+    if len(finer) < _VARIED:
+        return False
+    offsets, reach = np.abs(finer - grid.nearest(finer)), np.abs(_remainders(grid, finer)).max()
+    is_usual = np.abs(offsets - np.median(offsets)) <= np.median(offsets) / 8
+    return bool(is_usual.mean() > 0.8 or (len(finer) >= _MANY / 2 and 1e-4 < reach < 0.25))
+
+
+@np.errstate(all="ignore")
+def number_grids(cells: Cells) -> tuple[Grid, ...]:
+    """Of a column of numbers, or of the numbers in its lists and records."""
+    if not any(map(_may_be_rounded, cells)):
+        return ()
+    files = [_sample(found, file) for found, column in cells for file in _files(found, column)]
+    files = [file for file in files if len(file.values)]
+    grids = {
+        grid
+        for file in files
+        for own in (file, *([] if file.is_exact else file.parts()))
+        for other in _some(files, file)
+        if other is not own
+        for grid in _roundings(own, other)
+    }
+    for file in (file for file in files if grids and not file.is_exact):
+        # Beside a rounded value, the finer one's own rounding decides on which side it falls.
+        if file.longest > _LONG_ENOUGH:
+            grids |= {g for g in file.candidates() if g.unit != "bits" and g.count >= _LONG_ENOUGH}
+    if len(cells) == 1 and any(file.is_full and not file.is_exact for file in files):
+        grids.update(_WORKBOOKS)  # no sample shows these in a mixture, and a pool can afford them
+    return tuple(sorted(grids))
+
+
+def _some(files: list[_Sample], own: _Sample) -> list[_Sample]:
+    """Among many files, those with the most digits speak for the rest."""
+    finest = sorted(files, key=lambda file: (-file.has_longer, -file.digits.sum()))[:3]
+    return list(dict.fromkeys([own, *finest]))
+
+
+def _may_be_rounded(cells: tuple[Input, Column]) -> bool:
+    types = pa.types
+    return not (types.is_integer(cells[1].type) or types.is_boolean(cells[1].type))
+
+
+def _files(found: Input, column: Column) -> Iterator[Column]:
+    """Each file's rows. Of much Parquet that is decoded for each pass, only the first ones."""
+    is_streamed = len(column) > _STREAMED_ROWS and any(piece.stream for piece in column.pieces)
+    if is_streamed and not pa.types.is_nested(column.type):
+        is_streamed = pc.count_distinct(column.head(_SAMPLE)).as_py() >= _VARIED
+    sizes = found.file_rows if sum(found.file_rows) == len(column) else (len(column),)
+    starts = np.cumsum([0, *sizes])
+    if len(sizes) > _MOST_FILES:
+        starts = starts[np.linspace(0, len(sizes), _MOST_FILES + 1).astype(int)]
+    for start, stop in pairwise(starts.tolist()):
+        stop = min(stop, start + _SAMPLE) if is_streamed else stop
+        first = int(np.searchsorted(column.starts, start, "right")) - 1
+        some = Column(column.type, column.pieces[first : np.searchsorted(column.starts, stop)])
+        if stop - start < len(some):
+            rows = np.arange(len(some)) + column.starts[first]
+            some = some.filter((rows >= start) & (rows < stop))
+        if stop > start:
+            yield some
+
+
+def _sample(found: Input, column: Column) -> _Sample:
+    parts = list(column.each(_sample_of_piece))
+    formats = {how.get("format") for how in found.read_as}
+    kinds = list(leaf_types(column.type))
+    is_exact, written = all(map(pa.types.is_integer, kinds)), 0
+    if is_text(column.type):
+        is_exact = not any_match(column, r"\d[.eE]")
+        widths = set[int]().union(*column.each(decimal_widths))
+        if len(widths) == 1 and not any_match(column, r"\d[eE]"):
+            is_evident = max(widths) == _LONG_ENOUGH or len(column) >= _MANY
+            written = max(widths) if is_evident and _LONG_ENOUGH <= max(widths) <= _SHORT else 0
+    sample = _Sample(
+        _lowest(np.concatenate([values for values, _ in parts])),
+        is_exact and "xlsx" not in formats,
+        any(has_longer for _, has_longer in parts),
+        bool(formats - {"parquet", "arrow", "delta"}),
+        min((kind.bit_width for kind in kinds if pa.types.is_floating(kind)), default=64),
+        written=written,
+    )
+    if sample.is_exact or not sample.is_full or len(sample.values) < _SAMPLE:
+        return sample
+    shortest = column.each(partial(_sample_of_piece, only_short=True))
+    return replace(sample, shortest=_lowest(np.concatenate([values for values, _ in shortest])))
+
+
+def _sample_of_piece(cells: pa.ChunkedArray, only_short: bool = False) -> tuple[Floats, bool]:
+    values, has_longer = [np.empty(0)], False
+    if is_text(cells.type):
+        cells = split_numbers(plain(cells), padded=False)[0]
+    for leaf in [cells] if is_text(cells.type) else _number_leaves(one_array(cells)):
+        leaf = leaf.drop_null()
+        if pa.types.is_decimal(leaf.type):
+            leaf = leaf.cast(pa.large_string())
+        floats = leaf.cast(pa.float64(), safe=False)
+        if not pa.types.is_floating(leaf.type):
+            telling = (
+                pc.greater(pc.abs(floats), 2.0**53) if pa.types.is_integer(leaf.type) else None
+            )
+            some = [part if telling is None else part.filter(telling) for part in (leaf, floats)]
+            has_longer |= not all_fit_floats(
+                some[0][:_SAMPLE].cast(pa.large_string()), some[1][:_SAMPLE]
+            )
+        values.append(np.asarray(floats))
+    found = np.concatenate(values)
+    if only_short:
+        found = found[np.isfinite(found)]
+        found = found[
+            Grid("digits", _SHORT).holds(found) | (Grid("bits", 32).nearest(found) == found)
+        ]
+    return _lowest(found), has_longer
+
+
+def _number_leaves(cells: pa.Array) -> Iterator[pa.Array]:
+    kind, types = cells.type, pa.types
+    if types.is_dictionary(kind):
+        yield from _number_leaves(cells.dictionary_decode())
+    elif types.is_struct(kind):
+        for values in cells.flatten():
+            yield from _number_leaves(values)
+    elif types.is_map(kind):
+        yield from _number_leaves(cells.items)
+    elif types.is_nested(kind) and not types.is_union(kind):
+        yield from _number_leaves(cells.flatten())
+    elif types.is_floating(kind) or types.is_integer(kind) or types.is_decimal(kind):
+        yield cells
+
+
+def leaf_types(stored: pa.DataType) -> Iterator[pa.DataType]:
+    """The types of the single values that a type holds."""
+    if pa.types.is_dictionary(stored):
+        yield from leaf_types(stored.value_type)
+    elif pa.types.is_nested(stored):
+        for number in range(stored.num_fields):
+            yield from leaf_types(stored.field(number).type)
+    elif not pa.types.is_null(stored):
+        yield stored
+
+
+def _lowest(values: Floats) -> Floats:
+    """The distinct values with the lowest hashes, which the order of the rows cannot change."""
+    hashes, share = _hashes(values), 2 * _SAMPLE / (len(values) + 1)
+    low = values[hashes < np.uint64(share * 2**64)] if share < 0.5 else values
+    low = pc.unique(low if len(np.unique(low)) > _SAMPLE else values).to_numpy()
+    low = low[np.isfinite(low) & (low != 0)]
+    return np.asarray(low[np.argsort(_hashes(low))[:_SAMPLE]])
+
+
+def _hashes(values: Floats) -> Words:
+    words = values.view(np.uint64)
+    return (words ^ words >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
+
+
+def time_grids(
+    cells: Cells, read: Callable[[pa.ChunkedArray], pa.ChunkedArray]
+) -> tuple[Grid, ...]:
+    """`read` gives a column's timestamps."""
+    samples = [
+        (_lowest(np.concatenate([values for values, _ in parts])), any(ns for _, ns in parts))
+        for found, column in cells
+        for file in _files(found, column)
+        if (parts := list(file.each(partial(_sample_of_times, read))))
+    ]
+    grids = set()
+    for own, has_nanoseconds in samples:
+        if has_nanoseconds or not len(own):
+            continue
+        grid = next(g for n in _TICKS if (g := Grid("microseconds", n)).holds(own).all())
+        for other, is_finer in samples:
+            share = 0.0 if is_finer else (grid.holds(other).sum() + 0.5) / (len(other) + 1)
+            is_usual = grid.count < _TICKS[0] and share < 0.5  # for a writer to keep
+            if is_usual or share ** len(own) < _CHANCE:
+                grids |= set() if not is_finer and grid.holds(other).all() else {grid}
+    return tuple(sorted(grids))
+
+
+def _sample_of_times(
+    read: Callable[[pa.ChunkedArray], pa.ChunkedArray], cells: pa.ChunkedArray
+) -> tuple[Floats, bool]:
+    times = read(cells).drop_null()
+    ticks = np.asarray(times.cast(pa.int64()))
+    if times.type.unit == "ns":
+        return _lowest((ticks // 1000).astype(np.float64)), bool((ticks % 1000).any())
+    return _lowest(ticks * {"s": 1e6, "ms": 1e3, "us": 1.0}[times.type.unit]), False
+
+
+def needs_search(grids: Sequence[Grid], bits: int) -> bool:
+    """Equal keys are compared as floats of `bits` already."""
+    return any(grid.unit != "bits" or grid.count < bits or grid.count == 64 for grid in grids)

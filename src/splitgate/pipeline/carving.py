@@ -1,0 +1,154 @@
+"""Carve test out of a pool and the holdout out of train, and keep count of what is set aside."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from splitgate.errors import BlockedError
+from splitgate.keys.rows import (
+    KEY,
+    PINNED,
+    QUARANTINE,
+    SPLITS,
+    Rows,
+    Sides,
+    join_rows,
+    side_bit,
+)
+from splitgate.pipeline.state import Run
+from splitgate.releases.ledger import entry_of, like
+from splitgate.releases.lineage import moment
+from splitgate.releases.moves import binding_ties
+from splitgate.splitting.carve import Carver, rows_for, sides_by_time
+from splitgate.splitting.groups import Groups, group_rows
+from splitgate.splitting.pins import pin_rows, pins_of
+from splitgate.splitting.repair import collapse_duplicates
+
+# Before a split is carved, pin its rows to the sides that the lineage has given them.
+
+
+def pin_to_history(run: Run, groups: Groups, among: Sequence[str]) -> tuple[Rows, list[Rows]]:
+    """Return the rows that stay, and those set aside. They are to be divided `among` these."""
+    claims, aside, ledgers = dict[str, Sides](), list[Rows](), run.load_ledgers()
+    if time := run.comparison.time:
+        sides, aside = sides_by_time(groups.rows, run.lineage.cuts, time.gap)
+        if not sides.any():
+            return groups.rows.pick(sides > 0), aside
+        if aside:
+            groups = group_rows(groups.rows.pick(sides > 0), run.comparison)
+        claims[f"its time, by {time.name}"] = sides[sides > 0]
+
+    def published_on(fact: str) -> Sides:
+        sides = ledgers[fact].sides(groups.rows.facts[entry_of(fact)])
+        return sides & np.uint8(sum(map(side_bit, among)))
+
+    keys = published_on(KEY)
+    for tie in binding_ties(run.comparison):
+        for fact, by in ((tie.fact, "by"), (like(tie.fact), "by a match in")):
+            if fact in ledgers:
+                claims[f"an earlier release, {by} {tie.column or KEY}"] = published_on(fact)
+    # An id that does not bind still keeps an edited row where it was.
+    hints = published_on("id") if run.comparison.id else np.zeros_like(keys)
+    rows, bridges = pin_rows(groups, run.comparison, claims, keys > 0, hints)
+    return rows, [*aside, *bridges]
+
+
+_TEST_SHARE = 0.2
+_HOLDOUT_SHARE = 0.1
+
+
+def holdout_size(run: Run) -> float:
+    size = run.spec.split.holdout
+    return (run.rows_in("holdout") or _HOLDOUT_SHARE) if size is None else size
+
+
+def split_pool(
+    run: Run, whole: Rows, stage: str, groups: Groups | None = None, *, anew: bool = False
+) -> Run:
+    if run.ledgers and not anew:
+        run, whole, groups = _pin(run, whole, groups, SPLITS, stage)
+        if run.problems:
+            return run
+    run, pool = collapse(run, whole, [], stage)
+    if groups is None or pool is not whole:
+        groups = group_rows(pool, run.comparison)
+    target = rows_for(run.spec.split.test or run.rows_in("test") or _TEST_SHARE, len(pool))
+    return _carve(replace(run, pool_rows=len(pool)), groups, "test", target, stage)
+
+
+def split_train(run: Run) -> Run:
+    """Even with a size of 0, rows that were published in the holdout stay there."""
+    size, train, groups = holdout_size(run), run.load("train"), None
+    target = rows_for(size, run.pool_rows or len(train)) if size else 0
+    if run.ledgers and not train.facts[PINNED].has_values:
+        run, train, groups = _pin(run, train, None, ("train", "holdout"), "holdout")
+        if run.problems:
+            return run
+        run = run.keep(train)
+    if not size and not (pins_of(train) == side_bit("holdout")).any():
+        return run
+    return _carve(run, groups or group_rows(train, run.comparison), "holdout", target, "holdout")
+
+
+def _pin(
+    run: Run, rows: Rows, groups: Groups | None, among: Sequence[str], stage: str
+) -> tuple[Run, Rows, Groups | None]:
+    """Returns the groups too, unless rows have left them."""
+    groups = groups or group_rows(rows, run.comparison)
+    rows, aside = pin_to_history(run, groups, among)
+    run = run.counted(stage, {"pinned_rows": len(rows) - rows.facts[PINNED].null_count})
+    if not aside:
+        return run, rows, replace(groups, rows=rows)
+    notes = [
+        f"{len(part)} row(s) were set aside ({part.facts['reason'].head(1)[0]})" for part in aside
+    ]
+    run = set_aside(run, aside, stage).counted(stage, {}, notes)
+    if not len(rows) and not run.problems:
+        run = run.blocked_by([f"{rows.name}: every row would be set aside"])
+    return run, rows, None
+
+
+def _carve(run: Run, groups: Groups, name: str, target: int, stage: str) -> Run:
+    """Carving test divides a pool, and so replaces every split that there was."""
+    run = run.counted(stage, {f"wanted_{name}_rows": target})
+    to_come = 1 if name == "test" and holdout_size(run) else 0
+    try:
+        carver = Carver(run.comparison, run.task, run.spec.split.seed, run.lineage.cuts)
+        carved = carver.carve(groups, name, target, splits_to_come=to_come)
+    except BlockedError as error:
+        return run.blocked_by([str(error)])
+    if carved.cut is not None:
+        run = replace(
+            run, lineage=replace(run.lineage, cuts={**run.lineage.cuts, name: carved.cut})
+        )
+    if time := run.comparison.time:
+        run = run.counted(stage, {f"{name}_starts": moment(run.lineage.cuts[name], time)})
+    if carved.aside:
+        run = set_aside(run, carved.aside, stage)
+    replaced = ("pool", *SPLITS) if name == "test" else ()
+    return run.keep(carved.train, carved.part, instead_of=replaced).counted(stage, {}, carved.notes)
+
+
+def collapse(run: Run, rows: Rows, later: list[Rows], stage: str) -> tuple[Run, Rows]:
+    if run.spec.policy.duplicates != "collapse":
+        return run, rows
+    kept, copies = collapse_duplicates(rows, later, run.comparison)
+    return set_aside(run, [copies], stage), kept
+
+
+def set_aside(run: Run, leaving: Sequence[Rows], stage: str) -> Run:
+    if not any(map(len, leaving)):
+        return run
+    quarantine = join_rows(QUARANTINE, [*run.load_all([QUARANTINE]), *leaving])
+    run = run.keep(quarantine).counted(stage, {"set_aside_so_far": len(quarantine)})
+    limit, total = run.spec.policy.max_set_aside, run.rows_in()
+    if len(quarantine) / total <= limit:
+        return run
+    problem = (
+        f"{len(quarantine)} of {total} rows ({len(quarantine) / total:.1%}) would be set aside, "
+        f"more than policy.max_set_aside ({limit:g}); mend the data or raise the limit"
+    )
+    return run.blocked_by([problem])

@@ -1,0 +1,116 @@
+"""Stage 1: read and hash the inputs, and see what the store holds."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+from splitgate.adapters import adapter
+from splitgate.engine.runtime import require_room, run_each
+from splitgate.engine.settings import EngineSettings
+from splitgate.errors import InputError
+from splitgate.inputs.columns import require_columns
+from splitgate.inputs.files import changed_during_run, find_files, hash_unchanged, stamp_of
+from splitgate.inputs.input import InputFile
+from splitgate.inputs.read import read_inputs
+from splitgate.inputs.stored_types import assign_types, settle_task
+from splitgate.keys.classes import Labels, settle_labels
+from splitgate.keys.comparison import index_inputs, settle_comparison
+from splitgate.pipeline.history import follow_latest
+from splitgate.pipeline.sample import read_sample
+from splitgate.pipeline.state import Run
+from splitgate.policy import Policy
+from splitgate.releases.manifest import checksum
+from splitgate.results import as_json
+from splitgate.scoring.metrics import METRICS
+from splitgate.scoring.sources import source_files
+from splitgate.spec.model import Spec
+
+RELEASE_BASE_BYTES, _ROW_BYTES = 700 * 10**6, 24
+
+
+def ingest(spec: Spec, base: Path, workdir: Path, *, new_lineage: bool = False) -> Run:
+    spec.data.require_no_mixing(base)
+    inputs = read_inputs(spec.data.locations, spec.data.options_for(spec.columns), base)
+    require_room(
+        spec.name, sum(len(found.table) for found in inputs), RELEASE_BASE_BYTES, _ROW_BYTES
+    )
+    require_columns(inputs, spec.columns)
+    comparison, assumed = settle_comparison(inputs, spec.columns, _located(spec.policy, base))
+    given = METRICS[spec.metric.name].task if spec.metric.name else spec.task
+    task, inferred = settle_task(given, inputs[0], spec.columns.label)
+    inputs, clashes = assign_types(inputs, spec.columns, task)
+    splits, blanks = index_inputs(inputs, comparison)
+    splits, labels, classes = settle_labels(inputs, splits, spec.columns.label, task)
+    if labels.doubts and (spec.data.holdout or "holdout" in spec.carved):
+        raise InputError(
+            f"{labels.doubts[0]}; write each class as train does, or publish without scores: "
+            "set `split: {holdout: 0}`, and give no holdout, metric, candidates or sample"
+        )
+    if spec.resplits and spec.columns.label and not splits[-1].labelled:
+        raise InputError(
+            f"{spec.data.test}: has no labels in '{spec.columns.label}', and a resplit would move "
+            "its rows into train; label it, or use `repair: drop-from-train`"
+        )
+
+    files = {found.name: found.files for found in inputs}
+    for name, places in _side_files(spec).items():
+        files[name] = _hash_files(places, base)
+    if sources := source_files(spec.candidates):
+        files["candidates"] = sources
+    read_sample(spec, base)  # a bad sample should fail now, not after the models are fitted
+    hashes = {name: [file.sha256 for file in group] for name, group in files.items()}
+    # The store and the engine change nothing about a release; the values in folder names do.
+    locations = spec.data.locations.values()
+    paths = [file.partitions for place in locations for file in find_files(place, base)]
+    # Without its defaults, so that a key added in an upgrade does not make a new version.
+    essence = replace(spec.without_credentials(), store="", engine=EngineSettings())
+    chosen = adapter(Spec).dump_python(essence, exclude_defaults=True)
+    fingerprint = checksum(as_json({"spec": chosen, **hashes, "paths": paths}))
+
+    run = Run(spec, base, workdir, files, fingerprint, comparison, task).keep(*splits)
+    counts = {
+        "files": sum(map(len, files.values())),
+        "rows": {rows.name: len(rows) for rows in splits},
+        "blank_rows": sum(rows.blank_rows for rows in splits),
+    }
+    notes = [*assumed, *inferred, *clashes, *blanks, *classes]
+    run = run.counted("ingest", counts, notes, labels=labels)
+    return follow_latest(run, new_lineage=new_lineage)
+
+
+def labels_of(run: Run) -> Labels:
+    return adapter(Labels).validate_python(run.results["labels"])
+
+
+def _located(policy: Policy, base: Path) -> Policy:
+    """A model's folder is relative to the spec, like every other path."""
+    if policy.semantic and (folder := base / policy.semantic.model).is_dir():
+        return replace(policy, semantic=replace(policy.semantic, model=str(folder)))
+    return policy
+
+
+def _side_files(spec: Spec) -> dict[str, list[str]]:
+    places = {
+        "sample": [spec.submission.sample] if spec.submission.sample else [],
+        "expectations": [suite.path for suite in spec.expectations],
+    }
+    return {name: listed for name, listed in places.items() if listed}
+
+
+def _hash_files(places: list[str], base: Path) -> tuple[InputFile, ...]:
+    files = [file for place in places for file in find_files(place, base)]
+    hashes = run_each(hash_unchanged, [(file, stamp_of(file)) for file in files], "hashing")
+    return tuple(InputFile(file.shown, sha) for file, sha in zip(files, hashes, strict=True))
+
+
+def require_same_inputs(run: Run) -> None:
+    """Fail if any input was edited, added or removed since it was read."""
+    places = {name: [place] for name, place in run.spec.data.locations.items()}
+    for name, listed in (places | _side_files(run.spec)).items():
+        try:
+            now = {(file.path, file.sha256) for file in _hash_files(listed, run.base)}
+        except InputError:
+            now = set()
+        if different := now ^ {(file.path, file.sha256) for file in run.inputs[name]}:
+            raise changed_during_run(min(different)[0])

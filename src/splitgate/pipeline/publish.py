@@ -1,0 +1,218 @@
+"""Stage 8: publish the next version, or keep the evidence of a blocked run."""
+
+from __future__ import annotations
+
+import datetime as dt
+import shutil
+import uuid
+from collections import defaultdict
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from splitgate.competition.form import SUBMISSION
+from splitgate.errors import SplitgateError
+from splitgate.keys.digests import ties_of
+from splitgate.keys.rows import QUARANTINE, SPLITS, Mask, Rows
+from splitgate.pipeline.ingest import labels_of, require_same_inputs
+from splitgate.pipeline.state import Run
+from splitgate.releases.changes import NoSharedKeyError, Release, compare_splits, why_not_comparable
+from splitgate.releases.damage import link_to_latest
+from splitgate.releases.descriptions import write_descriptions
+from splitgate.releases.history import release_problems, write_ledgers
+from splitgate.releases.ledger import extended
+from splitgate.releases.manifest import Manifest, now, write_manifest
+from splitgate.releases.parts import MATCH_LIST, file_record, write_splits
+from splitgate.releases.staging import require_sound
+from splitgate.releases.versions import BLOCKED, DamagedReleaseError, Versions
+from splitgate.report.exhibits import Exhibits, Place
+from splitgate.report.release import write_release_report
+from splitgate.results import as_json
+from splitgate.scoring.saving import MODEL
+
+# Gather what a run's report shows, and write it.
+
+_MOST_COMPARED_ROWS = 1_000_000  # beyond which the report leaves train to `diff`
+
+
+def compare_with_previous(run: Run, new: Release) -> bool | None:
+    """Whether test scores are comparable; None if the earlier test is gone."""
+    if not (old := _previous(run)):
+        return None
+    small = max(old["rows_in"], run.rows_in()) <= _MOST_COMPARED_ROWS
+    for names in [(*SPLITS, QUARANTINE)] * small + [("test",)]:
+        try:
+            changes = compare_splits(
+                (run.versions.fetch(f"v{old['version']}", names), old), new, names
+            )
+        except DamagedReleaseError:
+            continue
+        except NoSharedKeyError:
+            return False
+        run.exhibit(row_changes=changes)
+        return not why_not_comparable(changes["test"], old, new[1])
+    return None
+
+
+def write_report(run: Run, staged: Path, record: dict[str, Any]) -> Path:
+    splits = [rows for rows in run.load_all(("pool", *SPLITS, QUARANTINE)) if len(rows)]
+    classed = [rows for rows in splits if rows.labelled and rows.name != QUARANTINE]
+    kept, named = run.exhibits, labels_of(run).named
+    exhibits = replace(
+        kept,
+        sources={rows.name: rows.facts["source"].counts for rows in splits},
+        classes={
+            r.name: named(r.facts["label"].counts) for r in classed if run.task == "classification"
+        },
+        cells=_matched_cells(run, kept, splits) if run.show_text else None,
+        previous=_previous(run),
+    )
+    return write_release_report(staged, as_json(record), exhibits)
+
+
+def _previous(run: Run) -> Manifest | None:
+    try:
+        return run.versions.intact_manifest(f"v{run.previous.version}") if run.previous else None
+    except DamagedReleaseError:
+        return None
+
+
+def _matched_cells(run: Run, exhibits: Exhibits, splits: list[Rows]) -> dict[Place, dict[str, str]]:
+    wanted: dict[str, list[int | None]] = defaultdict(list)
+    for match in exhibits.matches:
+        wanted[match.split].append(match.row)
+        wanted[match.earlier_split].append(match.earlier_row)
+    named = (match.column for match in exhibits.matches if match.column)
+    columns, cells = list(dict.fromkeys([*run.spec.columns.key, *named])), {}
+    for rows in splits if wanted else ():
+        places = rows.facts.select(["source", "row"])
+        picked = rows.pick(np.concatenate(list(places.each(partial(_is_among, dict(wanted))))))
+        found = picked.facts.select(["source", "row"]).load().to_pylist()
+        for place, row in zip(found, picked.cells.select(columns).load().to_pylist(), strict=True):
+            cells[place["source"], place["row"]] = {
+                name: "" if cell is None else str(cell) for name, cell in row.items()
+            }
+    return cells
+
+
+def _is_among(wanted: dict[str, list[int | None]], places: pa.Table) -> Mask:
+    among = np.zeros(len(places), bool)
+    for source, rows in wanted.items():
+        listed = pc.is_in(places["row"], pa.array(rows, places["row"].type))
+        among |= np.asarray(pc.and_(pc.equal(places["source"], source), listed), bool)
+    return among
+
+
+def publish(run: Run) -> Run:
+    """If another run has published since this one read the store, `release` stays None."""
+    if run.problems:
+        raise SplitgateError(f"{run.spec.name}: a blocked run cannot be published")
+    require_same_inputs(run)
+    versions, status = run.versions, "unchanged"
+    if run.release is None:
+        run, status = replace(run, release=_write_next_version(run, versions)), "published"
+    if run.release is None:
+        return run.counted("publish", {"status": "overtaken"})
+    manifest = versions.manifest(f"v{run.release}")
+    counts = {
+        "status": status,
+        "version": run.release,
+        "rows": {name: split["rows"] for name, split in manifest["splits"].items()},
+        "manifest_sha256": versions.manifest_hash(run.release),
+    }
+    return run.counted("publish", counts)
+
+
+def _write_next_version(run: Run, versions: Versions) -> int | None:
+    # In this order, so that a version that is under way is either finished or not counted.
+    number = max(versions.used_numbers(), default=0) + 1
+    versions.recover()
+    if link_to_latest(versions) != run.previous:
+        return None
+    with versions.staging() as staged:
+        record = _record(run) | {"version": number, "previous": run.previous}
+        splits = run.load_all((*SPLITS, QUARANTINE))
+        record["splits"] = write_splits(staged, splits, run.task, labels_of(run))
+        ledgers = extended(run.load_ledgers(), ties_of(run.comparison), run.load_all(), number)
+        folders, files = write_ledgers(staged, ledgers)
+        files = [*_copy_files(run, staged, [SUBMISSION, MODEL, MATCH_LIST]), *files]
+        record["lineage"] = replace(
+            run.lineage,
+            first_version=run.lineage.first_version or number,
+            test_is_carved="test" in run.spec.carved,
+            history=folders,
+        )
+        if run.previous:
+            comparable = compare_with_previous(run, (staged, as_json(record)))
+            if record["scores_comparable"] is None:
+                record["scores_comparable"] = comparable
+        record["created"] = now()
+        described = write_descriptions(staged, as_json(record))
+        record["files"] = files = [*files, *(file_record(staged, path) for path in described)]
+        files.append(file_record(staged, write_report(run, staged, record)))
+        write_manifest(staged, "release", record)
+        require_sound(versions.place(), release_problems(staged))
+        return number if versions.commit(staged, f"v{number}") else None
+
+
+def keep_evidence(run: Run) -> str:
+    """Write why the run was blocked, with no data, and return the folder's name."""
+    folder = f"{BLOCKED}/{dt.datetime.now(dt.UTC):%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:8]}"
+    try:
+        versions = run.versions
+        with versions.staging() as staged:
+            files = _copy_files(run, staged, [MATCH_LIST])
+            record = {"problems": run.problems, **_record(run), "files": files}
+            files.append(file_record(staged, write_report(run, staged, record)))
+            write_manifest(staged, "blocked", record)
+            versions.commit(staged, folder)
+    except SplitgateError as error:
+        raise type(error)(f"{error}. The run was blocked: {'; '.join(run.problems)}") from None
+    return folder
+
+
+def _copy_files(run: Run, staged: Path, names: list[str]) -> list[dict[str, Any]]:
+    records = []
+    for name in names:
+        if (run.workdir / name).exists():
+            copy = Path(shutil.copyfile(run.workdir / name, staged / name))
+            records.append(file_record(staged, copy, _rows_written(run, name)))
+    return records
+
+
+def _rows_written(run: Run, name: str) -> int | None:
+    if name == MATCH_LIST:  # which each overlap check writes anew
+        last = next(counts for counts in reversed(run.counts.values()) if "reported_rows" in counts)
+        return int(last["overlap"] + last["reported_rows"])
+    return run.counts["submission"]["rows"] if name == SUBMISSION else None
+
+
+def _record(run: Run) -> dict[str, Any]:
+    """A result that no stage reached is null, never a zero that would read as a pass."""
+    return {
+        "name": run.spec.name,
+        "version": None,
+        "previous": None,
+        "fingerprint": run.fingerprint,
+        "spec": run.spec.without_credentials(),
+        "task": run.task,
+        "comparison": run.comparison,
+        "inputs": run.inputs,
+        "rows_in": run.rows_in(),
+        "splits": {},
+        "files": [],
+        **dict.fromkeys(
+            ("overlap", "metric", "chosen", "lead", "test_score", "scores_comparable", "impact")
+        ),
+        **{name: [] for name in ("checks", "matches", "reported", "candidates")},
+        "sampled": {},
+        "model": None,
+        **run.results,
+        "stages": run.counts,
+        "notes": run.notes,
+    }

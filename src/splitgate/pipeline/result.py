@@ -1,0 +1,58 @@
+"""What a release run returns: a view of the manifest that it wrote or found."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, fields
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+from splitgate.adapters import adapter
+from splitgate.checks.overlap import RowMatch
+from splitgate.checks.protocol import Check
+from splitgate.errors import BlockedError
+from splitgate.releases.parts import SplitFolder, split_folders
+from splitgate.releases.versions import Versions
+from splitgate.results import Result
+from splitgate.scoring.scores import CandidateScore, Impact
+
+Status = Literal["published", "unchanged", "blocked"]
+
+
+@dataclass(frozen=True)
+class ReleaseResult(Result):
+    status: Status
+    name: str
+    version: int | None
+    path: Path | str  # the release, or a blocked run's evidence; a URL is text
+    splits: dict[str, SplitFolder]
+    overlap: int | None  # None if the run was blocked before the check
+    checks: tuple[Check, ...]
+    matches: tuple[RowMatch, ...]  # the first few; the evidence lists them all
+    reported: tuple[RowMatch, ...]
+    impact: Impact | None
+    metric: str | None
+    candidates: tuple[CandidateScore, ...]
+    chosen: str | None
+    lead: str | None
+    test_score: CandidateScore | None
+    scores_comparable: bool | None
+    stages: dict[str, dict[str, Any]]
+    notes: tuple[str, ...]
+    problems: tuple[str, ...] = ()
+    sampled: dict[str, dict[str, int]] = field(default_factory=dict)  # where scoring.max_rows bit
+
+
+class BlockedReleaseError(BlockedError):
+    """The data of a flow run's Blocked state, and what a flow that calls ours will catch."""
+
+    def __init__(self, result: ReleaseResult) -> None:
+        super().__init__(f"{'; '.join(result.problems)}. Evidence: {result.path}")
+        self.result = result
+
+
+def read_result(versions: Versions, folder: str, status: Status) -> ReleaseResult:
+    manifest, place = versions.manifest(folder), partial(versions.place, folder)
+    known = {f.name: manifest[f.name] for f in fields(ReleaseResult) if f.name in manifest}
+    known |= {"status": status, "path": place(), "splits": split_folders(place, manifest)}
+    return adapter(ReleaseResult).validate_python(known)

@@ -1,0 +1,107 @@
+"""Run: the small frozen record that stages hand on. Rows stay in the engine's scratch."""
+
+from __future__ import annotations
+
+import pickle
+import uuid
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from splitgate.inputs.columns import Task
+from splitgate.inputs.input import InputFile
+from splitgate.keys.comparison import Comparison
+from splitgate.keys.rows import SPLITS, Rows
+from splitgate.releases.damage import Link
+from splitgate.releases.ledger import Ledgers
+from splitgate.releases.lineage import Lineage
+from splitgate.releases.locations import open_versions
+from splitgate.releases.versions import Versions
+from splitgate.report.exhibits import Exhibits
+from splitgate.results import as_json
+from splitgate.scoring.fitting import Trial
+from splitgate.scoring.metrics import DEFAULT_METRICS
+from splitgate.spec.model import Spec
+
+
+@dataclass(frozen=True)
+class Run:
+    spec: Spec
+    base: Path  # the spec's folder, which its paths are relative to
+    workdir: Path
+    inputs: dict[str, tuple[InputFile, ...]]
+    fingerprint: str
+    comparison: Comparison
+    task: Task
+    splits: dict[str, Path] = field(default_factory=dict)
+    pool_rows: int | None = None  # what a fractional size refers to, once a pool was split
+    counts: dict[str, dict[str, Any]] = field(default_factory=dict)  # by stage
+    results: dict[str, Any] = field(default_factory=dict)  # fields of the manifest
+    notes: tuple[str, ...] = ()
+    problems: tuple[str, ...] = ()  # any of these blocks the release
+    previous: Link | None = None  # the release that this run has checked itself against
+    lineage: Lineage = field(default_factory=Lineage)
+    ledgers: Path | None = None  # None if the run starts a lineage
+    release: int | None = None  # the version that holds these inputs, once there is one
+    show_text: bool = False
+
+    @property
+    def versions(self) -> Versions:
+        return open_versions(self.spec.store, self.spec.name, self.base)
+
+    @property
+    def metric(self) -> str:
+        return self.spec.metric.name or DEFAULT_METRICS[self.task]
+
+    def trial(self, splits: Sequence[Rows]) -> Trial:
+        return Trial.of(self.spec.columns, self.metric, splits, self.spec.split.seed)
+
+    def rows_in(self, *names: str) -> int:
+        """Rows read from the named inputs, or from all the data."""
+        wanted = names or self.spec.data.locations
+        return sum(file.rows or 0 for name in wanted for file in self.inputs.get(name, ()))
+
+    def load(self, name: str) -> Rows:
+        rows: Rows = pickle.loads(self.splits[name].read_bytes())
+        return rows
+
+    def load_all(self, names: Iterable[str] = ("pool", *SPLITS)) -> list[Rows]:
+        """Those of the named splits that exist, in that order."""
+        return [self.load(name) for name in names if name in self.splits]
+
+    def keep(self, *splits: Rows, instead_of: Iterable[str] = ()) -> Run:
+        """Save where the splits' rows are, under new paths: an earlier Run keeps its own."""
+        gone = set(instead_of)
+        paths = {name: path for name, path in self.splits.items() if name not in gone}
+        for rows in splits:
+            paths[rows.name] = self.workdir / f"{rows.name}-{uuid.uuid4().hex}"
+            paths[rows.name].write_bytes(pickle.dumps(rows))
+        return replace(self, splits=paths)
+
+    def load_ledgers(self) -> Ledgers:
+        return pickle.loads(self.ledgers.read_bytes()) if self.ledgers else {}
+
+    def keep_ledgers(self, ledgers: Ledgers) -> Run:
+        (path := self.workdir / "ledgers").write_bytes(pickle.dumps(ledgers))
+        return replace(self, ledgers=path)
+
+    @property
+    def exhibits(self) -> Exhibits:
+        path = self.workdir / "exhibits"
+        return pickle.loads(path.read_bytes()) if path.exists() else Exhibits()
+
+    def exhibit(self, **fields: Any) -> None:
+        """Keep these for the report."""
+        (self.workdir / "exhibits").write_bytes(pickle.dumps(replace(self.exhibits, **fields)))
+
+    def counted(self, stage: str, counts: Any, notes: Sequence[str] = (), **results: Any) -> Run:
+        return replace(
+            self,
+            counts={**self.counts, stage: {**self.counts.get(stage, {}), **as_json(counts)}},
+            results={**self.results, **as_json(results)},
+            notes=tuple(dict.fromkeys((*self.notes, *notes))),
+        )
+
+    def blocked_by(self, problems: Iterable[str]) -> Run:
+        return replace(self, problems=(*self.problems, *problems))

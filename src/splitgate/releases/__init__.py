@@ -1,0 +1,1 @@
+"""Private: what a store holds: manifests, splits, history and cards."""

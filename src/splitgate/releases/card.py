@@ -1,0 +1,229 @@
+"""A release's dataset card. It holds names and counts, and says only what the manifest does."""
+
+from __future__ import annotations
+
+import io
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import types
+from ruamel.yaml import YAML
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString as Quoted
+
+from splitgate.inputs.cells import type_name
+from splitgate.inputs.input import ClassNames
+from splitgate.keys.rows import QUARANTINE
+from splitgate.releases.croissant import is_list, stored
+from splitgate.releases.manifest import Manifest, checksum
+from splitgate.releases.markdown import block, code, codes, document, table
+from splitgate.results import figure
+from splitgate.scoring.scores import TRUSTED
+
+# The YAML at the top of a dataset card, from which Hugging Face `datasets` loads a release.
+
+_DTYPES = {"halffloat": "float16", "float": "float32", "double": "float64"}
+_DTYPES |= {"date32[day]": "date32", "date64[ms]": "date64"}
+
+
+def front_matter(
+    manifest: Manifest, schemas: Mapping[str, pa.Schema], private: Collection[str]
+) -> str:
+    parts = {split: manifest["splits"][split]["files"] for split in schemas}
+    config = {
+        "config_name": "default",
+        # `datasets` keys its cache on this YAML and the folder's name, which is `v1` for all.
+        "description": f"splits {checksum(parts)}",
+        "data_files": [{"split": split, "path": f"{split}/*.parquet"} for split in schemas],
+    }
+    class_names = manifest.get("labels", {}).get("class_names", {})
+    fields = {
+        "pretty_name": Quoted(f"{manifest['name']} v{manifest['version']}"),
+        **_license(manifest["spec"].get("about", {}).get("license")),
+        "configs": [config],
+        "dataset_info": {"features": _features(list(schemas.values()), private, class_names)},
+    }
+    if private and not class_names and _needs_no_features(list(schemas.values())):
+        del fields["dataset_info"]  # which would make JSON of the private columns
+    # Users' strings are quoted and escaped, since its reader takes `no` for false.
+    yaml, text = YAML(), io.StringIO()
+    yaml.allow_unicode, yaml.width = False, 2**30
+    yaml.dump(fields, text)
+    return f"---\n{text.getvalue()}---"
+
+
+def _license(name: str | None) -> dict[str, str]:
+    if name and "://" in name:
+        return {"license": "other", "license_link": Quoted(name)}
+    return {"license": Quoted(name)} if name else {}
+
+
+def _needs_no_features(schemas: Sequence[pa.Schema]) -> bool:
+    """Whether `datasets` can take every type from train's Parquet."""
+    is_odd = re.search(r"map<|decimal(32|64)|extension<", " ".join(map(str, schemas[0].types)))
+    return not is_odd and all(schema == schemas[0] for schema in schemas)
+
+
+def _features(
+    schemas: Sequence[pa.Schema], private: Collection[str], class_names: ClassNames
+) -> list[dict[str, Any]]:
+    """`datasets` casts every split to one schema. Without this list, it takes train's."""
+    kinds: dict[str, list[pa.DataType]] = {}
+    for schema in schemas:
+        for column in schema:
+            kinds.setdefault(column.name, []).append(stored(column.type))
+    features = []
+    for name, found in kinds.items():
+        kind = pa.json_() if name in private else _common(found)
+        feature = _feature(kind)
+        if name in class_names and types.is_integer(kind):
+            names = {Quoted(str(code)): Quoted(own) for code, own in enumerate(class_names[name])}
+            feature = {"dtype": {"class_label": {"names": names}}}
+        features.append({"name": Quoted(name), **feature})
+    return features
+
+
+def _common(kinds: Sequence[pa.DataType]) -> pa.DataType:
+    if len(set(kinds)) == 1:
+        return kinds[0]
+    if pa.uint64() in kinds and all(map(types.is_integer, kinds)):
+        return pa.decimal128(20)  # Arrow would choose int64
+    try:
+        schemas = [pa.schema({"column": kind}) for kind in kinds]
+        return pa.unify_schemas(schemas, promote_options="permissive").types[0]
+    except pa.ArrowException:
+        return pa.json_() if any(map(types.is_nested, kinds)) else pa.large_string()
+
+
+def _feature(kind: pa.DataType) -> dict[str, Any]:
+    if kind == pa.json_() or types.is_map(kind := stored(kind)):  # it has no type for a map
+        return {"dtype": "json"}
+    if types.is_struct(kind):
+        return {"struct": [{"name": Quoted(f.name), **_feature(f.type)} for f in kind]}
+    if is_list(kind):
+        item = _feature(kind.value_type)
+        return {"large_list" if types.is_large_list(kind) else "list": item.get("struct", item)}
+    if types.is_decimal(kind) and kind.bit_width < 128:
+        kind = pa.decimal128(kind.precision, kind.scale)
+    return {"dtype": Quoted(_DTYPES.get(str(kind), str(kind)))}
+
+
+_LOADING = """
+import os
+
+import datasets
+
+splits = datasets.load_dataset(os.getcwd())  # in this folder
+"""
+_PREDICTING = """
+import pandas as pd
+import skops.io
+
+trusted = [{trusted}]
+model = skops.io.load("{path}", trusted=trusted)
+predicted = model.{method}(pd.read_parquet("test"))
+"""
+
+
+def dataset_card(
+    manifest: Manifest, schemas: Mapping[str, pa.Schema], private: Collection[str]
+) -> str:
+    """The fields inside the `private` columns are not named."""
+    about = manifest["spec"].get("about", {})
+    return document(
+        [
+            front_matter(manifest, schemas, private),
+            f"# {code(manifest['name'])} v{manifest['version']}",
+            about.get("description"),  # the author's own Markdown
+            *_splits(manifest, schemas),
+            *_columns(manifest, schemas),
+            *_checks(manifest),
+            *_model(manifest),
+            *_terms(about),
+        ]
+    )
+
+
+def _splits(manifest: Manifest, schemas: Mapping[str, pa.Schema]) -> Iterator[str]:
+    splits = manifest["splits"]
+    yield "## Splits"
+    yield table(["split", "rows"], ([name, splits[name]["rows"]] for name in schemas))
+    if QUARANTINE in splits:
+        yield f"{splits[QUARANTINE]['rows']} more row(s) were set aside in `{QUARANTINE}/`."
+    yield block(_LOADING, "python")
+
+
+def _columns(manifest: Manifest, schemas: Mapping[str, pa.Schema]) -> Iterator[str]:
+    roles: dict[str, list[str]] = {}
+    for role, named in manifest["spec"]["columns"].items():
+        for name in [named] if isinstance(named, str) else named or ():
+            roles.setdefault(name, []).append(role)
+    found: dict[str, dict[str, str]] = {}
+    for split, schema in schemas.items():
+        for column in schema:
+            found.setdefault(column.name, {})[split] = type_name(column.type)
+    rows = (
+        [
+            code(name),
+            codes(dict.fromkeys(kinds.values())),
+            ", ".join(roles.get(name, ())),
+            "all" if len(kinds) == len(schemas) else ", ".join(kinds),
+        ]
+        for name, kinds in found.items()
+    )
+    yield "## Columns"
+    yield table(["column", "type", "role", "splits"], rows)
+
+
+def _checks(manifest: Manifest) -> Iterator[str]:
+    steps = ", ".join(manifest["comparison"]["policy"]["normalize"]) or "none"
+    yield "## Overlap"
+    yield (
+        "No row has a blocking match in an earlier split under this policy. That is no proof "
+        f"that nothing leaks. The steps that normalize keys are: {steps}."
+    )
+    rows = (
+        [
+            check["kind"]
+            + (f": {code(said)}" if (said := check["detail"] or check["column"]) else ""),
+            " and ".join(check["pair"]),
+            check["action"],
+            check["rows"],
+        ]
+        for check in manifest["checks"]
+    )
+    yield table(["check", "between", "action", "rows"], rows)
+    yield "`manifest.json` is the full record, and `splitgate verify .` checks the files."
+
+
+def _model(manifest: Manifest) -> Iterator[str]:
+    if not manifest["chosen"]:
+        return
+    chosen = next(c for c in manifest["candidates"] if c["name"] == manifest["chosen"])
+    scores = {"holdout": chosen, "test": manifest["test_score"]}
+    yield "## Model"
+    yield (
+        f"{code(chosen['name'])} was chosen on the holdout, and refitted on train and holdout to "
+        "write `submission.csv`."
+    )
+    rows = ([split, figure(float(s["score"]))] for split, s in scores.items() if s)
+    yield table(["split", manifest["metric"]], rows)
+    if model := manifest["model"]:
+        own = [name for name in model["trusted"] if name not in TRUSTED]
+        lines = [f'"{name}",' for name in TRUSTED]
+        lines += [f'"{name}",  # of this candidate: know what it does first' for name in own]
+        trusted = "".join(f"\n    {line}" for line in lines) + "\n"
+        yield block(_PREDICTING.format_map(model | {"trusted": trusted}), "python")
+        yield (
+            "Whoever can change the model can change this card too, so take the list of types "
+            "from splitgate's documentation unless you trust the store."
+        )
+
+
+def _terms(about: Mapping[str, str | None]) -> Iterator[str]:
+    for key, title in (("license", "License"), ("url", "Source")):
+        if value := about.get(key):
+            yield f"## {title}\n\n{code(value)}"
+    if citation := about.get("citation"):
+        yield f"## Citation\n\n{block(citation)}"

@@ -1,0 +1,142 @@
+"""How the rows and the class shares differ between two releases."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from splitgate.engine.arrays import Indices, look_up, tally
+from splitgate.engine.frame import Column, Frame
+from splitgate.engine.joins import first_equal
+from splitgate.errors import InputError
+from splitgate.inputs.cells import as_text
+from splitgate.inputs.input import Input
+from splitgate.keys.digests import DIGEST, Tie, digest_column
+from splitgate.keys.rows import KEY, SPLITS
+from splitgate.keys.rules import ColumnRule, settle
+from splitgate.releases.manifest import Manifest
+from splitgate.releases.published import comparison_of, read_published
+
+Release = tuple[Path, Manifest]
+Examples = dict[str, tuple[Column, Column]]  # each split's digests of keys and of labels
+
+_LABEL = Tie("label", (ColumnRule("label", "text", empty_is_null=True),))
+
+
+@dataclass(frozen=True)
+class RowChanges:
+    """Rows are told apart by their keys, and copies count one by one."""
+
+    before: int
+    after: int
+    added: int
+    removed: int
+    relabelled: int
+    moved_in: int  # of those added, the rows whose key was in another of these splits
+
+
+@dataclass(frozen=True)
+class ShareShift:
+    split: str
+    label: str
+    before: float
+    after: float
+
+    @property
+    def is_visible(self) -> bool:
+        """In a percentage with one decimal."""
+        return abs(self.after - self.before) >= 0.0005
+
+
+class NoSharedKeyError(InputError):
+    pass
+
+
+def compare_splits(old: Release, new: Release, names: Collection[str]) -> dict[str, RowChanges]:
+    before, after = _examples([old, new], names)
+    parts = [*before.values(), *after.values()]
+    ends = np.cumsum([len(keys) for keys, _ in parts])
+    # A blank key or label is -1, which becomes a value like any other.
+    keys, labels = (first_equal(Column.joined(side)) + 1 for side in zip(*parts, strict=True))
+    pairs = np.unique(keys.astype(np.int64) << 32 | labels, return_inverse=True)[1]
+    spans = map(slice, [0, *ends[:-1]], ends)
+    was, now = ({name: next(spans) for name in side} for side in (before, after))
+    known = tally(keys[: ends[len(before) - 1]], len(keys) + 1) > 0
+    known[0] = False
+    changes = {}
+    for name in (name for name in names if name in was or name in now):
+        a, b = was.get(name, slice(0)), now.get(name, slice(0))
+        kept, same = _shared(keys, a, b), _shared(pairs, a, b)
+        moved = look_up(known & (tally(keys[a], len(known)) == 0), keys[b]).sum()
+        sizes = len(keys[a]), len(keys[b])
+        changes[name] = RowChanges(
+            *sizes, sizes[1] - kept, sizes[0] - kept, kept - same, int(moved)
+        )
+    return changes
+
+
+def _shared(codes: Indices, a: slice, b: slice) -> int:
+    return int(np.minimum(*(tally(codes[span], len(codes) + 1) for span in (a, b))).sum())
+
+
+def _examples(releases: Sequence[Release], names: Collection[str]) -> list[Examples]:
+    """Under the later release's key, or the earlier one's if it lacks those columns."""
+    read = [
+        [read_published(folder, manifest, name) for name in names if name in manifest["splits"]]
+        for folder, manifest in releases
+    ]
+    comparisons = [comparison_of(manifest) for _, manifest in releases]
+    shared = set.intersection(*({*found.table.columns} for splits in read for found in splits))
+    usable = [c for c in comparisons if shared >= {rule.name for rule in c.key}]
+    if not usable:
+        raise NoSharedKeyError("diff: neither release has the key columns of the other")
+    examples = []
+    for splits, own in zip(read, comparisons, strict=True):
+        rules = {rule.name: rule for rule in own.key}
+        key = tuple(rules.get(r.name) or settle(r.name, splits)[0] for r in usable[-1].key)
+        tie = Tie(KEY, key, usable[-1].policy.normalize)
+        examples.append(
+            {f.name: (digest_column(f.table, tie)[0], _labels(f, own.label)) for f in splits}
+        )
+    return examples
+
+
+def _labels(found: Input, label: str | None) -> Column:
+    if label is None or label not in found.table.columns:
+        return found.table.any.repeat(pa.scalar(None, DIGEST))
+    return digest_column(Frame({"label": found.table[label].view(as_text)}), _LABEL)[0]
+
+
+def why_not_comparable(test: RowChanges, old: Manifest, new: Manifest) -> list[str]:
+    """Nothing, if a score on one release's test can stand beside a score on the other's."""
+    counts = {"added": test.added, "removed": test.removed, "relabelled": test.relabelled}
+    reasons = [f"{count} test row(s) were {how}" for how, count in counts.items() if count]
+    if old["metric"] and new["metric"] and old["metric"] != new["metric"]:
+        reasons.append(f"the metric was {old['metric']} and is now {new['metric']}")
+    samples = [(m.get("sampled", {}).get("test") or {}).get("rows") for m in (old, new)]
+    if samples[0] != samples[1]:
+        reasons.append("test was scored on samples of different sizes")
+    return reasons
+
+
+def share_shifts(old: Manifest, new: Manifest) -> tuple[ShareShift, ...]:
+    """Largest first."""
+    shifts = []
+    for split in SPLITS:
+        before, after = (_shares(manifest, split) for manifest in (old, new))
+        for label in sorted(before | after) if before and after else ():
+            if before.get(label) != after.get(label):
+                shifts.append(
+                    ShareShift(split, label, before.get(label, 0.0), after.get(label, 0.0))
+                )
+    return tuple(sorted(shifts, key=lambda shift: -abs(shift.after - shift.before)))
+
+
+def _shares(manifest: Manifest, split: str) -> dict[str, float]:
+    counts = manifest["splits"].get(split, {}).get("classes", {})
+    total = sum(counts.values())
+    return {label: count / total for label, count in counts.items()}

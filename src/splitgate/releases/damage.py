@@ -1,0 +1,168 @@
+"""Find what is wrong with a release: rehash its files, audit its splits and follow its chain."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pyarrow as pa
+
+from splitgate.checks.overlap import find_overlap, is_blocking
+from splitgate.engine.frame import Frame
+from splitgate.errors import InputError
+from splitgate.inputs.files import FoundFile, sha256_of
+from splitgate.inputs.input import Input, ReadOptions
+from splitgate.inputs.read import read_files
+from splitgate.keys.comparison import Comparison
+from splitgate.keys.rows import SPLITS
+from splitgate.releases.manifest import (
+    MANIFEST,
+    DamagedManifestError,
+    Manifest,
+    is_intact,
+    read_manifest,
+)
+from splitgate.releases.published import comparison_of, listed_files, present_files
+from splitgate.releases.versions import DamagedReleaseError, Versions, number_of
+
+
+def find_damage(folder: Path) -> list[str]:
+    try:
+        manifest = read_manifest(folder)
+    except DamagedManifestError as error:
+        return [str(error)]
+    if manifest.get("kind") == "blocked":
+        raise InputError(f"{folder}: holds the evidence of a blocked run, not a release")
+    problems = []
+    try:
+        if not is_intact(manifest):
+            problems.append(f"{MANIFEST}: it was changed after it was written")
+        comparison = _blocking_part(comparison_of(manifest))
+        tables, hashes, unreadable = {}, dict[str, str](), []
+        for name, split in manifest["splits"].items():
+            try:
+                found = _read_split(folder, name, comparison)
+            except (pa.ArrowException, OSError, ValueError):
+                unreadable.append(f"{name}: it cannot be read as Parquet")
+                continue
+            tables[name], rows = found.table, len(found.table)
+            hashes |= {file.path: file.sha256 for file in found.files}
+            if rows != split["rows"]:
+                unreadable.append(f"{name}: has {rows} rows; the manifest says {split['rows']}")
+        problems += [*_changed_files(folder, manifest, hashes), *unreadable]
+        stored = sum(split["rows"] for split in manifest["splits"].values())
+        if stored != manifest["rows_in"]:
+            problems.append(f"{MANIFEST}: {manifest['rows_in']} rows came in, {stored} are stored")
+    except (LookupError, TypeError, ValueError, AttributeError):
+        return [*problems, f"{MANIFEST}: a field is missing or has the wrong form"]
+    return [*problems, *_leaks(tables, comparison)]
+
+
+def _changed_files(folder: Path, manifest: Manifest, hashes: dict[str, str]) -> Iterator[str]:
+    listed = {name: file["sha256"] for name, file in listed_files(manifest).items()}
+    present = present_files(folder)
+    for name, expected in listed.items():
+        if name not in present or not (folder / name).is_file():
+            yield f"{name}: the file is missing"
+        elif (hashes.get(name) or sha256_of(folder / name)) != expected:
+            yield f"{name}: its SHA-256 differs from the manifest's"
+    for name in sorted(present - listed.keys() - {MANIFEST}):
+        yield f"{name}: the manifest does not list this file"
+
+
+def _blocking_part(comparison: Comparison) -> Comparison:
+    """Without the columns and tokens that only a report would need."""
+    policy = comparison.policy
+    near = policy.near if policy.near and policy.near.action == "block" else None
+    id_column = comparison.id if policy.id.action == "block" else None
+    return replace(comparison, policy=replace(policy, near=near), id=id_column, label=None)
+
+
+def _read_split(folder: Path, name: str, comparison: Comparison) -> Input:
+    """Read every part that a user would, whether the manifest lists it or not."""
+    paths = sorted((folder / name).absolute().glob("*.parquet"))
+    if not paths:
+        raise ValueError("no parts")
+    parts = [FoundFile(path, f"{name}/{path.name}") for path in paths]
+    needed = [*comparison.columns, *filter(None, [comparison.id])]
+    return read_files(name, name, parts, ReadOptions(), needed, streamed=True)
+
+
+def _leaks(tables: dict[str, Frame], comparison: Comparison) -> Iterator[str]:
+    splits = []
+    for name in SPLITS:
+        if not len(tables.get(name, ())):
+            if name != "holdout":
+                yield f"{name}: its overlap with the other splits is unchecked"
+            continue
+        try:
+            rows = comparison.index(name, tables[name])
+            rows.require_keys()
+            splits.append(rows)
+        except (pa.ArrowException, LookupError, ValueError, TypeError):
+            yield f"{name}: its key or group columns are blank or unreadable, so it was not audited"
+    if len(splits) > 1:
+        for check in find_overlap(splits, comparison, is_blocking, inputs=False).checks:
+            if check.rows:
+                yield f"{check.pair[1]}: {check.rows} row(s) overlap {check.pair[0]} ({check.kind})"
+
+
+@dataclass(frozen=True)
+class Link:
+    version: int
+    manifest_sha256: str | None
+
+
+def link_to_latest(versions: Versions) -> Link | None:
+    latest = versions.latest()
+    return Link(latest, versions.manifest_hash(latest)) if latest else None
+
+
+def is_in_its_store(versions: Versions, folder: str, manifest: Manifest) -> bool:
+    """A release that was copied out by itself has no neighbours to be checked against."""
+    others = set(versions.numbers()) - {number_of(folder)}
+    return bool(number_of(folder)) and (versions.name == manifest["name"] or bool(others))
+
+
+def chain_problems(versions: Versions, folder: str, manifest: Manifest) -> Iterator[str]:
+    """Back to the first release, and forward to the next one, which vouches for this one."""
+    version = manifest["version"]
+    if folder != f"v{version}":
+        yield f"{MANIFEST}: it is that of v{version}, in the folder {folder}"
+        return
+    later = (n for n in versions.numbers() if n > version and versions.is_written(f"v{n}"))
+    if (following := next(later, None)) is not None:
+        with suppress(DamagedReleaseError):  # which is that release's problem
+            yield from _link_problems(versions, versions.release_manifest(following), version)
+    while True:
+        if problems := list(link_problems(versions, manifest)):
+            yield from problems
+            return
+        if not (previous := manifest["previous"]):
+            return
+        try:
+            manifest = versions.release_manifest(previous["version"])
+        except DamagedReleaseError:
+            yield f"v{previous['version']}/{MANIFEST}: it is damaged, so the chain ends there"
+            return
+
+
+def link_problems(versions: Versions, manifest: Manifest) -> Iterator[str]:
+    """With the release that this one follows, and with any that it has passed over."""
+    linked = (manifest["previous"] or {}).get("version", 0)
+    for number in range(max(linked, 1), manifest["version"]):
+        if number == linked or versions.is_written(f"v{number}"):
+            yield from _link_problems(versions, manifest, number)
+
+
+def _link_problems(versions: Versions, manifest: Manifest, earlier: int) -> Iterator[str]:
+    link, found = manifest["previous"] or {"version": 0}, versions.manifest_hash(earlier)
+    place, later = f"v{earlier}/{MANIFEST}", f"v{manifest['version']}"
+    if found is None:
+        yield f"{place}: the file is missing, and {later} follows it"
+    elif link["version"] == earlier and link["manifest_sha256"] != found:
+        yield f"{place}: its SHA-256 differs from the one that {later} recorded"
+    elif link["version"] < earlier and not manifest.get("lineage", {}).get("new_lineage"):
+        yield f"{place}: {later} was published without it"

@@ -1,0 +1,156 @@
+"""Ledger: each digest that a lineage has published, and the first version on each side."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial, reduce
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from splitgate.engine.arrays import Indices, as_arrow, blocks, look_up
+from splitgate.engine.frame import Column, Frame
+from splitgate.engine.joins import first_equal, is_first
+from splitgate.keys.digests import DIGEST, Tie
+from splitgate.keys.rows import SPLITS, Rows, Sides, digest_of, side_bit
+
+NEVER = np.iinfo(np.int32).max  # later than any version
+
+_SCHEMA = pa.schema([("digest", DIGEST), *((side, pa.int32()) for side in SPLITS)])
+
+
+def entry_of(fact: str) -> str:
+    """The name of the fact that holds each row's place in a ledger, or -1."""
+    return f"entry of {fact}"
+
+
+def like(fact: str) -> str:
+    """The name of the ledger of the rows that only resemble a published one in this fact."""
+    return f"like {fact}"
+
+
+@dataclass(frozen=True)
+class Ledger:
+    entries: Frame = field(default_factory=lambda: Frame.of(_SCHEMA.empty_table()))  # 0: never
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def _firsts(self, columns: Sequence[Column]) -> tuple[Column, Indices, list[Indices]]:
+        """The entries and then the columns; the first equal of each; and that for each column."""
+        digests = Column.joined([self.entries["digest"], *columns])
+        first = first_equal(digests)
+        return digests, first, np.split(first, np.cumsum([len(self), *map(len, columns)]))[1:-1]
+
+    def find(self, columns: Sequence[Column]) -> list[Column]:
+        """For each digest, its entry or -1."""
+        return [
+            column.beside(partial(_entries, len(self), first))
+            for column, first in zip(columns, self._firsts(columns)[2], strict=True)
+        ]
+
+    def sides(self, entries: Column) -> Sides:
+        """For each of these entries, the sides that it has been on."""
+        sides = np.zeros(len(self) + 1, np.uint8)
+        for side in SPLITS:
+            sides[:-1] |= self.entries[side].gather(_is_set, np.uint8) * np.uint8(side_bit(side))
+        return look_up(sides, entries.gather(np.asarray, np.int32))
+
+    def versions(self, side: str) -> Indices:
+        """For each entry, the first version that had it on this side, or 0."""
+        return self.entries[side].gather(np.asarray, np.int32)
+
+    def first_versions(self) -> Indices:
+        """For each entry, the first version that had it on any side."""
+        return reduce(_earlier, map(self.versions, SPLITS))
+
+    def rekeyed(self, digests: Sequence[Column], entries: Indices) -> Ledger:
+        """Each of these digests with the past of its entry. Equal ones unite their pasts."""
+        joined = Column.joined(digests)
+        first = first_equal(joined)
+        distinct = is_first(first)
+        if not distinct.any():
+            return Ledger()
+        kept, places = joined.filter(distinct), (np.cumsum(distinct) - 1)[first]
+        columns = {"digest": kept}
+        for side in SPLITS:
+            versions, united = self.versions(side)[entries], np.full(len(kept), NEVER, np.int32)
+            there = (versions > 0) & (first >= 0)
+            np.minimum.at(united, places[there], versions[there])
+            united[united == NEVER] = 0
+            columns[side] = kept.beside(partial(part_of, united))
+        return Ledger(Frame(columns))
+
+    def extended(self, digests: Mapping[str, Column], version: int) -> Ledger:
+        """With the digests of each side of a release."""
+        joined, first, firsts = self._firsts(list(digests.values()))
+        now = np.zeros(len(first) + 1, np.uint8)  # the last is for the blanks, which are -1
+        for side, own in zip(digests, firsts, strict=True):
+            for block in blocks(len(own)):
+                now[own[block]] |= side_bit(side)
+        distinct = is_first(first)
+        del first, firsts
+        kept, now = joined.filter(distinct), now[:-1][distinct]
+        columns = {"digest": kept}
+        for side in SPLITS:
+            # The entries keep their pieces, and the new digests follow in pieces of their own.
+            before = iter(self.entries[side].chunks() if len(self) else ())
+            columns[side] = kept.beside(partial(_versions, before, now, side_bit(side), version))
+        return Ledger(Frame(columns))
+
+    def before(self, version: int) -> Ledger:
+        """As if that version, which is the last, had not been published."""
+        earlier = {side: self.entries[side].view(partial(_unless, version)) for side in SPLITS}
+        return Ledger(Frame(self.entries.columns | earlier))
+
+
+Ledgers = Mapping[str, Ledger]  # by the fact that each one's tie has
+
+
+def looked_up(splits: Sequence[Rows], ledgers: Ledgers) -> list[Rows]:
+    """The rows, which have their digests, with their entries too."""
+    found = list(splits)
+    for fact, ledger in ledgers.items():
+        entries = ledger.find([rows.facts[digest_of(fact)] for rows in found])
+        found = [r.with_fact(entry_of(fact), e) for r, e in zip(found, entries, strict=True)]
+    return found
+
+
+def extended(
+    ledgers: Ledgers, ties: Sequence[Tie], splits: Sequence[Rows], version: int
+) -> dict[str, Ledger]:
+    return {
+        tie.fact: ledgers.get(tie.fact, Ledger()).extended(
+            {rows.name: rows.facts[digest_of(tie.fact)] for rows in splits}, version
+        )
+        for tie in ties
+    }
+
+
+def _entries(count: int, first: Indices, span: slice) -> pa.Array:
+    return as_arrow(np.where(first[span] < count, first[span], np.int32(-1)))
+
+
+def part_of(values: Indices, span: slice) -> pa.Array:
+    return as_arrow(values[span])
+
+
+def _earlier(ours: Indices, theirs: Indices) -> Indices:
+    return np.where((ours == 0) | ((theirs > 0) & (theirs < ours)), theirs, ours)
+
+
+def _is_set(versions: pa.ChunkedArray) -> np.ndarray:
+    return np.asarray(versions) > 0
+
+
+def _unless(version: int, versions: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.if_else(pc.equal(versions, version), pa.scalar(0, versions.type), versions)
+
+
+def _versions(
+    before: Iterator[pa.ChunkedArray], now: Sides, bit: int, version: int, span: slice
+) -> pa.Array:
+    old = np.asarray(next(before, np.int32(0)))
+    return as_arrow(np.where((old == 0) & (now[span] & bit > 0), np.int32(version), old))

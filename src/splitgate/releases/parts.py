@@ -1,0 +1,164 @@
+"""Write a release's tables: its splits as folders of Parquet parts, and its list of matches."""
+
+from __future__ import annotations
+
+import csv
+import json
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, fields
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from splitgate.checks.overlap import RowMatch
+from splitgate.engine.arrays import trimmed
+from splitgate.engine.frame import Column, Frame
+from splitgate.engine.runtime import run_each
+from splitgate.inputs.columns import Task
+from splitgate.inputs.files import sha256_of
+from splitgate.inputs.input import ClassNames
+from splitgate.keys.classes import Labels
+from splitgate.keys.rows import QUARANTINE, TIES, Rows
+from splitgate.releases.manifest import Manifest
+
+_PART_BYTES = 128 * 2**20
+_ROW_GROUP_BYTES = 16 * 2**20
+_ADDED_COLUMNS = {"reason": "reason", "source": "source_split", "row": "source_row", TIES: "ties"}
+
+
+@dataclass(frozen=True)
+class SplitFolder:
+    path: Path | str  # a URL is text
+    rows: int
+
+
+def split_folders(place: Callable[[str], Path | str], manifest: Manifest) -> dict[str, SplitFolder]:
+    return {
+        name: SplitFolder(place(name), split["rows"]) for name, split in manifest["splits"].items()
+    }
+
+
+def file_record(folder: Path, path: Path, rows: int | None = None) -> dict[str, Any]:
+    """A file that is not a table has no `rows`."""
+    return {"path": path.relative_to(folder).as_posix(), "sha256": sha256_of(path), "rows": rows}
+
+
+def write_splits(
+    folder: Path, splits: Sequence[Rows], task: Task, labels: Labels | None = None
+) -> dict[str, Any]:
+    """Write each split that has rows, and return the manifest's record of them."""
+    gapped = {
+        name
+        for rows in splits
+        for name, column in rows.cells.columns.items()
+        if pa.types.is_integer(column.type) and column.null_count
+    }
+    write = partial(_write_split, folder, task, labels or Labels(), gapped)
+    return {rows.name: write(rows) for rows in splits if len(rows)}
+
+
+def _with_nullable_integers(schema: pa.Schema, gapped: Collection[str]) -> pa.Schema:
+    """Add the metadata without which pandas reads integers beside a null as rounded floats."""
+    fields = [field for field in schema if pa.types.is_integer(field.type) and field.name in gapped]
+    if not fields:
+        return schema
+    import pandas as pd
+
+    empty = {field.name: pd.array(np.empty(0, field.type.to_pandas_dtype())) for field in fields}
+    hint = pa.Schema.from_pandas(pd.DataFrame(empty), preserve_index=False)
+    return schema.with_metadata(hint.metadata)
+
+
+def _with_class_names(schema: pa.Schema, class_names: ClassNames) -> pa.Schema:
+    """Add the metadata from which Hugging Face `datasets` makes a ClassLabel of a column."""
+    features = {
+        field.name: {"names": class_names[field.name], "_type": "ClassLabel"}
+        for field in schema
+        if field.name in class_names
+        if pa.types.is_integer(field.type) or pa.types.is_floating(field.type)
+    }
+    if not features:
+        return schema
+    record = json.dumps({"info": {"features": features}})
+    return schema.with_metadata({**(schema.metadata or {}), b"huggingface": record})
+
+
+def _write_split(
+    folder: Path, task: Task, labels: Labels, gapped: set[str], rows: Rows
+) -> dict[str, Any]:
+    table, record = rows.cells, dict[str, Any](rows=len(rows))
+    if rows.name == QUARANTINE:
+        record["reasons"], record["added_columns"] = _counts(rows.facts["reason"]), []
+        for fact, name in _ADDED_COLUMNS.items():
+            if not rows.facts[fact].has_values:
+                continue
+            while name in table.column_names:
+                name = f"splitgate_{name}"
+            table = table.with_column(name, rows.facts[fact])
+            record["added_columns"].append(name)
+    elif task == "classification":
+        record["classes"] = labels.named(_counts(rows.facts["label"]))
+    record["files"] = write_parts(folder, rows.name, table, gapped, labels.class_names)
+    return record
+
+
+def write_parts(
+    folder: Path,
+    name: str,
+    table: Frame,
+    gapped: Collection[str] = (),
+    class_names: ClassNames | None = None,
+    **options: Any,
+) -> list[dict[str, Any]]:
+    """Write the subfolder `name`, and return the records of its files."""
+    (folder / name).mkdir(parents=True)
+    schema = pa.schema((title, column.type) for title, column in table.columns.items())
+    schema = _with_class_names(_with_nullable_integers(schema, gapped), class_names or {})
+    parts = [
+        (f"{name}/part-{number:05}.parquet", part)
+        for number, (_, part) in enumerate(table.runs(_PART_BYTES))
+    ]
+    write = partial(_write_part, folder.absolute(), schema, options)
+    return list(run_each(write, parts, f"writing {name}"))
+
+
+def _write_part(
+    folder: Path, schema: pa.Schema, options: dict[str, Any], part: tuple[str, Frame]
+) -> dict[str, Any]:
+    path, table = folder / part[0], part[1]
+    # A writer that fails to start would keep a file of its own open, and its space taken.
+    with pa.OSFile(str(path), "wb") as file, pq.ParquetWriter(file, schema, **options) as writer:
+        for _, group in table.runs(_ROW_GROUP_BYTES):
+            writer.write_table(pa.table(list(map(trimmed, group.load().columns)), schema=schema))
+    return file_record(folder, path, len(table))
+
+
+def _counts(column: Column) -> dict[str, int]:
+    return dict(sorted(column.counts.items()))
+
+
+MATCH_LIST = "matches.csv"
+# Also after what a spreadsheet set to another locale would take for the end of a cell.
+_FORMULA_START = re.compile(r"""(?:^|[;\t\r\n])(?=[\s"]*[-=+@－＝＋＠])""")
+
+
+def write_match_list(path: Path, matches: Iterable[RowMatch]) -> None:
+    names = [
+        field.name for field in sorted(fields(RowMatch), key=lambda field: bool(field.kw_only))
+    ]
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(names)
+        writer.writerows([_inert(getattr(match, name)) for name in names] for match in matches)
+
+
+def _inert(cell: object) -> object:
+    """Keep a spreadsheet from running an id as a formula."""
+    if isinstance(cell, tuple):
+        cell = " ".join(cell)
+    return _FORMULA_START.sub(r"\g<0>'", cell) if isinstance(cell, str) else cell

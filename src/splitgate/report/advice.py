@@ -1,0 +1,35 @@
+"""What to do about a blocked run, for the terminal and the page alike."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from splitgate.checks.protocol import Check
+
+
+@dataclass(frozen=True)
+class Advice:
+    text: str
+    choices: dict[str, str] = field(default_factory=dict)
+
+
+def overlap_advice(checks: Iterable[Check], repair: str) -> Advice | None:
+    """None where the run's own problem says what to do."""
+    blocking = [c for c in checks if c.rows and c.action == "block" and not c.detail]
+    if any(check.kind == "history" and check.pair[1] == "test" for check in blocking):
+        return Advice(
+            "Models may have been fitted on rows that are now in test, and no repair touches test. "
+            "Take those rows out of it, or run with --new-lineage to forget the earlier releases."
+        )
+    if not blocking or repair != "none":
+        return None
+    return Advice(
+        "To repair the overlap, set policy.repair in the spec to one of:",
+        {
+            "drop-from-train": "keep test intact, and set aside the train and holdout rows "
+            "that match",
+            "resplit": "split everything anew; needs a labelled test, and scores will not be "
+            "comparable with earlier ones",
+        },
+    )

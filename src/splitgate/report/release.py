@@ -1,0 +1,181 @@
+"""The page of a release or of a blocked run."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from splitgate.checks.overlap import RowMatch
+from splitgate.checks.protocol import Check
+from splitgate.releases.changes import share_shifts, why_not_comparable
+from splitgate.releases.manifest import Manifest
+from splitgate.report import charts
+from splitgate.report.advice import overlap_advice
+from splitgate.report.charts import BLUE, GREY, RED, TEAL, Estimate, row_flow
+from splitgate.report.exhibits import Exhibits
+from splitgate.report.marking import Span, marked, unmarked
+from splitgate.report.mistakes import Confusion
+from splitgate.report.page import REPORT, write_page
+from splitgate.scoring.metrics import DEFAULT_METRICS
+from splitgate.spec.changes import spec_changes
+
+# The matches that a page lists, with their cells side by side if those were asked for.
+
+# Rows that match in any other way need not look alike.
+_ALIKE = ("identical", "normalized", "rounded", "near", "contained", "semantic")
+
+
+class CellPair(NamedTuple):
+    column: str
+    later: list[Span]
+    earlier: list[Span] | None  # None for a row of an earlier release
+
+
+class Listed(NamedTuple):
+    match: RowMatch
+    outcome: str
+    cells: list[CellPair]
+
+
+def list_matches(exhibits: Exhibits, key: Sequence[str]) -> list[Listed]:
+    lists = {
+        "blocks": exhibits.blocking,
+        "before the repair": exhibits.repaired,
+        "reported": exhibits.reported,
+    }
+    return [
+        Listed(match, outcome, list(_cells(match, exhibits, key)))
+        for outcome, matches in lists.items()
+        for match in matches
+    ]
+
+
+def _cells(match: RowMatch, exhibits: Exhibits, key: Sequence[str]) -> Iterator[CellPair]:
+    if exhibits.cells is None:
+        return
+    later = exhibits.cells[match.split, match.row]
+    earlier = exhibits.cells.get((match.earlier_split, match.earlier_row))
+    for column in dict.fromkeys(filter(None, [match.column, *key])):
+        if earlier is None:
+            yield CellPair(column, unmarked(later[column]), None)
+        elif match.kind in _ALIKE or column == match.column:
+            yield CellPair(column, *marked(later[column], earlier[column]))
+        else:
+            yield CellPair(column, unmarked(later[column]), unmarked(earlier[column]))
+
+
+_CLASSES_DRAWN = 12
+_SHIFTS_SHOWN = 10
+_SUBSET_COLOURS = {"all": BLUE, "leaked": RED, "clean": TEAL}
+
+
+def write_release_report(folder: Path, record: Manifest, exhibits: Exhibits) -> Path:
+    """`record` is the manifest to be, which will hold this page's hash."""
+    checks = [Check(**check) for check in record["checks"]]
+    overlap = record["stages"].get("overlap", {})
+    sizes = record["stages"].get("group", {}).get("group_sizes")
+    return write_page(
+        folder / REPORT,
+        "release.html",
+        run=record,
+        exhibits=exhibits,
+        problems=record.get("problems", []),
+        advice=overlap_advice(checks, overlap.get("repair", "none")),
+        before_repair=overlap.get("before_repair", 0) if exhibits.checks_before_repair else 0,
+        findings=[check for check in checks if check.rows and check.action == "report"],
+        matrix=_matrix(checks),
+        matrix_before=_matrix(exhibits.checks_before_repair),
+        column_checks=[check for check in checks if check.kind == "target"],
+        matches=list_matches(exhibits, record["spec"]["columns"]["key"]),
+        flow_chart=row_flow(exhibits.sources),
+        sizes_chart=sizes and charts.group_sizes(sizes),
+        classes=_classes(exhibits.classes),
+        candidates_chart=_candidates_chart(record),
+        mistakes=_mistakes(exhibits),
+        impact_chart=_impact_chart(record),
+        changes=_changes(record, exhibits),
+    )
+
+
+def _matrix(checks: Sequence[Check]) -> list[dict[str, Any]]:
+    """Tables of kinds by pairs of splits. Kinds that compare other pairs get their own."""
+    rows: dict[tuple[str, str | None, str], dict[tuple[str, ...], Check]] = {}
+    for check in (check for check in checks if check.kind != "target"):
+        rows.setdefault((check.kind, check.column, check.action), {})[tuple(check.pair)] = check
+    tables: dict[tuple[tuple[str, ...], ...], list[list[Check]]] = {}
+    for row in rows.values():
+        tables.setdefault(tuple(row), []).append(list(row.values()))
+    return [{"pairs": pairs, "rows": kinds} for pairs, kinds in tables.items()]
+
+
+def _classes(counts: dict[str, dict[str, int]]) -> dict[str, Any] | None:
+    if not counts:
+        return None
+    totals = sum(map(Counter, counts.values()), Counter[str]())
+    names = sorted(totals, key=lambda name: (-totals[name], name))
+    half = _CLASSES_DRAWN // 2
+    drawn = names if len(names) <= _CLASSES_DRAWN else names[:half] + names[-half:]
+    return {
+        "names": names,
+        "drawn": len(drawn),
+        "chart": charts.class_shares(counts, drawn),
+    }
+
+
+def _estimates(scores: list[dict[str, Any]], name: str, colours: dict[str, str]) -> list[Estimate]:
+    return [
+        Estimate(s[name], s["score"], s["interval"], colours.get(s[name], GREY))
+        for s in scores
+        if isinstance(s["score"], float)
+    ]
+
+
+def _candidates_chart(record: Manifest) -> str | None:
+    rows = _estimates(record["candidates"], "name", {record["chosen"]: BLUE})
+    return charts.estimates(rows, f"{record['metric']} on the holdout") if rows else None
+
+
+def _impact_chart(record: Manifest) -> str:
+    if not record["impact"]:
+        return ""
+    scores = record["impact"]["scores"]
+    metric = record["spec"]["metric"]["name"] or DEFAULT_METRICS[record["task"]]
+    rows = _estimates([s for s in scores if s["metric"] == metric], "subset", _SUBSET_COLOURS)
+    return charts.estimates(rows, f"{metric} on test") if rows else ""
+
+
+def _mistakes(exhibits: Exhibits) -> dict[str, Any] | None:
+    if not exhibits.mistakes:
+        return None
+    split, counted = exhibits.mistakes
+    if isinstance(counted, Confusion):
+        return {"split": split, "confusion": counted, "chart": charts.confusion_matrix(counted)}
+    return {"split": split, "confusion": None, "chart": charts.residual_plot(counted)}
+
+
+def _changes(record: Manifest, exhibits: Exhibits) -> dict[str, Any] | None:
+    if not (old := exhibits.previous):
+        return None
+    test = exhibits.row_changes.get("test")
+    shifts = [s for s in share_shifts(old, record) if s.is_visible]
+    inputs = {
+        name: (_rows(old["inputs"].get(name, [])), _rows(files))
+        for name, files in record["inputs"].items()
+        if _hashes(files) != _hashes(old["inputs"].get(name, []))
+    }
+    return {
+        "inputs": inputs,
+        "spec": spec_changes(old["spec"], record["spec"]),
+        "shifts": shifts[:_SHIFTS_SHOWN],
+        "not_comparable": why_not_comparable(test, old, record) if test else [],
+    }
+
+
+def _rows(files: list[dict[str, Any]]) -> int:
+    return sum(file["rows"] or 0 for file in files)
+
+
+def _hashes(files: list[dict[str, Any]]) -> list[str]:
+    return sorted(file["sha256"] for file in files)

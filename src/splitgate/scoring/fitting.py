@@ -1,0 +1,286 @@
+"""Fit one candidate on some rows and predict others, refusing predictions that make no sense."""
+
+from __future__ import annotations
+
+import inspect
+import pkgutil
+import re
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline
+from sklearn.utils import get_tags
+
+from splitgate.engine.frame import Frame
+from splitgate.engine.progress import tracked
+from splitgate.engine.runtime import give_back
+from splitgate.errors import SplitgateError
+from splitgate.inputs.cells import as_text, is_text
+from splitgate.inputs.columns import Columns, Task
+from splitgate.keys.labels import class_codes, class_names, label_numbers
+from splitgate.keys.rows import Rows
+from splitgate.scoring.features import as_read, documents, feature_frame, features
+from splitgate.scoring.metrics import METRICS, Values, constant_prediction
+
+# Build a scikit-learn pipeline from the import paths in a spec.
+
+_IMPORT_PATH = re.compile(r"([A-Za-z_]\w*\.)+[A-Z]\w*")
+
+
+def build_pipeline(steps: Sequence[Any]) -> Pipeline:
+    pipeline = make_pipeline(*map(_estimator, steps))
+    if not hasattr(pipeline, "predict"):
+        raise TypeError("the last step must be a model that can predict")
+    return pipeline
+
+
+def seed_pipeline(pipeline: Pipeline, seed: int) -> Pipeline:
+    """Seed every step that was not given a seed, so that a run can be repeated."""
+    unseeded = [
+        name
+        for name, value in pipeline.get_params().items()
+        if name.endswith("__random_state") and value is None
+    ]
+    return pipeline.set_params(**dict.fromkeys(unseeded, seed))
+
+
+def _estimator(step: str | dict[str, Any]) -> Any:
+    ((path, parameters),) = ({step: None} if isinstance(step, str) else step).items()
+    found = pkgutil.resolve_name(path)
+    if not (inspect.isclass(found) and hasattr(found, "fit")):
+        raise TypeError(f"{path} is not an estimator class")
+    declared = inspect.signature(found).parameters
+    arguments = {}
+    for name, written in (parameters or {}).items():
+        value = _parameter(written)
+        # YAML has no tuples, and scikit-learn refuses a list for one such as ngram_range.
+        wants_tuple = name in declared and isinstance(declared[name].default, tuple)
+        arguments[name] = tuple(value) if wants_tuple and isinstance(value, list) else value
+    return found(**arguments)
+
+
+def _parameter(value: Any) -> Any:
+    """Parameters may hold estimators, written like steps, and scikit-learn's functions."""
+    if isinstance(value, list):
+        return [_parameter(item) for item in value]
+    if isinstance(value, str) and value.startswith("sklearn."):
+        found = pkgutil.resolve_name(value)
+        return _estimator(value) if inspect.isclass(found) else found
+    if isinstance(value, dict) and len(value) == 1:
+        ((path, parameters),) = value.items()
+        if _IMPORT_PATH.fullmatch(str(path)) and isinstance(parameters, dict | None):
+            return _estimator(value)
+    return value
+
+
+def reads_documents(estimator: Any) -> bool:
+    """Whether the first step takes a list of texts and not a table."""
+    if isinstance(estimator, Pipeline):
+        return reads_documents(estimator.steps[0][1])
+    if isinstance(estimator, FeatureUnion):
+        return reads_documents(estimator.transformer_list[0][1])
+    if not hasattr(estimator, "__sklearn_tags__"):
+        return False
+    takes = get_tags(estimator).input_tags
+    return bool(takes.string and not takes.two_d_array)
+
+
+# Describe a library's error without the cells that it may quote.
+
+_MASK = "<redacted>"
+_QUOTED = re.compile(r"""(?<!\w)b?['"].*['"]|(?<!\w)b?['"].*|[\[({].*[\])}]|[\[({].*|\S*\d\S*""")
+_LONGEST = 300
+_FRAGMENT = 12  # this many characters in a row, found inside a cell, count as a quotation
+
+
+def redact(error: BaseException, columns: Iterable[pa.ChunkedArray]) -> str:
+    """The error's type and first line, less anything quoted, numeric or found in `columns`."""
+    line = _QUOTED.sub("\0", next(iter(str(error).strip().splitlines()), "")[:_LONGEST])
+    hidden = [character == "\0" for character in line]
+    for column in columns:
+        if pa.types.is_nested(column.type):
+            values = pa.array([str(cell) for cell in column.to_pylist()], pa.large_string())
+        else:
+            values = pc.unique(as_text(column)).drop_null()
+        for start, end in _quotations(line, values):
+            hidden[start:end] = [True] * (end - start)
+    masked = "".join("\0" if hide else c for c, hide in zip(line, hidden, strict=True))
+    return f"{type(error).__name__}: {re.sub(chr(0) + '+', _MASK, masked)}".removesuffix(": ")
+
+
+def _quotations(line: str, values: pa.Array) -> list[tuple[int, int]]:
+    short = values.filter(pc.less(pc.utf8_length(values), _FRAGMENT)).to_pylist()
+    spans = [
+        found.span()
+        for value in short
+        if value in line
+        for found in re.finditer(rf"(?<!\w){re.escape(value)}(?!\w)", line)
+    ]
+    corpus = "\n".join(values.to_pylist()).lower()
+    starts = range(len(line) - _FRAGMENT + 1)
+    return spans + [(i, i + _FRAGMENT) for i in starts if line[i : i + _FRAGMENT].lower() in corpus]
+
+
+_PREDICTED_BYTES = 2 * 2**20  # of features at a time, since a model expands them many times
+
+
+class CandidateError(SplitgateError):
+    """One candidate failed; the others can go on."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What every candidate is asked to do."""
+
+    features: tuple[str, ...]
+    label: str
+    metric: str
+    classes: tuple[str, ...]
+    seed: int
+
+    @classmethod
+    def of(cls, columns: Columns, metric: str, splits: Sequence[Rows], seed: int) -> Trial:
+        classes = class_names(splits, METRICS[metric].task)
+        return cls(columns.model_inputs, columns.label or "", metric, tuple(classes), seed)
+
+    @property
+    def task(self) -> Task:
+        return METRICS[self.metric].task
+
+    @property
+    def probabilities(self) -> bool:
+        return METRICS[self.metric].probabilities
+
+    @property
+    def method(self) -> str:
+        return "predict_proba" if self.probabilities else "predict"
+
+    def inputs(self, rows: Rows) -> Frame:
+        return rows.cells.select(self.features)
+
+    def truth(self, rows: Rows) -> Values:
+        return class_codes(rows, self.classes) if self.classes else label_numbers(rows)
+
+    def baseline(self, train: Rows, rows: int) -> Values:
+        return constant_prediction(self.metric, self.truth(train), len(self.classes), rows)
+
+    def candidates(self, written: Mapping[str, Sequence[Any]], train: Rows) -> Mapping[str, Any]:
+        """The spec's lists of steps, else the default pipelines for `train`."""
+        if written:
+            return written
+        from splitgate.scoring.defaults import default_candidates  # it loads many estimators
+
+        return default_candidates(feature_frame(self.inputs(train).load()), self.task, self.metric)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    model: Pipeline  # it takes a split as pandas reads it
+    predictions: Values
+    warnings: tuple[str, ...]  # their kinds
+
+
+def fit_and_predict(
+    candidate: Pipeline | Sequence[Any], trial: Trial, train: Rows, unseen: Rows
+) -> Fitted:
+    try:
+        pipeline = candidate if isinstance(candidate, Pipeline) else build_pipeline(candidate)
+        seed_pipeline(pipeline, trial.seed)
+        as_documents = reads_documents(pipeline)
+    except Exception as error:
+        # No data has been seen yet, so the message is safe to show whole.
+        raise CandidateError(f"{type(error).__name__}: {error}") from None
+    if trial.probabilities and not hasattr(pipeline, "predict_proba"):
+        raise CandidateError(f"{trial.metric} needs probabilities, and it has no predict_proba")
+
+    give_back()
+    known, asked = trial.inputs(train).load(), trial.inputs(unseen)
+    model = Pipeline(
+        [("features", _presented(known, asked, as_documents)), ("candidate", pipeline)]
+    )
+    step = max(1, len(asked) * _PREDICTED_BYTES // (asked.size + 1))
+    starts, read = range(0, len(asked), step), _class_codes if trial.classes else _numbers
+    predictions: Values = np.empty(len(asked), np.int64 if trial.classes else np.float64)
+    if trial.probabilities:
+        predictions = np.zeros((len(asked), len(trial.classes)))
+    # Warnings can quote cells too, so only their kinds are kept.
+    with warnings.catch_warnings(record=True) as raised:
+        warnings.simplefilter("always")
+        warnings.simplefilter("ignore", ResourceWarning)  # any code's litter, collected by chance
+        for cells in tracked([known], 1, "fitting"):
+            with _redacted(cells):
+                model.fit(as_read(cells), _target(trial, train))
+        for start in tracked(starts, len(starts), f"predicting {unseen.name}"):
+            batch = asked.take(np.arange(start, min(start + step, len(asked))))
+            with _redacted(known, batch):
+                predicted = np.asarray(getattr(model, trial.method)(as_read(batch)))
+                learnt = np.asarray(pipeline.classes_ if trial.probabilities else [None])
+            if (*predicted.shape, 1)[:2] != (len(batch), len(learnt)) or predicted.ndim > 2:
+                raise CandidateError(
+                    f"it gave predictions of shape {predicted.shape} for {len(batch)} rows"
+                )
+            if trial.probabilities:
+                predictions[start : start + step, read(learnt, trial)] = _shares(predicted, trial)
+            else:
+                predictions[start : start + step] = read(predicted.ravel(), trial)
+    return Fitted(model, predictions, tuple(sorted({w.category.__name__ for w in raised})))
+
+
+def _presented(known: pa.Table, asked: Frame, as_documents: bool) -> Pipeline:
+    names = known.column_names
+    gapped = [name for name in names if known[name].null_count or asked[name].null_count]
+    # Where one side is text, a conversion made for the other could fail on it.
+    kinds = [(n, (asked if is_text(asked[n].type) else known)[n].type) for n in names]
+    joined = [documents(as_read(known))] if as_documents else []
+    return make_pipeline(features(pa.schema(kinds), gapped), *joined)
+
+
+@contextmanager
+def _redacted(*seen: pa.Table) -> Iterator[None]:
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        if type(error).__name__ == "InvalidParameterError":
+            raise CandidateError(str(error)) from None
+        columns = [column for cells in seen for column in cells.columns]
+        raise CandidateError(redact(error, columns)) from None
+
+
+def _target(trial: Trial, train: Rows) -> Values:
+    if not trial.classes:
+        return label_numbers(train)
+    # Integer labels stay integers, as parameters such as class_weight expect.
+    stored = train.cells[trial.label]
+    return np.asarray((stored if pa.types.is_integer(stored.type) else train.facts["label"]).load())
+
+
+def _class_codes(predicted: Values, trial: Trial) -> Values:
+    position = {name: i for i, name in enumerate(trial.classes)}
+    try:
+        names = as_text(pa.chunked_array([predicted.tolist()])).to_pylist()
+    except pa.ArrowException:
+        raise CandidateError("its predictions are not of one plain type") from None
+    if unknown := sum(name not in position for name in names):
+        raise CandidateError(f"{unknown} of its predictions are not among the declared classes")
+    return np.array([position[name] for name in names])
+
+
+def _shares(predicted: Values, trial: Trial) -> Values:
+    shares = _numbers(predicted, trial)
+    if (shares < 0).any() or not np.allclose(shares.sum(axis=1), 1, atol=1e-4):
+        raise CandidateError("its probabilities are negative, or do not add up to 1")
+    return shares.clip(0, 1)
+
+
+def _numbers(predicted: Values, trial: Trial) -> Values:
+    if predicted.dtype.kind not in "fiub" or not np.isfinite(predicted).all():
+        raise CandidateError("its predictions are not all finite numbers")
+    if trial.metric == "rmsle" and (predicted <= -1).any():
+        raise CandidateError("it predicts values of -1 or less, where RMSLE is undefined")
+    return predicted.astype(np.float64)

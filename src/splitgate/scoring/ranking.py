@@ -1,0 +1,133 @@
+"""Score predictions, rank them, and say whether the leader's lead is more than noise."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from splitgate.engine.arrays import Floats
+from splitgate.keys.rows import Indices, Rows
+from splitgate.results import figure
+from splitgate.scoring.fitting import Trial
+from splitgate.scoring.metrics import METRICS, Metric, Points, Tally, Values, class_scores
+from splitgate.scoring.scores import BASELINE, CandidateScore, Lead
+
+# Bootstrap scores by whole groups, since rows of one group are not independent.
+
+DRAWS = 2000
+_WEIGHTS_AT_ONCE = 2_000_000
+
+Interval = tuple[float, float]
+
+
+def draw_scores(
+    metric: Metric, truth: Values, predictions: Sequence[Values], groups: Indices, seed: int
+) -> Floats:
+    """One row of DRAWS scores for each prediction, all on the same draws, so they pair up."""
+    return bootstrap([metric.tally(truth, predicted) for predicted in predictions], groups, seed)
+
+
+def bootstrap(tallies: Sequence[Tally], groups: Indices, seed: int, draws: int = DRAWS) -> Floats:
+    count, random = int(groups.max()) + 1, np.random.default_rng(seed)
+
+    def weights(size: int) -> Values:
+        drawn = (random.integers(count, size=count) for _ in range(size))
+        return np.array([np.bincount(picks, minlength=count) for picks in drawn])
+
+    return scores_under([tally.summed(groups, count) for tally in tallies], weights, draws)
+
+
+def scores_under(tallies: Sequence[Tally], weights: Callable[[int], Values], draws: int) -> Floats:
+    """A row of scores for each tally. `weights` makes so many draws of the tallies' rows."""
+    scores = np.empty((len(tallies), draws))
+    step = max(1, _WEIGHTS_AT_ONCE // max(max(tally.terms.shape) for tally in tallies))
+    for start in range(0, draws, step):
+        drawn = weights(min(step, draws - start)).astype(np.float64)
+        for row, tally in zip(scores, tallies, strict=True):
+            row[start : start + step] = tally.scores(drawn)
+    return scores
+
+
+def interval(draws: Floats) -> Interval:
+    """The central 95% of the draws that have a score."""
+    low, high = np.nanquantile(draws, [0.025, 0.975])
+    return float(low), float(high)
+
+
+_FEW_GROUPS = 10
+
+
+@dataclass(frozen=True)
+class Ranking:
+    scores: tuple[CandidateScore, ...]  # best first; ties keep the order they came in
+    leader: str  # never the baseline
+    groups: int
+
+    def notes(self, split: str) -> list[str]:
+        if self.groups >= _FEW_GROUPS:
+            return []
+        return [f"{split} has only {self.groups} group(s), too few for a reliable interval"]
+
+    def verdict(self) -> str:
+        rivals = [score for score in self.scores if score.lead]
+        runner_up = next((score for score in rivals if not score.baseline), None)
+        unbeaten = [
+            s for s in rivals if s.baseline and s.lead and (s.lead.within_noise or s.lead.by < 0)
+        ]
+        shown = [runner_up, *unbeaten] if runner_up else rivals
+        return "\n".join(self._sentence(score.name, score.lead) for score in shown if score.lead)
+
+    def _sentence(self, rival: str, lead: Lead) -> str:
+        if not lead.by:
+            return f"{self.leader} ties with {rival}, so the choice is within noise."
+        verb = "leads" if lead.by > 0 else "trails"
+        said = f"{self.leader} {verb} {rival} by {figure(abs(lead.by))}"
+        if lead.interval is None or self.groups < _FEW_GROUPS:
+            return f"{said}, which is within noise for only {self.groups} group(s)."
+        low, high = map(figure, lead.interval)
+        size = "within noise" if lead.within_noise else "a clear gap"
+        return f"{said}, which is {size} (95% interval {low} to {high})."
+
+
+def rank(
+    predictions: Mapping[str, Values],
+    rows: Rows,
+    groups: Indices,
+    trial: Trial,
+    points: Points | None,
+    names: Sequence[str] = (),
+) -> Ranking:
+    """`names` are what the trial's classes are called, if not as they are written."""
+    names = names or trial.classes
+    metric, truth = METRICS[trial.metric], trial.truth(rows)
+    count = int(groups.max()) + 1
+    sign = metric.sign
+    drawn = draw_scores(metric, truth, list(predictions.values()), groups, trial.seed)
+    draws = dict(zip(predictions, drawn, strict=True))
+    exact = {name: metric.score(truth, predicted) for name, predicted in predictions.items()}
+    order = sorted(exact, key=lambda name: -sign * exact[name])
+    leader = next(name for name in order if name != BASELINE)
+
+    def spread(values: Values) -> Interval | None:
+        return interval(values) if count > 1 else None
+
+    scores = []
+    for name in order:
+        classes = class_scores(truth, predictions[name], names) if names else []
+        score = CandidateScore(
+            name,
+            exact[name],
+            baseline=name == BASELINE,
+            points=points.award(exact[name]) if points else None,
+            interval=spread(draws[name]),
+            classes=tuple(classes),
+        )
+        if name != leader:
+            paired = spread(sign * (draws[leader] - draws[name]))
+            by = sign * (exact[leader] - exact[name])
+            noise = not paired or count < _FEW_GROUPS or paired[0] <= 0 <= paired[1]
+            score = replace(score, lead=Lead(by, paired, noise))
+        scores.append(score)
+    return Ranking(tuple(scores), leader, count)

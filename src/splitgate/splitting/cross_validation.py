@@ -1,0 +1,133 @@
+"""The splitter as a scikit-learn cross-validator."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import issparse
+from sklearn.model_selection import BaseCrossValidator
+
+from splitgate.checks.overlap import require_comparable
+from splitgate.errors import BlockedError, InputError
+from splitgate.inputs.columns import Columns, Task, as_names, looks_like_an_id, require_columns
+from splitgate.inputs.input import ReadOptions
+from splitgate.inputs.read import read_input
+from splitgate.inputs.stored_types import settle_task
+from splitgate.keys.comparison import index_inputs, settle_comparison
+from splitgate.keys.labels import class_names, strata_of
+from splitgate.keys.rows import Indices, Mask
+from splitgate.policy import DEFAULT_STEPS, Tokenizer, blocking_policy
+from splitgate.splitting.carve import check_seed
+from splitgate.splitting.groups import Groups, group_rows
+from splitgate.splitting.splitter import choose_rows
+
+_LABEL, _GROUPS = "y (the labels)", "groups (the argument)"
+
+
+class DuplicateAwareKFold(BaseCrossValidator):  # type: ignore[misc]
+    """Stratified folds that keep duplicates, near duplicates and groups together.
+
+    `key` and `group` name columns of X, by position for an array. The key defaults to every
+    column that is not a group. Values passed to `split` as `groups` tie rows too.
+    """
+
+    __metadata_request__split: ClassVar[dict[str, bool]] = {"groups": True}
+
+    def __init__(
+        self,
+        n_splits: int = 5,
+        *,
+        key: str | Sequence[str] | None = None,
+        group: str | Sequence[str] | None = None,
+        near: float | None = None,
+        tokenizer: Tokenizer = "words",
+        contained: int | None = None,
+        normalize: str | Sequence[str] = DEFAULT_STEPS,
+        task: Task | None = None,
+        seed: int = 0,
+    ) -> None:
+        if n_splits < 2:
+            raise InputError(f"n_splits: {n_splits} is fewer than 2")
+        check_seed(seed)
+        self.n_splits, self.key, self.group = n_splits, key, group
+        self.near, self.tokenizer, self.contained = near, tokenizer, contained
+        self.normalize, self.task, self.seed = normalize, task, seed
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:  # noqa: N803
+        return self.n_splits
+
+    def split(
+        self,
+        X: Any,  # noqa: N803
+        y: Any = None,
+        groups: Any = None,
+    ) -> Iterator[tuple[Indices, Indices]]:
+        """Yield (train, test) positions. Every row is in exactly one test fold."""
+        if issparse(X) and (self.near or self.contained):
+            raise InputError("X: a sparse matrix has no text to match; pass the texts themselves")
+        tied, strata, cover = self._prepare(_as_frame(X), y, groups)
+        if tied.count < self.n_splits:
+            raise BlockedError(
+                f"X: its rows form {tied.count} group(s), too few for {self.n_splits} folds"
+            )
+        free = np.ones(len(strata), bool)
+        for folds in range(self.n_splits, 0, -1):
+            fold = free.copy()
+            if folds > 1:
+                fold[free] = self._next_fold(tied.among(free), strata[free], folds, cover)
+            free &= ~fold
+            yield np.flatnonzero(~fold), np.flatnonzero(fold)
+
+    def _prepare(self, frame: pd.DataFrame, y: Any, groups: Any) -> tuple[Groups, Indices, bool]:
+        tying = as_names(self.group)
+        key = as_names(self.key) or tuple(name for name in frame.columns if name not in tying)
+        if groups is not None:
+            frame[_GROUPS], tying = np.asarray(groups), (*tying, _GROUPS)
+        # Several labels for each row give nothing to stratify on.
+        label = _LABEL if y is not None and np.ndim(np.squeeze(y)) == 1 else None
+        if label:
+            frame[label] = np.ravel(y)
+        inputs, columns = [read_input("X", frame, ReadOptions())], Columns(key, None, label, tying)
+        require_columns(inputs, columns)
+        for name in key if self.key is None and len(key) > 1 else ():
+            if not name.isdigit() and looks_like_an_id(name, inputs) and frame[name].is_unique:
+                raise InputError(
+                    f"X: '{name}' looks like an id, which would hide every duplicate; "
+                    "name the columns that make two rows the same example in `key`"
+                )
+        steps = as_names(self.normalize)
+        policy = blocking_policy(steps, "warn", self.near, self.tokenizer, self.contained)
+        comparison, _ = settle_comparison(inputs, columns, policy)
+        (rows,), _ = index_inputs(inputs, comparison)
+        require_comparable(rows, comparison)
+        classes = class_names([rows], settle_task(self.task, inputs[0], label)[0])
+        strata = strata_of(rows, classes, len(rows) // self.n_splits)
+        return group_rows(rows, comparison), strata, bool(classes)
+
+    def _next_fold(self, groups: Groups, strata: Indices, folds: int, cover: bool) -> Mask:
+        # A group larger than a fold will be a fold by itself, and the rest share the other folds.
+        sizes, shares = np.sort(groups.sizes()).astype(np.int64), folds
+        while shares > 1 and sizes[-1] * shares > sizes.sum():
+            sizes, shares = sizes[:-1], shares - 1
+        target = max(1, round(int(sizes.sum()) / shares))
+        strata = np.unique(strata, return_inverse=True)[1]
+        for reserve in (folds - 1, 0) if cover else (0,):
+            chosen = choose_rows(groups, strata, target, f"fold {folds}:{self.seed}", reserve)
+            left = len(np.unique(groups.of_row[~chosen]))
+            if left >= folds - 1 and 2 * chosen.sum() >= target:
+                return chosen
+        return np.asarray(groups.of_row == np.lexsort((groups.marks(), groups.sizes()))[0])
+
+
+def _as_frame(data: Any) -> pd.DataFrame:
+    if issparse(data):
+        rows = data.tocsr(copy=True)
+        rows.sum_duplicates()
+        rows.eliminate_zeros()
+        cells = (np.split(part, rows.indptr[1:-1]) for part in (rows.indices, rows.data))
+        data = {"0": [b"\xff" + i.tobytes() + v.tobytes() for i, v in zip(*cells, strict=True)]}
+    frame = data.to_pandas() if hasattr(data, "to_pandas") else pd.DataFrame(data)
+    return frame.reset_index(drop=True).rename(columns=str)

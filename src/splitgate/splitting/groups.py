@@ -1,0 +1,79 @@
+"""Tie rows into groups: by group values and by every blocking match, directly or by a chain."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from splitgate.checks.equal import EqualFacts, EqualValues, link_equal
+from splitgate.checks.protocol import Checker, Links
+from splitgate.checks.registry import checkers
+from splitgate.checks.union_find import number_components, unite
+from splitgate.engine.arrays import look_up, tally, valid
+from splitgate.engine.hashing import Words
+from splitgate.keys.comparison import Comparison
+from splitgate.keys.fingerprints import first_words
+from splitgate.keys.rows import FORMER_GROUP, KEY, Indices, Mask, Rows, digest_of
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Groups are numbered in the order of their first rows."""
+
+    rows: Rows
+    of_row: Indices
+    count: int
+    links: tuple[Links, ...] = ()  # equal keys first
+
+    def sizes(self) -> Indices:
+        return tally(self.of_row, self.count)
+
+    def marks(self) -> Words:
+        """A number for each group that its contents decide, whatever the order of the rows."""
+        marks, keys = np.full(self.count, ~np.uint64(0)), self.rows.facts[KEY]
+        for span, words in zip(keys.spans, keys.each(first_words), strict=True):
+            np.minimum.at(marks, self.of_row[span], words)
+        if keys.null_count:
+            blank = ~keys.gather(valid, bool)
+            np.minimum.at(marks, self.of_row[blank], self.rows.pick(blank).content_digests())
+        return marks
+
+    def by_contents(self) -> Indices:
+        """Each row's group, with the groups numbered in the order of their marks."""
+        return np.argsort(np.argsort(self.marks(), kind="stable"))[self.of_row]
+
+    def among(self, which: Mask) -> Groups:
+        """The same groups, for some of the rows."""
+        own = self.of_row[which]
+        present = tally(own, self.count) > 0
+        numbers = np.cumsum(present, dtype=np.int32) - 1
+        return Groups(self.rows.pick(which), look_up(numbers, own), int(present.sum()))
+
+
+def tying_checkers(rows: Rows, comparison: Comparison) -> list[Checker]:
+    """Values that history cannot tell apart must be on one side, so digests tie where they are."""
+    return [
+        EqualFacts(comparison, c.kind, c.action, c.column, digest_of(c.fact))
+        if isinstance(c, EqualValues) and digest_of(c.fact) in rows.facts.columns
+        else c
+        for c in checkers(comparison)
+        if c.kind == "group" or (c.action == "block" and c.kind != "time")
+    ]
+
+
+def group_rows(rows: Rows, comparison: Comparison) -> Groups:
+    links = list(filter(None, (c.links(rows) for c in tying_checkers(rows, comparison))))
+    if rows.facts[FORMER_GROUP].null_count < len(rows):
+        links.append(link_equal("collapsed duplicates", rows.codes(FORMER_GROUP)))
+    edges = (block for tie in links for block in tie.blocks())
+    return Groups(rows, *components(len(rows), edges), tuple(links))
+
+
+def components(rows: int, edges: Iterable[tuple[Indices, Indices]]) -> tuple[Indices, int]:
+    """Each row's component, and how many there are."""
+    parents = np.arange(rows, dtype=np.int32)
+    for starts, ends in edges:
+        unite(parents, np.asarray(starts, np.int32), np.asarray(ends, np.int32))
+    return parents, number_components(parents)

@@ -1,0 +1,101 @@
+"""The repairs that set rows aside."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from splitgate.checks.overlap import find_overlap, is_blocking
+from splitgate.engine.arrays import blocks, look_up
+from splitgate.engine.joins import is_first
+from splitgate.keys.comparison import Comparison
+from splitgate.keys.rows import FORMER_GROUP, KEY, Indices, Mask, Rows
+from splitgate.splitting.groups import Groups, group_rows
+
+# The rows that share their key with another row.
+
+
+@dataclass(frozen=True)
+class Copies:
+    among: Mask  # of all the rows; the other fields are of these alone
+    rows: Rows
+    first: Indices  # the first row with the same key
+    conflicting: Mask  # true for the first row of a key that has several labels
+
+    @classmethod
+    def of(cls, groups: Groups) -> Copies:
+        among = np.zeros(len(groups.rows), bool)
+        for starts, ends in groups.links[0].blocks():
+            among[starts] = among[ends] = True
+        rows = groups.rows.pick(among)
+        first, labels = rows.codes(KEY), rows.codes("label")
+        highest, conflicting = np.full(len(rows), -1, np.int32), np.zeros(len(rows), bool)
+        np.maximum.at(highest, first, labels)
+        for block in blocks(len(rows)):
+            keys, own = first[block], labels[block]
+            conflicting[keys[(own >= 0) & (own != highest[keys])]] = True
+        return cls(among, rows, first, conflicting)
+
+    def surplus(self) -> Mask:
+        """Mark all but one row of each key whose labels agree. Contents decide which stays."""
+        lowest, keeper = np.full(len(self.rows), ~np.uint64(0)), np.empty_like(self.first)
+        digests = self.rows.content_digests()
+        np.minimum.at(lowest, self.first, digests)
+        for block in reversed(list(blocks(len(digests)))):
+            best = np.flatnonzero(digests[block] == lowest[self.first[block]])[::-1] + block.start
+            keeper[self.first[best]] = best
+        stays = look_up(self.conflicting, self.first)
+        stays[keeper[is_first(self.first)]] = True
+        surplus = self.among.copy()
+        surplus[self.among] = ~stays
+        return surplus
+
+
+def collapse_duplicates(
+    rows: Rows, later: Sequence[Rows], comparison: Comparison
+) -> tuple[Rows, Rows]:
+    """Return the rows that stay and the rows set aside.
+
+    A row that matches a `later` split stays, so that collapsing never hides overlap.
+    """
+    sound = np.ones(len(rows), bool)
+    for other in later:
+        for finding in find_overlap([rows, other], comparison, is_blocking, inputs=False).findings:
+            sound &= ~finding.found.leaking
+    surplus, former = np.zeros(len(rows), bool), np.full(len(rows), -1, np.int32)
+    if len(candidates := rows.pick(sound)):
+        groups = group_rows(candidates, comparison)
+        surplus[sound] = leaving = Copies.of(groups).surplus()
+        thinned = np.zeros(groups.count, bool)
+        thinned[groups.of_row[leaving]] = True
+        former[sound] = np.where(look_up(thinned, groups.of_row), groups.of_row, -1)
+    ties = rows.facts.any.beside(lambda span: pa.array(former[span], mask=former[span] < 0))
+    rows = rows.with_fact(FORMER_GROUP, ties)
+    return rows.set_aside(surplus, "duplicate: another row has this key and label")
+
+
+def drop_from_train(splits: list[Rows], comparison: Comparison) -> tuple[list[Rows], list[Rows]]:
+    """Set aside every row that matches a later split. The last split is never touched.
+
+    Later splits are mended first, so that no train row goes for a holdout row that goes too.
+    """
+    kept, aside = list(splits), []
+    for position in reversed(range(len(kept) - 1)):
+        for later in reversed(kept[position + 1 :]):
+            rows = kept[position]
+            if not len(rows) or not len(later):
+                continue
+            gone = np.zeros(len(rows), bool)
+            for finding in find_overlap(
+                [rows, later], comparison, is_blocking, inputs=False
+            ).findings:
+                leaking = finding.found.leaking
+                kind, shared = finding.checker.kind, finding.checker.column or "key"
+                reason = f"overlap: {kind} match with {later.name} on {shared}"
+                aside.append(rows.set_aside(leaking & ~gone, reason)[1])
+                gone |= leaking
+            kept[position] = rows.pick(~gone)
+    return kept, aside

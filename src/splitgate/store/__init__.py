@@ -1,1 +1,0 @@
-"""Private: the folders and manifests that splitgate writes."""
