@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
 from itertools import combinations
 from typing import Any, ClassVar
@@ -14,15 +15,17 @@ from great_expectations.expectations.metrics.metric_provider import metric_value
 from great_expectations.expectations.metrics.table_metric_provider import TableMetricProvider
 
 from splitgate.checks.protocol import Check
-from splitgate.competition.form import SUBMISSION
 from splitgate.competition.problems import CODES, Problem
 from splitgate.errors import SplitgateError
+from splitgate.expectations.inputs import check_inputs
 from splitgate.expectations.validation import Outcome, validate
 from splitgate.keys.rows import SPLITS
+from splitgate.pipeline.runner import Expectations
 from splitgate.pipeline.state import Run
 from splitgate.releases.moves import HISTORY, pairs_to_check
 
-# Custom expectations over the results of the core's checks.
+# It sets its own level to INFO, and Prefect's console would show a line for every gate.
+logging.getLogger("great_expectations.data_context.types.base").setLevel(logging.WARNING)
 
 _RECORDS = "table.splitgate_records"
 
@@ -74,9 +77,6 @@ class ExpectSubmissionToBeValid(BatchExpectation):
         return _verdict(counts.keys() >= set(self.codes) and not found, found)
 
 
-# The gate for no overlap, and how a gate turns its suite's outcome into a verdict.
-
-
 def _name(pair: Sequence[str], kind: str, column: str | None) -> str:
     """Target leakage is one check, however many columns it finds."""
     return kind if kind == "target" else f"{kind} {column} {' '.join(pair)}"
@@ -100,8 +100,7 @@ def _required(run: Run) -> list[str]:
     ]
 
 
-def expect_no_overlap(run: Run) -> Run:
-    checks = [Check(**check) for check in run.results.get("checks", ())]
+def confirm_overlap(run: Run, checks: Sequence[Check], found: list[str]) -> None:
     frame = pd.DataFrame(
         {
             "name": _name(check.pair, check.kind, check.column),
@@ -113,25 +112,22 @@ def expect_no_overlap(run: Run) -> Run:
         for check in checks
     )
     (outcome,) = validate([ExpectSplitsToShareNothing(required=_required(run))], frame)
-    found = [str(check) for check in checks if check.rows and check.action == "block"]
-    return gate(run, "the overlap check", outcome, found)
+    _require_agreement(run, "the overlap check", outcome, found)
 
 
-def gate(run: Run, subject: str, outcome: Outcome, found: list[str]) -> Run:
+def _require_agreement(run: Run, subject: str, outcome: Outcome, found: list[str]) -> None:
     if outcome.fault or outcome.passed == bool(found):
         raise SplitgateError(
             f"{run.spec.name}: {subject} did not run in full, so there is no verdict; "
             "this is a fault in splitgate, please report it"
         )
-    return run.blocked_by(found)
 
 
-# The gate for a valid submission.
-
-
-def expect_valid_submission(run: Run, problems: Sequence[Problem]) -> Run:
+def confirm_submission(run: Run, problems: Sequence[Problem], found: list[str]) -> None:
     counts = dict.fromkeys(CODES, 0) | {problem.code: problem.count for problem in problems}
     frame = pd.DataFrame({"code": list(counts), "count": list(counts.values())})
     (outcome,) = validate([ExpectSubmissionToBeValid(codes=list(CODES))], frame)
-    found = [f"{SUBMISSION}: {problem}" for problem in problems]
-    return gate(run, "the submission check", outcome, found)
+    _require_agreement(run, "the submission check", outcome, found)
+
+
+EXPECTATIONS = Expectations(check_inputs, confirm_overlap, confirm_submission)

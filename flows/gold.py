@@ -7,9 +7,9 @@ from prefect.states import Failed
 
 from splitgate.errors import without_cells
 from splitgate.gold.result import BlockedGoldRunError, GoldRunResult
+from splitgate.pipeline.notices import Notice, announcing
 from splitgate.tasks import gold as tasks
-from splitgate.tasks.announcing import announcing, crash_hook
-from splitgate.tasks.notice import Notice
+from splitgate.tasks.announcing import announce, crash_hook
 
 __all__ = ["gold_flow"]
 
@@ -25,15 +25,15 @@ def gold_flow(
 
     `seeds` and `repeats` stand in for the spec's keys. `fresh` takes that many unused seeds.
     """
-    with announcing("gold", Path(spec)) as announce, without_cells():
+    with announcing("gold", Path(spec), announce) as tell, without_cells():
         try:
             run = tasks.write_accounts(Path(spec), seeds, fresh, repeats)
             run = tasks.check_overlap(run)
             run = tasks.ask_model(run)
             run = tasks.score(run)
         except BlockedGoldRunError as blocked:
-            announce(Notice.of_gold(blocked.result))
+            tell(Notice.of_gold(blocked.result))
             return Failed(name="Blocked", message=str(blocked), data=blocked)
         assert run.result is not None
-        announce(Notice.of_gold(run.result))
+        tell(Notice.of_gold(run.result))
         return run.result

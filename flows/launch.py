@@ -1,4 +1,4 @@
-"""Run the release flow from Python."""
+"""Run a release from Python, as a Prefect flow or without one."""
 
 from __future__ import annotations
 
@@ -7,31 +7,61 @@ from dataclasses import asdict
 from pathlib import Path
 
 from splitgate.engine.settings import EngineSettings
-from splitgate.flows.release import release_flow
-from splitgate.flows.server import run_flow
 from splitgate.pipeline.result import BlockedReleaseError, ReleaseResult
 from splitgate.spec.load import load_spec
-from splitgate.tasks.release import publish
 
 
 def release(
     spec: str | os.PathLike[str] = "splitgate.yaml",
     *,
+    prefect: bool = True,
     new_lineage: bool = False,
     show_text: bool = False,
     memory_limit: str | int | None = None,
     dask: str | None = None,
     scratch: str | os.PathLike[str] | None = None,
 ) -> ReleaseResult:
-    """Run the flow. A blocked run is a result with that status, not an exception.
+    """Check, split, score and publish the dataset that a spec describes.
 
-    `new_lineage` forgets the sides that earlier releases gave their rows, and `show_text` puts
-    matched text in the report.
+    Parameters
+    ----------
+    spec
+        The path of the spec.
+    prefect
+        Whether to run as a Prefect flow, with an artifact for each stage. Without it, the
+        release is the same and Prefect is not imported.
+    new_lineage
+        Forget the sides that earlier releases gave their rows.
+    show_text
+        Put the text of matched rows in the report.
+    memory_limit, dask, scratch
+        These outrank the keys of the same names under the spec's `engine`.
+
+    Returns
+    -------
+    ReleaseResult
+        Its `status` is `published`, `unchanged` or `blocked`. A blocked run is no exception.
+
+    Examples
+    --------
+    >>> result = splitgate.release("splitgate.yaml", prefect=False)
+    >>> result.status, result.version
+    ('published', 1)
     """
+    settings = EngineSettings.of(memory_limit, dask, scratch)
+    if not prefect:
+        from splitgate.expectations.gates import EXPECTATIONS
+        from splitgate.pipeline.runner import run_plainly
+
+        return run_plainly(
+            Path(spec), EXPECTATIONS, settings, new_lineage=new_lineage, show_text=show_text
+        )
     load_spec(Path(spec))  # a typing mistake should not wait for a server to start
-    engine = asdict(EngineSettings.of(memory_limit, dask, scratch))
-    options = {"new_lineage": new_lineage, "show_text": show_text, **engine}
-    outcome = run_flow(release_flow, publish.name, os.fspath(spec), **options)
+    from splitgate.flows.release import release_flow
+    from splitgate.flows.server import run_flow
+
+    options = {"new_lineage": new_lineage, "show_text": show_text, **asdict(settings)}
+    outcome = run_flow(release_flow, "publish", os.fspath(spec), **options)
     if isinstance(outcome, BlockedReleaseError):
         return outcome.result
     assert isinstance(outcome, ReleaseResult)

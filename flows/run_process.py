@@ -21,8 +21,8 @@ from prefect.exceptions import ObjectNotFound
 from prefect.settings import get_current_settings
 
 from splitgate.flows.watchdog import watched
-from splitgate.tasks.notice import Notice
-from splitgate.tasks.progress import warn
+from splitgate.pipeline.notices import Notice
+from splitgate.tasks.announcing import warn
 
 _POLL_SECONDS = 2
 

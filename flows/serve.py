@@ -29,11 +29,9 @@ from splitgate.flows.run_process import run_in_process
 from splitgate.flows.schedule import Queue, deployed, require_schedule
 from splitgate.flows.server import require_configured_server
 from splitgate.flows.ui_server import DEFAULT_PORT, require_free, ui_server
+from splitgate.pipeline.notices import Audience, Notice, address_in
 from splitgate.spec.load import load_spec
-from splitgate.tasks.announcing import Audience, announce, tell, ui_address
-from splitgate.tasks.delivery import address_in, load_block
-from splitgate.tasks.notice import Notice
-from splitgate.tasks.progress import warn
+from splitgate.tasks.announcing import announce, load_block, tell, ui_address, warn
 
 _POLL_SECONDS, _DRAIN_SECONDS = 2.0, 5.0
 

@@ -6,10 +6,10 @@ Each line of that file is JSON: a warning, or the notice that was announced.
 from __future__ import annotations
 
 import json
-import logging
 import signal
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
 from uuid import UUID
@@ -18,17 +18,15 @@ from prefect import get_client
 from prefect.exceptions import Abort
 from prefect.flow_engine import run_flow
 
+from splitgate.pipeline.events import Announced, Event, Warned, listening
 from splitgate.results import as_json
-from splitgate.tasks.progress import progress
 
 
-class _Report(logging.FileHandler):
-    def format(self, record: logging.LogRecord) -> str:
-        notice = getattr(record, "notice", None)
-        return json.dumps(as_json(notice) if notice else record.getMessage())
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        return record.levelno >= logging.WARNING or hasattr(record, "notice")
+def _report(path: Path, event: Event) -> None:
+    if isinstance(event, Warned | Announced):
+        item = event.line if isinstance(event, Warned) else as_json(event.notice)
+        with path.open("a", encoding="utf-8") as file:
+            print(json.dumps(item), file=file)
 
 
 def _give_up(*_: object) -> NoReturn:
@@ -39,11 +37,10 @@ def _give_up(*_: object) -> NoReturn:
 def _run(run_id: UUID, report: Path) -> None:
     from splitgate.flows.release import release_flow
 
-    progress.addHandler(_Report(report))
-    progress.setLevel(logging.DEBUG)
     with get_client(sync_client=True) as client:
         run = client.read_flow_run(run_id)
-    run_flow(release_flow, flow_run=run, return_type="state")
+    with listening(partial(_report, report)):
+        run_flow(release_flow, flow_run=run, return_type="state")
 
 
 if __name__ == "__main__":

@@ -8,24 +8,23 @@ from splitgate import telemetry
 telemetry.switch_off()
 
 if TYPE_CHECKING:
-    from splitgate.tasks.attempts import run_stages
+    from splitgate.pipeline.release_run import ReleaseRun
     from splitgate.tasks.release import (
         carve_holdout,
         check_expectations,
         check_overlap,
         group,
         publish,
+        run_stages,
         score_candidates,
         write_submission,
     )
-    from splitgate.tasks.release_run import ReleaseRun
 else:
     # Imported on first use, so that a gold run never pays for Great Expectations.
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'splitgate.tasks' has no attribute '{name}'")
-        home = {"run_stages": "attempts", "ReleaseRun": "release_run"}.get(name, "release")
-        return getattr(_import_module(f"splitgate.tasks.{home}"), name)
+        return getattr(_import_module("splitgate.tasks.release"), name)
 
     def __dir__() -> list[str]:
         return list(__all__)

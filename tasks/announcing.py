@@ -2,53 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from inspect import iscoroutine
 from pathlib import Path
 from typing import Any
 
-from prefect import Flow, State, runtime
+from prefect import Flow, State, get_run_logger, runtime
+from prefect.blocks.abstract import NotificationBlock
+from prefect.blocks.core import Block
 from prefect.client.schemas import FlowRun
 from prefect.events import emit_event
+from prefect.exceptions import MissingContextError
 from prefect.settings import get_current_settings
+from prefect.utilities.asyncutils import run_coro_as_sync
 
-from splitgate.errors import SplitgateError, crash, without_credentials
-from splitgate.spec.load import load_document, validated
+from splitgate.errors import InputError, without_credentials
+from splitgate.pipeline.events import Announced, Warned, emit
+from splitgate.pipeline.notices import Audience, Kind, Notice, deliver
 from splitgate.spec.model import Notify
-from splitgate.tasks.delivery import deliver
-from splitgate.tasks.notice import Kind, Notice
-from splitgate.tasks.progress import progress, warn
 
 
-@dataclass(frozen=True)
-class Audience:
-    name: str
-    notify: Notify | None = None
-    known: bool = True  # False if the spec is too broken to say
-
-    @classmethod
-    def of(cls, spec: Path) -> Audience:
-        """Read only these two keys, so that a mistake in any other can still be reported."""
-        name = spec.stem
-        with suppress(SplitgateError):
-            if isinstance(document := load_document(spec, str(spec)), dict):
-                name, keys = str(document.get("name") or name)[:100], document.get("notify")
-                return cls(name, None if keys is None else validated(keys, Notify, spec))
-        return cls(name, known=False)
-
-
-@contextmanager
-def announcing(flow: Kind, spec: Path) -> Iterator[Callable[[Notice], Notice]]:
-    """Announce an error that leaves the block, and yield the way to announce any other ending."""
-    audience = Audience.of(spec)
-    try:
-        yield lambda notice: announce(notice, audience.notify)
-    except Exception as error:
-        said = str(error if isinstance(error, SplitgateError) else crash(error))
-        notice = Notice(flow, audience.name, "crashed", problems=tuple(said.split("\n")))
-        announce(notice, audience.notify)
-        raise
+def warn(line: str) -> None:
+    """Report something that does not change the verdict, in the run's log too."""
+    emit(Warned(line))
+    with suppress(MissingContextError):
+        get_run_logger().warning("%s", line)
 
 
 def crash_hook(kind: Kind) -> Callable[..., None]:
@@ -76,14 +56,34 @@ def announce(notice: Notice, notify: Notify | None) -> Notice:
     _emit(notice.event, notice, notice.payload())
     if notify:
         tell(notice, notify)
-    progress.debug("announced", extra={"notice": notice})
+    emit(Announced(notice))
     return notice
 
 
 def tell(notice: Notice, notify: Notify) -> None:
-    for failure in deliver(notice, notify):
+    for failure in deliver(notice, notify, _notify):
         warn(failure)
         _emit("splitgate.notification.failed", notice, {"about": notice.event, "cause": failure})
+
+
+def load_block(slug: str) -> NotificationBlock:
+    import prefect.blocks.notifications  # noqa: F401  (it registers the built-in types)
+
+    try:
+        block = Block.load(slug, _sync=True)  # type: ignore[call-arg]
+    except ValueError:
+        raise InputError(f"the Prefect server has no usable block {slug}") from None
+    if not isinstance(block, NotificationBlock):
+        raise InputError(f"{slug} is not a notification block")
+    return block
+
+
+def _notify(notice: Notice, slug: str) -> None:
+    block = load_block(slug)
+    with block.raise_on_failure():
+        sent: object = block.notify(notice.body, subject=notice.subject)
+        if iscoroutine(sent):
+            run_coro_as_sync(sent)
 
 
 def ui_address() -> str | None:

@@ -7,8 +7,6 @@ import re
 from splitgate.releases.markdown import code
 from splitgate.results import visible
 
-# Tags, mentions, entities, the end of a code span, and the placeholders of Prefect's templates.
-_LOOK_ALIKES = str.maketrans("<>@&`{}", "‹›＠＆'｛｝")
 # Whatever could open a tag, a link, emphasis, code or a block, and so not be shown as it is.
 _MARKUP = re.compile(
     r"[`*<>~|\\&@$]|\][(\[:]|(?<![^\W_])_|_(?![^\W_])|(?i:https?:|ftp:|www\.)"
@@ -24,8 +22,3 @@ def code_if_needed(text: str) -> str:
 def table_cell(text: object) -> str:
     """A code span in a Markdown table, where a bar ends the cell even inside one."""
     return re.sub(r"(\\*)\|", r"\1\1\\|", code(text))
-
-
-def chat_text(text: str) -> str:
-    """For a reader that may take Markdown, Slack's markup or HTML, which share no way to escape."""
-    return f"`{visible(text).translate(_LOOK_ALIKES)}`"

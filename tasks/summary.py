@@ -9,9 +9,9 @@ from prefect.artifacts import create_markdown_artifact
 from splitgate.pipeline.result import ReleaseResult
 from splitgate.releases.markdown import code
 from splitgate.results import figure
+from splitgate.tasks.announcing import warn
 from splitgate.tasks.artifacts import artifact_key
 from splitgate.tasks.markup import table_cell
-from splitgate.tasks.progress import warn
 
 _MOST_LISTED = 20
 

@@ -24,7 +24,7 @@ from splitgate.inputs.columns import Columns
 from splitgate.inputs.input import Input
 from splitgate.keys.comparison import settle_comparison
 from splitgate.policy import Policy
-from tests import lean, serverless
+from tests import lean
 from tests.loopback import await_start, free_ports
 
 telemetry.switch_off()
@@ -324,7 +324,7 @@ def release(prefect_client, spec_file):
 @pytest.fixture
 def publish(spec_file):
     """Like `release`, without Prefect's engine or the models, for tests of many versions."""
-    run = serverless.flow()
+    run = lean.runner()
 
     def publish(new_lineage=False, **options):
         return run(spec_file(**options), new_lineage=new_lineage)

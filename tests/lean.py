@@ -1,12 +1,33 @@
 """Releases without the work that has no bearing on a lineage or a store."""
 
+from dataclasses import replace
+
+import pytest
+
+import splitgate
+
 _VERDICTS = {}
+
+
+def runner(models=False):
+    """`release` without Prefect, which reports a transient error and does not wait to retry."""
+    from splitgate.pipeline import events, modelling
+
+    def run(spec, **options):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(events, "RETRY_SECONDS", [])
+            if not models:
+                patch.setattr(modelling, "score_candidates", lambda run: run)
+                patch.setattr(modelling, "write_and_read_back", lambda run: (run, None))
+            return release(spec, prefect=False, **options)
+
+    release = splitgate.release
+    return run
 
 
 def spare_great_expectations(monkeypatch):
     """Skip the inputs' suites, and ask the overlap gate each distinct question once."""
     from splitgate.expectations import gates
-    from splitgate.tasks import release
 
     def once(expectations, frame, validate=gates.validate):
         question = (*expectations[0].required, frame.to_csv())
@@ -14,7 +35,8 @@ def spare_great_expectations(monkeypatch):
             _VERDICTS[question] = validate(expectations, frame)
         return _VERDICTS[question]
 
-    monkeypatch.setattr(release, "check_inputs", lambda run: run)
+    unchecked = replace(gates.EXPECTATIONS, check_inputs=lambda run: run)
+    monkeypatch.setattr(gates, "EXPECTATIONS", unchecked)
     monkeypatch.setattr(gates, "validate", once)
 
 

@@ -10,11 +10,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from splitgate.pipeline import publish as _publish
-from tests import serverless
+from tests import lean
 
 # Forked from a process that has paid for the imports, and has no threads.
 processes = multiprocessing.get_context("forkserver")
-processes.set_forkserver_preload(["conftest", "splitgate.tasks.attempts", "s3fs", "pytest"])
+processes.set_forkserver_preload(["conftest", "splitgate.expectations.gates", "s3fs", "pytest"])
 
 _DISK_STEPS = [(os, "mkdir"), (os, "fsync"), (os, "rename"), (Path, "write_text")]
 _DISK_STEPS += [(pq.ParquetWriter, "write_table")]
@@ -57,7 +57,7 @@ def start(work, *arguments):
 def _in_our_environment(environment, work, *arguments):
     os.environ.update(environment)
     with pytest.MonkeyPatch.context() as patch:
-        work(patch, serverless.flow(), *arguments)
+        work(patch, lean.runner(), *arguments)
 
 
 def die_at(patch, publish, spec, step, s3):

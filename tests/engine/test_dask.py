@@ -14,7 +14,7 @@ import pytest
 from splitgate import InputError, SplitgateError, audit, split, verify
 from splitgate.engine import dask as _dask
 from splitgate.engine.progress import watching
-from tests import serverless
+from tests import lean
 
 distributed = pytest.importorskip("distributed", reason="install the `dask` extra")
 
@@ -113,7 +113,7 @@ def test_a_release_on_dask_is_the_local_release(cluster, shards, write):
             "words": ["sklearn.feature_extraction.text.CountVectorizer", "sklearn.svm.LinearSVC"]
         },
     }
-    release = serverless.flow(models=True)
+    release = lean.runner(models=True)
     local = release(write("local.yaml", spec | {"store": "local"}))
     started, engine = cluster(), {"dask": cluster().address, "scratch": "."}
     with kill_one_during("reading train", started):

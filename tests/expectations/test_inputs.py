@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from splitgate import InputError, SplitgateError
-from splitgate.expectations.gates import expect_no_overlap
+from splitgate.checks.protocol import Check
+from splitgate.expectations.gates import confirm_overlap
 from splitgate.expectations.inputs import check_inputs
 from splitgate.pipeline.dividing import check_overlap
 from splitgate.pipeline.ingest import ingest
@@ -101,11 +102,12 @@ def test_a_suite_that_would_check_less_than_it_says_is_refused(
 
 def test_the_overlap_gate_passes_only_checks_that_ran_on_rows(ingested):
     run = check_overlap(ingested())
-    assert expect_no_overlap(run).problems == ()
-    keys, ids, target = run.results["checks"]
-    for checks in ([], [ids, target], [keys, ids], [keys | {"compared": [60, 0]}, ids, target]):
+    keys, ids, target = (Check(**check) for check in run.results["checks"])
+    confirm_overlap(run, [keys, ids, target], [])
+    unrun = [replace(keys, compared=(60, 0)), ids, target]
+    for checks in ([], [ids, target], [keys, ids], unrun, [replace(keys, rows=1), ids, target]):
         with pytest.raises(SplitgateError, match="no verdict"):
-            expect_no_overlap(replace(run, results={"checks": checks}))
+            confirm_overlap(run, checks, [])
 
 
 def test_numbers_in_a_suite_meet_the_labels_of_a_text_file(ingested, suite, tickets):

@@ -208,7 +208,7 @@ def test_a_spec_that_becomes_unreadable_is_reported_to_those_it_last_named(
 ):
     from splitgate.flows import run_process as _run_process
     from splitgate.flows import serve as _serve
-    from splitgate.tasks.notice import Notice
+    from splitgate.pipeline.notices import Notice
 
     heard, notice = Heard(), Notice("release", "splitgate", "crashed", problems=("invalid YAML",))
     heard.ready = lambda *_: Path("splitgate.yaml").write_text("{")

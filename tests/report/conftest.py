@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tests import serverless
+from tests import lean
 
 _QUIET = ["background-networking", "component-update", "sync", "quic"]
 
@@ -47,7 +47,7 @@ def look(browser):
 @pytest.fixture
 def report_of(spec_file):
     def report_of(show_text=False, models=False, **keys):
-        result = serverless.flow(models=models)(spec_file(**keys), show_text=show_text)
+        result = lean.runner(models=models)(spec_file(**keys), show_text=show_text)
         return result.path / "report.html"
 
     return report_of

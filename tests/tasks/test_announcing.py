@@ -25,12 +25,13 @@ def hook():
 
 @pytest.fixture
 def deliver(monkeypatch):
-    from splitgate.tasks import delivery
-    from splitgate.tasks.notice import Notice
+    from splitgate.pipeline import notices
+    from splitgate.pipeline.notices import Notice
+    from splitgate.tasks.announcing import _notify
 
-    monkeypatch.setattr(delivery, "_RETRY_SECONDS", (0, 0))
+    monkeypatch.setattr(notices, "_RETRY_SECONDS", (0, 0))
     notice = Notice("release", "tickets", "blocked", problems=("<!here> {{token}}",))
-    return lambda notify, **fields: delivery.deliver(replace(notice, **fields), notify)
+    return lambda notify, **fields: notices.deliver(replace(notice, **fields), notify, _notify)
 
 
 def files_in(folder):

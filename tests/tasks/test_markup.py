@@ -2,7 +2,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from splitgate.tasks.markup import chat_text, code, code_if_needed, table_cell
+from splitgate.pipeline.notices import chat_text
+from splitgate.tasks.markup import code, code_if_needed, table_cell
 
 PIECES = [*"`*_<>~|\\&[]()!#-+=:. a1", "<b>", "&lt;", "](x)", "![a](b)", "1. ", "    "]
 texts = st.lists(st.sampled_from(PIECES), min_size=1, max_size=8).map("".join).filter(str.strip)

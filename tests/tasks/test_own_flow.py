@@ -12,7 +12,6 @@ import pytest
 
 import splitgate
 from splitgate import BlockedError, InputError, tasks
-from tests import serverless
 
 ORDER = [
     "check_expectations",
@@ -37,7 +36,18 @@ def stored():
 
 @pytest.fixture
 def no_prefect(monkeypatch):
-    serverless.bypass_prefect(monkeypatch)
+    """The tasks as plain functions, with no artifact, event or model."""
+    from splitgate.pipeline import modelling, notices
+    from splitgate.tasks import release
+
+    for name, task in list(vars(release).items()):
+        if hasattr(task, "fn"):
+            monkeypatch.setattr(release, name, task.fn)
+    monkeypatch.setattr(modelling, "score_candidates", lambda run: run)
+    monkeypatch.setattr(modelling, "write_and_read_back", lambda run: (run, None))
+    monkeypatch.setattr(release, "log_artifact", lambda *_: None)
+    monkeypatch.setattr(release, "log_summary", lambda _: None)
+    monkeypatch.setattr(release, "announce", notices.announce)
 
 
 def test_the_example_blocks_on_its_own_gate_and_then_publishes(prefect_client, repository):
@@ -131,12 +141,12 @@ def test_a_steps_own_error_comes_out_as_it_is(no_prefect, spec_file):
 
 @pytest.mark.parametrize("show_text", [False, True])
 def test_show_text_reaches_the_run(cli, monkeypatch, no_prefect, spec_file, show_text):
-    from splitgate.flows import launch
+    from splitgate.flows import server
     from splitgate.pipeline import publish as _publish
 
     seen, publish = [], _publish.publish
     monkeypatch.setattr(_publish, "publish", lambda run: seen.append(run.show_text) or publish(run))
-    monkeypatch.setattr(launch, "run_flow", lambda flow, _, *a, **named: flow.fn(*a, **named))
+    monkeypatch.setattr(server, "run_flow", lambda flow, _, *a, **named: flow.fn(*a, **named))
     assert cli("release", spec_file(), *["--show-text"] * show_text).code == 0
     assert seen == [show_text]
 

@@ -6,10 +6,11 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout, suppress
+from contextlib import contextmanager, nullcontext, redirect_stdout, suppress
 from typing import Any
 
 from splitgate.cli.terminal import warn
+from splitgate.pipeline.events import Event, StageEnded, StageStarted, Warned, listening
 
 Counts = Mapping[str, Any]
 
@@ -39,25 +40,25 @@ _DETAILS: dict[str, Callable[[Counts], str]] = {
 }
 
 
-class _Lines(logging.Handler):
-    def __init__(self, write: Callable[[str], None]) -> None:
-        super().__init__()
-        self.write = write
+class _Lines:
+    def __init__(self, write: Callable[[str], None], *, shows_stages: bool) -> None:
+        self.write, self.shows_stages = write, shows_stages
         self.passing = False  # the cursor is at the start of a line that is to be overwritten
 
-    def emit(self, record: logging.LogRecord) -> None:
+    def __call__(self, event: Event) -> None:
         self.erase()
-        stage = record.getMessage()
-        if record.levelno >= logging.WARNING:
-            self.write(f"NOTE: {stage}")
-        elif verdict := getattr(record, "verdict", None):
-            facts, detail = vars(record), ""
+        if isinstance(event, Warned):
+            self.write(f"NOTE: {event.line}")
+        elif self.shows_stages and isinstance(event, StageEnded):
+            detail = ""
             with suppress(KeyError):  # a stage that blocks may not have counted everything
-                detail = _DETAILS[stage](facts["counts"])
-            self.write(f"{stage:<13}{verdict:<8}{facts['seconds']:>6.1f}s  {detail}".rstrip())
-        elif os.environ.get("TERM") != "dumb":
-            print(f"{stage} ...", end="\r", file=sys.stderr, flush=True)
-            self.passing = True
+                detail = _DETAILS[event.stage](event.counts)
+            line = f"{event.stage:<13}{event.verdict:<8}{event.seconds:>6.1f}s  {detail}"
+            self.write(line.rstrip())
+        elif self.shows_stages and isinstance(event, StageStarted):
+            self.passing = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+            if self.passing:
+                print(f"{event.stage} ...", end="\r", file=sys.stderr, flush=True)
 
     def erase(self) -> None:
         if self.passing:
@@ -67,37 +68,35 @@ class _Lines(logging.Handler):
 
 @contextmanager
 def flow_progress(
-    verbose: bool, write: Callable[[str], None], *, in_a_run: bool = True
+    verbose: bool, write: Callable[[str], None], *, in_a_run: bool = True, prefect: bool = True
 ) -> Iterator[None]:
     """Enter this before importing Prefect, which reads its log levels once."""
     if not verbose:
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
         os.environ.setdefault("PREFECT_LOGGING_INTERNAL_LEVEL", "CRITICAL")
         logging.raiseExceptions = False  # or Prefect says so when its log cannot be sent
-    progress, lines = logging.getLogger("splitgate.progress"), _Lines(write)
-    progress.setLevel(logging.INFO if sys.stderr.isatty() and not verbose else logging.WARNING)
-    if not (verbose and in_a_run):  # else Prefect prints the run's warnings
-        progress.addHandler(lines)
-    try:
-        if in_a_run:
-            progress.info("starting Prefect")
-        elif sys.stderr.isatty():  # no stage will come to overwrite it
-            write("starting Prefect")
-        yield
-    finally:
-        lines.erase()
-        progress.removeHandler(lines)
+    # With `verbose`, Prefect prints a run's stages and warnings itself.
+    lines = _Lines(write, shows_stages=not prefect if verbose else sys.stderr.isatty())
+    with nullcontext() if verbose and in_a_run and prefect else listening(lines):
+        try:
+            if in_a_run:
+                lines(StageStarted("starting Prefect" if prefect else "starting"))
+            elif sys.stderr.isatty():  # no stage will come to overwrite it
+                write("starting Prefect")
+            yield
+        finally:
+            lines.erase()
 
 
 @contextmanager
-def flow_output(verbose: bool) -> Iterator[None]:
+def flow_output(verbose: bool, *, prefect: bool = True) -> Iterator[None]:
     """Keep stdout for the result while a flow runs. Enter this before importing Prefect."""
     sys.stdout.flush()
     # At the descriptor too: estimators print from C, and the embedded server inherits it.
     saved = os.dup(1)
     os.dup2(2, 1)
     try:
-        with flow_progress(verbose, warn), redirect_stdout(sys.stderr):
+        with flow_progress(verbose, warn, prefect=prefect), redirect_stdout(sys.stderr):
             yield
     finally:
         os.dup2(saved, 1)

@@ -23,6 +23,10 @@ def release(
     spec: Path = Path("splitgate.yaml"),
     /,
     *,
+    prefect: Annotated[
+        bool,
+        Parameter(negative="--no-prefect", help="Run as a Prefect flow, with its artifacts."),
+    ] = True,
     new_lineage: Annotated[
         bool, Parameter(help="Forget the sides that earlier releases gave their rows.")
     ] = False,
@@ -41,12 +45,12 @@ def release(
 
     loaded = load_spec(spec)  # before Prefect's slow import
     settings = engine_for(loaded, spec.parent, engine.settings())
-    with flow_output(verbose):
-        if "prefect" not in sys.modules:  # else this is part of a longer program
+    with flow_output(verbose, prefect=prefect):
+        if prefect and "prefect" not in sys.modules:  # else this is part of a longer program
             with lasting_imports():
                 import_module("splitgate.tasks.release")
         result = splitgate.release(
-            spec, new_lineage=new_lineage, show_text=show_text, **asdict(engine)
+            spec, prefect=prefect, new_lineage=new_lineage, show_text=show_text, **asdict(engine)
         )
     texts = release_texts(result, loaded, spec.parent, settings) if show_text else {}
     notes = (*result.notes, *limit_notes(settings.memory_limit))

@@ -15,7 +15,7 @@ from splitgate.cli.options import HERE, Engine, Verbose
 from splitgate.cli.terminal import say, warn
 
 if TYPE_CHECKING:
-    from splitgate.tasks.notice import Notice
+    from splitgate.pipeline.notices import Notice
 
 
 def serve(

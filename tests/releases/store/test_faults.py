@@ -160,8 +160,8 @@ def test_a_full_disk_and_a_read_only_store_each_give_one_message(repository, spe
     script = """if True:
         import os, pathlib, subprocess, splitgate
         from splitgate.cli.main import main
-        from tests import serverless
-        publish = serverless.flow()
+        from tests import lean
+        publish = lean.runner()
         splitgate.release = lambda spec, **_: publish(spec)
         def run(*arguments):
             print(main(arguments), sorted({*os.listdir("releases/tickets")} - {".published"}))

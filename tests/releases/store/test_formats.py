@@ -9,7 +9,7 @@ import pandas as pd
 import splitgate
 from splitgate.keys.rows import SPLITS
 from splitgate.releases.manifest import checksum, read_manifest
-from tests import serverless
+from tests import lean
 
 
 def test_a_release_of_format_1_opens_verifies_and_can_be_extended(prefect_client):
@@ -36,7 +36,7 @@ def test_a_release_of_format_1_opens_verifies_and_can_be_extended(prefect_client
 def test_releases_of_format_2_open_verify_and_remember_the_rows_that_left():
     shutil.copytree(Path(__file__).parent / "format_2", ".", dirs_exist_ok=True)
     Path("stored").rename("releases")
-    release = serverless.flow()
+    release = lean.runner()
 
     def sides(version):
         splits = {name: splitgate.load("releases", "tickets", version, name) for name in SPLITS}

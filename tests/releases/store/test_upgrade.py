@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import splitgate
-from tests import lean, serverless
+from tests import lean
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def release(monkeypatch):
     lean.spare_great_expectations(monkeypatch)
     shutil.copytree(Path(__file__).parent / "format_2_revision_1", ".", dirs_exist_ok=True)
     Path("stored").rename("releases")
-    return serverless.flow()
+    return lean.runner()
 
 
 def rows(name, version):

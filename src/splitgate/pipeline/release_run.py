@@ -31,6 +31,10 @@ class StageBlockedError(BlockedError):
         super().__init__("\n".join(run.problems))
 
 
+def block_of(run: ReleaseRun) -> BlockedError | None:
+    return StageBlockedError(run._record) if run._record.problems else None
+
+
 @dataclass
 class Attempt:
     """Shared by all that came from one `ingest`, so that catching a block does not undo it."""

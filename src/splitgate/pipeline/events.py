@@ -1,0 +1,89 @@
+"""What a run tells whoever listens: its stages as they start and end, warnings, and its outcome."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, TypeVar
+
+from splitgate.errors import BlockedError, without_cells
+
+if TYPE_CHECKING:
+    from splitgate.pipeline.notices import Notice
+
+RETRY_SECONDS = [0.5, 2.0, 8.0]  # before each new try of a stage that met a transient error
+
+Verdict = Literal["ok", "BLOCKED", "failed"]
+
+
+@dataclass(frozen=True)
+class StageStarted:
+    stage: str
+
+
+@dataclass(frozen=True)
+class StageEnded:
+    stage: str
+    verdict: Verdict
+    seconds: float
+    counts: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Warned:
+    """Of something that does not change the verdict."""
+
+    line: str
+
+
+@dataclass(frozen=True)
+class Announced:
+    notice: Notice
+
+
+Event: TypeAlias = StageStarted | StageEnded | Warned | Announced
+
+_listeners: list[Callable[[Event], None]] = []
+
+
+@contextmanager
+def listening(listener: Callable[[Event], None]) -> Iterator[None]:
+    """It hears every run of this process, since an orchestrator may run a stage on any thread."""
+    _listeners.append(listener)
+    try:
+        yield
+    finally:
+        _listeners.remove(listener)
+
+
+def emit(event: Event) -> None:
+    for listener in tuple(_listeners):
+        listener(event)
+
+
+class Counted(Protocol):
+    @property
+    def counts(self) -> dict[str, dict[str, Any]]: ...
+
+
+R = TypeVar("R", bound=Counted)
+
+
+def run_stage(stage: str, work: Callable[[], R], blocked: Callable[[R], BlockedError | None]) -> R:
+    """Do one stage between its two events, and raise if it blocks the run."""
+    emit(StageStarted(stage))
+    started, counts = time.monotonic(), dict[str, Any]()
+    verdict: Verdict = "failed"
+    try:
+        # An orchestrator stores an error's message, so it must be cleaned before it leaves.
+        with without_cells():
+            run = work()
+        error = blocked(run)
+        verdict, counts = "BLOCKED" if error else "ok", run.counts.get(stage, {})
+    finally:
+        emit(StageEnded(stage, verdict, time.monotonic() - started, counts))
+    if error:
+        raise error
+    return run
