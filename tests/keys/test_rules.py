@@ -77,6 +77,11 @@ def test_a_stray_cell_leaves_the_other_numbers_numbers(write, stray, other):
     assert pairs(audit(train, test, key="k")) == [(0, 3), (1, 1), (2, 0)]
 
 
+@pytest.mark.parametrize("odd", ["－４１", "\u221241", "\ufeff-41.0\u200b", "-41\u00a0"])
+def test_a_number_in_unusual_characters_is_that_number(compare, odd):
+    assert pairs(compare(["1", "-41"], [odd])) == [(0, 1)]
+
+
 def test_stray_words_compare_as_text_and_marks_as_missing(write):
     train = write("a.csv", {"k": ["1", "2", "3", "Unknown", "NA", "other"], "j": ["x"] * 6})
     test = write("b.csv", {"k": ["UNKNOWN", "", "1.0", "else"], "j": ["x"] * 4})

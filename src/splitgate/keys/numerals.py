@@ -69,6 +69,9 @@ def _count(cells: pa.ChunkedArray) -> Census:
     numbers = len(cells) - len(others) - _sum(matches(cells, r"(?i)^\s*(nan)?\s*$"))
     if len(others) > _LOOKED_AT > numbers and _sum(matches(others[:100], _PROSE)) > 50:
         return Census(numbers, words=len(others), prose=len(others))  # which saves four passes
+    others = _with_plain_digits(others)
+    others, count = others.filter(pc.invert(number_mask(others))), len(others)
+    numbers += count - len(others)
     words = others.filter(pc.invert(matches(others, f"{PADDED}|^{GROUPED_NUMBER}$|{_TRUTH}")))
     numbers, missing = numbers + len(others) - len(words), _sum(is_missing(words))
     amounts, prose = (_sum(matches(words, pattern)) for pattern in (AMOUNT, _PROSE))
@@ -79,6 +82,15 @@ def _sum(mask: pa.ChunkedArray) -> int:
     return int(pc.sum(mask, min_count=0).as_py())
 
 
+def _with_plain_digits(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A number may have full-width digits, a typographer's minus or an invisible character."""
+    if pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
+        return cells
+    tidy = pc.replace_substring_regex(pc.utf8_normalize(cells, "NFKC"), r"\p{Cf}", "")
+    tidy = pc.utf8_trim_whitespace(pc.replace_substring(tidy, "\u2212", "-"))
+    return pc.if_else(pc.or_(number_mask(tidy), matches(tidy, PADDED)), tidy, cells)
+
+
 def split_numbers(
     cells: pa.ChunkedArray, *, padded: bool
 ) -> tuple[pa.ChunkedArray, pa.ChunkedArray | None]:
@@ -87,7 +99,7 @@ def split_numbers(
     is_number = pc.and_(number_mask(cells), pc.not_equal(cells, ""))
     if pc.all(is_number, min_count=0).as_py():
         return cells, None
-    cells = ungrouped(cells)
+    cells = ungrouped(_with_plain_digits(cells))
     for word, digit in (("true", "1"), ("false", "0")):
         cells = pc.if_else(pc.equal(pc.ascii_lower(cells), word), digit, cells)
     cells = pc.if_else(is_missing(cells), None, cells)
