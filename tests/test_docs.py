@@ -1,4 +1,6 @@
-"""Run each page's code blocks in order, in a fresh copy of examples/.
+"""The manual is true: its examples run, its links lead somewhere and its reference is current.
+
+Each page's code blocks run in order, in a fresh copy of examples/.
 
 | the fence says | the block is |
 |---|---|
@@ -24,8 +26,12 @@ from splitgate.cli.commands import app
 from tests.loopback import await_start
 
 REPOSITORY = Path(__file__).parent.parent
-PAGES = [*sorted(REPOSITORY.glob("*.md")), *sorted(REPOSITORY.glob("docs/*.md"))]
+PAGES = [*sorted(REPOSITORY.glob("*.md")), *sorted(REPOSITORY.glob("docs/**/*.md"))]
 FENCE = re.compile(r"^ *```(.*)\n((?:.*\n)*?) *```", re.MULTILINE)
+
+
+def name_of(page):
+    return page.relative_to(REPOSITORY).as_posix()
 
 
 def steps(fence, text):
@@ -48,7 +54,7 @@ def runnable(page):
 
 
 def parse(command):
-    arguments = shlex.split(command, comments=True)[1:]
+    arguments = shlex.split(command.partition(" > ")[0], comments=True)[1:]
     app.parse_args(arguments, print_error=False, exit_on_error=False)
 
 
@@ -79,7 +85,7 @@ def run(cli, server, prefect_client, background, monkeypatch):
     return run
 
 
-@pytest.mark.parametrize("page", filter(runnable, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=name_of)
 def test_a_page_does_what_it_says(page, run, request):
     leftovers = shutil.ignore_patterns("releases", "gold-runs")
     shutil.copytree(REPOSITORY / "examples", "examples", ignore=leftovers)
@@ -120,20 +126,55 @@ def commands_of(group, path=()):
         yield from commands_of(group[name], (*path, name))
 
 
-@pytest.mark.parametrize("command", commands_of(app), ids=" ".join)
+@pytest.mark.parametrize("command", list(commands_of(app)), ids=" ".join)
 def test_help_ends_with_an_example_that_parses(cli, command):
     ran = cli(*command, "--help")
     example = " ".join(ran.out.rpartition("Example:")[2].split())
     assert ran.code == 0
     assert example.startswith(" ".join(["splitgate", *command]))
-    parse(example.partition(" > ")[0])
+    parse(example)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_every_link_leads_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         path = page.parent / target if target else page
         assert path.exists(), target
         if anchor:
-            titles = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            titles = re.findall(r"^#+ (.*)", FENCE.sub("", path.read_text()), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
+
+
+def test_every_page_that_the_code_names_exists():
+    patterns = ["*.md", "*.yaml", "*.toml", "Makefile", "examples/*/*.yaml"]
+    patterns += [f"{folder}/**/*.py" for folder in ("src", "flows", "tasks", "expectations")]
+    named = {
+        (name_of(path), page)
+        for pattern in patterns
+        for path in REPOSITORY.glob(pattern)
+        for page in re.findall(r"\bdocs/[\w/-]+\.md", path.read_text())
+    }
+    assert named
+    assert not [(path, page) for path, page in named if not (REPOSITORY / page).exists()]
+
+
+def test_the_readme_lists_every_page():
+    readme = (REPOSITORY / "README.md").read_text()
+    pages = map(name_of, REPOSITORY.glob("docs/**/*.md"))
+    assert not [page for page in pages if f"]({page})" not in readme]
+
+
+@pytest.fixture(scope="module")
+def generator():
+    return runpy.run_path(str(REPOSITORY / "docs/generate.py"))
+
+
+def test_the_generated_reference_is_current(generator):
+    for page, text in generator["pages"]().items():
+        assert page.read_text() == text, f"{name_of(page)} is stale: run `make docs`"
+
+
+def test_every_key_of_the_spec_has_a_meaning(generator):
+    meanings = generator["meanings"]((REPOSITORY / "docs/reference/spec.md").read_text())
+    assert "`policy.near.threshold`" in meanings
+    assert not [key for key, meaning in meanings.items() if not meaning]

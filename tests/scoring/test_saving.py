@@ -114,7 +114,7 @@ def test_every_default_candidate_loads_with_the_fixed_list(rows_of, features, me
 
 
 def test_the_docs_give_the_fixed_list(repository):
-    listed = (repository / "docs/pipelines.md").read_text().split("trusted = [")[1].split("]")[0]
+    listed = (repository / "docs/other-tools.md").read_text().split("trusted = [")[1].split("]")[0]
     assert tuple(re.findall('"(.+?)"', listed)) == TRUSTED
 
 
