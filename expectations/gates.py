@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
-from itertools import combinations
 from typing import Any, ClassVar
 
 import pandas as pd
@@ -19,10 +18,9 @@ from splitgate.competition.problems import CODES, Problem
 from splitgate.errors import SplitgateError
 from splitgate.expectations.inputs import check_inputs
 from splitgate.expectations.validation import Outcome, validate
-from splitgate.keys.rows import SPLITS
+from splitgate.pipeline.checking import check_name, has_run, required_checks
 from splitgate.pipeline.runner import Expectations
 from splitgate.pipeline.state import Run
-from splitgate.releases.moves import HISTORY, pairs_to_check
 
 # It sets its own level to INFO, and Prefect's console would show a line for every gate.
 logging.getLogger("great_expectations.data_context.types.base").setLevel(logging.WARNING)
@@ -77,41 +75,17 @@ class ExpectSubmissionToBeValid(BatchExpectation):
         return _verdict(counts.keys() >= set(self.codes) and not found, found)
 
 
-def _name(pair: Sequence[str], kind: str, column: str | None) -> str:
-    """Target leakage is one check, however many columns it finds."""
-    return kind if kind == "target" else f"{kind} {column} {' '.join(pair)}"
-
-
-def _required(run: Run) -> list[str]:
-    """From the spec, not from the core, so that a check that the core skipped cannot pass."""
-    columns, policy = run.spec.columns, run.spec.policy
-    kinds = [
-        ("normalized", None),
-        *((kind, None) for kind in ("near", "contained") if getattr(policy, kind)),
-        *(("group", column) for column in columns.group),
-        *((kind, column) for kind in ("id", "time") if (column := getattr(columns, kind))),
-        *([("target", None)] if columns.label else []),
-    ]
-    names = [name for name in SPLITS if name in run.splits]
-    past = pairs_to_check(names) if run.lineage.first_version else []
-    return [
-        *(_name(pair, *kind) for pair in combinations(names, 2) for kind in kinds),
-        *(_name(pair, HISTORY, column) for pair in past for column in (None, *columns.group)),
-    ]
-
-
 def confirm_overlap(run: Run, checks: Sequence[Check], found: list[str]) -> None:
     frame = pd.DataFrame(
         {
-            "name": _name(check.pair, check.kind, check.column),
+            "name": check_name(check),
             "action": check.action,
             "rows": check.rows,
-            # Rows with no customer share none, but rows with no key prove nothing.
-            "ran": check.kind != "normalized" or min(check.compared) > 0,
+            "ran": has_run(check),
         }
         for check in checks
     )
-    (outcome,) = validate([ExpectSplitsToShareNothing(required=_required(run))], frame)
+    (outcome,) = validate([ExpectSplitsToShareNothing(required=required_checks(run))], frame)
     _require_agreement(run, "the overlap check", outcome, found)
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from numbers import Real
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from splitgate.errors import InputError, require_choice, require_count
+from splitgate.results import INLINE
 
 Action = Literal["block", "report"]
 Blank = Literal["warn", "error"]
@@ -96,6 +97,7 @@ class SemanticCheck:
 
 @dataclass(frozen=True)
 class Policy:
+    # Every manifest lists these fields, so a new check gets none: its settings go in `added`.
     normalize: tuple[str, ...] = DEFAULT_STEPS
     blank: Blank = "warn"
     near: NearCheck | None = None
@@ -109,6 +111,10 @@ class Policy:
     repair: Literal["none", "drop-from-train", "resplit"] = "none"
     max_set_aside: float = 0.25
     history: HistoryCheck = HistoryCheck()
+    # As JSON, by the check's name. In a spec and in a manifest they stand beside the other keys.
+    added: dict[str, dict[str, Any]] = field(
+        default_factory=dict, hash=False, metadata={INLINE: True}
+    )
 
     def __post_init__(self) -> None:
         for step in self.normalize:
@@ -117,6 +123,32 @@ class Policy:
         if not 0 <= self.max_set_aside <= 1:
             raise InputError(f"max_set_aside: {self.max_set_aside} is not between 0 and 1")
         object.__setattr__(self, "normalize", tuple(s for s in STEPS if s in self.normalize))
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> Any:
+        from pydantic_core import core_schema
+
+        inner = handler(source)
+        flat = core_schema.wrap_serializer_function_ser_schema(_spread_added, schema=inner)
+        return core_schema.no_info_before_validator_function(
+            _gather_added, inner, serialization=flat
+        )
+
+
+POLICY_KEYS = tuple(key.name for key in fields(Policy) if key.name != "added")
+
+
+def _gather_added(policy: Any) -> Any:
+    if not isinstance(policy, dict):
+        return policy
+    added = {name: value for name, value in policy.items() if name not in POLICY_KEYS}
+    return {name: policy[name] for name in POLICY_KEYS if name in policy} | {"added": added}
+
+
+def _spread_added(policy: Policy, dump: Any) -> Any:
+    keys = dump(policy)
+    added = keys.pop("added", {})
+    return keys | added
 
 
 def blocking_policy(

@@ -14,6 +14,7 @@ from typing import Any
 # Controls, marks that reorder text, and what XML or UTF-8 cannot hold.
 _UNSEEN = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _AS_THEY_ARE = (str, int)
+INLINE = "inline"  # in a field's metadata: its items are written as keys of the record itself
 
 
 class Result:
@@ -41,8 +42,8 @@ def as_json(record: Any) -> dict[str, Any]:
 
 
 @cache
-def _field_names(kind: Any) -> tuple[str, ...]:
-    return tuple(field.name for field in fields(kind))
+def _field_names(kind: Any, inline: bool) -> tuple[str, ...]:
+    return tuple(field.name for field in fields(kind) if (INLINE in field.metadata) == inline)
 
 
 def _plain(value: Any) -> Any:
@@ -55,7 +56,11 @@ def _plain(value: Any) -> Any:
     if isinstance(value, dict):
         return {str(name): _plain(item) for name, item in value.items()}
     if is_dataclass(value):
-        return {name: _plain(getattr(value, name)) for name in _field_names(value.__class__)}
+        kind = value.__class__
+        record = {name: _plain(getattr(value, name)) for name in _field_names(kind, False)}
+        for name in _field_names(kind, True):
+            record |= _plain(getattr(value, name))
+        return record
     if isinstance(value, Real):  # NumPy's, which a caller may give as a seed or a threshold
         return int(value) if isinstance(value, Integral) else _plain(float(value))
     if isinstance(value, PurePath | dt.date):

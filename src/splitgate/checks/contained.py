@@ -14,10 +14,20 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from splitgate.checks.protocol import Checker, Control, Finding, Links, Matches, plant
+from splitgate.checks.protocol import (
+    Checker,
+    Control,
+    Finding,
+    Kind,
+    Links,
+    Matches,
+    plant,
+    require_text,
+)
 from splitgate.engine.arrays import positions
 from splitgate.engine.frame import Frame
 from splitgate.engine.joins import block_join
+from splitgate.keys.comparison import Comparison
 from splitgate.keys.normalize import normalizer
 from splitgate.keys.passages import Passages, Tokens, passages_of
 from splitgate.keys.rows import Indices, Mask, Rows
@@ -170,6 +180,11 @@ class ContainedText(Checker):
             if usable < len(rows)
         ]
 
+    def lack_and_remedy(self) -> tuple[str, str]:
+        shortest = min(self.settings.tokens, self.settings.min_tokens)
+        lower = "lower --contained or policy.contained.min_tokens"
+        return f"a text of {shortest} tokens or more", f"{lower}, {self._how_to_unblock}"
+
     def controls(self, rows: Rows) -> Iterator[Control]:
         length = self.settings.tokens
         shortest = min(length, self.settings.min_tokens)
@@ -220,3 +235,12 @@ class ContainedText(Checker):
 
 def _chat(question: str, answer: str) -> list[dict[str, str]]:
     return [{"role": "user", "content": question}, {"role": "assistant", "content": answer}]
+
+
+def _checkers(comparison: Comparison) -> Iterator[Checker]:
+    require_text(CONTAINED.name, comparison)
+    settings = CONTAINED.settings_in(comparison.policy)
+    yield ContainedText(comparison, CONTAINED.name, settings.action, settings=settings)
+
+
+CONTAINED = Kind("contained", _checkers, ContainedCheck, alike=True)

@@ -12,13 +12,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from splitgate.checks.protocol import Checker, Control, Links, Matches, last_row_with, plant
+from splitgate.checks.protocol import Checker, Control, Kind, Links, Matches, last_row_with, plant
 from splitgate.engine.arrays import as_arrow, blocks, positions
-from splitgate.engine.frame import Column, Frame, kept_column
+from splitgate.engine.frame import Column, Frame
 from splitgate.engine.joins import first_equal, join_equal
+from splitgate.keys.comparison import Comparison
 from splitgate.keys.encoding import TRIM, Steps, encode_keys
-from splitgate.keys.identifiers import list_items
-from splitgate.keys.rows import KEY, Indices, Mask, Rows
+from splitgate.keys.rows import KEY, Indices, Mask, Rows, digest_of
 from splitgate.keys.rules import ColumnRule
 from splitgate.keys.tokens import text_rules
 
@@ -66,6 +66,18 @@ class EqualValues(Checker):
     def by_digest(self) -> bool:
         return True
 
+    @property
+    def tied_by(self) -> str:
+        return self.column or KEY
+
+    def as_remembered(self, rows: Rows) -> Checker:
+        if (digests := digest_of(self.fact)) not in rows.facts.columns:
+            return self
+        return EqualFacts(self.comparison, self.kind, self.action, self.column, digests)
+
+    def count_comparable(self, rows: Rows) -> int:
+        return len(rows) - rows.facts[self.fact].null_count
+
     def values(self, rows: Rows) -> Column:
         return rows.facts[self.fact]
 
@@ -89,7 +101,7 @@ class EqualValues(Checker):
     def compare(self, earlier: Rows, later: Rows) -> Matches:
         leaking, partners = self.join(earlier, later)
         matched = positions(partners >= 0)
-        ours, theirs = (len(rows) - rows.facts[self.fact].null_count for rows in (earlier, later))
+        ours, theirs = map(self.count_comparable, (earlier, later))
         return Matches(matched, partners[matched], leaking, (ours, theirs))
 
     def links(self, rows: Rows) -> Links:
@@ -178,42 +190,17 @@ def _tidy_ids(ids: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.replace_substring_regex(trimmed, r"^(-?[0-9]+)\.0+$", r"\1")
 
 
-@dataclass(frozen=True, kw_only=True)
-class SharedItems(Checker):
-    """For a group column of lists, such as a paper's authors: one item in common is a match."""
-
-    rule: ColumnRule
-
-    def _items(self, rows: Rows) -> tuple[Indices, Column]:
-        column = rows.cells[self.rule.name]
-        parts = list(column.each(partial(_items_of, self.rule)))
-        owners = [own + start for (own, _), start in zip(parts, column.starts, strict=False)]
-        return np.concatenate(owners), Column.joined([items for _, items in parts])
-
-    def compare(self, earlier: Rows, later: Rows) -> Matches:
-        (ours, our_items), (theirs, their_items) = self._items(earlier), self._items(later)
-        leaking, partners = np.zeros(len(earlier), bool), np.full(len(later), len(earlier))
-        if len(ours) and len(theirs):
-            shared, first = join_equal(our_items, their_items)
-            leaking[ours[shared]] = True
-            np.minimum.at(partners, theirs[first >= 0], ours[first[first >= 0]])
-        matched = positions(partners < len(earlier))
-        compared = len(np.unique(ours)), len(np.unique(theirs))
-        return Matches(matched, partners[matched].astype(np.int32), leaking, compared)
-
-    def links(self, rows: Rows) -> Links:
-        owners, items = self._items(rows)
-        firsts = owners[first_equal(items)] if len(owners) else owners
-        return Links.of(self.rule.name, firsts[firsts != owners], owners[firsts != owners])
-
-    def controls(self, rows: Rows) -> Iterator[Control]:
-        earlier, later = (
-            plant(self.comparison, {self.rule.name: lists})
-            for lists in ([["ann", "bo"]], [["cy", "BO"], ["cy", "di"]])
-        )
-        yield Control("a list with one shared item, and one with none", earlier, later, (0,))
+def _key_checkers(comparison: Comparison) -> Iterator[Checker]:
+    yield EqualKeys(comparison, NORMALIZED.name, "block", None, KEY, comparison.key)
 
 
-def _items_of(rule: ColumnRule, cells: pa.ChunkedArray) -> tuple[Indices, Column]:
-    owners, items = list_items(cells, marks_are_null=rule.marks_are_null)
-    return owners, kept_column(items)
+def _id_checkers(comparison: Comparison) -> Iterator[Checker]:
+    if column := comparison.id:
+        as_text = ColumnRule(column, "text", empty_is_null=True)
+        yield EqualIds(comparison, ID.name, comparison.policy.id.action, column, "id", (as_text,))
+
+
+NORMALIZED = Kind(
+    "normalized", _key_checkers, aliases=("identical",), alike=True, same_example=True
+)
+ID = Kind("id", _id_checkers, required=lambda columns: filter(None, [columns.id]))

@@ -16,6 +16,7 @@ from splitgate.checks.protocol import (
     Checker,
     Control,
     Finding,
+    Kind,
     Links,
     Matches,
     last_row_with,
@@ -25,6 +26,7 @@ from splitgate.checks.set_join import SetIndex, Sets, as_ratio
 from splitgate.engine.arrays import Floats, one_array, positions, raw_values
 from splitgate.engine.frame import Frame
 from splitgate.engine.joins import block_join
+from splitgate.keys.comparison import Comparison
 from splitgate.keys.rows import KEY, TOKENS, Indices, Mask, Rows
 from splitgate.keys.tokens import text_rules
 from splitgate.policy import NearCheck
@@ -64,8 +66,11 @@ class NearDuplicates(Checker):
             partner[block][new], similarity[block][new] = found[new] + run.start, scores[new]
             leaking[run] |= leaks
         matched = positions(partner >= 0)
-        theirs, ours = (sum(side[TOKENS].each(_count_filled)) for side in sides)
+        ours, theirs = map(self.count_comparable, (earlier, later))
         return Matches(matched, partner[matched], leaking, (ours, theirs), similarity[matched])
+
+    def count_comparable(self, rows: Rows) -> int:
+        return sum(rows.facts[TOKENS].each(_count_filled))
 
     def _probe(self, block: Frame, run: Frame) -> tuple[Indices, Floats, Mask]:
         index, sets = SetIndex(_as_sets(block[TOKENS].load()), self._threshold), run[TOKENS]
@@ -106,6 +111,9 @@ class NearDuplicates(Checker):
             if not n
         ]
 
+    def lack_and_remedy(self) -> tuple[str, str]:
+        return "a letter or a digit in its key", f"name a key that has, {self._how_to_unblock}"
+
     def controls(self, rows: Rows) -> Iterator[Control]:
         if not (rules := text_rules(self.comparison.key)):
             row = last_row_with(rows, KEY)
@@ -129,3 +137,11 @@ class NearDuplicates(Checker):
     @property
     def _threshold(self) -> Fraction:
         return as_ratio(self.settings.threshold)
+
+
+def _checkers(comparison: Comparison) -> Iterator[Checker]:
+    settings = NEAR.settings_in(comparison.policy)
+    yield NearDuplicates(comparison, NEAR.name, settings.action, settings=settings)
+
+
+NEAR = Kind("near", _checkers, NearCheck, alike=True)

@@ -12,9 +12,9 @@ import numpy as np
 import pyarrow.compute as pc
 
 from splitgate.checks.protocol import Check, Checker, Finding, run_controls
-from splitgate.checks.registry import checkers
+from splitgate.checks.registry import checkers, kind_named
 from splitgate.engine.arrays import blocks, positions
-from splitgate.errors import InputError
+from splitgate.errors import InputError, suggest
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.rows import KEY, Indices, Mask, Rows
 from splitgate.keys.tokens import stream_texts, text_rules, words
@@ -41,7 +41,7 @@ class Reason:
     @property
     def conflicts(self) -> bool:
         """The same example under two labels. Rows that are only related may well differ."""
-        return self.labels_agree is False and self.kind in ("identical", "normalized", "rounded")
+        return self.labels_agree is False and kind_named(self.kind).same_example
 
 
 @dataclass(frozen=True)
@@ -173,31 +173,26 @@ def require_comparable(rows: Rows, comparison: Comparison) -> None:
     """For an input that is yet to be divided or repaired. Its first rows usually tell."""
     first = rows.pick(np.arange(len(rows)) < _FIRST_ROWS)
     one = rows.pick(np.arange(len(rows)) < 1)
-    for checker in filter(is_blocking, checkers(comparison)):
-        if not any(checker.compare(some, one).compared[0] for some in (first, rows)):
+    for checker in checkers(comparison):
+        column = checker.column
+        if checker.kind in comparison.policy.added and column not in (None, *rows.cells.columns):
+            advice = suggest(str(column), rows.cells.column_names)
+            raise InputError(f"policy.{checker.kind}: {rows.name} has no '{column}'; {advice}")
+        if is_blocking(checker) and not any(_comparable(checker, r, one) for r in (first, rows)):
             raise _nothing_to_compare(checker, rows)
 
 
+def _comparable(checker: Checker, rows: Rows, one: Rows) -> int:
+    count = checker.count_comparable(rows)
+    return checker.compare(rows, one).compared[0] if count is None else count
+
+
 def _nothing_to_compare(checker: Checker, rows: Rows) -> InputError:
-    lacking, remedy = _lack_and_remedy(checker)
+    lacking, remedy = checker.lack_and_remedy()
     return InputError(
         f"{rows.name}: none of its {len(rows)} rows has {lacking}, so the {checker.kind} check "
         f"has nothing to compare; {remedy}"
     )
-
-
-def _lack_and_remedy(checker: Checker) -> tuple[str, str]:
-    kind, contained = checker.kind, checker.comparison.policy.contained
-    unblock = f"leave out --{kind}, or set policy.{kind}.action to 'report'"
-    if checker.column:
-        return f"a value in '{checker.column}'", f"fill that column, {unblock}"
-    if kind == "near":
-        return "a letter or a digit in its key", f"name a key that has, {unblock}"
-    if kind == "contained" and contained:
-        shortest = min(contained.tokens, contained.min_tokens)
-        lower = "lower --contained or policy.contained.min_tokens"
-        return f"a text of {shortest} tokens or more", f"{lower}, {unblock}"
-    return "a key", "fill or remove the rows whose key is blank"
 
 
 # How often keys repeat inside train, which in a table tells chance overlap from copying.

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,10 +13,12 @@ import pyarrow as pa
 
 from splitgate.engine.arrays import Floats, as_arrow, valid
 from splitgate.engine.frame import Frame
-from splitgate.errors import SplitgateError
+from splitgate.errors import InputError, SplitgateError
+from splitgate.inputs.columns import Columns
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.rows import Indices, Mask, Rows
-from splitgate.policy import Action
+from splitgate.keys.tokens import text_rules
+from splitgate.policy import POLICY_KEYS, Action, Policy
 
 
 @dataclass(frozen=True)
@@ -83,14 +86,26 @@ class Control:
 
 @dataclass(frozen=True)
 class Checker(ABC):
-    """One kind of leak between rows."""
+    """The search for one kind of leak between rows, in the key or else in `column`."""
 
     comparison: Comparison
     kind: str
     action: Action
     column: str | None = None
+    always_ties: bool = field(default=False, kw_only=True)  # even if it only reports
 
     symmetric: ClassVar[bool] = True  # two rows match whichever of them is the earlier
+    slow: ClassVar[bool] = False  # so it waits for the final splits, and must never block
+
+    @property
+    def ties(self) -> bool:
+        """Whether rows that match must be on one side, in this release and in later ones."""
+        return self.action == "block" or self.always_ties
+
+    @property
+    def tied_by(self) -> str:
+        """What ties two rows, in the reason why one was set aside."""
+        return self.column or self.kind
 
     @property
     def by_digest(self) -> bool:
@@ -107,12 +122,78 @@ class Checker(ABC):
         """What this check ties together before a split."""
         return None
 
+    def as_remembered(self, rows: Rows) -> Checker:
+        """This check, made no finer than what a release remembers of these rows."""
+        return self
+
+    def count_comparable(self, rows: Rows) -> int | None:
+        """The rows that `compare` would count on either side, if that needs no join.
+
+        With it, parts of two splits that share nothing are not joined again.
+        """
+        return None
+
     def explain(self, earlier: Rows, later: Rows) -> list[dict[str, Any]]:
         """For rows that match one for one, further fields of each match's record."""
         return [{}] * len(later)
 
     def notes(self, finding: Finding) -> list[str]:
         return []
+
+    def lack_and_remedy(self) -> tuple[str, str]:
+        """For a split in which there is nothing to compare: what no row has, and what to do."""
+        if self.column:
+            return f"a value in '{self.column}'", f"fill that column, {self._how_to_unblock}"
+        return "a key", "fill or remove the rows whose key is blank"
+
+    @property
+    def _how_to_unblock(self) -> str:
+        report = f"set policy.{self.kind}.action to 'report'"
+        has_flag = self.kind in POLICY_KEYS
+        return f"leave out --{self.kind}, or {report}" if has_flag else f"or {report}"
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A kind of leak, as the registry lists it: all that the rest of splitgate knows of a check."""
+
+    name: str
+    checkers: Callable[[Comparison], Iterable[Checker]]  # asked only if the kind is on
+    # A frozen dataclass, which makes `policy.<name>` a key of the spec. The kind is off without
+    # that key, and a bare value there is the first field's. None for a kind that is always on.
+    settings: type[Any] | None = None
+    # The column of each check that a spec calls for, or None for the key. A release in which one
+    # did not run cannot pass. By default there is one check, of the settings' `column` if any.
+    required: Callable[[Columns], Iterable[str | None]] | None = None
+    aliases: tuple[str, ...] = ()  # other names that `explain` gives to matches
+    alike: bool = False  # matched rows look alike, so the report marks where they differ
+    same_example: bool = False  # so labels that differ are a conflict
+    of_columns: bool = False  # its findings are columns, not rows
+    located: Callable[[Policy, Path], Policy] | None = None  # resolves paths in its settings
+
+    def is_on(self, policy: Policy) -> bool:
+        return self.settings is None or self.settings_in(policy) is not None
+
+    def settings_in(self, policy: Policy) -> Any:
+        if self.name in POLICY_KEYS:
+            return getattr(policy, self.name)
+        if self.settings is None or self.name not in policy.added:
+            return None
+        from splitgate.adapters import adapter  # pydantic is slow to import
+
+        return adapter(self.settings).validate_python(policy.added[self.name])
+
+    def required_columns(self, policy: Policy, columns: Columns) -> list[str | None]:
+        if not self.is_on(policy):
+            return []
+        if self.required:
+            return list(self.required(columns))
+        return [getattr(self.settings_in(policy), "column", None)]
+
+
+def require_text(kind: str, comparison: Comparison) -> None:
+    if not text_rules(comparison.key):
+        raise InputError(f"{kind}: this check reads text, and the key has no text column")
 
 
 @dataclass(frozen=True)

@@ -1,54 +1,92 @@
-"""The checks that a policy calls for."""
+"""The kinds of leak. All that is particular to one is in its own module."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from pkgutil import resolve_name
 
-from splitgate.checks.contained import ContainedText
-from splitgate.checks.equal import EqualIds, EqualKeys, EqualValues, SharedItems
-from splitgate.checks.protocol import Checker
-from splitgate.checks.rounded import RoundedValues
-from splitgate.checks.semantic import Paraphrases
-from splitgate.checks.time import OutOfOrder
-from splitgate.errors import InputError
+from splitgate.checks.protocol import Check, Checker, Kind
+from splitgate.errors import SplitgateError
+from splitgate.inputs.columns import Columns
 from splitgate.keys.comparison import Comparison
-from splitgate.keys.precision import needs_search
-from splitgate.keys.rows import KEY, group_tie
-from splitgate.keys.rules import ColumnRule
-from splitgate.keys.tokens import text_rules
+from splitgate.policy import POLICY_KEYS, Policy
+
+# Strongest first: a row that several checks match is listed under the first.
+_KINDS = (
+    "equal:NORMALIZED",
+    "rounded:ROUNDED",
+    "near:NEAR",
+    "contained:CONTAINED",
+    "semantic:SEMANTIC",
+    "group:GROUP",
+    "equal:ID",
+    "time:OUT_OF_ORDER",
+    "target:TARGET",
+)
+
+
+@cache
+def kinds() -> tuple[Kind, ...]:
+    return tuple(resolve_name(f"{__package__}.{place}") for place in _KINDS)
+
+
+@cache
+def kind_named(name: str) -> Kind:
+    """The kind of a check or of a match. History, which needs a store, gets the defaults."""
+    found = (kind for kind in kinds() if name in (kind.name, *kind.aliases))
+    return next(found, Kind(name, lambda _: ()))
+
+
+def added_settings() -> dict[str, type]:
+    """The keys of a spec's policy that are no fields of `Policy`."""
+    return {k.name: k.settings for k in kinds() if k.settings and k.name not in POLICY_KEYS}
+
+
+def _switched_on(policy: Policy) -> list[Kind]:
+    if unknown := policy.added.keys() - added_settings().keys():
+        raise SplitgateError(f"policy.{min(unknown)}: this splitgate has no such check; upgrade it")
+    return [kind for kind in kinds() if kind.is_on(policy)]
 
 
 def checkers(comparison: Comparison) -> list[Checker]:
-    """Strongest first: a row that several checks match is listed under the first."""
-    return list(_checkers(comparison))
+    """The checks between rows that a policy calls for."""
+    return [
+        checker for kind in _switched_on(comparison.policy) for checker in kind.checkers(comparison)
+    ]
 
 
-def _checkers(comparison: Comparison) -> Iterator[Checker]:
-    policy = comparison.policy
-    for name, wanted in (("contained", policy.contained), ("semantic", policy.semantic)):
-        if wanted and not text_rules(comparison.key):
-            raise InputError(f"{name}: this check reads text, and the key has no text column")
-    yield EqualKeys(comparison, "normalized", "block", None, KEY, comparison.key)
-    if any(needs_search(rule.grids, rule.float_bits) for rule in comparison.key):
-        yield RoundedValues(comparison, "rounded", "block", None, KEY, comparison.key)
-    if policy.near:
-        from splitgate.checks.near import NearDuplicates  # SciPy is slow to import
+def required(policy: Policy, columns: Columns) -> Iterator[tuple[str, str | None]]:
+    """The kind and the column of each check that must run before a release."""
+    for kind in kinds():
+        for column in kind.required_columns(policy, columns):
+            yield kind.name, column
 
-        yield NearDuplicates(comparison, "near", policy.near.action, settings=policy.near)
-    if contained := policy.contained:
-        yield ContainedText(comparison, "contained", contained.action, settings=contained)
-    if policy.semantic:
-        yield Paraphrases(comparison, "semantic", "report", settings=policy.semantic)
-    for rule in comparison.groups:
-        named = comparison, "group", policy.group.action, rule.name
-        if rule.lists:
-            yield SharedItems(*named, rule=rule)
-        elif needs_search(rule.grids, rule.float_bits):
-            yield RoundedValues(*named, group_tie(rule.name), (rule,))
-        else:
-            yield EqualValues(*named, group_tie(rule.name), (rule,))
-    if comparison.id:
-        as_text = ColumnRule(comparison.id, "text", empty_is_null=True)
-        yield EqualIds(comparison, "id", policy.id.action, comparison.id, "id", (as_text,))
-    if time := comparison.time:
-        yield OutOfOrder(comparison, "time", policy.time.action, time.name, rule=time)
+
+def unchecked(checks: Iterable[Check]) -> list[str]:
+    """The optional kinds that are not among these."""
+    ran = {check.kind for check in checks}
+    return [kind.name for kind in kinds() if kind.settings and kind.name not in ran]
+
+
+def columns_read(comparison: Comparison) -> list[str]:
+    own = (checker.column for checker in checkers(comparison) if checker.column)
+    return list(dict.fromkeys([*comparison.columns, *own]))
+
+
+def located(policy: Policy, base: Path) -> Policy:
+    """With the paths in its settings taken as relative to the spec's folder."""
+    for kind in kinds():
+        if kind.located and kind.is_on(policy):
+            policy = kind.located(policy, base)
+    return policy
+
+
+def blocking_part(policy: Policy) -> Policy:
+    """Without the optional checks that only report."""
+    optional = [kind for kind in _switched_on(policy) if kind.settings]
+    off = {kind.name for kind in optional if kind.settings_in(policy).action != "block"}
+    added = {name: settings for name, settings in policy.added.items() if name not in off}
+    return replace(policy, added=added, **dict.fromkeys(off.intersection(POLICY_KEYS)))  # type: ignore[arg-type]

@@ -15,13 +15,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from splitgate.checks.protocol import Checker, Control, Links, Matches, plant
+from splitgate.checks.protocol import Checker, Control, Kind, Links, Matches, plant
 from splitgate.engine.arrays import Indices, Mask, as_arrow, one_array, positions, valid
 from splitgate.engine.frame import Column, Frame
 from splitgate.engine.joins import first_equal
+from splitgate.keys.comparison import Comparison
 from splitgate.keys.encoding import TRIM, Steps, hollow_cells
 from splitgate.keys.fingerprints import cell_numbers, fingerprint_rows
-from splitgate.keys.precision import Grid
+from splitgate.keys.precision import Grid, needs_search
 from splitgate.keys.rows import KEY, Rows
 from splitgate.keys.rules import ColumnRule
 
@@ -54,8 +55,11 @@ class RoundedValues(Checker):
         leaking[ours.rows] = True
         np.minimum.at(partners, theirs.rows - len(earlier), _firsts(ours)[theirs.blocks])
         matched = positions(partners < len(earlier))
-        own, other = (len(rows) - rows.facts[self.fact].null_count for rows in (earlier, later))
+        own, other = map(self.count_comparable, (earlier, later))
         return Matches(matched, partners[matched].astype(np.int32), leaking, (own, other))
+
+    def count_comparable(self, rows: Rows) -> int:
+        return len(rows) - rows.facts[self.fact].null_count
 
     def links(self, rows: Rows) -> Links:
         ours, theirs = self._join(rows)
@@ -234,3 +238,12 @@ def _firsts(side: _Side, count: int = 0) -> Indices:
     firsts = np.full(count or side.blocks.max(initial=-1) + 1, np.iinfo(np.int32).max, np.int32)
     np.minimum.at(firsts, side.blocks, side.rows.astype(np.int32))
     return firsts
+
+
+def _checkers(comparison: Comparison) -> Iterator[Checker]:
+    if any(needs_search(rule.grids, rule.float_bits) for rule in comparison.key):
+        yield RoundedValues(comparison, ROUNDED.name, "block", None, KEY, comparison.key)
+
+
+# The data calls for it, not the spec.
+ROUNDED = Kind("rounded", _checkers, required=lambda _: (), alike=True, same_example=True)

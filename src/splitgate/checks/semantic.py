@@ -1,4 +1,7 @@
-"""Paraphrases, by the cosine of sentence embeddings from ONNX Runtime, an optional extra."""
+"""Paraphrases, by the cosine of sentence embeddings from ONNX Runtime, an optional extra.
+
+This only ever reports: embeddings can rate a changed order number above a reformatted copy.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,7 @@ import functools
 import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,19 +18,22 @@ from numpy.typing import NDArray
 
 from splitgate import telemetry
 from splitgate.checks.differences import differences, key_texts
-from splitgate.checks.protocol import Checker, Control, Matches, plant
+from splitgate.checks.protocol import Checker, Control, Kind, Matches, plant, require_text
 from splitgate.engine.arrays import positions, valid
 from splitgate.engine.progress import tracked
 from splitgate.errors import InputError
+from splitgate.keys.comparison import Comparison
 from splitgate.keys.rows import KEY, Indices, Rows
 from splitgate.keys.tokens import text_rules
-from splitgate.policy import SemanticCheck
+from splitgate.policy import Policy, SemanticCheck
 
 _WEIGHTS = ("onnx/model.onnx", "model.onnx")
 _TOKENIZER = "tokenizer.json"
 _POOLING = "1_Pooling/config.json"
 _LONGEST_TOKENS = 256
 _BATCH = 32
+_SCORES_AT_ONCE = 8_000_000
+_ROUNDING = 1e-5  # in float32, a text's cosine with itself can fall just short of 1
 
 
 class Embedder:
@@ -105,17 +111,11 @@ def _download(name: str) -> Path:
 load_embedder = functools.lru_cache(maxsize=1)(Embedder)
 
 
-# Paraphrases, by the cosine of sentence embeddings.
-#
-# This only ever reports: embeddings can rate a changed order number above a reformatted copy.
-
-_SCORES_AT_ONCE = 8_000_000
-_ROUNDING = 1e-5  # in float32, a text's cosine with itself can fall just short of 1
-
-
 @dataclass(frozen=True, kw_only=True)
 class Paraphrases(Checker):
     settings: SemanticCheck
+
+    slow = True
 
     def compare(self, earlier: Rows, later: Rows) -> Matches:
         """A row's partner is the most similar one, since that is the one worth reading."""
@@ -150,3 +150,20 @@ class Paraphrases(Checker):
     def _embed(self, rows: Rows, which: Indices) -> Any:
         texts = list(key_texts(rows.pick(which), self.comparison))
         return load_embedder(self.settings.model).embed(texts)
+
+
+def _checkers(comparison: Comparison) -> Iterator[Checker]:
+    require_text(SEMANTIC.name, comparison)
+    settings = SEMANTIC.settings_in(comparison.policy)
+    yield Paraphrases(comparison, SEMANTIC.name, "report", settings=settings)
+
+
+def _located(policy: Policy, base: Path) -> Policy:
+    if policy.semantic and (folder := base / policy.semantic.model).is_dir():
+        return replace(policy, semantic=replace(policy.semantic, model=str(folder)))
+    return policy
+
+
+SEMANTIC = Kind(
+    "semantic", _checkers, SemanticCheck, required=lambda _: (), alike=True, located=_located
+)

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from splitgate.checks.protocol import Check, control_failed, plant
+from splitgate.checks.protocol import Check, Kind, control_failed, plant
 from splitgate.engine.arrays import Floats, valid
 from splitgate.engine.joins import is_first
 from splitgate.inputs.cells import (
@@ -130,7 +130,7 @@ def find_target_leaks(
         said = f"{train.name} has fewer than {_FEWEST_ROWS} labelled rows, too few to check"
         leaks.append((comparison.label, len(train), said))
     ours, theirs = (len(sample.rows) if sample else 0 for sample in samples)
-    clean = Check("target", (train.name, test.name), policy.action, 0, (ours, theirs))
+    clean = Check(TARGET.name, (train.name, test.name), policy.action, 0, (ours, theirs))
     return [
         replace(clean, column=name, rows=count, detail=said)
         for name, count, said in leaks
@@ -233,3 +233,12 @@ def _run_controls(comparison: Comparison, task: Task) -> None:
     found = sample.leaks(["copy", "unrelated"], None, TargetCheck().threshold) if sample else ()
     if [name for name, _ in found] != ["copy"]:
         raise control_failed("target", "a copy of the label, and an unrelated column")
+
+
+# It joins no rows, so it has no checkers: `find_target_leaks` runs it.
+TARGET = Kind(
+    "target",
+    lambda _: (),
+    required=lambda columns: [None] if columns.label else [],
+    of_columns=True,
+)

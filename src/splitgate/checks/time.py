@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from splitgate.checks.protocol import Checker, Control, Matches, plant
+from splitgate.checks.protocol import Checker, Control, Kind, Matches, plant
 from splitgate.engine.arrays import positions
+from splitgate.keys.comparison import Comparison
 from splitgate.keys.rows import TIME, Rows
 from splitgate.keys.rules import ColumnRule
 from splitgate.keys.times import TimeRule
@@ -22,6 +23,14 @@ class OutOfOrder(Checker):
     rule: TimeRule
 
     symmetric = False
+
+    @property
+    def ties(self) -> bool:
+        """Time is no likeness between two rows, and a lineage's cuts keep it in order."""
+        return False
+
+    def count_comparable(self, rows: Rows) -> int:
+        return len(rows)
 
     def compare(self, earlier: Rows, later: Rows) -> Matches:
         # A row with no time cannot be shown to be in order.
@@ -50,3 +59,12 @@ class OutOfOrder(Checker):
         alone = replace(self.comparison, key=(ColumnRule("", "text", False),), groups=())
         earlier, later = (plant(alone, {self.rule.name: cells}) for cells in (times[:1], times[1:]))
         yield Control("the same instant, and a later one", earlier, later, (0,))
+
+
+def _checkers(comparison: Comparison) -> Iterator[Checker]:
+    if rule := comparison.time:
+        action = comparison.policy.time.action
+        yield OutOfOrder(comparison, OUT_OF_ORDER.name, action, rule.name, rule=rule)
+
+
+OUT_OF_ORDER = Kind("time", _checkers, required=lambda columns: filter(None, [columns.time]))

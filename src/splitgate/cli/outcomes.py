@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal
 if TYPE_CHECKING:
     from splitgate.api.audit import AuditResult, Match
     from splitgate.checks.protocol import Check
+from splitgate.checks.registry import kind_named
 
 SHOWN = 20  # matches of a check, or notes
 CAVEAT = "A pass means no match under this policy. It is no proof that nothing leaks."
@@ -24,7 +25,7 @@ class Outcome:
 def outcomes(result: AuditResult) -> list[Outcome]:
     listed: dict[tuple[str | None, ...], list[Match]] = {}
     for match in (*result.matches, *result.reported):
-        kind = "normalized" if match.kind == "identical" else match.kind
+        kind = kind_named(match.kind).name
         some = listed.setdefault((kind, match.column, match.earlier_split, match.split), [])
         if len(some) < SHOWN:
             some.append(match)
@@ -36,5 +37,5 @@ def _outcome(check: Check, matches: tuple[Match, ...]) -> Outcome:
     if check.rows:
         return Outcome(check, "failed" if check.action == "block" else "reported", matches, between)
     # A check that saw no rows is never a pass. One for target leakage can do with train alone.
-    saw_rows = check.compared[0] if check.kind == "target" else all(check.compared)
+    saw_rows = check.compared[0] if kind_named(check.kind).of_columns else all(check.compared)
     return Outcome(check, "passed" if saw_rows else "skipped", (), between)

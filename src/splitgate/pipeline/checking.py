@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
-from itertools import chain, islice
+from collections.abc import Iterator, Sequence
+from itertools import chain, combinations, islice
 
+from splitgate.checks.equal import NORMALIZED
 from splitgate.checks.overlap import Overlap, RowMatch, find_overlap
+from splitgate.checks.protocol import Check
+from splitgate.checks.registry import kind_named, required
 from splitgate.checks.target import find_target_leaks
-from splitgate.keys.rows import join_rows
+from splitgate.keys.rows import SPLITS, join_rows
 from splitgate.pipeline.ingest import labels_of
 from splitgate.pipeline.state import Run
 from splitgate.policy import Action
-from splitgate.releases.moves import find_moves
+from splitgate.releases.moves import HISTORY, find_moves, pairs_to_check
 from splitgate.releases.parts import MATCH_LIST, write_match_list
 from splitgate.report.exhibits import MOST_MATCHES
 from splitgate.scoring.impact import measure_impact
@@ -21,13 +24,39 @@ _MATCHES_SHOWN = 20
 
 
 def find_cheap_overlap(run: Run) -> Overlap:
-    """Embeddings are slow and never block, so they wait for the final splits."""
+    """Slow checks never block, so they wait for the final splits."""
     splits = run.load_all()
-    return find_overlap(splits, run.comparison, lambda c: c.kind != "semantic", inputs=False)
+    return find_overlap(splits, run.comparison, lambda c: not c.slow, inputs=False)
 
 
 def find_history(run: Run) -> Overlap:
     return find_moves(run.load_all(), run.load_ledgers(), run.comparison)
+
+
+def required_checks(run: Run) -> list[str]:
+    """From the spec, not from what ran, so that a check that was skipped cannot pass."""
+    columns, splits = run.spec.columns, [name for name in SPLITS if name in run.splits]
+    within = list(required(run.spec.policy, columns))
+    past = pairs_to_check(splits) if run.lineage.first_version else []
+    return [
+        *(_name(pair, *check) for pair in combinations(splits, 2) for check in within),
+        *(_name(pair, HISTORY, column) for pair in past for column in (None, *columns.group)),
+    ]
+
+
+def check_name(check: Check) -> str:
+    """As `required_checks` has it."""
+    return _name(check.pair, check.kind, check.column)
+
+
+def _name(pair: Sequence[str], kind: str, column: str | None) -> str:
+    """A check of columns is one check, however many it finds."""
+    return kind if kind_named(kind).of_columns else f"{kind} {column} {' '.join(pair)}"
+
+
+def has_run(check: Check) -> bool:
+    """Rows with no customer share none, but rows with no key prove nothing."""
+    return check.kind != NORMALIZED.name or min(check.compared) > 0
 
 
 def record_checks(run: Run, stage: str, overlap: Overlap) -> Run:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from splitgate.checks.overlap import Overlap, chance_notes, count_repeats, find_overlap
+from splitgate.checks.registry import checkers
 from splitgate.keys.rows import (
     Rows,
     join_rows,
@@ -74,7 +75,8 @@ def carve_holdout(run: Run) -> Run:
     before = run.splits
     if "holdout" not in before:
         run = split_train(run)
-    if run.splits == before and not run.spec.policy.semantic:  # they have been through every check
+    waiting = any(checker.slow for checker in checkers(run.comparison))
+    if run.splits == before and not waiting:  # they have been through every check
         again = ("rows", "overlap", "reported_rows", "label_conflicts", "controls_passed", "checks")
         return run.counted("holdout", {name: run.counts["overlap"][name] for name in again})
     return record_checks(run, "holdout", find_overlap(run.load_all(), run.comparison, inputs=False))

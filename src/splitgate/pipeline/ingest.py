@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from splitgate.adapters import adapter
+from splitgate.checks.registry import located
 from splitgate.engine.runtime import require_room, run_each
 from splitgate.engine.settings import EngineSettings
 from splitgate.errors import InputError
@@ -19,7 +20,6 @@ from splitgate.keys.comparison import index_inputs, settle_comparison
 from splitgate.pipeline.history import follow_latest
 from splitgate.pipeline.sample import read_sample
 from splitgate.pipeline.state import Run
-from splitgate.policy import Policy
 from splitgate.releases.manifest import checksum
 from splitgate.results import as_json
 from splitgate.scoring.metrics import METRICS
@@ -36,7 +36,7 @@ def ingest(spec: Spec, base: Path, workdir: Path, *, new_lineage: bool = False) 
         spec.name, sum(len(found.table) for found in inputs), RELEASE_BASE_BYTES, _ROW_BYTES
     )
     require_columns(inputs, spec.columns)
-    comparison, assumed = settle_comparison(inputs, spec.columns, _located(spec.policy, base))
+    comparison, assumed = settle_comparison(inputs, spec.columns, located(spec.policy, base))
     given = METRICS[spec.metric.name].task if spec.metric.name else spec.task
     task, inferred = settle_task(given, inputs[0], spec.columns.label)
     inputs, clashes = assign_types(inputs, spec.columns, task)
@@ -81,13 +81,6 @@ def ingest(spec: Spec, base: Path, workdir: Path, *, new_lineage: bool = False) 
 
 def labels_of(run: Run) -> Labels:
     return adapter(Labels).validate_python(run.results["labels"])
-
-
-def _located(policy: Policy, base: Path) -> Policy:
-    """A model's folder is relative to the spec, like every other path."""
-    if policy.semantic and (folder := base / policy.semantic.model).is_dir():
-        return replace(policy, semantic=replace(policy.semantic, model=str(folder)))
-    return policy
 
 
 def _side_files(spec: Spec) -> dict[str, list[str]]:

@@ -10,6 +10,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from splitgate.checks.overlap import find_overlap, is_blocking
+from splitgate.checks.registry import blocking_part, columns_read
 from splitgate.engine.frame import Frame
 from splitgate.errors import InputError
 from splitgate.inputs.files import FoundFile, sha256_of
@@ -75,9 +76,8 @@ def _changed_files(folder: Path, manifest: Manifest, hashes: dict[str, str]) -> 
 def _blocking_part(comparison: Comparison) -> Comparison:
     """Without the columns and tokens that only a report would need."""
     policy = comparison.policy
-    near = policy.near if policy.near and policy.near.action == "block" else None
     id_column = comparison.id if policy.id.action == "block" else None
-    return replace(comparison, policy=replace(policy, near=near), id=id_column, label=None)
+    return replace(comparison, policy=blocking_part(policy), id=id_column, label=None)
 
 
 def _read_split(folder: Path, name: str, comparison: Comparison) -> Input:
@@ -86,8 +86,7 @@ def _read_split(folder: Path, name: str, comparison: Comparison) -> Input:
     if not paths:
         raise ValueError("no parts")
     parts = [FoundFile(path, f"{name}/{path.name}") for path in paths]
-    needed = [*comparison.columns, *filter(None, [comparison.id])]
-    return read_files(name, name, parts, ReadOptions(), needed, streamed=True)
+    return read_files(name, name, parts, ReadOptions(), columns_read(comparison), streamed=True)
 
 
 def _leaks(tables: dict[str, Frame], comparison: Comparison) -> Iterator[str]:

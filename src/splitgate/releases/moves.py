@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from splitgate.checks.overlap import Overlap
 from splitgate.checks.protocol import (
+    Check,
     Checker,
     Control,
     Finding,
@@ -133,6 +134,16 @@ def find_moves(
             later = by_name[name]
             findings.append(Finding(checker, earlier, later, checker.compare(earlier, later)))
     return Overlap(tuple(findings), controls)
+
+
+def advice_on_moves(blocking: Sequence[Check]) -> str | None:
+    """For the moves that no repair mends."""
+    if not any(check.kind == HISTORY and check.pair[1] == "test" for check in blocking):
+        return None
+    return (
+        "Models may have been fitted on rows that are now in test, and no repair touches test. "
+        "Take those rows out of it, or run with --new-lineage to forget the earlier releases."
+    )
 
 
 def count_moved(moves: Overlap) -> int:

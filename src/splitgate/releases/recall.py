@@ -124,9 +124,13 @@ def settle_together(tie: Tie, inputs: Sequence[Input], policy: Policy) -> Compar
     names = tuple(rule.name for rule in tie.rules)
     if tie.fact != KEY:
         rules = (settle_group(names[0], inputs)[0],)
-        return Comparison(Policy(group=policy.group), rules, rules, revision=REVISION)
+        return Comparison(
+            Policy(group=policy.group, added=policy.added), rules, rules, revision=REVISION
+        )
     columns = Columns(names)
-    policy = Policy(policy.normalize, near=policy.near, contained=policy.contained)
+    policy = Policy(
+        policy.normalize, near=policy.near, contained=policy.contained, added=policy.added
+    )
     try:
         return settle_comparison(inputs, columns, policy)[0]
     except InputError:

@@ -77,11 +77,10 @@ def find_resemblances(
 
 
 def _loose_checkers(comparison: Comparison, tie: Tie) -> list[Checker]:
-    """Time is no likeness between two rows, and the lineage's cuts keep it in order."""
     return [
         checker
         for checker in checkers(comparison)
-        if checker.action == "block" and not checker.by_digest and checker.kind != "time"
+        if checker.action == "block" and checker.ties and not checker.by_digest
         if checker.column == tie.column
     ]
 

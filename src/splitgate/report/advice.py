@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from splitgate.checks.protocol import Check
+from splitgate.releases.moves import advice_on_moves
 
 
 @dataclass(frozen=True)
@@ -17,11 +18,8 @@ class Advice:
 def overlap_advice(checks: Iterable[Check], repair: str) -> Advice | None:
     """None where the run's own problem says what to do."""
     blocking = [c for c in checks if c.rows and c.action == "block" and not c.detail]
-    if any(check.kind == "history" and check.pair[1] == "test" for check in blocking):
-        return Advice(
-            "Models may have been fitted on rows that are now in test, and no repair touches test. "
-            "Take those rows out of it, or run with --new-lineage to forget the earlier releases."
-        )
+    if advice := advice_on_moves(blocking):
+        return Advice(advice)
     if not blocking or repair != "none":
         return None
     return Advice(

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from splitgate.checks.overlap import RowMatch
 from splitgate.checks.protocol import Check
+from splitgate.checks.registry import kind_named, unchecked
 from splitgate.releases.changes import share_shifts, why_not_comparable
 from splitgate.releases.manifest import Manifest
 from splitgate.report import charts
@@ -22,9 +23,6 @@ from splitgate.scoring.metrics import DEFAULT_METRICS
 from splitgate.spec.changes import spec_changes
 
 # The matches that a page lists, with their cells side by side if those were asked for.
-
-# Rows that match in any other way need not look alike.
-_ALIKE = ("identical", "normalized", "rounded", "near", "contained", "semantic")
 
 
 class CellPair(NamedTuple):
@@ -60,7 +58,7 @@ def _cells(match: RowMatch, exhibits: Exhibits, key: Sequence[str]) -> Iterator[
     for column in dict.fromkeys(filter(None, [match.column, *key])):
         if earlier is None:
             yield CellPair(column, unmarked(later[column]), None)
-        elif match.kind in _ALIKE or column == match.column:
+        elif kind_named(match.kind).alike or column == match.column:
             yield CellPair(column, *marked(later[column], earlier[column]))
         else:
             yield CellPair(column, unmarked(later[column]), unmarked(earlier[column]))
@@ -87,7 +85,8 @@ def write_release_report(folder: Path, record: Manifest, exhibits: Exhibits) -> 
         findings=[check for check in checks if check.rows and check.action == "report"],
         matrix=_matrix(checks),
         matrix_before=_matrix(exhibits.checks_before_repair),
-        column_checks=[check for check in checks if check.kind == "target"],
+        column_checks=[check for check in checks if kind_named(check.kind).of_columns],
+        unchecked=unchecked(checks),
         matches=list_matches(exhibits, record["spec"]["columns"]["key"]),
         flow_chart=row_flow(exhibits.sources),
         sizes_chart=sizes and charts.group_sizes(sizes),
@@ -102,7 +101,7 @@ def write_release_report(folder: Path, record: Manifest, exhibits: Exhibits) -> 
 def _matrix(checks: Sequence[Check]) -> list[dict[str, Any]]:
     """Tables of kinds by pairs of splits. Kinds that compare other pairs get their own."""
     rows: dict[tuple[str, str | None, str], dict[tuple[str, ...], Check]] = {}
-    for check in (check for check in checks if check.kind != "target"):
+    for check in (check for check in checks if not kind_named(check.kind).of_columns):
         rows.setdefault((check.kind, check.column, check.action), {})[tuple(check.pair)] = check
     tables: dict[tuple[tuple[str, ...], ...], list[list[Check]]] = {}
     for row in rows.values():

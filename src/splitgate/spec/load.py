@@ -15,6 +15,7 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.error import YAMLError
 
 from splitgate.adapters import adapter
+from splitgate.checks.registry import added_settings, kinds
 from splitgate.engine.runtime import start_engine
 from splitgate.errors import InputError, reading, suggest
 from splitgate.inputs.columns import require_names
@@ -22,7 +23,8 @@ from splitgate.inputs.files import FoundFile, find_files
 from splitgate.inputs.input import MOST_LEVELS
 from splitgate.inputs.read import read_files
 from splitgate.inputs.ready_made import require_no_rows, require_splits
-from splitgate.policy import ContainedCheck, NearCheck, SemanticCheck
+from splitgate.policy import POLICY_KEYS, Policy
+from splitgate.results import as_json
 from splitgate.spec.model import Metric, Spec, SuiteFile
 
 # Read a YAML or JSON document, within limits that a file of aliases cannot get round.
@@ -98,7 +100,7 @@ R = TypeVar("R")
 _NAME_THE_SPLITS = "give `data` the keys `train`, `test` and any `holdout`, or else `pool`"
 
 # Records that may be written as their first key's value alone, as in `near: 0.75`.
-SHORT_FORMS = (Metric, SuiteFile, NearCheck, ContainedCheck, SemanticCheck)
+SHORT_FORMS = (Metric, SuiteFile, *(kind.settings for kind in kinds() if kind.settings))
 
 
 def load_spec(path: Path) -> Spec:
@@ -156,18 +158,22 @@ def _tidy(value: Any, kind: Any, place: str, problems: list[str]) -> Any:
     if record and record in SHORT_FORMS and isinstance(value, str | int | float):
         value = {fields(record)[0].name: value}
     if record and isinstance(value, dict):
-        hints = get_type_hints(record)
-        known = [field.name for field in fields(record)]
+        added = added_settings() if record is Policy else {}
+        hints = get_type_hints(record) | added
+        known = [*POLICY_KEYS, *added] if record is Policy else [f.name for f in fields(record)]
         problems += [
             f"{place}{name}: unknown key; {suggest(str(name), known)}"
             for name in value
             if name not in known
         ]
-        return {
+        keys = {
             name: _tidy(item, hints[name], f"{place}{name}.", problems)
             for name, item in value.items()
             if name in known and item is not None
         }
+        for name in filter(keys.__contains__, added):
+            keys[name] = _settled(keys[name], added[name], f"{place}{name}", problems)
+        return keys
     if get_origin(kind) is dict and isinstance(value, dict):
         return {
             str(name): _tidy(item, get_args(kind)[1], place, []) for name, item in value.items()
@@ -176,6 +182,16 @@ def _tidy(value: Any, kind: Any, place: str, problems: list[str]) -> Any:
     if isinstance(value, bool) and bool not in (kind, *get_args(kind)) and kind is not Any:
         return str(value).lower()  # else it would pass for the number 0 or 1
     return str(value) if is_name else value
+
+
+def _settled(value: Any, kind: type, place: str, problems: list[str]) -> dict[str, Any]:
+    """The settings of a check as JSON, with their defaults, so that the manifest has them all."""
+    try:
+        return as_json(adapter(kind).validate_python(value))
+    except ValidationError as error:
+        found = ({**problem, "loc": (place, *problem["loc"])} for problem in error.errors())
+        problems += dict.fromkeys(map(_describe, found))
+        return {}
 
 
 def _describe(error: Any) -> str:

@@ -9,6 +9,8 @@ from typing import Any
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
+from splitgate.checks.registry import added_settings
+from splitgate.policy import Policy
 from splitgate.spec.load import SHORT_FORMS
 from splitgate.spec.model import Data, Spec
 
@@ -27,6 +29,10 @@ class _WithShortForms(GenerateJsonSchema):
         record, kind = super().dataclass_schema(schema), schema["cls"]
         record["additionalProperties"] = False
         keys = record["properties"]
+        if kind is Policy:
+            del keys["added"]
+            for name, settings in added_settings().items():
+                keys[name] = self.generate_inner(TypeAdapter(settings).core_schema)
         for name in keys.keys() - record.get("required", ()):
             default = {"default": keys[name].pop("default")} if "default" in keys[name] else {}
             options = keys[name].get("anyOf", [keys[name]])

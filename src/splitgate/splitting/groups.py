@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from splitgate.checks.equal import EqualFacts, EqualValues, link_equal
+from splitgate.checks.equal import link_equal
 from splitgate.checks.protocol import Checker, Links
 from splitgate.checks.registry import checkers
 from splitgate.checks.union_find import number_components, unite
@@ -15,7 +15,7 @@ from splitgate.engine.arrays import look_up, tally, valid
 from splitgate.engine.hashing import Words
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.fingerprints import first_words
-from splitgate.keys.rows import FORMER_GROUP, KEY, Indices, Mask, Rows, digest_of
+from splitgate.keys.rows import FORMER_GROUP, KEY, Indices, Mask, Rows
 
 
 @dataclass(frozen=True)
@@ -54,13 +54,7 @@ class Groups:
 
 def tying_checkers(rows: Rows, comparison: Comparison) -> list[Checker]:
     """Values that history cannot tell apart must be on one side, so digests tie where they are."""
-    return [
-        EqualFacts(comparison, c.kind, c.action, c.column, digest_of(c.fact))
-        if isinstance(c, EqualValues) and digest_of(c.fact) in rows.facts.columns
-        else c
-        for c in checkers(comparison)
-        if c.kind == "group" or (c.action == "block" and c.kind != "time")
-    ]
+    return [checker.as_remembered(rows) for checker in checkers(comparison) if checker.ties]
 
 
 def group_rows(rows: Rows, comparison: Comparison) -> Groups:

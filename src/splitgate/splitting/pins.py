@@ -132,8 +132,7 @@ class _Tangle:
             else:
                 named = f"{place['source']}[{place['row']}]"
                 named += f" (id {place['id']})" if place["id"] else ""
-                checker = self.checkers[number]
-                by = checker.column or ("key" if checker.kind == "normalized" else checker.kind)
+                by = self.checkers[number].tied_by
                 how = f"{'a row' if partner == _UNKNOWN else named} by {by}"
             ties.append(f"{side}: {how}")
         return ties
