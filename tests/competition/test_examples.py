@@ -74,12 +74,12 @@ def test_the_regression_example_earns_about_90_points(example, published, ask):
     result, path = run.results, run.path
     sizes = [len(pd.read_parquet(path / name)) for name in ("train", "holdout", "test")]
     assert sizes == [300, 100, 100]
-    linear, constant = result["candidates"]
-    assert (linear["score"], linear["points"]) == pytest.approx((10, 90), rel=0.05)
-    assert (constant["baseline"], constant["points"]) == (True, 0)
+    linear, constant = result.candidates
+    assert (linear.score, linear.points) == pytest.approx((10, 90), rel=0.05)
+    assert (constant.baseline, constant.points) == (True, 0)
     file, flags = path / "submission.csv", ("--metric", "rmse", "--points", "60:5")
     scored = ask("submission", "score", file, "--answers", "test.csv", *flags, "--release", path)
     assert (scored["score"], scored["warnings"]) == (
-        pytest.approx(result["test_score"]["score"]),
+        pytest.approx(result.test_score.score),
         [],
     )

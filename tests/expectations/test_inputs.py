@@ -4,7 +4,6 @@ from pathlib import Path
 import pytest
 
 from splitgate import InputError, SplitgateError
-from splitgate.checks.protocol import Check
 from splitgate.expectations.gates import confirm_overlap
 from splitgate.expectations.inputs import check_inputs
 from splitgate.pipeline.dividing import check_overlap
@@ -102,7 +101,7 @@ def test_a_suite_that_would_check_less_than_it_says_is_refused(
 
 def test_the_overlap_gate_passes_only_checks_that_ran_on_rows(ingested):
     run = check_overlap(ingested())
-    keys, ids, target = (Check(**check) for check in run.results["checks"])
+    keys, ids, target = run.results.checks
     confirm_overlap(run, [keys, ids, target], [])
     unrun = [replace(keys, compared=(60, 0)), ids, target]
     for checks in ([], [ids, target], [keys, ids], unrun, [replace(keys, rows=1), ids, target]):

@@ -29,7 +29,7 @@ from splitgate.releases.changes import (
 from splitgate.releases.damage import chain_problems, is_in_its_store
 from splitgate.releases.history import release_problems
 from splitgate.releases.locations import open_release, open_versions
-from splitgate.releases.manifest import Manifest
+from splitgate.releases.manifest import BlockedManifest, ReleaseManifest
 from splitgate.releases.published import damaged, parts_of
 from splitgate.releases.versions import BLOCKED, DamagedReleaseError, Versions
 from splitgate.results import Result
@@ -57,18 +57,18 @@ def verify(
     with start_engine(EngineSettings.of(memory_limit, dask, scratch)):
         versions, name = open_release(release)
         try:
-            manifest = versions.intact_manifest(name)
+            manifest = versions.manifest(name)
         except DamagedReleaseError:
-            manifest = {}
-        if manifest.get("kind") == "blocked":
+            manifest = None
+        if isinstance(manifest, BlockedManifest):
             raise InputError(f"{release}: holds the evidence of a blocked run, not a release")
         notes: list[str] = []
         with reading(release):
             problems = release_problems(versions.fetch(name), notes)
-        if manifest.get("kind") == "release":
+        if isinstance(manifest, ReleaseManifest):
             if is_in_its_store(versions, name, manifest):
                 problems += chain_problems(versions, name, manifest)
-            elif manifest["previous"]:
+            elif manifest.previous:
                 notes.append(f"{name} is not in its store, so the chain of manifests is unchecked")
     return VerifyResult(not problems, tuple(problems), tuple(notes))
 
@@ -87,8 +87,8 @@ def load(
         versions = open_versions(store, name)
         number = versions.number(version)
         release, manifest = f"v{number}", versions.release_manifest(number)
-        if split not in manifest["splits"]:
-            known = ", ".join(manifest["splits"])
+        if split not in manifest.splits:
+            known = ", ".join(manifest.splits)
             raise InputError(f"{versions.place(release)}: has no split '{split}', only {known}")
         folder, parts = versions.fetch(release, [split]), []
         for path, expected in parts_of(folder, manifest, split).items():
@@ -157,25 +157,26 @@ def _entries(versions: Versions) -> Iterator[LogEntry]:
         place = versions.place(folder)
         try:
             manifest = (
-                versions.release_manifest(version) if version else versions.intact_manifest(folder)
+                versions.release_manifest(version) if version else versions.run_manifest(folder)
             )
         except DamagedReleaseError as error:
             cause = str(error).partition(": is damaged: ")[2]
             yield LogEntry("damaged", versions.name, version, place, problems=(cause,))
             continue
+        lineage = manifest.lineage if isinstance(manifest, ReleaseManifest) else None
         yield LogEntry(
             "published" if version else "blocked",
-            manifest["name"],
+            manifest.name,
             version,
             place,
-            manifest["created"],
-            (manifest.get("lineage") or {}).get("first_version"),
-            {name: split["rows"] for name, split in manifest["splits"].items()},
-            manifest["chosen"],
-            manifest["metric"],
-            (manifest["test_score"] or {}).get("score"),
-            manifest["scores_comparable"],
-            tuple(manifest.get("problems", ())),
+            manifest.created,
+            lineage.first_version if lineage else None,
+            {name: split.rows for name, split in manifest.splits.items()},
+            manifest.chosen,
+            manifest.metric,
+            manifest.test_score.score if manifest.test_score else None,
+            manifest.scores_comparable,
+            manifest.problems if isinstance(manifest, BlockedManifest) else (),
         )
 
 
@@ -209,13 +210,13 @@ def diff(
         (here, before), (there, after) = _open(a, Path(spec)), _open(b, Path(spec))
         splits = compare_splits(before, after, _ALL_SPLITS)
         old, new = before[1], after[1]
-        forward = old["version"] <= new["version"]
+        forward = old.version <= new.version
         forked = _has_another(there, new, old) if forward else _has_another(here, old, new)
     reasons = why_not_comparable(splits["test"], old, new)
     return DiffResult(
-        (old["version"], new["version"]),
+        (old.version, new.version),
         splits,
-        spec_changes(old["spec"], new["spec"]),
+        spec_changes(old.spec, new.spec),
         share_shifts(old, new),
         _lineage(old) == _lineage(new) and not forked,
         not reasons,
@@ -227,27 +228,25 @@ def _open(release: int | str | os.PathLike[str], spec: Path) -> tuple[Versions, 
     if re.fullmatch(r"v?[0-9]+|latest", text := str(release)) and not Path(text).is_dir():
         loaded = load_spec(spec)
         versions = open_versions(loaded.store, loaded.name, spec.parent)
-        folder = f"v{versions.release_manifest(versions.number(text))['version']}"
+        folder = f"v{versions.release_manifest(versions.number(text)).version}"
     else:
         versions, folder = open_release(text)
-    if versions.intact_manifest(folder)["kind"] != "release":
+    if not isinstance(manifest := versions.manifest(folder), ReleaseManifest):
         raise InputError(f"{release}: is not a release; give a folder such as releases/NAME/v1")
-    return versions, (versions.fetch(folder, _ALL_SPLITS), versions.intact_manifest(folder))
+    return versions, (versions.fetch(folder, _ALL_SPLITS), manifest)
 
 
-def _lineage(manifest: Manifest) -> tuple[str, int]:
-    lineage = manifest.get("lineage", {})
-    return (
-        lineage.get("origin", manifest["fingerprint"]),
-        lineage.get("first_version", manifest["version"]),
-    )
+def _lineage(manifest: ReleaseManifest) -> tuple[str, int]:
+    if not (lineage := manifest.lineage):
+        return manifest.fingerprint, manifest.version
+    return lineage.origin or manifest.fingerprint, lineage.first_version
 
 
-def _has_another(versions: Versions, own: Manifest, other: Manifest) -> bool:
+def _has_another(versions: Versions, own: ReleaseManifest, other: ReleaseManifest) -> bool:
     """Whether the store of `own` went another way at the earlier `other`, as a copy can."""
     try:
-        same = own["version"] == other["version"]
-        rival = own if same else versions.release_manifest(other["version"])
+        same = own.version == other.version
+        rival = own if same else versions.release_manifest(other.version)
     except DamagedReleaseError:
         return False
-    return bool(_lineage(rival) == _lineage(own) and rival["checksum"] != other["checksum"])
+    return _lineage(rival) == _lineage(own) and rival.checksum != other.checksum

@@ -22,10 +22,11 @@ from splitgate.keys.hidden_matches import require_no_hidden_match
 from splitgate.keys.rows import QUARANTINE, Rows, join_rows
 from splitgate.policy import DEFAULT_STEPS, Blank, Tokenizer, blocking_policy
 from splitgate.releases.damage import find_damage
-from splitgate.releases.manifest import write_manifest
+from splitgate.releases.manifest import SplitManifest, StoredInput, now, write_manifest
 from splitgate.releases.parts import SplitFolder, split_folders, write_splits
 from splitgate.releases.staging import new_folder, require_sound
-from splitgate.results import Result
+from splitgate.releases.stored_rules import StoredComparison, StoredLabels
+from splitgate.results import Result, as_json
 from splitgate.splitting.carve import Carver, check_seed, check_size, rows_for
 from splitgate.splitting.group_report import GroupReport, report_groups
 from splitgate.splitting.groups import group_rows
@@ -108,22 +109,22 @@ def split(
         parts, report, remarks = _divide(rows, carver, sizes)
         notes += remarks
 
-        record = {
-            "split": {**sizes, "seed": seed},
-            "task": task,
-            "comparison": comparison,
-            "labels": labels,
-            "inputs": {"pool": inputs[0].files},
-            "rows_in": len(rows),
-            "splits": write_splits(staged, parts, task, labels),
-            "files": [],
-            "groups": report,
-            "notes": notes,
-        }
-        manifest = write_manifest(staged, "split", record)
+        manifest = SplitManifest(
+            splits=write_splits(staged, parts, task, labels),
+            created=now(),
+            split={**sizes, "seed": seed},
+            task=task,
+            comparison=StoredComparison.of(comparison),
+            labels=StoredLabels.of(labels),
+            inputs={"pool": StoredInput.of(inputs[0].files)},
+            rows_in=len(rows),
+            groups=as_json(report),
+            notes=tuple(notes),
+        )
+        write_manifest(staged, manifest)
         require_sound(out, find_damage(staged))
     folders = split_folders(Path(out).resolve().joinpath, manifest)
-    return SplitResult(folders, manifest["groups"], tuple(notes))
+    return SplitResult(folders, manifest.groups, tuple(notes))
 
 
 def _divide(

@@ -96,7 +96,7 @@ def compare_with_release(
     _, rows = join_equal(sample.ids, form.ids)
     if not (shared := rows >= 0).any():
         raise InputError(f"{release.shown}: its test has none of the ids of {sample.origin}")
-    metric, chosen = METRICS[release.metric], release.manifest["chosen"]
+    metric, chosen = METRICS[release.metric], release.chosen
     numeric = metric.task == "regression" or metric.probabilities
     columns = (
         form.predictions if set(form.predictions) < set(sample.columns) else sample.predictions

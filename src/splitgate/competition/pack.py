@@ -178,7 +178,7 @@ def _known_rows(release: Release, splits: Mapping[str, Rows]) -> tuple[Rows, int
     if holdout := splits.get("holdout"):
         return join_rows("train", [train, holdout]), len(holdout), []
     # Not with the pack's seed, which the order of the public rows would then give away.
-    carver = Carver(release.comparison, release.manifest["task"], 0)
+    carver = Carver(release.comparison, release.manifest.task, 0)
     target = rows_for(_REHEARSED_SHARE, len(train))
     with suppress(BlockedError, InputError):
         carved = carver.carve(group_rows(train, release.comparison), "holdout", target)

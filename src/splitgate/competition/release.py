@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from splitgate.adapters import adapter
 from splitgate.competition.form import SUBMISSION, Sample, sample_from
 from splitgate.competition.references import read_reference
 from splitgate.competition.rules import Rules, rules_from
@@ -20,8 +19,8 @@ from splitgate.keys.comparison import Comparison
 from splitgate.keys.rows import SPLITS, Rows
 from splitgate.releases import locations
 from splitgate.releases.damage import find_damage
-from splitgate.releases.manifest import MANIFEST, Manifest, read_manifest
-from splitgate.releases.published import comparison_of, read_published
+from splitgate.releases.manifest import MANIFEST, Manifest, RunManifest, read_manifest
+from splitgate.releases.published import read_published
 from splitgate.scoring.metrics import DEFAULT_METRICS
 
 
@@ -33,15 +32,25 @@ class Release:
 
     @property
     def comparison(self) -> Comparison:
-        return comparison_of(self.manifest)
+        return self.manifest.comparison.restored()
 
     @property
     def metric(self) -> str:
-        return str(self.manifest["metric"])
+        """The one that candidates were scored by, or else the default for the task."""
+        return (self._run and self._run.metric) or DEFAULT_METRICS[self.manifest.task]
+
+    @property
+    def chosen(self) -> str | None:
+        return self._run.chosen if self._run else None
+
+    @property
+    def _run(self) -> RunManifest | None:
+        """None for a folder that `split` wrote, which had no spec and no candidates."""
+        return self.manifest if isinstance(self.manifest, RunManifest) else None
 
     @property
     def has_sample(self) -> bool:
-        return bool(self.manifest.get("spec", {}).get("submission", {}).get("sample"))
+        return bool(self._run and self._run.has_sample)
 
     def completed(self, rules: Rules, splits: Sequence[Rows]) -> Rules:
         """With the release's id, and its label and metric unless the rules name others."""
@@ -54,32 +63,37 @@ class Release:
         while numbered in taken:
             numbered = f"row_{numbered}"
         if not rules.subtasks and not rules.metric.name:
-            written = self.manifest.get("spec", {}).get("metric", {})
-            name = self.manifest.get("metric") or DEFAULT_METRICS[self.manifest["task"]]
-            own = rules_from({"metric": {**written, "name": name}}, self.folder / MANIFEST)
+            written = self._run.spec["metric"] if self._run else {}
+            own = rules_from({"metric": {**written, "name": self.metric}}, self.folder / MANIFEST)
             rules = replace(rules, metric=own.metric)
         return replace(rules, id=comparison.id or numbered, label=label)
 
     @property
     def giveaways(self) -> list[str]:
         """The columns that were found to predict the label."""
-        checks = self.manifest.get("checks", ())
-        return list({c["column"]: None for c in checks if c["kind"] == "target" and c["rows"]})
+        checks = self._run.checks if self._run else ()
+        return list(
+            {
+                c.column: None
+                for c in checks
+                if c.kind == "target" and c.rows and c.column is not None
+            }
+        )
 
     def splits(self) -> dict[str, Rows]:
         """With their labels as the release read them: in train's spelling, and none for -1."""
-        names = [name for name in SPLITS if name in self.manifest["splits"]]
+        names = [name for name in SPLITS if name in self.manifest.splits]
         inputs = [read_published(self.folder, self.manifest, n, streamed=False) for n in names]
         splits = [self.comparison.index(found.name, found.table) for found in inputs]
-        if recorded := self.manifest.get("labels"):
-            labels = adapter(Labels).validate_python(recorded)
+        if recorded := self.manifest.labels:
+            labels = recorded.restored()
         else:
-            labels = settle_labels(inputs, splits, self.comparison.label, self.manifest["task"])[1]
-        return {rows.name: _relabelled(rows, labels, self.manifest["task"]) for rows in splits}
+            labels = settle_labels(inputs, splits, self.comparison.label, self.manifest.task)[1]
+        return {rows.name: _relabelled(rows, labels, self.manifest.task) for rows in splits}
 
     def submission(self) -> tuple[Sample, Frame]:
         """The form of the chosen candidate's file, and its predictions as text."""
-        if not self.manifest.get("chosen"):
+        if not self.chosen:
             raise InputError(f"{self.shown}: no candidate was chosen, so it has no predictions")
         found = read_reference("submission", self.folder / SUBMISSION)
         form = sample_from(found, self.comparison.id, self.comparison.label)

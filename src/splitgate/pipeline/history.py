@@ -17,7 +17,7 @@ from splitgate.keys.rows import KEY, SPLITS, Rows, digest_of
 from splitgate.keys.times import TimeRule
 from splitgate.pipeline.state import Run
 from splitgate.releases.damage import link_problems, link_to_latest
-from splitgate.releases.history import lineage_of, release_problems
+from splitgate.releases.history import release_problems
 from splitgate.releases.ledger import Ledgers, entry_of, like, looked_up
 from splitgate.releases.lineage import (
     Lineage,
@@ -27,9 +27,9 @@ from splitgate.releases.lineage import (
     retypings,
     spellings_of,
 )
-from splitgate.releases.manifest import Manifest
+from splitgate.releases.manifest import ReleaseManifest
 from splitgate.releases.moves import find_moves
-from splitgate.releases.published import comparison_of, read_published
+from splitgate.releases.published import read_published
 from splitgate.releases.recall import (
     Archive,
     Past,
@@ -62,7 +62,7 @@ def follow_latest(run: Run, *, new_lineage: bool) -> Run:
     if repeated and (damage := release_problems(versions.fetch(f"v{latest}"))):
         note = f"v{latest} is damaged, so it is not reused: {'; '.join(damage)}"
         run, repeated = run.counted("ingest", {}, [note]), None
-    if repeated and _has_same_rules(comparison_of(repeated), run.comparison):
+    if repeated and _has_same_rules(repeated.comparison.restored(), run.comparison):
         return replace(run, release=latest)
     try:
         if latest and not new_lineage:
@@ -231,15 +231,15 @@ def lineage_broken(run: Run, change: str) -> InputError:
     )
 
 
-def _repeated(run: Run, latest: int, new_lineage: bool) -> Manifest | None:
+def _repeated(run: Run, latest: int, new_lineage: bool) -> ReleaseManifest | None:
     """The latest release's manifest, if it holds these inputs."""
     try:
         manifest = run.versions.release_manifest(latest)
     except DamagedReleaseError:
         return None
-    lineage = lineage_of(manifest)
+    lineage = manifest.lineage
     starts_one = lineage is not None and lineage.first_version == latest
-    if manifest["fingerprint"] != run.fingerprint or (new_lineage and not starts_one):
+    if manifest.fingerprint != run.fingerprint or (new_lineage and not starts_one):
         return None
     return manifest
 
@@ -249,12 +249,12 @@ def _has_same_rules(then: Comparison, now: Comparison) -> bool:
     return (then.revision, then.policy) == (now.revision, now.policy)
 
 
-def _still_holds(run: Run, manifest: Manifest) -> bool:
+def _still_holds(run: Run, manifest: ReleaseManifest) -> bool:
     """Whether a release that was made under other rules passes those of this run."""
-    folder, comparison = run.versions.fetch(f"v{manifest['version']}", SPLITS), run.comparison
-    stored = [read_published(folder, manifest, n) for n in SPLITS if n in manifest["splits"]]
+    folder, comparison = run.versions.fetch(f"v{manifest.version}", SPLITS), run.comparison
+    stored = [read_published(folder, manifest, n) for n in SPLITS if n in manifest.splits]
     ours = _types(rows.cells for rows in run.load_all())
-    is_read_alike = run.rows_in() == manifest["rows_in"] and ours == _types(f.table for f in stored)
+    is_read_alike = run.rows_in() == manifest.rows_in and ours == _types(f.table for f in stored)
     if not is_read_alike or run.spec.expectations:  # which saw other types then
         return False
     splits = [comparison.index(found.name, found.table) for found in stored]

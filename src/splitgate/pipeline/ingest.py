@@ -80,7 +80,7 @@ def ingest(spec: Spec, base: Path, workdir: Path, *, new_lineage: bool = False) 
 
 
 def labels_of(run: Run) -> Labels:
-    return adapter(Labels).validate_python(run.results["labels"])
+    return run.results.labels
 
 
 def _side_files(spec: Spec) -> dict[str, list[str]]:

@@ -18,6 +18,7 @@ from splitgate.keys.rows import Mask, Rows, join_rows
 from splitgate.pipeline.ingest import labels_of
 from splitgate.pipeline.sample import default_sample, read_sample
 from splitgate.pipeline.state import Run
+from splitgate.releases.manifest import StoredModel
 from splitgate.report.mistakes import count_mistakes
 from splitgate.scoring.fitting import CandidateError, Fitted, Trial, fit_and_predict
 from splitgate.scoring.metrics import METRICS, Values
@@ -58,7 +59,7 @@ def _sample(run: Run, rows: Rows, use: str) -> tuple[Run, Mask]:
     most = run.spec.scoring.max_rows
     mask = sample_mask(rows, most, run.task)
     if len(rows) > most:
-        sampled = {**run.results.get("sampled", {}), use: {"rows": most, "of": len(rows)}}
+        sampled = {**run.results.sampled, use: {"rows": most, "of": len(rows)}}
         note = f"{_USES[use]} a sample of {most} of its {len(rows)} rows (scoring.max_rows)"
         run = run.counted("scoring", {}, [note], sampled=sampled)
     return run, mask
@@ -119,14 +120,15 @@ def _keep_model(run: Run, refit: Fitted, trial: Trial, test: Rows) -> Run:
     try:
         saved = save_model(refit.model, trial.method, run.workdir, tried_on)
     except UnsavedModelError as error:
-        note = f"skops cannot save {run.results['chosen']}, so the release has no model: {error}"
+        note = f"skops cannot save {run.results.chosen}, so the release has no model: {error}"
         return run.counted("submission", {}, [note])
-    return run.counted("submission", {}, model=saved)
+    model = StoredModel(saved.path, saved.method, saved.features, saved.trusted)
+    return run.counted("submission", {}, model=model)
 
 
 def write_and_read_back(run: Run) -> tuple[Run, tuple[Problem, ...] | None]:
     """Returns the problems of the written file, or None if there is no file to validate."""
-    if not (chosen := run.results.get("chosen")):
+    if not (chosen := run.results.chosen):
         return run.counted("submission", {"rows": 0}), None
     train, holdout, test = run.load_all()
     known, trial = join_rows("train", [train, holdout]), run.trial([train, holdout, test])

@@ -9,7 +9,7 @@ from collections import defaultdict
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -26,16 +26,25 @@ from splitgate.releases.damage import link_to_latest
 from splitgate.releases.descriptions import write_descriptions
 from splitgate.releases.history import release_problems, write_ledgers
 from splitgate.releases.ledger import extended
-from splitgate.releases.manifest import Manifest, now, write_manifest
+from splitgate.releases.manifest import (
+    BlockedManifest,
+    ReleaseManifest,
+    RunManifest,
+    StoredFile,
+    StoredInput,
+    now,
+    write_manifest,
+)
 from splitgate.releases.parts import MATCH_LIST, file_record, write_splits
 from splitgate.releases.staging import require_sound
+from splitgate.releases.stored_rules import StoredComparison, StoredLabels, StoredLineage
 from splitgate.releases.versions import BLOCKED, DamagedReleaseError, Versions
 from splitgate.report.exhibits import Exhibits, Place
 from splitgate.report.release import write_release_report
 from splitgate.results import as_json
 from splitgate.scoring.saving import MODEL
 
-# Gather what a run's report shows, and write it.
+_Record = TypeVar("_Record", ReleaseManifest, BlockedManifest)
 
 _MOST_COMPARED_ROWS = 1_000_000  # beyond which the report leaves train to `diff`
 
@@ -44,11 +53,11 @@ def compare_with_previous(run: Run, new: Release) -> bool | None:
     """Whether test scores are comparable; None if the earlier test is gone."""
     if not (old := _previous(run)):
         return None
-    small = max(old["rows_in"], run.rows_in()) <= _MOST_COMPARED_ROWS
+    small = max(old.rows_in, run.rows_in()) <= _MOST_COMPARED_ROWS
     for names in [(*SPLITS, QUARANTINE)] * small + [("test",)]:
         try:
             changes = compare_splits(
-                (run.versions.fetch(f"v{old['version']}", names), old), new, names
+                (run.versions.fetch(f"v{old.version}", names), old), new, names
             )
         except DamagedReleaseError:
             continue
@@ -59,7 +68,7 @@ def compare_with_previous(run: Run, new: Release) -> bool | None:
     return None
 
 
-def write_report(run: Run, staged: Path, record: dict[str, Any]) -> Path:
+def write_report(run: Run, staged: Path, record: RunManifest) -> Path:
     splits = [rows for rows in run.load_all(("pool", *SPLITS, QUARANTINE)) if len(rows)]
     classed = [rows for rows in splits if rows.labelled and rows.name != QUARANTINE]
     kept, named = run.exhibits, labels_of(run).named
@@ -72,14 +81,15 @@ def write_report(run: Run, staged: Path, record: dict[str, Any]) -> Path:
         cells=_matched_cells(run, kept, splits) if run.show_text else None,
         previous=_previous(run),
     )
-    return write_release_report(staged, as_json(record), exhibits)
+    return write_release_report(staged, record, exhibits)
 
 
-def _previous(run: Run) -> Manifest | None:
+def _previous(run: Run) -> ReleaseManifest | None:
     try:
-        return run.versions.intact_manifest(f"v{run.previous.version}") if run.previous else None
+        old = run.versions.manifest(f"v{run.previous.version}") if run.previous else None
     except DamagedReleaseError:
         return None
+    return old if isinstance(old, ReleaseManifest) else None
 
 
 def _matched_cells(run: Run, exhibits: Exhibits, splits: list[Rows]) -> dict[Place, dict[str, str]]:
@@ -122,7 +132,7 @@ def publish(run: Run) -> Run:
     counts = {
         "status": status,
         "version": run.release,
-        "rows": {name: split["rows"] for name, split in manifest["splits"].items()},
+        "rows": {name: split.rows for name, split in manifest.splits.items()},
         "manifest_sha256": versions.manifest_hash(run.release),
     }
     return run.counted("publish", counts)
@@ -135,29 +145,37 @@ def _write_next_version(run: Run, versions: Versions) -> int | None:
     if link_to_latest(versions) != run.previous:
         return None
     with versions.staging() as staged:
-        record = _record(run) | {"version": number, "previous": run.previous}
-        splits = run.load_all((*SPLITS, QUARANTINE))
-        record["splits"] = write_splits(staged, splits, run.task, labels_of(run))
-        ledgers = extended(run.load_ledgers(), ties_of(run.comparison), run.load_all(), number)
-        folders, files = write_ledgers(staged, ledgers)
-        files = [*_copy_files(run, staged, [SUBMISSION, MODEL, MATCH_LIST]), *files]
-        record["lineage"] = replace(
-            run.lineage,
-            first_version=run.lineage.first_version or number,
-            test_is_carved="test" in run.spec.carved,
-            history=folders,
-        )
+        manifest = _write_data(run, staged, number)
         if run.previous:
-            comparable = compare_with_previous(run, (staged, as_json(record)))
-            if record["scores_comparable"] is None:
-                record["scores_comparable"] = comparable
-        record["created"] = now()
-        described = write_descriptions(staged, as_json(record))
-        record["files"] = files = [*files, *(file_record(staged, path) for path in described)]
-        files.append(file_record(staged, write_report(run, staged, record)))
-        write_manifest(staged, "release", record)
+            comparable = compare_with_previous(run, (staged, manifest))
+            if manifest.scores_comparable is None:
+                manifest = replace(manifest, scores_comparable=comparable)
+        manifest = _listing(manifest, staged, *write_descriptions(staged, manifest))
+        write_manifest(staged, _listing(manifest, staged, write_report(run, staged, manifest)))
         require_sound(versions.place(), release_problems(staged))
         return number if versions.commit(staged, f"v{number}") else None
+
+
+def _write_data(run: Run, staged: Path, number: int) -> ReleaseManifest:
+    """Write the splits, the history and what the stages made, and return their manifest."""
+    splits = write_splits(staged, run.load_all((*SPLITS, QUARANTINE)), run.task, labels_of(run))
+    ledgers = extended(run.load_ledgers(), ties_of(run.comparison), run.load_all(), number)
+    folders, history = write_ledgers(staged, ledgers)
+    files = (*_copy_files(run, staged, [SUBMISSION, MODEL, MATCH_LIST]), *history)
+    lineage = replace(
+        run.lineage,
+        first_version=run.lineage.first_version or number,
+        test_is_carved="test" in run.spec.carved,
+        history=folders,
+    )
+    record = replace(
+        _record(run), version=number, previous=run.previous, splits=splits, files=files
+    )
+    return ReleaseManifest(**vars(record), lineage=StoredLineage.of(lineage))
+
+
+def _listing(manifest: _Record, staged: Path, *paths: Path) -> _Record:
+    return replace(manifest, files=(*manifest.files, *(file_record(staged, p) for p in paths)))
 
 
 def keep_evidence(run: Run) -> str:
@@ -166,17 +184,16 @@ def keep_evidence(run: Run) -> str:
     try:
         versions = run.versions
         with versions.staging() as staged:
-            files = _copy_files(run, staged, [MATCH_LIST])
-            record = {"problems": run.problems, **_record(run), "files": files}
-            files.append(file_record(staged, write_report(run, staged, record)))
-            write_manifest(staged, "blocked", record)
+            record = replace(_record(run), files=tuple(_copy_files(run, staged, [MATCH_LIST])))
+            manifest = BlockedManifest(**vars(record), problems=run.problems)
+            write_manifest(staged, _listing(manifest, staged, write_report(run, staged, manifest)))
             versions.commit(staged, folder)
     except SplitgateError as error:
         raise type(error)(f"{error}. The run was blocked: {'; '.join(run.problems)}") from None
     return folder
 
 
-def _copy_files(run: Run, staged: Path, names: list[str]) -> list[dict[str, Any]]:
+def _copy_files(run: Run, staged: Path, names: list[str]) -> list[StoredFile]:
     records = []
     for name in names:
         if (run.workdir / name).exists():
@@ -192,27 +209,36 @@ def _rows_written(run: Run, name: str) -> int | None:
     return run.counts["submission"]["rows"] if name == SUBMISSION else None
 
 
-def _record(run: Run) -> dict[str, Any]:
-    """A result that no stage reached is null, never a zero that would read as a pass."""
-    return {
-        "name": run.spec.name,
-        "version": None,
-        "previous": None,
-        "fingerprint": run.fingerprint,
-        "spec": run.spec.without_credentials(),
-        "task": run.task,
-        "comparison": run.comparison,
-        "inputs": run.inputs,
-        "rows_in": run.rows_in(),
-        "splits": {},
-        "files": [],
-        **dict.fromkeys(
-            ("overlap", "metric", "chosen", "lead", "test_score", "scores_comparable", "impact")
-        ),
-        **{name: [] for name in ("checks", "matches", "reported", "candidates")},
-        "sampled": {},
-        "model": None,
-        **run.results,
-        "stages": run.counts,
-        "notes": run.notes,
-    }
+def _record(run: Run) -> RunManifest:
+    """Of a run that has written nothing yet."""
+    results = run.results
+    return RunManifest(
+        created=now(),
+        name=run.spec.name,
+        version=None,
+        previous=None,
+        fingerprint=run.fingerprint,
+        spec=as_json(run.spec.without_credentials()),
+        task=run.task,
+        comparison=StoredComparison.of(run.comparison),
+        inputs={name: StoredInput.of(files) for name, files in run.inputs.items()},
+        rows_in=run.rows_in(),
+        splits={},
+        files=(),
+        overlap=results.overlap,
+        metric=results.metric,
+        chosen=results.chosen,
+        lead=results.lead,
+        test_score=results.test_score,
+        scores_comparable=results.scores_comparable,
+        impact=results.impact,
+        checks=tuple(results.checks),
+        matches=tuple(results.matches),
+        reported=tuple(results.reported),
+        candidates=tuple(results.candidates),
+        sampled=results.sampled,
+        model=results.model,
+        labels=StoredLabels.of(results.labels),
+        stages=run.counts,
+        notes=run.notes,
+    )

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from splitgate.adapters import adapter
 from splitgate.checks.overlap import RowMatch
 from splitgate.checks.protocol import Check
 from splitgate.errors import BlockedError
+from splitgate.releases.manifest import BlockedManifest
 from splitgate.releases.parts import SplitFolder, split_folders
 from splitgate.releases.versions import Versions
 from splitgate.results import Result
@@ -52,7 +52,26 @@ class BlockedReleaseError(BlockedError):
 
 
 def read_result(versions: Versions, folder: str, status: Status) -> ReleaseResult:
-    manifest, place = versions.manifest(folder), partial(versions.place, folder)
-    known = {f.name: manifest[f.name] for f in fields(ReleaseResult) if f.name in manifest}
-    known |= {"status": status, "path": place(), "splits": split_folders(place, manifest)}
-    return adapter(ReleaseResult).validate_python(known)
+    manifest, place = versions.run_manifest(folder), partial(versions.place, folder)
+    return ReleaseResult(
+        status=status,
+        name=manifest.name,
+        version=manifest.version,
+        path=place(),
+        splits=split_folders(place, manifest),
+        overlap=manifest.overlap,
+        checks=manifest.checks,
+        matches=manifest.matches,
+        reported=manifest.reported,
+        impact=manifest.impact,
+        metric=manifest.metric,
+        candidates=manifest.candidates,
+        chosen=manifest.chosen,
+        lead=manifest.lead,
+        test_score=manifest.test_score,
+        scores_comparable=manifest.scores_comparable,
+        stages=manifest.stages,
+        notes=manifest.notes,
+        problems=manifest.problems if isinstance(manifest, BlockedManifest) else (),
+        sampled=manifest.sampled,
+    )

@@ -64,7 +64,7 @@ def do_stage(stage: str, expectations: Expectations, run: Run) -> Run:
 
 
 def _judge_overlap(run: Run, expectations: Expectations) -> Run:
-    checks = [Check(**check) for check in run.results.get("checks", ())]
+    checks = run.results.checks
     found = [str(check) for check in checks if check.rows and check.action == "block"]
     expectations.confirm_overlap(run, checks, found)
     return run.blocked_by(found)

@@ -9,20 +9,44 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from splitgate.checks.overlap import RowMatch
+from splitgate.checks.protocol import Check
 from splitgate.inputs.columns import Task
 from splitgate.inputs.input import InputFile
+from splitgate.keys.classes import Labels
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.rows import SPLITS, Rows
-from splitgate.releases.damage import Link
 from splitgate.releases.ledger import Ledgers
 from splitgate.releases.lineage import Lineage
 from splitgate.releases.locations import open_versions
+from splitgate.releases.manifest import Link, StoredModel
 from splitgate.releases.versions import Versions
 from splitgate.report.exhibits import Exhibits
 from splitgate.results import as_json
 from splitgate.scoring.fitting import Trial
 from splitgate.scoring.metrics import DEFAULT_METRICS
+from splitgate.scoring.scores import CandidateScore, Impact
 from splitgate.spec.model import Spec
+
+
+@dataclass(frozen=True)
+class Results:
+    """What the stages have found so far. Each becomes the manifest's field of the same name."""
+
+    labels: Labels = field(default_factory=Labels)
+    overlap: int | None = None
+    checks: Sequence[Check] = ()
+    matches: Sequence[RowMatch] = ()
+    reported: Sequence[RowMatch] = ()
+    impact: Impact | None = None
+    scores_comparable: bool | None = None
+    metric: str | None = None
+    candidates: Sequence[CandidateScore] = ()
+    chosen: str | None = None
+    lead: str | None = None
+    test_score: CandidateScore | None = None
+    sampled: dict[str, dict[str, int]] = field(default_factory=dict)
+    model: StoredModel | None = None
 
 
 @dataclass(frozen=True)
@@ -37,7 +61,7 @@ class Run:
     splits: dict[str, Path] = field(default_factory=dict)
     pool_rows: int | None = None  # what a fractional size refers to, once a pool was split
     counts: dict[str, dict[str, Any]] = field(default_factory=dict)  # by stage
-    results: dict[str, Any] = field(default_factory=dict)  # fields of the manifest
+    results: Results = field(default_factory=Results)
     notes: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()  # any of these blocks the release
     previous: Link | None = None  # the release that this run has checked itself against
@@ -96,10 +120,11 @@ class Run:
         (self.workdir / "exhibits").write_bytes(pickle.dumps(replace(self.exhibits, **fields)))
 
     def counted(self, stage: str, counts: Any, notes: Sequence[str] = (), **results: Any) -> Run:
+        """Add to a stage's counts and to the notes, and set the named fields of `Results`."""
         return replace(
             self,
             counts={**self.counts, stage: {**self.counts.get(stage, {}), **as_json(counts)}},
-            results={**self.results, **as_json(results)},
+            results=replace(self.results, **results),
             notes=tuple(dict.fromkeys((*self.notes, *notes))),
         )
 

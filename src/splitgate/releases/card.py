@@ -16,9 +16,9 @@ from splitgate.inputs.cells import type_name
 from splitgate.inputs.input import ClassNames
 from splitgate.keys.rows import QUARANTINE
 from splitgate.releases.croissant import is_list, stored
-from splitgate.releases.manifest import Manifest, checksum
+from splitgate.releases.manifest import ReleaseManifest, checksum
 from splitgate.releases.markdown import block, code, codes, document, table
-from splitgate.results import figure
+from splitgate.results import as_json, figure
 from splitgate.scoring.scores import TRUSTED
 
 # The YAML at the top of a dataset card, from which Hugging Face `datasets` loads a release.
@@ -28,19 +28,19 @@ _DTYPES |= {"date32[day]": "date32", "date64[ms]": "date64"}
 
 
 def front_matter(
-    manifest: Manifest, schemas: Mapping[str, pa.Schema], private: Collection[str]
+    manifest: ReleaseManifest, schemas: Mapping[str, pa.Schema], private: Collection[str]
 ) -> str:
-    parts = {split: manifest["splits"][split]["files"] for split in schemas}
+    parts = {split: manifest.splits[split].files for split in schemas}
     config = {
         "config_name": "default",
         # `datasets` keys its cache on this YAML and the folder's name, which is `v1` for all.
-        "description": f"splits {checksum(parts)}",
+        "description": f"splits {checksum(as_json(parts))}",
         "data_files": [{"split": split, "path": f"{split}/*.parquet"} for split in schemas],
     }
-    class_names = manifest.get("labels", {}).get("class_names", {})
+    class_names = manifest.labels.class_names if manifest.labels else {}
     fields = {
-        "pretty_name": Quoted(f"{manifest['name']} v{manifest['version']}"),
-        **_license(manifest["spec"].get("about", {}).get("license")),
+        "pretty_name": Quoted(f"{manifest.name} v{manifest.version}"),
+        **_license(manifest.about.get("license")),
         "configs": [config],
         "dataset_info": {"features": _features(list(schemas.values()), private, class_names)},
     }
@@ -127,15 +127,15 @@ predicted = model.{method}(pd.read_parquet("test"))
 
 
 def dataset_card(
-    manifest: Manifest, schemas: Mapping[str, pa.Schema], private: Collection[str]
+    manifest: ReleaseManifest, schemas: Mapping[str, pa.Schema], private: Collection[str]
 ) -> str:
     """The fields inside the `private` columns are not named."""
-    about = manifest["spec"].get("about", {})
+    about = manifest.about
     return document(
         [
             front_matter(manifest, schemas, private),
-            f"# {code(manifest['name'])} v{manifest['version']}",
-            about.get("description"),  # the author's own Markdown
+            f"# {code(manifest.name)} v{manifest.version}",
+            about.get("description") or "",  # the author's own Markdown
             *_splits(manifest, schemas),
             *_columns(manifest, schemas),
             *_checks(manifest),
@@ -145,18 +145,18 @@ def dataset_card(
     )
 
 
-def _splits(manifest: Manifest, schemas: Mapping[str, pa.Schema]) -> Iterator[str]:
-    splits = manifest["splits"]
+def _splits(manifest: ReleaseManifest, schemas: Mapping[str, pa.Schema]) -> Iterator[str]:
+    splits = manifest.splits
     yield "## Splits"
-    yield table(["split", "rows"], ([name, splits[name]["rows"]] for name in schemas))
+    yield table(["split", "rows"], ([name, splits[name].rows] for name in schemas))
     if QUARANTINE in splits:
-        yield f"{splits[QUARANTINE]['rows']} more row(s) were set aside in `{QUARANTINE}/`."
+        yield f"{splits[QUARANTINE].rows} more row(s) were set aside in `{QUARANTINE}/`."
     yield block(_LOADING, "python")
 
 
-def _columns(manifest: Manifest, schemas: Mapping[str, pa.Schema]) -> Iterator[str]:
+def _columns(manifest: ReleaseManifest, schemas: Mapping[str, pa.Schema]) -> Iterator[str]:
     roles: dict[str, list[str]] = {}
-    for role, named in manifest["spec"]["columns"].items():
+    for role, named in manifest.spec["columns"].items():
         for name in [named] if isinstance(named, str) else named or ():
             roles.setdefault(name, []).append(role)
     found: dict[str, dict[str, str]] = {}
@@ -176,8 +176,8 @@ def _columns(manifest: Manifest, schemas: Mapping[str, pa.Schema]) -> Iterator[s
     yield table(["column", "type", "role", "splits"], rows)
 
 
-def _checks(manifest: Manifest) -> Iterator[str]:
-    steps = ", ".join(manifest["comparison"]["policy"]["normalize"]) or "none"
+def _checks(manifest: ReleaseManifest) -> Iterator[str]:
+    steps = ", ".join(manifest.comparison.restored().policy.normalize) or "none"
     yield "## Overlap"
     yield (
         "No row has a blocking match in an earlier split under this policy. That is no proof "
@@ -185,36 +185,37 @@ def _checks(manifest: Manifest) -> Iterator[str]:
     )
     rows = (
         [
-            check["kind"]
-            + (f": {code(said)}" if (said := check["detail"] or check["column"]) else ""),
-            " and ".join(check["pair"]),
-            check["action"],
-            check["rows"],
+            check.kind + (f": {code(said)}" if (said := check.detail or check.column) else ""),
+            " and ".join(check.pair),
+            check.action,
+            check.rows,
         ]
-        for check in manifest["checks"]
+        for check in manifest.checks
     )
     yield table(["check", "between", "action", "rows"], rows)
     yield "`manifest.json` is the full record, and `splitgate verify .` checks the files."
 
 
-def _model(manifest: Manifest) -> Iterator[str]:
-    if not manifest["chosen"]:
+def _model(manifest: ReleaseManifest) -> Iterator[str]:
+    if not manifest.chosen:
         return
-    chosen = next(c for c in manifest["candidates"] if c["name"] == manifest["chosen"])
-    scores = {"holdout": chosen, "test": manifest["test_score"]}
+    chosen = next(c for c in manifest.candidates if c.name == manifest.chosen)
+    scores = {"holdout": chosen, "test": manifest.test_score}
     yield "## Model"
     yield (
-        f"{code(chosen['name'])} was chosen on the holdout, and refitted on train and holdout to "
+        f"{code(chosen.name)} was chosen on the holdout, and refitted on train and holdout to "
         "write `submission.csv`."
     )
-    rows = ([split, figure(float(s["score"]))] for split, s in scores.items() if s)
-    yield table(["split", manifest["metric"]], rows)
-    if model := manifest["model"]:
-        own = [name for name in model["trusted"] if name not in TRUSTED]
+    rows = ([split, figure(s.score)] for split, s in scores.items() if s)
+    yield table(["split", str(manifest.metric)], rows)
+    if model := manifest.model:
+        own = [name for name in model.trusted if name not in TRUSTED]
         lines = [f'"{name}",' for name in TRUSTED]
         lines += [f'"{name}",  # of this candidate: know what it does first' for name in own]
         trusted = "".join(f"\n    {line}" for line in lines) + "\n"
-        yield block(_PREDICTING.format_map(model | {"trusted": trusted}), "python")
+        yield block(
+            _PREDICTING.format(path=model.path, method=model.method, trusted=trusted), "python"
+        )
         yield (
             "Whoever can change the model can change this card too, so take the list of types "
             "from splitgate's documentation unless you trust the store."

@@ -18,10 +18,10 @@ from splitgate.inputs.input import Input
 from splitgate.keys.digests import DIGEST, Tie, digest_column
 from splitgate.keys.rows import KEY, SPLITS
 from splitgate.keys.rules import ColumnRule, settle
-from splitgate.releases.manifest import Manifest
-from splitgate.releases.published import comparison_of, read_published
+from splitgate.releases.manifest import ReleaseManifest, RunManifest
+from splitgate.releases.published import read_published
 
-Release = tuple[Path, Manifest]
+Release = tuple[Path, ReleaseManifest]
 Examples = dict[str, tuple[Column, Column]]  # each split's digests of keys and of labels
 
 _LABEL = Tie("label", (ColumnRule("label", "text", empty_is_null=True),))
@@ -86,10 +86,10 @@ def _shared(codes: Indices, a: slice, b: slice) -> int:
 def _examples(releases: Sequence[Release], names: Collection[str]) -> list[Examples]:
     """Under the later release's key, or the earlier one's if it lacks those columns."""
     read = [
-        [read_published(folder, manifest, name) for name in names if name in manifest["splits"]]
+        [read_published(folder, manifest, name) for name in names if name in manifest.splits]
         for folder, manifest in releases
     ]
-    comparisons = [comparison_of(manifest) for _, manifest in releases]
+    comparisons = [manifest.comparison.restored() for _, manifest in releases]
     shared = set.intersection(*({*found.table.columns} for splits in read for found in splits))
     usable = [c for c in comparisons if shared >= {rule.name for rule in c.key}]
     if not usable:
@@ -111,19 +111,19 @@ def _labels(found: Input, label: str | None) -> Column:
     return digest_column(Frame({"label": found.table[label].view(as_text)}), _LABEL)[0]
 
 
-def why_not_comparable(test: RowChanges, old: Manifest, new: Manifest) -> list[str]:
+def why_not_comparable(test: RowChanges, old: RunManifest, new: RunManifest) -> list[str]:
     """Nothing, if a score on one release's test can stand beside a score on the other's."""
     counts = {"added": test.added, "removed": test.removed, "relabelled": test.relabelled}
     reasons = [f"{count} test row(s) were {how}" for how, count in counts.items() if count]
-    if old["metric"] and new["metric"] and old["metric"] != new["metric"]:
-        reasons.append(f"the metric was {old['metric']} and is now {new['metric']}")
-    samples = [(m.get("sampled", {}).get("test") or {}).get("rows") for m in (old, new)]
+    if old.metric and new.metric and old.metric != new.metric:
+        reasons.append(f"the metric was {old.metric} and is now {new.metric}")
+    samples = [m.sampled.get("test", {}).get("rows") for m in (old, new)]
     if samples[0] != samples[1]:
         reasons.append("test was scored on samples of different sizes")
     return reasons
 
 
-def share_shifts(old: Manifest, new: Manifest) -> tuple[ShareShift, ...]:
+def share_shifts(old: RunManifest, new: RunManifest) -> tuple[ShareShift, ...]:
     """Largest first."""
     shifts = []
     for split in SPLITS:
@@ -136,7 +136,7 @@ def share_shifts(old: Manifest, new: Manifest) -> tuple[ShareShift, ...]:
     return tuple(sorted(shifts, key=lambda shift: -abs(shift.after - shift.before)))
 
 
-def _shares(manifest: Manifest, split: str) -> dict[str, float]:
-    counts = manifest["splits"].get(split, {}).get("classes", {})
+def _shares(manifest: RunManifest, split: str) -> dict[str, float]:
+    counts = (manifest.splits[split].classes if split in manifest.splits else None) or {}
     total = sum(counts.values())
     return {label: count / total for label, count in counts.items()}

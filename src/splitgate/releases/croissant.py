@@ -14,7 +14,7 @@ from pyarrow import types
 
 from splitgate.inputs.cells import type_name
 from splitgate.inputs.parallel import LANGUAGES
-from splitgate.releases.manifest import Manifest
+from splitgate.releases.manifest import ReleaseManifest
 
 # What both descriptions ask of a column and its Arrow type.
 
@@ -123,18 +123,18 @@ _DATA_TYPES = {
 
 
 def croissant(
-    manifest: Manifest, schemas: Mapping[str, pa.Schema], private: Collection[str]
+    manifest: ReleaseManifest, schemas: Mapping[str, pa.Schema], private: Collection[str]
 ) -> Node:
     """The `private` columns are left out, since each of their fields would have to be named."""
-    about = manifest["spec"].get("about", {})
+    about = manifest.about
     return {
         "@context": _CONTEXT,
         "@type": "sc:Dataset",
         "conformsTo": "http://mlcommons.org/croissant/1.0",
-        "name": manifest["name"],
-        "version": f"{manifest['version']}.0.0",
-        "datePublished": manifest["created"].partition("T")[0],
-        "description": f"The splits of {manifest['name']}, version {manifest['version']}.",
+        "name": manifest.name,
+        "version": f"{manifest.version}.0.0",
+        "datePublished": manifest.created.partition("T")[0],
+        "description": f"The splits of {manifest.name}, version {manifest.version}.",
         **{term: about[key] for key, term in _ABOUT.items() if about.get(key)},
         "distribution": [
             {
@@ -147,7 +147,7 @@ def croissant(
             for split in schemas
         ],
         "recordSet": [
-            _record_set(split, schema, manifest["splits"][split]["rows"], private)
+            _record_set(split, schema, manifest.splits[split].rows, private)
             for split, schema in schemas.items()
         ],
     }

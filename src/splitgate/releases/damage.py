@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -19,50 +19,57 @@ from splitgate.inputs.read import read_files
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.rows import SPLITS
 from splitgate.releases.manifest import (
+    CHANGED,
+    MALFORMED,
     MANIFEST,
+    BlockedManifest,
     DamagedManifestError,
+    Link,
     Manifest,
+    ReleaseManifest,
     is_intact,
-    read_manifest,
+    read_document,
+    upgraded,
 )
-from splitgate.releases.published import comparison_of, listed_files, present_files
+from splitgate.releases.published import listed_files, present_files
 from splitgate.releases.versions import DamagedReleaseError, Versions, number_of
 
 
 def find_damage(folder: Path) -> list[str]:
     try:
-        manifest = read_manifest(folder)
+        document = read_document(folder)
     except DamagedManifestError as error:
         return [str(error)]
-    if manifest.get("kind") == "blocked":
+    if document.get("kind") == BlockedManifest.kind:
         raise InputError(f"{folder}: holds the evidence of a blocked run, not a release")
-    problems = []
+    problems = [] if is_intact(document) else [CHANGED]
     try:
-        if not is_intact(manifest):
-            problems.append(f"{MANIFEST}: it was changed after it was written")
-        comparison = _blocking_part(comparison_of(manifest))
-        tables, hashes, unreadable = {}, dict[str, str](), []
-        for name, split in manifest["splits"].items():
-            try:
-                found = _read_split(folder, name, comparison)
-            except (pa.ArrowException, OSError, ValueError):
-                unreadable.append(f"{name}: it cannot be read as Parquet")
-                continue
-            tables[name], rows = found.table, len(found.table)
-            hashes |= {file.path: file.sha256 for file in found.files}
-            if rows != split["rows"]:
-                unreadable.append(f"{name}: has {rows} rows; the manifest says {split['rows']}")
-        problems += [*_changed_files(folder, manifest, hashes), *unreadable]
-        stored = sum(split["rows"] for split in manifest["splits"].values())
-        if stored != manifest["rows_in"]:
-            problems.append(f"{MANIFEST}: {manifest['rows_in']} rows came in, {stored} are stored")
-    except (LookupError, TypeError, ValueError, AttributeError):
-        return [*problems, f"{MANIFEST}: a field is missing or has the wrong form"]
+        manifest = upgraded(document)
+        comparison = _blocking_part(manifest.comparison.restored())
+    except (DamagedManifestError, ValueError):
+        return [*problems, MALFORMED]
+    tables, hashes, unreadable = {}, dict[str, str](), []
+    for name, split in manifest.splits.items():
+        try:
+            found = _read_split(folder, name, comparison)
+        except (pa.ArrowException, OSError, ValueError):
+            unreadable.append(f"{name}: it cannot be read as Parquet")
+            continue
+        except (LookupError, TypeError, AttributeError):
+            return [*problems, MALFORMED]
+        tables[name], rows = found.table, len(found.table)
+        hashes |= {file.path: file.sha256 for file in found.files}
+        if rows != split.rows:
+            unreadable.append(f"{name}: has {rows} rows; the manifest says {split.rows}")
+    problems += [*_changed_files(folder, manifest, hashes), *unreadable]
+    stored = sum(split.rows for split in manifest.splits.values())
+    if stored != manifest.rows_in:
+        problems.append(f"{MANIFEST}: {manifest.rows_in} rows came in, {stored} are stored")
     return [*problems, *_leaks(tables, comparison)]
 
 
 def _changed_files(folder: Path, manifest: Manifest, hashes: dict[str, str]) -> Iterator[str]:
-    listed = {name: file["sha256"] for name, file in listed_files(manifest).items()}
+    listed = {name: file.sha256 for name, file in listed_files(manifest).items()}
     present = present_files(folder)
     for name, expected in listed.items():
         if name not in present or not (folder / name).is_file():
@@ -108,26 +115,20 @@ def _leaks(tables: dict[str, Frame], comparison: Comparison) -> Iterator[str]:
                 yield f"{check.pair[1]}: {check.rows} row(s) overlap {check.pair[0]} ({check.kind})"
 
 
-@dataclass(frozen=True)
-class Link:
-    version: int
-    manifest_sha256: str | None
-
-
 def link_to_latest(versions: Versions) -> Link | None:
     latest = versions.latest()
     return Link(latest, versions.manifest_hash(latest)) if latest else None
 
 
-def is_in_its_store(versions: Versions, folder: str, manifest: Manifest) -> bool:
+def is_in_its_store(versions: Versions, folder: str, manifest: ReleaseManifest) -> bool:
     """A release that was copied out by itself has no neighbours to be checked against."""
     others = set(versions.numbers()) - {number_of(folder)}
-    return bool(number_of(folder)) and (versions.name == manifest["name"] or bool(others))
+    return bool(number_of(folder)) and (versions.name == manifest.name or bool(others))
 
 
-def chain_problems(versions: Versions, folder: str, manifest: Manifest) -> Iterator[str]:
+def chain_problems(versions: Versions, folder: str, manifest: ReleaseManifest) -> Iterator[str]:
     """Back to the first release, and forward to the next one, which vouches for this one."""
-    version = manifest["version"]
+    version = manifest.version
     if folder != f"v{version}":
         yield f"{MANIFEST}: it is that of v{version}, in the folder {folder}"
         return
@@ -139,29 +140,29 @@ def chain_problems(versions: Versions, folder: str, manifest: Manifest) -> Itera
         if problems := list(link_problems(versions, manifest)):
             yield from problems
             return
-        if not (previous := manifest["previous"]):
+        if not (previous := manifest.previous):
             return
         try:
-            manifest = versions.release_manifest(previous["version"])
+            manifest = versions.release_manifest(previous.version)
         except DamagedReleaseError:
-            yield f"v{previous['version']}/{MANIFEST}: it is damaged, so the chain ends there"
+            yield f"v{previous.version}/{MANIFEST}: it is damaged, so the chain ends there"
             return
 
 
-def link_problems(versions: Versions, manifest: Manifest) -> Iterator[str]:
+def link_problems(versions: Versions, manifest: ReleaseManifest) -> Iterator[str]:
     """With the release that this one follows, and with any that it has passed over."""
-    linked = (manifest["previous"] or {}).get("version", 0)
-    for number in range(max(linked, 1), manifest["version"]):
+    linked = manifest.previous.version if manifest.previous else 0
+    for number in range(max(linked, 1), manifest.version):
         if number == linked or versions.is_written(f"v{number}"):
             yield from _link_problems(versions, manifest, number)
 
 
-def _link_problems(versions: Versions, manifest: Manifest, earlier: int) -> Iterator[str]:
-    link, found = manifest["previous"] or {"version": 0}, versions.manifest_hash(earlier)
-    place, later = f"v{earlier}/{MANIFEST}", f"v{manifest['version']}"
+def _link_problems(versions: Versions, manifest: ReleaseManifest, earlier: int) -> Iterator[str]:
+    link, found = manifest.previous or Link(0, None), versions.manifest_hash(earlier)
+    place, later = f"v{earlier}/{MANIFEST}", f"v{manifest.version}"
     if found is None:
         yield f"{place}: the file is missing, and {later} follows it"
-    elif link["version"] == earlier and link["manifest_sha256"] != found:
+    elif link.version == earlier and link.manifest_sha256 != found:
         yield f"{place}: its SHA-256 differs from the one that {later} recorded"
-    elif link["version"] < earlier and not manifest.get("lineage", {}).get("new_lineage"):
+    elif link.version < earlier and not (manifest.lineage and manifest.lineage.new_lineage):
         yield f"{place}: {later} was published without it"

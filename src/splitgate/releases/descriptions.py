@@ -10,21 +10,19 @@ import pyarrow.parquet as pq
 from splitgate.keys.rows import SPLITS
 from splitgate.releases.card import dataset_card
 from splitgate.releases.croissant import croissant, keyed_by_data
-from splitgate.releases.manifest import Manifest
+from splitgate.releases.manifest import ReleaseManifest
 
 CARD, CROISSANT = "README.md", "croissant.json"
 
 
-def write_descriptions(folder: Path, manifest: Manifest) -> list[Path]:
-    """`folder` holds the splits, and `manifest` is plain JSON that lists them."""
+def write_descriptions(folder: Path, manifest: ReleaseManifest) -> list[Path]:
+    """`folder` holds the splits, which `manifest` lists."""
     schemas = {
-        name: pq.read_schema(folder / manifest["splits"][name]["files"][0]["path"])
+        name: pq.read_schema(folder / manifest.splits[name].files[0].path)
         for name in SPLITS
-        if name in manifest["splits"]
+        if name in manifest.splits
     }
-    parts = [
-        folder / file["path"] for name in schemas for file in manifest["splits"][name]["files"]
-    ]
+    parts = [folder / file.path for name in schemas for file in manifest.splits[name].files]
     private = keyed_by_data(parts)
     texts = {
         CARD: dataset_card(manifest, schemas, private),

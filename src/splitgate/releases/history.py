@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
-from splitgate.adapters import adapter
 from splitgate.engine.frame import Frame
 from splitgate.inputs.cells import as_text
 from splitgate.keys.comparison import Comparison
@@ -15,21 +13,16 @@ from splitgate.keys.rows import KEY, SPLITS, Rows
 from splitgate.releases.damage import find_damage
 from splitgate.releases.ledger import Ledger, Ledgers, looked_up
 from splitgate.releases.lineage import Lineage
-from splitgate.releases.manifest import Manifest, read_manifest
+from splitgate.releases.manifest import Manifest, ReleaseManifest, StoredFile, read_manifest
 from splitgate.releases.moves import find_moves, unrecorded
 from splitgate.releases.parts import write_parts
-from splitgate.releases.published import comparison_of, read_published
+from splitgate.releases.published import read_published
 from splitgate.releases.versions import DamagedReleaseError
 
 HISTORY_FOLDER = "history"
 
 
-def lineage_of(manifest: Manifest) -> Lineage | None:
-    """A release of format 1 has none."""
-    return manifest.get("lineage") and adapter(Lineage).validate_python(manifest["lineage"])
-
-
-def write_ledgers(folder: Path, ledgers: Ledgers) -> tuple[dict[str, str], list[dict[str, Any]]]:
+def write_ledgers(folder: Path, ledgers: Ledgers) -> tuple[dict[str, str], list[StoredFile]]:
     """Returns each ledger's folder, and the records of the files."""
     places, files = {}, []
     for number, (fact, ledger) in enumerate(ledgers.items()):
@@ -49,9 +42,9 @@ def read_ledgers(folder: Path, manifest: Manifest, lineage: Lineage) -> dict[str
 
 def digested_splits(folder: Path, manifest: Manifest) -> tuple[list[Rows], bool]:
     """The published rows with only their digests, and if a key has an unassigned code point."""
-    comparison = comparison_of(manifest)
+    comparison = manifest.comparison.restored()
     needed, digested = [*comparison.columns, *filter(None, [comparison.id])], []
-    for name in (name for name in SPLITS if name in manifest["splits"]):
+    for name in (name for name in SPLITS if name in manifest.splits):
         cells = read_published(folder, manifest, name, needed).table
         ids = cells[comparison.id].view(as_text) if comparison.id else cells.any.row_numbers()
         digested.append(with_digests(Rows(name, cells, Frame({"id": ids})), ties_of(comparison)))
@@ -71,17 +64,18 @@ def release_problems(folder: Path, notes: list[str] | None = None) -> list[str]:
 
 
 def _history_problems(folder: Path, manifest: Manifest, notes: list[str]) -> list[str]:
-    if not (lineage := lineage_of(manifest)):
+    if not isinstance(manifest, ReleaseManifest) or not manifest.lineage:
         return []
+    lineage = manifest.lineage.restored()
     splits, unassigned = digested_splits(folder, manifest)
     if change := lineage.seen_here(unassigned=unassigned).unicode_change:
         notes.append(f"the history is unchecked, because {change}")
         return []
-    comparison, ledgers = comparison_of(manifest), read_ledgers(folder, manifest, lineage)
+    comparison, ledgers = manifest.comparison.restored(), read_ledgers(folder, manifest, lineage)
     ledgers = {tie.fact: ledgers.get(tie.fact, Ledger()) for tie in ties_of(comparison)}
     splits = looked_up(splits, ledgers)
-    earlier = {fact: ledger.before(manifest["version"]) for fact, ledger in ledgers.items()}
-    continues = lineage.first_version != manifest["version"]
+    earlier = {fact: ledger.before(manifest.version) for fact, ledger in ledgers.items()}
+    continues = lineage.first_version != manifest.version
     return [*_gaps(splits, ledgers), *_moves(splits, earlier if continues else {}, comparison)]
 
 

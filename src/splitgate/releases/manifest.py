@@ -1,4 +1,8 @@
-"""The manifest: the record of a release, a split or a blocked run."""
+"""The manifest: the record of a release, a split or a blocked run.
+
+These classes are the current format. A file is read in three steps: its checksum is compared on
+the JSON as it was written, the JSON is upgraded one format at a time, and the result is validated.
+"""
 
 from __future__ import annotations
 
@@ -7,16 +11,27 @@ import hashlib
 import json
 import platform
 import unicodedata
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Self
 
+from splitgate.adapters import adapter
+from splitgate.checks.overlap import RowMatch
+from splitgate.checks.protocol import Check
 from splitgate.errors import newer_format
+from splitgate.inputs.columns import Task
+from splitgate.inputs.input import DateOrder, InputFile
 from splitgate.keys.encoding import KEY_ENCODING
+from splitgate.releases.stored_rules import StoredComparison, StoredLabels, StoredLineage
 from splitgate.results import as_json
+from splitgate.scoring.scores import CandidateScore, Impact
 
 FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
+CHANGED = f"{MANIFEST}: it was changed after it was written"
+MALFORMED = f"{MANIFEST}: a field is missing or has the wrong form"
 
 _LIBRARIES = (
     "splitgate",
@@ -31,15 +46,170 @@ _LIBRARIES = (
     "great-expectations",
 )
 
-Manifest = dict[str, Any]
+Document = dict[str, Any]  # plain JSON
 
 
 class DamagedManifestError(Exception):
     pass
 
 
-def checksum(fields: dict[str, Any]) -> str:
-    content = {name: value for name, value in fields.items() if name != "checksum"}
+@dataclass(frozen=True)
+class StoredInput:
+    path: str
+    sha256: str
+    rows: int | None
+    read_as: Document  # each file format has its own keys
+
+    @classmethod
+    def of(cls, files: Iterable[InputFile]) -> tuple[Self, ...]:
+        return tuple(cls(file.path, file.sha256, file.rows, file.read_as) for file in files)
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    path: str  # relative to the manifest
+    sha256: str
+    rows: int | None  # None if it is not a table
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredSplit:
+    """A field that is None is left out of the file."""
+
+    rows: int
+    classes: dict[str, int] | None = None
+    reasons: dict[str, int] | None = None  # why rows are in quarantine
+    added_columns: tuple[str, ...] | None = None
+    files: tuple[StoredFile, ...]
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    path: str
+    method: str
+    features: tuple[str, ...]
+    trusted: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Link:
+    """From a release to the one before it."""
+
+    version: int
+    manifest_sha256: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SplitManifest:
+    """Of a folder that `split` wrote."""
+
+    kind: ClassVar[str] = "split"
+
+    created: str
+    split: dict[str, int | float]  # the sizes that were asked for, and the seed
+    task: Task
+    comparison: StoredComparison
+    labels: StoredLabels | None  # None before format 3
+    inputs: dict[str, tuple[StoredInput, ...]]
+    rows_in: int
+    splits: dict[str, StoredSplit]
+    files: tuple[StoredFile, ...] = ()
+    groups: Document
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunManifest:
+    """What a release and a blocked run both record.
+
+    A result that no stage reached is None, never a zero that would read as a pass.
+    """
+
+    created: str
+    name: str
+    version: int | None
+    previous: Link | None
+    fingerprint: str
+    spec: Document  # with every key that a spec had at the time
+    task: Task
+    comparison: StoredComparison
+    inputs: dict[str, tuple[StoredInput, ...]]
+    rows_in: int
+    splits: dict[str, StoredSplit]
+    files: tuple[StoredFile, ...]
+    overlap: int | None
+    metric: str | None
+    chosen: str | None
+    lead: str | None
+    test_score: CandidateScore | None
+    scores_comparable: bool | None
+    impact: Impact | None
+    checks: tuple[Check, ...]
+    matches: tuple[RowMatch, ...]
+    reported: tuple[RowMatch, ...]
+    candidates: tuple[CandidateScore, ...]
+    sampled: dict[str, dict[str, int]]
+    model: StoredModel | None
+    labels: StoredLabels | None  # None before format 3
+    stages: dict[str, Document]  # what each stage counted
+    notes: tuple[str, ...]
+
+    @property
+    def about(self) -> dict[str, str | None]:
+        return dict(self.spec.get("about", {}))
+
+    @property
+    def date_order(self) -> DateOrder | None:
+        order: DateOrder | None = self.spec["data"].get("date_order")
+        return order
+
+    @property
+    def has_sample(self) -> bool:
+        return bool(self.spec["submission"]["sample"])
+
+    def was_given(self, name: str) -> bool:
+        """Whether the spec named this input, such as `pool` or `holdout`."""
+        return bool(self.spec["data"][name])
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReleaseManifest(RunManifest):
+    kind: ClassVar[str] = "release"
+
+    version: int
+    lineage: StoredLineage | None  # None in format 1
+    checksum: str | None = None  # None until it is written
+
+
+@dataclass(frozen=True, kw_only=True)
+class BlockedManifest(RunManifest):
+    kind: ClassVar[str] = "blocked"
+
+    problems: tuple[str, ...]
+
+
+Manifest = SplitManifest | ReleaseManifest | BlockedManifest
+
+_KINDS: dict[str, type[Manifest]] = {
+    model.kind: model for model in (SplitManifest, ReleaseManifest, BlockedManifest)
+}
+
+
+def _from_format_1(document: Document) -> Document:
+    """It had no history, scored every row and saved no model."""
+    return {"lineage": None, "sampled": {}, "model": None} | document
+
+
+def _from_format_2(document: Document) -> Document:
+    """It did not record how labels were read. Its rules are the defaults in `stored_rules`."""
+    return {"labels": None} | document
+
+
+_UPGRADES: dict[int, Callable[[Document], Document]] = {1: _from_format_1, 2: _from_format_2}
+
+
+def checksum(document: Document) -> str:
+    content = {name: value for name, value in document.items() if name != "checksum"}
     return hashlib.sha256(json.dumps(content, sort_keys=True, allow_nan=False).encode()).hexdigest()
 
 
@@ -47,47 +217,77 @@ def now() -> str:
     return dt.datetime.now(dt.UTC).isoformat(timespec="microseconds")
 
 
-def write_manifest(folder: Path, kind: str, fields: dict[str, Any]) -> Manifest:
-    manifest = as_json(
-        {
-            "format_version": FORMAT_VERSION,
-            "kind": kind,
-            "created": now(),
-            **fields,
-            "key_encoding": KEY_ENCODING,
-            "versions": {
-                "python": platform.python_version(),
-                "unicode": unicodedata.unidata_version,
-                **{name: version(name) for name in _LIBRARIES},
-            },
-        }
-    )
-    manifest["checksum"] = checksum(manifest)
-    text = json.dumps(manifest, indent=2, ensure_ascii=False, allow_nan=False)
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    fields = as_json(manifest)
+    fields.pop("checksum", None)
+    fields["splits"] = {
+        name: {key: value for key, value in split.items() if value is not None}
+        for name, split in fields["splits"].items()
+    }
+    document: Document = {
+        "format_version": FORMAT_VERSION,
+        "kind": manifest.kind,
+        **{name: fields[name] for name in ("created", "problems") if name in fields},  # read first
+        **fields,
+        "key_encoding": KEY_ENCODING,
+        "versions": {
+            "python": platform.python_version(),
+            "unicode": unicodedata.unidata_version,
+            **{name: version(name) for name in _LIBRARIES},
+        },
+    }
+    document["checksum"] = checksum(document)
+    text = json.dumps(document, indent=2, ensure_ascii=False, allow_nan=False)
     (folder / MANIFEST).write_text(text + "\n", encoding="utf-8")
-    return manifest
 
 
 def read_manifest(folder: Path) -> Manifest:
-    path = folder / MANIFEST
-    return parse_manifest(path.read_bytes() if path.is_file() else None, path)
+    """Raises DamagedManifestError unless the file is as it was written."""
+    return _intact(read_document(folder))
 
 
 def parse_manifest(data: bytes | None, shown: object) -> Manifest:
+    """As `read_manifest`, of a file's bytes. `shown` names the file."""
+    return _intact(_decoded(data, shown))
+
+
+def read_document(folder: Path) -> Document:
+    """The JSON as it is, for a caller that goes on to describe the damage."""
+    path = folder / MANIFEST
+    return _decoded(path.read_bytes() if path.is_file() else None, path)
+
+
+def is_intact(document: Document) -> bool:
+    try:
+        return bool(document.get("checksum") == checksum(document))
+    except ValueError:  # a NaN, which splitgate never writes
+        return False
+
+
+def upgraded(document: Document) -> Manifest:
+    """The manifest in the current format, whatever its checksum."""
+    try:
+        for number in range(document["format_version"], FORMAT_VERSION):
+            document = _UPGRADES[number](document)
+        return adapter(_KINDS[document["kind"]]).validate_python(document)
+    except (ValueError, LookupError, TypeError):
+        raise DamagedManifestError(MALFORMED) from None
+
+
+def _intact(document: Document) -> Manifest:
+    if not is_intact(document):
+        raise DamagedManifestError(CHANGED)
+    return upgraded(document)
+
+
+def _decoded(data: bytes | None, shown: object) -> Document:
     if data is None:
         raise DamagedManifestError(f"{MANIFEST}: the file is missing")
     try:
-        manifest: Manifest = json.loads(data)
-        newer = manifest["format_version"] > FORMAT_VERSION
+        document: Document = json.loads(data)
+        newer = document["format_version"] > FORMAT_VERSION
     except (ValueError, LookupError, TypeError):
         raise DamagedManifestError(f"{MANIFEST}: the file is not a whole manifest") from None
     if newer:
-        raise newer_format(shown, manifest["format_version"], FORMAT_VERSION)
-    return manifest
-
-
-def is_intact(manifest: Manifest) -> bool:
-    try:
-        return bool(manifest.get("checksum") == checksum(manifest))
-    except ValueError:  # a NaN, which splitgate never writes
-        return False
+        raise newer_format(shown, document["format_version"], FORMAT_VERSION)
+    return document

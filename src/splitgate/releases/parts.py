@@ -6,7 +6,7 @@ import csv
 import json
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,7 @@ from splitgate.inputs.files import sha256_of
 from splitgate.inputs.input import ClassNames
 from splitgate.keys.classes import Labels
 from splitgate.keys.rows import QUARANTINE, TIES, Rows
-from splitgate.releases.manifest import Manifest
+from splitgate.releases.manifest import Manifest, StoredFile, StoredSplit
 
 _PART_BYTES = 128 * 2**20
 _ROW_GROUP_BYTES = 16 * 2**20
@@ -38,19 +38,16 @@ class SplitFolder:
 
 
 def split_folders(place: Callable[[str], Path | str], manifest: Manifest) -> dict[str, SplitFolder]:
-    return {
-        name: SplitFolder(place(name), split["rows"]) for name, split in manifest["splits"].items()
-    }
+    return {name: SplitFolder(place(name), split.rows) for name, split in manifest.splits.items()}
 
 
-def file_record(folder: Path, path: Path, rows: int | None = None) -> dict[str, Any]:
-    """A file that is not a table has no `rows`."""
-    return {"path": path.relative_to(folder).as_posix(), "sha256": sha256_of(path), "rows": rows}
+def file_record(folder: Path, path: Path, rows: int | None = None) -> StoredFile:
+    return StoredFile(path.relative_to(folder).as_posix(), sha256_of(path), rows)
 
 
 def write_splits(
     folder: Path, splits: Sequence[Rows], task: Task, labels: Labels | None = None
-) -> dict[str, Any]:
+) -> dict[str, StoredSplit]:
     """Write each split that has rows, and return the manifest's record of them."""
     gapped = {
         name
@@ -90,21 +87,22 @@ def _with_class_names(schema: pa.Schema, class_names: ClassNames) -> pa.Schema:
 
 def _write_split(
     folder: Path, task: Task, labels: Labels, gapped: set[str], rows: Rows
-) -> dict[str, Any]:
-    table, record = rows.cells, dict[str, Any](rows=len(rows))
+) -> StoredSplit:
+    table, record = rows.cells, StoredSplit(rows=len(rows), files=())
     if rows.name == QUARANTINE:
-        record["reasons"], record["added_columns"] = _counts(rows.facts["reason"]), []
+        added = []
         for fact, name in _ADDED_COLUMNS.items():
             if not rows.facts[fact].has_values:
                 continue
             while name in table.column_names:
                 name = f"splitgate_{name}"
             table = table.with_column(name, rows.facts[fact])
-            record["added_columns"].append(name)
+            added.append(name)
+        record = replace(record, reasons=_counts(rows.facts["reason"]), added_columns=tuple(added))
     elif task == "classification":
-        record["classes"] = labels.named(_counts(rows.facts["label"]))
-    record["files"] = write_parts(folder, rows.name, table, gapped, labels.class_names)
-    return record
+        record = replace(record, classes=labels.named(_counts(rows.facts["label"])))
+    files = write_parts(folder, rows.name, table, gapped, labels.class_names)
+    return replace(record, files=tuple(files))
 
 
 def write_parts(
@@ -114,7 +112,7 @@ def write_parts(
     gapped: Collection[str] = (),
     class_names: ClassNames | None = None,
     **options: Any,
-) -> list[dict[str, Any]]:
+) -> list[StoredFile]:
     """Write the subfolder `name`, and return the records of its files."""
     (folder / name).mkdir(parents=True)
     schema = pa.schema((title, column.type) for title, column in table.columns.items())
@@ -129,7 +127,7 @@ def write_parts(
 
 def _write_part(
     folder: Path, schema: pa.Schema, options: dict[str, Any], part: tuple[str, Frame]
-) -> dict[str, Any]:
+) -> StoredFile:
     path, table = folder / part[0], part[1]
     # A writer that fails to start would keep a file of its own open, and its space taken.
     with pa.OSFile(str(path), "wb") as file, pq.ParquetWriter(file, schema, **options) as writer:

@@ -4,27 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
 
-from splitgate.adapters import adapter
 from splitgate.errors import InputError
 from splitgate.inputs.files import FoundFile
 from splitgate.inputs.input import Input, ReadOptions
 from splitgate.inputs.read import copied, read_files
-from splitgate.keys.comparison import Comparison
-from splitgate.releases.manifest import Manifest
+from splitgate.releases.manifest import Manifest, SplitManifest, StoredFile
 from splitgate.releases.versions import DamagedReleaseError
 
 _DESKTOP_LITTER = (".DS_Store", "Thumbs.db")
 
 
-def comparison_of(manifest: Manifest) -> Comparison:
-    return adapter(Comparison).validate_python(manifest["comparison"])
-
-
-def listed_files(manifest: Manifest, under: str = "") -> dict[str, dict[str, Any]]:
-    records = [file for split in manifest["splits"].values() for file in split["files"]]
-    return {f["path"]: f for f in (*records, *manifest["files"]) if f["path"].startswith(under)}
+def listed_files(manifest: Manifest, under: str = "") -> dict[str, StoredFile]:
+    records = [file for split in manifest.splits.values() for file in split.files]
+    return {f.path: f for f in (*records, *manifest.files) if f.path.startswith(under)}
 
 
 def present_files(folder: Path, under: str = "") -> set[str]:
@@ -36,7 +29,11 @@ def present_files(folder: Path, under: str = "") -> set[str]:
 
 
 def damaged(manifest: Manifest, problem: str) -> DamagedReleaseError:
-    name = f"{manifest['name']} v{manifest['version']}" if "version" in manifest else "the split"
+    name = (
+        "the split"
+        if isinstance(manifest, SplitManifest)
+        else f"{manifest.name} v{manifest.version}"
+    )
     return DamagedReleaseError(f"{name}: is damaged: {problem}")
 
 
@@ -49,7 +46,7 @@ def parts_of(folder: Path, manifest: Manifest, name: str) -> dict[str, str]:
         raise damaged(manifest, f"{min(extra)}: the manifest does not list this file")
     if not listed:
         raise damaged(manifest, f"{name}: the manifest lists no file for it")
-    return {path: file["sha256"] for path, file in listed.items()}
+    return {path: file.sha256 for path, file in listed.items()}
 
 
 def read_published(

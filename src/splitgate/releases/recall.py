@@ -20,11 +20,11 @@ from splitgate.keys.digests import Tie, digest_column, ties_of
 from splitgate.keys.rows import KEY, SPLITS, Rows, digest_of
 from splitgate.keys.rules import REVISION, ColumnRule, settle_group
 from splitgate.policy import Policy
-from splitgate.releases.history import HISTORY_FOLDER, digested_splits, lineage_of, read_ledgers
+from splitgate.releases.history import HISTORY_FOLDER, digested_splits, read_ledgers
 from splitgate.releases.ledger import Ledger, extended
 from splitgate.releases.lineage import Lineage, is_upgraded, redefinitions, retypings, spellings_of
-from splitgate.releases.manifest import Manifest
-from splitgate.releases.published import comparison_of, read_published
+from splitgate.releases.manifest import ReleaseManifest
+from splitgate.releases.published import read_published
 from splitgate.releases.versions import DamagedReleaseError, Versions
 
 # Archive: the rows behind a ledger's digests, read back from the lineage's published splits.
@@ -81,10 +81,13 @@ class Archive:
     def _read(self, number: int, tie: Tie) -> tuple[list[Input], Tie]:
         """The splits that have the tie's columns, and the tie as that release had it."""
         manifest = self.versions.release_manifest(number)
-        folder, ties = self.versions.fetch(f"v{number}", SPLITS), ties_of(comparison_of(manifest))
+        folder, ties = (
+            self.versions.fetch(f"v{number}", SPLITS),
+            ties_of(manifest.comparison.restored()),
+        )
         own = next((t for t in ties if (t.fact, t.names) == (tie.fact, tie.names)), tie)
-        order, splits = manifest["spec"]["data"].get("date_order"), []
-        for name in (name for name in SPLITS if name in manifest["splits"]):
+        order, splits = manifest.date_order, []
+        for name in (name for name in SPLITS if name in manifest.splits):
             cells = read_published(folder, manifest, name, tie.names).table
             if not {*tie.names} <= {*cells.columns}:
                 continue
@@ -169,14 +172,14 @@ def redigested(ledger: Ledger, recovered: Recovered, tie: Tie) -> Ledger:
 @dataclass(frozen=True)
 class Past:
     version: int
-    manifest: Manifest
+    manifest: ReleaseManifest
     lineage: Lineage
     ledgers: dict[str, Ledger]
     notes: tuple[str, ...] = ()
 
     @property
     def comparison(self) -> Comparison:
-        return comparison_of(self.manifest)
+        return self.manifest.comparison.restored()
 
     @property
     def ties(self) -> dict[str, Tie]:
@@ -196,30 +199,32 @@ def recall(versions: Versions, version: int) -> Past:
     """Raises DamagedReleaseError if neither the history nor the splits can be trusted."""
     name = f"v{version}"
     manifest = versions.release_manifest(version)
-    if not (lineage := lineage_of(manifest)):
+    if not manifest.lineage:
         return _begin_at_format_1(versions, version, manifest)
+    lineage = manifest.lineage.restored()
     try:
         ledgers = read_ledgers(versions.fetch(name, [HISTORY_FOLDER]), manifest, lineage)
         return Past(version, manifest, lineage, ledgers)
     except DamagedReleaseError:
         splits, _ = digested_splits(versions.fetch(name, SPLITS), manifest)
-    ties, earlier = ties_of(comparison_of(manifest)), {}
+    ties, earlier = ties_of(manifest.comparison.restored()), {}
     if lineage.first_version != version:
-        earlier = ledgers_for(ties, recall(versions, manifest["previous"]["version"]), versions)[0]
+        assert manifest.previous
+        earlier = ledgers_for(ties, recall(versions, manifest.previous.version), versions)[0]
     note = f"the history of {name} is damaged, so it was worked out again from the splits"
     return Past(version, manifest, lineage, extended(earlier, ties, splits, version), (note,))
 
 
-def _begin_at_format_1(versions: Versions, version: int, manifest: Manifest) -> Past:
+def _begin_at_format_1(versions: Versions, version: int, manifest: ReleaseManifest) -> Past:
     """Format 1 split every version anew, so no lineage reaches further back than its last."""
     splits, unassigned = digested_splits(versions.fetch(f"v{version}", SPLITS), manifest)
-    comparison, given = comparison_of(manifest), manifest["spec"]["data"]
-    pooled = bool(given["pool"]) or comparison.policy.repair == "resplit"
+    comparison = manifest.comparison.restored()
+    pooled = manifest.was_given("pool") or comparison.policy.repair == "resplit"
     time = comparison.time
     cuts = {
         rows.name: min(pc.min(time.read(cells)).as_py() for cells in rows.cells[time.name].chunks())
         for rows in splits[1:]
-        if time and (pooled or not given[rows.name])
+        if time and (pooled or not manifest.was_given(rows.name))
     }
     ties = ties_of(comparison)
     lineage = Lineage(
@@ -227,7 +232,7 @@ def _begin_at_format_1(versions: Versions, version: int, manifest: Manifest) -> 
         test_is_carved=pooled,
         cuts=cuts,
         spellings=spellings_of(splits, ties),
-        origin=manifest["fingerprint"],
+        origin=manifest.fingerprint,
     ).seen_here(unassigned=unassigned)
     note = f"v{version} has no history, so the lineage starts with its rows"
     return Past(version, manifest, lineage, extended({}, ties, splits, version), (note,))
@@ -296,7 +301,7 @@ def with_former_digests(ledger: Ledger, former: Tie, splits: Sequence[Rows]) -> 
 def _backfilled(tie: Tie, past: Past, versions: Versions) -> Ledger:
     """From the latest release, if its rows have the column."""
     folder = versions.fetch(f"v{past.version}", SPLITS)
-    names = (name for name in SPLITS if name in past.manifest["splits"])
+    names = (name for name in SPLITS if name in past.manifest.splits)
     splits = [read_published(folder, past.manifest, name, tie.names) for name in names]
     splits = [found for found in splits if tie.names[0] in found.table.columns]
     if not splits:

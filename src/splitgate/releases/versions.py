@@ -13,9 +13,11 @@ from pathlib import Path, PurePath
 from splitgate.errors import BlockedError, InputError, newer_format
 from splitgate.releases.manifest import (
     MANIFEST,
+    BlockedManifest,
     DamagedManifestError,
     Manifest,
-    is_intact,
+    ReleaseManifest,
+    SplitManifest,
     parse_manifest,
 )
 
@@ -133,24 +135,28 @@ class Versions(ABC):
         return None if data is None else hashlib.sha256(data).hexdigest()
 
     def manifest(self, folder: str) -> Manifest:
-        return parse_manifest(self.read(f"{folder}/{MANIFEST}"), self.place(folder, MANIFEST))
-
-    def intact_manifest(self, folder: str) -> Manifest:
+        """Raises DamagedReleaseError unless it is as it was written."""
         try:
-            if is_intact(manifest := self.manifest(folder)):
-                return manifest
-            problem = f"{MANIFEST}: it was changed after it was written"
+            return parse_manifest(self.read(f"{folder}/{MANIFEST}"), self.place(folder, MANIFEST))
         except DamagedManifestError as error:
-            problem = str(error)
-        raise DamagedReleaseError(f"{self.place(folder)}: is damaged: {problem}")
+            raise self._damaged(folder, str(error)) from None
 
-    def release_manifest(self, version: int) -> Manifest:
-        """A release that was copied to another number knows nothing of those in between."""
-        manifest = self.intact_manifest(folder := f"v{version}")
-        if (own := manifest.get("version")) != version:
-            problem = f"{MANIFEST}: it is that of {f'v{own}' if own else 'no release'}"
-            raise DamagedReleaseError(f"{self.place(folder)}: is damaged: {problem}")
+    def run_manifest(self, folder: str) -> ReleaseManifest | BlockedManifest:
+        if isinstance(manifest := self.manifest(folder), SplitManifest):
+            raise self._damaged(folder, f"{MANIFEST}: it is that of no release")
         return manifest
+
+    def release_manifest(self, version: int) -> ReleaseManifest:
+        """A release that was copied to another number knows nothing of those in between."""
+        manifest = self.manifest(folder := f"v{version}")
+        if not isinstance(manifest, ReleaseManifest):
+            raise self._damaged(folder, f"{MANIFEST}: it is that of no release")
+        if manifest.version != version:
+            raise self._damaged(folder, f"{MANIFEST}: it is that of v{manifest.version}")
+        return manifest
+
+    def _damaged(self, folder: str, problem: str) -> DamagedReleaseError:
+        return DamagedReleaseError(f"{self.place(folder)}: is damaged: {problem}")
 
 
 class DamagedReleaseError(BlockedError):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from splitgate.checks.overlap import RowMatch
 from splitgate.checks.protocol import Check
 from splitgate.releases.changes import RowChanges
-from splitgate.releases.manifest import Manifest
+from splitgate.releases.manifest import ReleaseManifest
 from splitgate.report.mistakes import Confusion, Residuals
 
 MOST_MATCHES = 1000  # of each list
@@ -26,7 +26,7 @@ class Exhibits:
     sources: dict[str, dict[str, int]] = field(default_factory=dict)  # of each split's rows
     classes: dict[str, dict[str, int]] = field(default_factory=dict)
     mistakes: tuple[str, Confusion | Residuals] | None = None  # with the split they were made on
-    previous: Manifest | None = None
+    previous: ReleaseManifest | None = None
     row_changes: dict[str, RowChanges] = field(default_factory=dict)
 
     @property

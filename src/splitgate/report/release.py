@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from splitgate.checks.overlap import RowMatch
 from splitgate.checks.protocol import Check
 from splitgate.checks.registry import kind_named, unchecked
 from splitgate.releases.changes import share_shifts, why_not_comparable
-from splitgate.releases.manifest import Manifest
+from splitgate.releases.manifest import BlockedManifest, RunManifest, StoredInput
 from splitgate.report import charts
 from splitgate.report.advice import overlap_advice
 from splitgate.report.charts import BLUE, GREY, RED, TEAL, Estimate, row_flow
@@ -20,6 +21,7 @@ from splitgate.report.marking import Span, marked, unmarked
 from splitgate.report.mistakes import Confusion
 from splitgate.report.page import REPORT, write_page
 from splitgate.scoring.metrics import DEFAULT_METRICS
+from splitgate.scoring.scores import CandidateScore, SubsetScore
 from splitgate.spec.changes import spec_changes
 
 # The matches that a page lists, with their cells side by side if those were asked for.
@@ -69,17 +71,17 @@ _SHIFTS_SHOWN = 10
 _SUBSET_COLOURS = {"all": BLUE, "leaked": RED, "clean": TEAL}
 
 
-def write_release_report(folder: Path, record: Manifest, exhibits: Exhibits) -> Path:
+def write_release_report(folder: Path, record: RunManifest, exhibits: Exhibits) -> Path:
     """`record` is the manifest to be, which will hold this page's hash."""
-    checks = [Check(**check) for check in record["checks"]]
-    overlap = record["stages"].get("overlap", {})
-    sizes = record["stages"].get("group", {}).get("group_sizes")
+    checks = list(record.checks)
+    overlap = record.stages.get("overlap", {})
+    sizes = record.stages.get("group", {}).get("group_sizes")
     return write_page(
         folder / REPORT,
         "release.html",
         run=record,
         exhibits=exhibits,
-        problems=record.get("problems", []),
+        problems=record.problems if isinstance(record, BlockedManifest) else (),
         advice=overlap_advice(checks, overlap.get("repair", "none")),
         before_repair=overlap.get("before_repair", 0) if exhibits.checks_before_repair else 0,
         findings=[check for check in checks if check.rows and check.action == "report"],
@@ -87,7 +89,7 @@ def write_release_report(folder: Path, record: Manifest, exhibits: Exhibits) -> 
         matrix_before=_matrix(exhibits.checks_before_repair),
         column_checks=[check for check in checks if kind_named(check.kind).of_columns],
         unchecked=unchecked(checks),
-        matches=list_matches(exhibits, record["spec"]["columns"]["key"]),
+        matches=list_matches(exhibits, record.spec["columns"]["key"]),
         flow_chart=row_flow(exhibits.sources),
         sizes_chart=sizes and charts.group_sizes(sizes),
         classes=_classes(exhibits.classes),
@@ -123,25 +125,28 @@ def _classes(counts: dict[str, dict[str, int]]) -> dict[str, Any] | None:
     }
 
 
-def _estimates(scores: list[dict[str, Any]], name: str, colours: dict[str, str]) -> list[Estimate]:
+def _estimates(
+    scores: Mapping[str, CandidateScore | SubsetScore], colours: Mapping[str, str]
+) -> list[Estimate]:
     return [
-        Estimate(s[name], s["score"], s["interval"], colours.get(s[name], GREY))
-        for s in scores
-        if isinstance(s["score"], float)
+        Estimate(name, own.score, own.interval, colours.get(name, GREY))
+        for name, own in scores.items()
+        if own.score is not None and math.isfinite(own.score)
     ]
 
 
-def _candidates_chart(record: Manifest) -> str | None:
-    rows = _estimates(record["candidates"], "name", {record["chosen"]: BLUE})
-    return charts.estimates(rows, f"{record['metric']} on the holdout") if rows else None
+def _candidates_chart(record: RunManifest) -> str | None:
+    colours = {record.chosen: BLUE} if record.chosen else {}
+    rows = _estimates({score.name: score for score in record.candidates}, colours)
+    return charts.estimates(rows, f"{record.metric} on the holdout") if rows else None
 
 
-def _impact_chart(record: Manifest) -> str:
-    if not record["impact"]:
+def _impact_chart(record: RunManifest) -> str:
+    if not record.impact:
         return ""
-    scores = record["impact"]["scores"]
-    metric = record["spec"]["metric"]["name"] or DEFAULT_METRICS[record["task"]]
-    rows = _estimates([s for s in scores if s["metric"] == metric], "subset", _SUBSET_COLOURS)
+    scores = record.impact.scores
+    metric = record.spec["metric"]["name"] or DEFAULT_METRICS[record.task]
+    rows = _estimates({s.subset: s for s in scores if s.metric == metric}, _SUBSET_COLOURS)
     return charts.estimates(rows, f"{metric} on test") if rows else ""
 
 
@@ -154,27 +159,27 @@ def _mistakes(exhibits: Exhibits) -> dict[str, Any] | None:
     return {"split": split, "confusion": None, "chart": charts.residual_plot(counted)}
 
 
-def _changes(record: Manifest, exhibits: Exhibits) -> dict[str, Any] | None:
+def _changes(record: RunManifest, exhibits: Exhibits) -> dict[str, Any] | None:
     if not (old := exhibits.previous):
         return None
     test = exhibits.row_changes.get("test")
     shifts = [s for s in share_shifts(old, record) if s.is_visible]
     inputs = {
-        name: (_rows(old["inputs"].get(name, [])), _rows(files))
-        for name, files in record["inputs"].items()
-        if _hashes(files) != _hashes(old["inputs"].get(name, []))
+        name: (_rows(old.inputs.get(name, [])), _rows(files))
+        for name, files in record.inputs.items()
+        if _hashes(files) != _hashes(old.inputs.get(name, []))
     }
     return {
         "inputs": inputs,
-        "spec": spec_changes(old["spec"], record["spec"]),
+        "spec": spec_changes(old.spec, record.spec),
         "shifts": shifts[:_SHIFTS_SHOWN],
         "not_comparable": why_not_comparable(test, old, record) if test else [],
     }
 
 
-def _rows(files: list[dict[str, Any]]) -> int:
-    return sum(file["rows"] or 0 for file in files)
+def _rows(files: Sequence[StoredInput]) -> int:
+    return sum(file.rows or 0 for file in files)
 
 
-def _hashes(files: list[dict[str, Any]]) -> list[str]:
-    return sorted(file["sha256"] for file in files)
+def _hashes(files: Sequence[StoredInput]) -> list[str]:
+    return sorted(file.sha256 for file in files)

@@ -8,7 +8,7 @@ import pandas as pd
 
 import splitgate
 from splitgate.keys.rows import SPLITS
-from splitgate.releases.manifest import checksum, read_manifest
+from splitgate.releases.manifest import checksum, read_document
 from tests import lean
 
 
@@ -67,7 +67,7 @@ def test_a_lineage_that_begins_at_format_1_knows_how_its_columns_are_spelled(pub
     options = {"columns": {"key": "text"}, "candidates": None, "split": {"holdout": 0}}
     release = publish(pool=pool, **options).path
     shutil.rmtree(release / "history")
-    manifest = read_manifest(release) | {"format_version": 1, "files": []}
+    manifest = read_document(release) | {"format_version": 1, "files": []}
     del manifest["lineage"]
     (release / "manifest.json").write_text(json.dumps(manifest | {"checksum": checksum(manifest)}))
     first = splitgate.load("releases", "tickets", 1, "test")["text"].to_pylist()
