@@ -62,6 +62,34 @@ def test_releases_of_format_2_open_verify_and_remember_the_rows_that_left():
     assert sides(3) == second | back
 
 
+def test_releases_of_format_3_open_verify_and_remember_rounded_keys_and_listed_groups():
+    shutil.copytree(Path(__file__).parent / "format_3", ".", dirs_exist_ok=True)
+    Path("stored").rename("releases")
+    release = lean.runner()
+    assert [splitgate.verify(f"releases/tickets/v{n}").ok for n in (1, 2)] == [True, True]
+    assert release("splitgate.yaml").status == "unchanged"
+    assert splitgate.diff(1, 2).splits["test"].removed == 4
+
+    # It was in the test of v1, with its amount rounded to two decimals, and v2 has dropped it.
+    left = splitgate.load("releases", "tickets", 1, "test").to_pylist()
+    left = next(row for row in left if row["id"] == "r100")
+    new = left | {"id": "new", "text": "my desk is late", "amount": 1.23456789, "authors": ["c"]}
+    train = Path("train.jsonl").read_text()
+
+    def release_with(row):
+        Path("train.jsonl").write_text(train + json.dumps(row) + "\n")
+        return release("splitgate.yaml")
+
+    unrounded = {"text": left["text"], "amount": left["amount"] + 0.00123456}
+    for leak, column in ((unrounded, None), ({"authors": ["c", left["authors"][1]]}, "authors")):
+        result = release_with(new | leak)
+        found = {(c.kind, c.column) for c in result.checks if c.rows and c.action == "block"}
+        assert (result.status, found) == ("blocked", {("history", column)})
+    result = release_with(new)
+    assert (result.version, splitgate.verify(result.path).ok) == (3, True)
+    assert splitgate.diff(1, 3).same_lineage
+
+
 def test_a_lineage_that_begins_at_format_1_knows_how_its_columns_are_spelled(publish):
     pool = {"text": [f"{n:03}" for n in range(1, 21)]}
     options = {"columns": {"key": "text"}, "candidates": None, "split": {"holdout": 0}}
