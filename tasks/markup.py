@@ -20,5 +20,5 @@ def code_if_needed(text: str) -> str:
 
 
 def table_cell(text: object) -> str:
-    """A code span in a Markdown table, where a bar ends the cell even inside one."""
-    return re.sub(r"(\\*)\|", r"\1\1\\|", code(text))
+    """A code span for `table`. In Prefect's UI, a backslash would undo the escape of a bar."""
+    return re.sub(r"(\\+)\|", r"\1\1|", code(text))

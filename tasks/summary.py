@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from prefect.artifacts import create_markdown_artifact
 
 from splitgate.pipeline.result import ReleaseResult
-from splitgate.releases.markdown import code
+from splitgate.releases.markdown import code, table
 from splitgate.results import figure
 from splitgate.tasks.announcing import warn
 from splitgate.tasks.artifacts import artifact_key
@@ -66,7 +66,4 @@ def _listed(texts: tuple[str, ...]) -> Iterator[str]:
 
 def _table(header: list[str], rows: list[list[object]]) -> Iterator[str]:
     if rows:
-        lines: list[Sequence[object]] = [header, ["---"] * len(header), *rows]
-        for row in lines:
-            yield f"| {' | '.join(map(str, row))} |"
-        yield ""
+        yield from (table(header, rows), "")

@@ -3,6 +3,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from splitgate.pipeline.notices import chat_text
+from splitgate.releases.markdown import table
 from splitgate.tasks.markup import code, code_if_needed, table_cell
 
 PIECES = [*"`*_<>~|\\&[]()!#-+=:. a1", "<b>", "&lt;", "](x)", "![a](b)", "1. ", "    "]
@@ -27,7 +28,7 @@ def test_text_is_shown_as_it_is(text):
 
 @given(texts)
 def test_text_stays_in_its_cell(text):
-    _, (*_, (kind, content), last) = shown(f"| a | b |\n|-|-|\n| {table_cell(text)} | end |")
+    _, (*_, (kind, content), last) = shown(table(["a", "b"], [[table_cell(text), "end"]]))
     assert (kind, last) == ("code_inline", ("text", "end"))
     assert content.replace("\\", "") == text.replace("\\", "")
 
