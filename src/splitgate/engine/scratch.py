@@ -1,15 +1,26 @@
-"""The folder that rows spill to once the memory set aside for them is full."""
+"""Temporary folders that a later run can clear away, and the one that rows spill to.
+
+A run holds a lock in each of its folders. The system drops a lock when its process dies, so a
+folder whose lock is free has no owner.
+"""
 
 from __future__ import annotations
 
+import errno
 import os
+import shutil
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from splitgate.engine.leases import Lease, sweep
 from splitgate.errors import InputError, SplitgateError
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 # The last of the room is for tiny pieces, which cost more as files than as memory.
 _TINY, TINY_ROOM = 2**16, 2**23
@@ -17,15 +28,58 @@ _TINY, TINY_ROOM = 2**16, 2**23
 # Only a folder that is always leased may have this name: a sweep takes any other for abandoned.
 _PREFIX = "splitgate-leased-"
 _making = threading.Lock()
+_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP)
+
+
+def _lock_in(folder: Path) -> BaseFileLock:
+    from filelock import FileLock  # late, since a small audit makes no folder
+
+    return FileLock(folder / "lock", thread_local=False, fallback_to_soft=False)
+
+
+@contextmanager
+def leased(folder: Path, *, private: bool = False) -> Iterator[Path]:
+    """Make a folder that no sweep takes during the block, and remove it afterwards."""
+    lock = _lock_in(folder)
+    try:
+        while not lock.is_locked:
+            folder.mkdir(0o700 if private else 0o777, exist_ok=True)
+            try:
+                with suppress(FileNotFoundError):  # a sweep got to the folder before its lock did
+                    lock.acquire()
+            except OSError as error:
+                if error.errno not in _NO_LOCKS:
+                    raise
+                break  # where there are no locks, nothing is swept either
+        if private and folder.stat().st_mode & 0o077:  # filelock made it anew after a sweep
+            with suppress(PermissionError):  # some file systems have no modes
+                folder.chmod(0o700)
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+        lock.release()
+        shutil.rmtree(folder, ignore_errors=True)  # Windows and NFS keep a file while it is open
+
+
+def sweep(parent: Path, pattern: str) -> None:
+    """Remove the matching folders that no process holds, as far as permissions allow."""
+    for folder in parent.glob(pattern):
+        with suppress(OSError):  # filelock's Timeout is one
+            if not folder.is_symlink():
+                with _lock_in(folder).acquire(blocking=False):
+                    shutil.rmtree(folder, ignore_errors=True)
+                folder.rmdir()  # only if empty, since its owner may just have arrived
 
 
 @dataclass
 class Scratch:
+    """The folder that rows spill to once the memory set aside for them is full."""
+
     name: str = ""
     parent: Path | None = None  # None: the system's temporary folder
-    mode: int = 0o700
+    private: bool = True
     room: int = sys.maxsize  # bytes that may still stay in memory
-    lease: Lease | None = None
+    lease: ExitStack | None = None
     closed: bool = False
 
     @classmethod
@@ -34,8 +88,12 @@ class Scratch:
         if folder and not (folder.is_dir() and os.access(folder, os.W_OK)):
             raise InputError(f"scratch: {parent} is not a folder that can be written to")
         # The workers of a cluster may run as another user, in a folder that was chosen for them.
-        mode = 0o777 if folder and shared else 0o700
-        return cls(f"{_PREFIX}{os.urandom(8).hex()}", folder, mode, room)
+        private = not (folder and shared)
+        return cls(f"{_PREFIX}{os.urandom(8).hex()}", folder, private, room)
+
+    def __getstate__(self) -> dict[str, object]:
+        """A worker's copy uses the folder, and leaves its lock and its removal to the run."""
+        return vars(self) | {"lease": self.lease and ExitStack()}
 
     def fits(self, size: int) -> bool:
         """Claim memory for this many bytes, if there is any left."""
@@ -55,7 +113,9 @@ class Scratch:
             if not self.lease:  # so that a straggler cannot bring it back once it is removed
                 self.require_open()
                 sweep(self.parent, _PREFIX + "[0-9a-f]" * 16)
-                self.lease = Lease.take(self.parent / self.name, self.mode)
+                lease = ExitStack()
+                lease.enter_context(leased(self.parent / self.name, private=self.private))
+                self.lease = lease
         return self.parent / self.name
 
     def new_file(self) -> Path:
@@ -72,4 +132,4 @@ class Scratch:
     def remove(self) -> None:
         with _making:
             if self.lease:
-                self.lease.end()
+                self.lease.close()

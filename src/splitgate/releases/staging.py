@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from splitgate.engine.leases import Lease, sweep
+from splitgate.engine.scratch import leased, sweep
 from splitgate.errors import InputError, SplitgateError, writing
 from splitgate.inputs.remote import is_remote
 
@@ -22,12 +22,9 @@ def staging(parent: Path) -> Iterator[Path]:
     with writing(parent):
         make_durably(parent)
         clear_staging(parent)
-        lease = Lease.take(parent / f"{_HIDDEN}{uuid.uuid4().hex}")
-        try:
-            (lease.folder / "staged").mkdir()
-            yield lease.folder / "staged"
-        finally:
-            lease.end()
+        with leased(parent / f"{_HIDDEN}{uuid.uuid4().hex}") as folder:
+            (folder / "staged").mkdir()
+            yield folder / "staged"
 
 
 @contextmanager

@@ -1,0 +1,51 @@
+import errno
+import fcntl
+import pickle
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+from splitgate.engine.scratch import Scratch, leased, sweep
+
+
+def test_sweeps_that_race_with_owners_take_no_folder_that_is_in_use(tmp_path):
+    done = threading.Event()
+
+    def keep_sweeping():
+        while not done.is_set():
+            sweep(tmp_path, "run-*")
+
+    with ThreadPoolExecutor(2) as pool:
+        sweepers = [pool.submit(keep_sweeping) for _ in range(2)]
+        try:
+            for number in range(100):
+                with leased(tmp_path / f"run-{number}", private=True) as folder:
+                    (folder / "rows").write_text("mine")
+                    sweep(tmp_path, "run-*")
+                    assert (folder / "rows").read_text() == "mine"
+                    assert folder.stat().st_mode & 0o777 == 0o700
+        finally:
+            done.set()
+    assert [sweeper.exception() for sweeper in sweepers] == [None, None]
+    sweep(tmp_path, "run-*")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_file_system_without_locks_is_written_to_and_never_swept(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr(fcntl, "flock", refuse)
+    with leased(tmp_path / "run") as folder:
+        sweep(tmp_path, "run")
+        assert folder.is_dir()
+    assert not folder.exists()
+
+
+def test_a_workers_copy_of_the_scratch_cannot_remove_it(tmp_path):
+    scratch = Scratch.under(str(tmp_path), 0, shared=False)
+    folder = scratch.folder()
+    copy = pickle.loads(pickle.dumps(scratch))
+    copy.remove()
+    assert (copy.folder(), folder.is_dir()) == (folder, True)
+    scratch.remove()
+    assert not folder.exists()
