@@ -15,7 +15,7 @@ import httpx
 from prefect import State
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas import FlowRun, SetStateStatus
-from prefect.client.schemas.filters import DeploymentFilter, FlowRunFilter
+from prefect.client.schemas.filters import DeploymentFilter, FlowRunFilter, FlowRunFilterId
 from prefect.client.schemas.responses import FlowRunResponse
 from prefect.deployments.runner import EntrypointType  # type: ignore[attr-defined]
 from prefect.exceptions import ObjectNotFound
@@ -72,6 +72,17 @@ class Queue:
                 if answer.status == SetStateStatus.ACCEPT:
                     return run.id
         return None
+
+    def close(self, run: UUID, state: State) -> None:
+        """Give the run and its tasks this state, if they ended without one of their own."""
+        with suppress(ObjectNotFound):
+            if (last := self.client.read_flow_run(run).state) and last.is_final():
+                return
+            ours = FlowRunFilter(id=FlowRunFilterId(any_=[run]))
+            for task in self.client.read_task_runs(flow_run_filter=ours):
+                if not (task.state and task.state.is_final()):
+                    self.client.set_task_run_state(task.id, state.fresh_copy(), force=True)
+            self.client.set_flow_run_state(run, state, force=True)
 
     def due(self) -> list[FlowRunResponse]:
         now = dt.datetime.now(dt.UTC)

@@ -1,7 +1,8 @@
 """Release on a schedule, one run at a time, until interrupted.
 
-Prefect's server keeps the schedule. Its own runner would work through every tick that went by,
-and leave its runs behind if it were killed, so this loop takes that part.
+Prefect's server keeps the schedule. Its own runner works through every tick that went by, and
+leaves its run behind when it is killed, so this loop takes that part. A test holds Prefect to
+both faults, and fails once the loop can go.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ import datetime as dt
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, Protocol
@@ -19,16 +20,13 @@ from uuid import UUID
 import httpx
 from filelock import FileLock, Timeout
 from prefect import State, get_client, settings
-from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
 from prefect.events.worker import EventsWorker
-from prefect.exceptions import ObjectNotFound
 from prefect.states import Cancelled, Crashed
 
 from splitgate.errors import InputError, writing
-from splitgate.flows.run_process import run_in_process
 from splitgate.flows.schedule import Queue, deployed, require_schedule
-from splitgate.flows.server import require_configured_server
-from splitgate.flows.ui_server import DEFAULT_PORT, require_free, ui_server
+from splitgate.flows.served_run import run_in_process
+from splitgate.flows.server import DEFAULT_PORT, require_configured_server, require_free, ui_server
 from splitgate.pipeline.notices import Audience, Notice, address_in
 from splitgate.spec.load import load_spec
 from splitgate.tasks.announcing import announce, load_block, tell, ui_address, warn
@@ -119,6 +117,7 @@ class _Loop:
     listener: Listener
     time_limit: float | None
     verbose: bool
+    unclosed: dict[UUID, State] = field(default_factory=dict)  # until the server has taken them
 
     def run(self, require_running: Callable[[], None]) -> None:
         told: list[dt.datetime | None] = []
@@ -126,6 +125,7 @@ class _Loop:
         while True:
             require_running()
             try:
+                self._send_states()
                 run = self.queue.take()
                 upcoming = None if run else self.queue.next_time()
             except httpx.HTTPError as error:
@@ -185,13 +185,11 @@ class _Loop:
         self.listener.ended(announce(notice, notify))
 
     def _close(self, run: UUID, state: State) -> None:
-        """Give the run and its tasks this state, if they ended without one of their own."""
-        client = self.queue.client
-        with suppress(httpx.HTTPError, ObjectNotFound):
-            if (last := client.read_flow_run(run).state) and last.is_final():
-                return
-            client.set_flow_run_state(run, state, force=True)
-            ours = FlowRunFilter(id=FlowRunFilterId(any_=[run]))
-            for task in client.read_task_runs(flow_run_filter=ours):
-                if not (task.state and task.state.is_final()):
-                    client.set_task_run_state(task.id, state.fresh_copy(), force=True)
+        self.unclosed[run] = state
+        with suppress(httpx.HTTPError):  # the loop tries again
+            self._send_states()
+
+    def _send_states(self) -> None:
+        for run, state in list(self.unclosed.items()):
+            self.queue.close(run, state)
+            del self.unclosed[run]

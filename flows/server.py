@@ -1,24 +1,36 @@
-"""Run a flow on the configured Prefect server, or on an embedded one."""
+"""The Prefect server of a run: the configured one, or one that splitgate starts.
+
+A single run gets Prefect's embedded server. `serve` gets a whole one on loopback, with the
+scheduler and the UI that the embedded one lacks.
+"""
 
 from __future__ import annotations
 
+import errno
+import os
+import signal
+import socket
+import subprocess
+import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 from uuid import UUID
 
+import httpx
 from filelock import FileLock
 from prefect import Flow, get_client, settings
 from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
 
-from splitgate.errors import BlockedError, SplitgateError, crash
-from splitgate.flows.watchdog import stop_with_us
+from splitgate.errors import BlockedError, InputError, SplitgateError, crash
+from splitgate.flows.watchdog import stop_with_us, watched
 
-STARTUP_SECONDS = 300  # the first start migrates a database, which is slow on a busy machine
+HOST, DEFAULT_PORT = "127.0.0.1", 4200
+_STARTUP_SECONDS = 300  # the first start migrates a database, which is slow on a busy machine
 _RECORDER_SECONDS = 15
 _ABSENT = (
     "PREFECT_API_URL: no Prefect server answers there; start it, or unset the setting to have "
@@ -57,18 +69,18 @@ def _server() -> Iterator[bool]:
 
     embedded: dict[Any, Any] = {
         settings.PREFECT_SERVER_EPHEMERAL_ENABLED: True,
-        settings.PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS: STARTUP_SECONDS,
+        settings.PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS: _STARTUP_SECONDS,
         settings.PREFECT_SERVER_ANALYTICS_ENABLED: False,
     }
     with settings.temporary_settings(embedded):
-        with start_lock(), get_client(sync_client=True):
+        with _start_lock(), get_client(sync_client=True):
             if process := SubprocessASGIServer().server_process:
                 stop_with_us(process.pid)
         yield True
 
 
 @contextmanager
-def start_lock() -> Iterator[None]:
+def _start_lock() -> Iterator[None]:
     """Two first starts of a server would race on the database migration."""
     home = settings.get_current_settings().home
     home.mkdir(parents=True, exist_ok=True)
@@ -104,3 +116,71 @@ def _await_recorder(flow_run: UUID | None, last_task: str) -> None:
             ):
                 return
             time.sleep(0.1)
+
+
+# The server that `serve` starts.
+
+
+def require_free(port: int) -> None:
+    if not 0 < port < 2**16:
+        raise InputError(f"--port: {port} is not between 1 and 65535")
+    try:
+        socket.create_server((HOST, port)).close()
+    except OSError as error:
+        if error.errno != errno.EADDRINUSE:
+            raise InputError(
+                f"--port: {port} cannot be used: {os.strerror(error.errno or 0)}"
+            ) from None
+        raise InputError(
+            f"--port: {port} is in use; choose another or, if a Prefect server has it, set "
+            f"PREFECT_API_URL=http://{HOST}:{port}/api to use that one"
+        ) from None
+
+
+@contextmanager
+def ui_server(port: int, *, verbose: bool) -> Iterator[Callable[[], None]]:
+    """Prefect's clients use it inside the block. Yields a check that raises if it has ended."""
+    address = f"http://{HOST}:{port}"
+    command = [sys.executable, "-P", "-m", "prefect", "--no-prompt", "server", "start", "--ui"]
+    command += ["--host", HOST, "--port", str(port), "--analytics-off"]
+    output = sys.stderr.fileno() if verbose else subprocess.DEVNULL
+
+    def require_running() -> None:
+        if server.poll() is not None:
+            advice = "" if verbose else "; --verbose shows its log"
+            raise SplitgateError(f"Prefect: its server ended with code {server.returncode}{advice}")
+
+    with ExitStack() as stack:
+        with _start_lock():
+            environment = _environment(address)
+            server = stack.enter_context(watched(command, environment, output, signal.SIGTERM))
+            _await_health(address, require_running)
+        ours = {settings.PREFECT_API_URL: f"{address}/api", settings.PREFECT_UI_URL: address}
+        with settings.temporary_settings(ours):  # type: ignore[arg-type]
+            yield require_running
+
+
+def _environment(address: str) -> dict[str, str]:
+    current = settings.get_current_settings()
+    defaults = {
+        # Prefect would unpack the UI into its own package, which may be read-only.
+        "PREFECT_SERVER_UI_STATIC_DIRECTORY": current.server.ui.static_directory
+        or str(current.home / "splitgate-ui"),
+        "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+        # By default any web page that the user opens could call the API, and so start runs.
+        "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": address,
+        "PREFECT_SERVER_UI_API_URL": "/api",  # relative, so that it works through a tunnel
+    }
+    return defaults | os.environ
+
+
+def _await_health(address: str, require_running: Callable[[], None]) -> None:
+    deadline = time.monotonic() + _STARTUP_SECONDS
+    with httpx.Client(trust_env=False) as client:
+        while time.monotonic() < deadline:
+            require_running()
+            with suppress(httpx.TransportError):
+                if client.get(f"{address}/api/health").is_success:
+                    return
+            time.sleep(0.2)
+    raise SplitgateError(f"Prefect: its server did not answer within {_STARTUP_SECONDS} seconds")

@@ -23,6 +23,23 @@ MARKUP = "![x](/planted.png) <img src=/planted.png> [y](/planted) **bold**"
 WAITING = """import pathlib, time
 class Wait:
     fit = predict = lambda *_: (pathlib.Path("fitting").touch(), time.sleep(600))"""
+SERVED_BY_PREFECT = """import os, pathlib, time, prefect
+@prefect.flow
+def wait():
+    pathlib.Path("pid").write_text(str(os.getpid()))
+    time.sleep(600)
+if __name__ == "__main__":
+    wait.serve(os.environ["NAME"], cron="0 0 1 1 *", limit=1)"""
+
+
+@pytest.fixture(autouse=True)
+def deadline():
+    """`serve` waits for a server without end, and a pipe for its writer."""
+    previous = signal.signal(signal.SIGALRM, lambda *_: pytest.fail("still waiting"))
+    signal.alarm(600)
+    yield
+    signal.alarm(0)
+    signal.signal(signal.SIGALRM, previous)
 
 
 @pytest.fixture
@@ -191,6 +208,38 @@ def test_runs_that_are_killed_or_cancelled_and_a_restart_after_sigkill(
     assert not Path("releases").exists()
 
 
+def test_prefects_own_runner_starts_a_stale_tick_and_leaves_its_run_behind_when_killed(
+    background, server, prefect_client, write
+):
+    """The reasons for `serve` to have a loop of its own."""
+    from prefect.exceptions import ObjectNotFound
+
+    client, name = prefect_client, uuid.uuid4().hex
+
+    def deployment():
+        with suppress(ObjectNotFound):
+            return client.read_deployment_by_name(f"wait/{name}").id
+
+    ours = {"NAME": name, "PREFECT_API_URL": server, "PREFECT_RUNNER_POLL_FREQUENCY": "1"}
+    script = write("served.py", SERVED_BY_PREFECT)
+    with background(script, program=[sys.executable], env=os.environ | ours) as runner:
+        served = eventually(deployment, runner.log.read_text)
+        past = {"start_time": "2019-06-01T00:00Z", "end_time": "2021-06-01T00:00Z"}
+        client.request("POST", f"/deployments/{served}/schedule", json=past)
+        pid = eventually(lambda: Path("pid").exists() and Path("pid").read_text())
+        run = psutil.Process(int(pid))
+        try:
+            runner.process.kill()
+            with pytest.raises(psutil.TimeoutExpired):
+                run.wait(2)
+            assert not are_gone([run])
+        finally:
+            run.kill()
+    waiting = client.get_scheduled_flow_runs_for_deployments([served], dt.datetime.now(dt.UTC))
+    client.delete_deployment(served)
+    assert [tick.expected_start_time.year for tick in waiting] == [2021]
+
+
 def test_of_the_ticks_that_went_by_only_the_last_is_run(prefect_client):
     from splitgate.flows.schedule import deployed
 
@@ -206,13 +255,13 @@ def test_of_the_ticks_that_went_by_only_the_last_is_run(prefect_client):
 def test_a_spec_that_becomes_unreadable_is_reported_to_those_it_last_named(
     prefect_client, spec_file, monkeypatch
 ):
-    from splitgate.flows import run_process as _run_process
     from splitgate.flows import serve as _serve
+    from splitgate.flows.served_run import Exit
     from splitgate.pipeline.notices import Notice
 
     heard, notice = Heard(), Notice("release", "splitgate", "crashed", problems=("invalid YAML",))
     heard.ready = lambda *_: Path("splitgate.yaml").write_text("{")
-    ended = _run_process.Exit(notice, 0, None)
+    ended = Exit(notice, 0, None)
     monkeypatch.setattr(_serve, "run_in_process", lambda *_, **__: ended)
     with webhook() as hook:
         spec = spec_file(name=uuid.uuid4().hex, notify={"webhook": hook.url})
@@ -221,9 +270,38 @@ def test_a_spec_that_becomes_unreadable_is_reported_to_those_it_last_named(
     assert [post["problems"] for post in hook.posts] == [["invalid YAML"]]
 
 
-def test_a_run_that_outlasts_the_time_limit_is_stopped_as_a_crash(prefect_client, spec_file):
+@pytest.fixture
+def in_a_background_job(monkeypatch):
+    """A shell has one ignore SIGINT. A run that missed its signal gets the time to publish."""
+    from splitgate.flows import watchdog
+
+    monkeypatch.setattr(watchdog, "_GRACE_SECONDS", 300)
+    previous = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+@pytest.fixture
+def on_a_busy_server(monkeypatch):
+    """The first try to give a run its last state gets no answer."""
+    from splitgate.flows.schedule import Queue
+
+    close = Queue.close
+
+    def time_out(*_):
+        monkeypatch.setattr(Queue, "close", close)
+        raise httpx.ReadTimeout("busy")
+
+    monkeypatch.setattr(Queue, "close", time_out)
+
+
+@pytest.mark.parametrize("where", ["in_a_background_job", "on_a_busy_server"])
+def test_a_run_that_outlasts_the_time_limit_is_stopped_as_a_crash(
+    prefect_client, spec_file, request, where
+):
     from splitgate.flows import serve as _serve
 
+    request.getfixturevalue(where)
     spec = Path(spec_file(name=uuid.uuid4().hex))
     with pytest.raises(KeyboardInterrupt):
         _serve.serve(spec, heard := Heard(), cron=YEARLY, now=True, time_limit=0.01)
@@ -244,8 +322,10 @@ def test_a_command_that_ignores_its_signal_still_dies_with_its_owners_whole_grou
     """
     command = [sys.executable, "-c", script]
     with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as owner:
-        assert {owner.stdout.readline() for _ in range(2)} == {b"started\n", b"watching\n"}
-        os.killpg(owner.pid, signal.SIGKILL)
+        try:
+            assert {owner.stdout.readline() for _ in range(2)} == {b"started\n", b"watching\n"}
+        finally:
+            os.killpg(owner.pid, signal.SIGKILL)
         assert owner.communicate(timeout=120) == (b"", None)  # the pipe ends with its last holder
 
 
