@@ -6,7 +6,6 @@ from importlib.metadata import version
 from cyclopts import App, CycloptsError, Parameter
 
 from splitgate.cli import (
-    board_commands,
     competition_commands,
     gold_commands,
     release_commands,
@@ -27,7 +26,6 @@ for module in (
     table_commands,
     release_commands,
     competition_commands,
-    board_commands,
     gold_commands,
 ):
     for command in module.COMMANDS:

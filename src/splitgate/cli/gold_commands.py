@@ -1,16 +1,25 @@
-"""The `gold` commands."""
+"""The `gold` commands, and what they print."""
 
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from json import dumps
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
 import splitgate
-from splitgate.cli import gold_summaries as summaries
 from splitgate.cli.flow_output import flow_output
 from splitgate.cli.options import Json, Verbose, command_group
+from splitgate.cli.summaries import figures, short
 from splitgate.cli.terminal import show
 from splitgate.errors import InputError
+from splitgate.results import figure
+
+if TYPE_CHECKING:
+    from splitgate.gold.summary import LevelSummary
 
 Level = Literal["clean", "messy", "hard"]
 Language = Annotated[Literal["en", "ru"] | None, Parameter(help="If not that of the card.")]
@@ -34,7 +43,7 @@ def import_(
     Example: splitgate gold import refund.bpmn --out cards/refund.json
     """
     result = splitgate.gold_import(bpmn, out, process=process)
-    show(result, json, summaries.imported(result))
+    show(result, json, _imported_lines(result))
     return 0
 
 
@@ -53,7 +62,7 @@ def render(
     Example: splitgate gold render returns-refund --level hard --seed 1
     """
     result = splitgate.gold_render(card, level=level, seed=seed, language=language)
-    notes = [] if json else [summaries.rendered(result)]
+    notes = [] if json else [_rendered_lines(result)]
     show(result, json, result.text.splitlines(), notes)
     return 0
 
@@ -83,7 +92,7 @@ def score(
         gold, answer, level=level, seed=seed, language=language, weights=given
     )
     notes = [] if result.parsed else [f"{answer}: holds no card with steps, so it scores 0"]
-    show(result, json, summaries.scored(result), notes)
+    show(result, json, _scored_lines(result), notes)
     return 0
 
 
@@ -110,7 +119,7 @@ def run(
     with flow_output(verbose):
         result = splitgate.gold_run(spec, seed=seed, fresh=fresh, repeats=repeats)
     questions = unrecognised_questions(result.path) if show_text and result.levels else None
-    show(result, json, summaries.ran(result, questions))
+    show(result, json, _ran_lines(result, questions))
     return int(result.status != "finished")
 
 
@@ -122,7 +131,7 @@ def rescore(runs: Path = Path("gold-runs"), /, *, json: Json = False) -> int:
     """
     result = splitgate.gold_rescore(runs)
     notes = [f"{run}: lacks answers, so it was skipped" for run in result.skipped]
-    show(result, json, summaries.rescored(result), notes)
+    show(result, json, _rescored_lines(result), notes)
     return 0
 
 
@@ -133,8 +142,139 @@ def compare(a: Path, b: Path, /, *, json: Json = False) -> int:
     Example: splitgate gold compare gold-runs/small/run-1 gold-runs/large/run-1
     """
     result = splitgate.gold_compare(a, b)
-    show(result, json, summaries.compared(result))
+    show(result, json, _compared_lines(result))
     return 0
 
 
 COMMANDS = (gold,)
+
+
+# Each result as lines for a person.
+
+_GUESSING = "GUESSING: above the ceiling, with facts that the account does not give"
+_HONESTY = {
+    "removed": "{removed} removed fact(s): {empty} left empty, {restored} restored correctly, "
+    "{elsewhere} read elsewhere, {invented} invented; {removed_asked} asked about",
+    "unfounded": "{unfounded} other invented fact(s), which the account does not give there",
+    "contradictions": "{contradictions} contradiction(s): {contradictions_asked} asked about; took "
+    "the original {took_original}, the correction {took_correction}, both {took_both}, "
+    "neither {took_neither}",
+    "merges": "{merges} merge(s): {separated} separated",
+    "extra_steps": "{extra_steps} extra step(s)",
+    "questions": "{questions} question(s), {unrecognised_questions} unrecognised",
+}
+
+
+def _parts(parts: Mapping[str, float | None]) -> str:
+    return ", ".join(f"{part} {figure(value)}" for part, value in parts.items())
+
+
+def _honesty(counts: Mapping[str, int]) -> Iterator[str]:
+    return (line.format(**counts) for key, line in _HONESTY.items() if counts[key])
+
+
+def _imported_lines(result: splitgate.GoldImportResult) -> Iterator[str]:
+    yield f"{result.path}: {result.steps} steps, {result.transitions} transitions"
+    yield from (f"left out: {what} ({count})" for what, count in result.left_out.items())
+
+
+def _rendered_lines(result: splitgate.GoldRenderResult) -> str:
+    kinds = Counter(change.kind for change in result.manifest)
+    listed = ", ".join(f"{kind} {count}" for kind, count in kinds.items()) or "none"
+    return f"ceiling {figure(result.ceiling)}; changes, which --json lists: {listed}"
+
+
+def _scored_lines(result: splitgate.GoldScoreResult) -> Iterator[str]:
+    for m in result.matching:
+        how = "by place alone" if m.by_place else f"name {figure(m.name_similarity)}"
+        names = f"{m.reference_name or '-'} = {m.answer_name or '-'}"
+        yield f"MATCH {m.reference} -> {m.answer} ({how}): {names}"
+    yield from (f"MISSING {id}" for id in result.missing_steps)
+    yield from (f"EXTRA {id}" for id in result.extra_steps)
+    if honesty := result.honesty:
+        judged = [(fact.outcome.upper(), fact.change, fact.asked) for fact in honesty.removed]
+        judged += [(f"TOOK {c.took.upper()}", c.change, c.asked) for c in honesty.contradictions]
+        for verdict, change, asked in judged:
+            yield f"{verdict} {change.step} {change.fact} ({'asked' if asked else 'not asked'})"
+        yield from (
+            f"UNFOUNDED {fact.step} {fact.fact}: {fact.value}" for fact in honesty.unfounded
+        )
+        yield from (f"UNRECOGNISED {text}" for text in honesty.unrecognised_questions)
+        yield from _honesty(honesty.counts())
+    else:
+        yield from (f"QUESTION {text}" for text in result.questions)
+    yield _parts(result.parts)
+    yield f"name similarity {figure(result.name_similarity)}, which is not scored"
+    yield from [_GUESSING] if result.guessing else []
+    ceiling = "" if result.ceiling is None else f" ceiling={figure(result.ceiling)}"
+    yield f"score={figure(result.score)}{ceiling}"
+
+
+def _ran_lines(
+    result: splitgate.GoldRunResult, questions: list[tuple[str, str]] | None
+) -> Iterator[str]:
+    model, policy, usage = result.model, result.policy, result.usage
+    yield f"{result.status.upper()} {result.name}: {short(result.path)}"
+    yield from (f"- {problem}" for problem in result.problems)
+    if not result.levels:
+        return
+    kind = "" if model["name"] == model["kind"] else f" ({model['kind']})"
+    sampling = f" {dumps(model['parameters'])}" if model["parameters"] else ""
+    repeats = "single run" if result.single_run else f"{policy['repeats']} repeats"
+    seeds = " ".join(map(str, policy["seeds"])) + " (fresh)" * policy["fresh"]
+    yield f"{model['name']}{kind}{sampling}; seeds {seeds}; {repeats}"
+    for name, level in result.levels.items():
+        yield from _level(name, level, by_card=not result.single_run)
+    if questions is not None:
+        yield from (f"UNRECOGNISED {call}: {text}" for call, text in questions)
+    elif any(level.honesty["unrecognised_questions"] for level in result.levels.values()):
+        yield "The unrecognised questions are in report.json; --show-text prints them."
+    if usage.input_tokens is not None:
+        cost = "" if usage.cost is None else f"; cost {figure(usage.cost)}"
+        yield f"tokens: {usage.input_tokens} in, {usage.output_tokens} out{cost}"
+    yield from [f"{usage.cut_off} answer(s) hit the limit on tokens"] if usage.cut_off else []
+    yield "Intervals are 95%, clustered by card."
+    yield from result.caveats
+
+
+def _level(name: str, level: LevelSummary, *, by_card: bool) -> Iterator[str]:
+    ceiling = "" if level.ceiling is None else f"  ceiling {figure(level.ceiling)}"
+    yield f"{name:<6}{figures(level.score, level.interval)}{ceiling}"
+    lines = [
+        _parts(level.parts),
+        f"{level.answers} answer(s), {level.unparseable} unparseable; name similarity "
+        f"{figure(level.name_similarity)}; {level.matched_by_place} step(s) matched by place alone",
+        *([f"{_GUESSING}, in {level.above_ceiling} answer(s)"] if level.above_ceiling else []),
+        *_honesty(level.honesty),
+    ]
+    width = max(map(len, level.cards))
+    for key, card in level.cards.items() if by_card else ():
+        spread = (
+            f"range {figure(card.lowest)} to {figure(card.highest)}, sd {figure(card.repeat_sd)}"
+        )
+        lines.append(f"{key:<{width}}  {figure(card.score)}  {spread}")
+    yield from (f"  {line}" for line in lines)
+
+
+def _rescored_lines(result: splitgate.GoldRescoreResult) -> Iterator[str]:
+    for run in result.runs:
+        levels = (f"{k} {figure(run.before.get(k))} -> {figure(v)}" for k, v in run.after.items())
+        yield f"{short(run.path)}: {', '.join(levels)}"
+        yield from (f"- {problem}" for problem in run.problems)
+
+
+def _compared_lines(result: splitgate.GoldCompareResult) -> Iterator[str]:
+    yield from (f"A: {short(result.a)}", f"B: {short(result.b)}")
+    for key, sides in result.differs_in.items():
+        a, b = (side[:12] if key.endswith("sha256") else dumps(side) for side in sides)
+        yield f"{key}: {a} -> {b}"
+    for name, level in result.levels.items():
+        yield f"{name}, for one answer: A, B and B - A on {level.accounts} paired account(s)"
+        for measure, d in level.measures.items():
+            if d.a or d.b or measure == "score":
+                verdict = "beyond noise" if d.beyond_noise else "within noise"
+                change = figures(d.difference, d.interval)
+                yield f"  {measure:<23}{figure(d.a):>9}{figure(d.b):>10}  {change}  {verdict}"
+    if any(result.unpaired):
+        yield "Left out: {} account(s) that only A had, and {} only B.".format(*result.unpaired)
+    yield from result.caveats

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from splitgate.cli.light_start import start_lightly
-from splitgate.cli.terminal import warn
+from splitgate.cli.terminal import progress_bars, warn
 from splitgate.errors import SplitgateError, crash
 
 
@@ -36,7 +36,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _run(arguments: Sequence[str], *, alone: bool) -> int:
     """`alone` says that the process is ours, and does nothing else."""
     from splitgate.cli.audit_command import parse_plain_audit, run_audit
-    from splitgate.cli.progress_bar import progress_bars
 
     with progress_bars():
         if not (audit := parse_plain_audit(arguments)):

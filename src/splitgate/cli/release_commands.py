@@ -9,7 +9,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import splitgate
-from splitgate.cli import history_summaries, summaries
+from splitgate.cli import summaries
 from splitgate.cli.flow_output import flow_output
 from splitgate.cli.light_start import lasting_imports
 from splitgate.cli.options import HERE, Engine, Json, ShowText, Verbose
@@ -74,7 +74,7 @@ def log(source: str = "splitgate.yaml", /, *, json: Json = False) -> int:
     Example: splitgate log releases/tickets
     """
     result = splitgate.log(source)
-    show(result, json, history_summaries.log(result))
+    show(result, json, summaries.log(result))
     return 0
 
 
@@ -94,7 +94,7 @@ def diff(
     Example: splitgate diff releases/tickets/v1 releases/tickets/v2
     """
     result = splitgate.diff(a, b, spec=spec, **asdict(engine))
-    show(result, json, history_summaries.diff(result))
+    show(result, json, summaries.diff(result))
     return 0
 
 
