@@ -2,12 +2,13 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 SOURCES := $(sort $(shell find src/splitgate flows tasks expectations -type f -not -name '*.pyc'))
+EDITABLE := --config-settings editable_mode=strict --editable .
 
-.PHONY: install demo test lint lock schema bench FORCE
+.PHONY: install demo test lint lock schema docs bench FORCE
 
 install: $(VENV)/.installed
 
-demo: install
+demo: $(VENV)/.runtime
 	rm -rf build/demo
 	$(BIN)/splitgate demo build/demo
 
@@ -27,6 +28,9 @@ bench: install
 schema: install
 	$(BIN)/splitgate schema > splitgate.schema.json
 
+docs: install
+	$(BIN)/python docs/generate.py
+
 # Needs uv. The output holds names and versions only, so it works with any package index.
 lock:
 	uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
@@ -38,11 +42,17 @@ $(VENV)/.dependencies: requirements.lock
 	touch $@
 
 # A strict editable install links each file, so it is repeated when the list of files changes.
-$(VENV)/.sources: $(VENV)/.dependencies FORCE
+$(VENV)/.sources: FORCE
+	@mkdir -p $(VENV)
 	@echo '$(SOURCES)' | cmp -s - $@ || echo '$(SOURCES)' > $@
 
 $(VENV)/.installed: $(VENV)/.dependencies $(VENV)/.sources pyproject.toml
-	$(BIN)/pip install --quiet --no-deps --no-build-isolation \
-		--config-settings editable_mode=strict --editable .
+	$(BIN)/pip install --quiet --no-deps --no-build-isolation $(EDITABLE)
 	$(BIN)/python -m compileall -q build/__editable__.splitgate-*
+	touch $@ $(VENV)/.runtime
+
+# The product alone, at the locked versions: no extras, and no tools for tests.
+$(VENV)/.runtime: requirements.lock $(VENV)/.sources pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --no-compile --constraint requirements.lock $(EDITABLE)
 	touch $@
