@@ -159,11 +159,7 @@ def test_a_run_that_went_past_its_limit_says_so(cli, write, monkeypatch, peak):
 
 @pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
 def test_progress_shows_on_a_terminal_only(write):
-    script = (
-        "from splitgate.cli import main, terminal\n"
-        "terminal._PATIENCE_SECONDS = 0\n"
-        "main.main()"
-    )
+    script = "from splitgate.cli import main, terminal\nterminal._PATIENCE_SECONDS = 0\nmain.main()"
     command = [sys.executable, "-c", script, "audit", write("a.json", ["a"]), "a.json", "--json"]
     assert subprocess.run(command, capture_output=True, check=True).stderr == b""
     screen, terminal = os.openpty()

@@ -1,4 +1,4 @@
-"""Keep the files of `--junit` and `--markdown` true to the audit, however it ends."""
+"""The reports that CI reads, `--junit` and `--markdown`: true to the audit, however it ends."""
 
 from __future__ import annotations
 
@@ -6,22 +6,28 @@ import os
 import re
 import stat
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, NamedTuple
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from splitgate.cli import job_summary, junit
+from splitgate.checks.registry import kind_named
 from splitgate.errors import InputError, SplitgateError, crash, without_credentials, writing
 from splitgate.inputs.files import find_files
 from splitgate.inputs.names import DATA_SUFFIXES
 from splitgate.inputs.ready_made import require_splits
 from splitgate.inputs.remote import is_remote
+from splitgate.releases.markdown import block, code, codes, document, table
+from splitgate.results import figure, visible
 
 if TYPE_CHECKING:
-    from splitgate.api.audit import AuditResult
+    from splitgate.api.audit import AuditResult, Match
+    from splitgate.checks.protocol import Check
+    from splitgate.scoring.scores import Impact
 
-_FORMS = {"--junit": junit, "--markdown": job_summary}
 _REPORT_START = re.compile(rb'(## |<\?xml[^"]*".*<testsuite name=")splitgate audit', re.DOTALL)
 _UNFINISHED = "the audit started and did not finish"
 
@@ -99,11 +105,11 @@ def with_reports(
             if refusals:
                 raise InputError("\n".join(refusals))
             for report in (report for report in reports if not report.is_stream):
-                report.write(report.form.error_report(subject, _UNFINISHED))
+                report.write(report.form.of_error(subject, _UNFINISHED))
             result = audit()
             sys.stdout.flush()
             for report in reports:
-                report.write(report.form.audit_report(subject, result))
+                report.write(report.form.of_audit(subject, result))
             return result
         except (KeyboardInterrupt, BrokenPipeError):
             _fail(reports, subject, _UNFINISHED)
@@ -147,4 +153,181 @@ def _open(
 def _fail(reports: Iterable[_Report], subject: str, message: str) -> None:
     for report in reports:
         with suppress(SplitgateError):  # the first error is the one to tell
-            report.write(report.form.error_report(subject, message))
+            report.write(report.form.of_error(subject, message))
+
+
+# What each check of an audit came to.
+
+_SHOWN = 20  # matches of a check, or notes
+_CAVEAT = "A pass means no match under this policy. It is no proof that nothing leaks."
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    check: Check
+    status: Literal["passed", "failed", "reported", "skipped"]
+    matches: tuple[Match, ...]  # the first few of those that no stronger check has
+    between: str = ""  # names the pair of splits, unless it is train and test
+
+
+def _outcomes(result: AuditResult) -> list[_Outcome]:
+    listed: dict[tuple[str | None, ...], list[Match]] = {}
+    for match in (*result.matches, *result.reported):
+        kind = kind_named(match.kind).name
+        some = listed.setdefault((kind, match.column, match.earlier_split, match.split), [])
+        if len(some) < _SHOWN:
+            some.append(match)
+    return [_outcome(c, tuple(listed.get((c.kind, c.column, *c.pair), ()))) for c in result.checks]
+
+
+def _outcome(check: Check, matches: tuple[Match, ...]) -> _Outcome:
+    between = "" if check.pair == ("train", "test") else " between {} and {}".format(*check.pair)
+    if check.rows:
+        return _Outcome(
+            check, "failed" if check.action == "block" else "reported", matches, between
+        )
+    # A check that saw no rows is never a pass. One for target leakage can do with train alone.
+    saw_rows = check.compared[0] if kind_named(check.kind).of_columns else all(check.compared)
+    return _Outcome(check, "passed" if saw_rows else "skipped", (), between)
+
+
+# JUnit XML: one test case for each check.
+
+_COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def _junit(subject: str, result: AuditResult) -> str:
+    cases = [_check_case(subject, outcome) for outcome in _outcomes(result)]
+    seen = Counter[str]()
+    for case in cases:  # one column can leak the target in each split
+        seen[name := case.attrib["name"]] += 1
+        case.set("name", name if seen[name] == 1 else f"{name} ({seen[name]})")
+    said = Element("system-out")
+    said.text = _lines([*(f"NOTE: {note}" for note in result.notes), result.summary, _CAVEAT])
+    return _suite(subject, [*cases, said])
+
+
+def _junit_error(subject: str, message: str) -> str:
+    case = _case(subject, "audit")
+    lines = message.split("\n")
+    SubElement(case, "error", message=visible(lines[0])).text = _lines(lines)
+    return _suite(subject, [case])
+
+
+def _case(subject: str, name: str) -> Element:
+    # Viewers merge cases of equal names, so the inputs tell one audit's from another's.
+    return Element("testcase", classname=visible(subject), name=visible(name), time="0")
+
+
+def _check_case(subject: str, outcome: _Outcome) -> Element:
+    check = outcome.check
+    name = f"{check.kind} on {check.column}" if check.column else check.kind
+    case = _case(subject, name + outcome.between)
+    earlier, later = check.pair
+    rows = [f"{later}[{m.test}] -> {earlier}[{m.train}] ({m.kind})" for m in outcome.matches]
+    if not check.detail and (more := check.rows - len(rows)):
+        rows.append(f"{more} row(s) are not listed here")
+    if outcome.status == "failed":
+        failure = SubElement(case, "failure", type=check.kind, message=visible(str(check)))
+        failure.text = _lines(rows)
+    elif outcome.status == "reported":
+        SubElement(case, "system-out").text = _lines([f"REPORT {check}", *rows])
+    elif outcome.status == "skipped":
+        SubElement(case, "skipped", message="it had too few rows with a value to compare")
+    return case
+
+
+def _lines(lines: Sequence[str]) -> str:
+    return "\n".join(map(visible, lines))
+
+
+def _suite(subject: str, children: Sequence[Element]) -> str:
+    suite = Element("testsuite", name=visible(f"splitgate audit {subject}"))
+    suite.extend(children)
+    counts = {name: str(len(suite.findall(f"testcase/{tag}"))) for name, tag in _COUNTED.items()}
+    counts["tests"] = str(len(suite.findall("testcase")))
+    suite.attrib |= counts
+    (root := Element("testsuites", counts)).append(suite)
+    indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+# Markdown, short enough for the summary page of a CI job.
+
+
+def _markdown(subject: str, result: AuditResult) -> str:
+    found, steps = _outcomes(result), ", ".join(result.policy["normalize"]) or "none"
+    checks = (
+        [_name(o), "**failed**" if o.status == "failed" else o.status, o.check.rows] for o in found
+    )
+    remarks = [str(o.check) for o in found if o.check.detail] + list(result.notes)
+    return document(
+        [
+            f"## splitgate audit: {result.verdict}",
+            f"{code(subject)}: {_counts(result)}",
+            table(["check", "result", "rows"], checks),
+            *_matches(found),
+            *_impact(result.impact),
+            *_notes(remarks),
+            f"Key: {codes(result.policy['key'])}. Normalization: {steps}. {_CAVEAT}",
+        ]
+    )
+
+
+def _markdown_error(subject: str, message: str) -> str:
+    heading = "## splitgate audit: error"
+    return document([heading, f"{code(subject)}: there is no verdict.", block(message)])
+
+
+def _counts(result: AuditResult) -> str:
+    test = f"**{result.matched_test_rows} of {result.test_rows}** test rows"
+    if not result.holdout_rows:
+        return f"{test} have a blocking match among {result.train_rows} train rows."
+    return (
+        f"{test} and **{result.matched_holdout_rows} of {result.holdout_rows}** holdout rows have "
+        f"a blocking match in an earlier split. Train has {result.train_rows} rows."
+    )
+
+
+def _name(outcome: _Outcome) -> str:
+    check = outcome.check
+    return check.kind + (f" on {code(check.column)}" if check.column else "") + outcome.between
+
+
+def _matches(found: Sequence[_Outcome]) -> Iterator[str]:
+    for outcome in (outcome for outcome in found if outcome.matches):
+        yield f"### {_name(outcome)}: {len(outcome.matches)} of {outcome.check.rows} row(s)"
+        yield table(
+            [*(f"{split} row" for split in reversed(outcome.check.pair)), "match"],
+            ([m.test, m.train, m.kind + ", label conflict" * m.conflicts] for m in outcome.matches),
+        )
+
+
+def _impact(impact: Impact | None) -> Iterator[str]:
+    if impact:
+        yield f"### {impact.model} on test"
+        yield table(
+            ["metric", "test rows", "count", "score", "95% interval"],
+            (
+                [
+                    *(s.metric, s.subset, s.rows, figure(s.score)),
+                    " to ".join(map(figure, s.interval or ())),
+                ]
+                for s in impact.scores
+            ),
+        )
+
+
+def _notes(notes: Sequence[str]) -> Iterator[str]:
+    if notes:
+        more = [f"and {len(notes) - _SHOWN} more"] * (len(notes) > _SHOWN)
+        yield "### Notes"
+        yield block("\n".join(map(visible, [*notes[:_SHOWN], *more])))
+
+
+class _Form(NamedTuple):
+    of_audit: Callable[[str, AuditResult], str]
+    of_error: Callable[[str, str], str]
+
+
+_FORMS = {"--junit": _Form(_junit, _junit_error), "--markdown": _Form(_markdown, _markdown_error)}
