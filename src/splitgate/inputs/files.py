@@ -6,12 +6,13 @@ import glob
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from splitgate.engine.runtime import current
 from splitgate.errors import InputError, SplitgateError, reading
+from splitgate.inputs.input import ReadOptions
 from splitgate.inputs.lakes import DeltaFile, current_files
 from splitgate.inputs.names import may_hold_data
 from splitgate.inputs.remote import fetch_files, is_remote, local_path
@@ -26,6 +27,18 @@ class FoundFile:
     partitions: tuple[str, ...] = ()  # the `name=value` folders between the root and the file
     sheet: str | None = None
     delta: DeltaFile | None = None
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the reader of a format is handed."""
+
+    file: FoundFile
+    start: bytes  # its first bytes
+    stamp: Stamp  # for a reader that goes back to the file later, and must find it unchanged
+    options: ReadOptions
+    only: Collection[str] | None  # the columns that are needed; a reader may ignore this
+    streamed: bool
 
 
 def find_files(location: str, base: Path) -> list[FoundFile]:

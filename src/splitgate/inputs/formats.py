@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import PurePath
+from pkgutil import resolve_name
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -13,12 +14,12 @@ import pyarrow as pa
 from splitgate.engine.frame import Frame
 from splitgate.errors import InputError, reading
 from splitgate.inputs.doubts import require_fitting_encoding
-from splitgate.inputs.files import FoundFile, Stamp, require_unchanged
+from splitgate.inputs.files import FoundFile, Request, Stamp, require_unchanged
 from splitgate.inputs.input import NO_DELIMITER, Parsed, ReadOptions
 from splitgate.inputs.json import read_json
 from splitgate.inputs.lakes import DeltaFile
 from splitgate.inputs.names import DATA_SUFFIXES, PACKED_SUFFIXES
-from splitgate.inputs.parquet import open_parquet
+from splitgate.inputs.registry import ZIP, format_of
 from splitgate.inputs.text import TextFile
 
 _COMPRESSIONS = {rb"\x1f\x8b": "gzip", rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": "zstd"}
@@ -35,7 +36,6 @@ _UNREADABLE = {
 }
 _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*(["{\[\]]|[-\d.]+\s*,))[^\t\n]*(\n|$)')
 _FENCE = re.compile(r"\s*```\w*[\r\n]")
-_ZIP = b"PK\x03\x04"
 _JUDGED_CHARACTERS = 100_000
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
@@ -51,20 +51,11 @@ def parse_file(
     with reading(file.shown):
         with file.path.open("rb") as opened:
             start = opened.read(32)
-        if file.sheet and not start.startswith(_ZIP):
+        if file.sheet and not start.startswith(ZIP):
             raise InputError(f"{file.shown}: is no .xlsx workbook, so it has no sheets to name")
-        suffix = file.path.suffix.lower()
-        named_parquet = suffix in (".parquet", ".pq") and not start.startswith(b"version ")
-        if named_parquet or start.startswith(b"PAR1\x15"):
-            return _with_partitions(open_parquet(file, stamp, only, keep_codes=streamed), file)
-        if start.startswith((b"ARROW1\0", b"\xff\xff\xff\xff")):
-            from splitgate.inputs.ipc import read_ipc
-
-            parsed = read_ipc(file, stream=not start.startswith(b"ARROW1"))
-        elif start.startswith(_ZIP):
-            from splitgate.inputs.workbook import read_workbook
-
-            parsed = read_workbook(file, options)
+        if known := format_of(start, file.path.suffix.lower()):
+            read = resolve_name(f"{__package__}.{known.reader}")
+            parsed = read(Request(file, start, stamp, options, only, streamed))
         else:
             parsed = _parse_text(file, start, options, is_side)
     require_unchanged(file, stamp)

@@ -6,14 +6,15 @@ import pyarrow as pa
 
 from splitgate.engine.frame import PIECE_BYTES, Frame
 from splitgate.errors import InputError
-from splitgate.inputs.files import FoundFile
+from splitgate.inputs.files import Request
 from splitgate.inputs.input import Parsed
 from splitgate.inputs.storage import class_names_of, require_readable, takeable
 
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 
-def read_ipc(file: FoundFile, *, stream: bool) -> Parsed:
+def read_ipc(request: Request) -> Parsed:
+    file, stream = request.file, not request.start.startswith(b"ARROW1")
     damaged = InputError(
         f"{file.shown}: is not readable as Arrow IPC; it is cut short or damaged, so write it again"
     )

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from pathlib import Path, PurePath
 
+from splitgate.inputs.registry import FORMATS
+
 PACKED_SUFFIXES = (".gz", ".gzip", ".zst", ".zstd")
 
 # Anything else in a folder is read or refused: skipping a data file would hide its rows.
@@ -16,7 +18,7 @@ _NOT_DATA = re.compile(
     re.IGNORECASE,
 )
 DATA_SUFFIXES = (
-    *(".parquet", ".pq", ".arrow", ".feather", ".xlsx", ".xlsm"),
+    *(suffix for known in FORMATS for suffix in known.suffixes),
     *(".csv", ".tsv", ".tab", ".json", ".jsonl", ".ndjson", *PACKED_SUFFIXES),
 )
 # What macOS keeps beside a file, Excel beside an open workbook and Hugging Face beside a data set.

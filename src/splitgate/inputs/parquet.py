@@ -19,7 +19,7 @@ from splitgate.engine.frame import Column, Frame, rows_per_piece
 from splitgate.engine.pieces import Piece
 from splitgate.errors import InputError, reading
 from splitgate.inputs.cells import is_text
-from splitgate.inputs.files import FoundFile, Stamp, require_unchanged
+from splitgate.inputs.files import FoundFile, Request, Stamp, require_unchanged
 from splitgate.inputs.input import Parsed
 from splitgate.inputs.spelling import gist
 from splitgate.inputs.storage import class_names_of, require_readable, takeable
@@ -131,6 +131,10 @@ class _Encoded(Piece):
 
     def read(self) -> pa.Array:
         return self.run.read(self.name, self.number)
+
+
+def read_parquet(request: Request) -> Parsed:
+    return open_parquet(request.file, request.stamp, request.only, keep_codes=request.streamed)
 
 
 def open_parquet(

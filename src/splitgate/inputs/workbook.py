@@ -23,7 +23,7 @@ from openpyxl.utils.escape import unescape
 from splitgate.errors import InputError, SplitgateError
 from splitgate.inputs.columns import ID_NAME
 from splitgate.inputs.doubts import open_doubt
-from splitgate.inputs.files import FoundFile
+from splitgate.inputs.files import FoundFile, Request
 from splitgate.inputs.grid import (
     Grid,
     Record,
@@ -168,7 +168,8 @@ _MOST_BYTES = 2 * 10**9  # its strings are held in memory
 _AS_CSV = "save the sheet as CSV"
 
 
-def read_workbook(file: FoundFile, options: ReadOptions) -> Parsed:
+def read_workbook(request: Request) -> Parsed:
+    file, options = request.file, request.options
     with ExitStack() as opened, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # some of them quote cells
         try:
