@@ -116,6 +116,11 @@ class ContainedText(Checker):
         compared = int(found.usable_streamed.sum()), int(found.usable_indexed.sum())
         return Matches(matched, partner[matched], leaking, compared)
 
+    def count_comparable(self, rows: Rows) -> int:
+        """Streamed past an index of one row, which shares the work out as a search does."""
+        one = rows.pick(np.arange(len(rows)) < 1)
+        return int(self._search(one, rows, only_short=True).usable_streamed.sum())
+
     def _search(self, indexed: Rows, streamed: Rows, *, only_short: bool) -> _Search:
         whole = _Search.blank(len(indexed), len(streamed))
         for block, run, part in self._join(partial(self._probe, only_short), indexed, streamed):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from splitgate.checks.protocol import Check, Checker, Finding, run_controls
+from splitgate.checks.protocol import Check, Checker, Finding, Matches, run_controls
 from splitgate.checks.registry import checkers, kind_named
 from splitgate.engine.arrays import blocks, positions
 from splitgate.errors import InputError, suggest
@@ -24,6 +24,11 @@ _PLACE = ("source", "row", "id")
 _EXPLAINED_ROWS = 50_000
 _EXPLAINED_BYTES = 32 * 2**20
 _FIRST_ROWS = 64
+_NOTABLE_CHANCE = 0.01
+_SENTENCE_TOKENS = 3
+_SAMPLE = 1000
+
+Cleared = tuple[str, str | None, str, str]  # a kind, its column, the earlier and the later split
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -149,11 +154,13 @@ def find_overlap(
     only: Callable[[Checker], bool] | None = None,
     *,
     inputs: bool = True,
+    cleared: Collection[Cleared] = (),
 ) -> Overlap:
     """Check each split against every earlier one, after proving that the checks work.
 
     A blocking check must have something to compare in each of the `inputs`. A part that was
-    carved out of one may well have nothing, such as only rows with no customer.
+    carved out of one may well have nothing, such as only rows with no customer. What is
+    `cleared` is not joined again.
     """
     for rows in splits:
         rows.require_keys()
@@ -162,11 +169,25 @@ def find_overlap(
     findings = []
     for checker in wanted:
         for pair in combinations(splits, 2):
-            found = checker.compare(*pair)
+            is_clear = (checker.kind, checker.column, pair[0].name, pair[1].name) in cleared
+            found = (is_clear and _no_matches(checker, *pair)) or checker.compare(*pair)
             if inputs and is_blocking(checker) and 0 in found.compared:
                 raise _nothing_to_compare(checker, pair[found.compared.index(0)])
             findings.append(Finding(checker, *pair, found))
     return Overlap(tuple(findings), controls)
+
+
+def cleared_by(checks: Iterable[Check]) -> set[Cleared]:
+    """The checks that matched nothing, and so cannot match once rows have left the splits."""
+    return {(check.kind, check.column, *check.pair) for check in checks if not check.rows}
+
+
+def _no_matches(checker: Checker, earlier: Rows, later: Rows) -> Matches | None:
+    ours, theirs = map(checker.count_comparable, (earlier, later))
+    if ours is None or theirs is None:
+        return None
+    none = np.empty(0, np.int32)
+    return Matches(none, none, np.zeros(len(earlier), bool), (ours, theirs))
 
 
 def require_comparable(rows: Rows, comparison: Comparison) -> None:
@@ -195,15 +216,10 @@ def _nothing_to_compare(checker: Checker, rows: Rows) -> InputError:
     )
 
 
-# How often keys repeat inside train, which in a table tells chance overlap from copying.
-
-_NOTABLE_CHANCE = 0.01
-_SENTENCE_TOKENS = 3
-_SAMPLE = 1000
-
-
 @dataclass(frozen=True)
 class Repeats:
+    """How often keys repeat inside train, which in a table tells chance overlap from copying."""
+
     rows: int  # beyond the first of each key
     rate: float
     # The share of rows whose key another row has too: how often a fresh row would match.

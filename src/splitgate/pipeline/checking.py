@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, combinations, islice
 
 from splitgate.checks.equal import NORMALIZED
-from splitgate.checks.overlap import Overlap, RowMatch, find_overlap
+from splitgate.checks.overlap import Cleared, Overlap, RowMatch, find_overlap
 from splitgate.checks.protocol import Check
 from splitgate.checks.registry import kind_named, required
 from splitgate.checks.target import find_target_leaks
@@ -23,10 +23,10 @@ from splitgate.scoring.impact import measure_impact
 _MATCHES_SHOWN = 20
 
 
-def find_cheap_overlap(run: Run) -> Overlap:
+def find_cheap_overlap(run: Run, cleared: Collection[Cleared] = ()) -> Overlap:
     """Slow checks never block, so they wait for the final splits."""
     splits = run.load_all()
-    return find_overlap(splits, run.comparison, lambda c: not c.slow, inputs=False)
+    return find_overlap(splits, run.comparison, lambda c: not c.slow, inputs=False, cleared=cleared)
 
 
 def find_history(run: Run) -> Overlap:

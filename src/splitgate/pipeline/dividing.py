@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from splitgate.checks.overlap import Overlap, chance_notes, count_repeats, find_overlap
+from splitgate.checks.overlap import Overlap, chance_notes, cleared_by, count_repeats, find_overlap
+from splitgate.checks.protocol import Check
 from splitgate.checks.registry import checkers
 from splitgate.keys.rows import (
     Rows,
@@ -57,7 +58,7 @@ def check_overlap(run: Run) -> Run:
         run = _resplit(run, splits)
     elif repair == "drop-from-train" and found:
         kept, moved = drop_moved(splits, moves)
-        kept, aside = drop_from_train(kept, run.comparison)
+        kept, aside = drop_from_train(kept, run.comparison, overlap)
         if emptied := [rows.name for rows in kept if not len(rows)]:
             problem = f"{emptied[0]}: every row matches another split, so none would be left"
             run = run.blocked_by([problem])
@@ -68,7 +69,8 @@ def check_overlap(run: Run) -> Run:
     if run.problems:
         return record_checks(run, "overlap", overlap)
     record_repair(run, overlap + moves)
-    return record_checks(run, "overlap", find_cheap_overlap(run))
+    cleared = set() if run.spec.resplits else cleared_by(overlap.checks)
+    return record_checks(run, "overlap", find_cheap_overlap(run, cleared))
 
 
 def carve_holdout(run: Run) -> Run:
@@ -79,7 +81,11 @@ def carve_holdout(run: Run) -> Run:
     if run.splits == before and not waiting:  # they have been through every check
         again = ("rows", "overlap", "reported_rows", "label_conflicts", "controls_passed", "checks")
         return run.counted("holdout", {name: run.counts["overlap"][name] for name in again})
-    return record_checks(run, "holdout", find_overlap(run.load_all(), run.comparison, inputs=False))
+    cleared = cleared_by(Check(**check) for check in run.counts["overlap"]["checks"])
+    if "holdout" not in before:  # its rows were compared with test as train's
+        cleared |= {(kind, on, "holdout", to) for kind, on, side, to in cleared if side == "train"}
+    overlap = find_overlap(run.load_all(), run.comparison, inputs=False, cleared=cleared)
+    return record_checks(run, "holdout", overlap)
 
 
 def _resplit(run: Run, splits: list[Rows]) -> Run:

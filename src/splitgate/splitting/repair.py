@@ -8,18 +8,19 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from splitgate.checks.overlap import find_overlap, is_blocking
+from splitgate.checks.overlap import Overlap, cleared_by, find_overlap, is_blocking
+from splitgate.checks.protocol import Finding
 from splitgate.engine.arrays import blocks, look_up
 from splitgate.engine.joins import is_first
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.rows import FORMER_GROUP, KEY, Indices, Mask, Rows
 from splitgate.splitting.groups import Groups, group_rows
 
-# The rows that share their key with another row.
-
 
 @dataclass(frozen=True)
 class Copies:
+    """The rows that share their key with another row."""
+
     among: Mask  # of all the rows; the other fields are of these alone
     rows: Rows
     first: Indices  # the first row with the same key
@@ -77,10 +78,13 @@ def collapse_duplicates(
     return rows.set_aside(surplus, "duplicate: another row has this key and label")
 
 
-def drop_from_train(splits: list[Rows], comparison: Comparison) -> tuple[list[Rows], list[Rows]]:
+def drop_from_train(
+    splits: list[Rows], comparison: Comparison, known: Overlap
+) -> tuple[list[Rows], list[Rows]]:
     """Set aside every row that matches a later split. The last split is never touched.
 
     Later splits are mended first, so that no train row goes for a holdout row that goes too.
+    `known` is the overlap of these splits, of which some rows may have been set aside since.
     """
     kept, aside = list(splits), []
     for position in reversed(range(len(kept) - 1)):
@@ -89,9 +93,7 @@ def drop_from_train(splits: list[Rows], comparison: Comparison) -> tuple[list[Ro
             if not len(rows) or not len(later):
                 continue
             gone = np.zeros(len(rows), bool)
-            for finding in find_overlap(
-                [rows, later], comparison, is_blocking, inputs=False
-            ).findings:
+            for finding in _blocking_findings(rows, later, comparison, known):
                 leaking = finding.found.leaking
                 kind, shared = finding.checker.kind, finding.checker.column or "key"
                 reason = f"overlap: {kind} match with {later.name} on {shared}"
@@ -99,3 +101,16 @@ def drop_from_train(splits: list[Rows], comparison: Comparison) -> tuple[list[Ro
                 gone |= leaking
             kept[position] = rows.pick(~gone)
     return kept, aside
+
+
+def _blocking_findings(
+    rows: Rows, later: Rows, comparison: Comparison, known: Overlap
+) -> Sequence[Finding]:
+    """Rows only leave, so a split that is as long as it was is the same split."""
+    same = [f for f in known.blocking if (f.earlier.name, f.later.name) == (rows.name, later.name)]
+    if same and (len(same[0].earlier), len(same[0].later)) == (len(rows), len(later)):
+        return same
+    cleared = cleared_by(known.checks)
+    return find_overlap(
+        [rows, later], comparison, is_blocking, inputs=False, cleared=cleared
+    ).findings
