@@ -21,7 +21,7 @@ from splitgate.checks.overlap import (
     find_overlap,
 )
 from splitgate.checks.protocol import Check
-from splitgate.checks.target import find_target_leaks
+from splitgate.checks.registry import examine_columns
 from splitgate.engine.frame import SMALL_ROWS
 from splitgate.engine.joins import count_distinct
 from splitgate.engine.runtime import current, in_background, require_room, start_engine
@@ -256,7 +256,7 @@ def _check(
         label_conflicts=sum(match.conflicts for match in matches),
         matches=matches,
         reported=reported,
-        checks=(*overlap.checks, *find_target_leaks(splits, comparison, task, labels.name_of)),
+        checks=(*overlap.checks, *examine_columns(splits, comparison, task, labels.name_of)),
         train_repeats=repeats,
         impact=cost,
         policy=_describe(comparison, columns),

@@ -203,4 +203,5 @@ def _id_checkers(comparison: Comparison) -> Iterator[Checker]:
 NORMALIZED = Kind(
     "normalized", _key_checkers, aliases=("identical",), alike=True, same_example=True
 )
-ID = Kind("id", _id_checkers, required=lambda columns: filter(None, [columns.id]))
+# Ids that restart in each file would fill the screen, and their count says it all.
+ID = Kind("id", _id_checkers, required=lambda columns: filter(None, [columns.id]), quiet=True)

@@ -14,11 +14,13 @@ import pyarrow as pa
 from splitgate.engine.arrays import Floats, as_arrow, valid
 from splitgate.engine.frame import Frame
 from splitgate.errors import InputError, SplitgateError
-from splitgate.inputs.columns import Columns
+from splitgate.inputs.columns import Columns, Task
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.rows import Indices, Mask, Rows
 from splitgate.keys.tokens import text_rules
 from splitgate.policy import POLICY_KEYS, Action, Policy
+
+NameOf = Callable[[str], str]  # the class that a label stands for
 
 
 @dataclass(frozen=True)
@@ -158,7 +160,7 @@ class Kind:
     """A kind of leak, as the registry lists it: all that the rest of splitgate knows of a check."""
 
     name: str
-    checkers: Callable[[Comparison], Iterable[Checker]]  # asked only if the kind is on
+    checkers: Callable[[Comparison], Iterable[Checker]] | None = None  # asked only if it is on
     # A frozen dataclass, which makes `policy.<name>` a key of the spec. The kind is off without
     # that key, and a bare value there is the first field's. None for a kind that is always on.
     settings: type[Any] | None = None
@@ -168,8 +170,17 @@ class Kind:
     aliases: tuple[str, ...] = ()  # other names that `explain` gives to matches
     alike: bool = False  # matched rows look alike, so the report marks where they differ
     same_example: bool = False  # so labels that differ are a conflict
-    of_columns: bool = False  # its findings are columns, not rows
+    quiet: bool = False  # a terminal gives just the count of the matches that it reports
+    # In place of `checkers`, for a kind whose findings are columns and not rows. It gives one
+    # Check with a `detail` for each, or else one with no rows. The words are for the latter.
+    examine: Callable[[Sequence[Rows], Comparison, Task, NameOf], list[Check]] | None = None
+    when_clean: str = ""
+    when_skipped: str = ""
     located: Callable[[Policy, Path], Policy] | None = None  # resolves paths in its settings
+
+    @property
+    def of_columns(self) -> bool:
+        return self.examine is not None
 
     def is_on(self, policy: Policy) -> bool:
         return self.settings is None or self.settings_in(policy) is not None

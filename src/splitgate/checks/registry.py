@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
 
-from splitgate.checks.protocol import Check, Checker, Kind
+from splitgate.checks.protocol import Check, Checker, Kind, NameOf
 from splitgate.errors import SplitgateError
-from splitgate.inputs.columns import Columns
+from splitgate.inputs.columns import Columns, Task
 from splitgate.keys.comparison import Comparison
+from splitgate.keys.rows import Rows
 from splitgate.policy import POLICY_KEYS, Policy
 
 # Strongest first: a row that several checks match is listed under the first.
@@ -37,7 +38,7 @@ def kinds() -> tuple[Kind, ...]:
 def kind_named(name: str) -> Kind:
     """The kind of a check or of a match. History, which needs a store, gets the defaults."""
     found = (kind for kind in kinds() if name in (kind.name, *kind.aliases))
-    return next(found, Kind(name, lambda _: ()))
+    return next(found, Kind(name))
 
 
 def added_settings() -> dict[str, type]:
@@ -53,9 +54,16 @@ def _switched_on(policy: Policy) -> list[Kind]:
 
 def checkers(comparison: Comparison) -> list[Checker]:
     """The checks between rows that a policy calls for."""
-    return [
-        checker for kind in _switched_on(comparison.policy) for checker in kind.checkers(comparison)
-    ]
+    makers = filter(None, (kind.checkers for kind in _switched_on(comparison.policy)))
+    return [checker for make in makers for checker in make(comparison)]
+
+
+def examine_columns(
+    splits: Sequence[Rows], comparison: Comparison, task: Task, name_of: NameOf
+) -> list[Check]:
+    """Run the checks whose findings are columns."""
+    tests = filter(None, (kind.examine for kind in _switched_on(comparison.policy)))
+    return [check for examine in tests for check in examine(splits, comparison, task, name_of)]
 
 
 def required(policy: Policy, columns: Columns) -> Iterator[tuple[str, str | None]]:

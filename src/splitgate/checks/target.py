@@ -235,10 +235,10 @@ def _run_controls(comparison: Comparison, task: Task) -> None:
         raise control_failed("target", "a copy of the label, and an unrelated column")
 
 
-# It joins no rows, so it has no checkers: `find_target_leaks` runs it.
 TARGET = Kind(
     "target",
-    lambda _: (),
     required=lambda columns: [None] if columns.label else [],
-    of_columns=True,
+    examine=find_target_leaks,
+    when_clean="No single column gave the label away.",
+    when_skipped="Too few rows are labelled to check whether a column gives the label away.",
 )

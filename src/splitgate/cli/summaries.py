@@ -33,8 +33,10 @@ _WIDTH = 96
 
 
 def _match(later: Place, earlier: Place, why: Reason, texts: Texts) -> Iterator[str]:
+    from splitgate.checks.equal import NORMALIZED
+
     remarks = []
-    if why.kind not in ("identical", "normalized"):
+    if why.kind not in (NORMALIZED.name, *NORMALIZED.aliases):
         score = "" if why.similarity is None else f" {why.similarity:.2f}"
         remarks.append(f"{why.kind}{score}{f' on {why.column}' if why.column else ''}")
     remarks += [f"differs in a {mark}" for mark in why.differs_in]
@@ -63,8 +65,9 @@ def _findings(checks: Iterable[Check], impact: Impact | None) -> Iterator[str]:
 
 
 def audit(result: AuditResult, texts: Texts) -> Iterator[str]:
-    # Ids that restart in each file would fill the screen, and their count says it all.
-    for m in (*result.matches, *(m for m in result.reported if m.kind != "id")):
+    from splitgate.checks.registry import kind_named
+
+    for m in (*result.matches, *(m for m in result.reported if not kind_named(m.kind).quiet)):
         yield from _match((m.split, m.test), (m.earlier_split, m.train), m, texts)
     yield from _findings(result.checks, result.impact)
     yield result.summary

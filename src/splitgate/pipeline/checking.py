@@ -9,8 +9,7 @@ from itertools import chain, combinations, islice
 from splitgate.checks.equal import NORMALIZED
 from splitgate.checks.overlap import Cleared, Overlap, RowMatch, find_overlap
 from splitgate.checks.protocol import Check
-from splitgate.checks.registry import kind_named, required
-from splitgate.checks.target import find_target_leaks
+from splitgate.checks.registry import examine_columns, kind_named, required
 from splitgate.keys.rows import SPLITS, join_rows
 from splitgate.pipeline.ingest import labels_of
 from splitgate.pipeline.state import Run
@@ -76,8 +75,8 @@ def record_checks(run: Run, stage: str, overlap: Overlap) -> Run:
     write_match_list(run.workdir / MATCH_LIST, matches)
     if not tallied:
         (run.workdir / MATCH_LIST).unlink()
-    targets = find_target_leaks(splits, run.comparison, run.task, labels_of(run).name_of)
-    checks = [*overlap.checks, *targets]
+    of_columns = examine_columns(splits, run.comparison, run.task, labels_of(run).name_of)
+    checks = [*overlap.checks, *of_columns]
     counts = {
         "rows": {rows.name: len(rows) for rows in splits},
         "overlap": overlap.rows,

@@ -87,7 +87,7 @@ def write_release_report(folder: Path, record: RunManifest, exhibits: Exhibits) 
         findings=[check for check in checks if check.rows and check.action == "report"],
         matrix=_matrix(checks),
         matrix_before=_matrix(exhibits.checks_before_repair),
-        column_checks=[check for check in checks if kind_named(check.kind).of_columns],
+        column_checks=[(c, kind) for c in checks if (kind := kind_named(c.kind)).of_columns],
         unchecked=unchecked(checks),
         matches=list_matches(exhibits, record.spec["columns"]["key"]),
         flow_chart=row_flow(exhibits.sources),
