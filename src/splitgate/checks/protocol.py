@@ -172,7 +172,7 @@ class Kind:
     same_example: bool = False  # so labels that differ are a conflict
     quiet: bool = False  # a terminal gives just the count of the matches that it reports
     # In place of `checkers`, for a kind whose findings are columns and not rows. It gives one
-    # Check with a `detail` for each, or else one with no rows. The words are for the latter.
+    # Check with a `detail` for each, or else one with no rows, which the report puts in words.
     examine: Callable[[Sequence[Rows], Comparison, Task, NameOf], list[Check]] | None = None
     when_clean: str = ""
     when_skipped: str = ""

@@ -1,9 +1,8 @@
-"""Stages 3 to 5: group, check for overlap and repair it, then carve the holdout."""
+"""Group the rows, check for overlap and repair it, then carve the holdout."""
 
 from __future__ import annotations
 
 from splitgate.checks.overlap import Overlap, chance_notes, cleared_by, count_repeats, find_overlap
-from splitgate.checks.protocol import Check
 from splitgate.checks.registry import checkers
 from splitgate.keys.rows import (
     Rows,
@@ -81,7 +80,7 @@ def carve_holdout(run: Run) -> Run:
     if run.splits == before and not waiting:  # they have been through every check
         again = ("rows", "overlap", "reported_rows", "label_conflicts", "controls_passed", "checks")
         return run.counted("holdout", {name: run.counts["overlap"][name] for name in again})
-    cleared = cleared_by(Check(**check) for check in run.counts["overlap"]["checks"])
+    cleared = cleared_by(run.results.checks)
     if "holdout" not in before:  # its rows were compared with test as train's
         cleared |= {(kind, on, "holdout", to) for kind, on, side, to in cleared if side == "train"}
     overlap = find_overlap(run.load_all(), run.comparison, inputs=False, cleared=cleared)
