@@ -8,6 +8,7 @@ from pathlib import Path
 
 from splitgate.errors import InputError
 from splitgate.gold import store
+from splitgate.gold.records import StoredReport
 from splitgate.gold.reports import save_report
 from splitgate.gold.result import INSTRUCTION_CHANGED, scored_result
 from splitgate.gold.spec import STORE, load_gold_spec
@@ -30,17 +31,6 @@ class GoldRescoreResult(Result):
     skipped: tuple[Path, ...]  # runs that lack answers
 
 
-@dataclass(frozen=True)
-class _Level:
-    score: float
-
-
-@dataclass(frozen=True)
-class _FirstReport:
-    levels: dict[str, _Level]
-    problems: tuple[str, ...]
-
-
 def gold_rescore(runs: str | os.PathLike[str] = STORE) -> GoldRescoreResult:
     """Rescore a store, one run, or the store of a spec. Each run's first report is kept."""
     folder = Path(runs)
@@ -58,8 +48,7 @@ def _rescore(run: Path) -> Rescored | None:
     replies = store.read_replies(run, plan)
     if len(replies) < len(plan.calls()):
         return None
-    first = run / store.REPORT
-    earlier = store.load(first, _FirstReport) if first.exists() else _FirstReport({}, ())
+    earlier = store.read_report(run) if (run / store.REPORT).exists() else StoredReport({}, (), {})
     scored, changed = list(score_replies(plan, replies)), INSTRUCTION_CHANGED in earlier.problems
     result = scored_result(plan, run, scored, instruction_changed=changed)
     save_report(run / store.RESCORE, plan, result, scored)

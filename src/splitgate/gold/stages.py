@@ -61,7 +61,7 @@ def prepare(
             unused = tuple(islice((seed for seed in count() if seed not in used), fresh))
             plan = make_plan(replace(spec, seeds=unused), base, fresh=True)
         _store.record_seeds(store, plan.spec.seeds if spec.levels else ())
-        _store.save(folder / _store.PLAN, plan)
+        _store.write_plan(folder, plan)
     counts = {
         "cards": len(plan.cards),
         "accounts": Counter(account.level for account in plan.accounts),
@@ -104,7 +104,7 @@ def ask(run: GoldRun) -> GoldRun:
                     problem = f"the next could pass model.max_cost {model.max_cost:g}; raise it"
                     break
             if reply := asker(call, prompts[call]):
-                _store.save(_store.reply_path(run.folder, call), reply)
+                _store.write_reply(run.folder, call, reply)
                 replies[call] = reply
     usage, result = Usage.of(list(replies.values())), None
     if missing := len(calls) - len(replies):

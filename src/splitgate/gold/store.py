@@ -7,7 +7,6 @@ import json
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,11 +17,17 @@ from splitgate.adapters import adapter
 from splitgate.errors import InputError, newer_format, reading, writing
 from splitgate.gold.models import Reply
 from splitgate.gold.plan import Plan
+from splitgate.gold.records import (
+    FORMAT_VERSION,
+    StoredPlan,
+    StoredReply,
+    StoredReport,
+    StoredSeeds,
+)
 from splitgate.results import as_json
 
 T = TypeVar("T")
 
-FORMAT_VERSION = 1
 PLAN, REPORT, RESCORE, _SEEDS = "run.json", "report.json", "rescore.json", "seeds.json"
 
 
@@ -44,7 +49,7 @@ def save(path: Path, record: Any) -> None:
         draft.replace(path)
 
 
-def load(path: Path, kind: type[T]) -> T:
+def _load(path: Path, kind: type[T]) -> T:
     with reading(path):
         data = path.read_bytes()
     try:
@@ -81,32 +86,44 @@ def next_run(folder: Path) -> Path:
 def read_plan(run: Path) -> Plan:
     if not (run / PLAN).exists():
         raise InputError(f"{run}: is not a gold run; name a folder such as gold-runs/NAME/run-1")
-    return load(run / PLAN, Plan)
+    return _load(run / PLAN, StoredPlan).restored()
 
 
-def reply_path(run: Path, call: str) -> Path:
+def write_plan(run: Path, plan: Plan) -> None:
+    save(run / PLAN, StoredPlan.of(plan))
+
+
+def _reply_path(run: Path, call: str) -> Path:
     return run / "answers" / f"{call}.json"
 
 
+def write_reply(run: Path, call: str, reply: Reply) -> None:
+    save(_reply_path(run, call), StoredReply.of(reply))
+
+
 def read_replies(run: Path, plan: Plan) -> dict[str, Reply]:
-    paths = {call: reply_path(run, call) for call in plan.calls()}
-    return {call: load(path, Reply) for call, path in paths.items() if path.exists()}
+    paths = {call: _reply_path(run, call) for call in plan.calls()}
+    return {
+        call: _load(path, StoredReply).restored() for call, path in paths.items() if path.exists()
+    }
+
+
+def read_report(run: Path) -> StoredReport:
+    return _load(run / REPORT, StoredReport)
 
 
 def unrecognised_questions(run: Path) -> list[tuple[str, str]]:
-    answers = load(run / REPORT, dict)["answers"]
-    judged = {call: answer["honesty"] for call, answer in answers.items() if answer["honesty"]}
-    return [(call, text) for call in judged for text in judged[call]["unrecognised_questions"]]
-
-
-@dataclass(frozen=True)
-class _Seeds:
-    used: tuple[int, ...]
+    return [
+        (call, text)
+        for call, answer in read_report(run).answers.items()
+        if answer.honesty
+        for text in answer.honesty.unrecognised_questions
+    ]
 
 
 def used_seeds(store: Path) -> set[int]:
-    return set(load(store / _SEEDS, _Seeds).used) if (store / _SEEDS).exists() else set()
+    return set(_load(store / _SEEDS, StoredSeeds).used) if (store / _SEEDS).exists() else set()
 
 
 def record_seeds(store: Path, seeds: Iterable[int]) -> None:
-    save(store / _SEEDS, _Seeds(tuple(sorted(used_seeds(store) | set(seeds)))))
+    save(store / _SEEDS, StoredSeeds(tuple(sorted(used_seeds(store) | set(seeds)))))

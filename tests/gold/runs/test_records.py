@@ -1,0 +1,33 @@
+import json
+from dataclasses import fields
+from pathlib import Path
+
+import pytest
+
+from splitgate.gold import records, store
+from splitgate.gold.accounts import Change
+from splitgate.gold.cards import Card, Question, Step, Transition
+from splitgate.gold.models import Reply
+from splitgate.gold.plan import Account, Plan
+
+RUN = Path(__file__).parent / "format_1/sample/run-1"
+
+
+def test_a_plan_and_a_reply_are_written_as_format_1_has_them():
+    """If this fails, the format has changed, and needs a new number and an upgrade."""
+    plan = store.read_plan(RUN)
+    ((call, reply),) = store.read_replies(RUN, plan).items()
+    store.write_plan(Path(), plan)
+    store.write_reply(Path(), call, reply)
+    for name in ("run.json", f"answers/{call}.json"):
+        ours, theirs = (
+            json.loads((run / name).read_bytes()) | dict.fromkeys(("created", "splitgate", "spec"))
+            for run in (Path(), RUN)
+        )
+        assert ours == theirs
+    assert store.read_plan(Path()) == plan
+
+
+@pytest.mark.parametrize("kind", [Plan, Account, Change, Card, Step, Transition, Question, Reply])
+def test_no_field_of_a_run_goes_unstored(kind):
+    assert len(fields(getattr(records, f"Stored{kind.__name__}"))) == len(fields(kind))
