@@ -213,3 +213,13 @@ def test_a_board_of_format_1_opens_and_a_newer_one_is_refused(repository, refuse
     with closing(sqlite3.connect("board/board.sqlite")) as connection, connection:
         connection.execute("UPDATE board SET format_version = 2")
     assert "upgrade splitgate" in refused("board", "show", "board")
+
+
+@pytest.mark.parametrize(
+    "damage", ["DELETE FROM board", "UPDATE board SET form = '{}'", "UPDATE board SET sign = 'up'"]
+)
+def test_a_board_whose_settings_are_damaged_is_refused(repository, refused, damage):
+    shutil.copytree(repository / "tests/competition/format_1/board", "board")
+    with closing(sqlite3.connect("board/board.sqlite")) as connection, connection:
+        connection.execute(damage)
+    assert "board.sqlite: is damaged" in refused("board", "show", "board")

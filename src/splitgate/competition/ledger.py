@@ -7,12 +7,14 @@ import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import astuple, dataclass
+from dataclasses import asdict, astuple, dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pyarrow.parquet as pq
 
+from splitgate.adapters import adapter
 from splitgate.competition.answers import Answers
 from splitgate.competition.grader import Grader
 from splitgate.competition.rules import rules_document, rules_from
@@ -39,8 +41,32 @@ CREATE TABLE selections (team TEXT PRIMARY KEY, number INTEGER NOT NULL REFERENC
 
 
 @dataclass(frozen=True)
+class StoredForm:
+    """What a submission must look like, and how it is scored."""
+
+    columns: tuple[str, ...]
+    id_column: str
+    rules: dict[str, Any]  # as in a pack's rules.json, which has a version of its own
+
+
+@dataclass(frozen=True)
+class StoredBoard:
+    """The one row of `board`, in format 1."""
+
+    format_version: int
+    limit: int
+    free_rejections: bool
+    ladder: bool
+    closed: bool
+    metric: str
+    sign: int
+    form: str  # a StoredForm as JSON
+    answers_sha256: str
+
+
+@dataclass(frozen=True)
 class Entry:
-    """A rejected file has no scores. `shown` is the public score that its team was told."""
+    """A row of `entries`. A rejected file has no scores; `shown` is what its team was told."""
 
     number: int
     team: str
@@ -57,23 +83,26 @@ class Ledger:
     def __init__(self, folder: Path, connection: sqlite3.Connection) -> None:
         self.folder, self._run = folder, connection.execute
         connection.row_factory = sqlite3.Row
-        self._board = board = self._run("SELECT * FROM board").fetchone()
-        if isinstance(version := board["format_version"], int) and version > FORMAT_VERSION:
+        row = dict(self._run("SELECT * FROM board").fetchone() or {})
+        if isinstance(version := row.get("format_version"), int) and version > FORMAT_VERSION:
             raise newer_format(folder / _LEDGER, version, FORMAT_VERSION)
-        self.limit: int = board["limit"]
-        self.metric: str = board["metric"]
-        self.sign: int = board["sign"]
-        self.free_rejections, self.ladder = bool(board["free_rejections"]), bool(board["ladder"])
-        self.closed = bool(board["closed"])
+        try:
+            self._board = board = adapter(StoredBoard).validate_python(row)
+            self._form = adapter(StoredForm).validate_python(json.loads(board.form))
+        except ValueError:
+            raise InputError(f"{folder / _LEDGER}: is damaged; restore it") from None
+        self.limit, self.metric, self.sign = board.limit, board.metric, board.sign
+        self.free_rejections, self.ladder = board.free_rejections, board.ladder
+        self.closed = board.closed
 
     @cached_property
     def grader(self) -> Grader:
-        path, form = self.folder / _ANSWERS, json.loads(self._board["form"])
-        _require_intact(path, self._board["answers_sha256"])
+        path, form = self.folder / _ANSWERS, self._form
+        _require_intact(path, self._board.answers_sha256)
         with path.open("rb") as file:
             table = pq.ParquetFile(file).read()
-        answers = Answers(table, rules_from(form["rules"], self.folder / _LEDGER), str(path))
-        return Grader.of(answers, form["columns"], form["id_column"], str(self.folder))
+        answers = Answers(table, rules_from(form.rules, self.folder / _LEDGER), str(path))
+        return Grader.of(answers, form.columns, form.id_column, str(self.folder))
 
     def entries(self) -> list[Entry]:
         return [Entry(*row) for row in self._run("SELECT * FROM entries ORDER BY number")]
@@ -120,12 +149,21 @@ def write_board(
     with (folder / _ANSWERS).open("wb") as file:
         pq.write_table(grader.answers.table, file)
     (folder / _FILES).mkdir()
-    sample, rules = grader.sample, rules_document(grader.rules)
-    form = json.dumps({"columns": sample.columns, "id_column": sample.id_column, "rules": rules})
-    settings = (FORMAT_VERSION, limit, free_rejections, ladder, False, grader.metric, grader.sign)
+    form = StoredForm(grader.sample.columns, grader.sample.id_column, rules_document(grader.rules))
+    board = StoredBoard(
+        format_version=FORMAT_VERSION,
+        limit=limit,
+        free_rejections=free_rejections,
+        ladder=ladder,
+        closed=False,
+        metric=grader.metric,
+        sign=grader.sign,
+        form=json.dumps(asdict(form)),
+        answers_sha256=sha256_of(folder / _ANSWERS),
+    )
     with closing(sqlite3.connect(folder / _LEDGER)) as connection, connection:
         connection.executescript(_SCHEMA)
-        row = (*settings, form, sha256_of(folder / _ANSWERS))
+        row = astuple(board)
         connection.execute(f"INSERT INTO board VALUES ({', '.join('?' * len(row))})", row)
 
 
