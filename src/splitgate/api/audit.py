@@ -91,6 +91,48 @@ def _as_it_is_now(source: Any) -> Source:
 
 @dataclass(frozen=True)
 class AuditResult(Result):
+    """What `audit` found. `to_dict` gives it as `--json` prints it.
+
+    Attributes
+    ----------
+    verdict
+        "overlap" if any row has a blocking match in an earlier split, and else "clean".
+    train_rows, holdout_rows, test_rows
+        The rows that were read.
+    matched_test_rows, matched_holdout_rows
+        The rows with a blocking match, counted once each.
+    matched_distinct
+        The distinct keys among the matched test rows.
+    blank_rows
+        The rows of all splits whose key is blank, which no key matches.
+    label_conflicts
+        The matches that are one example under two labels.
+    matches, reported
+        Each blocked row with the first earlier row that it matches, and the same for the other
+        rows that a check only reports. Rows are numbered from 0.
+    checks
+        What each check found between each pair of splits.
+    train_repeats
+        How often keys repeat inside train.
+    impact
+        The baseline's scores, if `impact` was asked for.
+    policy, files
+        The settings that were used, and each file with its hash.
+    notes
+        What was assumed on the way.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import splitgate
+    >>> train, test = pd.DataFrame({"q": ["one", "two"]}), pd.DataFrame({"q": ["six", "TWO"]})
+    >>> result = splitgate.audit(train, test, key="q")
+    >>> [(match.test, match.train, match.kind) for match in result.matches]
+    [(1, 1, 'normalized')]
+    >>> result.clean_rows()["q"].tolist()
+    ['six']
+    """
+
     verdict: Literal["clean", "overlap"]
     train_rows: int
     test_rows: int
@@ -169,8 +211,80 @@ def audit(
 
     Equal keys always block, and `group`, `time`, `near` and `contained` do when given. Shared
     ids, target leakage and `semantic` matches are only reported. Overlap is a verdict, not an
-    exception. Without `test`, `train` is a folder of ready-made splits. Raises InputError if
-    there is nothing to check.
+    exception.
+
+    Parameters
+    ----------
+    train, test, holdout
+        Each is a file, a folder, a glob, a URL, a DataFrame or an Arrow table. Without `test`,
+        `train` is a folder of ready-made splits.
+    key
+        The columns that make two rows the same example. By default they are chosen from the
+        data, and a note names them.
+    id
+        The id column.
+    label
+        The label column. With it, label conflicts and target leakage are reported.
+    group
+        Columns, such as a customer, whose values must stay on one side.
+    time
+        A time column. Each split must come after the earlier ones.
+    gap
+        The time to leave between splits, such as "7d" or "12h".
+    timezone
+        The zone, such as "Europe/Oslo", of times that name none.
+    near
+        Match keys whose token sets have at least this Jaccard similarity.
+    tokenizer
+        The tokens of `near`. "characters" gives trigrams, which also catch typos.
+    contained
+        Match a text that shares a run of this many tokens with another.
+    semantic
+        Report paraphrases whose embeddings have at least this cosine.
+    model
+        The embedding model of `semantic`: a hub name or a folder.
+    impact
+        Score a baseline on all, leaked and clean test rows. It needs `label`.
+    task
+        "classification" or "regression". By default it is inferred from the labels.
+    normalize
+        The steps that text goes through before it is compared, or "none".
+    blank
+        Whether a row with a blank key gets a note ("warn") or is refused ("error").
+    encoding, delimiter, header
+        How to read text files, where their contents do not show it. The delimiter "none" keeps
+        lines whole, and without a header the columns are named 0, 1, and so on.
+    date_order
+        Whether 03/04/2025 has the day first ("dmy") or the month ("mdy").
+    quoting
+        Whether quotes in TSV files enclose cells ("csv") or are text ("none").
+    max_rows
+        For `impact`, splits that are larger than this are sampled.
+    memory_limit
+        The most memory to use, such as "2GB".
+    dask
+        The address of a Dask scheduler, or "local".
+    scratch
+        The folder that rows spill to, which Dask workers must share.
+
+    Returns
+    -------
+    AuditResult
+        Its `verdict` is "clean" or "overlap".
+
+    Raises
+    ------
+    InputError
+        If an input cannot be read, or a check has nothing to compare.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import splitgate
+    >>> train = pd.DataFrame({"text": ["Where is my card?", "Close my account"]})
+    >>> test = pd.DataFrame({"text": ["where is my  card?", "Raise my limit"]})
+    >>> splitgate.audit(train, test, key="text").summary
+    'overlap=1/2 test rows'
     """
     policy = blocking_policy(as_names(normalize), blank, near, tokenizer, contained, gap, timezone)
     if semantic is not None:

@@ -151,6 +151,30 @@ _TASK_REASONS = {
 
 @dataclass(frozen=True)
 class InitResult(Result):
+    r"""The spec that `init` wrote. `to_dict` gives it as `--json` prints it.
+
+    Attributes
+    ----------
+    path, text
+        Where the spec is, and its YAML.
+    data
+        The location of each split, or of the pool, relative to the spec.
+    columns, task
+        The proposed roles of the columns, and the task if there is a label.
+    reasons
+        Why each was proposed.
+    notes
+        What was assumed or left out on the way.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> import splitgate
+    >>> _ = Path("all.csv").write_text("id,text\n1,Where is my card?\n2,Close my account\n")
+    >>> splitgate.init("all.csv", out="pool.yaml").data
+    {'pool': 'all.csv'}
+    """
+
     path: Path
     data: dict[str, str]
     columns: dict[str, Any]
@@ -170,10 +194,40 @@ def init(
     date_order: DateOrder | None = None,
     quoting: Quoting | None = None,
 ) -> InitResult:
-    """Write a spec for a pool, a folder of splits, or the files of train, any holdout and test.
+    r"""Write a spec for a pool, a folder of splits, or the files of train, any holdout and test.
 
-    `out` must not exist yet. Each proposal stands in the spec beside its reason. Files that are
-    named as different splits make one pool only with `mix_splits`.
+    The spec proposes a role for each column, with the reason beside it.
+
+    Parameters
+    ----------
+    *files
+        One pool, one folder of splits, or two or three splits. Their names say which split each
+        is, or else their order does.
+    out
+        Where to write the spec. It must not exist yet.
+    mix_splits
+        Let files that are named as different splits make one pool.
+    encoding, delimiter, header
+        How to read text files, where their contents do not show it. The delimiter "none" keeps
+        lines whole, and without a header the columns are named 0, 1, and so on.
+    date_order
+        Whether 03/04/2025 has the day first ("dmy") or the month ("mdy").
+    quoting
+        Whether quotes in TSV files enclose cells ("csv") or are text ("none").
+
+    Returns
+    -------
+    InitResult
+        The spec's path and text, and what it proposes.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> import splitgate
+    >>> _ = Path("train.csv").write_text("id,text\n1,Where is my card?\n2,Close my account\n")
+    >>> _ = Path("test.csv").write_text("id,text\n3,Raise my limit please\n")
+    >>> splitgate.init("train.csv", "test.csv").columns["key"]
+    ['text']
     """
     path = Path(out)
     if os.path.lexists(path):

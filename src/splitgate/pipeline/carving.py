@@ -27,11 +27,15 @@ from splitgate.splitting.groups import Groups, group_rows
 from splitgate.splitting.pins import pin_rows, pins_of
 from splitgate.splitting.repair import collapse_duplicates
 
-# Before a split is carved, pin its rows to the sides that the lineage has given them.
+_TEST_SHARE = 0.2
+_HOLDOUT_SHARE = 0.1
 
 
 def pin_to_history(run: Run, groups: Groups, among: Sequence[str]) -> tuple[Rows, list[Rows]]:
-    """Return the rows that stay, and those set aside. They are to be divided `among` these."""
+    """Pin rows that are to be divided `among` these splits to the sides that they have had.
+
+    Returns the rows that stay, and those set aside.
+    """
     claims, aside, ledgers = dict[str, Sides](), list[Rows](), run.load_ledgers()
     if time := run.comparison.time:
         sides, aside = sides_by_time(groups.rows, run.lineage.cuts, time.gap)
@@ -54,10 +58,6 @@ def pin_to_history(run: Run, groups: Groups, among: Sequence[str]) -> tuple[Rows
     hints = published_on("id") if run.comparison.id else np.zeros_like(keys)
     rows, bridges = pin_rows(groups, run.comparison, claims, keys > 0, hints)
     return rows, [*aside, *bridges]
-
-
-_TEST_SHARE = 0.2
-_HOLDOUT_SHARE = 0.1
 
 
 def holdout_size(run: Run) -> float:

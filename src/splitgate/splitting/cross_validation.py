@@ -30,8 +30,37 @@ _LABEL, _GROUPS = "y (the labels)", "groups (the argument)"
 class DuplicateAwareKFold(BaseCrossValidator):  # type: ignore[misc]
     """Stratified folds that keep duplicates, near duplicates and groups together.
 
-    `key` and `group` name columns of X, by position for an array. The key defaults to every
-    column that is not a group. Values passed to `split` as `groups` tie rows too.
+    Pass it as `cv` to scikit-learn. Values that are passed to `split` as `groups` tie rows too.
+
+    Parameters
+    ----------
+    n_splits
+        The number of folds, at least 2.
+    key
+        The columns of X that make two rows the same example, by position for an array. By
+        default it is every column that is not a group.
+    group
+        Columns of X whose values must stay in one fold.
+    near
+        Tie keys whose token sets have at least this Jaccard similarity.
+    tokenizer
+        The tokens of `near`: "words" or "characters".
+    contained
+        Tie texts that share a run of this many tokens.
+    normalize
+        The steps that text goes through before it is compared, or "none".
+    task
+        "classification" or "regression", for stratifying. By default it is inferred from y.
+    seed
+        The same seed and the same rows give the same folds.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from splitgate import DuplicateAwareKFold
+    >>> X = pd.DataFrame({"text": ["red fox", "blue jay", "RED FOX", "Blue Jay"]})
+    >>> sorted(test.tolist() for _, test in DuplicateAwareKFold(2).split(X))
+    [[0, 2], [1, 3]]
     """
 
     __metadata_request__split: ClassVar[dict[str, bool]] = {"groups": True}
