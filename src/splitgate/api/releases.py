@@ -36,11 +36,11 @@ from splitgate.results import Result
 from splitgate.spec.changes import Change, spec_changes
 from splitgate.spec.load import load_spec
 
-# `verify`: rehash a release, audit its splits again, and follow its chain of manifests.
-
 
 @dataclass(frozen=True)
 class VerifyResult(Result):
+    """What `verify` found: `ok` if there are no `problems`. `notes` say what it left unchecked."""
+
     ok: bool
     problems: tuple[str, ...]
     notes: tuple[str, ...] = ()
@@ -53,7 +53,28 @@ def verify(
     dask: str | None = None,
     scratch: str | os.PathLike[str] | None = None,
 ) -> VerifyResult:
-    """Check a release, or a folder that `split` wrote. Damage is a result, not an error."""
+    """Check that a release is what was published, and that its splits share nothing.
+
+    It hashes every file again, repeats the blocking checks, and follows the chain of manifests.
+
+    Parameters
+    ----------
+    release
+        The folder or URL of a release, or a folder that `split` wrote.
+    memory_limit, dask, scratch
+        The most memory to use, such as "2GB"; the address of a Dask scheduler, or "local"; and the
+        folder that rows spill to.
+
+    Returns
+    -------
+    VerifyResult
+        Damage is listed in its `problems`, and is no exception.
+
+    Examples
+    --------
+    >>> splitgate.verify("releases/tickets/v1").ok
+    True
+    """
     with start_engine(EngineSettings.of(memory_limit, dask, scratch)):
         versions, name = open_release(release)
         try:
@@ -73,16 +94,39 @@ def verify(
     return VerifyResult(not problems, tuple(problems), tuple(notes))
 
 
-# `load`: read one split of a release, and only if it is what was published.
-
-
 def load(
     store: str | os.PathLike[str],
     name: str,
     version: int | str = "latest",
     split: str = "train",
 ) -> pa.Table:
-    """Raises BlockedError if the manifest or any file of the split has changed."""
+    """Read one split of a release, checking the hash of each file.
+
+    Parameters
+    ----------
+    store
+        The folder or URL that the spec's `store` names.
+    name
+        The dataset's name.
+    version
+        Such as 2, "v2" or "latest".
+    split
+        "train", "holdout", "test" or "quarantine".
+
+    Returns
+    -------
+    pyarrow.Table
+        The whole split, in memory.
+
+    Raises
+    ------
+    BlockedError
+        If the manifest or a file of the split has changed.
+
+    Examples
+    --------
+    >>> train = splitgate.load("releases", "tickets", version=1).to_pandas()
+    """
     with start_engine(EngineSettings()):
         versions = open_versions(store, name)
         number = versions.number(version)
@@ -99,9 +143,6 @@ def load(
                 raise damaged(manifest, f"{path}: its SHA-256 differs from the manifest's")
             parts.append(pq.ParquetFile(pa.BufferReader(data)).read())
     return pa.concat_tables(parts)
-
-
-# `log`: list the releases and the blocked runs of a dataset.
 
 
 @dataclass(frozen=True)
@@ -122,11 +163,29 @@ class LogEntry:
 
 @dataclass(frozen=True)
 class LogResult(Result):
+    """The runs that `log` found."""
+
     runs: tuple[LogEntry, ...]  # oldest first, and the damaged ones before those
 
 
 def log(source: str | os.PathLike[str] = "splitgate.yaml") -> LogResult:
-    """`source` is a spec, a dataset's folder, or a whole store. Only manifests are read."""
+    """List the releases and the blocked runs of a dataset, from their manifests alone.
+
+    Parameters
+    ----------
+    source
+        A spec, a dataset's folder, or a whole store.
+
+    Returns
+    -------
+    LogResult
+        Its `runs` each have a `status`: `published`, `blocked` or `damaged`.
+
+    Examples
+    --------
+    >>> [(run.status, run.version) for run in splitgate.log("releases/tickets").runs]
+    [('published', 1), ('blocked', None), ('published', 2)]
+    """
     runs = [entry for versions in datasets_at(source) for entry in _entries(versions)]
     return LogResult(tuple(sorted(runs, key=lambda run: run.created or "")))
 
@@ -180,13 +239,25 @@ def _entries(versions: Versions) -> Iterator[LogEntry]:
         )
 
 
-# `diff`: what changed between two releases.
-
 _ALL_SPLITS = (*SPLITS, QUARANTINE)
 
 
 @dataclass(frozen=True)
 class DiffResult(Result):
+    """What `diff` found.
+
+    Attributes
+    ----------
+    splits
+        For each split, how many rows were added, removed and relabelled.
+    policy_changes
+        The keys of the spec that differ.
+    same_lineage
+        Whether the later release continues the lineage of the earlier one.
+    scores_comparable
+        Whether scores on the two test splits can be compared.
+    """
+
     versions: tuple[int, int]
     splits: dict[str, RowChanges]
     policy_changes: tuple[Change, ...]
@@ -205,7 +276,29 @@ def diff(
     dask: str | None = None,
     scratch: str | os.PathLike[str] | None = None,
 ) -> DiffResult:
-    """Each is a release's folder or URL, or a version of `spec`, such as 2, "v2" or "latest"."""
+    """Compare the rows, the specs and the class shares of two releases.
+
+    Parameters
+    ----------
+    a, b
+        Each is a release's folder or URL, or a version of `spec`, such as 2, "v2" or "latest".
+    spec
+        The spec whose store holds the releases that are given by version.
+    memory_limit, dask, scratch
+        The most memory to use, such as "2GB"; the address of a Dask scheduler, or "local"; and the
+        folder that rows spill to.
+
+    Returns
+    -------
+    DiffResult
+        What changed from `a` to `b`.
+
+    Examples
+    --------
+    >>> changes = splitgate.diff(1, "latest")
+    >>> changes.splits["test"].added, changes.scores_comparable
+    (0, True)
+    """
     with start_engine(EngineSettings.of(memory_limit, dask, scratch)):
         (here, before), (there, after) = _open(a, Path(spec)), _open(b, Path(spec))
         splits = compare_splits(before, after, _ALL_SPLITS)

@@ -36,6 +36,8 @@ _BASE_BYTES, _ROW_BYTES = 450 * 10**6, 24
 
 @dataclass(frozen=True)
 class SplitResult(Result):
+    """What `split` wrote: each split's folder and rows, and a summary of the pool's groups."""
+
     splits: dict[str, SplitFolder]
     groups: dict[str, Any]
     notes: tuple[str, ...]
@@ -71,11 +73,65 @@ def split(
     dask: str | None = None,
     scratch: str | os.PathLike[str] | None = None,
 ) -> SplitResult:
-    """Write train, test and optionally holdout under `out`, which must be new or empty.
+    """Divide a pool into train, test and optionally holdout, keeping matching rows together.
 
-    A size is a fraction of the pool or a row count. Raises BlockedError if whole groups
-    cannot come near it. With `time`, train comes first and test last. Files that are named as
-    different splits make one pool only with `mix_splits`.
+    Parameters
+    ----------
+    pool
+        A file, folder, pattern or URL, or a table in memory.
+    out
+        A new or empty folder for the splits and their manifest.
+    test, holdout
+        Each is a fraction of the pool or a row count. By default there is no holdout.
+    seed
+        Another seed gives another split.
+    key
+        The columns that make two rows the same example. By default they are inferred.
+    id, label
+        The columns of ids and of labels.
+    group
+        Columns, such as a customer, whose values must stay on one side.
+    time
+        A time column. With it, train comes first and test last.
+    gap
+        The time to leave between splits, such as "7d".
+    timezone
+        The zone, such as "Europe/Oslo", of times that name none.
+    near
+        Also match keys whose token sets have at least this Jaccard similarity.
+    tokenizer
+        The tokens of `near`: "words", or "characters", which also catches typos.
+    contained
+        Also match texts that share a run of this many tokens.
+    task
+        "classification" or "regression". By default it is inferred from the labels.
+    normalize
+        The steps that are applied to keys before they are compared, or "none".
+    blank
+        "warn" or "error", for a row whose key is blank.
+    encoding, delimiter, header, date_order, quoting
+        How to read text files, as under a spec's `data`.
+    mix_splits
+        Allow a pool of files that are named as different splits.
+    memory_limit, dask, scratch
+        The most memory to use, such as "2GB"; the address of a Dask scheduler, or "local"; and the
+        folder that rows spill to.
+
+    Returns
+    -------
+    SplitResult
+        Where each split is, and how many rows it has.
+
+    Raises
+    ------
+    BlockedError
+        If whole groups cannot come near a size.
+
+    Examples
+    --------
+    >>> result = splitgate.split("pool.csv", "splits", test=0.2, key="text", group="customer")
+    >>> list(result.splits)
+    ['train', 'test']
     """
     sizes = {"test": test, **({"holdout": holdout} if holdout else {})}
     for name, size in sizes.items():

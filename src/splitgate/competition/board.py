@@ -91,6 +91,8 @@ def climbs(new: Tally, best: Tally, sign: int, groups: Indices, public: Mask) ->
 
 @dataclass(frozen=True)
 class SubmitResult(Result):
+    """What a team is told of a submission, and how many it has `remaining`."""
+
     status: Literal["scored", "rejected", "limit_reached", "closed"]
     team: str
     remaining: int
@@ -125,6 +127,8 @@ class Standing:
 
 @dataclass(frozen=True)
 class BoardResult(Result):
+    """A board's ranking and submissions. It has private scores only once it is `closed`."""
+
     closed: bool
     metric: str
     limit: int
@@ -143,6 +147,8 @@ class Win:
 
 @dataclass(frozen=True)
 class ShakeupResult(Result):
+    """For each pair of submissions, how often one leads when the public rows are redrawn."""
+
     draws: int
     seed: int
     wins: tuple[Win, ...]
@@ -205,7 +211,23 @@ _MOST = 10**7  # submissions of a team, or draws
 
 @dataclass(frozen=True)
 class Board:
-    """The leaderboard in a folder. Any number of processes may use it at once."""
+    """The leaderboard in a folder. Any number of processes may use it at once.
+
+    Parameters
+    ----------
+    folder
+        A folder that `Board.create` wrote.
+    notes
+        What `Board.create` remarked on the answers and the sample.
+
+    Examples
+    --------
+    >>> board = splitgate.Board("board")
+    >>> board.submit("submission.csv", team="owls").status
+    'scored'
+    >>> board.reveal().ranking[0].team
+    'owls'
+    """
 
     folder: str | os.PathLike[str]
     notes: tuple[str, ...] = field(default=(), compare=False)  # what `create` assumed
@@ -228,7 +250,50 @@ class Board:
         free_rejections: bool = False,
         ladder: bool = False,
     ) -> Board:
-        """Start a board in a new or empty folder. The answers need a `usage` column."""
+        """Start a board.
+
+        Parameters
+        ----------
+        folder
+            A new or empty folder.
+        answers
+            A table with an id, the true answer and the `usage` of each row, as in a pack.
+        sample
+            The sample submission, which gives the columns and the ids.
+        limit
+            The submissions that each team has.
+        metric
+            A name such as "f1_macro" or "rmse".
+        points
+            The scores that earn 0 and 100 points.
+        rules
+            A file with the metric or the subtasks, such as a pack's rules.json.
+        classes
+            The valid classes, if the answers lack some.
+        id, label
+            The columns of the answers that hold the ids and the true values.
+        ordered
+            Rows must be in the sample's order.
+        free_rejections
+            A rejected file spends no submission.
+        ladder
+            Show a team a new score only if it is a clear gain.
+
+        Returns
+        -------
+        Board
+            The new board, open for submissions.
+
+        Examples
+        --------
+        >>> board = splitgate.Board.create(
+        ...     "board",
+        ...     answers="task/private/answers.csv",
+        ...     sample="task/public/sample_submission.csv",
+        ...     rules="task/public/rules.json",
+        ...     limit=5,
+        ... )
+        """
         require_count("limit", limit, most=_MOST)
         keys = {
             "classes": class_list(classes),
@@ -244,7 +309,20 @@ class Board:
         return cls(folder, (*grader.notes, *undeclared_classes(task, grader)))
 
     def submit(self, file: str | os.PathLike[str], *, team: str = "default") -> SubmitResult:
-        """Spend one of the team's submissions. A file that cannot be opened spends none."""
+        """Spend one of a team's submissions. A file that cannot be opened spends none.
+
+        Parameters
+        ----------
+        file
+            The submission, a CSV file.
+        team
+            Whose submission it is.
+
+        Returns
+        -------
+        SubmitResult
+            Its public score, or why it has none.
+        """
         if not (team := team.strip()) or not team.isprintable():
             raise InputError("team: give a name, in printable characters")
         require_file(Path(file))
@@ -258,7 +336,20 @@ class Board:
         return replace(result, remaining=ledger.limit - spent(ledger, [*own, entry]))
 
     def select(self, number: int, *, team: str | None = None) -> BoardResult:
-        """Make a submission count for its team, in place of its best public one."""
+        """Make a submission count for its team, in place of its best public one.
+
+        Parameters
+        ----------
+        number
+            The number that `submit` gave it.
+        team
+            If given, another team's submission is refused.
+
+        Returns
+        -------
+        BoardResult
+            The public table.
+        """
         with transaction(Path(self.folder), write=True) as ledger:
             entry = next((entry for entry in ledger.entries() if entry.number == number), None)
             if ledger.closed:
@@ -282,7 +373,20 @@ class Board:
             return standings(ledger)
 
     def shakeup(self, *, draws: int = 1000, seed: int = 0) -> ShakeupResult:
-        """Redraw the public rows. It uses the private answers, so it is not for participants."""
+        """Redraw the public rows. It uses the private answers, so it is not for participants.
+
+        Parameters
+        ----------
+        draws
+            How many times to redraw.
+        seed
+            Another seed gives other draws.
+
+        Returns
+        -------
+        ShakeupResult
+            How often each submission leads each other one.
+        """
         require_count("draws", draws, most=_MOST)
         check_seed(seed)
         with transaction(Path(self.folder)) as ledger:

@@ -22,6 +22,8 @@ from splitgate.results import Result
 
 @dataclass(frozen=True)
 class CheckResult(Result):
+    """Whether a submission is `valid`, and its `problems` if it is not."""
+
     valid: bool
     rows: int
     problems: tuple[Problem, ...]
@@ -55,10 +57,40 @@ def check_submission(
     id: str | None = None,
     release: str | os.PathLike[str] | None = None,
 ) -> CheckResult:
-    """Check a CSV file against a sample. An invalid file is a result, not an error.
+    """Check a submission's form against a sample, without the answers.
 
-    One of `classes`, `numeric`, `probability` and `rules` says what its predictions must be.
-    With `release`, it warns if they agree with the chosen candidate's no better than chance.
+    At most one of `classes`, `numeric`, `probability` and `rules` says what predictions must be.
+
+    Parameters
+    ----------
+    file
+        The submission, a CSV file.
+    sample
+        The sample submission, which gives the columns and the ids.
+    classes
+        The valid classes.
+    numeric
+        Predictions must be finite numbers.
+    probability
+        Predictions must be probabilities.
+    rules
+        A rules file, such as a pack's rules.json.
+    ordered
+        Rows must be in the sample's order.
+    id
+        The sample's id column.
+    release
+        Warn if the predictions agree no better than chance with this release's chosen candidate.
+
+    Returns
+    -------
+    CheckResult
+        An invalid file is a result, and no exception.
+
+    Examples
+    --------
+    >>> splitgate.check_submission("submission.csv", sample="sample.csv", numeric=True).valid
+    True
     """
     names = class_list(classes)
     if sum(map(bool, (names, numeric, probability, rules))) > 1:

@@ -107,6 +107,8 @@ _SEEDS = 2**64  # too many to try against a leaderboard
 
 @dataclass(frozen=True)
 class PackResult(Result):
+    """Where `pack` wrote, how many rows each part has, and what the sample submission scores."""
+
     path: Path
     metric: str
     train_rows: int
@@ -128,11 +130,41 @@ def pack(
     time_limit: float | None = None,
     drop: str | Sequence[str] | None = None,
 ) -> PackResult:
-    """Write public/ and private/ under `out`, which must be new or empty.
+    """Make a competition of a release: public/ for participants, and private/ with the answers.
 
-    `answers` are for a test with no labels. `public` is a fraction of test or a row count.
-    `seed` decides which rows are public; by default it is drawn, and only private/ has it.
-    Raises BlockedError, and writes nothing, if the release is damaged or the pack fails a check.
+    Parameters
+    ----------
+    release
+        The folder or URL of a release, or a folder that `split` wrote.
+    out
+        A new or empty folder.
+    answers
+        The answers, if test has no labels.
+    public
+        How much of test gives the public score: a fraction or a row count, by default 0.3.
+    seed
+        Decides which rows are public. By default it is drawn, and only private/ has it.
+    rules
+        A file with a metric or subtasks, in place of the release's metric.
+    time_limit
+        The seconds that a rehearsal may take.
+    drop
+        Columns to leave out of train and test.
+
+    Returns
+    -------
+    PackResult
+        The pack's folder and sizes.
+
+    Raises
+    ------
+    BlockedError
+        If the release is damaged or the pack fails a check. Nothing is written.
+
+    Examples
+    --------
+    >>> splitgate.pack("releases/tickets/v1", "task").metric
+    'f1_macro'
     """
     seed = secrets.randbelow(_SEEDS) if seed is None else seed
     require_count("seed", seed, 0, _SEEDS - 1)

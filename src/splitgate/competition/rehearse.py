@@ -42,6 +42,8 @@ _SANDBOX = Path(__file__).with_name("sandbox.py")
 
 @dataclass(frozen=True)
 class RehearseResult(Result):
+    """How a rehearsal ended. `network_enforced` says whether the network was switched off."""
+
     status: Status
     exit_code: int | None  # None if it was stopped
     seconds: float
@@ -65,9 +67,28 @@ def rehearse(
     time_limit: float | None = None,
     keep: str | os.PathLike[str] | None = None,
 ) -> RehearseResult:
-    """Run `command` in a folder like the pack's public/, and score the submission.csv it writes.
+    """Run a solution in a folder like a pack's public/, and score the submission.csv it writes.
 
-    Its output goes to stderr. `keep` is a new folder to run it in, which is left for you to see.
+    Parameters
+    ----------
+    pack
+        The folder that `pack` wrote.
+    command
+        The program and its arguments, as separate words. Its output goes to stderr.
+    time_limit
+        The seconds that it may take, in place of the pack's limit.
+    keep
+        A new folder to run it in, which is left for you to see.
+
+    Returns
+    -------
+    RehearseResult
+        A command that fails or runs out of time is a result, and no exception.
+
+    Examples
+    --------
+    >>> splitgate.rehearse("task", ["python", "solve.py"]).status
+    'scored'
     """
     if isinstance(command, str) or not command:
         raise InputError("command: give it as separate words, after `--` on the command line")

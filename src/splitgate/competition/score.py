@@ -42,6 +42,8 @@ class SubtaskScore:
 
 @dataclass(frozen=True)
 class ScoreResult(Result):
+    """A submission's scores, or the `problems` for which it has none."""
+
     valid: bool
     rows: int
     metric: str  # `points` for a task with subtasks
@@ -69,9 +71,39 @@ def score_submission(
     sample: Source | None = None,
     release: str | os.PathLike[str] | None = None,
 ) -> ScoreResult:
-    """Check a CSV file and score it. An invalid file is a result with no score, not an error.
+    """Check a submission and score it against the answers.
 
-    `points` are the scores that earn 0 and 100. Without `sample`, the answers give the form.
+    Parameters
+    ----------
+    file
+        The submission, a CSV file.
+    answers
+        A table with an id and the true answer of each row.
+    metric
+        A name such as "f1_macro" or "rmse".
+    points
+        The scores that earn 0 and 100 points.
+    rules
+        A file with the metric or the subtasks, such as a pack's rules.json.
+    classes
+        The valid classes, if the answers lack some.
+    id, label
+        The columns of the answers that hold the ids and the true values.
+    sample
+        The sample submission. Without it, the answers give the form.
+    release
+        Warn if the predictions agree no better than chance with this release's chosen candidate.
+
+    Returns
+    -------
+    ScoreResult
+        An invalid file is a result with no score, and no exception.
+
+    Examples
+    --------
+    >>> result = splitgate.score_submission("submission.csv", answers="test.csv", metric="rmse")
+    >>> result.valid, result.metric
+    (True, 'rmse')
     """
     path, names = Path(file), class_list(classes)
     task = with_flags(load_rules(rules), metric, points, classes=names, id=id, label=label)

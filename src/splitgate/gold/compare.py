@@ -49,6 +49,8 @@ class LevelComparison:
 
 @dataclass(frozen=True)
 class GoldCompareResult(Result):
+    """The settings that two gold runs differ in, and the difference of their scores by level."""
+
     a: Path
     b: Path
     differs_in: dict[str, tuple[Any, Any]]
@@ -58,7 +60,23 @@ class GoldCompareResult(Result):
 
 
 def gold_compare(a: str | os.PathLike[str], b: str | os.PathLike[str]) -> GoldCompareResult:
-    """Score both runs with today's scorer and the weights of `a`, and test each difference."""
+    """Compare two gold runs on the accounts that they share, and test each difference.
+
+    Parameters
+    ----------
+    a, b
+        The runs' folders. Both are scored with today's scorer and the weights of `a`.
+
+    Returns
+    -------
+    GoldCompareResult
+        For each level and measure, the difference and whether it is beyond noise.
+
+    Examples
+    --------
+    >>> result = splitgate.gold_compare("gold-runs/sample/run-1", "gold-runs/sample/run-2")
+    >>> difference = result.levels["hard"].measures["score"].difference
+    """
     first, second = store.read_plan(Path(a)), store.read_plan(Path(b))
     shared = tuple(
         account

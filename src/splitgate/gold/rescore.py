@@ -27,12 +27,29 @@ class Rescored:
 
 @dataclass(frozen=True)
 class GoldRescoreResult(Result):
+    """Each run's scores before and after `gold_rescore`."""
+
     runs: tuple[Rescored, ...]
     skipped: tuple[Path, ...]  # runs that lack answers
 
 
 def gold_rescore(runs: str | os.PathLike[str] = STORE) -> GoldRescoreResult:
-    """Rescore a store, one run, or the store of a spec. Each run's first report is kept."""
+    """Score stored answers again with today's scorer, without calling a model.
+
+    Parameters
+    ----------
+    runs
+        A store, one run, or a spec whose store is meant.
+
+    Returns
+    -------
+    GoldRescoreResult
+        The new scores. They are also written beside each run's first report, which is kept.
+
+    Examples
+    --------
+    >>> scores = [run.after for run in splitgate.gold_rescore("gold-runs").runs]
+    """
     folder = Path(runs)
     if folder.is_file():
         folder = folder.parent / load_gold_spec(folder).store

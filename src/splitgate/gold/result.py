@@ -20,6 +20,8 @@ INSTRUCTION_CHANGED = "the instruction changed during the run, which measured th
 
 @dataclass(frozen=True)
 class GoldRunResult(Result):
+    """How a gold run ended, with its scores by level. `problems` say why it did not pass."""
+
     status: Status
     name: str
     path: Path

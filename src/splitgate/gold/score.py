@@ -19,6 +19,8 @@ _NOTHING = Card("", "", ())
 
 @dataclass(frozen=True)
 class GoldScoreResult(Result):
+    """One answer's score from 0 to 1, its parts, and how its steps match the reference's."""
+
     score: float
     parts: Parts
     parsed: bool

@@ -22,6 +22,8 @@ File = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class GoldImportResult(Result):
+    """The card that `gold_import` wrote, and what it left out of the model."""
+
     path: Path
     steps: int
     transitions: int
@@ -30,6 +32,8 @@ class GoldImportResult(Result):
 
 @dataclass(frozen=True)
 class GoldRenderResult(Result):
+    """An account's text, what it gets wrong, and the best score that an honest answer can reach."""
+
     text: str
     manifest: Manifest
     ceiling: float
@@ -37,7 +41,26 @@ class GoldRenderResult(Result):
 
 
 def gold_import(bpmn: File, out: File, *, process: str | None = None) -> GoldImportResult:
-    """Write a BPMN 2.0 model as a card. A different file at `out` is never replaced."""
+    """Write a BPMN 2.0 model as a card.
+
+    Parameters
+    ----------
+    bpmn
+        The model's file.
+    out
+        The card to write. A different file that is already there is never replaced.
+    process
+        The process that the card is part of.
+
+    Returns
+    -------
+    GoldImportResult
+        The card's path and size.
+
+    Examples
+    --------
+    >>> result = splitgate.gold_import("expenses.bpmn", "cards/expenses.json")
+    """
     card, left_out = read_bpmn(Path(bpmn))
     card, path = replace(card, process=process or card.process), Path(out)
     data = (json.dumps(card.to_dict(), indent=2, ensure_ascii=False) + "\n").encode()
@@ -54,7 +77,28 @@ def gold_import(bpmn: File, out: File, *, process: str | None = None) -> GoldImp
 def gold_render(
     card: File, *, level: Level = "clean", seed: int = 0, language: Language | None = None
 ) -> GoldRenderResult:
-    """Write an account of a card, which is a file or the name of a shipped card."""
+    """Write an account of a card: the text that a model is asked to turn back into the card.
+
+    Parameters
+    ----------
+    card
+        A card's file, or the name of a shipped card.
+    level
+        How much damage to do: "clean", "messy" or "hard".
+    seed
+        Another seed gives other damage.
+    language
+        "en" or "ru", if not that of the card.
+
+    Returns
+    -------
+    GoldRenderResult
+        The account and its manifest of changes.
+
+    Examples
+    --------
+    >>> account = splitgate.gold_render("cards/expenses.json", level="hard", seed=1).text
+    """
     return _render(_reference(card, language), level, seed, language)
 
 
@@ -67,7 +111,30 @@ def gold_score(
     language: Language | None = None,
     weights: Mapping[str, float] | None = None,
 ) -> GoldScoreResult:
-    """Score an answer. With the `level` and `seed` of its account, judge its honesty too."""
+    """Score a model's answer against its reference card.
+
+    Parameters
+    ----------
+    gold
+        A card's file, or the name of a shipped card.
+    answer
+        The file with the answer.
+    level, seed
+        Those of the account that was answered. With them, its honesty is judged too.
+    language
+        "en" or "ru", if not that of the card.
+    weights
+        The weight of each part of the score, such as `{"steps": 2}`. Others are 1.
+
+    Returns
+    -------
+    GoldScoreResult
+        The score, its parts, and which steps were matched.
+
+    Examples
+    --------
+    >>> result = splitgate.gold_score("cards/expenses.json", "answer.json", level="hard", seed=1)
+    """
     settled, reference = settle_weights(weights or {}), _reference(gold, language)
     if level is None:
         if seed is not None:

@@ -21,6 +21,26 @@ Status = Literal["published", "unchanged", "blocked"]
 
 @dataclass(frozen=True)
 class ReleaseResult(Result):
+    """How a release run ended, as its manifest records it.
+
+    Attributes
+    ----------
+    status
+        `unchanged` means that the latest release already holds these inputs.
+    version, problems
+        A blocked run has no version, and `problems` say what blocked it.
+    overlap, checks
+        How many rows have a blocking match, and what each check found.
+    matches, reported
+        The first matches that block, and the first that are only reported.
+    candidates, chosen, lead
+        The scores on the holdout, the best candidate, and a sentence on how far it leads.
+    scores_comparable
+        Whether test scores compare with those of the release before; None if unknown.
+    stages
+        What each stage counted.
+    """
+
     status: Status
     name: str
     version: int | None

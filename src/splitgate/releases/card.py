@@ -21,8 +21,6 @@ from splitgate.releases.markdown import block, code, codes, document, table
 from splitgate.results import as_json, figure
 from splitgate.scoring.scores import TRUSTED
 
-# The YAML at the top of a dataset card, from which Hugging Face `datasets` loads a release.
-
 _DTYPES = {"halffloat": "float16", "float": "float32", "double": "float64"}
 _DTYPES |= {"date32[day]": "date32", "date64[ms]": "date64"}
 
@@ -30,6 +28,7 @@ _DTYPES |= {"date32[day]": "date32", "date64[ms]": "date64"}
 def front_matter(
     manifest: ReleaseManifest, schemas: Mapping[str, pa.Schema], private: Collection[str]
 ) -> str:
+    """The YAML at the top of a card, from which Hugging Face `datasets` loads a release."""
     parts = {split: manifest.splits[split].files for split in schemas}
     config = {
         "config_name": "default",

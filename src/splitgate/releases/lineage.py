@@ -1,4 +1,4 @@
-"""Lineage: what a manifest says of the releases across which no row changed sides."""
+"""Lineage: the releases across which no row changed sides, and the changes that would end one."""
 
 from __future__ import annotations
 
@@ -25,11 +25,6 @@ from splitgate.keys.rules import REVISION, ColumnRule, Kind
 from splitgate.keys.times import TimeRule
 from splitgate.policy import DEFAULT_STEPS
 
-# How a key or group column spells its dates and numbers.
-#
-# A new spelling would give every old value a new digest. So it is the sign that the published rows
-# must be read back, and reconciled with the new ones or refused.
-
 Ways = dict[str, tuple[str, ...]]  # by aspect; one that the cells do not show is absent
 
 _LOOKED_AT = 1000
@@ -50,6 +45,12 @@ _ORDERS = {"dmy": "dates with the day first", "mdy": "dates with the month first
 
 @dataclass(frozen=True)
 class Spelling:
+    """How a key or group column spells its dates and numbers.
+
+    A new spelling would give every old value a new digest. So it is the sign that the published
+    rows must be read back, and reconciled with the new ones or refused.
+    """
+
     ways: Ways = field(default_factory=dict)
     fewest_digits: int | None = None  # of a whole number other than 0
     padded_to: int = 0  # the most digits of one that has a leading zero

@@ -27,11 +27,6 @@ from splitgate.releases.manifest import ReleaseManifest
 from splitgate.releases.published import read_published
 from splitgate.releases.versions import DamagedReleaseError, Versions
 
-# Archive: the rows behind a ledger's digests, read back from the lineage's published splits.
-#
-# A digest can tell only whether a value is the same, and only under the rules that made it. For
-# any other question the rows themselves are needed, and history holds no text.
-
 
 @dataclass(frozen=True)
 class Recovered:
@@ -47,6 +42,12 @@ class Recovered:
 
 @dataclass(frozen=True)
 class Archive:
+    """The rows behind a ledger's digests, read back from the lineage's published splits.
+
+    A digest can tell only whether a value is the same, and only under the rules that made it. For
+    any other question the rows themselves are needed, and history holds no text.
+    """
+
     versions: Versions
     numbers: range  # of the lineage's releases
 

@@ -24,8 +24,6 @@ from splitgate.scoring.metrics import DEFAULT_METRICS
 from splitgate.scoring.scores import CandidateScore, SubsetScore
 from splitgate.spec.changes import spec_changes
 
-# The matches that a page lists, with their cells side by side if those were asked for.
-
 
 class CellPair(NamedTuple):
     column: str
@@ -40,6 +38,7 @@ class Listed(NamedTuple):
 
 
 def list_matches(exhibits: Exhibits, key: Sequence[str]) -> list[Listed]:
+    """The matches that a page lists, with their cells side by side if those were asked for."""
     lists = {
         "blocks": exhibits.blocking,
         "before the repair": exhibits.repaired,
