@@ -6,7 +6,7 @@ import subprocess
 import sys
 import urllib.request
 import uuid
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -17,9 +17,10 @@ from hypothesis import HealthCheck, settings
 import splitgate
 from splitgate import telemetry
 from splitgate.cli.main import main
-from splitgate.engine import arrays, frame, joins, runtime
 from splitgate.engine import compile as _compile
 from splitgate.engine.frame import Frame
+from splitgate.engine.runtime import sized
+from splitgate.engine.settings import Sizes
 from splitgate.inputs.columns import Columns
 from splitgate.inputs.input import Input
 from splitgate.keys.comparison import settle_comparison
@@ -81,22 +82,15 @@ def pytest_generate_tests(metafunc):
 
 
 @pytest.fixture
-def tiny_pieces(monkeypatch):
+def tiny_pieces():
     """Make a few rows behave like millions: many pieces, all spilled, joined by partition."""
 
     def tiny_pieces(rows=7):
-        for module, name, value in [
-            (frame, "PIECE_ROWS", rows),
-            (frame, "SMALL_ROWS", 0),
-            (frame, "SMALL_ROWS", 0),
-            (joins, "SMALL_ROWS", 1),
-            (arrays, "BLOCK_ROWS", 2 * rows + 1),
-            (runtime, "HELD_BYTES", 0),
-            (runtime, "JOB_BYTES", 200 * rows),
-        ]:
-            monkeypatch.setattr(module, name, value)
+        sizes = Sizes(rows, 2 * rows + 1, small_rows=1, held_bytes=0, job_bytes=200 * rows)
+        stack.enter_context(sized(sizes))
 
-    return tiny_pieces
+    with ExitStack() as stack:
+        yield tiny_pieces
 
 
 @pytest.fixture(autouse=True)

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from splitgate import InputError, audit, split
-from splitgate.engine import runtime
+from splitgate.engine.runtime import sized
+from splitgate.engine.settings import Sizes
 
 PAGE = "Quiz night! Q7: What is the capital of Upper Volta, and when was it renamed? Answers below."
 
@@ -96,12 +97,12 @@ def test_a_corpus_is_not_held_in_memory(monkeypatch):
 
     pages = [f"page {n} " + "lorem" * 2000 for n in range(2000)]
     pq.write_table(texts(*pages, PAGE), "corpus.parquet", use_dictionary=False)
-    monkeypatch.setattr(runtime, "HELD_BYTES", 0)
     before, held, compare = pa.total_allocated_bytes(), [], ContainedText.compare
     monkeypatch.setattr(
         ContainedText, "compare", lambda *a: held.append(pa.total_allocated_bytes()) or compare(*a)
     )
-    (match,) = audit("corpus.parquet", texts("when was it renamed"), contained=8).matches
+    with sized(Sizes(held_bytes=0)):
+        (match,) = audit("corpus.parquet", texts("when was it renamed"), contained=8).matches
     assert match.train == 2000
     assert max(held) - before < sum(map(len, pages)) / 10
 

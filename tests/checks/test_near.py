@@ -10,6 +10,8 @@ from splitgate import audit, split
 from splitgate.checks import near as _near
 from splitgate.checks.overlap import find_overlap
 from splitgate.engine import frame, joins
+from splitgate.engine.runtime import sized
+from splitgate.engine.settings import Sizes
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.rules import ColumnRule
 from splitgate.keys.tokens import words
@@ -126,8 +128,7 @@ def test_the_join_equals_brute_force(sides, twentieths, block):
         )
 
     ours, theirs = sides
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(frame, "PIECE_ROWS", block)
+    with sized(Sizes(piece_rows=block)), pytest.MonkeyPatch.context() as patch:
         patch.setattr(_near, "_BLOCK_BYTES", 100 * block)
         patch.setattr(joins, "_RUN_BYTES", 300 * block)
         found = (

@@ -13,9 +13,11 @@ from splitgate import InputError, SplitgateError, audit, split, verify
 from splitgate.engine import runtime
 from splitgate.engine import scratch as _scratch
 from splitgate.engine.frame import Frame
-from splitgate.engine.runtime import running, start_engine
-from splitgate.engine.settings import EngineSettings
+from splitgate.engine.runtime import running, sized, start_engine
+from splitgate.engine.settings import EngineSettings, Sizes
 from splitgate.inputs import default_key, parquet
+from splitgate.inputs.input import ReadOptions
+from splitgate.inputs.read import read_input
 from splitgate.keys import dates, hidden_matches, rules
 
 ROLES = {"key": ["text", "n"], "id": "id", "label": "label", "group": "who"}
@@ -185,3 +187,15 @@ def test_a_run_sweeps_only_the_scratch_of_dead_runs(tmp_path):
     with start_engine(settings) as first, start_engine(settings) as second:
         live = {first.scratch.folder(), second.scratch.folder()}
         assert set(tmp_path.iterdir()) == {*live, foreign}
+
+
+def test_sizes_reach_the_engines_that_start_under_them_and_no_others(stored):
+    path = stored("train", {"text": [f"row {n}" for n in range(12)]})
+
+    def pieces():
+        with start_engine(EngineSettings()):
+            return len(read_input("train", path, ReadOptions()).table["text"].pieces)
+
+    with sized(Sizes(piece_rows=3)):
+        assert pieces() >= 4
+    assert pieces() == 1

@@ -22,7 +22,6 @@ from splitgate.checks.overlap import (
 )
 from splitgate.checks.protocol import Check
 from splitgate.checks.registry import examine_columns
-from splitgate.engine.frame import SMALL_ROWS
 from splitgate.engine.joins import count_distinct
 from splitgate.engine.runtime import current, in_background, require_room, start_engine
 from splitgate.engine.settings import EngineSettings
@@ -343,7 +342,7 @@ def _check(
         raise InputError(
             f"{labels.doubts[0]}; write each class as train does, or leave out --impact"
         )
-    large = len(splits[0]) > SMALL_ROWS
+    large = len(splits[0]) > current().sizes.small_rows
     counted = in_background(partial(count_repeats, splits[0]), wanted=large and not current().limit)
     overlap = find_overlap(splits, comparison)
     matches, reported = (tuple(map(_as_match, overlap.matches(a))) for a in ("block", "report"))

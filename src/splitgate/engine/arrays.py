@@ -9,16 +9,18 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from splitgate.engine.runtime import current
+
 Floats = NDArray[np.float64]
 Indices = NDArray[np.signedinteger[Any]]
 Mask = NDArray[np.bool_]
 
-BLOCK_ROWS = 2**19
 _FEW_CATEGORIES = 256
 
 
 def blocks(count: int) -> Iterator[slice]:
-    return (slice(at, min(at + BLOCK_ROWS, count)) for at in range(0, count, BLOCK_ROWS))
+    rows = current().sizes.block_rows
+    return (slice(at, min(at + rows, count)) for at in range(0, count, rows))
 
 
 def tally(codes: Indices, size: int) -> Indices:

@@ -56,8 +56,6 @@ def _in_turn(load: Callable[[J], T], work: Callable[[T], R], ahead: bool, jobs: 
 
 Transform = Callable[[pa.ChunkedArray], Any]
 
-SMALL_ROWS = 2**15  # for fewer, threads cost more than they save
-
 
 class Column:
     """It has no empty piece, except for a single one when it has no rows."""
@@ -121,7 +119,7 @@ class Column:
     def each(self, work: Callable[[pa.ChunkedArray], R], label: str | None = None) -> Iterator[R]:
         """What `work` makes of each piece, wherever the engine runs it."""
         jobs = [(piece.stream, piece) for piece in self.pieces]
-        return each_piece(_read, work, jobs, label, small=len(self) < SMALL_ROWS)
+        return each_piece(_read, work, jobs, label, small=len(self) < current().sizes.small_rows)
 
     def gather(self, work: Transform, dtype: Any) -> NDArray[Any]:
         """One array with what `work` gives for each row."""
@@ -160,7 +158,9 @@ class Column:
             for piece, rows, start in zip(self.pieces, wanted, self.starts, strict=False)
             if len(rows)
         ]
-        parts = each_piece(_take, one_array, jobs, None, small=len(indices) < SMALL_ROWS)
+        parts = each_piece(
+            _take, one_array, jobs, None, small=len(indices) < current().sizes.small_rows
+        )
         taken = pa.chunked_array(parts, self.type)
         if len(indices) < 2 or (np.diff(indices) >= 0).all():
             return taken
@@ -215,12 +215,11 @@ def _take(job: tuple[Piece, Indices]) -> pa.Array:
 Skimming = Callable[[pa.Table], tuple[pa.Table, Mask]]
 
 # Fixed, so that how a table is cut depends on its rows alone and never on the machine.
-PIECE_ROWS = 2**17
 PIECE_BYTES = 8 * 2**20
 
 
 def rows_per_piece(rows: int, size: int) -> int:
-    return max(1, min(PIECE_ROWS, rows * PIECE_BYTES // (size + 1)))
+    return max(1, min(current().sizes.piece_rows, rows * PIECE_BYTES // (size + 1)))
 
 
 class Frame:
@@ -293,7 +292,7 @@ class Frame:
 
     def each(self, work: Callable[[pa.Table], R], label: str | None = None) -> Iterator[R]:
         """What `work` makes of each piece, wherever the engine runs it."""
-        small = len(self) < SMALL_ROWS and self.size < PIECE_BYTES
+        small = len(self) < current().sizes.small_rows and self.size < PIECE_BYTES
         jobs = self._rows_of_pieces()
         streams = [next((p.stream for p in job.values() if p.stream), None) for job in jobs]
         return each_piece(

@@ -23,7 +23,7 @@ from splitgate.engine.arrays import (
     valid,
 )
 from splitgate.engine.compile import Kernel, pays_to_compile
-from splitgate.engine.frame import SMALL_ROWS, Column, Frame, kept_column
+from splitgate.engine.frame import Column, Frame, kept_column
 from splitgate.engine.hashing import Words, hash_bytes, mix
 from splitgate.engine.pieces import Spilled, keep
 from splitgate.engine.runtime import current, give_back, run_each
@@ -116,7 +116,7 @@ def _suspects(column: Column) -> Indices:
 
 
 def _repeats_within(column: Column) -> Repeats:
-    if len(column) < SMALL_ROWS:
+    if len(column) < current().sizes.small_rows:
         values = column.load()
         rows, values = positions(valid(values)), values.drop_null()
     else:
@@ -199,7 +199,7 @@ def count_distinct(column: Column) -> int:
 
 def join_equal(ours: Column, theirs: Column) -> tuple[Mask, Indices]:
     """Which of our rows they have too; and for each of theirs, our first equal row, or -1."""
-    few = len(ours) < SMALL_ROWS
+    few = len(ours) < current().sizes.small_rows
     shared = np.ones(len(ours), bool) if few else ours.gather(BloomFilter.of(theirs).passes, bool)
     candidates = positions(shared)
     first = first_equal(Column.joined([ours.filter(shared), theirs]))

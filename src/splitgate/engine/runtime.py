@@ -8,7 +8,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -18,14 +18,12 @@ import pyarrow as pa
 
 from splitgate.engine.progress import tracked
 from splitgate.engine.scratch import TINY_ROOM, Scratch
-from splitgate.engine.settings import EngineSettings
+from splitgate.engine.settings import EngineSettings, Sizes
 from splitgate.errors import InputError
 
 J = TypeVar("J")
 R = TypeVar("R")
 
-HELD_BYTES = 160 * 2**20  # of rows, before the rest spill
-JOB_BYTES = 192 * 2**20  # that one job may gather in memory
 _MOST_THREADS = 16
 _BYTES_PER_THREAD = 500 * 10**6
 _MOST_ROWS = 2**31 - 1  # row numbers are int32
@@ -36,7 +34,8 @@ class Engine:
     scratch: Scratch = field(default_factory=Scratch)
     limit: int | None = None
     width: int = 1  # jobs that run at once
-    job_bytes: int = JOB_BYTES
+    job_bytes: int = Sizes.job_bytes  # or less, under a memory limit
+    sizes: Sizes = field(default_factory=Sizes)
     submit: Callable[..., Any] | None = None  # returns a future; None runs jobs in this thread
     remote: bool = False
     threads: list[threading.Thread] = field(default_factory=list)  # started in the background
@@ -55,11 +54,17 @@ def running(engine: Engine) -> Iterator[None]:
         _current.reset(token)
 
 
+def sized(sizes: Sizes) -> AbstractContextManager[None]:
+    """Cut work to these sizes inside the block, and in the engines that start there."""
+    return running(replace(current(), sizes=sizes))
+
+
 @contextmanager
 def start_engine(settings: EngineSettings, *, spill_all: bool = False) -> Iterator[Engine]:
     """Tables that were made inside the block cannot be read after it."""
     with ExitStack() as stack:
-        held = min(HELD_BYTES, (settings.limit or sys.maxsize) // 20)
+        sizes = current().sizes
+        held = min(sizes.held_bytes, (settings.limit or sys.maxsize) // 20)
         scratch = Scratch.under(
             settings.scratch,
             0 if settings.dask else min(held, TINY_ROOM) if spill_all else held,
@@ -70,7 +75,12 @@ def start_engine(settings: EngineSettings, *, spill_all: bool = False) -> Iterat
         # They end once their jobs are cancelled, and none may write after the scratch is gone.
         stack.callback(_join_all, threads)
         engine = Engine(
-            scratch, settings.limit, _threads(settings.limit), JOB_BYTES, threads=threads
+            scratch,
+            settings.limit,
+            _threads(settings.limit),
+            sizes.job_bytes,
+            sizes,
+            threads=threads,
         )
         if settings.limit:
             share = settings.limit // (24 * engine.width)

@@ -13,6 +13,17 @@ _SMALLEST_LIMIT = 400 * 10**6
 
 
 @dataclass(frozen=True)
+class Sizes:
+    """How work is cut up. Small ones make a few rows behave like millions."""
+
+    piece_rows: int = 2**17  # the same on every machine, so a table is always cut alike
+    block_rows: int = 2**19  # of an array with an entry for every row
+    small_rows: int = 2**15  # for fewer, threads cost more than they save
+    held_bytes: int = 160 * 2**20  # of rows, before the rest spill
+    job_bytes: int = 192 * 2**20  # that one job may gather in memory
+
+
+@dataclass(frozen=True)
 class EngineSettings:
     memory_limit: str | int | None = None
     dask: str | None = None  # a scheduler's address, or `local`

@@ -17,6 +17,7 @@ from splitgate.engine import frame
 from splitgate.engine.arrays import one_array
 from splitgate.engine.frame import Column, Frame, rows_per_piece
 from splitgate.engine.pieces import Piece
+from splitgate.engine.runtime import current
 from splitgate.errors import InputError, reading
 from splitgate.inputs.cells import is_text
 from splitgate.inputs.files import FoundFile, Request, Stamp, require_unchanged
@@ -261,7 +262,9 @@ def _runs(groups: list[Any]) -> Iterator[list[int]]:
     pieces = 0.0
     for number, group in enumerate(groups):
         run += [number] if group.num_rows else []
-        pieces += max(group.num_rows / frame.PIECE_ROWS, group.total_byte_size / frame.PIECE_BYTES)
+        pieces += max(
+            group.num_rows / current().sizes.piece_rows, group.total_byte_size / frame.PIECE_BYTES
+        )
         if run and (pieces >= _PIECES_PER_RUN or number == len(groups) - 1):
             yield run
             run, pieces = [], 0
