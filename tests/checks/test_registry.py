@@ -22,11 +22,12 @@ def orders(prefixes, start=0):
 
 @pytest.fixture
 def release(splitgate, tmp_path):
-    def release(policy, **tables):
+    def release(policy, group=(), **tables):
         for name, table in tables.items():
             table.to_csv(tmp_path / f"{name}.csv", index=False)
         data = {name: f"{name}.csv" for name in tables}
-        spec = {"name": "orders", "data": data, "columns": {"key": "text"}, "policy": policy}
+        columns = {"key": "text", "group": group}
+        spec = {"name": "orders", "data": data, "columns": columns, "policy": policy}
         (tmp_path / "spec.yaml").write_text(json.dumps(spec))
         return splitgate("release", tmp_path / "spec.yaml", "--no-prefect", "--json")
 
@@ -76,6 +77,15 @@ def test_it_ties_the_groups_of_a_pool(release, tmp_path):
     sides = [prefixes(tmp_path / "releases/orders/v1", s) for s in ("train", "holdout", "test")]
     assert all(sides)
     assert sum(map(len, sides)) == 30
+
+
+def test_on_a_group_column_it_remembers_the_rows_that_left(release):
+    policy, clean = {"prefix": "order"}, orders([30, 31], start=1000)
+    assert release(policy, "order", train=TRAIN, test=clean).returncode == 0
+    alike = pd.DataFrame({"text": ["a new row"], "order": ["029-new"]})
+    done = release(policy, "order", train=orders(range(29)), test=pd.concat([clean, alike]))
+    assert done.returncode == 1, done.stderr
+    assert "and test (history on order)" in done.stdout
 
 
 def test_a_spec_without_it_is_unchanged(release, tmp_path):
