@@ -30,7 +30,7 @@ def spare_great_expectations(monkeypatch):
     from splitgate.expectations import gates
 
     def once(expectations, frame, validate=gates.validate):
-        question = (*expectations[0].required, frame.to_csv())
+        question = (*getattr(expectations[0], "required", ()), frame.to_csv())
         if question not in _VERDICTS:
             _VERDICTS[question] = validate(expectations, frame)
         return _VERDICTS[question]

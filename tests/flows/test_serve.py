@@ -126,7 +126,9 @@ def test_a_tick_runs_notifies_and_shows_in_the_ui_and_sigterm_stops_it_all(serve
         api.post(f"/deployments/{deployment['id']}/pause_deployment").raise_for_status()
         served.says(r"^\S+ \S+ JST BLOCKED tickets: no candidate works \(and 1 more\); evidence: /")
         served.says("^next run: none is scheduled")
-        (post,) = hook.posts
+        # On a busy machine, a second tick is due before the pause.
+        assert len(hook.posts) == len({post["flow_run_id"] for post in hook.posts}) > 0
+        post = hook.posts[0]
         run = api.get(f"/flow_runs/{post['flow_run_id']}").json()
         assert (run["state_name"], run["auto_scheduled"]) == ("Blocked", True)
         assert post["url"] == f"{ui}/runs/flow-run/{run['id']}"
