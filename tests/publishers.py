@@ -27,7 +27,9 @@ def strike_at(monkeypatch, step, fault, *, s3=False):
     def counted(call):
         def step_or_fault(*arguments, **named):
             is_read = s3 and arguments[1].startswith(("get_", "head_", "list_"))
-            if not is_read and next(steps) == step:
+            # filelock asks for a folder that is there, which writes nothing.
+            is_made = call.__name__ == "mkdir" and Path(arguments[0]).is_dir()
+            if not is_read and not is_made and next(steps) == step:
                 struck.append(step)
                 fault()
             return call(*arguments, **named)

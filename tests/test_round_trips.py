@@ -109,9 +109,7 @@ def written_numbers(path):
         text = path.read_text()
         lines = list(map(json.loads, text.splitlines()))
         return pd.DataFrame(lines[0] if path.suffix == ".json" else lines)
-    return pd.read_csv(
-        path, sep="\t" if path.suffix == ".tsv" else ",", float_precision="round_trip"
-    )
+    return pd.read_csv(path, sep="\t" if path.suffix == ".tsv" else ",")
 
 
 @pytest.mark.parametrize("name", WRITERS)
