@@ -43,10 +43,13 @@ def leased(folder: Path, *, private: bool = False) -> Iterator[Path]:
     lock = _lock_in(folder)
     try:
         while not lock.is_locked:
-            folder.mkdir(0o700 if private else 0o777, exist_ok=True)
             try:
+                folder.mkdir(0o700 if private else 0o777, exist_ok=True)
                 with suppress(FileNotFoundError):  # a sweep got to the folder before its lock did
                     lock.acquire()
+            except FileExistsError:  # or it did so while mkdir was checking that this is a folder
+                if folder.is_file():
+                    raise
             except OSError as error:
                 if error.errno not in _NO_LOCKS:
                     raise
