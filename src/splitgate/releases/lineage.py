@@ -20,6 +20,7 @@ from splitgate.inputs.input import Input
 from splitgate.inputs.separators import has_units
 from splitgate.keys.dates import DATE, TWO_WAYS, date_spellings, proven_order
 from splitgate.keys.digests import DIGEST_ENCODING, Tie
+from splitgate.keys.precision import leaf_types
 from splitgate.keys.rows import KEY, Rows
 from splitgate.keys.rules import REVISION, ColumnRule, Kind
 from splitgate.keys.times import TimeRule
@@ -133,13 +134,8 @@ def _spelling(columns: Sequence[Column], kind: Kind, missing_counts: bool) -> Sp
 
 
 def _items(stored: pa.DataType) -> Iterator[str]:
-    if pa.types.is_dictionary(stored):
-        yield from _items(stored.value_type)
-    elif pa.types.is_nested(stored):
-        for number in range(stored.num_fields):
-            yield from _items(stored.field(number).type)
-    elif not pa.types.is_null(stored):
-        yield "items of text" if is_text(stored) else "items that are not text"
+    for leaf in leaf_types(stored):
+        yield "items of text" if is_text(leaf) else "items that are not text"
 
 
 def _of_dates(texts: Column, shapes: set[str]) -> Ways:
