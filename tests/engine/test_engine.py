@@ -1,7 +1,9 @@
+import ast
 import json
 import os
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -70,6 +72,21 @@ def test_a_split_is_the_same_in_tiny_spilled_pieces(stored, tiny_pieces, options
     for name, folder in whole.splits.items():
         assert pq.read_table(pieces.splits[name].path) == pq.read_table(folder.path)
     assert verify("pieces").ok
+
+
+def test_no_thread_runs_pythons_parser(stored, tiny_pieces, monkeypatch):
+    """Under Python 3.11, two threads in it can raise SystemError."""
+    pool, threads, parse = stored("pool", messy(0, 60)), set(), ast.parse
+    split(pool, "imports", test=0.2, near=0.9, **ROLES)
+
+    def watched(*arguments, **options):
+        threads.add(threading.current_thread())
+        return parse(*arguments, **options)
+
+    monkeypatch.setattr(ast, "parse", watched)
+    tiny_pieces()
+    split(pool, "pieces", test=0.2, near=0.9, **ROLES)
+    assert threads <= {threading.main_thread()}
 
 
 def test_an_audit_of_keys_decodes_train_once(write, tiny_pieces, monkeypatch):

@@ -16,6 +16,8 @@ Indices = NDArray[np.signedinteger[Any]]
 Mask = NDArray[np.bool_]
 
 _FEW_CATEGORIES = 256
+# NumPy reads the spelling "2<u8" with Python's parser, which in 3.11 is not safe in threads.
+_TWO_WORDS = np.dtype(("<u8", 2))
 
 
 def blocks(count: int) -> Iterator[slice]:
@@ -80,6 +82,11 @@ def raw_values(values: pa.Array, dtype: Any) -> NDArray[Any]:
         return np.empty(0, dtype)
     width = np.dtype(dtype).itemsize
     return np.frombuffer(values.buffers()[1], dtype, len(values), values.offset * width)
+
+
+def leading_words(fingerprints: pa.Array) -> NDArray[np.uint64]:
+    """The first 64 bits of each value of 128, as a view."""
+    return raw_values(fingerprints, _TWO_WORDS).reshape(-1, 2)[:, 0]
 
 
 def valid(values: pa.Array | pa.ChunkedArray) -> Mask:

@@ -16,6 +16,7 @@ from splitgate.engine.arrays import (
     Mask,
     as_arrow,
     blocks,
+    leading_words,
     look_up,
     one_array,
     positions,
@@ -38,7 +39,7 @@ _SECONDS_PER_VALUE = 5e-8
 def hashes_of(values: pa.Array | pa.ChunkedArray) -> Words:
     values = one_array(values)
     if pa.types.is_fixed_size_binary(values.type):  # a fingerprint, which is a hash already
-        return raw_values(values, "2<u8").reshape(-1, 2)[:, 0]
+        return leading_words(values)
     if pa.types.is_primitive(values.type):
         hashed: Words = mix(raw_values(values, f"u{values.type.byte_width}").astype(np.uint64))
         return hashed

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from splitgate.engine.arrays import Floats, Mask, one_array, raw_values, valid
+from splitgate.engine.arrays import Floats, Mask, leading_words, one_array, raw_values, valid
 from splitgate.engine.compile import Kernel, pays_to_compile
 from splitgate.engine.hashing import Words, hash_bytes, mix
 from splitgate.inputs.cells import all_fit_floats, is_text
@@ -52,7 +52,7 @@ def fingerprint_rows(table: pa.Table, rules: Sequence[ColumnRule], steps: Steps)
 
 def first_words(fingerprints: pa.ChunkedArray) -> Words:
     """64 bits of each, to order rows by their contents. A blank row comes last."""
-    words = raw_values(one_array(fingerprints), "2<u8").reshape(-1, 2)[:, 0]
+    words = leading_words(one_array(fingerprints))
     return np.where(valid(fingerprints), words, ~np.uint64(0))
 
 
