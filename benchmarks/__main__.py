@@ -4,22 +4,22 @@ import argparse
 import sys
 from pathlib import Path
 
-from benchmarks._bench import REPOSITORY, Bench
-from benchmarks._machine import describe_machine
-from benchmarks._process import RunError
-from benchmarks.cases import _audit, _near, _release, _splitter, _submission
+from benchmarks.bench import REPOSITORY, Bench
+from benchmarks.cases import audit, near, release, splitter, submission
+from benchmarks.process import RunError
+from benchmarks.report import describe_machine
 
 CASES = {
-    "audit": _audit.audit,
-    "startup": _audit.startup,
-    "near": _near.near,
-    "splitter": _splitter.splitter,
-    "scaling": _release.scaling,
-    "limit": _release.limit,
-    "lineage": _release.lineage,
-    "overhead": _release.overhead,
-    "dask": _audit.dask,
-    "submission": _submission.submission,
+    "audit": audit.audit,
+    "startup": audit.startup,
+    "near": near.near,
+    "splitter": splitter.splitter,
+    "scaling": release.scaling,
+    "limit": release.limit,
+    "lineage": release.lineage,
+    "overhead": release.overhead,
+    "dask": audit.dask,
+    "submission": submission.submission,
 }
 
 

@@ -9,10 +9,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from benchmarks import __main__ as command
-from benchmarks._bench import Bench
-from benchmarks._process import Contender, RunError
-from benchmarks.data import _files
+from benchmarks.bench import Bench
+from benchmarks.data import files
 from benchmarks.data.__main__ import GENERATORS, generate
+from benchmarks.process import Contender, RunError
 
 PLANTED = ["mostly_ascii", "rarely_ascii", "cjk", "documents", "table", "sharded", "small_files"]
 POOLS = ["pool", "customers"]
@@ -28,8 +28,8 @@ def generated(tmp_path_factory):
         folder = root / f"{name}-{copy}"
         if not folder.exists():
             with pytest.MonkeyPatch.context() as patch:
-                patch.setattr(_files, "_PIECE", 64)
-                patch.setattr(_files, "_ROW_GROUP", 128)
+                patch.setattr(files, "_PIECE", 64)
+                patch.setattr(files, "_ROW_GROUP", 128)
                 generate(name, folder, *((2000,) if name in POOLS else (200, 300)))
         return folder, json.loads((folder / "truth.json").read_text())
 

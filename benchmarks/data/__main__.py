@@ -5,21 +5,21 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.data import _corpora, _near, _pools, _templates
+from benchmarks.data import corpora, near, pools, templates
 
 GENERATORS: dict[str, Callable[..., dict[str, object]]] = {
-    "mostly_ascii": _corpora.mostly_ascii,
-    "rarely_ascii": _corpora.rarely_ascii,
-    "cjk": _corpora.cjk,
-    "documents": _corpora.documents,
-    "table": _corpora.table,
-    "sharded": _corpora.sharded,
-    "small_files": _corpora.small_files,
-    "near_copies": _near.near_copies,
-    "cluster": _templates.cluster,
-    "near_misses": _templates.near_misses,
-    "pool": _pools.pool,
-    "customers": _pools.customers,
+    "mostly_ascii": corpora.mostly_ascii,
+    "rarely_ascii": corpora.rarely_ascii,
+    "cjk": corpora.cjk,
+    "documents": corpora.documents,
+    "table": corpora.table,
+    "sharded": corpora.sharded,
+    "small_files": corpora.small_files,
+    "near_copies": near.near_copies,
+    "cluster": templates.cluster,
+    "near_misses": templates.near_misses,
+    "pool": pools.pool,
+    "customers": pools.customers,
 }
 
 

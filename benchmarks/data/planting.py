@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.random import Generator
 
-from benchmarks.data._files import write_parquet
-from benchmarks.data._text import disguise
+from benchmarks.data.files import write_parquet
+from benchmarks.data.text import disguise
 
 
 def write_planted(

@@ -1,4 +1,4 @@
-"""Run one contender as a whole process, and measure it.
+"""Run contenders as whole processes, in turns, and measure them.
 
 A child's peak memory starts at its parent's, so the runner loads no data and no big library.
 """
@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from splitgate.telemetry import SWITCHES
@@ -104,3 +105,37 @@ def _scratch_samples(outputs: Path) -> Iterator[list[int]]:
     finally:
         done.set()
         thread.join()
+
+
+@dataclass(frozen=True)
+class Timing:
+    name: str
+    runs: list[Run] = field(default_factory=list)
+
+    @property
+    def seconds(self) -> float:
+        return median(run.seconds for run in self.runs)
+
+    @property
+    def megabytes(self) -> float:
+        return max(run.peak_bytes for run in self.runs) / 1e6
+
+    @property
+    def answers(self) -> list[Any]:
+        return [run.answer for run in self.runs]
+
+
+def race(contenders: Sequence[Contender], repeat: int, folder: Path) -> list[Timing]:
+    """They take turns, so that a slow spell of the machine falls on all alike."""
+    timings = [Timing(contender.name) for contender in contenders]
+    for turn in range(repeat + 1):
+        for contender, timing in zip(contenders, timings, strict=True):
+            if turn or contender.warm_up:
+                if sys.stderr.isatty():
+                    print(f"{contender.name}: run {turn}/{repeat}\033[K", end="\r", file=sys.stderr)
+                result = run(contender, folder)
+                if turn:
+                    timing.runs.append(result)
+    if sys.stderr.isatty():
+        print("\033[K", end="", file=sys.stderr, flush=True)
+    return timings

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from benchmarks._bench import PEERS, Bench
-from benchmarks._process import Contender, run
+from benchmarks.bench import PEERS, Bench
+from benchmarks.process import Contender, run
 
 _CLI = ("-m", "splitgate")
 _CLASSES = ("billing", "delivery", "refund", "account", "other")

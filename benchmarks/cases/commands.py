@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from benchmarks._process import Contender
+from benchmarks.process import Contender
 
 _CLI = ("-m", "splitgate")
 

@@ -1,10 +1,15 @@
-"""Print results as Markdown while they come, and remember what went wrong."""
+"""Print the machine and the results as Markdown, and remember what went wrong."""
 
 import operator
+import os
+import platform
+import re
 from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
 from typing import Literal
 
-from benchmarks._timing import Timing
+from benchmarks.process import Timing
 
 _BOUNDS = {
     "at least": operator.ge,
@@ -74,3 +79,29 @@ class Report:
         self.line(f"- {text}")
         if not good:
             self.problems.append(f"- {self._section}: {text}")
+
+
+_LIBRARIES = "splitgate pyarrow numpy numba polars duckdb rensa scikit-learn prefect distributed"
+
+
+def describe_machine() -> str:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    versions = ", ".join(f"{name} {_version(name)}" for name in _LIBRARIES.split())
+    return (
+        f"- {_processor()}, {cores} cores, {memory / 1e9:.0f} GB, {platform.platform()}\n"
+        f"- Python {platform.python_version()}, {versions}"
+    )
+
+
+def _processor() -> str:
+    listing = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.+)", listing.read_text()) if listing.exists() else None
+    return model[1] if model else platform.machine()
+
+
+def _version(library: str) -> str:
+    try:
+        return metadata.version(library)
+    except metadata.PackageNotFoundError:
+        return "not installed"

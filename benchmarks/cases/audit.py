@@ -4,9 +4,9 @@ import hashlib
 import json
 from dataclasses import replace
 
-from benchmarks._bench import PEERS, Bench
-from benchmarks._process import Contender
-from benchmarks.cases._commands import audit_command
+from benchmarks.bench import PEERS, Bench
+from benchmarks.cases.commands import audit_command
+from benchmarks.process import Contender
 
 _TRAIN_ROWS = 5_000_000
 _CORPORA = {

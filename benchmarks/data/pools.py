@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from benchmarks.data._files import write_parquet
-from benchmarks.data._text import ASCII, CYRILLIC, LATIN, Prose
+from benchmarks.data.files import write_parquet
+from benchmarks.data.text import ASCII, CYRILLIC, LATIN, Prose
 
 _LABELS = ["billing", "delivery", "refund", "account", "other"]
 _LABEL_SHARES = [0.4, 0.3, 0.15, 0.1, 0.05]

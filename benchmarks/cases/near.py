@@ -3,10 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
-from benchmarks._bench import PEERS, Bench
-from benchmarks._process import Contender
-from benchmarks._timing import Timing
-from benchmarks.cases._commands import audit_command, split_command
+from benchmarks.bench import PEERS, Bench
+from benchmarks.cases.commands import audit_command, split_command
+from benchmarks.process import Contender, Timing
 
 _THRESHOLD = 0.75
 _NEAR = ("--near", _THRESHOLD)

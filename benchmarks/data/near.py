@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from scipy.sparse import csr_array
 
-from benchmarks.data._text import ASCII, Prose, vocabulary
+from benchmarks.data.text import ASCII, Prose, vocabulary
 
 _BLOCK_ROWS = 500
 

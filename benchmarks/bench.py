@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from benchmarks._process import Contender, run
-from benchmarks._report import Report
-from benchmarks._timing import Timing, race
+from benchmarks.process import Contender, Timing, race, run
+from benchmarks.report import Report
 
 PACKAGE = Path(__file__).resolve().parent
 REPOSITORY = PACKAGE.parent

@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks._bench import PEERS, Bench
-from benchmarks._process import Contender
-from benchmarks._server import prefect_server
-from benchmarks.cases._commands import audit_command, published, release_command
+from benchmarks.bench import PEERS, Bench
+from benchmarks.cases.commands import audit_command, published, release_command
+from benchmarks.process import Contender
+from benchmarks.server import prefect_server
 
 _LIMIT = ("--memory-limit", "2GB")
 _BANKING77_ROWS = 10_003 + 3_080

@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
 
-from benchmarks._process import RunError, environment
+from benchmarks.process import RunError, environment
 
 _HOST = "127.0.0.1"
 _STARTUP_SECONDS = 300  # it migrates a new database first

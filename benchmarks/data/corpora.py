@@ -8,8 +8,8 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 from numpy.random import Generator
 
-from benchmarks.data._planting import write_planted
-from benchmarks.data._text import ASCII, CJK, CYRILLIC, GREEK, LATIN, Prose, vocabulary
+from benchmarks.data.planting import write_planted
+from benchmarks.data.text import ASCII, CJK, CYRILLIC, GREEK, LATIN, Prose, vocabulary
 
 
 def mostly_ascii(folder: Path, train: int, test: int) -> dict[str, object]:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from benchmarks.data._files import write_parquet
+from benchmarks.data.files import write_parquet
 
 _WORDS = 20
 _POOL_TEMPLATES = 5  # a pool that is one cluster could not be split

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from statistics import median
 
-from benchmarks._bench import PEERS, Bench
-from benchmarks._process import Contender, run
-from benchmarks.cases._commands import split_command
+from benchmarks.bench import PEERS, Bench
+from benchmarks.cases.commands import split_command
+from benchmarks.process import Contender, run
 
 
 def splitter(bench: Bench) -> None:
