@@ -27,7 +27,7 @@ from splitgate.inputs.cells import (
     parse_number,
     ungrouped,
 )
-from splitgate.pipeline.ingest import RELEASE_BASE_BYTES
+from splitgate.pipeline.prepare import RELEASE
 
 # Present a split to a user's expectation in the types that it was written for.
 #
@@ -209,7 +209,7 @@ def validate_split(expectation: Expectation, cells: Frame, shown: str, *, untype
         batches = cells.runs(_BATCH_BYTES)
     elif cells.size > _BATCH_BYTES:
         needed = _PANDAS_GROWTH * cells.size // len(cells)
-        require_room(f"{shown}: {kind} sees whole columns", len(cells), RELEASE_BASE_BYTES, needed)
+        require_room(f"{shown}: {kind} sees whole columns", len(cells), RELEASE.base_bytes, needed)
     readings = readings_for(expectation, cells, shown, untyped=untyped)
     return _merged(list(_outcomes(expectation, batches, readings)))
 

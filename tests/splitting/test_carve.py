@@ -20,7 +20,8 @@ def pool(rows_of):
 
 def holdout(pool, size, seed=0, task="classification"):
     rows, comparison = pool
-    return Carver(comparison, task, seed).carve(group_rows(rows, comparison), "holdout", size)
+    carver = Carver(comparison, task, seed, {"holdout": size})
+    return carver.carve(group_rows(rows, comparison), "holdout", len(rows))
 
 
 def values(rows, column):

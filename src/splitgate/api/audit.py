@@ -23,32 +23,27 @@ from splitgate.checks.overlap import (
 from splitgate.checks.protocol import Check
 from splitgate.checks.registry import examine_columns
 from splitgate.engine.joins import count_distinct
-from splitgate.engine.runtime import current, in_background, require_room, start_engine
+from splitgate.engine.runtime import current, in_background, start_engine
 from splitgate.engine.settings import EngineSettings
 from splitgate.errors import InputError, require_choice
-from splitgate.inputs.column_flags import choose_columns
-from splitgate.inputs.columns import Columns, Task, as_names, expecting
-from splitgate.inputs.input import DateOrder, Input, InputFile, Quoting, ReadOptions
-from splitgate.inputs.read import Source, copied, open_inputs
-from splitgate.inputs.ready_made import NAME_THE_SPLITS, audit_sources
-from splitgate.inputs.stored_types import assign_types, settle_task
-from splitgate.keys.classes import settle_labels
-from splitgate.keys.comparison import Comparison, index_inputs, settle_comparison
-from splitgate.keys.hidden_matches import require_no_hidden_match
-from splitgate.keys.rows import KEY, Mask, Rows
+from splitgate.inputs.column_flags import ColumnFlags
+from splitgate.inputs.columns import Columns, Task, as_names
+from splitgate.inputs.input import DateOrder, InputFile, Quoting, ReadOptions
+from splitgate.inputs.read import Source, open_inputs
+from splitgate.inputs.ready_made import audit_sources
+from splitgate.keys.comparison import Comparison
+from splitgate.keys.rows import KEY, Mask
+from splitgate.pipeline.prepare import AUDIT, Prepared, Request, prepare
 from splitgate.policy import (
     DEFAULT_MODEL,
     DEFAULT_STEPS,
     Blank,
-    Policy,
     SemanticCheck,
     Tokenizer,
     blocking_policy,
 )
 from splitgate.results import Result, as_json
 from splitgate.scoring.scores import MAX_ROWS, Impact, check_max_rows
-
-_BASE_BYTES, _ROW_BYTES = 350 * 10**6, 10
 
 
 @dataclass(frozen=True)
@@ -292,52 +287,25 @@ def audit(
         raise InputError("impact: scoring a model needs labels; name them with --label")
     check_max_rows(max_rows)
     sources, folder = audit_sources(train, test, holdout)
-    options = ReadOptions(encoding, delimiter, header, date_order, quoting)
-    options = expecting(options, key=key, id=id, label=label, group=group, time=time)
+    named = ColumnFlags(as_names(key), id, label, as_names(group), time)
+    options = named.expected_in(ReadOptions(encoding, delimiter, header, date_order, quoting))
+    request = Request(
+        sources, options, named, policy, task, strays=folder.doubtful if folder else ()
+    )
     with start_engine(EngineSettings.of(memory_limit, dask, scratch)):
-        # Keys alone take one pass over train, which is cheaper than copying it.
-        streamed = [] if any((id, label, group, time, near, contained, semantic)) else ["train"]
-        # With a label, every column is searched for leaks of it.
-        only = options.names if key and not label else None
-        inputs = open_inputs(sources, options, only=only, streamed=streamed)
-        require_room(inputs[0].origin, sum(len(f.table) for f in inputs), _BASE_BYTES, _ROW_BYTES)
-        fuzzy = bool(near or contained)
-        columns, inferred = choose_columns(
-            inputs, "audit", key=key, id=id, label=label, group=group, time=time, fuzzy=fuzzy
-        )
-        if not key:
-            require_no_hidden_match(inputs, columns, "--key")
+        prepared = prepare(request, AUDIT)
+        result = _check(prepared, max_rows if impact else None)
         if folder:
-            from splitgate.inputs.ready_made import require_no_rows
-
-            require_no_rows(folder.doubtful, inputs[0], columns.key, options, NAME_THE_SPLITS)
             taken = ", ".join(f"{place} as {name}" for name, place in folder.splits.items())
-            inferred = [f"{train}: took {taken}", *folder.notes, *inferred]
-        streamed = [] if columns.group else streamed
-        needed = {*columns.key, *columns.group, *options.names}
-        inputs = [found if label else found.with_only(needed) for found in inputs]
-        inputs = [found if found.name in streamed else copied(found) for found in inputs]
-        impact_rows = max_rows if impact else None
-        result = _check(inputs, columns, policy, task, impact_rows, inferred)
+            result = replace(result, notes=(f"{train}: took {taken}", *folder.notes, *result.notes))
         given = {name: _as_it_is_now(source) for name, source in sources.items()}
-        return replace(result, audited=_Audited(given, options, {f.name: f.files for f in inputs}))
+        files = {found.name: found.files for found in prepared.inputs}
+        return replace(result, audited=_Audited(given, options, files))
 
 
-def _check(
-    inputs: list[Input],
-    columns: Columns,
-    policy: Policy,
-    task: Task | None,
-    impact_rows: int | None,
-    inferred: list[str],
-) -> AuditResult:
-    label = columns.label
-    comparison, assumed = settle_comparison(inputs, columns, policy)
-    task, guessed = settle_task(task, inputs[0], label)
-    # Only the checks that predict the label need numbers stored as numbers.
-    typed = assign_types(inputs, columns, task)[0] if label else inputs
-    splits, blanks = index_inputs(typed, comparison)
-    splits, labels, classes = settle_labels(typed, splits, label, task)
+def _check(prepared: Prepared, impact_rows: int | None) -> AuditResult:
+    inputs, splits, comparison = prepared.inputs, prepared.splits, prepared.comparison
+    labels, assumed = prepared.labels, prepared.notes
     if impact_rows and labels.doubts:
         raise InputError(
             f"{labels.doubts[0]}; write each class as train does, or leave out --impact"
@@ -350,15 +318,15 @@ def _check(
     leaked = overlap.matched(test)
     of_train = tuple(f for f in overlap.findings if f.earlier is train and f.later is test)
     repeats = counted()
-    notes = [*inferred, *assumed, *blanks, *overlap.notes()]
+    notes = [*assumed.key, *assumed.reading, *assumed.blanks, *overlap.notes()]
     if inputs[0].untyped or inputs[0].width > 1:  # not a bare list of texts
         notes += chance_notes(of_train[0], repeats)
-    notes += classes
+    notes += assumed.classes
     cost = None
     if impact_rows:
         learned = Overlap(of_train, 0).matched(test)  # the model never sees the holdout
-        cost, failure = _impact([train, test], learned, comparison, columns, task, impact_rows)
-        notes += [*guessed, *failure]
+        cost, failure = _impact(prepared, learned, impact_rows)
+        notes += [*assumed.task, *failure]
     return AuditResult(
         verdict="overlap" if overlap.rows else "clean",
         train_rows=len(train),
@@ -369,10 +337,13 @@ def _check(
         label_conflicts=sum(match.conflicts for match in matches),
         matches=matches,
         reported=reported,
-        checks=(*overlap.checks, *examine_columns(splits, comparison, task, labels.name_of)),
+        checks=(
+            *overlap.checks,
+            *examine_columns(splits, comparison, prepared.task, labels.name_of),
+        ),
         train_repeats=repeats,
         impact=cost,
-        policy=_describe(comparison, columns),
+        policy=_describe(comparison, prepared.columns),
         files=tuple(file for found in inputs for file in found.files),
         notes=tuple(notes),
         holdout_rows=sum(map(len, holdout)),
@@ -395,18 +366,12 @@ def _describe(comparison: Comparison, columns: Columns) -> dict[str, Any]:
     return {"key": list(columns.key), **policy}
 
 
-def _impact(
-    splits: list[Rows],
-    leaked: Mask,
-    comparison: Comparison,
-    columns: Columns,
-    task: Task,
-    most: int,
-) -> tuple[Impact | None, list[str]]:
+def _impact(prepared: Prepared, leaked: Mask, most: int) -> tuple[Impact | None, list[str]]:
     # Imported here because scikit-learn takes seconds to load.
     from splitgate.scoring.fitting import Trial
     from splitgate.scoring.impact import measure_impact
     from splitgate.scoring.metrics import DEFAULT_METRICS
 
-    trial = Trial.of(columns, DEFAULT_METRICS[task], splits, seed=0)
-    return measure_impact(splits[0], splits[1], leaked, comparison, trial, most)
+    train, *_, test = prepared.splits
+    trial = Trial.of(prepared.columns, DEFAULT_METRICS[prepared.task], [train, test], seed=0)
+    return measure_impact(train, test, leaked, prepared.comparison, trial, most)

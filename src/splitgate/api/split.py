@@ -8,18 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from splitgate.engine.runtime import require_room, start_engine
+from splitgate.engine.runtime import start_engine
 from splitgate.engine.settings import EngineSettings
-from splitgate.inputs.column_flags import choose_columns
-from splitgate.inputs.columns import Task, as_names, expecting
+from splitgate.inputs.column_flags import ColumnFlags
+from splitgate.inputs.columns import Task, as_names
 from splitgate.inputs.input import DateOrder, Quoting, ReadOptions
-from splitgate.inputs.read import Source, read_inputs
+from splitgate.inputs.read import Source
 from splitgate.inputs.ready_made import require_one_split
-from splitgate.inputs.stored_types import assign_types, settle_task
-from splitgate.keys.classes import settle_labels
-from splitgate.keys.comparison import index_inputs, settle_comparison
-from splitgate.keys.hidden_matches import require_no_hidden_match
-from splitgate.keys.rows import QUARANTINE, Rows, join_rows
+from splitgate.pipeline.prepare import SPLIT, Request, prepare
 from splitgate.policy import DEFAULT_STEPS, Blank, Tokenizer, blocking_policy
 from splitgate.releases.damage import find_damage
 from splitgate.releases.manifest import SplitManifest, StoredInput, now, write_manifest
@@ -27,11 +23,9 @@ from splitgate.releases.parts import SplitFolder, split_folders, write_splits
 from splitgate.releases.staging import new_folder, require_sound
 from splitgate.releases.stored_rules import StoredComparison, StoredLabels
 from splitgate.results import Result, as_json
-from splitgate.splitting.carve import Carver, check_seed, check_size, rows_for
-from splitgate.splitting.group_report import GroupReport, report_groups
+from splitgate.splitting.carve import Carver, check_seed, check_size
+from splitgate.splitting.group_report import report_groups
 from splitgate.splitting.groups import group_rows
-
-_BASE_BYTES, _ROW_BYTES = 450 * 10**6, 24
 
 
 @dataclass(frozen=True)
@@ -137,32 +131,22 @@ def split(
     for name, size in sizes.items():
         check_size(name, size)
     check_seed(seed)
+    policy = blocking_policy(as_names(normalize), blank, near, tokenizer, contained, gap, timezone)
+    named = ColumnFlags(as_names(key), id, label, as_names(group), time)
+    options = named.expected_in(ReadOptions(encoding, delimiter, header, date_order, quoting))
     with start_engine(EngineSettings.of(memory_limit, dask, scratch)), new_folder(out) as staged:
         if not mix_splits:
             require_one_split(pool, "check them with `splitgate audit`, or add --mix-splits")
-        options = ReadOptions(encoding, delimiter, header, date_order, quoting)
-        options = expecting(options, key=key, id=id, label=label, group=group, time=time)
-        inputs = read_inputs({"pool": pool}, options)
-        require_room(inputs[0].origin, len(inputs[0].table), _BASE_BYTES, _ROW_BYTES)
-        fuzzy = bool(near or contained)
-        columns, notes = choose_columns(
-            inputs, "split", key=key, id=id, label=label, group=group, time=time, fuzzy=fuzzy
-        )
-        if not key:
-            require_no_hidden_match(inputs, columns, "--key")
-        policy = blocking_policy(
-            as_names(normalize), blank, near, tokenizer, contained, gap, timezone
-        )
-        comparison, assumed = settle_comparison(inputs, columns, policy)
-        task, inferred = settle_task(task, inputs[0], label)
-        (rows,), blanks = index_inputs(assign_types(inputs, columns, task)[0], comparison)
-        (rows,), labels, classes = settle_labels(inputs, [rows], label, task)
-        notes += [*assumed, *blanks, *inferred, *classes]
+        prepared = prepare(Request({"pool": pool}, options, named, policy, task), SPLIT)
+        (rows,), comparison, labels = prepared.splits, prepared.comparison, prepared.labels
+        task, assumed = prepared.task, prepared.notes
+        notes = [*assumed.key, *assumed.reading, *assumed.blanks, *assumed.task, *assumed.classes]
         if label and (unlabelled := rows.facts["label"].null_count):
             notes.append(f"{unlabelled} row(s) have no label, and are shared out like a class")
 
-        carver = Carver(comparison, task, seed)
-        parts, report, remarks = _divide(rows, carver, sizes)
+        groups = group_rows(rows, comparison)
+        report = report_groups(groups)
+        parts, remarks = Carver(comparison, task, seed, sizes).divide(groups)
         notes += remarks
 
         manifest = SplitManifest(
@@ -172,7 +156,7 @@ def split(
             task=task,
             comparison=StoredComparison.of(comparison),
             labels=StoredLabels.of(labels),
-            inputs={"pool": StoredInput.of(inputs[0].files)},
+            inputs={"pool": StoredInput.of(prepared.inputs[0].files)},
             rows_in=len(rows),
             groups=as_json(report),
             notes=tuple(notes),
@@ -181,20 +165,3 @@ def split(
         require_sound(out, find_damage(staged))
     folders = split_folders(Path(out).resolve().joinpath, manifest)
     return SplitResult(folders, manifest.groups, tuple(notes))
-
-
-def _divide(
-    pool: Rows, carver: Carver, sizes: dict[str, float]
-) -> tuple[list[Rows], GroupReport, list[str]]:
-    groups = group_rows(pool, carver.comparison)
-    report, train = report_groups(groups), pool
-    parts: list[Rows] = []
-    aside: list[Rows] = []
-    notes: list[str] = []
-    for done, (name, size) in enumerate(sizes.items(), start=1):
-        groups = groups if train is pool else group_rows(train, carver.comparison)
-        target = rows_for(size, len(pool))
-        carved = carver.carve(groups, name, target, splits_to_come=len(sizes) - done)
-        train, parts, aside = carved.train, [carved.part, *parts], [*aside, *carved.aside]
-        notes += carved.notes
-    return [train, *parts, *([join_rows(QUARANTINE, aside)] if aside else [])], report, notes

@@ -58,6 +58,11 @@ def checkers(comparison: Comparison) -> list[Checker]:
     return [checker for make in makers for checker in make(comparison)]
 
 
+def checks_more_than_keys(policy: Policy) -> bool:
+    """Whether an optional check is switched on."""
+    return any(kind.settings for kind in _switched_on(policy))
+
+
 def examine_columns(
     splits: Sequence[Rows], comparison: Comparison, task: Task, name_of: NameOf
 ) -> list[Check]:

@@ -210,10 +210,9 @@ def _known_rows(release: Release, splits: Mapping[str, Rows]) -> tuple[Rows, int
     if holdout := splits.get("holdout"):
         return join_rows("train", [train, holdout]), len(holdout), []
     # Not with the pack's seed, which the order of the public rows would then give away.
-    carver = Carver(release.comparison, release.manifest.task, 0)
-    target = rows_for(_REHEARSED_SHARE, len(train))
+    carver = Carver(release.comparison, release.manifest.task, 0, {"holdout": _REHEARSED_SHARE})
     with suppress(BlockedError, InputError):
-        carved = carver.carve(group_rows(train, release.comparison), "holdout", target)
+        carved = carver.carve(group_rows(train, release.comparison), "holdout", len(train))
         if not any(map(len, carved.aside)):
             return join_rows("train", [carved.train, carved.part]), len(carved.part), []
     return train, None, ["no holdout could be carved from train, so the pack cannot be rehearsed"]

@@ -4,41 +4,47 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 
 from splitgate.errors import InputError
 from splitgate.inputs.columns import (
     ID_NAME,
     Columns,
-    Names,
-    as_names,
+    expecting,
     is_a_file_of_lines,
     looks_like_an_id,
     marks_the_split,
     require_columns,
     require_names,
 )
-from splitgate.inputs.input import Input, with_unconfirmed_names
+from splitgate.inputs.input import Input, ReadOptions, with_unconfirmed_names
+
+
+@dataclass(frozen=True)
+class ColumnFlags:
+    """The columns that a command was given. Unlike `Columns`, they may lack a key."""
+
+    key: tuple[str, ...] = ()
+    id: str | None = None
+    label: str | None = None
+    group: tuple[str, ...] = ()
+    time: str | None = None
+
+    def expected_in(self, options: ReadOptions) -> ReadOptions:
+        return expecting(options, **asdict(self))
 
 
 def choose_columns(
-    inputs: Sequence[Input],
-    command: str,
-    *,
-    key: Names,
-    id: str | None,
-    label: str | None,
-    group: Names,
-    time: str | None,
-    fuzzy: bool = False,
+    inputs: Sequence[Input], command: str, named: ColumnFlags, *, fuzzy: bool = False
 ) -> tuple[Columns, list[str]]:
     """With a note if the key had to be inferred. `fuzzy` checks, such as `near`, read only it."""
-    keys, groups = as_names(key), as_names(group)
+    keys, groups = named.key, named.group
     notes: list[str] = []
     if not keys:
         flags = [
-            ("id", id),
-            ("label", label),
-            ("time", time),
+            ("id", named.id),
+            ("label", named.label),
+            ("time", named.time),
             *(("group", name) for name in groups),
         ]
         keys, ties = _infer_key(inputs, command, [(f, n) for f, n in flags if n is not None])
@@ -54,7 +60,7 @@ def choose_columns(
             f"'{name}' may be the main text, so it is also checked as a group; --key settles it"
             for name in ties
         ]
-    columns = Columns(keys, id, label, groups, time=time)
+    columns = Columns(keys, named.id, named.label, groups, time=named.time)
     require_columns(inputs, columns)
     return columns, notes
 

@@ -22,7 +22,7 @@ from splitgate.pipeline.state import Run
 from splitgate.releases.ledger import entry_of, like
 from splitgate.releases.lineage import moment
 from splitgate.releases.moves import binding_ties
-from splitgate.splitting.carve import Carver, rows_for, sides_by_time
+from splitgate.splitting.carve import Carver, sides_by_time
 from splitgate.splitting.groups import Groups, group_rows
 from splitgate.splitting.pins import pin_rows, pins_of
 from splitgate.splitting.repair import collapse_duplicates
@@ -60,9 +60,12 @@ def pin_to_history(run: Run, groups: Groups, among: Sequence[str]) -> tuple[Rows
     return rows, [*aside, *bridges]
 
 
-def holdout_size(run: Run) -> float:
-    size = run.spec.split.holdout
-    return (run.rows_in("holdout") or _HOLDOUT_SHARE) if size is None else size
+def _carver(run: Run) -> Carver:
+    """A size that the spec leaves out is that of the input, if there is one."""
+    split = run.spec.split
+    holdout = (run.rows_in("holdout") or _HOLDOUT_SHARE) if split.holdout is None else split.holdout
+    sizes = {"test": split.test or run.rows_in("test") or _TEST_SHARE, "holdout": holdout}
+    return Carver(run.comparison, run.task, split.seed, sizes, run.lineage.cuts)
 
 
 def split_pool(
@@ -75,14 +78,13 @@ def split_pool(
     run, pool = collapse(run, whole, [], stage)
     if groups is None or pool is not whole:
         groups = group_rows(pool, run.comparison)
-    target = rows_for(run.spec.split.test or run.rows_in("test") or _TEST_SHARE, len(pool))
-    return _carve(replace(run, pool_rows=len(pool)), groups, "test", target, stage)
+    return _carve(replace(run, pool_rows=len(pool)), groups, "test", len(pool), stage)
 
 
 def split_train(run: Run) -> Run:
     """Even with a size of 0, rows that were published in the holdout stay there."""
-    size, train, groups = holdout_size(run), run.load("train"), None
-    target = rows_for(size, run.pool_rows or len(train)) if size else 0
+    size, train, groups = _carver(run).sizes["holdout"], run.load("train"), None
+    pool_rows = run.pool_rows or len(train)
     if run.ledgers and not train.facts[PINNED].has_values:
         run, train, groups = _pin(run, train, None, ("train", "holdout"), "holdout")
         if run.problems:
@@ -90,7 +92,7 @@ def split_train(run: Run) -> Run:
         run = run.keep(train)
     if not size and not (pins_of(train) == side_bit("holdout")).any():
         return run
-    return _carve(run, groups or group_rows(train, run.comparison), "holdout", target, "holdout")
+    return _carve(run, groups or group_rows(train, run.comparison), "holdout", pool_rows, "holdout")
 
 
 def _pin(
@@ -111,13 +113,12 @@ def _pin(
     return run, rows, None
 
 
-def _carve(run: Run, groups: Groups, name: str, target: int, stage: str) -> Run:
+def _carve(run: Run, groups: Groups, name: str, pool_rows: int, stage: str) -> Run:
     """Carving test divides a pool, and so replaces every split that there was."""
-    run = run.counted(stage, {f"wanted_{name}_rows": target})
-    to_come = 1 if name == "test" and holdout_size(run) else 0
+    carver = _carver(run)
+    run = run.counted(stage, {f"wanted_{name}_rows": carver.target(name, pool_rows)})
     try:
-        carver = Carver(run.comparison, run.task, run.spec.split.seed, run.lineage.cuts)
-        carved = carver.carve(groups, name, target, splits_to_come=to_come)
+        carved = carver.carve(groups, name, pool_rows)
     except BlockedError as error:
         return run.blocked_by([str(error)])
     if carved.cut is not None:

@@ -7,17 +7,14 @@ from pathlib import Path
 
 from splitgate.adapters import adapter
 from splitgate.checks.registry import located
-from splitgate.engine.runtime import require_room, run_each
+from splitgate.engine.runtime import run_each
 from splitgate.engine.settings import EngineSettings
 from splitgate.errors import InputError
-from splitgate.inputs.columns import require_columns
 from splitgate.inputs.files import changed_during_run, find_files, hash_unchanged, stamp_of
 from splitgate.inputs.input import InputFile
-from splitgate.inputs.read import read_inputs
-from splitgate.inputs.stored_types import assign_types, settle_task
-from splitgate.keys.classes import Labels, settle_labels
-from splitgate.keys.comparison import index_inputs, settle_comparison
+from splitgate.keys.classes import Labels
 from splitgate.pipeline.history import follow_latest
+from splitgate.pipeline.prepare import RELEASE, Request, prepare
 from splitgate.pipeline.sample import read_sample
 from splitgate.pipeline.state import Run
 from splitgate.releases.manifest import checksum
@@ -26,22 +23,14 @@ from splitgate.scoring.metrics import METRICS
 from splitgate.scoring.sources import source_files
 from splitgate.spec.model import Spec
 
-RELEASE_BASE_BYTES, _ROW_BYTES = 700 * 10**6, 24
-
 
 def ingest(spec: Spec, base: Path, workdir: Path, *, new_lineage: bool = False) -> Run:
     spec.data.require_no_mixing(base)
-    inputs = read_inputs(spec.data.locations, spec.data.options_for(spec.columns), base)
-    require_room(
-        spec.name, sum(len(found.table) for found in inputs), RELEASE_BASE_BYTES, _ROW_BYTES
-    )
-    require_columns(inputs, spec.columns)
-    comparison, assumed = settle_comparison(inputs, spec.columns, located(spec.policy, base))
-    given = METRICS[spec.metric.name].task if spec.metric.name else spec.task
-    task, inferred = settle_task(given, inputs[0], spec.columns.label)
-    inputs, clashes = assign_types(inputs, spec.columns, task)
-    splits, blanks = index_inputs(inputs, comparison)
-    splits, labels, classes = settle_labels(inputs, splits, spec.columns.label, task)
+    task = METRICS[spec.metric.name].task if spec.metric.name else spec.task
+    options, policy = spec.data.options_for(spec.columns), located(spec.policy, base)
+    request = Request(spec.data.locations, options, spec.columns, policy, task, base)
+    prepared = prepare(request, RELEASE)
+    splits, labels, assumed = prepared.splits, prepared.labels, prepared.notes
     if labels.doubts and (spec.data.holdout or "holdout" in spec.carved):
         raise InputError(
             f"{labels.doubts[0]}; write each class as train does, or publish without scores: "
@@ -53,7 +42,7 @@ def ingest(spec: Spec, base: Path, workdir: Path, *, new_lineage: bool = False) 
             "its rows into train; label it, or use `repair: drop-from-train`"
         )
 
-    files = {found.name: found.files for found in inputs}
+    files = {found.name: found.files for found in prepared.inputs}
     for name, places in _side_files(spec).items():
         files[name] = _hash_files(places, base)
     if sources := source_files(spec.candidates):
@@ -68,13 +57,15 @@ def ingest(spec: Spec, base: Path, workdir: Path, *, new_lineage: bool = False) 
     chosen = adapter(Spec).dump_python(essence, exclude_defaults=True)
     fingerprint = checksum(as_json({"spec": chosen, **hashes, "paths": paths}))
 
-    run = Run(spec, base, workdir, files, fingerprint, comparison, task).keep(*splits)
+    run = Run(spec, base, workdir, files, fingerprint, prepared.comparison, prepared.task).keep(
+        *splits
+    )
     counts = {
         "files": sum(map(len, files.values())),
         "rows": {rows.name: len(rows) for rows in splits},
         "blank_rows": sum(rows.blank_rows for rows in splits),
     }
-    notes = [*assumed, *inferred, *clashes, *blanks, *classes]
+    notes = [*assumed.reading, *assumed.task, *assumed.types, *assumed.blanks, *assumed.classes]
     run = run.counted("ingest", counts, notes, labels=labels)
     return follow_latest(run, new_lineage=new_lineage)
 

@@ -16,16 +16,26 @@ from splitgate.errors import BlockedError, InputError
 from splitgate.inputs.columns import Task
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.labels import class_names, strata_of
-from splitgate.keys.rows import PINNED, SPLITS, TIME, Indices, Mask, Rows, Sides, side_bit
+from splitgate.keys.rows import (
+    PINNED,
+    QUARANTINE,
+    SPLITS,
+    TIME,
+    Indices,
+    Mask,
+    Rows,
+    Sides,
+    join_rows,
+    side_bit,
+)
 from splitgate.keys.times import TimeRule
 from splitgate.splitting.group_report import describe_group
-from splitgate.splitting.groups import Groups
+from splitgate.splitting.groups import Groups, group_rows
 from splitgate.splitting.pins import pins_of
 from splitgate.splitting.splitter import choose_rows
 
-# Cut rows in two at a point in time.
-
 _IN_GAP = "time: in the gap before {}"
+_NAMED = 10
 
 
 def cut_by_time(
@@ -83,9 +93,6 @@ def _side(cut: float, gap: float, chunk: pa.ChunkedArray) -> Indices:
     return np.asarray((times >= cut).astype(np.int8) - (times + gap < cut))
 
 
-_NAMED = 10
-
-
 @dataclass(frozen=True)
 class Carved:
     train: Rows
@@ -118,14 +125,35 @@ def rows_for(size: float, total: int) -> int:
 
 @dataclass(frozen=True)
 class Carver:
+    """The one way to divide rows: test out of the pool, then the holdout out of what is left."""
+
     comparison: Comparison
     task: Task
     seed: int
+    sizes: Mapping[str, float]  # of test and the holdout: a share of the pool, a row count or 0
     cuts: Mapping[str, float] = field(default_factory=dict)  # in time, where they are fixed
 
-    def carve(self, groups: Groups, name: str, target: int, *, splits_to_come: int = 0) -> Carved:
-        """Move about `target` of the rows into a split called `name`; the rest are train."""
-        rows = groups.rows
+    def target(self, name: str, pool_rows: int) -> int:
+        return rows_for(self.sizes[name], pool_rows) if self.sizes[name] else 0
+
+    def divide(self, groups: Groups) -> tuple[list[Rows], list[str]]:
+        """Every split of a pool, with any rows that were set aside, and notes.
+
+        A release carves each split in a stage of its own, so that checks can run in between.
+        """
+        pool = train = groups.rows
+        parts, aside, notes = list[Rows](), list[Rows](), list[str]()
+        for name in (name for name in ("test", "holdout") if self.sizes.get(name)):
+            groups = groups if train is pool else group_rows(train, self.comparison)
+            carved = self.carve(groups, name, len(pool))
+            train, parts, aside = carved.train, [carved.part, *parts], [*aside, *carved.aside]
+            notes += carved.notes
+        return [train, *parts, *([join_rows(QUARANTINE, aside)] if aside else [])], notes
+
+    def carve(self, groups: Groups, name: str, pool_rows: int) -> Carved:
+        """Move rows into the split `name`, up to its size in such a pool. The rest are train."""
+        rows, target = groups.rows, self.target(name, pool_rows)
+        splits_to_come = int(name == "test" and bool(self.sizes.get("holdout")))
         if name == "test":  # which is carved first, out of the whole pool
             require_comparable(rows, self.comparison)
         classes = class_names([rows], self.task)

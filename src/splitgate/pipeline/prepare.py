@@ -1,0 +1,134 @@
+"""The one way from files to keyed rows, which `audit`, `split` and `release` all take.
+
+The inputs are opened, their columns get roles, the rules of comparison are settled over all of
+them, and each row gets its fingerprints and its label.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from splitgate.checks.registry import checks_more_than_keys
+from splitgate.engine.runtime import require_room
+from splitgate.inputs.column_flags import ColumnFlags, choose_columns
+from splitgate.inputs.columns import Columns, Task, require_columns
+from splitgate.inputs.files import FoundFile
+from splitgate.inputs.input import Input, ReadOptions
+from splitgate.inputs.read import Source, copied, open_inputs, read_inputs
+from splitgate.inputs.ready_made import NAME_THE_SPLITS, require_no_rows
+from splitgate.inputs.stored_types import assign_types, settle_task
+from splitgate.keys.classes import Labels, settle_labels
+from splitgate.keys.comparison import Comparison, index_inputs, settle_comparison
+from splitgate.keys.hidden_matches import require_no_hidden_match
+from splitgate.keys.rows import Rows
+from splitgate.policy import Policy
+
+
+class Command(NamedTuple):
+    """What the rows are prepared for, and the least memory that it takes."""
+
+    name: str
+    stores_rows: bool  # else a column that nothing compares need not be read
+    base_bytes: int
+    row_bytes: int
+
+
+AUDIT = Command("audit", False, 350 * 10**6, 10)
+SPLIT = Command("split", True, 450 * 10**6, 24)
+RELEASE = Command("release", True, 700 * 10**6, 24)
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user gave, in flags or in a spec."""
+
+    sources: Mapping[str, Source]  # by split, the earliest first
+    options: ReadOptions
+    columns: Columns | ColumnFlags  # flags may leave the key to be chosen
+    policy: Policy
+    task: Task | None = None
+    base: Path = Path()  # that paths are relative to
+    strays: Sequence[FoundFile] = ()  # files beside the splits, which must hold no rows
+
+
+class Notes(NamedTuple):
+    """What was assumed, by subject, since not every subject bears on every command."""
+
+    key: list[str]
+    reading: list[str]
+    task: list[str]
+    types: list[str]
+    blanks: list[str]
+    classes: list[str]
+
+
+@dataclass(frozen=True)
+class Prepared:
+    inputs: list[Input]
+    splits: list[Rows]  # one for each input
+    columns: Columns
+    comparison: Comparison
+    task: Task
+    labels: Labels
+    notes: Notes
+
+
+def prepare(request: Request, command: Command) -> Prepared:
+    """Raises InputError for any input in which a match could go unseen."""
+    inputs = _open(request, command)
+    rows = sum(len(found.table) for found in inputs)
+    require_room(inputs[0].origin, rows, command.base_bytes, command.row_bytes)
+    columns, chosen = _columns(request, command, inputs)
+    require_no_rows(request.strays, inputs[0], columns.key, request.options, NAME_THE_SPLITS)
+    if not command.stores_rows:
+        inputs = _narrowed(request, inputs, columns)
+
+    comparison, assumed = settle_comparison(inputs, columns, request.policy)
+    task, guessed = settle_task(request.task, inputs[0], columns.label)
+    clashes: list[str] = []
+    # To compare, numbers need not be stored as numbers. To predict the label, they must.
+    if command.stores_rows or columns.label:
+        inputs, clashes = assign_types(inputs, columns, task)
+    splits, blanks = index_inputs(inputs, comparison)
+    splits, labels, classes = settle_labels(inputs, splits, columns.label, task)
+    notes = Notes(chosen, assumed, guessed, clashes, blanks, classes)
+    return Prepared(inputs, splits, columns, comparison, task, labels, notes)
+
+
+def _open(request: Request, command: Command) -> list[Input]:
+    sources, options, named = request.sources, request.options, request.columns
+    if command.stores_rows:
+        return read_inputs(sources, options, request.base)
+    # With a label, every column is searched for leaks of it.
+    only = options.names if named.key and not named.label else None
+    return open_inputs(sources, options, request.base, only, _streamed(named, request.policy))
+
+
+def _streamed(columns: Columns | ColumnFlags, policy: Policy) -> list[str]:
+    """Keys alone take one pass over train, which is cheaper than copying it."""
+    others = any((columns.id, columns.label, columns.group, columns.time))
+    return [] if others or checks_more_than_keys(policy) else ["train"]
+
+
+def _columns(request: Request, command: Command, inputs: list[Input]) -> tuple[Columns, list[str]]:
+    named, policy = request.columns, request.policy
+    if isinstance(named, Columns):
+        require_columns(inputs, named)
+        return named, []
+    fuzzy = bool(policy.near or policy.contained)
+    columns, notes = choose_columns(inputs, command.name, named, fuzzy=fuzzy)
+    if not named.key:
+        require_no_hidden_match(inputs, columns, "--key")
+    return columns, notes
+
+
+def _narrowed(request: Request, inputs: list[Input], columns: Columns) -> list[Input]:
+    """Only the columns that a check reads, decoded once unless one pass will do."""
+    if not columns.label:
+        needed = {*columns.key, *columns.group, *request.options.names}
+        inputs = [found.with_only(needed) for found in inputs]
+    streamed = _streamed(columns, request.policy)
+    return [found if found.name in streamed else copied(found) for found in inputs]
