@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -7,21 +8,31 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+import splitgate
 from splitgate.engine import compile as _compile
-from splitgate.engine import native
 
 KERNEL = """
 import sys
+from pathlib import Path
+import numba
 import numpy as np
+from helper import double
 from splitgate.engine.compile import Kernel
 
-def double(number):
-    return 2 * number
-
 def loop(numbers, add):
-    return double(numbers[1]) + add, len(numbers)
+    return double(numbers[1]) + add
 
-print(*Kernel(loop, double).compiled(np.arange(0, 60, 10)[::2], 1), "numba" in sys.modules)
+def run(dtype):
+    kernel = Kernel(loop, double)
+    result = kernel.compiled(np.arange(0, 60, 10, dtype)[::2], 1)
+    (jitted,) = kernel.variants.values()
+    print(result, "loaded" if jitted.stats.cache_hits else "compiled", end=" ")
+"""
+HELPER = """
+from constants import FACTOR
+
+def double(number):
+    return FACTOR * number
 """
 AUDIT = """
 import sys
@@ -31,15 +42,33 @@ from splitgate.engine import compile as _compile
 _compile._LOADING_SECONDS = float(sys.argv.pop(1))
 print(main(), [name for name in ("numba", "llvmlite", "pandas", "cyclopts") if name in sys.modules])
 """
+RUN = "from kernel import *; run('int64'); "
 
 
-def run(source, *arguments, cache="cache"):
-    Path("script.py").write_text(source)
-    environment = os.environ | {"XDG_CACHE_HOME": str(Path(cache).absolute())}
-    command = [sys.executable, "script.py", *arguments]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout.splitlines()[-1]
+def start(source, *arguments, cache="cache", **variables):
+    variables |= {"XDG_CACHE_HOME": str(Path(cache).absolute()), "PYTHONDONTWRITEBYTECODE": "1"}
+    command = [sys.executable, "-c", source, *arguments]
+    return subprocess.Popen(command, env=os.environ | variables, stdout=subprocess.PIPE, text=True)
+
+
+def last_line(process):
+    printed, _ = process.communicate(timeout=300)
+    assert process.returncode == 0
+    return printed.splitlines()[-1].strip()
+
+
+def run(source, *arguments, **variables):
+    return last_line(start(source, *arguments, **variables))
+
+
+@pytest.fixture
+def installed():
+    """A kernel whose loop, helper and constant are in three files."""
+    files = {"kernel.py": KERNEL, "helper.py": HELPER, "constants.py": "FACTOR = 2"}
+    for name, source in files.items():
+        Path(name).write_text(source)
+    yield
+    assert all(file.parts[0] == "cache" for file in Path().rglob("*.nb[ci]"))
 
 
 def test_small_jobs_add_up_to_one_that_pays(monkeypatch):
@@ -54,37 +83,82 @@ def test_a_small_audit_compiles_nothing_and_imports_little(write, flags):
     assert run(AUDIT, str(_compile._LOADING_SECONDS), "audit", *files, *flags) == "1 []"
 
 
-def test_a_second_audit_runs_every_kernel_without_numba(write):
+def test_numba_keeps_every_kernel_of_an_audit(write, monkeypatch):
+    monkeypatch.setattr(_compile, "_LOADING_SECONDS", -1)
     table = write("a.csv", {"text": ["Cafe\u0301 au lait", "c"], "n": [1, 2]})
-    arguments = ["-1", "audit", table, table, "--key", "text", "--key", "n", "--near", "0.8"]
-    assert "numba" in run(AUDIT, *arguments)
-    assert run(AUDIT, *arguments) == "1 ['llvmlite']"
+    assert splitgate.audit(table, table, key=["text", "n"], near=0.8).verdict != "clean"
+    kernels = [each for each in gc.get_objects() if type(each) is _compile.Kernel]
+    ours = [each for each in kernels if each.loop.__module__.startswith("splitgate.")]
+    variants = [(each.loop, jitted) for each in ours for jitted in each.variants.values()]
+    assert len(variants) >= 5
+    for loop, jitted in variants:
+        assert list(Path(jitted.stats.cache_path).glob("*.nbc")), loop
 
 
-def test_cached_code_is_reused_until_it_is_damaged_or_its_source_changes():
-    assert [run(KERNEL), run(KERNEL)] == ["41 3 True", "41 3 False"]
-    (cached,) = Path("cache/splitgate").iterdir()
-    cached.write_bytes(cached.read_bytes()[:-1] + b"?")
-    assert run(KERNEL) == "41 3 True"
-    assert run(KERNEL.replace("2 * number", "3 * number")) == "61 3 True"
+def test_cached_code_is_reused_unless_it_is_damaged(installed):
+    damage = """
+for pattern in ("*.nbc", "*.nbi", "*.sha256"):
+    (file,) = Path("cache/splitgate").rglob(pattern)
+    stored = bytearray(file.read_bytes())
+    stored[len(stored) // 2] ^= 1
+    file.write_bytes(stored)
+    run("int64")
+run("int64")
+"""
+    assert run(RUN) == "41 compiled"
+    assert run(RUN + damage) == "41 loaded " + "41 compiled " * 3 + "41 loaded"
 
 
-def test_a_kernel_works_when_no_cache_folder_can_be_made(write):
+def test_an_edit_or_an_upgrade_never_runs_stale_code(installed):
+    # The first edit comes under a process that has the old code loaded, as an upgrade may.
+    edit = f"Path('helper.py').write_text({HELPER.replace('* number', '+ number')!r})"
+    assert run(f"from kernel import *; {edit}; run('int64')") == "41 compiled"
+    assert run(RUN) == "23 compiled"
+    Path("constants.py").write_text("FACTOR = 3")
+    assert run(RUN) == "24 compiled"
+
+
+def test_two_processes_fill_the_cache_at_once(installed):
+    orders = [("int64", "int8"), ("int8", "int64")]
+    processes = [start(f"from kernel import *; [*map(run, {order})]") for order in orders]
+    words = " ".join(map(last_line, processes)).split()
+    assert sorted(words) == ["41"] * 4 + ["compiled"] * 2 + ["loaded"] * 2
+
+
+def test_a_kernel_works_when_no_cache_can_be_written(installed, write):
     # Not even root can make a folder where a file is.
-    assert run(KERNEL, cache=write("file", "")) == "41 3 True"
+    assert run(RUN, cache=write("file", "")) == "41 compiled"
+    block = """
+import shutil
+(folder,) = (path for path in Path("cache/splitgate").iterdir() if path.is_dir())
+(inner,) = folder.iterdir()
+shutil.rmtree(inner)
+inner.write_text("")
+folder.with_suffix(".sha256").write_bytes(_checksum(folder))
+run("int64")
+"""
+    source = "from splitgate.engine.compile import _checksum; " + RUN + block
+    assert run(source) == "41 compiled 41 compiled"
 
 
-def halve(numbers):
-    return numbers[0] / 2
+def test_the_users_numba_settings_stay_as_they_are(installed):
+    settings = "print(numba.config.CACHE_DIR, repr(numba.config.CACHE_LOCATOR_CLASSES))"
+    assert run(RUN + settings, NUMBA_CACHE_DIR="theirs") == "41 compiled theirs ''"
+    assert not Path("theirs").exists()
+
+
+def halves(numbers):
+    return numbers / 2
 
 
 def divide(numbers):
     return numbers[0] // numbers[1]
 
 
-def test_numba_makes_the_calls_that_the_loader_does_not_know(monkeypatch):
-    monkeypatch.setattr(native, "load", None)
-    assert _compile.Kernel(halve).compiled(np.array([3])) == 1.5
+@pytest.mark.parametrize("disabled", [0, 1])
+def test_a_kernel_may_allocate_and_numba_may_be_switched_off(monkeypatch, disabled):
+    monkeypatch.setattr("numba.config.DISABLE_JIT", disabled)
+    assert _compile.Kernel(halves).compiled(np.array([3])).tolist() == [1.5]
 
 
 def test_an_exception_in_compiled_code_is_not_lost():

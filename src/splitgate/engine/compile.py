@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+import hashlib
 import inspect
+import marshal
+import os
+import pickle
+import shutil
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Generic, ParamSpec, TypeVar
 
@@ -13,8 +19,8 @@ import numpy as np
 P = ParamSpec("P")
 R = TypeVar("R")
 
-# Cached code loads in a third of this. The rest keeps modest files from ever waiting to compile.
-_LOADING_SECONDS = 0.3
+_LOADING_SECONDS = 0.8  # to import numba and read its cache
+_PATIENCE_SECONDS = 60  # with another process that is compiling the same loop
 
 _lock = threading.Lock()
 _registered: set[Callable[..., Any]] = set()
@@ -36,15 +42,12 @@ def _type_of(value: Any) -> Any:
         layout = "C" if flags.c_contiguous else "F" if flags.f_contiguous else "A"
         return value.dtype.str, value.ndim, layout, flags.aligned, flags.writeable
     if isinstance(value, tuple):
-        return getattr(value, "_fields", ()), *map(_type_of, value)
+        return type(value).__name__, getattr(value, "_fields", ()), *map(_type_of, value)
     return type(value).__name__
 
 
 class Kernel(Generic[P, R]):
-    """A loop over arrays and integers that allocates nothing, and returns only integers.
-
-    `helpers` are the plain functions that it calls.
-    """
+    """A loop in the Python that numba compiles. `helpers` are the plain functions that it calls."""
 
     def __init__(self, loop: Callable[P, R], *helpers: Callable[..., Any]) -> None:
         self.loop, self.helpers = loop, helpers
@@ -64,24 +67,84 @@ class Kernel(Generic[P, R]):
         return self.compiled if pays_to_compile(seconds) else np.errstate(over="ignore")(self.loop)
 
     def _load(self, types: Any, arguments: tuple[Any, ...]) -> Callable[..., Any]:
-        from splitgate.engine import native
-
-        files = sorted({native.__file__, *map(inspect.getfile, (self.loop, *self.helpers))})
-        sources = [Path(file).read_bytes() for file in files]
-        path = native.cache_file(repr((self.loop.__name__, types, sources)))
-        if (code := native.read_cached(path)) is None:
-            jitted = self._jit(no_cpython_wrapper=True, no_cfunc_wrapper=True)
-            code = native.object_code(jitted, arguments)
-            if code is None:  # a numba that lays calls out differently can still make them itself
-                return self._jit()  # type: ignore[no-any-return]
-            native.write_cached(path, code)
-        return native.load(code, arguments)
-
-    def _jit(self, **options: bool) -> Any:
         import numba
         from numba.extending import register_jitable
 
         for helper in set(self.helpers) - _registered:
-            register_jitable(_nrt=False)(helper)
+            register_jitable(helper)
         _registered.update(self.helpers)
-        return numba.njit(nogil=True, _nrt=False, **options)(self.loop)
+        signature = tuple(map(numba.typeof, arguments))
+        # numba notices a change only in the loop's own file, so the rest names the folder.
+        recipe = types, np.__version__, [*map(_definition, (self.loop, *self.helpers))]
+        name = f"{self.loop.__name__}-{hashlib.sha256(pickle.dumps(recipe)).hexdigest()[:32]}"
+        # Where nothing can be written, each process compiles for itself.
+        with suppress(OSError, RuntimeError), _cache_folder(name) as folder:
+            # With no other locator, numba cannot fall back on a folder in the install.
+            with _numba_settings(
+                CACHE_DIR=str(folder), CACHE_LOCATOR_CLASSES="UserProvidedCacheLocator"
+            ):
+                cached = numba.njit(nogil=True, cache=True)(self.loop)
+            return _only_for(signature, cached)
+        return _only_for(signature, numba.njit(nogil=True)(self.loop))
+
+
+def _only_for(signature: tuple[Any, ...], jitted: Any) -> Callable[..., Any]:
+    """Compile or load now, so that no later call touches the cache."""
+    if inspect.isfunction(jitted):  # the user has set NUMBA_DISABLE_JIT
+        return np.errstate(over="ignore")(jitted)
+    jitted.compile(signature)
+    jitted.disable_compile()
+    return jitted  # type: ignore[no-any-return]
+
+
+def _definition(function: Callable[..., Any]) -> tuple[Any, ...]:
+    """Its code and the constants that it names, as loaded: the files may have changed since."""
+    named = inspect.getclosurevars(function)
+    values = [*named.globals.values(), *named.nonlocals.values()]
+    for module in [*filter(inspect.ismodule, values)]:
+        values += map(vars(module).get, function.__code__.co_names)
+    constants = [
+        getattr(value, "_fields", None) if callable(value) else value
+        for value in values
+        if not inspect.ismodule(value)
+    ]
+    # Later versions of marshal write the same code in more than one way.
+    return marshal.dumps(function.__code__, 2), function.__defaults__, constants
+
+
+@contextmanager
+def _numba_settings(**settings: str) -> Iterator[None]:
+    """numba reads these as it decorates a function, so the user's own are back at once."""
+    from numba import config
+
+    before = {name: getattr(config, name) for name in settings}
+    vars(config).update(settings)
+    try:
+        yield
+    finally:
+        vars(config).update(before)
+
+
+@contextmanager
+def _cache_folder(name: str) -> Iterator[Path]:
+    """A folder for numba's cache, locked, and emptied unless it is as it was last left.
+
+    numba has no lock and no checksum of its own, and damaged machine code could give any answer.
+    """
+    from filelock import FileLock
+
+    root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "splitgate").absolute()
+    root.mkdir(0o700, parents=True, exist_ok=True)
+    folder, seal = root / name, root / f"{name}.sha256"
+    with FileLock(root / f"{name}.lock", timeout=_PATIENCE_SECONDS):
+        sealed = seal.read_bytes() if seal.exists() else None
+        if folder.exists() and _checksum(folder) != sealed:
+            shutil.rmtree(folder)
+        yield folder
+        if (checksum := _checksum(folder)) != sealed:
+            seal.write_bytes(checksum)
+
+
+def _checksum(folder: Path) -> bytes:
+    files = [(file.name, file.read_bytes()) for file in sorted(folder.rglob("*.nb[ci]"))]
+    return hashlib.sha256(marshal.dumps(files, 2)).hexdigest().encode()
