@@ -13,7 +13,7 @@ from typing import Any
 from cyclopts import App, Argument
 
 from splitgate.cli.commands import app
-from splitgate.spec.schema import schema_text
+from splitgate.spec import schema_text
 
 REFERENCE = Path(__file__).parent / "reference"
 SPEC_TABLE = re.compile(r"^\| key \| values \| default \| meaning \|\n(?:\|.*\n)*", re.MULTILINE)

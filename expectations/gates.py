@@ -14,12 +14,11 @@ from great_expectations.expectations.metrics.metric_provider import metric_value
 from great_expectations.expectations.metrics.table_metric_provider import TableMetricProvider
 
 from splitgate.checks.protocol import Check
-from splitgate.competition.problems import CODES, Problem
+from splitgate.competition.problems import CODES, SubmissionProblem
 from splitgate.errors import SplitgateError
 from splitgate.expectations.inputs import check_inputs
 from splitgate.expectations.validation import Outcome, validate
-from splitgate.pipeline.checking import check_name, has_run, required_checks
-from splitgate.pipeline.runner import Expectations
+from splitgate.pipeline.expectations import Expectations, check_name, has_run, required_checks
 from splitgate.pipeline.state import Run
 
 # It sets its own level to INFO, and Prefect's console would show a line for every gate.
@@ -97,7 +96,7 @@ def _require_agreement(run: Run, subject: str, outcome: Outcome, found: list[str
         )
 
 
-def confirm_submission(run: Run, problems: Sequence[Problem], found: list[str]) -> None:
+def confirm_submission(run: Run, problems: Sequence[SubmissionProblem], found: list[str]) -> None:
     counts = dict.fromkeys(CODES, 0) | {problem.code: problem.count for problem in problems}
     frame = pd.DataFrame({"code": list(counts), "count": list(counts.values())})
     (outcome,) = validate([ExpectSubmissionToBeValid(codes=list(CODES))], frame)

@@ -1,21 +1,29 @@
-"""Stage 2: the built-in suites for ids and labels, and the user's own, on every input."""
+"""The built-in suites for ids and labels, and the user's own, run on every input."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from great_expectations.expectations.expectation import Expectation
 
-from splitgate.expectations import witnesses
+from splitgate.engine.arrays import Indices, Mask, positions, valid
+from splitgate.engine.joins import is_first
 from splitgate.expectations.frames import columns_of, columns_used, validate_split
 from splitgate.expectations.validation import Outcome, built_in, load_suite, validate
 from splitgate.inputs.files import find_files
+from splitgate.keys.labels import label_numbers, numbers_of
 from splitgate.keys.rows import Rows, join_rows
 from splitgate.pipeline.state import Run
 
 _TYPED = ("parquet", "arrow")  # the formats in which pandas leaves text as it is
+
+MOST_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -53,7 +61,7 @@ def check_inputs(run: Run) -> Run:
 def _judge(rows: Rows, column: str, frame: pd.DataFrame, *suites: str) -> Iterator[_Result]:
     suite = [expectation for name in suites for expectation in built_in(name)]
     for expectation, outcome in zip(suite, validate(suite, frame), strict=True):
-        capped = len(frame) < len(rows) and (outcome.unexpected or 0) >= witnesses.MOST_ROWS
+        capped = len(frame) < len(rows) and (outcome.unexpected or 0) >= MOST_ROWS
         yield _Result(rows, f"column '{column}'", expectation, outcome, capped)
 
 
@@ -62,18 +70,18 @@ def _built_in_results(run: Run) -> Iterator[_Result]:
     if columns.id:
         # After a resplit any two rows may share a split.
         for rows in [join_rows("the inputs together", splits)] if run.spec.resplits else splits:
-            yield from _judge(rows, columns.id, witnesses.ids(rows), "ids")
+            yield from _judge(rows, columns.id, _id_rows(rows), "ids")
     if not (label := columns.label):
         return
     for rows in splits:
         if rows.name == "test" and not rows.labelled:
             continue
-        yield from _judge(rows, label, witnesses.labels(rows), "labels")
+        yield from _judge(rows, label, _label_rows(rows), "labels")
         if run.task == "classification" and rows.name == splits[0].name:
-            yield from _judge(rows, label, witnesses.classes(rows), "classes")
+            yield from _judge(rows, label, _class_rows(rows), "classes")
         if run.task == "regression" and rows.labelled:
             suites = ["quantities", *(["log_quantities"] if run.metric == "rmsle" else [])]
-            yield from _judge(rows, label, witnesses.quantities(rows), *suites)
+            yield from _judge(rows, label, _quantity_rows(rows), *suites)
 
 
 def _user_results(run: Run) -> Iterator[_Result]:
@@ -95,3 +103,57 @@ def _user_results(run: Run) -> Iterator[_Result]:
                 ):
                     outcome = validate_split(expectation, rows.cells, shown, untyped=untyped)
                     yield _Result(rows, shown, expectation, outcome)
+
+
+def _shown(rows: Rows, suspects: Callable[[], Indices]) -> Indices:
+    """The rows that a suite sees: all, or the first ones and those that could make it fail."""
+    head = np.arange(min(len(rows), MOST_ROWS))
+    return head if len(rows) <= MOST_ROWS else np.union1d(head, suspects())
+
+
+def _flagged(rows: Rows, test: Callable[[pa.ChunkedArray], Mask]) -> Indices:
+    return _shown(rows, lambda: positions(rows.facts["label"].gather(test, bool))[:MOST_ROWS])
+
+
+def _frame(rows: Rows, fact: str, shown: Indices) -> pd.DataFrame:
+    """Indexed by position in `rows`."""
+    return rows.facts.select([fact]).take(shown).to_pandas().set_axis(shown)
+
+
+def _id_rows(rows: Rows) -> pd.DataFrame:
+    def blank_or_repeated() -> Indices:
+        first = rows.codes("id")
+        blank, repeats = (
+            positions(m)[:MOST_ROWS] for m in (first < 0, ~is_first(first) & (first >= 0))
+        )
+        return np.concatenate([blank, repeats, first[repeats]])
+
+    return _frame(rows, "id", _shown(rows, blank_or_repeated))
+
+
+def _label_rows(rows: Rows) -> pd.DataFrame:
+    return _frame(rows, "label", _flagged(rows, pc.is_null))
+
+
+def _class_rows(rows: Rows) -> pd.DataFrame:
+    def two_classes() -> Indices:
+        column = rows.facts["label"]
+        firsts = (column.first(partial(pc.equal, name)) for name in list(column.counts)[:2])
+        return np.fromiter(firsts, np.int64)
+
+    return _frame(rows, "label", _shown(rows, two_classes))
+
+
+def _quantity_rows(rows: Rows) -> pd.DataFrame:
+    shown = np.union1d(_flagged(rows, _is_no_number), _flagged(rows, _has_no_logarithm))
+    picked = rows.pick(shown)
+    frame = pd.DataFrame({"label": label_numbers(picked)}, shown)
+    return frame[picked.facts["label"].gather(valid, bool)]
+
+
+def _is_no_number(cells: pa.ChunkedArray) -> Mask:
+    return valid(cells) & np.isnan(numbers_of(cells))
+
+
+def _has_no_logarithm(cells: pa.ChunkedArray) -> Mask:
+    return numbers_of(cells) <= -1

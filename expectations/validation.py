@@ -15,8 +15,8 @@ from great_expectations.expectations.expectation import Expectation
 from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 from great_expectations.expectations.registry import list_registered_expectation_implementations
 
+from splitgate.documents import load_document
 from splitgate.errors import InputError, suggest
-from splitgate.spec.load import load_document
 
 EXAMPLE_ROWS = 5
 NO_VALUES = "it saw no values"

@@ -9,7 +9,7 @@ from pathlib import Path
 from splitgate.flows.gold import gold_flow
 from splitgate.flows.server import run_flow
 from splitgate.gold.result import BlockedGoldRunError, GoldRunResult
-from splitgate.gold.spec import settle_spec
+from splitgate.gold.spec import spec_with_options
 from splitgate.tasks.gold import score
 
 
@@ -22,7 +22,7 @@ def gold_run(
 ) -> GoldRunResult:
     """Run the flow. A blocked or incomplete run is a result with that status, not an exception."""
     seeds = [seed] if isinstance(seed, int) else list(seed or ())
-    settle_spec(Path(spec), seeds, fresh, repeats)  # a mistake should not wait for a server
+    spec_with_options(Path(spec), seeds, fresh, repeats)  # a mistake should not wait for a server
     outcome = run_flow(gold_flow, score.name, os.fspath(spec), seeds, fresh, repeats)
     if isinstance(outcome, BlockedGoldRunError):
         return outcome.result

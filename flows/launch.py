@@ -8,7 +8,7 @@ from pathlib import Path
 
 from splitgate.engine.settings import EngineSettings
 from splitgate.pipeline.result import BlockedReleaseError, ReleaseResult
-from splitgate.spec.load import load_spec
+from splitgate.spec import load_spec
 
 
 def release(
@@ -51,9 +51,9 @@ def release(
     settings = EngineSettings.of(memory_limit, dask, scratch)
     if not prefect:
         from splitgate.expectations.gates import EXPECTATIONS
-        from splitgate.pipeline.runner import run_plainly
+        from splitgate.pipeline.runner import run_without_prefect
 
-        return run_plainly(
+        return run_without_prefect(
             Path(spec), EXPECTATIONS, settings, new_lineage=new_lineage, show_text=show_text
         )
     load_spec(Path(spec))  # a typing mistake should not wait for a server to start

@@ -28,7 +28,7 @@ from splitgate.flows.schedule import Queue, deployed, require_schedule
 from splitgate.flows.served_run import run_in_process
 from splitgate.flows.server import DEFAULT_PORT, require_configured_server, require_free, ui_server
 from splitgate.pipeline.notices import Audience, Notice, address_in
-from splitgate.spec.load import load_spec
+from splitgate.spec import load_spec
 from splitgate.tasks.announcing import announce, load_block, tell, ui_address, warn
 
 _POLL_SECONDS, _DRAIN_SECONDS = 2.0, 5.0

@@ -8,7 +8,7 @@ from splitgate import telemetry
 telemetry.switch_off()
 
 if TYPE_CHECKING:
-    from splitgate.pipeline.release_run import ReleaseRun
+    from splitgate.pipeline.runner import ReleaseRun
     from splitgate.tasks.release import (
         carve_holdout,
         check_expectations,

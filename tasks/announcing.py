@@ -21,7 +21,7 @@ from prefect.utilities.asyncutils import run_coro_as_sync
 from splitgate.errors import InputError, without_credentials
 from splitgate.pipeline.events import Announced, Warned, emit
 from splitgate.pipeline.notices import Audience, Kind, Notice, deliver
-from splitgate.spec.model import Notify
+from splitgate.spec import Notify
 
 
 def warn(line: str) -> None:

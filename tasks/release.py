@@ -13,13 +13,11 @@ from splitgate.engine.settings import EngineSettings
 from splitgate.errors import InputError
 from splitgate.expectations import gates
 from splitgate.pipeline.notices import Notice, announcing
-from splitgate.pipeline.release_run import STAGES, ReleaseRun, block_of
 from splitgate.pipeline.result import BlockedReleaseError, ReleaseResult
-from splitgate.pipeline.runner import do_stage, settle_release, start
+from splitgate.pipeline.runner import STAGES, ReleaseRun, block_of, do_stage, run_release, start
 from splitgate.tasks.announcing import announce
-from splitgate.tasks.artifacts import log_artifact
+from splitgate.tasks.artifacts import log_artifact, log_summary
 from splitgate.tasks.stage import logged_task
-from splitgate.tasks.summary import log_summary
 
 
 def _log(run: ReleaseRun, stage: str) -> None:
@@ -97,7 +95,7 @@ def run_stages(
 
     with announcing("release", path, announce) as tell:
         settings = EngineSettings.of(memory_limit, dask, scratch)
-        result = settle_release(path, settings, begin, stages, publish)
+        result = run_release(path, settings, begin, stages, publish)
     tell(Notice.of_release(result))
     log_summary(result)
     if result.status == "blocked":

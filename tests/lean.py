@@ -11,14 +11,14 @@ _VERDICTS = {}
 
 def runner(models=False):
     """`release` without Prefect, which reports a transient error and does not wait to retry."""
-    from splitgate.pipeline import events, modelling
+    from splitgate.pipeline import events, scoring, submission
 
     def run(spec, **options):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(events, "RETRY_SECONDS", [])
             if not models:
-                patch.setattr(modelling, "score_candidates", lambda run: run)
-                patch.setattr(modelling, "write_and_read_back", lambda run: (run, None))
+                patch.setattr(scoring, "score_candidates", lambda run: run)
+                patch.setattr(submission, "write_and_read_back", lambda run: (run, None))
             return release(spec, prefect=False, **options)
 
     release = splitgate.release

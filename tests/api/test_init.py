@@ -7,7 +7,7 @@ import pytest
 import splitgate
 from splitgate import InputError, init
 from splitgate.policy import Policy
-from splitgate.spec.load import load_spec
+from splitgate.spec import load_spec
 
 COUNT = 60
 ROWS = range(COUNT)

@@ -35,17 +35,26 @@ def refused(cli):
 @pytest.fixture(scope="session")
 def published():
     """Take a spec through the stages without Prefect. A run that is not blocked has a `path`."""
-    from splitgate.pipeline import dividing, ingest, modelling, publish, workspace
-    from splitgate.spec.load import load_spec
+    from splitgate.pipeline import (
+        group,
+        holdout,
+        ingest,
+        overlap,
+        publish,
+        runner,
+        scoring,
+        submission,
+    )
+    from splitgate.spec import load_spec
 
     def published(spec):
         spec = Path(spec).resolve()
-        with workspace.workspace(spec, EngineSettings()) as workdir:
-            run = dividing.group(ingest.ingest(load_spec(spec), spec.parent, workdir))
-            run = modelling.score_candidates(dividing.carve_holdout(dividing.check_overlap(run)))
+        with runner.workspace(spec, EngineSettings()) as workdir:
+            run = group.group(ingest.ingest(load_spec(spec), spec.parent, workdir))
+            run = scoring.score_candidates(holdout.carve_holdout(overlap.check_overlap(run)))
             if run.problems:
                 return run
-            run, problems = modelling.write_and_read_back(run)
+            run, problems = submission.write_and_read_back(run)
             assert not problems
             run = publish.publish(run)
             return SimpleNamespace(**vars(run), path=run.versions.place(f"v{run.release}"))

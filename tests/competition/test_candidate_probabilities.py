@@ -4,7 +4,7 @@ import pytest
 from sklearn import metrics
 
 import splitgate
-from splitgate.pipeline import modelling
+from splitgate.pipeline import scoring, submission
 
 WORDS = "sklearn.feature_extraction.text.CountVectorizer"
 
@@ -48,10 +48,11 @@ def test_roc_auc_is_not_made_up_for_one_class(published, spec_file, tickets):
 
 
 def test_named_candidates_draw_the_train_sample_once(tickets_release, monkeypatch):
-    uses, sample = [], modelling._sample
-    monkeypatch.setattr(
-        modelling, "_sample", lambda *given: uses.append(given[2]) or sample(*given)
-    )
+    uses, sample = [], scoring.sample_for
+    for stage in (scoring, submission):
+        monkeypatch.setattr(
+            stage, "sample_for", lambda *given: uses.append(given[2]) or sample(*given)
+        )
     tickets_release()
     assert uses == ["train", "holdout", "refit", "test"]
 

@@ -6,9 +6,9 @@ import pytest
 from splitgate import InputError, SplitgateError
 from splitgate.expectations.gates import confirm_overlap
 from splitgate.expectations.inputs import check_inputs
-from splitgate.pipeline.dividing import check_overlap
 from splitgate.pipeline.ingest import ingest
-from splitgate.spec.load import load_spec
+from splitgate.pipeline.overlap import check_overlap
+from splitgate.spec import load_spec
 
 
 @pytest.fixture

@@ -66,9 +66,9 @@ def test_a_release_is_the_same_in_tiny_spilled_pieces(release, tickets, tiny_pie
 def test_a_fault_past_the_first_rows_blocks(
     release, tickets, monkeypatch, column, cell, task, problem
 ):
-    from splitgate.expectations import witnesses
+    from splitgate.expectations import inputs
 
-    monkeypatch.setattr(witnesses, "MOST_ROWS", 10)
+    monkeypatch.setattr(inputs, "MOST_ROWS", 10)
     train = tickets(0, 60) | {"label": ["1"] * 50 + ["2"] * 10}
     train[column][55] = cell
     result = release(train=train, test=tickets(100, 5) | {"label": ["1"] * 5}, metric=task)

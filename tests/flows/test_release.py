@@ -10,7 +10,7 @@ import splitgate
 from splitgate import InputError, SplitgateError
 from splitgate.inputs.files import sha256_of
 from splitgate.keys.rows import SPLITS
-from splitgate.pipeline import modelling, publish
+from splitgate.pipeline import publish, scoring, submission
 
 STORE = Path("releases/tickets")
 SECRET = "my secret plan"
@@ -269,7 +269,9 @@ def test_the_sample_sets_the_form_and_a_mismatch_blocks(release, write, tickets)
 
 
 def test_the_submission_is_judged_as_it_is_on_disk(release, monkeypatch):
-    monkeypatch.setattr(modelling, "write_submission", lambda path, *_: path.write_text("id;label"))
+    monkeypatch.setattr(
+        submission, "write_submission", lambda path, *_: path.write_text("id;label")
+    )
     assert_blocked(release(), "submission.csv: columns")
 
 
@@ -292,9 +294,9 @@ def test_an_input_that_changes_during_the_run_fails_it(
     release, write, tickets, monkeypatch, changed
 ):
     write("data/a.csv", tickets(0, 60))
-    score = modelling.score_candidates
+    score = scoring.score_candidates
     monkeypatch.setattr(
-        modelling, "score_candidates", lambda run: write(changed, tickets(0, 61)) and score(run)
+        scoring, "score_candidates", lambda run: write(changed, tickets(0, 61)) and score(run)
     )
     with pytest.raises(SplitgateError, match=f"^{changed}: changed during the run") as caught:
         release(data={"train": "data", "test": "test.csv"})
@@ -334,7 +336,7 @@ def test_what_was_written_is_audited_before_it_is_published(release, monkeypatch
 def test_a_crash_leaves_no_cell_in_prefect(spec_file, prefect_client, monkeypatch):
     from splitgate.flows.release import release_flow
 
-    monkeypatch.setattr(modelling, "score_candidates", lambda _: float(SECRET))
+    monkeypatch.setattr(scoring, "score_candidates", lambda _: float(SECRET))
     state = release_flow(spec_file(), return_state=True)
     run = prefect_client.read_flow_run(state.state_details.flow_run_id)
     assert run.state.name == "Failed"

@@ -4,7 +4,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from splitgate import InputError, audit, init, split
-from splitgate.spec.load import load_spec
+from splitgate.spec import load_spec
 
 TRAIN, TEST = range(60), range(100, 120)
 COPIES = 5

@@ -8,7 +8,7 @@ from splitgate import InputError, audit, init, split
 from splitgate.engine.runtime import start_engine
 from splitgate.engine.settings import EngineSettings
 from splitgate.pipeline.ingest import ingest
-from splitgate.spec.load import load_spec
+from splitgate.spec import load_spec
 
 
 def texts(*numbers):

@@ -12,7 +12,7 @@ import pytest
 
 import splitgate
 from splitgate.expectations import gates
-from splitgate.pipeline import dividing, events
+from splitgate.pipeline import events, overlap
 from tests.listening import webhook
 
 
@@ -52,7 +52,7 @@ def test_the_core_blocks_by_itself_and_keeps_the_evidence(spec_file, tickets, mo
 
 @pytest.mark.parametrize(("faults", "tries"), [(2, 3), (9, 4)])
 def test_a_transient_error_is_retried_three_times(spec_file, tickets, monkeypatch, faults, tries):
-    tried, check = [], dividing.check_overlap
+    tried, check = [], overlap.check_overlap
 
     def flaky(run):
         tried.append(run)
@@ -61,7 +61,7 @@ def test_a_transient_error_is_retried_three_times(spec_file, tickets, monkeypatc
         return check(run)
 
     monkeypatch.setattr(events, "RETRY_SECONDS", [0, 0, 0])
-    monkeypatch.setattr(dividing, "check_overlap", flaky)
+    monkeypatch.setattr(overlap, "check_overlap", flaky)
     try:
         outcome = splitgate.release(spec_file(test=tickets(59, 20)), prefect=False).status
     except splitgate.SplitgateError as error:

@@ -4,7 +4,7 @@ import pytest
 
 from splitgate import InputError
 from splitgate.policy import DEFAULT_STEPS
-from splitgate.spec.load import load_spec
+from splitgate.spec import load_spec
 
 LEAST = {"name": "t", "data": {"pool": "a.csv"}, "columns": {"key": ["text"], "label": "y"}}
 

@@ -5,8 +5,8 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from splitgate import InputError
-from splitgate.spec.load import load_document, load_spec
-from splitgate.spec.schema import schema_text
+from splitgate.documents import load_document
+from splitgate.spec import load_spec, schema_text
 
 LEAST = {"name": "t", "data": {"pool": "a.csv"}, "columns": {"key": ["text"], "label": "y"}}
 

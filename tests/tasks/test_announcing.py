@@ -10,8 +10,7 @@ import pytest
 import splitgate
 from splitgate import InputError, SplitgateError
 from splitgate.pipeline import ingest
-from splitgate.spec.load import load_spec
-from splitgate.spec.model import Notify
+from splitgate.spec import Notify, load_spec
 from tests.listening import TOKEN, events_of, eventually, webhook
 
 CELL = "track my parcel"

@@ -3,8 +3,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from splitgate.pipeline.notices import chat_text
-from splitgate.releases.markdown import table
-from splitgate.tasks.markup import code, code_if_needed, table_cell
+from splitgate.releases.markdown import code, code_if_needed, table, table_cell
 
 PIECES = [*"`*_<>~|\\&[]()!#-+=:. a1", "<b>", "&lt;", "](x)", "![a](b)", "1. ", "    "]
 texts = st.lists(st.sampled_from(PIECES), min_size=1, max_size=8).map("".join).filter(str.strip)

@@ -37,14 +37,14 @@ def stored():
 @pytest.fixture
 def no_prefect(monkeypatch):
     """The tasks as plain functions, with no artifact, event or model."""
-    from splitgate.pipeline import modelling, notices
+    from splitgate.pipeline import notices, scoring, submission
     from splitgate.tasks import release
 
     for name, task in list(vars(release).items()):
         if hasattr(task, "fn"):
             monkeypatch.setattr(release, name, task.fn)
-    monkeypatch.setattr(modelling, "score_candidates", lambda run: run)
-    monkeypatch.setattr(modelling, "write_and_read_back", lambda run: (run, None))
+    monkeypatch.setattr(scoring, "score_candidates", lambda run: run)
+    monkeypatch.setattr(submission, "write_and_read_back", lambda run: (run, None))
     monkeypatch.setattr(release, "log_artifact", lambda *_: None)
     monkeypatch.setattr(release, "log_summary", lambda _: None)
     monkeypatch.setattr(release, "announce", notices.announce)

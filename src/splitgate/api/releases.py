@@ -18,7 +18,7 @@ from splitgate.engine.settings import EngineSettings
 from splitgate.errors import InputError, reading
 from splitgate.inputs.remote import is_remote
 from splitgate.keys.rows import QUARANTINE, SPLITS
-from splitgate.releases.changes import (
+from splitgate.releases.diff import (
     Release,
     RowChanges,
     ShareShift,
@@ -26,15 +26,12 @@ from splitgate.releases.changes import (
     share_shifts,
     why_not_comparable,
 )
-from splitgate.releases.damage import chain_problems, is_in_its_store
-from splitgate.releases.history import release_problems
-from splitgate.releases.locations import open_release, open_versions
-from splitgate.releases.manifest import BlockedManifest, ReleaseManifest
-from splitgate.releases.published import damaged, parts_of
-from splitgate.releases.versions import BLOCKED, DamagedReleaseError, Versions
+from splitgate.releases.manifest import BlockedManifest, DamagedReleaseError, ReleaseManifest
+from splitgate.releases.parts import damaged, parts_of
+from splitgate.releases.store import BLOCKED, Versions, open_release, open_versions
+from splitgate.releases.verify import chain_problems, is_in_its_store, release_problems
 from splitgate.results import Result
-from splitgate.spec.changes import Change, spec_changes
-from splitgate.spec.load import load_spec
+from splitgate.spec import SpecChange, load_spec, spec_changes
 
 
 @dataclass(frozen=True)
@@ -260,7 +257,7 @@ class DiffResult(Result):
 
     versions: tuple[int, int]
     splits: dict[str, RowChanges]
-    policy_changes: tuple[Change, ...]
+    policy_changes: tuple[SpecChange, ...]
     class_shifts: tuple[ShareShift, ...]  # largest first
     same_lineage: bool
     scores_comparable: bool

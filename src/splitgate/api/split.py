@@ -17,11 +17,11 @@ from splitgate.inputs.read import Source
 from splitgate.inputs.ready_made import require_one_split
 from splitgate.pipeline.prepare import SPLIT, Request, prepare
 from splitgate.policy import DEFAULT_STEPS, Blank, Tokenizer, blocking_policy
-from splitgate.releases.damage import find_damage
 from splitgate.releases.manifest import SplitManifest, StoredInput, now, write_manifest
 from splitgate.releases.parts import SplitFolder, split_folders, write_splits
 from splitgate.releases.staging import new_folder, require_sound
 from splitgate.releases.stored_rules import StoredComparison, StoredLabels
+from splitgate.releases.verify import find_damage
 from splitgate.results import Result, as_json
 from splitgate.splitting.carve import Carver, check_seed, check_size
 from splitgate.splitting.group_report import report_groups

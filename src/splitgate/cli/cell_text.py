@@ -20,7 +20,7 @@ from splitgate.inputs.ready_made import audit_sources
 
 if TYPE_CHECKING:
     from splitgate import AuditResult, ReleaseResult
-    from splitgate.spec.model import Spec
+    from splitgate.spec import Spec
 
 
 def audit_texts(

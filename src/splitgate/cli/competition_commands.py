@@ -15,7 +15,7 @@ from splitgate.errors import InputError
 from splitgate.results import figure
 
 if TYPE_CHECKING:
-    from splitgate.competition.problems import Problem
+    from splitgate.competition.problems import SubmissionProblem
     from splitgate.scoring.scores import ClassScore
 
 Sample = Annotated[str, Parameter(help="The sample submission, which gives the columns and ids.")]
@@ -312,7 +312,7 @@ def _table(*rows: Sequence[object]) -> Iterator[str]:
     return ("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
-def _problems(title: str, problems: Sequence[Problem]) -> Iterator[str]:
+def _problems(title: str, problems: Sequence[SubmissionProblem]) -> Iterator[str]:
     yield title
     yield from (f"- {problem}" for problem in problems)
 

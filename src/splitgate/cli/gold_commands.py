@@ -112,10 +112,10 @@ def run(
 
     Example: splitgate gold run gold.yaml --fresh 2 --repeats 3
     """
-    from splitgate.gold.spec import settle_spec
+    from splitgate.gold.spec import spec_with_options
     from splitgate.gold.store import unrecognised_questions
 
-    settle_spec(spec, seed, fresh, repeats)  # before Prefect's slow import
+    spec_with_options(spec, seed, fresh, repeats)  # before Prefect's slow import
     with flow_output(verbose):
         result = splitgate.gold_run(spec, seed=seed, fresh=fresh, repeats=repeats)
     questions = unrecognised_questions(result.path) if show_text and result.levels else None

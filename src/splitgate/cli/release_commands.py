@@ -40,8 +40,8 @@ def release(
     Example: splitgate release splitgate.yaml
     """
     from splitgate.cli.cell_text import release_texts
-    from splitgate.pipeline.workspace import engine_for
-    from splitgate.spec.load import load_spec
+    from splitgate.pipeline.runner import engine_for
+    from splitgate.spec import load_spec
 
     loaded = load_spec(spec)  # before Prefect's slow import
     settings = engine_for(loaded, spec.parent, engine.settings())

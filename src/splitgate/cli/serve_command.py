@@ -37,7 +37,7 @@ def serve(
 
     Example: splitgate serve splitgate.yaml --cron "0 2 * * *" --now
     """
-    from splitgate.spec.load import load_spec
+    from splitgate.spec import load_spec
 
     load_spec(spec)  # before Prefect's slow import
     flags = asdict(engine.settings())

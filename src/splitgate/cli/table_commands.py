@@ -93,7 +93,7 @@ def schema() -> int:
 
     Example: splitgate schema > splitgate.schema.json
     """
-    from splitgate.spec.schema import schema_text
+    from splitgate.spec import schema_text
 
     say(schema_text().splitlines())
     return 0

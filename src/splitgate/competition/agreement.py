@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from splitgate.competition.form import Sample
 from splitgate.competition.grader import Grader
 from splitgate.competition.release import open_release
-from splitgate.competition.submission import Submission, numbers_in
+from splitgate.competition.submission import SubmittedFile, numbers_in
 from splitgate.engine.arrays import Mask
 from splitgate.engine.joins import join_equal
 from splitgate.errors import InputError
@@ -86,7 +86,7 @@ def _gist(cells: pa.Table, numeric: bool) -> Values:
 
 
 def compare_with_release(
-    submission: Submission, sample: Sample, folder: str | os.PathLike[str]
+    submission: SubmittedFile, sample: Sample, folder: str | os.PathLike[str]
 ) -> tuple[list[str], list[str]]:
     """Returns warnings and notes."""
     release = open_release(folder)

@@ -13,12 +13,12 @@ from typing import Literal
 import numpy as np
 
 from splitgate.competition.agreement import shuffle_warnings
+from splitgate.competition.board_store import BoardStore, Entry, transaction, write_board
 from splitgate.competition.check import class_list
 from splitgate.competition.grader import grader_for_sample, undeclared_classes
-from splitgate.competition.ledger import Entry, Ledger, transaction, write_board
-from splitgate.competition.parsing import require_file
-from splitgate.competition.problems import Problem
+from splitgate.competition.problems import SubmissionProblem
 from splitgate.competition.rules import load_rules, with_flags
+from splitgate.competition.submission import require_file
 from splitgate.engine.arrays import Floats, Indices, Mask
 from splitgate.engine.hashing import Words, mix
 from splitgate.engine.runtime import start_engine
@@ -100,7 +100,7 @@ class SubmitResult(Result):
     sha256: str | None = None
     public: float | None = None  # on a Ladder, the team's best
     improved: bool = False
-    problems: tuple[Problem, ...] = ()
+    problems: tuple[SubmissionProblem, ...] = ()
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
@@ -155,22 +155,22 @@ class ShakeupResult(Result):
     notes: tuple[str, ...]
 
 
-def spent(ledger: Ledger, entries: Sequence[Entry]) -> int:
+def spent(ledger: BoardStore, entries: Sequence[Entry]) -> int:
     return sum(entry.public is not None or not ledger.free_rejections for entry in entries)
 
 
-def best_shown(ledger: Ledger, entries: Sequence[Entry]) -> Entry | None:
+def best_shown(ledger: BoardStore, entries: Sequence[Entry]) -> Entry | None:
     """The earliest of equals, which on a Ladder is the one that made the step."""
     scored = (entry for entry in entries if entry.shown is not None)
     return max(scored, key=lambda entry: _merit(ledger, entry.shown), default=None)
 
 
-def _merit(ledger: Ledger, score: float | None) -> float:
+def _merit(ledger: BoardStore, score: float | None) -> float:
     """Higher is better, and sums that were taken in another order still tie."""
     return float(f"{ledger.sign * (score or 0):.12g}")
 
 
-def standings(ledger: Ledger) -> BoardResult:
+def standings(ledger: BoardStore) -> BoardResult:
     entries, selected, closed = ledger.entries(), ledger.selections(), ledger.closed
     listed = {
         e.number: Listed(
@@ -408,13 +408,13 @@ class Board:
         return ShakeupResult(draws, seed, tuple(wins), tuple(notes))
 
 
-def _tally(ledger: Ledger, entry: Entry) -> Tally:
+def _tally(ledger: BoardStore, entry: Entry) -> Tally:
     grader = ledger.grader
     return grader.tally(grader.predictions(grader.read(ledger.kept(entry))))
 
 
 def _judge(
-    ledger: Ledger, file: Path, number: int, team: str, own: Sequence[Entry]
+    ledger: BoardStore, file: Path, number: int, team: str, own: Sequence[Entry]
 ) -> tuple[Entry, SubmitResult]:
     """The kept copy is what is hashed and scored, whatever becomes of the team's file."""
     grader, kept = ledger.grader, ledger.keep(file, number)

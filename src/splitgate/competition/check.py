@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from splitgate.competition.form import Sample, Target, require_column, sample_from
-from splitgate.competition.parsing import require_file
-from splitgate.competition.problems import Problem
+from splitgate.competition.problems import SubmissionProblem
 from splitgate.competition.references import read_reference
-from splitgate.competition.submission import read_submission
+from splitgate.competition.submission import read_submission, require_file
 from splitgate.engine.runtime import start_engine
 from splitgate.engine.settings import EngineSettings
 from splitgate.errors import InputError
@@ -26,7 +25,7 @@ class CheckResult(Result):
 
     valid: bool
     rows: int
-    problems: tuple[Problem, ...]
+    problems: tuple[SubmissionProblem, ...]
     warnings: tuple[str, ...]
     notes: tuple[str, ...]
 

@@ -24,10 +24,15 @@ from splitgate.competition.answers import (
     with_plain_numbers,
 )
 from splitgate.competition.form import Sample, Target, require_column, sample_from
-from splitgate.competition.parsing import is_index, read_header
 from splitgate.competition.references import id_column_among, read_reference, require_header
 from splitgate.competition.rules import Rules, Subtask, is_disputed, targets_in
-from splitgate.competition.submission import Submission, numbers_in, read_submission
+from splitgate.competition.submission import (
+    SubmittedFile,
+    is_index,
+    numbers_in,
+    read_header,
+    read_submission,
+)
 from splitgate.engine.arrays import Floats, Mask
 from splitgate.engine.frame import Frame
 from splitgate.errors import InputError
@@ -101,7 +106,7 @@ class Grader:
             if len(target.columns) == 1 and target.columns[0] != target.classes[1]
         )
 
-    def read(self, path: Path) -> Submission:
+    def read(self, path: Path) -> SubmittedFile:
         targets = [part.target for part in self.parts]
         judged = [
             replace(part.target, rows=part.rows)
@@ -111,7 +116,7 @@ class Grader:
         ]
         return read_submission(path, self.sample, judged, ordered=self.rules.ordered)
 
-    def predictions(self, submission: Submission) -> list[Values]:
+    def predictions(self, submission: SubmittedFile) -> list[Values]:
         """Of a valid file, for each part."""
         cells = submission.in_order()
         return [part.predictions(cells) for part in self.parts]

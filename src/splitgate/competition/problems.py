@@ -26,7 +26,7 @@ _AS_TEXT = "read ids as text, as in pandas.read_csv(..., dtype=str)"
 
 
 @dataclass(frozen=True)
-class Problem:
+class SubmissionProblem:
     code: str
     count: int
     examples: tuple[str, ...]  # ids, or column names
@@ -38,8 +38,12 @@ class Problem:
         return f"{self.code}: {self.count}{examples}; {self.fix}"
 
 
-def problem(code: str, count: int, examples: Sequence[str] = (), fix: str | None = None) -> Problem:
-    return Problem(code, count, tuple(dict.fromkeys(examples))[:EXAMPLES], fix or CODES[code])
+def problem(
+    code: str, count: int, examples: Sequence[str] = (), fix: str | None = None
+) -> SubmissionProblem:
+    return SubmissionProblem(
+        code, count, tuple(dict.fromkeys(examples))[:EXAMPLES], fix or CODES[code]
+    )
 
 
 def _without_spaces(text: str) -> str:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from codecs import BOM_UTF8
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
+from pyarrow import csv as arrow_csv
 
-from splitgate.competition.plain_csv import plain_pieces
 from splitgate.engine.frame import Frame
 from splitgate.errors import InputError
 from splitgate.inputs.cells import as_text
@@ -22,6 +24,8 @@ _TIDY_NAME = re.compile(r"\w([\w .-]*\w)?")
 _ID_NAME = re.compile(r"([ _.-]id|Id|ID)$")
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?")
 _SEEN_ROWS = 100
+
+_BLOCK_BYTES = 2**21
 
 
 def read_reference(name: str, source: Source, wanted: Sequence[str] = ()) -> Input:
@@ -73,3 +77,29 @@ def id_column_among(table: Frame, given: str | None, label: str | None = None) -
 
     others = [name for name in table.columns if name != label] or table.column_names
     return min(others, key=lambda n: (n != given, n.casefold() != "id", not is_like_an_id(n)))
+
+
+def text_piece(columns: Mapping[str, pa.Array]) -> Frame:
+    """A blank cell becomes null."""
+    return Frame.whole(pa.table({name: as_text(cells) for name, cells in columns.items()}))
+
+
+def plain_pieces(path: Path, delimiter: str, places: Mapping[str, int], width: int) -> list[Frame]:
+    """The columns at `places`, below the first line. No pieces if the file is not plain."""
+    with path.open("rb") as file:
+        # Arrow would take a leading blank line for the header, and pass over a stray quote.
+        if file.read(4).removeprefix(BOM_UTF8)[:1] in b"\r\n":
+            return []
+        file.seek(0)
+        if any(b'"' in block for block in iter(partial(file.read, _BLOCK_BYTES), b"")):
+            return []
+    names = list(map(str, range(width)))
+    with suppress(pa.ArrowInvalid), pa.OSFile(os.fspath(path)) as source:
+        batches = arrow_csv.open_csv(
+            source,
+            arrow_csv.ReadOptions(block_size=_BLOCK_BYTES, skip_rows=1, column_names=names),
+            arrow_csv.ParseOptions(delimiter=delimiter),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        )
+        return [text_piece({name: batch[at] for name, at in places.items()}) for batch in batches]
+    return []

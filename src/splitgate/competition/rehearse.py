@@ -16,7 +16,7 @@ from typing import Any, Literal
 from splitgate.competition.answers import Answers
 from splitgate.competition.form import SUBMISSION, sample_from
 from splitgate.competition.grader import Grader
-from splitgate.competition.problems import Problem
+from splitgate.competition.problems import SubmissionProblem
 from splitgate.competition.references import read_reference
 from splitgate.competition.rules import Rules, load_rules, with_flags
 from splitgate.competition.score import ScoreResult, graded
@@ -55,7 +55,7 @@ class RehearseResult(Result):
     metric: str
     score: float | None
     points: float | None
-    problems: tuple[Problem, ...]
+    problems: tuple[SubmissionProblem, ...]
     warnings: tuple[str, ...]
     notes: tuple[str, ...]
 

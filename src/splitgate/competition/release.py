@@ -17,10 +17,10 @@ from splitgate.inputs.columns import Task
 from splitgate.keys.classes import Labels, settle_labels
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.rows import SPLITS, Rows
-from splitgate.releases import locations
-from splitgate.releases.damage import find_damage
+from splitgate.releases import store
 from splitgate.releases.manifest import MANIFEST, Manifest, RunManifest, read_manifest
-from splitgate.releases.published import read_published
+from splitgate.releases.parts import read_published
+from splitgate.releases.verify import find_damage
 from splitgate.scoring.metrics import DEFAULT_METRICS
 
 
@@ -113,7 +113,7 @@ def _relabelled(rows: Rows, labels: Labels, task: Task) -> Rows:
 
 def open_release(release: str | os.PathLike[str]) -> Release:
     """A release, or a folder that `split` wrote. One that is damaged is refused."""
-    versions, name = locations.open_release(release)
+    versions, name = store.open_release(release)
     with reading(shown := without_credentials(os.fspath(release))):
         if damage := find_damage(folder := versions.fetch(name)):
             raise BlockedError(f"{shown}: the release is damaged: {'; '.join(damage)}")

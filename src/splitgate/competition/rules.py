@@ -13,7 +13,7 @@ from splitgate.competition.form import Kind, Sample, Target, probability_target,
 from splitgate.errors import InputError, newer_format
 from splitgate.results import as_json
 from splitgate.scoring.metrics import METRICS, Points
-from splitgate.spec.model import Metric
+from splitgate.spec import MetricChoice
 
 FORMAT_VERSION = 1
 TIME_LIMIT = 600.0  # seconds
@@ -22,7 +22,7 @@ TIME_LIMIT = 600.0  # seconds
 @dataclass(frozen=True)
 class Subtask:
     name: str
-    metric: Metric
+    metric: MetricChoice
     weight: float = 1.0
     column: str | None = None  # None: the label
     rows: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the values of each column
@@ -44,7 +44,7 @@ class Rules:
     id: str | None = None
     label: str | None = None
     classes: tuple[str, ...] = ()  # of the label
-    metric: Metric = field(default_factory=Metric)
+    metric: MetricChoice = field(default_factory=MetricChoice)
     subtasks: tuple[Subtask, ...] = ()
     ordered: bool = False
     time_limit: float = TIME_LIMIT
@@ -98,13 +98,13 @@ class Rules:
 def load_rules(path: str | os.PathLike[str] | None) -> Rules:
     if path is None:
         return Rules()
-    from splitgate.spec.load import load_document  # it loads pydantic
+    from splitgate.documents import load_document  # it loads pydantic
 
     return rules_from(load_document(Path(path), os.fspath(path)), Path(path))
 
 
 def rules_from(document: Any, path: Path) -> Rules:
-    from splitgate.spec.load import validated
+    from splitgate.spec import validated
 
     if not isinstance(document, dict):
         raise InputError(f"{path}: expected the key `metric` or `subtasks`")
@@ -130,11 +130,11 @@ def with_flags(
     rules: Rules, metric: str | None = None, points: Sequence[float] | None = None, **keys: Any
 ) -> Rules:
     """Flags outrank the file. A metric that they name comes without the file's points."""
-    chosen = rules.metric if metric in (None, rules.metric.name) else Metric(metric)
+    chosen = rules.metric if metric in (None, rules.metric.name) else MetricChoice(metric)
     if points is not None:
         if len(points) != 2:
             raise InputError("points: give two scores, those that earn 0 and 100")
-        chosen = Metric(chosen.name, Points(*map(float, points)))
+        chosen = MetricChoice(chosen.name, Points(*map(float, points)))
     return replace(rules, metric=chosen, **{k: v for k, v in keys.items() if v is not None})
 
 

@@ -17,10 +17,9 @@ from splitgate.competition.grader import (
     grader_for_sample,
     undeclared_classes,
 )
-from splitgate.competition.parsing import require_file
-from splitgate.competition.problems import Problem
+from splitgate.competition.problems import SubmissionProblem
 from splitgate.competition.rules import load_rules, with_flags
-from splitgate.competition.submission import Submission
+from splitgate.competition.submission import SubmittedFile, require_file
 from splitgate.engine.runtime import start_engine
 from splitgate.engine.settings import EngineSettings
 from splitgate.inputs.read import Source
@@ -53,7 +52,7 @@ class ScoreResult(Result):
     private: float | None = None
     classes: tuple[ClassScore, ...] = ()
     subtasks: tuple[SubtaskScore, ...] = ()
-    problems: tuple[Problem, ...] = ()
+    problems: tuple[SubmissionProblem, ...] = ()
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
@@ -125,7 +124,7 @@ def score_submission(
     return replace(result, warnings=(*result.warnings, *warnings), notes=(*result.notes, *notes))
 
 
-def graded(grader: Grader, submission: Submission) -> ScoreResult:
+def graded(grader: Grader, submission: SubmittedFile) -> ScoreResult:
     problems, rows = submission.problems, len(submission.cells)
     result = ScoreResult(not problems, rows, grader.metric, problems=problems, notes=grader.notes)
     if problems:

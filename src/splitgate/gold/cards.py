@@ -12,11 +12,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from splitgate.documents import load_document
 from splitgate.errors import InputError, reading, suggest
 from splitgate.gold.languages import Language, language_of, vocabulary
 from splitgate.gold.wording import fold, is_placeholder
 from splitgate.results import as_json
-from splitgate.spec.load import load_document
 
 # A process card: its steps, the transitions between them and a model's questions.
 

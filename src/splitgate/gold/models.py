@@ -19,8 +19,8 @@ from urllib.parse import urlsplit
 from splitgate.errors import InputError, SplitgateError, writing
 from splitgate.gold.cards import FACTS, TYPES, Card, Question, Step, Transition, read_text
 from splitgate.gold.languages import LANGUAGES, Language, language_file
-from splitgate.gold.prompt import account_in, instruction_file
-from splitgate.gold.spec import ModelSpec, Rules
+from splitgate.gold.plan import account_in, instruction_file
+from splitgate.gold.spec import InstructionRules, ModelSpec
 
 # What every way of asking a model returns.
 
@@ -48,7 +48,10 @@ _QUOTES = '"«»'
 def ask_baseline(prompt: str) -> Reply:
     language = next(name for name in LANGUAGES if instruction_file(name)["task"] in prompt)
     shipped = instruction_file(language)
-    reader = _Reader(language, Rules(**{rule: shipped[rule] in prompt for rule in vars(Rules())}))
+    reader = _Reader(
+        language,
+        InstructionRules(**{rule: shipped[rule] in prompt for rule in vars(InstructionRules())}),
+    )
     for sentence in _SENTENCE.findall(account_in(prompt)):
         reader.read(sentence.strip())
     return Reply(json.dumps(reader.card().to_dict(), ensure_ascii=False))
@@ -62,7 +65,7 @@ def _pattern(template: str) -> re.Pattern[str]:
 class _Reader:
     """A step's id is its name, since that is how an account points at it."""
 
-    def __init__(self, language: Language, rules: Rules) -> None:
+    def __init__(self, language: Language, rules: InstructionRules) -> None:
         self.templates, self.rules = language_file(language)["account"], rules
         self.name, self.last = "", ""
         self.steps: dict[str, Step] = {}

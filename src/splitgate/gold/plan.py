@@ -1,25 +1,26 @@
-"""The plan of a run: all that is settled before a model is asked, and all that scoring needs."""
+"""The plan of a run: its prompts, and all else that is decided before a model is asked."""
 
 from __future__ import annotations
 
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from splitgate.errors import InputError
 from splitgate.gold.accounts import Manifest, damage, write_account
-from splitgate.gold.cards import Card, Reference, read_set, shipped_folder
-from splitgate.gold.languages import Language, language_of
-from splitgate.gold.prompt import compose_instruction, compose_prompt, worked_example
+from splitgate.gold.cards import Card, Reference, read_prose, read_set, shipped_folder
+from splitgate.gold.languages import Language, language_file, language_of
 from splitgate.gold.spec import GoldSpec
 from splitgate.gold.wording import fold
 from splitgate.results import as_json
 
 REAL = "real"
 _EXAMPLES = 2
+
+_OPEN, _CLOSE = "<account>\n", "\n</account>"
 
 
 def digest(text: str) -> str:
@@ -140,3 +141,35 @@ def _examples(
     if len(chosen) < _EXAMPLES:
         raise InputError(f"{spec.examples}: needs two cards of other processes than {tested.key}'s")
     return {key: worked_example(card, language) for key, card in chosen.items()}
+
+
+def instruction_file(language: Language) -> dict[str, str]:
+    """The shipped instruction's pieces, with each rule under its name."""
+    pieces: dict[str, str] = language_file(f"instruction.{language}")
+    return pieces
+
+
+def compose_instruction(spec: GoldSpec, base: Path, language: Language) -> str:
+    shipped = instruction_file(language)
+    text = read_prose(base / spec.instruction) if spec.instruction else shipped["instruction"]
+    rules = [shipped[rule] for rule, on in asdict(spec.rules).items() if on]
+    return "\n".join([text.strip(), *rules])
+
+
+def worked_example(card: Card, language: Language) -> str:
+    """On a clean account, so that it teaches no rule that was switched off."""
+    answer = replace(card, process="", steps=tuple(replace(s, colloquial=None) for s in card.steps))
+    shown = json.dumps(answer.to_dict() | {"questions": []}, ensure_ascii=False)
+    return f"{_OPEN}{write_account(card, (), 0, language)}{_CLOSE}\n{shown}"
+
+
+def compose_prompt(
+    instruction: str, examples: Sequence[str], account: str, language: Language
+) -> str:
+    shipped = instruction_file(language)
+    worked = [f"{shipped['example'].format(number=n)}\n{e}" for n, e in enumerate(examples, 1)]
+    return "\n\n".join([instruction, *worked, f"{shipped['task']}\n{_OPEN}{account}{_CLOSE}\n"])
+
+
+def account_in(prompt: str) -> str:
+    return prompt.rpartition(_OPEN)[2].rpartition(_CLOSE)[0]

@@ -8,10 +8,9 @@ from pathlib import Path
 
 from splitgate.errors import InputError
 from splitgate.gold import store
-from splitgate.gold.records import StoredReport
-from splitgate.gold.reports import save_report
-from splitgate.gold.result import INSTRUCTION_CHANGED, scored_result
+from splitgate.gold.result import INSTRUCTION_CHANGED, save_report, scored_result
 from splitgate.gold.spec import STORE, load_gold_spec
+from splitgate.gold.store import StoredReport
 from splitgate.gold.summary import score_replies
 from splitgate.results import Result
 

@@ -1,4 +1,4 @@
-"""What a run returns: figures and hashes, with none of the accounts' or answers' text."""
+"""How a gold run ended: the result that it returns, and the report that it writes."""
 
 from __future__ import annotations
 
@@ -7,15 +7,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from splitgate.errors import BlockedError
+from splitgate.errors import BlockedError, writing
+from splitgate.gold import store
 from splitgate.gold.accounts import LEVELS
 from splitgate.gold.plan import REAL, Plan
 from splitgate.gold.score import ROUNDING
 from splitgate.gold.summary import LevelSummary, Scored, Usage, summarize
+from splitgate.report.charts import against_ceilings
+from splitgate.report.page import write_page
 from splitgate.results import Result, figure
 
 Status = Literal["finished", "blocked", "incomplete"]
 INSTRUCTION_CHANGED = "the instruction changed during the run, which measured the old one"
+
+_MOST_ANSWERS = 500
 
 
 @dataclass(frozen=True)
@@ -128,3 +133,28 @@ def caveats(plan: Plan) -> Iterator[str]:
         yield "The baseline is a set of rules that knows the templates. It is not a model."
     if not plan.model["controlled"]:
         yield "Uncontrolled: the answers were imported, so their model and sampling are unverified."
+
+
+def save_report(
+    path: Path, plan: Plan, result: GoldRunResult, scored: Sequence[Scored], **more: Any
+) -> None:
+    """With every answer's matching, classed facts and questions."""
+    answers = {s.call: {"account": s.account.id, **s.result.to_dict()} for s in scored}
+    record = {k: v for k, v in result.to_dict().items() if k != "path"} | {"answers": answers}
+    with writing(page := path.with_suffix(".html")):
+        write_gold_report(page, record, plan.sha256)
+    if result.status != "incomplete":  # a run that has its record is never resumed
+        store.save(path, record | more)
+
+
+def write_gold_report(path: Path, run: dict[str, Any], hashes: dict[str, str]) -> Path:
+    """`run` is what report.json holds. Of its text, only the steps' names are shown."""
+    worst_first = sorted(run["answers"].items(), key=lambda answer: answer[1]["score"])
+    return write_page(
+        path,
+        "gold.html",
+        run=run,
+        hashes=hashes,
+        charts={name: against_ceilings(level["cards"]) for name, level in run["levels"].items()},
+        answers=worst_first[:_MOST_ANSWERS],
+    )

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from splitgate.documents import load_document
 from splitgate.errors import InputError, require_count
 from splitgate.gold.accounts import LEVELS, Level
 from splitgate.gold.languages import Language
 from splitgate.gold.parts import settle_weights
-from splitgate.spec.load import load_document, validated
-from splitgate.spec.model import Notify
+from splitgate.spec import Notify, validated
 
 STORE = "gold-runs"
 
@@ -102,7 +102,7 @@ class ModelSpec:
 
 
 @dataclass(frozen=True)
-class Rules:
+class InstructionRules:
     leave_empty: bool = True
     keep_original: bool = True
     split_steps: bool = True
@@ -119,7 +119,7 @@ class GoldSpec:
     seeds: tuple[int, ...] = (0,)
     repeats: int = 1
     instruction: str | None = None
-    rules: Rules = Rules()
+    rules: InstructionRules = InstructionRules()
     weights: dict[str, float] = field(default_factory=dict)
     min_score: float | None = None
     max_invented: int | None = None
@@ -154,7 +154,7 @@ def load_gold_spec(path: Path) -> GoldSpec:
     return replace(spec, notify=None)  # a plan records its spec, and this key may hold a secret
 
 
-def settle_spec(
+def spec_with_options(
     path: Path, seeds: Sequence[int] | None, fresh: int | None, repeats: int | None
 ) -> GoldSpec:
     """The spec, with what the command line says in place of its own keys."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,18 +11,24 @@ from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
+from splitgate.api.audit import audit
 from splitgate.engine.progress import tracked
 from splitgate.errors import InputError
-from splitgate.gold import overlap as _overlap
-from splitgate.gold import store as _store
+from splitgate.gold import store
+from splitgate.gold.cards import Card, Step
 from splitgate.gold.models import Endpoint, Reply, ask_baseline, ask_command, exchange, most_cost
-from splitgate.gold.plan import Plan, digest, make_plan
-from splitgate.gold.prompt import compose_instruction
-from splitgate.gold.reports import save_report
-from splitgate.gold.result import GoldRunResult, run_result, scored_result
-from splitgate.gold.spec import load_gold_spec, settle_spec
+from splitgate.gold.plan import REAL, Plan, compose_instruction, digest, make_plan
+from splitgate.gold.result import GoldRunResult, run_result, save_report, scored_result
+from splitgate.gold.spec import load_gold_spec, spec_with_options
 from splitgate.gold.summary import Usage, score_replies
+from splitgate.gold.wording import fold
+from splitgate.keys.tokens import words
 from splitgate.results import as_json
+
+PASSAGE_WORDS = 8
+_TEXTS = ("name", "description", "colloquial")
 
 
 @dataclass(frozen=True)
@@ -41,14 +49,14 @@ def prepare(
     repeats: int | None = None,
 ) -> GoldRun:
     """Write the plan: into an unfinished run that asks the same, else into a new one."""
-    spec, base = settle_spec(path, seeds, fresh, repeats), path.parent
-    store, plan = (base / spec.store).absolute(), make_plan(spec, base)
-    with _store.lock(store):
-        folder, resumed = _store.next_run(store / spec.name), False
-        for run in reversed(_store.runs_in(store / spec.name)):
-            if (run / _store.REPORT).exists():
+    spec, base = spec_with_options(path, seeds, fresh, repeats), path.parent
+    root, plan = (base / spec.store).absolute(), make_plan(spec, base)
+    with store.lock(root):
+        folder, resumed = store.next_run(root / spec.name), False
+        for run in reversed(store.runs_in(root / spec.name)):
+            if (run / store.REPORT).exists():
                 continue
-            earlier, same = _store.read_plan(run), plan
+            earlier, same = store.read_plan(run), plan
             if fresh:
                 if not earlier.fresh or len(earlier.spec.seeds) != fresh:
                     continue
@@ -57,11 +65,11 @@ def prepare(
                 folder, plan = run, same
                 break
         if fresh and not resumed:
-            used = _store.used_seeds(store)
+            used = store.used_seeds(root)
             unused = tuple(islice((seed for seed in count() if seed not in used), fresh))
             plan = make_plan(replace(spec, seeds=unused), base, fresh=True)
-        _store.record_seeds(store, plan.spec.seeds if spec.levels else ())
-        _store.write_plan(folder, plan)
+        store.record_seeds(root, plan.spec.seeds if spec.levels else ())
+        store.write_plan(folder, plan)
     counts = {
         "cards": len(plan.cards),
         "accounts": Counter(account.level for account in plan.accounts),
@@ -72,8 +80,8 @@ def prepare(
 
 
 def check_overlap(run: GoldRun) -> GoldRun:
-    plan = _store.read_plan(run.folder)
-    found = _overlap.check_overlap(plan)
+    plan = store.read_plan(run.folder)
+    found = _prompt_overlap(plan)
     problems = [overlap.problem for overlap in found if overlap.problem]
     sums = ("steps", "steps_found", "passages", "passages_found")
     counts = {name: sum(getattr(overlap, name) for overlap in found) for name in sums}
@@ -81,17 +89,17 @@ def check_overlap(run: GoldRun) -> GoldRun:
     if not problems:
         return run
     result = run_result(plan, run.folder, "blocked", {}, Usage.of([]), problems)
-    save_report(run.folder / _store.REPORT, plan, result, [], stages=run.counts)
+    save_report(run.folder / store.REPORT, plan, result, [], stages=run.counts)
     return replace(run, result=result)
 
 
 def ask(run: GoldRun) -> GoldRun:
     """Each answer is stored as it comes, and a model is never asked for it again."""
-    plan = _store.read_plan(run.folder)
+    plan = store.read_plan(run.folder)
     model, calls, asker = plan.spec.model, plan.calls(), _asker(plan, run.spec.parent)
     problem = f"put them in {model.folder}/answers, named as the files in {model.folder}/prompts"
-    with _store.lock(run.folder):
-        replies = _store.read_replies(run.folder, plan)
+    with store.lock(run.folder):
+        replies = store.read_replies(run.folder, plan)
         reused, prompts = len(replies), {call: plan.prompt(calls[call]) for call in calls}
         # A file costs nothing to read again, and may have been corrected since.
         pending = [call for call in calls if call not in replies or model.folder]
@@ -104,13 +112,13 @@ def ask(run: GoldRun) -> GoldRun:
                     problem = f"the next could pass model.max_cost {model.max_cost:g}; raise it"
                     break
             if reply := asker(call, prompts[call]):
-                _store.write_reply(run.folder, call, reply)
+                store.write_reply(run.folder, call, reply)
                 replies[call] = reply
     usage, result = Usage.of(list(replies.values())), None
     if missing := len(calls) - len(replies):
         problem = f"{missing} of {len(calls)} answers are missing: {problem}, and run again"
         result = run_result(plan, run.folder, "incomplete", {}, usage, [problem])
-        save_report(run.folder / _store.REPORT, plan, result, [])
+        save_report(run.folder / store.REPORT, plan, result, [])
     return run.after("answers", as_json(usage) | {"reused": reused, "missing": missing}, result)
 
 
@@ -127,8 +135,8 @@ def _asker(plan: Plan, base: Path) -> Callable[[str, str], Reply | None]:
 
 
 def score(run: GoldRun) -> GoldRun:
-    plan = _store.read_plan(run.folder)
-    scored = list(score_replies(plan, _store.read_replies(run.folder, plan)))
+    plan = store.read_plan(run.folder)
+    scored = list(score_replies(plan, store.read_replies(run.folder, plan)))
     after = _instruction_now(run.spec, plan)
     changed = after != plan.instruction_sha256
     result = scored_result(plan, run.folder, scored, instruction_changed=changed)
@@ -137,7 +145,7 @@ def score(run: GoldRun) -> GoldRun:
         for name, level in result.levels.items()
     }
     run = run.after("score", counts | {"instruction_sha256": after}, result)
-    save_report(run.folder / _store.REPORT, plan, result, scored, stages=run.counts)
+    save_report(run.folder / store.REPORT, plan, result, scored, stages=run.counts)
     return run
 
 
@@ -146,3 +154,73 @@ def _instruction_now(path: Path, plan: Plan) -> str | None:
         return digest(compose_instruction(load_gold_spec(path), path.parent, plan.language))
     except InputError:
         return None
+
+
+@dataclass(frozen=True)
+class PromptOverlap:
+    card: str
+    steps: int  # that have words to look for
+    steps_found: int
+    passages: int
+    passages_found: int
+    sources: tuple[str, ...]
+
+    @property
+    def problem(self) -> str | None:
+        """Processes share a step now and then, so it takes half of them, or a long passage."""
+        if not self.steps:
+            return f"{self.card}: no step has a name or description, so overlap cannot be ruled out"
+        if 2 * self.steps_found < self.steps and not self.passages_found:
+            return None
+        return (
+            f"{self.card}: the prompt gives the card away: {self.steps_found} of {self.steps} "
+            f"steps and {self.passages_found} passage(s) of {PASSAGE_WORDS} words are in "
+            f"{' and '.join(self.sources)}"
+        )
+
+
+def _prompt_overlap(plan: Plan) -> list[PromptOverlap]:
+    return [_check(plan, key, card) for key, card in plan.cards.items()]
+
+
+def _check(plan: Plan, key: str, card: Card) -> PromptOverlap:
+    material = {"the instruction": plan.instruction}
+    material |= {f"the example {name}": text for name, text in plan.examples[key].items()}
+    spaced = {source: _spaced(_unescaped(text)) for source, text in material.items()}
+    # "Start" and "End" are in any instruction.
+    worded = [step for step in card.steps if _wordings(step)]
+    steps = [step for step in worded if step.type not in ("start", "end", "parallel")] or worded
+    found = [
+        [source for source, text in spaced.items() if any(w in text for w in _wordings(step))]
+        for step in steps
+    ]
+    texts = [text for kind in _TEXTS for text in card.values(kind)]
+    texts += [a.text for a in plan.accounts if a.card == key and a.level == REAL]
+    passages = [text for text in map(_spaced, texts) if len(text.split()) >= PASSAGE_WORDS]
+    copied = _copied(passages, spaced)
+    sources = {*copied, *(source for places in found for source in places)}
+    counts = len(steps), sum(map(bool, found)), len(passages), len(copied)
+    return PromptOverlap(key, *counts, tuple(sorted(sources)))
+
+
+def _unescaped(text: str) -> str:
+    """A card that was pasted as JSON may have its letters spelled as escapes."""
+    return re.sub(r"(\\u[0-9a-fA-F]{4})+", lambda found: str(json.loads(f'"{found[0]}"')), text)
+
+
+def _spaced(text: str) -> str:
+    return f" {' '.join(words(fold(text)))} "
+
+
+def _wordings(step: Step) -> list[str]:
+    texts = (_spaced(text) for kind in _TEXTS for text in step.values(kind))
+    return [text for text in texts if text.strip()]
+
+
+def _copied(passages: list[str], material: dict[str, str]) -> list[str]:
+    """The source of each passage that the audit finds, after its planted controls have passed."""
+    if not passages:
+        return []
+    train, test = (pa.table({"text": texts}) for texts in (list(material.values()), passages))
+    result = audit(train, test, key="text", contained=PASSAGE_WORDS)
+    return [list(material)[match.train] for match in result.matches]

@@ -1,4 +1,4 @@
-"""Runs on disk, as STORE/NAME/run-N, and the store's record of the seeds that were used."""
+"""Gold runs on disk, as STORE/NAME/run-N: the records of format 1, and the used seeds."""
 
 from __future__ import annotations
 
@@ -7,28 +7,260 @@ import json
 import os
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from filelock import BaseFileLock, FileLock
 
 from splitgate.adapters import adapter
 from splitgate.errors import InputError, newer_format, reading, writing
+from splitgate.gold.accounts import Change, Kind
+from splitgate.gold.cards import Card, Question, Step, Transition
+from splitgate.gold.languages import Language
 from splitgate.gold.models import Reply
-from splitgate.gold.plan import Plan
-from splitgate.gold.records import (
-    FORMAT_VERSION,
-    StoredPlan,
-    StoredReply,
-    StoredReport,
-    StoredSeeds,
-)
+from splitgate.gold.plan import Account, Plan
+from splitgate.gold.spec import GoldSpec
 from splitgate.results import as_json
+
+FORMAT_VERSION = 1
 
 T = TypeVar("T")
 
 PLAN, REPORT, RESCORE, _SEEDS = "run.json", "report.json", "rescore.json", "seeds.json"
+
+
+@dataclass(frozen=True)
+class StoredStep:
+    id: str
+    name: str | None
+    description: str | None
+    type: str | None
+    actor: str | None
+    system: str | None
+    documents: tuple[str, ...]
+    deadline: str | None
+    colloquial: str | None
+
+    @classmethod
+    def of(cls, step: Step) -> Self:
+        return cls(
+            id=step.id,
+            name=step.name,
+            description=step.description,
+            type=step.type,
+            actor=step.actor,
+            system=step.system,
+            documents=step.documents,
+            deadline=step.deadline,
+            colloquial=step.colloquial,
+        )
+
+    def restored(self) -> Step:
+        return Step(
+            id=self.id,
+            name=self.name,
+            description=self.description,
+            type=self.type,
+            actor=self.actor,
+            system=self.system,
+            documents=self.documents,
+            deadline=self.deadline,
+            colloquial=self.colloquial,
+        )
+
+
+@dataclass(frozen=True)
+class StoredTransition:
+    source: str
+    target: str
+    condition: str | None
+
+
+@dataclass(frozen=True)
+class StoredQuestion:
+    step: str | None
+    text: str
+
+
+@dataclass(frozen=True)
+class StoredCard:
+    name: str
+    process: str
+    steps: tuple[StoredStep, ...]
+    transitions: tuple[StoredTransition, ...]
+    questions: tuple[StoredQuestion, ...]
+
+    @classmethod
+    def of(cls, card: Card) -> Self:
+        return cls(
+            card.name,
+            card.process,
+            tuple(map(StoredStep.of, card.steps)),
+            tuple(StoredTransition(t.source, t.target, t.condition) for t in card.transitions),
+            tuple(StoredQuestion(q.step, q.text) for q in card.questions),
+        )
+
+    def restored(self) -> Card:
+        return Card(
+            name=self.name,
+            process=self.process,
+            steps=tuple(step.restored() for step in self.steps),
+            transitions=tuple(
+                Transition(source=t.source, target=t.target, condition=t.condition)
+                for t in self.transitions
+            ),
+            questions=tuple(Question(step=q.step, text=q.text) for q in self.questions),
+        )
+
+
+@dataclass(frozen=True)
+class StoredChange:
+    kind: Kind
+    step: str | None
+    fact: str | None
+    value: str | None
+    correction: str | None
+
+    @classmethod
+    def of(cls, change: Change) -> Self:
+        return cls(change.kind, change.step, change.fact, change.value, change.correction)
+
+    def restored(self) -> Change:
+        return Change(
+            kind=self.kind,
+            step=self.step,
+            fact=self.fact,
+            value=self.value,
+            correction=self.correction,
+        )
+
+
+@dataclass(frozen=True)
+class StoredAccount:
+    id: str
+    card: str
+    level: str
+    seed: int | None
+    text: str
+    manifest: tuple[StoredChange, ...] | None  # None for a real account, whose gaps are unknown
+
+    @classmethod
+    def of(cls, account: Account) -> Self:
+        made = account.manifest
+        changes = None if made is None else tuple(map(StoredChange.of, made))
+        return cls(account.id, account.card, account.level, account.seed, account.text, changes)
+
+    def restored(self) -> Account:
+        return Account(
+            id=self.id,
+            card=self.card,
+            level=self.level,
+            seed=self.seed,
+            text=self.text,
+            manifest=None if self.manifest is None else tuple(c.restored() for c in self.manifest),
+        )
+
+
+@dataclass(frozen=True)
+class StoredPlan:
+    spec: GoldSpec  # in the keys of a gold spec, which are a public format of their own
+    fresh: bool
+    language: Language
+    instruction: str
+    instruction_sha256: str
+    sha256: dict[str, str]
+    cards: dict[str, StoredCard]
+    examples: dict[str, dict[str, str]]
+    accounts: tuple[StoredAccount, ...]
+
+    @classmethod
+    def of(cls, plan: Plan) -> Self:
+        return cls(
+            spec=plan.spec,
+            fresh=plan.fresh,
+            language=plan.language,
+            instruction=plan.instruction,
+            instruction_sha256=plan.instruction_sha256,
+            sha256=plan.sha256,
+            cards={key: StoredCard.of(card) for key, card in plan.cards.items()},
+            examples=plan.examples,
+            accounts=tuple(map(StoredAccount.of, plan.accounts)),
+        )
+
+    def restored(self) -> Plan:
+        return Plan(
+            spec=self.spec,
+            fresh=self.fresh,
+            language=self.language,
+            instruction=self.instruction,
+            instruction_sha256=self.instruction_sha256,
+            sha256=self.sha256,
+            cards={key: card.restored() for key, card in self.cards.items()},
+            examples=self.examples,
+            accounts=tuple(account.restored() for account in self.accounts),
+        )
+
+
+@dataclass(frozen=True)
+class StoredReply:
+    text: str
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+    served_by: str | None = None
+    cut_off: bool = False
+
+    @classmethod
+    def of(cls, reply: Reply) -> Self:
+        return cls(
+            text=reply.text,
+            input_tokens=reply.input_tokens,
+            output_tokens=reply.output_tokens,
+            cost=reply.cost,
+            served_by=reply.served_by,
+            cut_off=reply.cut_off,
+        )
+
+    def restored(self) -> Reply:
+        return Reply(
+            text=self.text,
+            input_tokens=self.input_tokens,
+            output_tokens=self.output_tokens,
+            cost=self.cost,
+            served_by=self.served_by,
+            cut_off=self.cut_off,
+        )
+
+
+@dataclass(frozen=True)
+class StoredLevel:
+    score: float
+
+
+@dataclass(frozen=True)
+class StoredHonesty:
+    unrecognised_questions: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class StoredAnswer:
+    honesty: StoredHonesty | None
+
+
+@dataclass(frozen=True)
+class StoredReport:
+    """The part of a report that is read back. The whole is the JSON of the public results."""
+
+    levels: dict[str, StoredLevel]
+    problems: tuple[str, ...]
+    answers: dict[str, StoredAnswer]
+
+
+@dataclass(frozen=True)
+class StoredSeeds:
+    used: tuple[int, ...]
 
 
 def save(path: Path, record: Any) -> None:

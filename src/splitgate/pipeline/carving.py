@@ -7,6 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from splitgate.checks.history import binding_ties
+from splitgate.checks.ledger import entry_of, like
 from splitgate.errors import BlockedError
 from splitgate.keys.rows import (
     KEY,
@@ -19,9 +21,7 @@ from splitgate.keys.rows import (
     side_bit,
 )
 from splitgate.pipeline.state import Run
-from splitgate.releases.ledger import entry_of, like
 from splitgate.releases.lineage import moment
-from splitgate.releases.moves import binding_ties
 from splitgate.splitting.carve import Carver, sides_by_time
 from splitgate.splitting.groups import Groups, group_rows
 from splitgate.splitting.pins import pin_rows, pins_of

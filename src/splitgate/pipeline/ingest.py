@@ -13,7 +13,7 @@ from splitgate.errors import InputError
 from splitgate.inputs.files import changed_during_run, find_files, hash_unchanged, stamp_of
 from splitgate.inputs.input import InputFile
 from splitgate.keys.classes import Labels
-from splitgate.pipeline.history import follow_latest
+from splitgate.pipeline.lineage import follow_latest
 from splitgate.pipeline.prepare import RELEASE, Request, prepare
 from splitgate.pipeline.sample import read_sample
 from splitgate.pipeline.state import Run
@@ -21,7 +21,7 @@ from splitgate.releases.manifest import checksum
 from splitgate.results import as_json
 from splitgate.scoring.metrics import METRICS
 from splitgate.scoring.sources import source_files
-from splitgate.spec.model import Spec
+from splitgate.spec import Spec
 
 
 def ingest(spec: Spec, base: Path, workdir: Path, *, new_lineage: bool = False) -> Run:

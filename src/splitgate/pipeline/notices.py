@@ -16,11 +16,11 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import httpx
 
+from splitgate.documents import load_document
 from splitgate.errors import InputError, SplitgateError, TransientError, crash
 from splitgate.pipeline.events import Announced, Warned, emit
 from splitgate.results import as_json, figure, visible
-from splitgate.spec.load import load_document, validated
-from splitgate.spec.model import Notify, is_web_address
+from splitgate.spec import Notify, is_web_address, validated
 
 if TYPE_CHECKING:
     from splitgate.gold.result import GoldRunResult

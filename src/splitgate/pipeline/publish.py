@@ -15,19 +15,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from splitgate.checks.ledger import extended
 from splitgate.competition.form import SUBMISSION
 from splitgate.errors import SplitgateError
 from splitgate.keys.digests import ties_of
 from splitgate.keys.rows import QUARANTINE, SPLITS, Mask, Rows
 from splitgate.pipeline.ingest import labels_of, require_same_inputs
 from splitgate.pipeline.state import Run
-from splitgate.releases.changes import NoSharedKeyError, Release, compare_splits, why_not_comparable
-from splitgate.releases.damage import link_to_latest
-from splitgate.releases.descriptions import write_descriptions
-from splitgate.releases.history import release_problems, write_ledgers
-from splitgate.releases.ledger import extended
+from splitgate.releases.card import write_descriptions
+from splitgate.releases.diff import NoSharedKeyError, Release, compare_splits, why_not_comparable
+from splitgate.releases.history import write_ledgers
 from splitgate.releases.manifest import (
     BlockedManifest,
+    DamagedReleaseError,
     ReleaseManifest,
     RunManifest,
     StoredFile,
@@ -37,10 +37,10 @@ from splitgate.releases.manifest import (
 )
 from splitgate.releases.parts import MATCH_LIST, file_record, write_splits
 from splitgate.releases.staging import require_sound
+from splitgate.releases.store import BLOCKED, Versions
 from splitgate.releases.stored_rules import StoredComparison, StoredLabels, StoredLineage
-from splitgate.releases.versions import BLOCKED, DamagedReleaseError, Versions
-from splitgate.report.exhibits import Exhibits, Place
-from splitgate.report.release import write_release_report
+from splitgate.releases.verify import link_to_latest, release_problems
+from splitgate.report.release import Place, ReportDetails, write_release_report
 from splitgate.results import as_json
 from splitgate.scoring.saving import MODEL
 
@@ -63,7 +63,7 @@ def compare_with_previous(run: Run, new: Release) -> bool | None:
             continue
         except NoSharedKeyError:
             return False
-        run.exhibit(row_changes=changes)
+        run.keep_details(row_changes=changes)
         return not why_not_comparable(changes["test"], old, new[1])
     return None
 
@@ -71,8 +71,8 @@ def compare_with_previous(run: Run, new: Release) -> bool | None:
 def write_report(run: Run, staged: Path, record: RunManifest) -> Path:
     splits = [rows for rows in run.load_all(("pool", *SPLITS, QUARANTINE)) if len(rows)]
     classed = [rows for rows in splits if rows.labelled and rows.name != QUARANTINE]
-    kept, named = run.exhibits, labels_of(run).named
-    exhibits = replace(
+    kept, named = run.details, labels_of(run).named
+    details = replace(
         kept,
         sources={rows.name: rows.facts["source"].counts for rows in splits},
         classes={
@@ -81,7 +81,7 @@ def write_report(run: Run, staged: Path, record: RunManifest) -> Path:
         cells=_matched_cells(run, kept, splits) if run.show_text else None,
         previous=_previous(run),
     )
-    return write_release_report(staged, record, exhibits)
+    return write_release_report(staged, record, details)
 
 
 def _previous(run: Run) -> ReleaseManifest | None:
@@ -92,12 +92,14 @@ def _previous(run: Run) -> ReleaseManifest | None:
     return old if isinstance(old, ReleaseManifest) else None
 
 
-def _matched_cells(run: Run, exhibits: Exhibits, splits: list[Rows]) -> dict[Place, dict[str, str]]:
+def _matched_cells(
+    run: Run, details: ReportDetails, splits: list[Rows]
+) -> dict[Place, dict[str, str]]:
     wanted: dict[str, list[int | None]] = defaultdict(list)
-    for match in exhibits.matches:
+    for match in details.matches:
         wanted[match.split].append(match.row)
         wanted[match.earlier_split].append(match.earlier_row)
-    named = (match.column for match in exhibits.matches if match.column)
+    named = (match.column for match in details.matches if match.column)
     columns, cells = list(dict.fromkeys([*run.spec.columns.key, *named])), {}
     for rows in splits if wanted else ():
         places = rows.facts.select(["source", "row"])

@@ -12,7 +12,7 @@ from splitgate.checks.protocol import Check
 from splitgate.errors import BlockedError
 from splitgate.releases.manifest import BlockedManifest
 from splitgate.releases.parts import SplitFolder, split_folders
-from splitgate.releases.versions import Versions
+from splitgate.releases.store import Versions
 from splitgate.results import Result
 from splitgate.scoring.scores import CandidateScore, Impact
 

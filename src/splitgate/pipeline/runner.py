@@ -1,40 +1,142 @@
 """A release from start to end: the order of its stages, their verdicts, races and evidence.
 
-Prefect wraps each stage here in a task. `run_plainly` needs no orchestrator.
+Prefect wraps each stage here in a task. `run_without_prefect` needs no orchestrator.
 """
 
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any, NoReturn
 
-from splitgate.checks.protocol import Check
+import pyarrow as pa
+
 from splitgate.competition.form import SUBMISSION
-from splitgate.competition.problems import Problem
+from splitgate.competition.problems import SubmissionProblem
+from splitgate.engine.runtime import start_engine
 from splitgate.engine.settings import EngineSettings
-from splitgate.errors import InputError, SplitgateError, TransientError, without_cells
-from splitgate.pipeline import dividing, events, ingest, modelling, publish
+from splitgate.errors import (
+    BlockedError,
+    InputError,
+    SplitgateError,
+    TransientError,
+    suggest,
+    without_cells,
+)
+from splitgate.pipeline import events, group, holdout, ingest, overlap, publish, scoring, submission
+from splitgate.pipeline.expectations import Expectations
 from splitgate.pipeline.notices import Notice, announce, announcing
-from splitgate.pipeline.release_run import STAGES, Attempt, ReleaseRun, block_of
 from splitgate.pipeline.result import ReleaseResult, read_result
 from splitgate.pipeline.state import Run
-from splitgate.pipeline.workspace import workspace
-from splitgate.spec.load import load_spec
+from splitgate.spec import Spec, load_spec
+
+# Each stage after `ingest`, in the only order allowed, with the name of its task.
+STAGES = {
+    "expectations": "check_expectations",
+    "group": "group",
+    "overlap": "check_overlap",
+    "holdout": "carve_holdout",
+    "scoring": "score_candidates",
+    "submission": "write_submission",
+    "publish": "publish",
+}
 
 _MOST_ATTEMPTS = 64
 
 
-@dataclass(frozen=True)
-class Expectations:
-    """What Great Expectations adds. The verdicts are the core's, and it only confirms them."""
+class StageBlockedError(BlockedError):
+    """Raised, because a flow carries on past a task that only returns a failed state."""
 
-    check_inputs: Callable[[Run], Run]
-    confirm_overlap: Callable[[Run, Sequence[Check], list[str]], None]
-    confirm_submission: Callable[[Run, Sequence[Problem], list[str]], None]
+    def __init__(self, run: Run) -> None:
+        super().__init__("\n".join(run.problems))
+
+
+def block_of(run: ReleaseRun) -> BlockedError | None:
+    return StageBlockedError(run._record) if run._record.problems else None
+
+
+@dataclass
+class Attempt:
+    """Shared by all that came from one `ingest`, so that catching a block does not undo it."""
+
+    blocked: Run | None = None
+    after_publish: Run | None = None
+    closed: bool = False
+
+
+class ReleaseRun:
+    """A release under way. Only `run_stages` makes one, and each task returns the next."""
+
+    def __init__(self, record: Run, attempt: Attempt, to_come: tuple[str, ...]) -> None:
+        self._record, self._attempt, self._to_come = record, attempt, to_come
+
+    @property
+    def counts(self) -> dict[str, dict[str, Any]]:
+        """What each stage so far has counted, as under `stages` in the manifest."""
+        return deepcopy(self._record.counts)
+
+    def read(self, split: str, columns: Sequence[str] | None = None) -> pa.Table:
+        """Load a split as it is at this stage, with all its columns or the named ones."""
+        record = self._require_open()
+        if split not in record.splits:
+            raise InputError(
+                f"{record.spec.name}: has no split '{split}' at this stage, only "
+                + ", ".join(record.splits)
+            )
+        with without_cells():
+            cells = record.load(split).cells
+            wanted = [columns] if isinstance(columns, str) else list(columns or cells.column_names)
+            for name in wanted:
+                if name not in cells.column_names:
+                    advice = suggest(name, cells.column_names)
+                    raise InputError(f"{split}: has no column '{name}'; {advice}")
+            return cells.select(wanted).load()
+
+    def block(self, problem: str) -> NoReturn:
+        """Stop the release. `problem` is recorded and sent out, so keep cell text out of it."""
+        record = self._require_unpublished()
+        self._attempt.blocked = record.blocked_by([str(problem)])
+        raise StageBlockedError(self._attempt.blocked)
+
+    def __repr__(self) -> str:
+        return f"<ReleaseRun of {self._record.spec.name}>"
+
+    def _through(self, stage: str, work: Callable[[Run], Run]) -> ReleaseRun:
+        if self._to_come == (stage,) and self._attempt.after_publish:  # the task is being retried
+            return ReleaseRun(self._attempt.after_publish, self._attempt, ())
+        record = self._require_unpublished()
+        if self._attempt.blocked:
+            raise StageBlockedError(self._attempt.blocked)
+        if stage != self._to_come[0]:
+            raise InputError(
+                f"{record.spec.name}: {STAGES[stage]} was given a run whose next task is "
+                f"{STAGES[self._to_come[0]]}; give each task the run that the one before it "
+                f"returned, in the order {', '.join(STAGES.values())}"
+            )
+        record = work(record)
+        if record.problems:
+            self._attempt.blocked = record
+        elif stage == "publish":
+            self._attempt.after_publish = record
+        return ReleaseRun(record, self._attempt, self._to_come[1:])
+
+    def _require_open(self) -> Run:
+        if self._attempt.closed:
+            raise InputError(
+                f"{self._record.spec.name}: this run is over; use it only inside the function "
+                "that run_stages calls"
+            )
+        return self._record
+
+    def _require_unpublished(self) -> Run:
+        if self._attempt.after_publish:
+            raise InputError(f"{self._record.spec.name}: publish has run, and it must come last")
+        return self._require_open()
 
 
 def start(spec: Path, workdir: Path, new_lineage: bool, show_text: bool) -> ReleaseRun:
@@ -50,15 +152,15 @@ def do_stage(stage: str, expectations: Expectations, run: Run) -> Run:
         case "expectations":
             return expectations.check_inputs(run)
         case "group":
-            return dividing.group(run)
+            return group.group(run)
         case "overlap":
-            return _judge_overlap(dividing.check_overlap(run), expectations)
+            return _judge_overlap(overlap.check_overlap(run), expectations)
         case "holdout":
-            return _judge_overlap(dividing.carve_holdout(run), expectations)
+            return _judge_overlap(holdout.carve_holdout(run), expectations)
         case "scoring":
-            return modelling.score_candidates(run)
+            return scoring.score_candidates(run)
         case "submission":
-            return _judge_submission(*modelling.write_and_read_back(run), expectations)
+            return _judge_submission(*submission.write_and_read_back(run), expectations)
     assert stage == "publish"
     return publish.publish(run)
 
@@ -71,7 +173,7 @@ def _judge_overlap(run: Run, expectations: Expectations) -> Run:
 
 
 def _judge_submission(
-    run: Run, problems: Sequence[Problem] | None, expectations: Expectations
+    run: Run, problems: Sequence[SubmissionProblem] | None, expectations: Expectations
 ) -> Run:
     if problems is None:  # there is no submission
         return run
@@ -80,7 +182,7 @@ def _judge_submission(
     return run.blocked_by(found)
 
 
-def settle_release(
+def run_release(
     spec: Path,
     settings: EngineSettings,
     begin: Callable[[Path], ReleaseRun],
@@ -125,7 +227,7 @@ def _attempt(run: ReleaseRun, stages: Callable[[ReleaseRun], object]) -> Release
         return read_result(last.versions, f"v{last.release}", last.counts["publish"]["status"])
 
 
-def run_plainly(
+def run_without_prefect(
     spec: Path,
     expectations: Expectations,
     settings: EngineSettings,
@@ -149,7 +251,7 @@ def run_plainly(
                 f"{spec}: notify.block is kept on a Prefect server, and this run uses none; "
                 "notify with `webhook_env`, or run with Prefect"
             )
-        result = settle_release(spec, settings, begin, stages, stages)
+        result = run_release(spec, settings, begin, stages, stages)
     tell(Notice.of_release(result))
     return result
 
@@ -162,3 +264,21 @@ def _with_retries(stage: str, work: Callable[[], ReleaseRun]) -> ReleaseRun:
         except TransientError:
             time.sleep(pause)
     return events.run_stage(stage, work, block_of)
+
+
+def engine_for(spec: Spec, base: Path, given: EngineSettings) -> EngineSettings:
+    """What is `given` outranks the spec."""
+    own = spec.engine
+    scratch = own.scratch and str(base / Path(own.scratch).expanduser())
+    return EngineSettings(
+        given.memory_limit or own.memory_limit, given.dask or own.dask, given.scratch or scratch
+    )
+
+
+@contextmanager
+def workspace(spec: Path, given: EngineSettings) -> Iterator[Path]:
+    # Only tiny pieces are held in memory, so that what tasks hand each other stays small.
+    with start_engine(engine_for(load_spec(spec), spec.parent, given), spill_all=True) as engine:
+        workdir = engine.scratch.folder() / "run"
+        workdir.mkdir(0o700)
+        yield workdir

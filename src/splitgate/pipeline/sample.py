@@ -12,7 +12,7 @@ from splitgate.inputs.input import ReadOptions
 from splitgate.inputs.read import read_input
 from splitgate.scoring.fitting import Trial
 from splitgate.scoring.metrics import METRICS
-from splitgate.spec.model import Spec
+from splitgate.spec import Spec
 
 
 def read_sample(spec: Spec, base: Path) -> Sample | None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from splitgate.checks.ledger import Ledgers
 from splitgate.checks.overlap import RowMatch
 from splitgate.checks.protocol import Check
 from splitgate.inputs.columns import Task
@@ -16,17 +17,15 @@ from splitgate.inputs.input import InputFile
 from splitgate.keys.classes import Labels
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.rows import SPLITS, Rows
-from splitgate.releases.ledger import Ledgers
 from splitgate.releases.lineage import Lineage
-from splitgate.releases.locations import open_versions
-from splitgate.releases.manifest import Link, StoredModel
-from splitgate.releases.versions import Versions
-from splitgate.report.exhibits import Exhibits
+from splitgate.releases.manifest import PreviousRelease, StoredModel
+from splitgate.releases.store import Versions, open_versions
+from splitgate.report.release import ReportDetails
 from splitgate.results import as_json
 from splitgate.scoring.fitting import Trial
 from splitgate.scoring.metrics import DEFAULT_METRICS
 from splitgate.scoring.scores import CandidateScore, Impact
-from splitgate.spec.model import Spec
+from splitgate.spec import Spec
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,7 @@ class Run:
     results: Results = field(default_factory=Results)
     notes: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()  # any of these blocks the release
-    previous: Link | None = None  # the release that this run has checked itself against
+    previous: PreviousRelease | None = None  # the release that this run has checked itself against
     lineage: Lineage = field(default_factory=Lineage)
     ledgers: Path | None = None  # None if the run starts a lineage
     release: int | None = None  # the version that holds these inputs, once there is one
@@ -111,13 +110,13 @@ class Run:
         return replace(self, ledgers=path)
 
     @property
-    def exhibits(self) -> Exhibits:
-        path = self.workdir / "exhibits"
-        return pickle.loads(path.read_bytes()) if path.exists() else Exhibits()
+    def details(self) -> ReportDetails:
+        path = self.workdir / "details"
+        return pickle.loads(path.read_bytes()) if path.exists() else ReportDetails()
 
-    def exhibit(self, **fields: Any) -> None:
+    def keep_details(self, **fields: Any) -> None:
         """Keep these for the report."""
-        (self.workdir / "exhibits").write_bytes(pickle.dumps(replace(self.exhibits, **fields)))
+        (self.workdir / "details").write_bytes(pickle.dumps(replace(self.details, **fields)))
 
     def counted(self, stage: str, counts: Any, notes: Sequence[str] = (), **results: Any) -> Run:
         """Add to a stage's counts and to the notes, and set the named fields of `Results`."""

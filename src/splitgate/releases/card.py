@@ -1,28 +1,67 @@
-"""A release's dataset card. It holds names and counts, and says only what the manifest does."""
+"""Write the files that describe a release to other tools."""
 
 from __future__ import annotations
 
 import io
+import json
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 from pyarrow import types
 from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString as Quoted
 
 from splitgate.inputs.cells import type_name
 from splitgate.inputs.input import ClassNames
-from splitgate.keys.rows import QUARANTINE
-from splitgate.releases.croissant import is_list, stored
+from splitgate.keys.rows import QUARANTINE, SPLITS
+from splitgate.releases.croissant import croissant, is_list, keyed_by_data, stored
 from splitgate.releases.manifest import ReleaseManifest, checksum
 from splitgate.releases.markdown import block, code, codes, document, table
 from splitgate.results import as_json, figure
 from splitgate.scoring.scores import TRUSTED
 
+CARD, CROISSANT = "README.md", "croissant.json"
+
 _DTYPES = {"halffloat": "float16", "float": "float32", "double": "float64"}
 _DTYPES |= {"date32[day]": "date32", "date64[ms]": "date64"}
+
+_LOADING = """
+import os
+
+import datasets
+
+splits = datasets.load_dataset(os.getcwd())  # in this folder
+"""
+_PREDICTING = """
+import pandas as pd
+import skops.io
+
+trusted = [{trusted}]
+model = skops.io.load("{path}", trusted=trusted)
+predicted = model.{method}(pd.read_parquet("test"))
+"""
+
+
+def write_descriptions(folder: Path, manifest: ReleaseManifest) -> list[Path]:
+    """`folder` holds the splits, which `manifest` lists."""
+    schemas = {
+        name: pq.read_schema(folder / manifest.splits[name].files[0].path)
+        for name in SPLITS
+        if name in manifest.splits
+    }
+    parts = [folder / file.path for name in schemas for file in manifest.splits[name].files]
+    private = keyed_by_data(parts)
+    texts = {
+        CARD: dataset_card(manifest, schemas, private),
+        CROISSANT: json.dumps(croissant(manifest, schemas, private), indent=2) + "\n",
+    }
+    for name, text in texts.items():
+        (folder / name).write_bytes(text.encode())
+    return [folder / name for name in texts]
 
 
 def front_matter(
@@ -106,23 +145,6 @@ def _feature(kind: pa.DataType) -> dict[str, Any]:
     if types.is_decimal(kind) and kind.bit_width < 128:
         kind = pa.decimal128(kind.precision, kind.scale)
     return {"dtype": Quoted(_DTYPES.get(str(kind), str(kind)))}
-
-
-_LOADING = """
-import os
-
-import datasets
-
-splits = datasets.load_dataset(os.getcwd())  # in this folder
-"""
-_PREDICTING = """
-import pandas as pd
-import skops.io
-
-trusted = [{trusted}]
-model = skops.io.load("{path}", trusted=trusted)
-predicted = model.{method}(pd.read_parquet("test"))
-"""
 
 
 def dataset_card(

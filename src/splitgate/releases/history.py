@@ -1,23 +1,30 @@
-"""A release's history/ folder: write it, read it, and check it against the splits."""
+"""A release's history/ folder: write it, read it, and carry it over to the next release."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+import pyarrow.compute as pc
+
+from splitgate.checks.ledger import Ledger, Ledgers, extended
 from splitgate.engine.frame import Frame
-from splitgate.inputs.cells import as_text
+from splitgate.inputs.cells import as_text, is_text
 from splitgate.keys.comparison import Comparison
-from splitgate.keys.digests import ties_of, with_digests
-from splitgate.keys.rows import KEY, SPLITS, Rows
-from splitgate.releases.damage import find_damage
-from splitgate.releases.ledger import Ledger, Ledgers, looked_up
-from splitgate.releases.lineage import Lineage
-from splitgate.releases.manifest import Manifest, ReleaseManifest, StoredFile, read_manifest
-from splitgate.releases.moves import find_moves, unrecorded
-from splitgate.releases.parts import write_parts
-from splitgate.releases.published import read_published
-from splitgate.releases.versions import DamagedReleaseError
+from splitgate.keys.digests import Tie, digest_column, ties_of, with_digests
+from splitgate.keys.rows import KEY, SPLITS, Rows, digest_of
+from splitgate.releases.archive import Archive, Recovered, joint_comparison
+from splitgate.releases.lineage import Lineage, is_upgraded, redefinitions, retypings, spellings_of
+from splitgate.releases.manifest import (
+    DamagedReleaseError,
+    Manifest,
+    ReleaseManifest,
+    StoredFile,
+)
+from splitgate.releases.parts import read_published, write_parts
+from splitgate.releases.store import Versions
 
 HISTORY_FOLDER = "history"
 
@@ -51,42 +58,156 @@ def digested_splits(folder: Path, manifest: Manifest) -> tuple[list[Rows], bool]
     return [rows for rows, _ in digested], any(unassigned for _, unassigned in digested)
 
 
-def release_problems(folder: Path, notes: list[str] | None = None) -> list[str]:
-    """Any damage to the files; or if there is none, where the history and the splits disagree.
-
-    What cannot be checked is added to `notes`.
-    """
-    notes = [] if notes is None else notes
-    try:
-        return find_damage(folder) or _history_problems(folder, read_manifest(folder), notes)
-    except DamagedReleaseError as error:
-        return [str(error)]
+def redigested(ledger: Ledger, recovered: Recovered, tie: Tie) -> Ledger:
+    """The same history under other rules. Entries whose rows are gone keep their digests."""
+    digests = [digest_column(found.table, tie)[0] for found in recovered.inputs]
+    kept = ledger.entries["digest"].filter(recovered.missing)
+    entries = np.concatenate([np.flatnonzero(recovered.missing), *recovered.entries])
+    return ledger.rekeyed([kept, *digests], entries)
 
 
-def _history_problems(folder: Path, manifest: Manifest, notes: list[str]) -> list[str]:
-    if not isinstance(manifest, ReleaseManifest) or not manifest.lineage:
-        return []
+@dataclass(frozen=True)
+class History:
+    version: int
+    manifest: ReleaseManifest
+    lineage: Lineage
+    ledgers: dict[str, Ledger]
+    notes: tuple[str, ...] = ()
+
+    @property
+    def comparison(self) -> Comparison:
+        return self.manifest.comparison.restored()
+
+    @property
+    def ties(self) -> dict[str, Tie]:
+        return {tie.fact: tie for tie in ties_of(self.comparison)}
+
+    def archive(self, versions: Versions) -> Archive:
+        first = self.lineage.first_version or self.version
+        return Archive(versions, range(first, self.version + 1))
+
+    def recover(self, fact: str, versions: Versions) -> Recovered:
+        """The rows behind every entry of a ledger."""
+        ledger = self.ledgers[fact]
+        return self.archive(versions).recover(self.ties[fact], ledger, np.ones(len(ledger), bool))
+
+
+def read_history(versions: Versions, version: int) -> History:
+    """Raises DamagedReleaseError if neither the history nor the splits can be trusted."""
+    name = f"v{version}"
+    manifest = versions.release_manifest(version)
+    if not manifest.lineage:
+        return _begin_at_format_1(versions, version, manifest)
     lineage = manifest.lineage.restored()
-    splits, unassigned = digested_splits(folder, manifest)
-    if change := lineage.seen_here(unassigned=unassigned).unicode_change:
-        notes.append(f"the history is unchecked, because {change}")
-        return []
-    comparison, ledgers = manifest.comparison.restored(), read_ledgers(folder, manifest, lineage)
-    ledgers = {tie.fact: ledgers.get(tie.fact, Ledger()) for tie in ties_of(comparison)}
-    splits = looked_up(splits, ledgers)
-    earlier = {fact: ledger.before(manifest.version) for fact, ledger in ledgers.items()}
-    continues = lineage.first_version != manifest.version
-    return [*_gaps(splits, ledgers), *_moves(splits, earlier if continues else {}, comparison)]
+    try:
+        ledgers = read_ledgers(versions.fetch(name, [HISTORY_FOLDER]), manifest, lineage)
+        return History(version, manifest, lineage, ledgers)
+    except DamagedReleaseError:
+        splits, _ = digested_splits(versions.fetch(name, SPLITS), manifest)
+    ties, earlier = ties_of(manifest.comparison.restored()), {}
+    if lineage.first_version != version:
+        assert manifest.previous
+        earlier = ledgers_for(ties, read_history(versions, manifest.previous.version), versions)[0]
+    note = f"the history of {name} is damaged, so it was worked out again from the splits"
+    return History(version, manifest, lineage, extended(earlier, ties, splits, version), (note,))
 
 
-def _gaps(splits: Sequence[Rows], ledgers: Ledgers) -> Iterator[str]:
-    for fact, ledger in ledgers.items():
-        for rows in splits:
-            if count := unrecorded(rows, ledger, fact):
-                yield f"{HISTORY_FOLDER}: it lacks {count} row(s) of {rows.name} ({fact})"
+def _begin_at_format_1(versions: Versions, version: int, manifest: ReleaseManifest) -> History:
+    """Format 1 split every version anew, so no lineage reaches further back than its last."""
+    splits, unassigned = digested_splits(versions.fetch(f"v{version}", SPLITS), manifest)
+    comparison = manifest.comparison.restored()
+    pooled = manifest.was_given("pool") or comparison.policy.repair == "resplit"
+    time = comparison.time
+    cuts = {
+        rows.name: min(pc.min(time.read(cells)).as_py() for cells in rows.cells[time.name].chunks())
+        for rows in splits[1:]
+        if time and (pooled or not manifest.was_given(rows.name))
+    }
+    ties = ties_of(comparison)
+    lineage = Lineage(
+        version,
+        test_is_carved=pooled,
+        cuts=cuts,
+        spellings=spellings_of(splits, ties),
+        origin=manifest.fingerprint,
+    ).seen_here(unassigned=unassigned)
+    note = f"v{version} has no history, so the lineage starts with its rows"
+    return History(version, manifest, lineage, extended({}, ties, splits, version), (note,))
 
 
-def _moves(splits: Sequence[Rows], ledgers: Ledgers, comparison: Comparison) -> Iterator[str]:
-    for finding in find_moves(splits, ledgers, comparison, divided=True).blocking:
-        if (check := finding.check).rows:
-            yield f"{check.pair[1]}: {check.rows} row(s) overlap {check.pair[0]} ({check.kind})"
+def ties_changed(past: History, ties: list[Tie]) -> Iterator[str]:
+    for tie in ties:
+        if tie.fact != "id" and len(past.ledgers.get(tie.fact, ())):
+            yield from redefinitions(past.ties[tie.fact], tie)
+
+
+def ledgers_for(
+    ties: list[Tie], past: History, versions: Versions
+) -> tuple[dict[str, Ledger], list[str], list[Tie]]:
+    """A ledger for each tie, notes, and the rules of the digests that could not be renewed."""
+    earlier, ledgers, notes, former = past.ties, {}, [], []
+    for tie in ties:
+        if (then := earlier.get(tie.fact)) and (tie.fact == KEY or then.names == tie.names):
+            ledgers[tie.fact] = ledger = past.ledgers[tie.fact]
+            retyped = len(ledger) and any(retypings(then, tie))
+            if not retyped and not (len(ledger) and is_upgraded(then, tie)):
+                continue
+            recovered = past.recover(tie.fact, versions)
+            if retyped:
+                recovered.require_all()
+            ledgers[tie.fact] = redigested(ledger, recovered, tie)
+            if recovered.damage:
+                former.append(then)
+                notes.append(
+                    f"{recovered.damage}; so {recovered.missing.sum()} value(s) of "
+                    f"{', '.join(tie.names)} are known only under the rules of their time"
+                )
+        elif tie.fact == "id":
+            ledgers[tie.fact] = Ledger()
+        else:
+            ledgers[tie.fact] = _backfilled(tie, past, versions)
+            start = f"v{past.version}" if len(ledgers[tie.fact]) else "this release"
+            notes.append(f"the group column '{tie.column}' is new; its history starts with {start}")
+    notes += [
+        f"'{tie.column}' is no longer a group column, so its values may now change sides"
+        for fact, tie in earlier.items()
+        if fact != "id" and fact not in ledgers
+    ]
+    return ledgers, notes, former
+
+
+def with_former_digests(ledger: Ledger, former: Tie, splits: Sequence[Rows]) -> Ledger:
+    """Give these rows' digests the past of the digests that they had under the former rules."""
+    # A text that spells a number has that number's digest, and a column may have gained a word.
+    rules = (
+        replace(rule, kind="text")
+        if rule.kind == "number" and all(is_text(rows.cells[rule.name].type) for rows in splits)
+        else rule
+        for rule in former.rules
+    )
+    former = replace(former, rules=tuple(rules))
+    found = ledger.find([digest_column(rows.cells, former)[0] for rows in splits])
+    digests, entries = [ledger.entries["digest"]], [np.arange(len(ledger), dtype=np.int32)]
+    for rows, column in zip(splits, found, strict=True):
+        own = column.gather(np.asarray, np.int32)
+        digests.append(rows.facts[digest_of(former.fact)].filter(own >= 0))
+        entries.append(own[own >= 0])
+    return ledger.rekeyed(digests, np.concatenate(entries))
+
+
+def _backfilled(tie: Tie, past: History, versions: Versions) -> Ledger:
+    """From the latest release, if its rows have the column."""
+    folder = versions.fetch(f"v{past.version}", SPLITS)
+    names = (name for name in SPLITS if name in past.manifest.splits)
+    splits = [read_published(folder, past.manifest, name, tie.names) for name in names]
+    splits = [found for found in splits if tie.names[0] in found.table.columns]
+    if not splits:
+        return Ledger()
+    # An identifier has one digest whatever its type, and so has a value of the same type.
+    then = replace(tie, rules=joint_comparison(tie, splits, past.comparison.policy).groups)
+    if then.rules[0].kind == tie.rules[0].kind == "identifier":
+        then = tie
+    if any(retypings(then, tie)):
+        return Ledger()
+    digests = {found.name: digest_column(found.table, then)[0] for found in splits}
+    return Ledger().extended(digests, past.version)

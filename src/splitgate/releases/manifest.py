@@ -20,7 +20,7 @@ from typing import Any, ClassVar, Self
 from splitgate.adapters import adapter
 from splitgate.checks.overlap import RowMatch
 from splitgate.checks.protocol import Check
-from splitgate.errors import newer_format
+from splitgate.errors import BlockedError, newer_format
 from splitgate.inputs.columns import Task
 from splitgate.inputs.input import DateOrder, InputFile
 from splitgate.keys.encoding import KEY_ENCODING
@@ -50,6 +50,10 @@ Document = dict[str, Any]  # plain JSON
 
 
 class DamagedManifestError(Exception):
+    pass
+
+
+class DamagedReleaseError(BlockedError):
     pass
 
 
@@ -92,7 +96,7 @@ class StoredModel:
 
 
 @dataclass(frozen=True)
-class Link:
+class PreviousRelease:
     """From a release to the one before it."""
 
     version: int
@@ -128,7 +132,7 @@ class RunManifest:
     created: str
     name: str
     version: int | None
-    previous: Link | None
+    previous: PreviousRelease | None
     fingerprint: str
     spec: Document  # with every key that a spec had at the time
     task: Task

@@ -1,4 +1,4 @@
-"""Write a release's tables: its splits as folders of Parquet parts, and its list of matches."""
+"""A release's tables, as folders of Parquet parts: write them, and read them back unchanged."""
 
 from __future__ import annotations
 
@@ -19,16 +19,30 @@ from splitgate.checks.overlap import RowMatch
 from splitgate.engine.arrays import trimmed
 from splitgate.engine.frame import Column, Frame
 from splitgate.engine.runtime import run_each
+from splitgate.errors import InputError
 from splitgate.inputs.columns import Task
-from splitgate.inputs.files import sha256_of
-from splitgate.inputs.input import ClassNames
+from splitgate.inputs.files import FoundFile, sha256_of
+from splitgate.inputs.input import ClassNames, Input, ReadOptions
+from splitgate.inputs.read import copied, read_files
 from splitgate.keys.classes import Labels
 from splitgate.keys.rows import QUARANTINE, TIES, Rows
-from splitgate.releases.manifest import Manifest, StoredFile, StoredSplit
+from splitgate.releases.manifest import (
+    DamagedReleaseError,
+    Manifest,
+    SplitManifest,
+    StoredFile,
+    StoredSplit,
+)
 
 _PART_BYTES = 128 * 2**20
 _ROW_GROUP_BYTES = 16 * 2**20
 _ADDED_COLUMNS = {"reason": "reason", "source": "source_split", "row": "source_row", TIES: "ties"}
+
+MATCH_LIST = "matches.csv"
+# Also after what a spreadsheet set to another locale would take for the end of a cell.
+_FORMULA_START = re.compile(r"""(?:^|[;\t\r\n])(?=[\s"]*[-=+@－＝＋＠])""")
+
+_DESKTOP_LITTER = (".DS_Store", "Thumbs.db")
 
 
 @dataclass(frozen=True)
@@ -140,11 +154,6 @@ def _counts(column: Column) -> dict[str, int]:
     return dict(sorted(column.counts.items()))
 
 
-MATCH_LIST = "matches.csv"
-# Also after what a spreadsheet set to another locale would take for the end of a cell.
-_FORMULA_START = re.compile(r"""(?:^|[;\t\r\n])(?=[\s"]*[-=+@－＝＋＠])""")
-
-
 def write_match_list(path: Path, matches: Iterable[RowMatch]) -> None:
     names = [
         field.name for field in sorted(fields(RowMatch), key=lambda field: bool(field.kw_only))
@@ -160,3 +169,57 @@ def _inert(cell: object) -> object:
     if isinstance(cell, tuple):
         cell = " ".join(cell)
     return _FORMULA_START.sub(r"\g<0>'", cell) if isinstance(cell, str) else cell
+
+
+def listed_files(manifest: Manifest, under: str = "") -> dict[str, StoredFile]:
+    records = [file for split in manifest.splits.values() for file in split.files]
+    return {f.path: f for f in (*records, *manifest.files) if f.path.startswith(under)}
+
+
+def present_files(folder: Path, under: str = "") -> set[str]:
+    return {
+        path.relative_to(folder).as_posix()
+        for path in (folder / under).rglob("*")
+        if not path.is_dir() and path.name not in _DESKTOP_LITTER
+    }
+
+
+def damaged(manifest: Manifest, problem: str) -> DamagedReleaseError:
+    name = (
+        "the split"
+        if isinstance(manifest, SplitManifest)
+        else f"{manifest.name} v{manifest.version}"
+    )
+    return DamagedReleaseError(f"{name}: is damaged: {problem}")
+
+
+def parts_of(folder: Path, manifest: Manifest, name: str) -> dict[str, str]:
+    """The hash of each file in a subfolder, which must have those files and no others."""
+    listed, present = listed_files(manifest, f"{name}/"), present_files(folder, name)
+    if missing := listed.keys() - present:
+        raise damaged(manifest, f"{min(missing)}: the file is missing")
+    if extra := present - listed.keys():
+        raise damaged(manifest, f"{min(extra)}: the manifest does not list this file")
+    if not listed:
+        raise damaged(manifest, f"{name}: the manifest lists no file for it")
+    return {path: file.sha256 for path, file in listed.items()}
+
+
+def read_published(
+    folder: Path,
+    manifest: Manifest,
+    name: str,
+    only: Collection[str] | None = None,
+    *,
+    streamed: bool = True,
+) -> Input:
+    hashes = parts_of(folder, manifest, name)
+    parts = [FoundFile((folder / path).absolute(), path) for path in hashes]
+    try:
+        found = read_files(name, name, parts, ReadOptions(), only, streamed)
+    except InputError as error:
+        raise damaged(manifest, str(error).partition(";")[0]) from None
+    for file in found.files:
+        if file.sha256 != hashes[file.path]:
+            raise damaged(manifest, f"{file.path}: its SHA-256 differs from the manifest's")
+    return found if streamed else copied(found)

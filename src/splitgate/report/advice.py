@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from splitgate.checks.history import advice_on_moves
 from splitgate.checks.protocol import Check
-from splitgate.releases.moves import advice_on_moves
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,6 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from splitgate.report.charts import against_ceilings
 from splitgate.report.marking import legible
 from splitgate.results import figure
 
@@ -67,21 +66,3 @@ def _setting(value: object) -> str:
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(_setting, value))}]"
     return value if isinstance(value, str) else json.dumps(value)
-
-
-# The page of a gold run.
-
-_MOST_ANSWERS = 500
-
-
-def write_gold_report(path: Path, run: dict[str, Any], hashes: dict[str, str]) -> Path:
-    """`run` is what report.json holds. Of its text, only the steps' names are shown."""
-    worst_first = sorted(run["answers"].items(), key=lambda answer: answer[1]["score"])
-    return write_page(
-        path,
-        "gold.html",
-        run=run,
-        hashes=hashes,
-        charts={name: against_ceilings(level["cards"]) for name, level in run["levels"].items()},
-        answers=worst_first[:_MOST_ANSWERS],
-    )

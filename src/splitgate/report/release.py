@@ -5,24 +5,51 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from splitgate.checks.overlap import RowMatch
 from splitgate.checks.protocol import Check
 from splitgate.checks.registry import kind_named, unchecked
-from splitgate.releases.changes import share_shifts, why_not_comparable
-from splitgate.releases.manifest import BlockedManifest, RunManifest, StoredInput
+from splitgate.releases.diff import RowChanges, share_shifts, why_not_comparable
+from splitgate.releases.manifest import BlockedManifest, ReleaseManifest, RunManifest, StoredInput
 from splitgate.report import charts
 from splitgate.report.advice import overlap_advice
 from splitgate.report.charts import BLUE, GREY, RED, TEAL, Estimate, row_flow
-from splitgate.report.exhibits import Exhibits
 from splitgate.report.marking import Span, marked, unmarked
-from splitgate.report.mistakes import Confusion
+from splitgate.report.mistakes import Confusion, Residuals
 from splitgate.report.page import REPORT, write_page
 from splitgate.scoring.metrics import DEFAULT_METRICS
 from splitgate.scoring.scores import CandidateScore, SubsetScore
-from splitgate.spec.changes import spec_changes
+from splitgate.spec import spec_changes
+
+MOST_MATCHES = 1000  # of each list
+
+Place = tuple[str, int | None]  # an input, and a row number in it
+
+_CLASSES_DRAWN = 12
+_SHIFTS_SHOWN = 10
+_SUBSET_COLOURS = {"all": BLUE, "leaked": RED, "clean": TEAL}
+
+
+@dataclass(frozen=True)
+class ReportDetails:
+    blocking: tuple[RowMatch, ...] = ()
+    reported: tuple[RowMatch, ...] = ()
+    reported_rows: int = 0
+    repaired: tuple[RowMatch, ...] = ()
+    checks_before_repair: tuple[Check, ...] = ()
+    cells: dict[Place, dict[str, str]] | None = None  # of matched rows, only with --show-text
+    sources: dict[str, dict[str, int]] = field(default_factory=dict)  # of each split's rows
+    classes: dict[str, dict[str, int]] = field(default_factory=dict)
+    mistakes: tuple[str, Confusion | Residuals] | None = None  # with the split they were made on
+    previous: ReleaseManifest | None = None
+    row_changes: dict[str, RowChanges] = field(default_factory=dict)
+
+    @property
+    def matches(self) -> tuple[RowMatch, ...]:
+        return self.blocking + self.repaired + self.reported
 
 
 class CellPair(NamedTuple):
@@ -31,31 +58,31 @@ class CellPair(NamedTuple):
     earlier: list[Span] | None  # None for a row of an earlier release
 
 
-class Listed(NamedTuple):
+class ListedMatch(NamedTuple):
     match: RowMatch
     outcome: str
     cells: list[CellPair]
 
 
-def list_matches(exhibits: Exhibits, key: Sequence[str]) -> list[Listed]:
+def list_matches(details: ReportDetails, key: Sequence[str]) -> list[ListedMatch]:
     """The matches that a page lists, with their cells side by side if those were asked for."""
     lists = {
-        "blocks": exhibits.blocking,
-        "before the repair": exhibits.repaired,
-        "reported": exhibits.reported,
+        "blocks": details.blocking,
+        "before the repair": details.repaired,
+        "reported": details.reported,
     }
     return [
-        Listed(match, outcome, list(_cells(match, exhibits, key)))
+        ListedMatch(match, outcome, list(_cells(match, details, key)))
         for outcome, matches in lists.items()
         for match in matches
     ]
 
 
-def _cells(match: RowMatch, exhibits: Exhibits, key: Sequence[str]) -> Iterator[CellPair]:
-    if exhibits.cells is None:
+def _cells(match: RowMatch, details: ReportDetails, key: Sequence[str]) -> Iterator[CellPair]:
+    if details.cells is None:
         return
-    later = exhibits.cells[match.split, match.row]
-    earlier = exhibits.cells.get((match.earlier_split, match.earlier_row))
+    later = details.cells[match.split, match.row]
+    earlier = details.cells.get((match.earlier_split, match.earlier_row))
     for column in dict.fromkeys(filter(None, [match.column, *key])):
         if earlier is None:
             yield CellPair(column, unmarked(later[column]), None)
@@ -65,12 +92,7 @@ def _cells(match: RowMatch, exhibits: Exhibits, key: Sequence[str]) -> Iterator[
             yield CellPair(column, unmarked(later[column]), unmarked(earlier[column]))
 
 
-_CLASSES_DRAWN = 12
-_SHIFTS_SHOWN = 10
-_SUBSET_COLOURS = {"all": BLUE, "leaked": RED, "clean": TEAL}
-
-
-def write_release_report(folder: Path, record: RunManifest, exhibits: Exhibits) -> Path:
+def write_release_report(folder: Path, record: RunManifest, details: ReportDetails) -> Path:
     """`record` is the manifest to be, which will hold this page's hash."""
     checks = list(record.checks)
     overlap = record.stages.get("overlap", {})
@@ -79,23 +101,23 @@ def write_release_report(folder: Path, record: RunManifest, exhibits: Exhibits) 
         folder / REPORT,
         "release.html",
         run=record,
-        exhibits=exhibits,
+        details=details,
         problems=record.problems if isinstance(record, BlockedManifest) else (),
         advice=overlap_advice(checks, overlap.get("repair", "none")),
-        before_repair=overlap.get("before_repair", 0) if exhibits.checks_before_repair else 0,
+        before_repair=overlap.get("before_repair", 0) if details.checks_before_repair else 0,
         findings=[check for check in checks if check.rows and check.action == "report"],
         matrix=_matrix(checks),
-        matrix_before=_matrix(exhibits.checks_before_repair),
+        matrix_before=_matrix(details.checks_before_repair),
         column_checks=[(c, kind) for c in checks if (kind := kind_named(c.kind)).of_columns],
         unchecked=unchecked(checks),
-        matches=list_matches(exhibits, record.spec["columns"]["key"]),
-        flow_chart=row_flow(exhibits.sources),
+        matches=list_matches(details, record.spec["columns"]["key"]),
+        flow_chart=row_flow(details.sources),
         sizes_chart=sizes and charts.group_sizes(sizes),
-        classes=_classes(exhibits.classes),
+        classes=_classes(details.classes),
         candidates_chart=_candidates_chart(record),
-        mistakes=_mistakes(exhibits),
+        mistakes=_mistakes(details),
         impact_chart=_impact_chart(record),
-        changes=_changes(record, exhibits),
+        changes=_changes(record, details),
     )
 
 
@@ -149,19 +171,19 @@ def _impact_chart(record: RunManifest) -> str:
     return charts.estimates(rows, f"{metric} on test") if rows else ""
 
 
-def _mistakes(exhibits: Exhibits) -> dict[str, Any] | None:
-    if not exhibits.mistakes:
+def _mistakes(details: ReportDetails) -> dict[str, Any] | None:
+    if not details.mistakes:
         return None
-    split, counted = exhibits.mistakes
+    split, counted = details.mistakes
     if isinstance(counted, Confusion):
         return {"split": split, "confusion": counted, "chart": charts.confusion_matrix(counted)}
     return {"split": split, "confusion": None, "chart": charts.residual_plot(counted)}
 
 
-def _changes(record: RunManifest, exhibits: Exhibits) -> dict[str, Any] | None:
-    if not (old := exhibits.previous):
+def _changes(record: RunManifest, details: ReportDetails) -> dict[str, Any] | None:
+    if not (old := details.previous):
         return None
-    test = exhibits.row_changes.get("test")
+    test = details.row_changes.get("test")
     shifts = [s for s in share_shifts(old, record) if s.is_visible]
     inputs = {
         name: (_rows(old.inputs.get(name, [])), _rows(files))

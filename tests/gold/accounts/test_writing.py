@@ -8,7 +8,7 @@ import splitgate
 from splitgate.gold.accounts import Change, changes, damage, write_account
 from splitgate.gold.cards import FACTS, parse_answer, parse_reference
 from splitgate.gold.models import ask_baseline
-from splitgate.gold.prompt import compose_prompt
+from splitgate.gold.plan import compose_prompt
 
 
 def line_of(text, words):

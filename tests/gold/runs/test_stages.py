@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import splitgate
-from splitgate.gold.prompt import instruction_file
+from splitgate.gold.plan import instruction_file
 from splitgate.gold.store import read_plan
 
 RULES = ("leave_empty", "keep_original", "split_steps")

@@ -8,8 +8,8 @@ import pytest
 
 import splitgate
 from splitgate import InputError, SplitgateError
-from splitgate.pipeline import checking
-from splitgate.releases import ledger
+from splitgate.checks import ledger
+from splitgate.pipeline import overlap
 
 DROP = {"repair": "drop-from-train"}
 
@@ -136,8 +136,8 @@ def test_a_lookup_that_finds_nothing_fails_its_control(publish, tickets, monkeyp
 
 def test_a_skipped_history_check_is_no_pass(publish, tickets, monkeypatch):
     publish()
-    find_moves = checking.find_moves
-    monkeypatch.setattr(checking, "find_moves", lambda rows, _, how: find_moves(rows, {}, how))
+    find_moves = overlap.find_moves
+    monkeypatch.setattr(overlap, "find_moves", lambda rows, _, how: find_moves(rows, {}, how))
     with pytest.raises(SplitgateError, match="did not run in full"):
         publish(train=tickets(0, 61))
     assert not Path("releases/tickets/v2").exists()

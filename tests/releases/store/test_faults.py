@@ -17,7 +17,7 @@ import splitgate
 from splitgate import SplitgateError
 from splitgate.errors import TransientError
 from splitgate.keys.rows import SPLITS
-from splitgate.pipeline import dividing
+from splitgate.pipeline import overlap
 from splitgate.releases.staging import staging
 from tests import lean, publishers
 from tests.loopback import relay
@@ -210,15 +210,15 @@ class TestRetries:
     def test_one_that_lasts_ends_the_run(self, release, monkeypatch):
         tries = []
         monkeypatch.setattr(
-            dividing, "check_overlap", lambda _: tries.append(1) or failure(errno.ESTALE)()
+            overlap, "check_overlap", lambda _: tries.append(1) or failure(errno.ESTALE)()
         )
         with pytest.raises(TransientError, match="Stale file handle"):
             release()
         assert len(tries) == 4
 
     def test_a_block_never_is(self, release, tickets, monkeypatch):
-        tries, check = [], dividing.check_overlap
-        monkeypatch.setattr(dividing, "check_overlap", lambda run: tries.append(1) or check(run))
+        tries, check = [], overlap.check_overlap
+        monkeypatch.setattr(overlap, "check_overlap", lambda run: tries.append(1) or check(run))
         assert (release(test=tickets(59, 20)).status, tries) == ("blocked", [1])
 
 

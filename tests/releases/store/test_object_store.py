@@ -13,8 +13,8 @@ import pytest
 import splitgate
 from splitgate import BlockedError, InputError, SplitgateError
 from splitgate.errors import TransientError, without_credentials
-from splitgate.pipeline import dividing
-from splitgate.releases.object_store import ObjectStore
+from splitgate.pipeline import group
+from splitgate.releases.store import ObjectStore
 from tests.loopback import free_ports, relay, serving
 
 
@@ -73,9 +73,9 @@ def test_damage_on_s3_is_found(s3, publish, tickets):
 
 
 def test_an_object_that_changes_during_the_run_fails_it(s3, publish, write, tickets, monkeypatch):
-    url, group = upload(write("pool.csv", tickets(0, 50)), f"{s3}/pool.csv"), dividing.group
+    url, original = upload(write("pool.csv", tickets(0, 50)), f"{s3}/pool.csv"), group.group
     edited = write("edited.csv", Path("pool.csv").read_text().replace("parcel", "packet"))
-    monkeypatch.setattr(dividing, "group", lambda run: upload(edited, url) and group(run))
+    monkeypatch.setattr(group, "group", lambda run: upload(edited, url) and original(run))
     with pytest.raises(SplitgateError, match=f"^{url}: changed during the run"):
         publish(data={"pool": url})
 

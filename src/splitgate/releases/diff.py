@@ -19,7 +19,7 @@ from splitgate.keys.digests import DIGEST, Tie, digest_column
 from splitgate.keys.rows import KEY, SPLITS
 from splitgate.keys.rules import ColumnRule, settle
 from splitgate.releases.manifest import ReleaseManifest, RunManifest
-from splitgate.releases.published import read_published
+from splitgate.releases.parts import read_published
 
 Release = tuple[Path, ReleaseManifest]
 Examples = dict[str, tuple[Column, Column]]  # each split's digests of keys and of labels

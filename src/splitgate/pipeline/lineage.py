@@ -8,6 +8,8 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from splitgate.checks.history import find_moves
+from splitgate.checks.ledger import Ledgers, entry_of, like, looked_up
 from splitgate.checks.overlap import find_overlap, is_blocking, require_comparable
 from splitgate.engine.frame import Frame
 from splitgate.errors import InputError
@@ -16,9 +18,14 @@ from splitgate.keys.digests import Tie, ties_of, with_digests
 from splitgate.keys.rows import KEY, SPLITS, Rows, digest_of
 from splitgate.keys.times import TimeRule
 from splitgate.pipeline.state import Run
-from splitgate.releases.damage import link_problems, link_to_latest
-from splitgate.releases.history import release_problems
-from splitgate.releases.ledger import Ledgers, entry_of, like, looked_up
+from splitgate.releases.archive import Archive, as_input, find_resemblances, joint_comparison
+from splitgate.releases.history import (
+    History,
+    ledgers_for,
+    read_history,
+    ties_changed,
+    with_former_digests,
+)
 from splitgate.releases.lineage import (
     Lineage,
     carried_on,
@@ -27,21 +34,9 @@ from splitgate.releases.lineage import (
     retypings,
     spellings_of,
 )
-from splitgate.releases.manifest import ReleaseManifest
-from splitgate.releases.moves import find_moves
-from splitgate.releases.published import read_published
-from splitgate.releases.recall import (
-    Archive,
-    Past,
-    as_input,
-    ledgers_for,
-    recall,
-    settle_together,
-    ties_changed,
-    with_former_digests,
-)
-from splitgate.releases.resemblance import find_resemblances
-from splitgate.releases.versions import DamagedReleaseError
+from splitgate.releases.manifest import DamagedReleaseError, ReleaseManifest
+from splitgate.releases.parts import read_published
+from splitgate.releases.verify import link_problems, link_to_latest, release_problems
 
 _AFRESH = "start afresh with --new-lineage, after which rows may change sides"
 
@@ -66,7 +61,7 @@ def follow_latest(run: Run, *, new_lineage: bool) -> Run:
         return replace(run, release=latest)
     try:
         if latest and not new_lineage:
-            followed = _continue(run, recall(versions, latest))
+            followed = _continue(run, read_history(versions, latest))
         else:
             followed = _begin(run, latest, new_lineage)
         if repeated and _still_holds(followed, repeated):
@@ -92,7 +87,7 @@ def _begin(run: Run, latest: int, new_lineage: bool) -> Run:
     return run.counted("ingest", {}, notes if latest else ())
 
 
-def _continue(run: Run, past: Past) -> Run:
+def _continue(run: Run, past: History) -> Run:
     versions, ties = run.versions, ties_of(run.comparison)
     if changes := [*ties_changed(past, ties), *_cuts_changed(run, past, _cuts_asked_for(run))]:
         raise lineage_broken(run, "; ".join(changes))
@@ -128,7 +123,7 @@ def _continue(run: Run, past: Past) -> Run:
     return run.counted("ingest", counts, notes)
 
 
-def _reconcile(run: Run, past: Past) -> Run:
+def _reconcile(run: Run, past: History) -> Run:
     """Settle a column whose type or spelling has changed over the published rows too.
 
     That is how two inputs of one release are reconciled, or refused.
@@ -146,7 +141,7 @@ def _reconcile(run: Run, past: Past) -> Run:
         order = run.spec.data.date_order
         ours = [as_input(r.name, r.cells.select(tie.names), tie.rules, order) for r in splits]
         try:
-            joint = settle_together(tie, [*ours, *recovered.inputs], comparison.policy)
+            joint = joint_comparison(tie, [*ours, *recovered.inputs], comparison.policy)
         except InputError:
             raise lineage_broken(run, "; ".join(changes)) from None
         rules = joint.key if tie.fact == KEY else joint.groups
@@ -289,7 +284,7 @@ def _cuts_asked_for(run: Run) -> dict[str, float]:
     return cuts
 
 
-def _cuts_changed(run: Run, past: Past, asked: dict[str, float]) -> Iterator[str]:
+def _cuts_changed(run: Run, past: History, asked: dict[str, float]) -> Iterator[str]:
     cuts, then, now = past.lineage.cuts, past.comparison.time, run.comparison.time
     wanted = run.spec.carved if now else ()
     if not wanted:  # the rows come with their sides, or keep those that they have

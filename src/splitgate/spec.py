@@ -1,27 +1,47 @@
-"""The keys of splitgate.yaml, their defaults, and the rules between them."""
+"""The spec, splitgate.yaml: its keys and rules, its loader, its JSON Schema and its diff."""
 
 from __future__ import annotations
 
+import datetime as dt
+import json
 import math
 import re
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, fields, is_dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 from urllib.parse import urlsplit
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, TypeAdapter, ValidationError
+from pydantic.json_schema import GenerateJsonSchema
 
+from splitgate.adapters import adapter
+from splitgate.checks.registry import added_settings, kinds
+from splitgate.documents import load_document
+from splitgate.engine.runtime import start_engine
 from splitgate.engine.settings import EngineSettings
 from splitgate.errors import InputError, suggest, without_credentials
-from splitgate.inputs.columns import Columns, Task, expecting
+from splitgate.inputs.columns import Columns, Task, expecting, require_names
+from splitgate.inputs.files import FoundFile, find_files
 from splitgate.inputs.input import DateOrder, Quoting, ReadOptions
-from splitgate.inputs.ready_made import require_one_split
-from splitgate.policy import Policy
+from splitgate.inputs.read import read_files
+from splitgate.inputs.ready_made import require_no_rows, require_one_split, require_splits
+from splitgate.policy import POLICY_KEYS, Policy
+from splitgate.results import as_json
 from splitgate.scoring.metrics import METRICS, Points
 from splitgate.scoring.scores import BASELINE, MAX_ROWS, check_max_rows
 from splitgate.splitting.carve import check_seed, check_size
 
-# The spec's `about`: what only its author can say of a dataset. It is published as written.
+Ending = Literal["blocked", "crashed", "published", "unchanged", "finished"]
+
+_Cut = str | float
+
+R = TypeVar("R")
+
+_NAME_THE_SPLITS = "give `data` the keys `train`, `test` and any `holdout`, or else `pool`"
+
+Schema = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -37,9 +57,6 @@ class About:
                 raise InputError(f"{name}: it is published, so leave out the URL's credentials")
         if self.url and not re.fullmatch(r"https?://\S+", self.url):
             raise InputError("url: give the dataset's web page, starting with https://")
-
-
-# The spec's `data`: where the inputs are, and how to read them.
 
 
 @dataclass(frozen=True)
@@ -76,11 +93,6 @@ class Data:
         return expecting(options, **asdict(columns))
 
 
-# The `notify` key of a release spec or a gold spec: whom to tell how a run ended.
-
-Ending = Literal["blocked", "crashed", "published", "unchanged", "finished"]
-
-
 def is_web_address(text: str) -> bool:
     try:
         parts = urlsplit(text)
@@ -112,11 +124,8 @@ class Notify:
             raise InputError("give `webhook_env`, `webhook` or `block`")
 
 
-# The spec's `metric`, `scoring` and `submission`.
-
-
 @dataclass(frozen=True)
-class Metric:
+class MetricChoice:
     name: str | None = None
     points: Points | None = None
 
@@ -155,7 +164,6 @@ def _cuts_as_text(cuts: Any) -> Any:
     return cuts if cuts is None else [*map(str, cuts if isinstance(cuts, list) else [cuts])]
 
 
-_Cut = str | float
 Cuts = Annotated[
     tuple[str, ...] | dict[str, str] | None,
     BeforeValidator(_cuts_as_text, json_schema_input_type=_Cut | list[_Cut] | dict[str, _Cut]),
@@ -163,7 +171,7 @@ Cuts = Annotated[
 
 
 @dataclass(frozen=True)
-class Sizes:
+class SplitSizes:
     test: int | float | None = None  # None: 0.2 of a pool, or as many rows as before a resplit
     holdout: int | float | None = None  # None: 0.1, or as many rows as before a resplit
     seed: int = 0
@@ -190,8 +198,8 @@ class Spec:
     columns: Columns
     task: Task | None = None
     policy: Policy = field(default_factory=Policy)
-    split: Sizes = field(default_factory=Sizes)
-    metric: Metric = field(default_factory=Metric)
+    split: SplitSizes = field(default_factory=SplitSizes)
+    metric: MetricChoice = field(default_factory=MetricChoice)
     candidates: dict[str, tuple[Any, ...]] = field(default_factory=dict)
     scoring: Scoring = field(default_factory=Scoring)
     submission: Submission = field(default_factory=Submission)
@@ -275,3 +283,174 @@ def _is_step(step: Any) -> bool:
         ((path, parameters),) = step.items()
         return isinstance(path, str) and isinstance(parameters, dict | None)
     return isinstance(step, str)
+
+
+# Records that may be written as their first key's value alone, as in `near: 0.75`.
+SHORT_FORMS = (MetricChoice, SuiteFile, *(kind.settings for kind in kinds() if kind.settings))
+
+
+def load_spec(path: Path) -> Spec:
+    document = load_document(path, str(path))
+    if not isinstance(document, dict):
+        raise InputError(f"{path}: expected the keys `name`, `data` and `columns`")
+    if not isinstance(document.get("data"), str):
+        return validated(document, Spec, path)
+    # `data: FOLDER` is short for the ready-made splits there.
+    with _about_data(path):
+        folder = require_splits(document["data"], path.parent, _NAME_THE_SPLITS)
+    spec = validated(document | {"data": folder.splits}, Spec, path)
+    if folder.doubtful:
+        with _about_data(path):
+            _require_no_rows(folder.doubtful, spec, path.parent)
+    return spec
+
+
+def validated(document: dict[str, Any], kind: type[R], path: Path) -> R:
+    problems: list[str] = []
+    document = _tidy(document, kind, "", problems)
+    try:
+        record = adapter(kind).validate_python(document)
+    except ValidationError as error:
+        # A union such as `int | float` fails once for each of its types.
+        problems += dict.fromkeys(map(_describe, error.errors()))
+    if problems:
+        raise InputError("\n".join(f"{path}: {problem}" for problem in problems))
+    return record
+
+
+@contextmanager
+def _about_data(spec: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{spec}: data: {error}") from None
+
+
+def _require_no_rows(files: list[FoundFile], spec: Spec, base: Path) -> None:
+    place, options = spec.data.locations["train"], spec.data.options_for(spec.columns)
+    scratch = spec.engine.scratch and str(base / Path(spec.engine.scratch).expanduser())
+    with start_engine(replace(spec.engine, dask=None, scratch=scratch)):
+        train = read_files("train", place, find_files(place, base), options, streamed=True)
+        require_names(train, spec.columns.key)
+        require_no_rows(files, train, spec.columns.key, options, _NAME_THE_SPLITS)
+
+
+def _tidy(value: Any, kind: Any, place: str, problems: list[str]) -> Any:
+    """Note unknown keys, and accept the short forms: one item for a list, a number for a name."""
+    if get_origin(kind) is tuple:
+        items = value if isinstance(value, list) else [value]
+        return [_tidy(item, get_args(kind)[0], place, problems) for item in items]
+    record = next((option for option in (kind, *get_args(kind)) if is_dataclass(option)), None)
+    if record and record in SHORT_FORMS and isinstance(value, str | int | float):
+        value = {fields(record)[0].name: value}
+    if record and isinstance(value, dict):
+        added = added_settings() if record is Policy else {}
+        hints = get_type_hints(record) | added
+        known = [*POLICY_KEYS, *added] if record is Policy else [f.name for f in fields(record)]
+        problems += [
+            f"{place}{name}: unknown key; {suggest(str(name), known)}"
+            for name in value
+            if name not in known
+        ]
+        keys = {
+            name: _tidy(item, hints[name], f"{place}{name}.", problems)
+            for name, item in value.items()
+            if name in known and item is not None
+        }
+        for name in filter(keys.__contains__, added):
+            keys[name] = _with_defaults(keys[name], added[name], f"{place}{name}", problems)
+        return keys
+    if get_origin(kind) is dict and isinstance(value, dict):
+        return {
+            str(name): _tidy(item, get_args(kind)[1], place, []) for name, item in value.items()
+        }
+    is_name = type(value) in (int, dt.date) and str in (kind, *get_args(kind))
+    if isinstance(value, bool) and bool not in (kind, *get_args(kind)) and kind is not Any:
+        return str(value).lower()  # else it would pass for the number 0 or 1
+    return str(value) if is_name else value
+
+
+def _with_defaults(value: Any, kind: type, place: str, problems: list[str]) -> dict[str, Any]:
+    """The settings of a check as JSON, with their defaults, so that the manifest has them all."""
+    try:
+        return as_json(adapter(kind).validate_python(value))
+    except ValidationError as error:
+        found = ({**problem, "loc": (place, *problem["loc"])} for problem in error.errors())
+        problems += dict.fromkeys(map(_describe, found))
+        return {}
+
+
+def _describe(error: Any) -> str:
+    place = ".".join(str(part) for part in error["loc"] if part not in ("int", "float"))
+    if error["type"] == "value_error":
+        cause = str(error["ctx"]["error"])
+        names_its_key = ":" in cause.split()[0]
+        return f"{place}{'.' if names_its_key else ': '}{cause}" if place else cause
+    if error["type"] == "missing":
+        return f"{place}: this key is required"
+    if error["type"] == "dataclass_type":
+        return f"{place}: expected keys with values"
+    if error["type"].startswith(("int_", "float_")) and error["loc"][-1] in ("int", "float"):
+        return f"{place}: expected a number"
+    return f"{place}: {error['msg'].replace('Input should be', 'expected')}"
+
+
+class _WithShortForms(GenerateJsonSchema):
+    def str_schema(self, schema: Any) -> Schema:
+        return {"type": ["string", "integer", "boolean"]}  # YAML's reading of `0` or `true`
+
+    def tuple_schema(self, schema: Any) -> Schema:
+        listed = super().tuple_schema(schema)
+        return {"anyOf": [listed, listed["items"]]} if "items" in listed else listed
+
+    def dataclass_schema(self, schema: Any) -> Schema:
+        record, kind = super().dataclass_schema(schema), schema["cls"]
+        record["additionalProperties"] = False
+        keys = record["properties"]
+        if kind is Policy:
+            del keys["added"]
+            for name, settings in added_settings().items():
+                keys[name] = self.generate_inner(TypeAdapter(settings).core_schema)
+        for name in keys.keys() - record.get("required", ()):
+            default = {"default": keys[name].pop("default")} if "default" in keys[name] else {}
+            options = keys[name].get("anyOf", [keys[name]])
+            if {"type": "null"} not in options:  # a key with nothing after it is as if absent
+                options = [*options, {"type": "null"}]
+            keys[name] = {"anyOf": options, **default}
+        if kind is Data:
+            return {"anyOf": [record, {"type": "string", "description": "A folder of splits."}]}
+        return {"anyOf": [record, keys[fields(kind)[0].name]]} if kind in SHORT_FORMS else record
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def schema_text() -> str:
+    schema = TypeAdapter(Spec).json_schema(schema_generator=_WithShortForms)
+    heading = {"$schema": _WithShortForms.schema_dialect, "title": "splitgate.yaml"}
+    return json.dumps(heading | schema | heading, indent=2)
+
+
+@dataclass(frozen=True)
+class SpecChange:
+    key: str  # such as policy.near.threshold
+    before: Any
+    after: Any
+
+
+def spec_changes(old: dict[str, Any], new: dict[str, Any]) -> tuple[SpecChange, ...]:
+    return tuple(_changes(_completed(old), _completed(new)))
+
+
+def _completed(spec: dict[str, Any]) -> dict[str, Any]:
+    """With today's defaults, so that a key added in an upgrade is no change."""
+    whole = as_json(adapter(Spec).validate_python(spec))
+    return {key: value for key, value in whole.items() if key not in ("store", "engine")}
+
+
+def _changes(old: Any, new: Any, key: str = "") -> Iterator[SpecChange]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for name in old | new:
+            yield from _changes(old.get(name), new.get(name), f"{key}.{name}".lstrip("."))
+    elif old != new:
+        yield SpecChange(key, old, new)

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from splitgate.checks.ledger import Ledger, Ledgers, entry_of, extended, like, looked_up
 from splitgate.checks.overlap import Overlap
 from splitgate.checks.protocol import (
     Check,
@@ -26,7 +27,6 @@ from splitgate.keys.comparison import Comparison
 from splitgate.keys.digests import Tie, ties_of, with_digests
 from splitgate.keys.rows import KEY, SPLITS, Rows, digest_of, side_bit
 from splitgate.policy import Policy
-from splitgate.releases.ledger import Ledger, Ledgers, entry_of, extended, like, looked_up
 
 HISTORY = "history"
 PAST = "past "  # before a side's name, for all that it has ever held

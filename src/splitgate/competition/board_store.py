@@ -77,7 +77,7 @@ class Entry:
     shown: float | None = None
 
 
-class Ledger:
+class BoardStore:
     """One transaction on a board."""
 
     def __init__(self, folder: Path, connection: sqlite3.Connection) -> None:
@@ -168,7 +168,7 @@ def write_board(
 
 
 @contextmanager
-def transaction(folder: Path, *, write: bool = False) -> Iterator[Ledger]:
+def transaction(folder: Path, *, write: bool = False) -> Iterator[BoardStore]:
     """A writer locks out the others before it reads, so its counts hold until it commits."""
     path = folder / _LEDGER
     with reading(folder):
@@ -177,7 +177,7 @@ def transaction(folder: Path, *, write: bool = False) -> Iterator[Ledger]:
     try:
         with closing(sqlite3.connect(path, timeout=_PATIENCE, isolation_level=None)) as connection:
             connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-            yield Ledger(folder, connection)
+            yield BoardStore(folder, connection)
             connection.execute("COMMIT")
     except sqlite3.Error as error:
         raise InputError(f"{path}: cannot be used: {error}") from None

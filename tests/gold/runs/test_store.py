@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from splitgate.gold import records, store
+from splitgate.gold import store
 from splitgate.gold.accounts import Change
 from splitgate.gold.cards import Card, Question, Step, Transition
 from splitgate.gold.models import Reply
@@ -30,4 +30,4 @@ def test_a_plan_and_a_reply_are_written_as_format_1_has_them():
 
 @pytest.mark.parametrize("kind", [Plan, Account, Change, Card, Step, Transition, Question, Reply])
 def test_no_field_of_a_run_goes_unstored(kind):
-    assert len(fields(getattr(records, f"Stored{kind.__name__}"))) == len(fields(kind))
+    assert len(fields(getattr(store, f"Stored{kind.__name__}"))) == len(fields(kind))

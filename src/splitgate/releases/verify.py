@@ -1,14 +1,16 @@
-"""Find what is wrong with a release: rehash its files, audit its splits and follow its chain."""
+"""Verify a release: rehash its files, audit its splits and its history, and follow its chain."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
 
+from splitgate.checks.history import find_moves, unrecorded
+from splitgate.checks.ledger import Ledger, Ledgers, looked_up
 from splitgate.checks.overlap import find_overlap, is_blocking
 from splitgate.checks.registry import blocking_part, columns_read
 from splitgate.engine.frame import Frame
@@ -17,22 +19,38 @@ from splitgate.inputs.files import FoundFile, sha256_of
 from splitgate.inputs.input import Input, ReadOptions
 from splitgate.inputs.read import read_files
 from splitgate.keys.comparison import Comparison
-from splitgate.keys.rows import SPLITS
+from splitgate.keys.digests import ties_of
+from splitgate.keys.rows import SPLITS, Rows
+from splitgate.releases.history import HISTORY_FOLDER, digested_splits, read_ledgers
 from splitgate.releases.manifest import (
     CHANGED,
     MALFORMED,
     MANIFEST,
     BlockedManifest,
     DamagedManifestError,
-    Link,
+    DamagedReleaseError,
     Manifest,
+    PreviousRelease,
     ReleaseManifest,
     is_intact,
     read_document,
+    read_manifest,
     upgraded,
 )
-from splitgate.releases.published import listed_files, present_files
-from splitgate.releases.versions import DamagedReleaseError, Versions, number_of
+from splitgate.releases.parts import listed_files, present_files
+from splitgate.releases.store import Versions, number_of
+
+
+def release_problems(folder: Path, notes: list[str] | None = None) -> list[str]:
+    """Any damage to the files; or if there is none, where the history and the splits disagree.
+
+    What cannot be checked is added to `notes`.
+    """
+    notes = [] if notes is None else notes
+    try:
+        return find_damage(folder) or _history_problems(folder, read_manifest(folder), notes)
+    except DamagedReleaseError as error:
+        return [str(error)]
 
 
 def find_damage(folder: Path) -> list[str]:
@@ -115,9 +133,9 @@ def _leaks(tables: dict[str, Frame], comparison: Comparison) -> Iterator[str]:
                 yield f"{check.pair[1]}: {check.rows} row(s) overlap {check.pair[0]} ({check.kind})"
 
 
-def link_to_latest(versions: Versions) -> Link | None:
+def link_to_latest(versions: Versions) -> PreviousRelease | None:
     latest = versions.latest()
-    return Link(latest, versions.manifest_hash(latest)) if latest else None
+    return PreviousRelease(latest, versions.manifest_hash(latest)) if latest else None
 
 
 def is_in_its_store(versions: Versions, folder: str, manifest: ReleaseManifest) -> bool:
@@ -158,7 +176,7 @@ def link_problems(versions: Versions, manifest: ReleaseManifest) -> Iterator[str
 
 
 def _link_problems(versions: Versions, manifest: ReleaseManifest, earlier: int) -> Iterator[str]:
-    link, found = manifest.previous or Link(0, None), versions.manifest_hash(earlier)
+    link, found = manifest.previous or PreviousRelease(0, None), versions.manifest_hash(earlier)
     place, later = f"v{earlier}/{MANIFEST}", f"v{manifest.version}"
     if found is None:
         yield f"{place}: the file is missing, and {later} follows it"
@@ -166,3 +184,32 @@ def _link_problems(versions: Versions, manifest: ReleaseManifest, earlier: int) 
         yield f"{place}: its SHA-256 differs from the one that {later} recorded"
     elif link.version < earlier and not (manifest.lineage and manifest.lineage.new_lineage):
         yield f"{place}: {later} was published without it"
+
+
+def _history_problems(folder: Path, manifest: Manifest, notes: list[str]) -> list[str]:
+    if not isinstance(manifest, ReleaseManifest) or not manifest.lineage:
+        return []
+    lineage = manifest.lineage.restored()
+    splits, unassigned = digested_splits(folder, manifest)
+    if change := lineage.seen_here(unassigned=unassigned).unicode_change:
+        notes.append(f"the history is unchecked, because {change}")
+        return []
+    comparison, ledgers = manifest.comparison.restored(), read_ledgers(folder, manifest, lineage)
+    ledgers = {tie.fact: ledgers.get(tie.fact, Ledger()) for tie in ties_of(comparison)}
+    splits = looked_up(splits, ledgers)
+    earlier = {fact: ledger.before(manifest.version) for fact, ledger in ledgers.items()}
+    continues = lineage.first_version != manifest.version
+    return [*_gaps(splits, ledgers), *_moves(splits, earlier if continues else {}, comparison)]
+
+
+def _gaps(splits: Sequence[Rows], ledgers: Ledgers) -> Iterator[str]:
+    for fact, ledger in ledgers.items():
+        for rows in splits:
+            if count := unrecorded(rows, ledger, fact):
+                yield f"{HISTORY_FOLDER}: it lacks {count} row(s) of {rows.name} ({fact})"
+
+
+def _moves(splits: Sequence[Rows], ledgers: Ledgers, comparison: Comparison) -> Iterator[str]:
+    for finding in find_moves(splits, ledgers, comparison, divided=True).blocking:
+        if (check := finding.check).rows:
+            yield f"{check.pair[1]}: {check.rows} row(s) overlap {check.pair[0]} ({check.kind})"

@@ -1,0 +1,30 @@
+"""Stage 3: tie together the rows that must stay on one side, and split a pool."""
+
+from __future__ import annotations
+
+from splitgate.keys.rows import (
+    join_rows,
+)
+from splitgate.pipeline.carving import collapse, split_pool
+from splitgate.pipeline.state import Run
+from splitgate.splitting.group_report import report_groups
+from splitgate.splitting.groups import group_rows
+
+
+def group(run: Run) -> Run:
+    splits = run.load_all()
+    groups = group_rows(join_rows("all", splits), run.comparison)
+    report = report_groups(groups)
+    notes = []
+    if report.conflicting_keys:
+        rows = ", ".join(report.label_conflicts[0].first_rows)
+        notes.append(f"{report.conflicting_keys} key(s) have conflicting labels, such as {rows}")
+    run = run.counted("group", report, notes)
+    if run.spec.data.pool:
+        return split_pool(run, splits[0], "group", groups)
+    del groups
+    if run.spec.resplits:
+        return run
+    # A ready-made test or holdout is used as given.
+    run, train = collapse(run, splits[0], splits[1:], "group")
+    return run if train is splits[0] else run.keep(train)

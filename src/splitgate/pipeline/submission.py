@@ -1,0 +1,88 @@
+"""Stage 7: refit the chosen candidate, save it, and write its predictions for test."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from splitgate.competition.form import SUBMISSION
+from splitgate.competition.problems import SubmissionProblem
+from splitgate.competition.rules import target_of
+from splitgate.competition.submission import read_submission
+from splitgate.competition.task_files import spelled, write_submission
+from splitgate.inputs.cells import as_text
+from splitgate.keys.labels import class_names
+from splitgate.keys.rows import Rows, join_rows
+from splitgate.pipeline.ingest import labels_of
+from splitgate.pipeline.sample import default_sample, read_sample
+from splitgate.pipeline.scoring import (
+    metric_is_defined,
+    rank_predictions,
+    record_mistakes,
+    sample_for,
+)
+from splitgate.pipeline.state import Run
+from splitgate.releases.manifest import StoredModel
+from splitgate.scoring.fitting import CandidateError, Fitted, Trial, fit_and_predict
+from splitgate.scoring.saving import UnsavedModelError, save_model
+
+_TRIED_ROWS = 100  # of test, on which a saved model is compared with the one in memory
+
+
+def write_and_read_back(run: Run) -> tuple[Run, tuple[SubmissionProblem, ...] | None]:
+    """Returns the problems of the written file, or None if there is no file to validate."""
+    if not (chosen := run.results.chosen):
+        return run.counted("submission", {"rows": 0}), None
+    train, holdout, test = run.load_all()
+    known, trial = join_rows("train", [train, holdout]), run.trial([train, holdout, test])
+    # Default candidates depend on the rows, so they are made from those that chose this one.
+    candidate = run.spec.candidates or trial.candidates(
+        {}, train.pick(sample_for(run, train, "train")[1])
+    )
+    run, fitted = sample_for(run, known, "refit")
+    try:
+        refit = fit_and_predict(candidate[chosen], trial, known.pick(fitted), test)
+    except CandidateError as error:
+        problem = f"candidate {chosen} failed on test after its refit: {error}"
+        return run.blocked_by([problem]), None
+    run, predicted = _keep_model(run, refit, trial, test), refit.predictions
+
+    # Ids and features both come from `test`, so no reordering can pair them wrongly.
+    ids = test.facts["id"] if run.spec.columns.id else test.facts.any.row_numbers().view(as_text)
+    taught = class_names([known], trial.task)
+    sample = read_sample(run.spec, run.base) or default_sample(run.spec, trial, taught, ids)
+    target = target_of(trial.metric, sample.predictions, taught, sample.origin)
+    path = run.workdir / SUBMISSION
+    write_submission(path, sample, ids, spelled(target, predicted, trial.classes))
+    problems = read_submission(path, sample, [target]).problems
+    counts = {"refit_rows": int(fitted.sum()), "rows": len(ids), "problems": len(problems)}
+    run = run.counted("submission", counts)
+
+    if test.labelled:
+        run, scored = sample_for(run, test, "test")
+        test, predicted = test.pick(scored), predicted[scored]
+        if not metric_is_defined(trial, test, predicted):
+            note = f"test has one class, on which {run.metric} is undefined, so it was not scored"
+            return run.counted("submission", {}, [note]), problems
+        if taught and set(taught).isdisjoint(class_names([test])):
+            note = "test has none of the classes of train, so it was not scored"
+            return run.counted("submission", {}, [note]), problems
+        ranking = rank_predictions(run, {chosen: predicted}, test, trial)
+        record_mistakes(run, trial, test, predicted)
+        notes = ranking.notes("test")
+        if taught and (untaught := sorted(set(trial.classes) - set(taught))):
+            first = labels_of(run).name_of(untaught[0])
+            notes.append(f"test has {len(untaught)} class(es) that train lacks: '{first}'")
+        score = ranking.scores[0]
+        run = run.counted("submission", {"test_score": score.score}, notes, test_score=score)
+    return run, problems
+
+
+def _keep_model(run: Run, refit: Fitted, trial: Trial, test: Rows) -> Run:
+    tried_on = trial.inputs(test).take(np.arange(min(len(test), _TRIED_ROWS)))
+    try:
+        saved = save_model(refit.model, trial.method, run.workdir, tried_on)
+    except UnsavedModelError as error:
+        note = f"skops cannot save {run.results.chosen}, so the release has no model: {error}"
+        return run.counted("submission", {}, [note])
+    model = StoredModel(saved.path, saved.method, saved.features, saved.trusted)
+    return run.counted("submission", {}, model=model)

@@ -1,0 +1,255 @@
+"""Read a lineage's published rows back, for the comparisons that digests cannot make."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from splitgate.checks.ledger import NEVER, Ledger, entry_of, like, part_of
+from splitgate.checks.protocol import Checker, run_controls
+from splitgate.checks.registry import checkers
+from splitgate.engine.arrays import Indices, Mask, as_arrow, look_up
+from splitgate.engine.frame import Column, Frame
+from splitgate.errors import InputError
+from splitgate.inputs.cells import as_text, is_text, plain
+from splitgate.inputs.columns import Columns
+from splitgate.inputs.input import DateOrder, Input
+from splitgate.inputs.stack import stack
+from splitgate.keys.comparison import Comparison, settle_comparison
+from splitgate.keys.digests import DIGEST, Tie, digest_column, ties_of
+from splitgate.keys.rows import KEY, SPLITS, Rows, join_rows
+from splitgate.keys.rules import REVISION, ColumnRule, settle_group
+from splitgate.policy import Policy
+from splitgate.releases.manifest import DamagedReleaseError
+from splitgate.releases.parts import read_published
+from splitgate.releases.store import Versions
+
+
+@dataclass(frozen=True)
+class Recovered:
+    inputs: list[Input]
+    entries: list[Indices]  # for each of those, its rows' places in the ledger
+    missing: Mask  # the entries that no split could supply
+    damage: DamagedReleaseError | None  # why not
+
+    def require_all(self) -> None:
+        if self.damage:
+            raise self.damage
+
+
+@dataclass(frozen=True)
+class Archive:
+    """The rows behind a ledger's digests, read back from the lineage's published splits.
+
+    A digest can tell only whether a value is the same, and only under the rules that made it. For
+    any other question the rows themselves are needed, and history holds no text.
+    """
+
+    versions: Versions
+    numbers: range  # of the lineage's releases
+
+    def recover(self, tie: Tie, ledger: Ledger, wanted: Mask) -> Recovered:
+        """Read each wanted entry from the first release that still has it, and no other release."""
+        missing, since = wanted.copy(), ledger.first_versions()
+        inputs, places, damage = [], [], dict[int, DamagedReleaseError]()
+        for number in self.numbers:
+            if not (missing & (since <= number)).any():
+                continue
+            try:
+                splits, own_tie = self._read(number, tie)
+            except DamagedReleaseError as error:
+                damage[number] = error
+                continue
+            # Its digests are those of its own rules, unless they were worked out again since.
+            for rules in dict.fromkeys([tie, own_tie]):
+                if not splits or not (missing & (since <= number)).any():
+                    break
+                sought = np.append(missing, False)  # the last is for the rows with no entry
+                for found, entries in _looked_up(splits, rules, ledger):
+                    if (own := look_up(sought, entries)).any():
+                        inputs.append(replace(found, table=found.table.filter(own)))
+                        places.append(entries[own])
+                        missing[entries[own]] = False
+        if not missing.any():
+            return Recovered(inputs, places, missing, None)
+        first = int(since[missing].min())
+        lacking = f"{self.versions.place(f'v{first}')}: is damaged: it lacks rows of its history"
+        return Recovered(inputs, places, missing, damage.get(first, DamagedReleaseError(lacking)))
+
+    def _read(self, number: int, tie: Tie) -> tuple[list[Input], Tie]:
+        """The splits that have the tie's columns, and the tie as that release had it."""
+        manifest = self.versions.release_manifest(number)
+        folder, ties = (
+            self.versions.fetch(f"v{number}", SPLITS),
+            ties_of(manifest.comparison.restored()),
+        )
+        own = next((t for t in ties if (t.fact, t.names) == (tie.fact, tie.names)), tie)
+        order, splits = manifest.date_order, []
+        for name in (name for name in SPLITS if name in manifest.splits):
+            cells = read_published(folder, manifest, name, tie.names).table
+            if not {*tie.names} <= {*cells.columns}:
+                continue
+            if tie.fact == "id":
+                cells = Frame({column: cells[column].view(as_text) for column in tie.names})
+            splits.append(
+                as_input(f"{name} of v{number}", cells.select(tie.names), own.rules, order)
+            )
+        return splits, own
+
+
+def _looked_up(splits: Sequence[Input], tie: Tie, ledger: Ledger) -> list[tuple[Input, Indices]]:
+    try:
+        found = ledger.find([digest_column(split.table, tie)[0] for split in splits])
+    except (pa.ArrowException, ValueError):  # values of another type have other digests
+        return []
+    return [
+        (s, column.gather(np.asarray, np.int32)) for s, column in zip(splits, found, strict=True)
+    ]
+
+
+def as_input(
+    name: str, cells: Frame, rules: Sequence[ColumnRule], order: DateOrder | None
+) -> Input:
+    """Text may stand for numbers or dates, whichever format it came in."""
+    texts = frozenset(title for title, column in cells.columns.items() if _holds_text(column))
+    order = order or next((rule.date_order for rule in rules if rule.date_order), None)
+    return Input(name, name, cells, untyped=texts, date_order=order)
+
+
+def _holds_text(column: Column) -> bool:
+    return is_text(column.view(plain).type)
+
+
+def joint_comparison(tie: Tie, inputs: Sequence[Input], policy: Policy) -> Comparison:
+    """How the tie's columns compare between this run's rows and those of earlier releases."""
+    names = tuple(rule.name for rule in tie.rules)
+    if tie.fact != KEY:
+        rules = (settle_group(names[0], inputs)[0],)
+        return Comparison(
+            Policy(group=policy.group, added=policy.added), rules, rules, revision=REVISION
+        )
+    columns = Columns(names)
+    policy = Policy(
+        policy.normalize, near=policy.near, contained=policy.contained, added=policy.added
+    )
+    try:
+        return settle_comparison(inputs, columns, policy)[0]
+    except InputError:
+        if (spelled := _numbers_as_text(inputs, names)) is None:
+            raise
+        return settle_comparison(spelled, columns, policy)[0]
+
+
+def _numbers_as_text(inputs: Sequence[Input], names: Sequence[str]) -> list[Input] | None:
+    """Numbers are stored as numbers once the last word has left their column."""
+    mixed = [n for n in names if {_holds_text(f.table[n]) for f in inputs} == {True, False}]
+    numeric = (pa.types.is_integer, pa.types.is_floating, is_text)
+    mixed = [n for n in mixed if all(any(t(f.table[n].type) for t in numeric) for f in inputs)]
+    spelled = [
+        Frame(found.table.columns | {name: found.table[name].view(as_text) for name in mixed})
+        for found in inputs
+    ]
+    return (
+        [
+            replace(found, table=table, untyped=found.untyped | {*mixed})
+            for found, table in zip(inputs, spelled, strict=True)
+        ]
+        if mixed
+        else None
+    )
+
+
+def find_resemblances(
+    splits: Sequence[Rows],
+    tie: Tie,
+    ledger: Ledger,
+    comparison: Comparison,
+    archive: Archive,
+    order: DateOrder | None,
+) -> tuple[list[Rows], Ledger] | None:
+    """A ledger of the rows that resemble a published one, and the rows with their entries in it.
+
+    It has the first version in which each side held such a row, and is never stored. A row that
+    the run still has stands for its published self, so only the rows that have left are read.
+    """
+    asked = _loose_checkers(comparison, tie)
+    if not len(ledger) or not (asked or _may_be_rounded(tie)):
+        return None
+    entries = [rows.facts[entry_of(tie.fact)].gather(np.asarray, np.int32) for rows in splits]
+    departed = np.ones(len(ledger) + 1, bool)
+    for own in entries:
+        departed[own] = False
+    recovered = archive.recover(tie, ledger, departed[:-1])
+    ours = [as_input(r.name, r.cells.select(tie.names), tie.rules, order) for r in splits]
+    if asked and recovered.damage:
+        cause = f"the {asked[0].kind} check reads its removed rows for as long as it blocks"
+        raise DamagedReleaseError(f"{recovered.damage} ({cause})")
+    if any(_has_floats(c.type) for found in ours for c in found.table.columns.values()):
+        recovered.require_all()
+    if not asked and not recovered.inputs:
+        return None
+    inputs = [*ours, *recovered.inputs]
+    joint = replace(joint_comparison(tie, inputs, comparison.policy), stock=comparison.stock)
+    if not (loose := _loose_checkers(joint, tie)):
+        return None
+    whole = joint.index("published", stack([found.table for found in inputs])[0])
+    entry, count = np.concatenate([*entries, *recovered.entries]), sum(map(len, splits))
+    rows = whole.pick(np.arange(len(whole)) < count)
+    run_controls(loose, rows)
+
+    published = {side: look_up(np.append(ledger.versions(side), 0), entry) for side in SPLITS}
+    arrived = look_up(np.append(ledger.first_versions(), NEVER), entry[:count])
+    found = {}
+    for side, since in published.items():
+        first = _first_match(loose, whole, since, rows)
+        # Of two published rows that match, the one that came later is the leak. Those that came
+        # together, under a laxer policy, are left to the checks within the release.
+        found[side] = np.where((first < arrived) & (since[:count] == 0), first, 0).astype(np.int32)
+    matched = np.any(list(found.values()), axis=0)
+    table = {side: as_arrow(versions[matched]) for side, versions in found.items()}
+    resembling = Ledger(Frame.of(pa.table({"digest": pa.nulls(matched.sum(), DIGEST), **table})))
+    places = np.where(matched, np.cumsum(matched) - 1, -1).astype(np.int32)
+    return list(_with_entries(splits, like(tie.fact), places)), resembling
+
+
+def _loose_checkers(comparison: Comparison, tie: Tie) -> list[Checker]:
+    return [
+        checker
+        for checker in checkers(comparison)
+        if checker.action == "block" and checker.ties and not checker.by_digest
+        if checker.column == tie.column
+    ]
+
+
+def _may_be_rounded(tie: Tie) -> bool:
+    """A group column keeps its numbers as text."""
+    return tie.fact != KEY or any(rule.kind not in ("text", "bytes") for rule in tie.rules)
+
+
+def _has_floats(stored: pa.DataType) -> bool:
+    fields = (stored.field(number).type for number in range(stored.num_fields))
+    return bool(pa.types.is_floating(stored)) or any(map(_has_floats, fields))
+
+
+def _first_match(loose: Sequence[Checker], whole: Rows, since: Indices, rows: Rows) -> Indices:
+    """For each of the rows, the first version that published a match for it."""
+    first, numbers = np.full(len(rows), NEVER, np.int32), np.unique(since[since > 0])
+    if not len(numbers):
+        return first
+    # Oldest first, since a check names the first row that matches.
+    masks = [since == number for number in numbers]
+    earlier = join_rows("published", [whole.pick(mask) for mask in masks])
+    versions = np.repeat(numbers, [mask.sum() for mask in masks])
+    for checker in loose:
+        found = checker.compare(earlier, rows)
+        first[found.matched] = np.minimum(first[found.matched], versions[found.partners])
+    return first
+
+
+def _with_entries(splits: Sequence[Rows], fact: str, places: Indices) -> Iterator[Rows]:
+    for rows, own in zip(splits, np.split(places, np.cumsum([*map(len, splits)])), strict=False):
+        yield rows.with_fact(entry_of(fact), rows.facts.any.beside(partial(part_of, own)))

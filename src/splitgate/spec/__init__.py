@@ -1,1 +1,0 @@
-"""Private: the model of splitgate.yaml and its loader."""
