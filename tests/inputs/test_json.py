@@ -82,3 +82,34 @@ def test_a_key_under_another_name_in_some_records_is_refused(write):
     test = write("test.jsonl", '{"text": "c"}\n{"sentence": "a"}\n')
     with pytest.raises(InputError, match="item 1 has 'sentence' in place of 'text'"):
         audit(train, test, key="text")
+
+
+@pytest.mark.parametrize(
+    "beside",
+    [{}, {"version": 1}, {"keywords": ["logic", "maths"], "metrics": ["exact"], "spare": []}],
+)
+def test_the_records_under_the_one_list_of_an_object_are_rows(write, beside):
+    train = write("a.json", {**beside, "rows": [{"text": "one"}, {"text": "two"}]})
+    test = write("b.json", {"rows": [{"text": "six"}, {"text": "ONE"}], **beside})
+    result = audit(train, test, key="text")
+    assert [(m.test, m.train) for m in result.matches] == [(1, 0)]
+    assert result.files[0].read_as["list"] == "rows"
+
+
+@pytest.mark.parametrize("more", [[{"text": "b"}], {"part": [{"text": "b"}]}])
+def test_an_object_with_two_lists_of_records_needs_one_named(write, more):
+    write("a.json", {"train": [{"text": "a"}], "test": more})
+    with pytest.raises(InputError, match=r"under 'train' and 'test'.*'a\.json#train'"):
+        read("a.json")
+    assert read("a.json#train").to_pylist() == [{"text": "a"}]
+    with pytest.raises(InputError, match="has no such list; its lists are 'train'"):
+        read("a.json#dev")
+
+
+@pytest.mark.parametrize(
+    "record",
+    [{"text": "a", "tags": ["x", "y"]}, {"messages": [{"role": "user", "content": "a"}]}],
+)
+def test_tags_and_the_turns_of_a_chat_are_not_rows(write, record):
+    with pytest.raises(InputError, match="expected a nonempty list"):
+        read(write("a.json", record))

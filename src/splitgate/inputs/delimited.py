@@ -15,6 +15,7 @@ from splitgate.inputs.input import NO_DELIMITER, Parsed, ReadAs, ReadOptions, to
 from splitgate.inputs.lines import is_fasttext, read_fasttext, read_lines
 from splitgate.inputs.text import TextFile
 
+EXCEL_HINT = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*(\r\n|\n|\r)')
 _USUAL_DELIMITERS = {".csv": ",", ".tsv": "\t", ".tab": "\t"}
 _MOSTLY = 0.8  # a table with a few ragged rows is to be refused, not taken for prose
 _DOUBTED_ROWS = 100
@@ -34,7 +35,7 @@ def read_text(file: TextFile, suffix: str, options: ReadOptions, *, is_side: boo
         raise InputError(
             f"{file.shown}: the delimiter must be one character, \\t for a tab, or {NO_DELIMITER}"
         )
-    hint = re.match(r'"?sep=([^"\r\n])"?[,;\t]*(\r\n|\n|\r)', file.head)
+    hint = EXCEL_HINT.match(file.head)
     if delimiter not in file.head and not hint and _names_columns(file, options):
         delimiter = ""  # the option serves every file of a run, and this one shows its own
     if delimiter or hint:
@@ -79,6 +80,20 @@ def _is_table(file: TextFile, suffix: str, fits: list[dialect.Fit], options: Rea
     return bool(fits or options.header or named_cells(first_line, options))
 
 
+def grid_of(shown: str, delimiter: str) -> Grid:
+    return Grid(shown, "line", f"quote cells that hold {delimiter!r}, or {_SET_DELIMITER}")
+
+
+def unreadable_row(shown: str, error: csv.Error) -> InputError:
+    line, cause = error.args
+    if "field limit" in cause:
+        return too_long(shown, line)
+    return InputError(
+        f"{shown}: the row at line {line} has an unbalanced quote; "
+        'close it, and write a quote inside a quoted cell as ""'
+    )
+
+
 def _read_table(file: TextFile, delimiter: str, options: ReadOptions, has_hint: bool) -> Parsed:
     def lines() -> Iterator[str]:
         # An empty line in the hint's place keeps the numbers of the others.
@@ -89,17 +104,12 @@ def _read_table(file: TextFile, delimiter: str, options: ReadOptions, has_hint: 
     if delimiter == "\t" and not options.quoting:
         quoted, guessed = dialect.tsv_quoting(lines, padded)
     read_as: ReadAs = {"format": "delimited", "delimiter": delimiter, "quoted": quoted}
-    grid = Grid(shown, "line", f"quote cells that hold {delimiter!r}, or {_SET_DELIMITER}")
+    grid = grid_of(shown, delimiter)
     try:
-        parsed = grid.read(dialect.records(lines(), delimiter, quoted, padded), options, read_as)
+        records = dialect.records(lines(), delimiter, quoted, padded)
+        parsed = grid.read(islice(records, file.most_rows), options, read_as)
     except csv.Error as error:
-        line, cause = error.args
-        if "field limit" in cause:
-            raise too_long(shown, line) from None
-        raise InputError(
-            f"{shown}: the row at line {line} has an unbalanced quote; "
-            'close it, and write a quote inside a quoted cell as ""'
-        ) from None
+        raise unreadable_row(shown, error) from None
     if guessed and len(parsed.table.columns) == 1 and dialect.quotes_join_lines(lines()):
         raise InputError(
             f"{shown}: a quote that starts a line may enclose the next lines too, or be part of "

@@ -6,16 +6,17 @@ import glob
 import hashlib
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PurePath
+from typing import BinaryIO
 
 from splitgate.engine.runtime import current
 from splitgate.errors import InputError, SplitgateError, reading
 from splitgate.inputs.input import ReadOptions
 from splitgate.inputs.lakes import DeltaFile, current_files
 from splitgate.inputs.names import may_hold_data
-from splitgate.inputs.remote import fetch_files, is_remote, local_path
+from splitgate.inputs.remote import RemoteFile, is_remote, list_files, local_path
 
 Stamp = tuple[int, int]  # a file's size, and when it was last written
 
@@ -25,8 +26,21 @@ class FoundFile:
     path: Path
     shown: str
     partitions: tuple[str, ...] = ()  # the `name=value` folders between the root and the file
-    sheet: str | None = None
+    sheet: str | None = None  # or the list in a JSON object
     delta: DeltaFile | None = None
+    relative: str = ""  # its path below the folder that was given, or else its name
+    remote: RemoteFile | None = None  # until it is fetched, `path` is only its name
+
+    def open(self, buffer: int = 2**20) -> BinaryIO:
+        return self.remote.open(self.shown, buffer) if self.remote else self.path.open("rb")
+
+    def fetched(self) -> FoundFile:
+        """On this machine, so that what is hashed is what is read."""
+        return replace(self, path=self.remote.fetch(), remote=None) if self.remote else self
+
+    @property
+    def size(self) -> int:
+        return (self.remote.size or 0) if self.remote else stamp_of(self)[0]
 
 
 @dataclass(frozen=True)
@@ -43,23 +57,30 @@ class Request:
 
 def find_files(location: str, base: Path) -> list[FoundFile]:
     """List the data files at `location`, which is relative to `base`, in a stable order."""
-    named = re.fullmatch(r"(?i)(.+\.xls[xm])#([^/]+)", location)
+    return [file.fetched() for file in locate_files(location, base)]
+
+
+def locate_files(
+    location: str, base: Path, wanted: Callable[[PurePath], bool] = may_hold_data
+) -> list[FoundFile]:
+    """Like `find_files`, but remote files stay where they are."""
+    named = re.fullmatch(r"(?i)(.+\.(?:xls[xm]|json(?:\.gz|\.zst)?))#([^/]+)", location)
     if not named or os.path.lexists(base / location):
-        return _find(location, base)
-    files, sheet = _find(named[1], base), named[2]
+        return _find(location, base, wanted)
+    files, sheet = _find(named[1], base, wanted), named[2]
     return [replace(file, shown=f"{file.shown}#{sheet}", sheet=sheet) for file in files]
 
 
-def _find(location: str, base: Path) -> list[FoundFile]:
+def _find(location: str, base: Path, wanted: Callable[[PurePath], bool]) -> list[FoundFile]:
     if is_remote(location):
-        return _named(fetch_files(location))
+        return _named(list_files(location, wanted))
     location = local_path(location)
     given = Path(os.path.expanduser(location))  # noqa: PTH111 (Path raises on an unknown user)
     with reading(location):
         is_glob = glob.has_magic(location) and not (base / given).exists()
         matches = glob.glob(str(given), root_dir=base, recursive=True) if is_glob else [str(given)]  # noqa: PTH207
-        roots = [Path(m) for m in matches if not is_glob or may_hold_data(Path(m))]
-        shown = sorted({file for root in roots for file in _walk(root, base)})
+        roots = [Path(m) for m in matches if not is_glob or wanted(Path(m))]
+        shown = sorted({file for root in roots for file in _walk(root, base, wanted)})
         current = current_files(shown, base, location)
     if not current and (shown or (base / given / "_delta_log").is_dir()):
         raise InputError(f"{location}: its Delta Lake table has no current rows there")
@@ -74,26 +95,30 @@ def _find(location: str, base: Path) -> list[FoundFile]:
     return [replace(file, delta=delta) for file, delta in zip(named, current.values(), strict=True)]
 
 
-def _named(files: list[tuple[Path, str, int]]) -> list[FoundFile]:
+def _named(files: Sequence[tuple[Path | RemoteFile, str, int]]) -> list[FoundFile]:
     """Each file comes with its name, and how many parts of that are below the location."""
     found = []
     numbers: dict[str, int] = {}
-    for path, name, below in files:
+    for place, name, below in files:
         parts = name.replace(os.sep, "/").split("/")
         partitions = [part for part in parts[len(parts) - below : -1] if "=" in part]
         # A partition's value is a cell, so records and messages get a number in its place.
         masks = {p: f"{p.split('=')[0]}=#{numbers.setdefault(p, len(numbers))}" for p in partitions}
-        found.append(FoundFile(path, "/".join(masks.get(p, p) for p in parts), tuple(partitions)))
+        shown = "/".join(masks.get(p, p) for p in parts)
+        path, remote = (place, None) if isinstance(place, Path) else (Path(place.name), place)
+        relative = "/".join((remote.path.split("/") if remote else parts)[-below:])
+        relative = relative if below else path.name
+        found.append(FoundFile(path, shown, tuple(partitions), relative=relative, remote=remote))
     return found
 
 
-def _walk(root: Path, base: Path) -> Iterator[Path]:
+def _walk(root: Path, base: Path, wanted: Callable[[PurePath], bool]) -> Iterator[Path]:
     if not (base / root).is_dir():
         yield root
         return
     for child in (base / root).iterdir():
-        if may_hold_data(child):
-            yield from _walk(root / child.name, base)
+        if wanted(child):
+            yield from _walk(root / child.name, base, wanted)
 
 
 def sha256_of(path: Path) -> str:

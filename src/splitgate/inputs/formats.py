@@ -18,7 +18,7 @@ from splitgate.inputs.files import FoundFile, Request, Stamp, require_unchanged
 from splitgate.inputs.input import NO_DELIMITER, Parsed, ReadOptions
 from splitgate.inputs.json import read_json
 from splitgate.inputs.lakes import DeltaFile
-from splitgate.inputs.names import DATA_SUFFIXES, PACKED_SUFFIXES
+from splitgate.inputs.names import DATA_SUFFIXES, DOCUMENT_SUFFIXES, PACKED_SUFFIXES
 from splitgate.inputs.registry import ZIP, format_of
 from splitgate.inputs.text import TextFile
 
@@ -51,7 +51,7 @@ def parse_file(
     with reading(file.shown):
         with file.path.open("rb") as opened:
             start = opened.read(32)
-        if file.sheet and not start.startswith(ZIP):
+        if file.sheet and not start.startswith(ZIP) and text_suffix(file) != ".json":
             raise InputError(f"{file.shown}: is no .xlsx workbook, so it has no sheets to name")
         if known := format_of(start, file.path.suffix.lower()):
             read = resolve_name(f"{__package__}.{known.reader}")
@@ -62,14 +62,23 @@ def parse_file(
     return _with_partitions(parsed, file)
 
 
-def _parse_text(file: FoundFile, start: bytes, options: ReadOptions, is_side: bool) -> Parsed:
+def text_suffix(file: FoundFile) -> str:
+    """The one before that of its compression."""
     name = PurePath(file.path.name.lower())
-    suffix = (name.with_suffix("") if name.suffix in PACKED_SUFFIXES else name).suffix
+    return (name.with_suffix("") if name.suffix in PACKED_SUFFIXES else name).suffix
+
+
+def open_text(
+    file: FoundFile, start: bytes, options: ReadOptions, most_rows: int | None = None
+) -> tuple[TextFile, tuple[str, ...]]:
+    """Refuse a file that is not text, or not in its encoding. Returns any notes too."""
+    suffix = text_suffix(file)
+    may_be_markup = suffix == ".txt" or (most_rows and suffix in DOCUMENT_SUFFIXES)
     for magic, cause in _UNREADABLE.items():
-        if re.match(magic, start) and not (suffix == ".txt" and start.lstrip()[:1] == b"<"):
+        if re.match(magic, start) and not (may_be_markup and start.lstrip()[:1] == b"<"):
             raise InputError(f"{file.shown}: {cause}")
     packing = next((how for magic, how in _COMPRESSIONS.items() if re.match(magic, start)), None)
-    text = TextFile(file, packing, options.encoding)
+    text = TextFile(file, packing, options.encoding, most_rows)
     garbled = require_fitting_encoding(text)
     if text.head[257:262] == "ustar" and "\0" in text.head[:257]:
         raise InputError(f"{file.shown}: is a tar archive; unpack it first")
@@ -80,15 +89,25 @@ def _parse_text(file: FoundFile, start: bytes, options: ReadOptions, is_side: bo
         )
     if suffix in DATA_SUFFIXES and _FENCE.match(text.head):
         raise InputError(f"{file.shown}: is inside a Markdown code fence; delete the ``` lines")
-    if suffix == ".txt" and _is_mostly_json(text.head):
-        parsed = read_json(text, options, lines=False)
-        parsed = replace(parsed, notes=(f"{file.shown}: read it as JSON", *parsed.notes))
-    elif suffix in (".json", ".jsonl", ".ndjson") or (
-        suffix not in (".txt", *([".csv", ".tsv"] if options.delimiter else []))
+    return text, garbled
+
+
+def is_json(text: TextFile, suffix: str, options: ReadOptions) -> bool:
+    if suffix == ".txt":
+        return _is_mostly_json(text.head)
+    return suffix in (".json", ".jsonl", ".ndjson") or (
+        not (options.delimiter and suffix in (".csv", ".tsv"))
         and options.delimiter != NO_DELIMITER
-        and _JSON_START.match(text.head)
-    ):
-        parsed = read_json(text, options, lines=suffix in (".jsonl", ".ndjson"))
+        and bool(_JSON_START.match(text.head))
+    )
+
+
+def _parse_text(file: FoundFile, start: bytes, options: ReadOptions, is_side: bool) -> Parsed:
+    (text, garbled), suffix = open_text(file, start, options), text_suffix(file)
+    if is_json(text, suffix, options):
+        parsed = read_json(text, options, suffix)
+        if suffix == ".txt":
+            parsed = replace(parsed, notes=(f"{file.shown}: read it as JSON", *parsed.notes))
     else:
         from splitgate.inputs.delimited import read_text
 

@@ -260,7 +260,7 @@ class Grid:
                 f"title, give rows all their cells, or use --header (data.header) if {self.unit} "
                 f"{line} is the header"
             )
-        rows = self._even_rows(chain(sample[start.row + start.header :], records), first, start)
+        rows = self.even_rows(chain(sample[start.row + start.header :], records), first, start)
         batches = in_batches(rows, lambda row: (len("".join(row)), len(row) + 1))
         pieces = [_piece(zip_longest(*batch), len(first)) for batch in batches]
         cells = stack(pieces or [_piece([()], len(first))])[0]
@@ -291,7 +291,7 @@ class Grid:
         if self.empty_rows:
             yield f"{self.shown}: skipped {self.empty_rows} empty row(s), which get no row number"
 
-    def _even_rows(self, records: Iterable[Record], first: Row, start: Start) -> Iterator[Row]:
+    def even_rows(self, records: Iterable[Record], first: Row, start: Start) -> Iterator[Row]:
         """Every row is as wide as the first one. Only empty cells may go beyond the header's."""
         named, width, blank_lines = len(first), 0, 0
         for line, row in records:

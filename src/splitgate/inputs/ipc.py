@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from itertools import chain
+
 import pyarrow as pa
 
 from splitgate.engine.frame import PIECE_BYTES, Frame
 from splitgate.errors import InputError
-from splitgate.inputs.files import Request
+from splitgate.inputs.files import FoundFile, Request
 from splitgate.inputs.input import Parsed
 from splitgate.inputs.storage import class_names_of, require_readable, takeable
 
@@ -14,12 +17,20 @@ _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 
 def read_ipc(request: Request) -> Parsed:
-    file, stream = request.file, not request.start.startswith(b"ARROW1")
+    tables = ipc_tables(request.file, request.start)
+    schema = (first := next(tables)).schema
+    frames = [Frame.of(takeable(table)) for table in chain([first], tables)]
+    return Parsed(Frame.joined(frames), {"format": "arrow"}, class_names=class_names_of(schema))
+
+
+def ipc_tables(file: FoundFile, start: bytes) -> Iterator[pa.Table]:
+    """A few batches at a time. There is always a table, which may be empty."""
+    stream = not start.startswith(b"ARROW1")
     damaged = InputError(
         f"{file.shown}: is not readable as Arrow IPC; it is cut short or damaged, so write it again"
     )
-    frames, held, size = [], list[pa.RecordBatch](), 0
-    with file.path.open("rb") as source:
+    held, size = list[pa.RecordBatch](), 0
+    with file.open() as source:
         try:
             reader = pa.ipc.open_stream(source) if stream else pa.ipc.open_file(source)
             require_readable(reader.schema, file.shown)
@@ -29,9 +40,9 @@ def read_ipc(request: Request) -> Parsed:
                 batch.validate(full=True)  # Arrow trusts a file's offsets
                 held, size = [*held, batch], size + batch.nbytes
                 if size >= PIECE_BYTES:
-                    frames.append(Frame.of(takeable(pa.Table.from_batches(held))))
+                    yield pa.Table.from_batches(held)
                     held, size = [], 0
-            frames.append(Frame.of(takeable(pa.Table.from_batches(held, reader.schema))))
+            yield pa.Table.from_batches(held, reader.schema)
         except (pa.ArrowException, OSError, UnicodeError):
             raise damaged from None
         if stream:
@@ -39,6 +50,3 @@ def read_ipc(request: Request) -> Parsed:
             source.seek(-len(_END_OF_STREAM), 1)
             if source.read(len(_END_OF_STREAM) + 1) != _END_OF_STREAM:
                 raise damaged
-    return Parsed(
-        Frame.joined(frames), {"format": "arrow"}, class_names=class_names_of(reader.schema)
-    )

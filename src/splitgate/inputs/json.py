@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Set
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from splitgate.engine.frame import Frame
 from splitgate.errors import InputError
-from splitgate.inputs.input import Parsed, ReadOptions, require_few_columns, too_deep
+from splitgate.inputs.input import Parsed, ReadAs, ReadOptions, require_few_columns, too_deep
 from splitgate.inputs.maps import EMAIL_ADDRESS, is_datum, json_type
 from splitgate.inputs.spelling import gist
 from splitgate.inputs.stack import stack
@@ -25,6 +25,8 @@ Batches = Callable[[], Iterable[list[Any]]]
 
 _CHARACTERS_PER_CELL = 20  # a guess, which only sizes the batches
 _SPARSE_CELLS, _SPARSEST = 20_000_000, 100  # past so many cells, one in so many must be given
+_LISTED_KEYS = 10  # more are likely to be data
+_SPEAKERS = ("system", "developer", "user", "human", "assistant", "gpt")
 _FILLER = "\0"  # a column that keeps the rows of a batch whose records are all empty
 
 
@@ -39,51 +41,127 @@ def _number(text: str) -> float | _Digits:
     return float(text) if fits_a_float(text) else _Digits(text)
 
 
-def read_json(file: TextFile, options: ReadOptions, *, lines: bool) -> Parsed:
-    shown = file.shown
+class Decoder:
+    """Decodes the JSON of one file, and says what is wrong with it."""
 
-    def unique_fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    def __init__(self, shown: str) -> None:
+        self.shown = shown
+        self.json = json.JSONDecoder(object_pairs_hook=self._unique_fields, parse_float=_number)
+
+    def _unique_fields(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         record = dict(pairs)
         if len(record) < len(pairs):
-            raise InputError(f"{shown}: a record gives the same field twice; keep one")
+            raise self.repeated_field()
         return record
 
-    def decode(text: str, line: int | None = None) -> Any:
+    def repeated_field(self) -> InputError:
+        return InputError(f"{self.shown}: a record gives the same field twice; keep one")
+
+    def decode(self, text: str, line: int = 1) -> Any:
+        """`line` is the one that the text starts on."""
         try:
-            return decoder.decode(text)
-        except json.JSONDecodeError as error:
-            cause = error.msg
-            if text.startswith(("//", "/*", "#"), error.pos):
-                cause = "JSON has no comments; delete it"
-            elif text.startswith(("}", "]"), error.pos) and text[: error.pos].rstrip()[-1:] == ",":
-                cause = "delete the comma before the closing bracket"
-            raise InputError(
-                f"{shown}: invalid JSON at line {line or error.lineno}, column {error.colno}: "
-                f"{cause}"
-            ) from None
-        except InputError:
-            raise
-        except ValueError:
-            raise InputError(f"{shown}: a number has thousands of digits; quote it") from None
+            return self.json.decode(text)
+        except (ValueError, RecursionError) as error:
+            raise self.explained(error, line) from None
+
+    def explained(self, error: Exception, line: int, column: int = 1) -> InputError:
+        if isinstance(error, InputError):
+            return error
+        if isinstance(error, RecursionError):
+            return too_deep(self.shown)
+        if not isinstance(error, json.JSONDecodeError):
+            return InputError(f"{self.shown}: a number has thousands of digits; quote it")
+        text, cause = error.doc, error.msg
+        if text.startswith(("//", "/*", "#"), error.pos):
+            cause = "JSON has no comments; delete it"
+        elif text.startswith(("}", "]"), error.pos) and text[: error.pos].rstrip()[-1:] == ",":
+            cause = "delete the comma before the closing bracket"
+        return InputError(
+            f"{self.shown}: invalid JSON at line {line + error.lineno - 1}, column "
+            f"{error.colno + (column - 1) * (error.lineno == 1)}: {cause}"
+        )
+
+
+def read_json(file: TextFile, options: ReadOptions, suffix: str) -> Parsed:
+    shown, decode = file.shown, Decoder(file.shown).decode
 
     def from_lines() -> Iterator[list[Any]]:
         numbered = ((text, n) for n, text in enumerate(file.lines(), start=1) if text.strip())
         for batch in in_batches(numbered, lambda i: (len(i[0]), len(i[0]) // _CHARACTERS_PER_CELL)):
             yield [decode(text.rstrip("\r\n"), number) for text, number in batch]
 
-    decoder = json.JSONDecoder(object_pairs_hook=unique_fields, parse_float=_number)
     try:
-        if (lines and not file.head.lstrip().startswith("[")) or _holds_lines(file):
+        if is_json_lines(file, suffix):
             return _parse(from_lines, shown, "jsonl", options)
         items = decode(file.read())
+        key = key_of_rows(file, items)
+        items = items if key is None else items[key]
         batches = [items] if isinstance(items, list) and items else []
-        return _parse(lambda: batches, shown, "json", options)
+        parsed = _parse(lambda: batches, shown, "json", options)
+        return parsed if key is None else replace(parsed, read_as=parsed.read_as | under(key))
     except RecursionError:
         raise too_deep(shown) from None
     except UnicodeEncodeError:
         raise InputError(
             f"{shown}: a string holds half of a surrogate pair (\\ud800 to \\udfff); remove it"
         ) from None
+
+
+def key_of_rows(file: TextFile, whole: Any) -> str | None:
+    """The field of a file's one object whose list holds the rows, if any does.
+
+    Lists of plain values beside it are taken to describe the rows, as BIG-bench's keywords do.
+    """
+    fields = whole.items() if isinstance(whole, dict) else ()
+    lists = {name: value for name, value in fields if isinstance(value, list)}
+    if (named := file.file.sheet) is not None:
+        if named not in lists:
+            raise InputError(f"{file.shown}: has no such list; its lists are {_listed(lists)}")
+        return named
+    if len(lists) == 1 == len(fields) and not _are_turns(*lists.values()):
+        return str(*lists)
+    rivals = [name for name, value in lists.items() if _are_records(value)]
+    if len(rivals) == 1:
+        own = lists[rivals[0]][0].keys()
+        rivals += (name for name, value in fields if _holds_records_like(own, value))
+    if len(rivals) > 1:
+        example = next((name for name in rivals if not is_datum(name)), "NAME")
+        raise InputError(
+            f"{file.shown}: has records under {_listed(rivals)}; name the list that holds the "
+            f"rows, as in '{file.shown}#{example}'"
+        )
+    return rivals[0] if rivals else None
+
+
+def under(key: str) -> ReadAs:
+    """How a file was read, when its rows are under this key."""
+    return {} if is_datum(key) else {"list": key}
+
+
+def _are_records(items: Any) -> bool:
+    return isinstance(items, list) and dict in map(type, items[:1]) and not _are_turns(items)
+
+
+def _holds_records_like(fields: Set[str], value: Any) -> bool:
+    """Whether more rows may lie deeper, in an object beside their list."""
+    return isinstance(value, dict) and any(
+        not fields.isdisjoint(inner[0])
+        if _are_records(inner)
+        else _holds_records_like(fields, inner)
+        for inner in value.values()
+    )
+
+
+def _listed(keys: Collection[str]) -> str:
+    if len(keys) > _LISTED_KEYS or any(map(is_datum, keys)):
+        return f"{len(keys)} keys"
+    return " and ".join(f"'{key}'" for key in keys) or "none"
+
+
+def is_json_lines(file: TextFile, suffix: str) -> bool:
+    if suffix in (".jsonl", ".ndjson") and not file.head.lstrip().startswith("["):
+        return True
+    return not file.file.sheet and _holds_lines(file)
 
 
 def _holds_lines(file: TextFile) -> bool:
@@ -96,7 +174,7 @@ def _holds_lines(file: TextFile) -> bool:
         first, rest = next(filled), next(filled, "")
     try:
         json.loads(first)
-    except ValueError:
+    except (ValueError, RecursionError):
         return False
     return bool(rest)
 
@@ -198,6 +276,14 @@ def _could_hold_rows(record: dict[str, Any], options: ReadOptions) -> bool:
 
 def _is_chat(field: Any) -> bool:
     return all(isinstance(turn, dict) and turn.keys() & {"role", "from"} for turn in field)
+
+
+def _are_turns(items: list[Any]) -> bool:
+    """Of one chat. Staff have a `role` too, and letters a `from`."""
+    return bool(items) and all(
+        isinstance(turn, dict) and turn.get("role", turn.get("from")) in _SPEAKERS
+        for turn in items[:1]
+    )
 
 
 def _rows(batches: Iterable[list[Any]], shown: str) -> Iterator[tuple[int, list[str]]]:

@@ -19,7 +19,7 @@ _JUDGED_LINES, _MOSTLY = 1000, 0.8
 _SETTLE = (
     f"set the delimiter (--delimiter, data.delimiter), to {NO_DELIMITER} if each line is one text"
 )
-_FASTTEXT_LABELS = re.compile(r"^\s*(__label__\S+\s*)+|(\s+__label__\S+)+\s*$")
+FASTTEXT_LABELS = re.compile(r"^\s*(__label__\S+\s*)+|(\s+__label__\S+)+\s*$")
 _QUOTED = re.compile(r'"([^"]|"")*+"')
 _NUMBER = r"-?[0-9]+(\.[0-9]+)?"
 # Prose has a space after a comma or a semicolon, unless it stands inside a number.
@@ -36,7 +36,7 @@ def read_lines(file: TextFile, options: ReadOptions, *, prose: bool) -> Parsed:
     if not settled:
         _require_no_cells(file, prose)
     frames, rows = [], 0
-    for batch in in_batches(_lines(file), lambda line: (len(line), 1)):
+    for batch in in_batches(islice(_lines(file), file.most_rows), lambda line: (len(line), 1)):
         if not (settled or prose) and "\r" in "".join(batch):
             number = rows + 1 + next(n for n, line in enumerate(batch) if "\r" in line)
             raise InputError(
@@ -102,7 +102,7 @@ def is_fasttext(file: TextFile) -> bool:
     if "__label__" not in file.head:
         return False
     lines = _first_lines(file)
-    return 2 * sum(bool(_FASTTEXT_LABELS.search(line)) for line in lines) > len(lines)
+    return 2 * sum(bool(FASTTEXT_LABELS.search(line)) for line in lines) > len(lines)
 
 
 def read_fasttext(file: TextFile, options: ReadOptions) -> Parsed:
@@ -114,10 +114,10 @@ def read_fasttext(file: TextFile, options: ReadOptions) -> Parsed:
             f"delimiter (--delimiter, data.delimiter) to {NO_DELIMITER}"
         )
     frames = []
-    for batch in in_batches(_lines(file), lambda line: (len(line), 2)):
-        marks = (" ".join(m[0] for m in _FASTTEXT_LABELS.finditer(line)) for line in batch)
+    for batch in in_batches(islice(_lines(file), file.most_rows), lambda line: (len(line), 2)):
+        marks = (" ".join(m[0] for m in FASTTEXT_LABELS.finditer(line)) for line in batch)
         labels = [" ".join(mark.replace("__label__", "").split()) for mark in marks]
-        texts = [_FASTTEXT_LABELS.sub("", line) for line in batch]
+        texts = [FASTTEXT_LABELS.sub("", line) for line in batch]
         columns = {"label": text_column(labels), "text": text_column(texts)}
         frames.append(Frame.whole(pa.table(columns)))
     return Parsed(Frame.joined(frames), {"format": "fasttext"}, frozenset({"label"}))

@@ -21,6 +21,15 @@ DATA_SUFFIXES = (
     *(suffix for known in FORMATS for suffix in known.suffixes),
     *(".csv", ".tsv", ".tab", ".json", ".jsonl", ".ndjson", *PACKED_SUFFIXES),
 )
+# Prose, markup and code, of which a scan takes a whole file for one text.
+DOCUMENT_SUFFIXES = tuple(
+    f".{name}"
+    for name in re.findall(
+        r"\w+",
+        "md markdown mdx rst adoc org tex html htm xhtml xml eml yaml yml toml py pyi js jsx ts "
+        "tsx java kt scala c h cc cpp hpp cs go rs rb php swift lua jl sh sql css lean",
+    )
+)
 # What macOS keeps beside a file, Excel beside an open workbook and Hugging Face beside a data set.
 _NEVER_DATA = re.compile(r"\._.*|\.#.*|~\$.*|dataset_(infos?|dict)\.json", re.DOTALL)
 

@@ -33,7 +33,7 @@ _CODE_BYTES = 3  # a value; a column that is stored in less must be mostly codes
 
 
 @contextmanager
-def _decoding(file: FoundFile) -> Iterator[None]:
+def decoding(file: FoundFile) -> Iterator[None]:
     with reading(file.shown):
         try:
             yield
@@ -46,11 +46,11 @@ def _decoding(file: FoundFile) -> Iterator[None]:
             ) from None
 
 
-def _open(file: FoundFile, coded: list[str] | None = None, unit: str = "ns") -> Any:
+def parquet_file(file: FoundFile, coded: list[str] | None = None, unit: str = "ns") -> Any:
     import pyarrow.parquet as pq
 
     return pq.ParquetFile(
-        file.path,
+        file.open() if file.remote else file.path,
         buffer_size=2**16,
         pre_buffer=False,
         read_dictionary=coded,
@@ -93,12 +93,15 @@ class _Run:
     def read(self, name: str, number: int) -> pa.Array:
         thread = threading.get_ident()
         try:
-            with _decoding(self.file):
-                parquet, cursors = self.places.get(thread) or (_open(self.file, self.coded), {})
+            with decoding(self.file):
+                parquet, cursors = self.places.get(thread) or (
+                    parquet_file(self.file, self.coded),
+                    {},
+                )
                 self.places[thread] = parquet, cursors
                 if name not in cursors or cursors[name].number > number:
                     options = {"row_groups": self.groups, "columns": [name], "use_threads": False}
-                    source = _open(self.file, unit="us") if name in self.micro else parquet
+                    source = parquet_file(self.file, unit="us") if name in self.micro else parquet
                     cursors[name] = _Cursor(source.iter_batches(self.step, **options))
                 cells = self._advance(cursors[name], name, number)
         finally:
@@ -145,19 +148,23 @@ def open_parquet(
 
     With `keep_codes`, text that the file stores as a small dictionary is read as one.
     """
-    with _decoding(file), _open(file) as parquet:
+    with decoding(file), parquet_file(file) as parquet:
         names = require_readable(parquet.schema_arrow, file.shown)
         classes = class_names_of(parquet.schema_arrow)
         gists, wanted = list(map(gist, names)), set(map(gist, only or ()))
         spare = {n: None for n, own in zip(names, gists, strict=True) if own not in wanted}
         unread = tuple(spare) if wanted and wanted <= set(gists) else ()
         names = [name for name in names if not unread or name not in spare]
-        micro = _in_microseconds(file, parquet, names)
+        micro = in_microseconds(file, parquet, names)
         groups = [parquet.metadata.row_group(n) for n in range(parquet.num_row_groups)]
         texts = _dictionary_texts(parquet.schema_arrow, groups)
     coded = [name for name, size in texts.items() if keep_codes and size < _CODE_BYTES]
     pieces: dict[str, list[Piece]] = {name: [] for name in names}
-    with _decoding(file), _open(file, coded) as read, _open(file, list(texts)) as probed:
+    with (
+        decoding(file),
+        parquet_file(file, coded) as read,
+        parquet_file(file, list(texts)) as probed,
+    ):
         schema = takeable(pa.Table.from_batches([], read.schema_arrow).select(names)).schema
         kinds = dict(zip(names, schema.types, strict=True)) | _types_in_microseconds(file, micro)
         for numbers in _runs(groups):
@@ -177,7 +184,7 @@ def open_parquet(
     return Parsed(table, {"format": "parquet"}, unread=unread, class_names=classes)
 
 
-def _in_microseconds(file: FoundFile, parquet: Any, names: list[str]) -> list[str]:
+def in_microseconds(file: FoundFile, parquet: Any, names: list[str]) -> list[str]:
     """The columns of Spark's INT96 timestamps that have a time outside 1677 to 2262.
 
     Read as nanoseconds, such a time becomes a wrong one without an error.
@@ -203,7 +210,7 @@ def _needs_microseconds(file: FoundFile, name: str, own: list[str]) -> bool:
 
 
 def _counts(file: FoundFile, paths: list[str], unit: str) -> Iterator[NDArray[Any]]:
-    with _open(file, unit=unit) as parquet:
+    with parquet_file(file, unit=unit) as parquet:
         for batch in parquet.iter_batches(_INT96_ROWS, columns=paths, use_threads=False):
             for column in batch.columns:
                 yield from _times_in(column)
@@ -222,7 +229,7 @@ def _times_in(cells: pa.Array) -> Iterator[NDArray[Any]]:
 def _types_in_microseconds(file: FoundFile, names: list[str]) -> dict[str, pa.DataType]:
     if not names:
         return {}
-    with _open(file, unit="us") as parquet:
+    with parquet_file(file, unit="us") as parquet:
         empty = takeable(pa.Table.from_batches([], parquet.schema_arrow).select(names))
     return dict(zip(names, empty.schema.types, strict=True))
 

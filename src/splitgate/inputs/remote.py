@@ -1,16 +1,18 @@
-"""Files behind fsspec URLs. They are copied to the scratch, so that what is hashed is read."""
+"""Files behind fsspec URLs: copied to the scratch, or read where they are."""
 
 from __future__ import annotations
 
 import errno
 import glob
 import hashlib
+import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
-from pathlib import Path, PurePosixPath
-from typing import Any
+from pathlib import Path, PurePath, PurePosixPath
+from typing import Any, BinaryIO
 
 from splitgate.engine.runtime import current
 from splitgate.errors import (
@@ -21,12 +23,15 @@ from splitgate.errors import (
     writing,
 )
 from splitgate.inputs.lakes import kind_of_table, unreadable
-from splitgate.inputs.names import may_hold_data
 
 Details = dict[str, Any]  # what fsspec knows about a file
 
 _VERSION_MARKS = ("name", "size", "ETag", "etag", "generation", "LastModified", "mtime", "created")
 _NO_CREDENTIALS = ("NoCredentialsError", "PartialCredentialsError", "ProfileNotFound")
+_SILENT_SECONDS = 300
+
+# In a folder while files are copied into it, since object storage cannot rename one.
+UNFINISHED = "_UNFINISHED"
 
 
 def is_remote(location: str) -> bool:
@@ -78,22 +83,116 @@ def reaching(url: str) -> Iterator[None]:
         raise TransientError(f"{url}: the server did not answer, or failed ({name})") from None
 
 
-def fetch_files(url: str) -> list[tuple[Path, str, int]]:
-    """Each data file's copy, its URL without credentials, and how far below `url` it is."""
+@dataclass(frozen=True, repr=False)
+class RemoteFile:
+    """A file as it was listed. It pickles, so another machine can read it."""
+
+    url: str  # that was given, which may be its folder's
+    path: str  # within the file system
+    size: int | None
+    version: str
+
+    @classmethod
+    def listed(cls, url: str, path: str, details: Details) -> RemoteFile:
+        marks = [url, path, *(details.get(mark) for mark in _VERSION_MARKS)]
+        return cls(url, path, details.get("size"), repr(marks))
+
+    @property
+    def seekable(self) -> bool:
+        """Many web servers cannot send part of a file, and an archive would unpack it anew."""
+        return not self.url.startswith("http") and "::" not in self.url and self.size is not None
+
+    @property
+    def name(self) -> str:
+        is_web = self.url.startswith("http")
+        return PurePosixPath(without_credentials(self.path) if is_web else self.path).name
+
+    def fetch(self) -> Path:
+        """Copy it once a run, and again if the server says that it has changed."""
+        copy = mirror_of(self.version) / self.name
+        with reaching(self.url):
+            download(open_url(self.url)[0], self.path, copy)
+        return copy
+
+    def open(self, shown: str, buffer: int) -> BinaryIO:
+        """`buffer` is the least that one request asks for."""
+        return io.BufferedReader(_Stream(self, shown), buffer)
+
+    def stamp(self, shown: str) -> str:
+        """Differs once the file has changed. A listing has other marks than this request."""
+        with reaching(shown):
+            details = open_url(self.url)[0].info(self.path)
+        return RemoteFile.listed(self.url, self.path, details).version
+
+
+class _Stream(io.RawIOBase):
+    def __init__(self, file: RemoteFile, shown: str) -> None:
+        self.file, self.shown, self.place = file, shown, 0
+        self.body: Any = None
+        self.system = open_url(file.url)[0]
+        with reaching(shown):
+            if file.url.startswith("http"):
+                from aiohttp import ClientTimeout
+
+                patience = ClientTimeout(total=None, sock_read=_SILENT_SECONDS)
+                self.body = self.system.open(file.path, block_size=0, timeout=patience)
+            elif not file.seekable:
+                self.body = self.system.open(file.path)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return self.file.seekable
+
+    def tell(self) -> int:
+        return self.place
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self.place = offset + (0, self.place, self.file.size or 0)[whence]
+        return self.place
+
+    def readinto(self, buffer: Any) -> int:
+        with reaching(self.shown):
+            if self.body is not None:
+                data = self.body.read(len(buffer))
+            elif (end := min(self.place + len(buffer), self.file.size or 0)) > self.place:
+                data = self.system.cat_file(self.file.path, start=self.place, end=end)
+            else:
+                data = b""
+        buffer[: len(data)] = data
+        self.place += len(data)
+        return len(data)
+
+    def close(self) -> None:
+        if self.body is not None:
+            self.body.close()
+        super().close()
+
+
+def list_files(url: str, wanted: Callable[[PurePath], bool]) -> list[tuple[RemoteFile, str, int]]:
+    """Each `wanted` file, its URL without credentials, and how far below `url` it is."""
     system, path = open_url(url)
     shown = without_credentials(url)
     with reaching(url):
         if url.startswith("http"):  # one file: a web server has no listing that can be trusted
-            return [(_copy(system, url, system.info(path), shown), shown, 0)]
+            details = system.info(path)
+            return [(RemoteFile.listed(url, details["name"], details), shown, 0)]
         is_glob = glob.has_magic(path) and not system.exists(path)
         matches = system.glob(path, detail=True) if is_glob else {path: system.info(path)}
         files: dict[str, Details] = {}
         for root, details in matches.items():
-            if not is_glob or may_hold_data(PurePosixPath(root)):
-                files |= _walk(system, root) if details["type"] == "directory" else {root: details}
+            if not is_glob or wanted(PurePosixPath(root)):
+                is_folder = details["type"] == "directory"
+                files |= _walk(system, root, wanted) if is_folder else {root: details}
         if not files:
             cause = "the pattern matches" if is_glob else "the folder holds"
             raise InputError(f"{url}: {cause} no data file; check the URL")
+        if any(PurePosixPath(name).name == UNFINISHED for name in files):
+            raise InputError(
+                f"{url}: holds {UNFINISHED}, so some files may be missing; wait for the run that "
+                "writes it, or if that was stopped, delete the folder and write it again"
+            )
         _require_no_lake(system, files, url)
         parts = PurePosixPath(path).parts
         depth = next((n for n, p in enumerate(parts) if is_glob and glob.has_magic(p)), len(parts))
@@ -101,20 +200,17 @@ def fetch_files(url: str) -> list[tuple[Path, str, int]]:
         found = []
         for file in sorted(map(PurePosixPath, files)):
             name = f"{scheme}://{file}{chained}{outer}" if str(file) != path else shown
-            copy = _copy(system, url, {**files[str(file)], "name": str(file)}, str(file))
-            found.append((copy, name, len(file.parts) - depth))
+            remote = RemoteFile.listed(url, str(file), files[str(file)])
+            found.append((remote, name, len(file.parts) - depth))
         return found
 
 
-def _walk(system: Any, root: str) -> dict[str, Details]:
+def _walk(system: Any, root: str, wanted: Callable[[PurePath], bool]) -> dict[str, Details]:
     return {
         name: details
         for name, details in system.find(root, detail=True).items()
         if not name.endswith("/")  # consoles make empty objects to stand for folders
-        and all(
-            may_hold_data(PurePosixPath(part))
-            for part in PurePosixPath(name).relative_to(root).parts
-        )
+        and all(wanted(PurePosixPath(part)) for part in PurePosixPath(name).relative_to(root).parts)
     }
 
 
@@ -134,14 +230,6 @@ def _require_no_lake(system: Any, files: dict[str, Details], url: str) -> None:
     ):
         if kind := kind_of_table(partial(has, folder)):
             raise unreadable(url, kind)
-
-
-def _copy(system: Any, url: str, details: Details, name: str) -> Path:
-    """Fetched once a run, and again if the server says that it has changed."""
-    version = repr([url, *(details.get(mark) for mark in _VERSION_MARKS)])
-    copy = mirror_of(version) / PurePosixPath(name).name
-    download(system, details["name"], copy)
-    return copy
 
 
 def mirror_of(identity: str) -> Path:

@@ -32,9 +32,18 @@ _PYTHON_OVERHEAD = 60  # bytes for each cell, while it is a Python object
 
 
 class TextFile:
-    def __init__(self, file: FoundFile, compression: str | None, encoding: str | None) -> None:
-        self.path, self.shown, self.compression = file.path, file.shown, compression
-        self.size = self._expanded_size() if compression else file.path.stat().st_size
+    """With `most_rows`, it is only looked into: a reader stops there, and nothing is measured."""
+
+    def __init__(
+        self,
+        file: FoundFile,
+        compression: str | None,
+        encoding: str | None,
+        most_rows: int | None = None,
+    ) -> None:
+        self.file, self.shown, self.compression = file, file.shown, compression
+        self.most_rows = most_rows
+        self.size = self._expanded_size() if compression and not most_rows else file.size
         with self._bytes() as opened:
             start = opened.read(4)
         marked = (name for marks, name in _BYTE_ORDER_MARKS.items() if start.startswith(marks))
@@ -50,26 +59,36 @@ class TextFile:
         return {"encoding": self.encoding, **packing}
 
     def _bytes(self) -> BinaryIO:
-        packed = self.path.open("rb")
+        packed = self.file.open()
         if not self.compression:
             return packed
         return io.BufferedReader(pa.CompressedInputStream(packed, self.compression))
 
     def _expanded_size(self) -> int:
         """Unpack it once and keep nothing, so that a bomb or a cut is found before any parsing."""
+        with self.file.open() as packed:
+            return sum(map(len, self.unpacked(packed, _HEAD)))
+
+    def unpacked(self, packed: BinaryIO, step: int) -> Iterator[bytes]:
+        """The bytes that `packed`, which is this file, stands for."""
+        if not self.compression:
+            yield from iter(partial(packed.read, step), b"")
+            return
         size = 0
-        with self.path.open("rb") as packed:
-            try:
-                stream = pa.CompressedInputStream(packed, self.compression)
-                while block := len(stream.read(_HEAD)):
-                    size += block
-                    require_modest_expansion(size, packed.tell(), self.shown, "unpack it first")
-            except (OSError, pa.ArrowException):
-                raise InputError(
-                    f"{self.shown}: is not readable as {self.compression}; it is cut short or "
-                    "damaged, so fetch or write it again"
-                ) from None
-        return size
+        try:
+            stream = pa.CompressedInputStream(packed, self.compression)
+            while block := stream.read(step):
+                size += len(block)
+                require_modest_expansion(size, packed.tell(), self.shown, "unpack it first")
+                yield block
+        except (OSError, pa.ArrowException):
+            raise self.damaged() from None
+
+    def damaged(self) -> InputError:
+        return InputError(
+            f"{self.shown}: is not readable as {self.compression}; it is cut short or damaged, so "
+            "fetch or write it again"
+        )
 
     def byte_lines(self) -> Iterator[bytes]:
         with self._bytes() as file:
@@ -82,10 +101,13 @@ class TextFile:
             with self._bytes() as file, io.TextIOWrapper(file, codec, newline="") as text:
                 yield text
         except UnicodeError:
-            line = self._first_bad_line()
-            raise InputError(
-                f"{self.shown}: line {line} is not {self.encoding}; {_ADVICE}"
-            ) from None
+            raise self.undecodable() from None
+        except OSError as error:
+            raise (error if error.errno or not self.compression else self.damaged()) from None
+
+    def undecodable(self) -> InputError:
+        line = self._first_bad_line()
+        return InputError(f"{self.shown}: line {line} is not {self.encoding}; {_ADVICE}")
 
     def _first_bad_line(self) -> int:
         decoder, number = codecs.getincrementaldecoder(self.encoding)(), 1
