@@ -66,7 +66,7 @@ def startup(bench: Bench) -> None:
     bench.report.equal("Matches and those planted", data.truth["pairs"], *ours)
     for timing in ours:
         ratio = timing.seconds / floor.seconds
-        bench.report.target(f"Time of the {timing.name} against the import", ratio, "at most", 2)
+        bench.report.target(f"Time of the {timing.name} against the import", ratio, "at most", 4)
 
 
 def dask(bench: Bench) -> None:

@@ -1,37 +1,4 @@
 import tempfile
-from dataclasses import fields
-
-import pytest
-
-from splitgate.cli import commands, table_commands
-from splitgate.cli.audit_command import _GROUPS, parse_plain_audit
-
-FLAGS = [f"--{field.name.replace('_', '-')}" for group in _GROUPS for field in fields(group)]
-VALUES = ["0.5", "7", "Text", "a b", "a,b", "None", "null", "true", "./x", '["a"]', "-1", ""]
-
-
-def test_the_shortcut_reads_flags_as_the_full_parser_does(monkeypatch):
-    monkeypatch.setattr(table_commands, "run_audit", lambda *given: parsed.append(given))
-    lines = [
-        *([flag] for flag in FLAGS),
-        *([flag, value] for flag in FLAGS for value in VALUES),
-        *([f"{flag}=1", flag, "2"] for flag in FLAGS),
-    ]
-    taken = 0
-    for line in lines:
-        if quick := parse_plain_audit(arguments := ["audit", "a.csv", *line, "b.csv"]):
-            parsed, taken = [], taken + 1
-            commands.run(arguments)
-            assert parsed == [quick], line
-    assert taken > 100
-
-
-@pytest.mark.parametrize(
-    "line",
-    ["audit a --help", "audit a b c", "audit a b --near x", "split a b", "audit a b --json=no"],
-)
-def test_anything_unusual_goes_to_the_full_parser(line):
-    assert parse_plain_audit(line.split()) is None
 
 
 def test_the_header_flags_outrank_the_guess_and_exclude_each_other(cli, write):

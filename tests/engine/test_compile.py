@@ -40,7 +40,7 @@ from splitgate.cli.main import main
 from splitgate.engine import compile as _compile
 
 _compile._LOADING_SECONDS = float(sys.argv.pop(1))
-print(main(), [name for name in ("numba", "llvmlite", "pandas", "cyclopts") if name in sys.modules])
+print(main(), [name for name in ("numba", "llvmlite", "scipy", "pydantic") if name in sys.modules])
 """
 RUN = "from kernel import *; run('int64'); "
 
@@ -166,7 +166,7 @@ def test_an_exception_in_compiled_code_is_not_lost():
         _compile.Kernel(divide).compiled(np.array([3, 0]))
 
 
-def test_an_audit_without_pandas_still_reads_nested_nanoseconds(write):
+def test_an_audit_reads_nested_nanoseconds(write):
     moments = pa.array([[1], [2]], pa.list_(pa.timestamp("ns")))
     files = write("a.parquet", {"at": moments}), write("b.parquet", {"at": moments[1:]})
-    assert run(AUDIT, "inf", "audit", *files) == "1 ['pandas']"
+    assert run(AUDIT, "inf", "audit", *files) == "1 []"

@@ -12,7 +12,6 @@ import pyarrow.parquet as pq
 import pytest
 
 from splitgate import InputError, SplitgateError, audit, split, verify
-from splitgate.engine import runtime
 from splitgate.engine import scratch as _scratch
 from splitgate.engine.frame import Frame
 from splitgate.engine.runtime import running, sized, start_engine
@@ -171,7 +170,7 @@ def test_settings_that_cannot_work_are_refused(cli, write, flags, cause):
 
 @pytest.mark.parametrize("peak", [10**9, 3 * 10**9])
 def test_a_run_that_went_past_its_limit_says_so(cli, write, monkeypatch, peak):
-    monkeypatch.setattr(runtime, "peak_bytes", lambda: peak)
+    monkeypatch.setattr("splitgate.engine.settings.peak_bytes", lambda: peak)
     ran = cli("audit", write("a.json", ["a"]), "a.json", "--memory-limit", "2GB")
     assert ("took 3.00GB, more than its memory limit" in ran.err) == (peak > 2 * 10**9)
 

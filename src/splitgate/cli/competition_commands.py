@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 import splitgate
-from splitgate.cli.options import Json, command_group, parse_size
+from splitgate.cli.flags import Json, command_group, parse_size
 from splitgate.cli.terminal import show, warn
 from splitgate.errors import InputError
 from splitgate.results import figure

@@ -1,12 +1,13 @@
 """The flags that commands share. Each docstring is that flag's help."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from cyclopts import App, Parameter
 
 from splitgate.engine.settings import EngineSettings
 from splitgate.errors import InputError
-from splitgate.policy import DEFAULT_MODEL, DEFAULT_STEPS, STEPS, Blank, Tokenizer
-from splitgate.scoring.scores import MAX_ROWS
+from splitgate.policy import DEFAULT_STEPS, STEPS, Blank, Tokenizer
 
 _OTHER_STEPS = ", ".join(step for step in STEPS if step not in DEFAULT_STEPS)
 _STEPS_HELP = f"Steps, with commas, or none. Also: {_OTHER_STEPS}."
@@ -80,23 +81,28 @@ class EngineFlags:
         return EngineSettings(**asdict(self))
 
 
-@dataclass(frozen=True, kw_only=True)
-class AuditFlags:
-    holdout: str | None = None
-    """A validation set, checked against train and test."""
-    semantic: float | None = None
-    """Report paraphrases with at least this cosine."""
-    model: str = DEFAULT_MODEL
-    """For --semantic: a hub name or a folder."""
-    impact: bool = False
-    """Score a baseline on all, leaked and clean test rows."""
-    max_rows: int = MAX_ROWS
-    """For --impact: sample splits that are larger than this."""
-    show_text: bool = False
-    """Print the keys of matched rows."""
-    junit: str | None = None
-    """Write JUnit XML to this file, with one test case for each check."""
-    markdown: str | None = None
-    """Write a Markdown summary to this file, such as $GITHUB_STEP_SUMMARY."""
-    json: bool = False
-    """Print one JSON object and nothing else."""
+Json = Annotated[bool, Parameter(help="Print one JSON object and nothing else.")]
+ShowText = Annotated[bool, Parameter(help="Print the keys of matched rows.")]
+Verbose = Annotated[bool, Parameter(help="Print Prefect's log.")]
+
+Table = Annotated[TableFlags, Parameter(name="*")]
+Engine = Annotated[EngineFlags, Parameter(name="*")]
+
+NO_FLAGS, HERE = TableFlags(), EngineFlags()
+
+
+def command_group(name: str, help: str) -> App:
+    group = App(name=name, help=help)
+
+    @group.default
+    def refuse() -> int:
+        raise InputError(f"splitgate {name}: name a command; see splitgate {name} --help")
+
+    return group
+
+
+def parse_size(flag: str, text: str) -> float:
+    try:
+        return int(text) if text.isdecimal() else float(text)
+    except ValueError:
+        raise InputError(f"{flag}: '{text}' is not a fraction or a row count") from None

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter
 
 import splitgate
+from splitgate.cli.flags import Json, Verbose, command_group
 from splitgate.cli.flow_output import flow_output
-from splitgate.cli.options import Json, Verbose, command_group
 from splitgate.cli.summaries import figures, short
 from splitgate.cli.terminal import show
 from splitgate.errors import InputError

@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import os
 import signal
 import sys
 from collections.abc import Sequence
 
-from splitgate.cli.light_start import start_lightly
 from splitgate.cli.terminal import progress_bars, warn
 from splitgate.errors import SplitgateError, crash
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:  # the process is ours, and need not collect garbage as it exits
+        atexit.register(gc.freeze)
     # Killed outright, the process would leave Prefect's embedded server running.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Python exits 1 on an uncaught error, which would read as a verdict on the data.
     try:
-        code = _run(sys.argv[1:] if arguments is None else arguments, alone=arguments is None)
+        from splitgate.cli.commands import run
+
+        with progress_bars():
+            code = run(sys.argv[1:] if arguments is None else arguments)
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -31,21 +37,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     finally:
         signal.signal(signal.SIGTERM, previous)
     return code
-
-
-def _run(arguments: Sequence[str], *, alone: bool) -> int:
-    """`alone` says that the process is ours, and does nothing else."""
-    from splitgate.cli.audit_command import parse_plain_audit, run_audit
-
-    with progress_bars():
-        if not (audit := parse_plain_audit(arguments)):
-            from splitgate.cli.commands import run
-
-            return run(arguments)
-        *_, own, engine = audit
-        if alone and not (own.impact or own.semantic or own.show_text or engine.dask):
-            start_lightly()
-        return run_audit(*audit)
 
 
 def _fail(error: SplitgateError) -> int:

@@ -1,19 +1,44 @@
 """The commands that work on plain files."""
 
 import shlex
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Annotated
 
 from cyclopts import Parameter
 
 import splitgate
 from splitgate.cli import summaries
-from splitgate.cli.audit_command import run_audit
-from splitgate.cli.flags import AuditFlags, ReadFlags
-from splitgate.cli.options import HERE, NO_FLAGS, Engine, Json, Table, parse_size
+from splitgate.cli.flags import HERE, NO_FLAGS, Engine, Json, ReadFlags, Table, parse_size
 from splitgate.cli.terminal import say, show
-from splitgate.engine.runtime import limit_notes
+from splitgate.engine.settings import limit_notes
+from splitgate.policy import DEFAULT_MODEL
+from splitgate.scoring.scores import MAX_ROWS
 
+
+@dataclass(frozen=True, kw_only=True)
+class AuditFlags:
+    holdout: str | None = None
+    """A validation set, checked against train and test."""
+    semantic: float | None = None
+    """Report paraphrases with at least this cosine."""
+    model: str = DEFAULT_MODEL
+    """For --semantic: a hub name or a folder."""
+    impact: bool = False
+    """Score a baseline on all, leaked and clean test rows."""
+    max_rows: int = MAX_ROWS
+    """For --impact: sample splits that are larger than this."""
+    show_text: bool = False
+    """Print the keys of matched rows."""
+    junit: str | None = None
+    """Write JUnit XML to this file, with one test case for each check."""
+    markdown: str | None = None
+    """Write a Markdown summary to this file, such as $GITHUB_STEP_SUMMARY."""
+    json: bool = False
+    """Print one JSON object and nothing else."""
+
+
+_OF_OUTPUT = ("json", "show_text", "junit", "markdown")
 _PLAIN_AUDIT, _PLAIN_READING = AuditFlags(), ReadFlags()
 _MixSplits = Annotated[bool, Parameter(help="Pool files that are named as different splits.")]
 
@@ -36,7 +61,30 @@ def audit(
 
     Example: splitgate audit train.csv test.csv --key text --label intent
     """
-    return run_audit(train, test, flags, own, engine)
+    run = partial(_audit_and_show, train, test, flags, own, engine)
+    if own.junit is None and own.markdown is None:
+        result = run()
+    else:
+        from splitgate.cli.ci_reports import with_reports
+
+        inputs = [place for place in (train, own.holdout, test) if place is not None]
+        result = with_reports(run, inputs, {"--junit": own.junit, "--markdown": own.markdown})
+    return int(result.verdict != "clean")
+
+
+def _audit_and_show(
+    train: str, test: str | None, flags: Table, own: AuditFlags, engine: Engine
+) -> "splitgate.AuditResult":
+    options = {name: value for name, value in asdict(own).items() if name not in _OF_OUTPUT}
+    result = splitgate.audit(train, test, **options, **flags.arguments(), **asdict(engine))
+    texts: summaries.Texts = {}
+    if own.show_text:
+        from splitgate.cli.cell_text import audit_texts
+
+        texts = audit_texts(result, train, test, own.holdout, flags.arguments(), engine.settings())
+    notes = (*result.notes, *limit_notes(engine.memory_limit))
+    show(result, own.json, summaries.audit(result, texts), notes)
+    return result
 
 
 def split(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from itertools import chain, groupby
 from typing import Any, TypeVar
@@ -41,8 +42,6 @@ def each_piece(
 def _in_turn(load: Callable[[J], T], work: Callable[[T], R], ahead: bool, jobs: list[J]) -> list[R]:
     if not ahead or len(jobs) < 3:
         return [work(load(job)) for job in jobs]
-    from concurrent.futures import ThreadPoolExecutor
-
     # A stream cannot be divided, but one core can decode it while another does the work.
     with ThreadPoolExecutor(1) as decoder:
         results, coming = [], decoder.submit(load, jobs[0])

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -91,7 +91,9 @@ def start_engine(settings: EngineSettings, *, spill_all: bool = False) -> Iterat
             submit, width = stack.enter_context(connect(settings.dask, scratch, engine.width))
             engine = replace(engine, submit=submit, width=width, remote=True)
         elif engine.width > 1:
-            engine = replace(engine, submit=_lazy_threads(engine.width, stack))
+            pool = ThreadPoolExecutor(engine.width, "splitgate")
+            stack.callback(pool.shutdown, cancel_futures=True)
+            engine = replace(engine, submit=pool.submit)
         stack.callback(scratch.close)
         with running(engine):
             yield engine
@@ -105,23 +107,6 @@ def _join_all(threads: list[threading.Thread]) -> None:
 def _threads(limit: int | None) -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return max(1, min(cores or 1, limit // _BYTES_PER_THREAD if limit else 99, _MOST_THREADS))
-
-
-def _lazy_threads(count: int, stack: ExitStack) -> Callable[..., Any]:
-    """A small audit never starts one, and so never pays for the import."""
-    pools: list[Any] = []
-    lock = threading.Lock()
-
-    def submit(*call: Any) -> Any:
-        with lock:
-            if not pools:
-                from concurrent.futures import ThreadPoolExecutor
-
-                pools.append(ThreadPoolExecutor(count, "splitgate"))
-        return pools[0].submit(*call)
-
-    stack.callback(lambda: pools and pools[0].shutdown(cancel_futures=True))
-    return submit
 
 
 def run_each(
@@ -138,8 +123,6 @@ def in_background(work: Callable[[], R], *, wanted: bool = True) -> Callable[[],
     engine = current()
     if not wanted or engine.width < 2:
         return work
-    from concurrent.futures import Future
-
     future: Future[R] = Future()
 
     def run() -> None:
@@ -189,29 +172,8 @@ def require_room(origin: str | Path, rows: int, base: int, per_row: int) -> None
         )
 
 
-# Give freed memory back under a limit, and say whether a run kept to that limit.
-
-
 def give_back() -> None:
     """Allocators keep hundreds of megabytes for reuse, which is faster when there is no limit."""
     if current().limit:
         pa.default_memory_pool().release_unused()
         pa.system_memory_pool().release_unused()  # trims the heap that NumPy uses
-
-
-def peak_bytes() -> int | None:
-    """Only Linux tells: `ru_maxrss` would include the peak of the process that started this one."""
-    with suppress(OSError):
-        if found := re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text()):
-            return int(found[1]) * 1024
-    return None
-
-
-def limit_notes(memory_limit: str | int | None) -> list[str]:
-    limit = EngineSettings(memory_limit).limit
-    if not limit or (peak := peak_bytes() or 0) <= limit:
-        return []
-    return [
-        f"the run took {peak / 10**9:.2f}GB, more than its memory limit; models and lists of "
-        "matches do not spill, so lower max_rows or raise the limit"
-    ]

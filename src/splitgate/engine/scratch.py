@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import gettempdir
 from typing import TYPE_CHECKING
 
 from splitgate.errors import InputError, SplitgateError
@@ -109,8 +110,6 @@ class Scratch:
     def folder(self) -> Path:
         """Made on first use."""
         if self.parent is None:
-            from tempfile import gettempdir
-
             self.parent = Path(gettempdir())
         with _making:
             if not self.lease:  # so that a straggler cannot bring it back once it is removed

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike, fspath
+from pathlib import Path
 
 from splitgate.errors import InputError
 
@@ -53,3 +55,21 @@ class EngineSettings:
             raise InputError(f"memory_limit: '{self.memory_limit}' is not a size such as 2GB")
         power = "kmgt".index(size[2].lower()) + 1 if size[2] else 0
         return int(float(size[1]) * (1024 if size[3] else 1000) ** power)
+
+
+def peak_bytes() -> int | None:
+    """Only Linux tells: `ru_maxrss` would include the peak of the process that started this one."""
+    with suppress(OSError):
+        if found := re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text()):
+            return int(found[1]) * 1024
+    return None
+
+
+def limit_notes(memory_limit: str | int | None) -> list[str]:
+    limit = EngineSettings(memory_limit).limit
+    if not limit or (peak := peak_bytes() or 0) <= limit:
+        return []
+    return [
+        f"the run took {peak / 10**9:.2f}GB, more than its memory limit; models and lists of "
+        "matches do not spill, so lower max_rows or raise the limit"
+    ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import threading
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cache, lru_cache
 from itertools import pairwise
 
@@ -174,23 +174,10 @@ def _pair_table(characters: Table) -> NDArray[np.int32]:
     return pairs.ravel()
 
 
-# Arrow arrays built from buffers, because `pa.array` imports pandas.
-
-
-def text_array(texts: Sequence[str | None]) -> pa.Array:
-    cells = [text.encode() if text else b"" for text in texts]
-    valid = np.array([text is not None for text in texts]) if None in texts else None
-    return texts_over(b"".join(cells), np.cumsum([0, *map(len, cells)], dtype=np.int64), valid)
-
-
 def texts_over(data: Bytes | bytes, offsets: Places, valid: NDArray[np.bool_] | None) -> pa.Array:
     """A large_string array that shares `data` and `offsets`."""
     buffers = [None if valid is None else _bits(valid), pa.py_buffer(offsets), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
-
-
-def flag_array(flags: NDArray[np.bool_]) -> pa.Array:
-    return pa.Array.from_buffers(pa.bool_(), len(flags), [None, _bits(flags)])
 
 
 def _bits(flags: NDArray[np.bool_]) -> pa.Buffer:
@@ -244,7 +231,7 @@ def _fold_from_attempt(
     folded, marked, learned = _run_kernel(texts, tables, _ROOM[attempt])
     if not marked.any():
         return folded
-    mask = flag_array(marked)
+    mask = pa.array(marked)
     rest = texts if marked.all() else texts.filter(mask)
     if attempt == 0 or (learned and attempt + 1 < len(_ROOM)):
         rest = _fold_from_attempt(rest, steps, words_only, attempt + 1)
@@ -303,4 +290,4 @@ def _fold_by_reference(texts: pa.Array, steps: tuple[str, ...], words_only: bool
     folded = [text and normalize(text) for text in texts.to_pylist()]
     if words_only:
         folded = [text and " ".join(blank_separators(text).split()) for text in folded]
-    return text_array(folded)
+    return pa.array(folded, pa.large_string())

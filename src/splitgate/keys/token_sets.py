@@ -16,7 +16,7 @@ from splitgate.engine.compile import Kernel, pays_to_compile
 from splitgate.engine.hashing import Bytes, Places, Words, hash_bytes, hash_spans, spans_of
 from splitgate.inputs.cells import is_text, plain
 from splitgate.keys.fingerprints import fingerprint_rows, first_words
-from splitgate.keys.fold import fold_compiled, text_array
+from splitgate.keys.fold import fold_compiled
 from splitgate.keys.normalize import normalizer
 from splitgate.keys.rules import ColumnRule
 from splitgate.keys.tokens import UNSPACED_RANGES, character_ngrams, stream_texts, text_rules, words
@@ -136,7 +136,7 @@ def hash_tokens(
     normalize = normalizer(steps)
     folded = (normalize(text or "") for text in texts.to_pylist())
     sets = [set(character_ngrams(text, ngram) if ngram else words(text)) for text in folded]
-    tokens = text_array([token for tokens in sets for token in tokens])
+    tokens = pa.array([token for tokens in sets for token in tokens], pa.large_string())
     return hash_bytes(tokens)[:, 0], np.fromiter(map(len, sets), np.int64, len(sets))
 
 
