@@ -1,0 +1,151 @@
+"""Templates: text that says nothing about one row, such as an instruction or a licence header."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from splitgate.engine.arrays import Mask
+from splitgate.engine.hashing import Places
+from splitgate.keys.fold import text_array
+from splitgate.keys.runs import DISTINCTIVE_WORDS, Passages, Stretches
+from splitgate.keys.spans import Offsets, SpanIndex, first_equal, ranges
+from splitgate.keys.words import Words, words_of
+
+WINDOW = 13  # words, whatever the length of a run
+MANY_ROWS = 10  # fewer may be the questions about one passage
+_LONGEST_EDGE = 40  # words
+_SHORTEST_TURN = 4  # a list of shorter texts is a list of words
+
+
+class Candidates(NamedTuple):
+    """The stretches that are templates if enough rows share them."""
+
+    stretches: Stretches
+    edges: int  # so many, at the start, are openings and closings; the others are windows
+
+    @classmethod
+    def of(cls, passages: Passages, window: int = WINDOW) -> Candidates:
+        edges = _edges(passages)
+        return cls(Stretches.joined(edges, passages.windows(window)), len(edges.begin))
+
+
+def _edges(passages: Passages) -> Stretches:
+    """The first and the last sentences of each text, and all of it if it is short."""
+    texts, breaks = Stretches.between(passages.words.firsts), passages.breaks
+    is_alone = np.repeat(np.diff(passages.groups) == 1, np.diff(passages.groups))
+    texts = texts.pick(is_alone | (passages.size(texts) >= _SHORTEST_TURN))
+    text, place = ranges(*(np.searchsorted(breaks, side, "right") for side in texts))
+    openings = Stretches(texts.begin[text], breaks[place])
+    closings = Stretches(breaks[place], texts.end[text])
+    edges = Stretches.joined(openings, closings.pick(closings.begin < closings.end))
+    return edges.pick(passages.size(edges) <= _LONGEST_EDGE)
+
+
+class Shared(NamedTuple):
+    """The candidates that more than one row has, each time that they occur."""
+
+    stretches: Stretches
+    rows: Places  # how many different rows have each
+    is_common: Mask  # enough of them for a template
+    in_most: Mask
+
+
+def shared_in(passages: Passages, candidates: Candidates, owners: Places, same: Offsets) -> Shared:
+    """`owners` has each row's first word, and `same` the first row that it is a duplicate of."""
+    first = first_equal(passages.words.letters, *passages.spans(candidates.stretches))
+    is_repeated = first != np.arange(len(first), dtype=np.int32)
+    is_repeated[first[is_repeated]] = True
+    which = np.flatnonzero(is_repeated)
+    stretches, first = candidates.stretches.pick(which), first[which].astype(np.int64)
+    owner = same[np.searchsorted(owners, stretches.begin, "right") - 1]
+    pairs = np.sort(first << 32 | owner)
+    rows = np.bincount(pairs[np.diff(pairs, prepend=-1) != 0] >> 32)[first]
+    total = count_distinct(same)
+    # A few words, such as "Why not?", recur by chance in a large table, unless they are a text.
+    firsts = passages.words.firsts
+    is_text = np.isin(stretches.begin, firsts) & np.isin(stretches.end, firsts)
+    is_edge = which < candidates.edges
+    is_telling = ~is_edge | is_text | (passages.size(stretches) >= DISTINCTIVE_WORDS)
+    is_common = (rows >= MANY_ROWS) & (is_telling | (100 * rows >= total))
+    is_common |= is_edge & (rows >= 3) & (10 * rows >= total)
+    in_most = (rows >= 2) & (2 * rows > total)
+    return Shared(stretches, rows, is_common | in_most, in_most)
+
+
+def count_distinct(first: Offsets) -> int:
+    return int(np.count_nonzero(first == np.arange(len(first))))
+
+
+def duplicates(words: Words, rows: Places, counted: Mask, total: int) -> Offsets:
+    """For each row, the first one with the same `counted` texts, in any order."""
+    bounds = words.starts[words.firsts].astype(np.int32)
+    counted = counted & (bounds[:-1] < bounds[1:])
+    texts, rows = first_equal(words.letters, bounds[:-1], bounds[1:])[counted], rows[counted]
+    listed = np.concatenate([texts[np.lexsort((texts, rows))], np.zeros(4, np.int32)])
+    bounds = (np.searchsorted(rows, np.arange(total + 1)) * listed.itemsize).astype(np.int32)
+    return first_equal(listed.view(np.uint8), bounds[:-1], bounds[1:])
+
+
+def distinct_templates(passages: Passages, templates: Stretches) -> Stretches:
+    """A stretch for each different template: the commonest of those that make it up."""
+    first = first_equal(passages.words.letters, *passages.spans(templates))
+    starts = passages.aside.copy()
+    starts[1:] &= ~passages.aside[:-1]
+    starts[passages.bounds[passages.bounds < len(starts)]] = True
+    within = np.searchsorted(np.flatnonzero(starts), templates.begin, "right")
+    commonest = np.zeros(within.max(initial=0) + 1, np.int64)
+    np.maximum.at(commonest, within, np.bincount(first)[first] << 32 | first)
+    return templates.pick(np.unique(commonest[commonest > 0] & 0xFFFFFFFF))
+
+
+# A licence is known by its wording, since only one row of a table may carry it. These are phrases
+# of the common ones, at most a paragraph apart. The first is too ordinary to count by itself.
+_LICENCE_PHRASES = (
+    *("copyright", "all rights reserved", "spdx license identifier", "spdx filecopyrighttext"),
+    *("permission is hereby granted", "without restriction including without limitation"),
+    *("the above copyright notice", "provided as is", "without warranty of any kind"),
+    *("fitness for a particular purpose", "in no event shall", "dealings in the software"),
+    *("licensed under the", "licensed to the apache software foundation", "the notice file"),
+    *("in compliance with the license", "obtain a copy of the license", "mit license"),
+    *("unless required by applicable law", "limitations under the license"),
+    *("redistribution and use in source", "redistributions in binary form"),
+    *("endorse or promote products", "this software is provided", "possibility of such damage"),
+    *("consequential damages", "theory of liability", "is free software", "any later version"),
+    *("general public license", "free software foundation", "without any warranty"),
+    *("www gnu org licenses", "02110 1301 usa", "02111 1307 usa", "mozilla public license"),
+    *("a copy of the mpl", "mozilla org mpl 2 0", "permission to use copy modify"),
+    *("disclaims all warranties", "performance of this software", "eclipse public license"),
+    *("www eclipse org legal", "use of this source code is governed", "in the license file"),
+    *("this source code is licensed", "root directory of this source tree"),
+    *("free and unencumbered software", "copyright interest in the software", "unlicense org"),
+    *("boost software license", "www boost org license 1 0 txt", "under the terms of the"),
+    *("permission is granted to anyone", "altered source versions", "any source distribution"),
+)
+_LICENCE_GAP = 60  # words
+
+
+@cache
+def _licence_phrases() -> SpanIndex:
+    words = words_of(text_array(_LICENCE_PHRASES), ())
+    bounds = words.starts[words.firsts].astype(np.int32)
+    return SpanIndex(words.letters, bounds[:-1], bounds[1:], np.zeros(len(bounds) - 1, bool))
+
+
+def licences(passages: Passages) -> Stretches:
+    """The sentences from the first to the last of two or more different phrases of licences."""
+    words, phrases = passages.words, _licence_phrases()
+    word, phrase, _ = phrases.find(words, passages.bounds)
+    if not len(word):
+        return Stretches(word, word)
+    ends = np.searchsorted(
+        words.starts, words.starts[word] + (phrases.ends - phrases.starts)[phrase]
+    )
+    group = np.searchsorted(passages.bounds, word, "right")
+    is_first = (np.diff(group, prepend=0) > 0) | (word - np.roll(ends, 1) > _LICENCE_GAP)
+    firsts = np.flatnonzero(is_first)
+    lowest = np.minimum.reduceat(np.where(phrase > 0, phrase, len(_LICENCE_PHRASES)), firsts)
+    found = Stretches(word[firsts], np.maximum.reduceat(ends, firsts))
+    return passages.sentences(found.pick(lowest < np.maximum.reduceat(phrase, firsts)))
