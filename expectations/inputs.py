@@ -20,6 +20,7 @@ from splitgate.inputs.files import find_files
 from splitgate.keys.labels import label_numbers, numbers_of
 from splitgate.keys.rows import Rows, join_rows
 from splitgate.pipeline.state import Run
+from splitgate.releases.counts import ExpectationCounts
 
 _TYPED = ("parquet", "arrow")  # the formats in which pandas leaves text as it is
 
@@ -54,7 +55,7 @@ def check_inputs(run: Run) -> Run:
         for result in results
         if not result.outcome.passed
     ]
-    counts = {"evaluated": len(results), "failed": len(problems)}
+    counts = ExpectationCounts(evaluated=len(results), failed=len(problems))
     return run.counted("expectations", counts).blocked_by(problems)
 
 

@@ -11,6 +11,7 @@ from prefect.artifacts import create_markdown_artifact, create_table_artifact
 
 from splitgate.pipeline.result import ReleaseResult
 from splitgate.pipeline.state import Run
+from splitgate.releases.counts import of_stage
 from splitgate.releases.markdown import code, code_if_needed, table, table_cell
 from splitgate.results import as_json, figure
 from splitgate.tasks.announcing import warn
@@ -24,7 +25,7 @@ def log_artifact(run: Run, stage: str) -> None:
         stage,
         # The news first, since the UI shows ten rows at a time.
         blocked=dict(enumerate(run.problems)),
-        counts=run.counts.get(stage, {}),
+        counts=dict(of_stage(run.counts, stage)),
         sha256={file.path: file.sha256 for files in run.inputs.values() for file in files},
         policy={"key": list(run.spec.columns.key), **as_json(run.spec.policy)},
     )

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, fields, is_dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, TypeVar, cast, get_args, get_origin, get_type_hints
 from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, TypeAdapter, ValidationError
@@ -28,6 +28,7 @@ from splitgate.inputs.input import DateOrder, Quoting, ReadOptions
 from splitgate.inputs.read import read_files
 from splitgate.inputs.ready_made import require_no_rows, require_one_split, require_splits
 from splitgate.policy import POLICY_KEYS, Policy
+from splitgate.releases.stored_spec import StoredSpec
 from splitgate.results import as_json
 from splitgate.scoring.metrics import METRICS, Points
 from splitgate.scoring.scores import BASELINE, MAX_ROWS, check_max_rows
@@ -263,8 +264,12 @@ class Spec:
             return cuts
         return dict(zip(reversed(self.carved), reversed(cuts), strict=False))
 
+    def stored(self) -> StoredSpec:
+        """The spec as a manifest records it."""
+        return cast(StoredSpec, as_json(self.without_credentials()))
+
     def without_credentials(self) -> Spec:
-        """As it may be recorded."""
+        """The spec with no passwords in its URLs, and no `notify`."""
         places = {name: without_credentials(place) for name, place in self.data.locations.items()}
         sample = self.submission.sample and without_credentials(self.submission.sample)
         suites = (replace(s, path=without_credentials(s.path)) for s in self.expectations)
@@ -438,12 +443,12 @@ class SpecChange:
     after: Any
 
 
-def spec_changes(old: dict[str, Any], new: dict[str, Any]) -> tuple[SpecChange, ...]:
+def spec_changes(old: StoredSpec, new: StoredSpec) -> tuple[SpecChange, ...]:
     return tuple(_changes(_completed(old), _completed(new)))
 
 
-def _completed(spec: dict[str, Any]) -> dict[str, Any]:
-    """With today's defaults, so that a key added in an upgrade is no change."""
+def _completed(spec: StoredSpec) -> dict[str, object]:
+    """The spec with today's defaults, so that a key added in an upgrade is no change."""
     whole = as_json(adapter(Spec).validate_python(spec))
     return {key: value for key, value in whole.items() if key not in ("store", "engine")}
 

@@ -6,7 +6,6 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from splitgate.engine.runtime import start_engine
 from splitgate.engine.settings import EngineSettings
@@ -17,12 +16,13 @@ from splitgate.inputs.read import Source
 from splitgate.inputs.ready_made import require_one_split
 from splitgate.pipeline.prepare import SPLIT, Request, prepare
 from splitgate.policy import DEFAULT_STEPS, Blank, Tokenizer, blocking_policy
+from splitgate.releases.counts import GroupCounts, counts_of
 from splitgate.releases.manifest import SplitManifest, StoredInput, now, write_manifest
 from splitgate.releases.parts import SplitFolder, split_folders, write_splits
 from splitgate.releases.staging import new_folder, require_sound
 from splitgate.releases.stored_rules import StoredComparison, StoredLabels
 from splitgate.releases.verify import find_damage
-from splitgate.results import Result, as_json
+from splitgate.results import Result
 from splitgate.splitting.carve import Carver, check_seed, check_size
 from splitgate.splitting.group_report import report_groups
 from splitgate.splitting.groups import group_rows
@@ -33,7 +33,7 @@ class SplitResult(Result):
     """What `split` wrote: each split's folder and rows, and a summary of the pool's groups."""
 
     splits: dict[str, SplitFolder]
-    groups: dict[str, Any]
+    groups: GroupCounts
     notes: tuple[str, ...]
 
 
@@ -158,7 +158,7 @@ def split(
             labels=StoredLabels.of(labels),
             inputs={"pool": StoredInput.of(prepared.inputs[0].files)},
             rows_in=len(rows),
-            groups=as_json(report),
+            groups=counts_of(GroupCounts, report),
             notes=tuple(notes),
         )
         write_manifest(staged, manifest)

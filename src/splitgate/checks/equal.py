@@ -201,7 +201,13 @@ def _id_checkers(comparison: Comparison) -> Iterator[Checker]:
 
 
 NORMALIZED = Kind(
-    "normalized", _key_checkers, aliases=("identical",), alike=True, same_example=True
+    "normalized",
+    _key_checkers,
+    must_compare=True,  # rows with no customer share none, but rows with no key prove nothing
+    aliases=("identical",),
+    alike=True,
+    same_example=True,
+    implied=True,
 )
 # Ids that restart in each file would fill the screen, and their count says it all.
 ID = Kind("id", _id_checkers, required=lambda columns: filter(None, [columns.id]), quiet=True)

@@ -10,16 +10,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from splitgate.checks.ledger import Ledger, Ledgers, entry_of, extended, like, looked_up
-from splitgate.checks.overlap import Overlap
+from splitgate.checks.ledger import Ledger, entry_of, extended, like, looked_up
+from splitgate.checks.overlap import Overlap, run_checks
 from splitgate.checks.protocol import (
     Check,
     Checker,
     Control,
     Finding,
+    Kind,
     Matches,
+    Outside,
+    Pair,
     last_row_with,
-    run_controls,
 )
 from splitgate.engine.arrays import Indices, Mask, look_up, positions
 from splitgate.engine.frame import Frame
@@ -28,33 +30,28 @@ from splitgate.keys.digests import Tie, ties_of, with_digests
 from splitgate.keys.rows import KEY, SPLITS, Rows, digest_of, side_bit
 from splitgate.policy import Policy
 
-HISTORY = "history"
 PAST = "past "  # before a side's name, for all that it has ever held
-
-
-def pairs_to_check(splits: Sequence[str]) -> list[tuple[str, str]]:
-    """Until a holdout is carved, train holds its rows."""
-    return [
-        (PAST + side, name)
-        for name in splits
-        for side in SPLITS
-        if side not in _own_sides(name, splits)
-    ]
-
-
-def _own_sides(name: str, splits: Sequence[str]) -> tuple[str, ...]:
-    return ("train", "holdout") if name == "train" and "holdout" not in splits else (name,)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ChangedSides(Checker):
     tie: Tie
-    splits: Sequence[str]
+    outside: Outside
     fact: str  # of the ledger: the tie's own, or that of the rows that resemble it
+
+    def pairs(self, splits: Sequence[Rows]) -> Iterator[tuple[Rows, Rows]]:
+        for rows in splits:
+            for side in _other_sides(rows.name, self.outside):
+                yield _past(self.outside.ledgers[self.fact], side), rows
+
+    def why_set_aside(self, finding: Finding) -> str:
+        whose = "its" if self.fact == self.tie.fact else "a match for its"
+        side = finding.earlier.name.removeprefix(PAST)
+        return f"{self.kind}: an earlier release had {whose} {self.column or KEY} in {side}"
 
     def compare(self, earlier: Rows, later: Rows) -> Matches:
         # Two keys that share a digest were put on two sides by one release, or by none.
-        own = _own_sides(later.name, self.splits) if self.fact == KEY else ()
+        own = _own_sides(later.name, self.outside) if self.fact == KEY else ()
         test = partial(_was_on, earlier.name.removeprefix(PAST), own)
         there = np.concatenate([*earlier.facts.select(SPLITS).each(test), [False]])
         entries = later.facts[entry_of(self.fact)].gather(np.asarray, np.int32)
@@ -73,6 +70,14 @@ class ChangedSides(Checker):
             for side, expected in (("test", (0,)), ("holdout", ())):
                 past = _past(ledgers[self.tie.fact], side)
                 yield Control("a row that was in test before", past, later, expected)
+
+
+def _own_sides(name: str, outside: Outside) -> tuple[str, ...]:
+    return ("train", "holdout") if name == "train" and outside.holdout_to_come else (name,)
+
+
+def _other_sides(name: str, outside: Outside) -> list[str]:
+    return [side for side in SPLITS if side not in _own_sides(name, outside)]
 
 
 def _was_on(side: str, own: Sequence[str], entries: pa.Table) -> Mask:
@@ -94,7 +99,10 @@ def _source(side: str, versions: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def binding_ties(comparison: Comparison) -> list[Tie]:
-    """Ids are often reused, so they bind only if their check blocks, and never in revision 1."""
+    """The ties that hold a row to its side.
+
+    Ids are often reused, so they bind only if their check blocks, and never in revision 1.
+    """
     ids_bind = comparison.policy.id.action == "block" and comparison.revision > 1
     return [tie for tie in ties_of(comparison) if tie.fact != "id" or ids_bind]
 
@@ -103,42 +111,23 @@ def _is_reported_group(tie: Tie, policy: Policy) -> bool:
     return tie.fact not in (KEY, "id") and policy.group.action == "report"
 
 
-def find_moves(
-    splits: Sequence[Rows], ledgers: Ledgers, comparison: Comparison, *, divided: bool = False
-) -> Overlap:
-    """The rows must have been looked up in these ledgers. With none, there is nothing to check.
-
-    `divided` says that no holdout is still to be carved.
-    """
-    by_name, policy = {rows.name: rows for rows in splits}, comparison.policy
-    names = SPLITS if divided else list(by_name)
-    checkers = [
-        ChangedSides(
-            comparison,
-            HISTORY,
-            "report" if _is_reported_group(tie, policy) else policy.history.action,
-            tie.column,
-            tie=tie,
-            splits=names,
-            fact=fact,
-        )
-        for tie in binding_ties(comparison)
-        for fact in (tie.fact, like(tie.fact))
-        if fact in ledgers
-    ]
-    controls = run_controls(checkers, splits[0])
-    findings = []
-    for checker in checkers:
-        for side, name in (pair for pair in pairs_to_check(names) if pair[1] in by_name):
-            earlier = _past(ledgers[checker.fact], side.removeprefix(PAST))
-            later = by_name[name]
-            findings.append(Finding(checker, earlier, later, checker.compare(earlier, later)))
-    return Overlap(tuple(findings), controls)
+def _checkers(comparison: Comparison, outside: Outside) -> Iterator[Checker]:
+    policy = comparison.policy
+    for tie in binding_ties(comparison):
+        action = "report" if _is_reported_group(tie, policy) else policy.history.action
+        for fact in filter(outside.ledgers.__contains__, (tie.fact, like(tie.fact))):
+            yield ChangedSides(
+                comparison, HISTORY.name, action, tie.column, tie=tie, outside=outside, fact=fact
+            )
 
 
-def advice_on_moves(blocking: Sequence[Check]) -> str | None:
-    """For the moves that no repair mends."""
-    if not any(check.kind == HISTORY and check.pair[1] == "test" for check in blocking):
+def _pairs(splits: Sequence[str], outside: Outside) -> Iterator[Pair]:
+    for name in splits if outside.continues_lineage else ():
+        yield from ((PAST + side, name) for side in _other_sides(name, outside))
+
+
+def _advice(blocking: Sequence[Check]) -> str | None:
+    if not any(check.kind == HISTORY.name and check.pair[1] == "test" for check in blocking):
         return None
     return (
         "Models may have been fitted on rows that are now in test, and no repair touches test. "
@@ -146,33 +135,29 @@ def advice_on_moves(blocking: Sequence[Check]) -> str | None:
     )
 
 
+def find_moves(splits: Sequence[Rows], comparison: Comparison, outside: Outside) -> Overlap:
+    """Run this check alone, for which the rows need only their digests and their entries."""
+    return run_checks(list(_checkers(comparison, outside)), splits)
+
+
 def count_moved(moves: Overlap) -> int:
-    """Rows that changed sides, whether the policy blocks that or only reports it."""
+    """Count the rows that changed sides, whether the policy blocks that or only reports it."""
     matched: dict[str, list[Indices]] = {}
     for finding in moves.findings:
         matched.setdefault(finding.later.name, []).append(finding.found.matched)
     return sum(len(np.unique(np.concatenate(rows))) for rows in matched.values())
 
 
-def drop_moved(splits: Sequence[Rows], moves: Overlap) -> tuple[list[Rows], list[Rows]]:
-    """Set aside the rows that changed sides. The last split is never touched."""
-    kept, aside = [], []
-    for rows in splits[:-1]:
-        gone = np.zeros(len(rows), bool)
-        for finding in (f for f in moves.blocking if f.later.name == rows.name):
-            moved = np.zeros(len(rows), bool)
-            moved[finding.found.matched] = True
-            side, checker = finding.earlier.name.removeprefix(PAST), finding.checker
-            assert isinstance(checker, ChangedSides)
-            whose = "its" if checker.fact == checker.tie.fact else "a match for its"
-            reason = f"history: an earlier release had {whose} {checker.column or KEY} in {side}"
-            aside.append(rows.set_aside(moved & ~gone, reason)[1])
-            gone |= moved
-        kept.append(rows.pick(~gone))
-    return [*kept, splits[-1]], aside
-
-
 def unrecorded(rows: Rows, ledger: Ledger, fact: str) -> int:
     """How many of these rows the ledger does not have on their side."""
     missing = ledger.sides(rows.facts[entry_of(fact)]) & side_bit(rows.name) == 0
     return int(missing.sum()) - rows.facts[digest_of(fact)].null_count
+
+
+HISTORY = Kind(
+    "history",
+    required=lambda columns: (None, *columns.group),
+    advice=_advice,
+    outside_checkers=_checkers,
+    outside_pairs=_pairs,
+)

@@ -5,14 +5,13 @@ from __future__ import annotations
 import heapq
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
 
-from splitgate.checks.protocol import Check, Checker, Finding, Matches, run_controls
-from splitgate.checks.registry import checkers, kind_named
+from splitgate.checks.protocol import Check, Checker, Finding, Matches, Outside, run_controls
+from splitgate.checks.registry import checkers, kind_named, outside_checkers
 from splitgate.engine.arrays import blocks, positions
 from splitgate.errors import InputError, suggest
 from splitgate.keys.comparison import Comparison
@@ -164,11 +163,28 @@ def find_overlap(
     """
     for rows in splits:
         rows.require_keys()
-    wanted = list(filter(only, checkers(comparison)))
+    return run_checks(list(filter(only, checkers(comparison))), splits, cleared, inputs=inputs)
+
+
+def find_outside_overlap(
+    splits: Sequence[Rows], comparison: Comparison, outside: Outside
+) -> Overlap:
+    """Check each split against what is outside the splits, after proving that the checks work."""
+    return run_checks(outside_checkers(comparison, outside), splits)
+
+
+def run_checks(
+    wanted: Sequence[Checker],
+    splits: Sequence[Rows],
+    cleared: Collection[Cleared] = (),
+    *,
+    inputs: bool = False,
+) -> Overlap:
+    """Run the controls of these checks, and then each check on each of its pairs."""
     controls = run_controls(wanted, splits[0])
     findings = []
     for checker in wanted:
-        for pair in combinations(splits, 2):
+        for pair in checker.pairs(splits):
             is_clear = (checker.kind, checker.column, pair[0].name, pair[1].name) in cleared
             found = (is_clear and _no_matches(checker, *pair)) or checker.compare(*pair)
             if inputs and is_blocking(checker) and 0 in found.compared:

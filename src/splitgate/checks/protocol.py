@@ -5,12 +5,14 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import combinations
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
 
+from splitgate.checks.ledger import Ledgers
 from splitgate.engine.arrays import Floats, as_arrow, valid
 from splitgate.engine.frame import Frame
 from splitgate.errors import InputError, SplitgateError
@@ -21,6 +23,7 @@ from splitgate.keys.tokens import text_rules
 from splitgate.policy import POLICY_KEYS, Action, Policy
 
 NameOf = Callable[[str], str]  # the class that a label stands for
+Pair = tuple[str, str]  # the names of an earlier side and a later one
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,15 @@ class Control:
 
 
 @dataclass(frozen=True)
+class Outside:
+    """What a release's splits are compared with, apart from each other."""
+
+    ledgers: Ledgers = field(default_factory=dict)  # in which the rows have been looked up
+    continues_lineage: bool = False
+    holdout_to_come: bool = False  # so train still holds the holdout's rows
+
+
+@dataclass(frozen=True)
 class Checker(ABC):
     """The search for one kind of leak between rows, in the key or else in `column`."""
 
@@ -119,6 +131,14 @@ class Checker(ABC):
 
     @abstractmethod
     def controls(self, rows: Rows) -> Iterator[Control]: ...
+
+    def pairs(self, splits: Sequence[Rows]) -> Iterable[tuple[Rows, Rows]]:
+        """The earlier and the later side of each comparison. By default, every two splits."""
+        return combinations(splits, 2)
+
+    def why_set_aside(self, finding: Finding) -> str:
+        """The reason that a repair records for a row that matches something outside the splits."""
+        return f"{self.kind}: it matches {finding.earlier.name}"
 
     def links(self, rows: Rows) -> Links | None:
         """What this check ties together before a split."""
@@ -167,10 +187,18 @@ class Kind:
     # The column of each check that a spec calls for, or None for the key. A release in which one
     # did not run cannot pass. By default there is one check, of the settings' `column` if any.
     required: Callable[[Columns], Iterable[str | None]] | None = None
+    must_compare: bool = False  # a check of it that compared no rows counts as not run
     aliases: tuple[str, ...] = ()  # other names that `explain` gives to matches
     alike: bool = False  # matched rows look alike, so the report marks where they differ
     same_example: bool = False  # so labels that differ are a conflict
     quiet: bool = False  # a terminal gives just the count of the matches that it reports
+    implied: bool = False  # it is what a match means unless said otherwise, so it goes unnamed
+    # What to do about a run's blocking checks, where no repair mends those of this kind.
+    advice: Callable[[Sequence[Check]], str | None] | None = None
+    # In place of `checkers`, for a kind whose earlier side is outside the splits. Its checkers
+    # override `pairs`, and `outside_pairs` names the pairs that a release with these splits needs.
+    outside_checkers: Callable[[Comparison, Outside], Iterable[Checker]] | None = None
+    outside_pairs: Callable[[Sequence[str], Outside], Iterable[Pair]] | None = None
     # In place of `checkers`, for a kind whose findings are columns and not rows. It gives one
     # Check with a `detail` for each, or else one with no rows, which the report puts in words.
     examine: Callable[[Sequence[Rows], Comparison, Task, NameOf], list[Check]] | None = None
@@ -200,6 +228,11 @@ class Kind:
         if self.required:
             return list(self.required(columns))
         return [getattr(self.settings_in(policy), "column", None)]
+
+    def required_pairs(self, splits: Sequence[str], outside: Outside) -> Iterable[Pair]:
+        if self.outside_pairs:
+            return self.outside_pairs(splits, outside)
+        return combinations(splits, 2)
 
 
 def require_text(kind: str, comparison: Comparison) -> None:

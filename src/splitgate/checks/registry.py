@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
 
-from splitgate.checks.protocol import Check, Checker, Kind, NameOf
+from splitgate.checks.protocol import Check, Checker, Kind, NameOf, Outside, Pair
 from splitgate.errors import SplitgateError
 from splitgate.inputs.columns import Columns, Task
 from splitgate.keys.comparison import Comparison
@@ -25,6 +25,7 @@ _KINDS = (
     "group:GROUP",
     "equal:ID",
     "time:OUT_OF_ORDER",
+    "history:HISTORY",
     "target:TARGET",
 )
 
@@ -36,9 +37,15 @@ def kinds() -> tuple[Kind, ...]:
 
 @cache
 def kind_named(name: str) -> Kind:
-    """The kind of a check or of a match. History, which needs a store, gets the defaults."""
-    found = (kind for kind in kinds() if name in (kind.name, *kind.aliases))
-    return next(found, Kind(name))
+    """The kind of a check or of a match."""
+    for kind in kinds():
+        if name in (kind.name, *kind.aliases):
+            return kind
+    raise _unknown(name)
+
+
+def _unknown(name: str) -> SplitgateError:
+    return SplitgateError(f"policy.{name}: this splitgate has no such check; upgrade it")
 
 
 def added_settings() -> dict[str, type]:
@@ -48,7 +55,7 @@ def added_settings() -> dict[str, type]:
 
 def _switched_on(policy: Policy) -> list[Kind]:
     if unknown := policy.added.keys() - added_settings().keys():
-        raise SplitgateError(f"policy.{min(unknown)}: this splitgate has no such check; upgrade it")
+        raise _unknown(min(unknown))
     return [kind for kind in kinds() if kind.is_on(policy)]
 
 
@@ -63,6 +70,17 @@ def checks_more_than_keys(policy: Policy) -> bool:
     return any(kind.settings for kind in _switched_on(policy))
 
 
+def advice_on(blocking: Sequence[Check]) -> str | None:
+    """What the strongest kind that has advice of its own says about these blocking checks."""
+    return next(filter(None, (kind.advice(blocking) for kind in kinds() if kind.advice)), None)
+
+
+def outside_checkers(comparison: Comparison, outside: Outside) -> list[Checker]:
+    """The checks of the splits against what is outside them."""
+    makers = filter(None, (kind.outside_checkers for kind in _switched_on(comparison.policy)))
+    return [checker for make in makers for checker in make(comparison, outside)]
+
+
 def examine_columns(
     splits: Sequence[Rows], comparison: Comparison, task: Task, name_of: NameOf
 ) -> list[Check]:
@@ -71,11 +89,14 @@ def examine_columns(
     return [check for examine in tests for check in examine(splits, comparison, task, name_of)]
 
 
-def required(policy: Policy, columns: Columns) -> Iterator[tuple[str, str | None]]:
-    """The kind and the column of each check that must run before a release."""
+def required(
+    policy: Policy, columns: Columns, splits: Sequence[str], outside: Outside
+) -> Iterator[tuple[Pair, str, str | None]]:
+    """The pair, the kind and the column of each check that must run before a release."""
     for kind in kinds():
         for column in kind.required_columns(policy, columns):
-            yield kind.name, column
+            for pair in kind.required_pairs(splits, outside):
+                yield pair, kind.name, column
 
 
 def unchecked(checks: Iterable[Check]) -> list[str]:
@@ -90,15 +111,23 @@ def columns_read(comparison: Comparison) -> list[str]:
 
 
 def located(policy: Policy, base: Path) -> Policy:
-    """With the paths in its settings taken as relative to the spec's folder."""
+    """The policy with the paths in its settings taken as relative to the spec's folder."""
     for kind in kinds():
         if kind.located and kind.is_on(policy):
             policy = kind.located(policy, base)
     return policy
 
 
+def key_part(policy: Policy) -> Policy:
+    """The policy for a table of just the key: normalization, and optional checks that block."""
+    blocking = blocking_part(policy)
+    names = (kind.name for kind in kinds() if kind.settings and kind.name in POLICY_KEYS)
+    optional = {name: getattr(blocking, name) for name in names}
+    return Policy(policy.normalize, added=blocking.added, **optional)
+
+
 def blocking_part(policy: Policy) -> Policy:
-    """Without the optional checks that only report."""
+    """The policy without the optional checks that only report."""
     optional = [kind for kind in _switched_on(policy) if kind.settings]
     off = {kind.name for kind in optional if kind.settings_in(policy).action != "block"}
     added = {name: settings for name, settings in policy.added.items() if name not in off}

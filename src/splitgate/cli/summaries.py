@@ -33,10 +33,10 @@ _WIDTH = 96
 
 
 def _match(later: Place, earlier: Place, why: Reason, texts: Texts) -> Iterator[str]:
-    from splitgate.checks.equal import NORMALIZED
+    from splitgate.checks.registry import kind_named
 
     remarks = []
-    if why.kind not in (NORMALIZED.name, *NORMALIZED.aliases):
+    if not kind_named(why.kind).implied:
         score = "" if why.similarity is None else f" {why.similarity:.2f}"
         remarks.append(f"{why.kind}{score}{f' on {why.column}' if why.column else ''}")
     remarks += [f"differs in a {mark}" for mark in why.differs_in]

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from splitgate.checks.registry import kind_named
 from splitgate.competition.form import SUBMISSION, Sample, sample_from
 from splitgate.competition.references import read_reference
 from splitgate.competition.rules import Rules, rules_from
@@ -76,7 +77,7 @@ class Release:
             {
                 c.column: None
                 for c in checks
-                if c.kind == "target" and c.rows and c.column is not None
+                if kind_named(c.kind).of_columns and c.rows and c.column is not None
             }
         )
 

@@ -116,7 +116,10 @@ def _pin(
 def _carve(run: Run, groups: Groups, name: str, pool_rows: int, stage: str) -> Run:
     """Carving test divides a pool, and so replaces every split that there was."""
     carver = _carver(run)
-    run = run.counted(stage, {f"wanted_{name}_rows": carver.target(name, pool_rows)})
+    wanted, is_test = carver.target(name, pool_rows), name == "test"
+    run = run.counted(
+        stage, {"wanted_test_rows": wanted} if is_test else {"wanted_holdout_rows": wanted}
+    )
     try:
         carved = carver.carve(groups, name, pool_rows)
     except BlockedError as error:
@@ -126,7 +129,8 @@ def _carve(run: Run, groups: Groups, name: str, pool_rows: int, stage: str) -> R
             run, lineage=replace(run.lineage, cuts={**run.lineage.cuts, name: carved.cut})
         )
     if time := run.comparison.time:
-        run = run.counted(stage, {f"{name}_starts": moment(run.lineage.cuts[name], time)})
+        start = moment(run.lineage.cuts[name], time)
+        run = run.counted(stage, {"test_starts": start} if is_test else {"holdout_starts": start})
     if carved.aside:
         run = set_aside(run, carved.aside, stage)
     replaced = ("pool", *SPLITS) if name == "test" else ()

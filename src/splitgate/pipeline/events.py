@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, TypeVar
 
 from splitgate.errors import BlockedError, without_cells
+from splitgate.releases.counts import of_stage
 
 if TYPE_CHECKING:
     from splitgate.pipeline.notices import Notice
@@ -33,7 +34,7 @@ class StageEnded:
 
 @dataclass(frozen=True)
 class Warned:
-    """Of something that does not change the verdict."""
+    """A warning about something that does not change the verdict."""
 
     line: str
 
@@ -65,7 +66,7 @@ def emit(event: Event) -> None:
 
 class Counted(Protocol):
     @property
-    def counts(self) -> dict[str, dict[str, Any]]: ...
+    def counts(self) -> Mapping[str, object]: ...
 
 
 R = TypeVar("R", bound=Counted)
@@ -74,14 +75,15 @@ R = TypeVar("R", bound=Counted)
 def run_stage(stage: str, work: Callable[[], R], blocked: Callable[[R], BlockedError | None]) -> R:
     """Do one stage between its two events, and raise if it blocks the run."""
     emit(StageStarted(stage))
-    started, counts = time.monotonic(), dict[str, Any]()
+    started = time.monotonic()
+    counts: Mapping[str, Any] = {}
     verdict: Verdict = "failed"
     try:
         # An orchestrator stores an error's message, so it must be cleaned before it leaves.
         with without_cells():
             run = work()
         error = blocked(run)
-        verdict, counts = "BLOCKED" if error else "ok", run.counts.get(stage, {})
+        verdict, counts = "BLOCKED" if error else "ok", of_stage(run.counts, stage)
     finally:
         emit(StageEnded(stage, verdict, time.monotonic() - started, counts))
     if error:

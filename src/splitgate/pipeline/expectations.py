@@ -7,10 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import combinations
 
-from splitgate.checks.equal import NORMALIZED
-from splitgate.checks.history import HISTORY, pairs_to_check
 from splitgate.checks.protocol import Check
 from splitgate.checks.registry import kind_named, required
 from splitgate.competition.problems import SubmissionProblem
@@ -28,26 +25,22 @@ class Expectations:
 
 
 def required_checks(run: Run) -> list[str]:
-    """From the spec, not from what ran, so that a check that was skipped cannot pass."""
-    columns, splits = run.spec.columns, [name for name in SPLITS if name in run.splits]
-    within = list(required(run.spec.policy, columns))
-    past = pairs_to_check(splits) if run.lineage.first_version else []
-    return [
-        *(_name(pair, *check) for pair in combinations(splits, 2) for check in within),
-        *(_name(pair, HISTORY, column) for pair in past for column in (None, *columns.group)),
-    ]
+    """Name the checks that the spec calls for, so that one that was skipped cannot pass."""
+    splits = [name for name in SPLITS if name in run.splits]
+    wanted = required(run.spec.policy, run.spec.columns, splits, run.outside)
+    return [_name(*check) for check in wanted]
 
 
 def check_name(check: Check) -> str:
-    """As `required_checks` has it."""
+    """The name that `required_checks` gives this check."""
     return _name(check.pair, check.kind, check.column)
 
 
 def _name(pair: Sequence[str], kind: str, column: str | None) -> str:
-    """A check of columns is one check, however many it finds."""
+    # A check of columns is one check, however many it finds.
     return kind if kind_named(kind).of_columns else f"{kind} {column} {' '.join(pair)}"
 
 
 def has_run(check: Check) -> bool:
-    """Rows with no customer share none, but rows with no key prove nothing."""
-    return check.kind != NORMALIZED.name or min(check.compared) > 0
+    """Whether the check compared the rows that its kind needs in order to prove anything."""
+    return not kind_named(check.kind).must_compare or min(check.compared) > 0

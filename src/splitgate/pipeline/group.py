@@ -7,11 +7,13 @@ from splitgate.keys.rows import (
 )
 from splitgate.pipeline.carving import collapse, split_pool
 from splitgate.pipeline.state import Run
+from splitgate.releases.counts import GroupCounts, counts_of
 from splitgate.splitting.group_report import report_groups
 from splitgate.splitting.groups import group_rows
 
 
 def group(run: Run) -> Run:
+    """Group and count the rows. Carve test out of a pool, or collapse copies in a given train."""
     splits = run.load_all()
     groups = group_rows(join_rows("all", splits), run.comparison)
     report = report_groups(groups)
@@ -19,7 +21,7 @@ def group(run: Run) -> Run:
     if report.conflicting_keys:
         rows = ", ".join(report.label_conflicts[0].first_rows)
         notes.append(f"{report.conflicting_keys} key(s) have conflicting labels, such as {rows}")
-    run = run.counted("group", report, notes)
+    run = run.counted("group", counts_of(GroupCounts, report), notes)
     if run.spec.data.pool:
         return split_pool(run, splits[0], "group", groups)
     del groups

@@ -9,16 +9,17 @@ from splitgate.pipeline.overlap import (
     record_checks,
 )
 from splitgate.pipeline.state import Run
+from splitgate.releases.counts import MatchCounts, counts_of
 
 
 def carve_holdout(run: Run) -> Run:
+    """Carve the holdout unless there is one, and run the checks that these splits have not had."""
     before = run.splits
     if "holdout" not in before:
         run = split_train(run)
     waiting = any(checker.slow for checker in checkers(run.comparison))
     if run.splits == before and not waiting:  # they have been through every check
-        again = ("rows", "overlap", "reported_rows", "label_conflicts", "controls_passed", "checks")
-        return run.counted("holdout", {name: run.counts["overlap"][name] for name in again})
+        return run.counted("holdout", counts_of(MatchCounts, run.counts["overlap"]))
     cleared = cleared_by(run.results.checks)
     if "holdout" not in before:  # its rows were compared with test as train's
         cleared |= {(kind, on, "holdout", to) for kind, on, side, to in cleared if side == "train"}

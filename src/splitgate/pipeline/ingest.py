@@ -12,11 +12,11 @@ from splitgate.engine.settings import EngineSettings
 from splitgate.errors import InputError
 from splitgate.inputs.files import changed_during_run, find_files, hash_unchanged, stamp_of
 from splitgate.inputs.input import InputFile
-from splitgate.keys.classes import Labels
 from splitgate.pipeline.lineage import follow_latest
 from splitgate.pipeline.prepare import RELEASE, Request, prepare
 from splitgate.pipeline.sample import read_sample
 from splitgate.pipeline.state import Run
+from splitgate.releases.counts import IngestCounts
 from splitgate.releases.manifest import checksum
 from splitgate.results import as_json
 from splitgate.scoring.metrics import METRICS
@@ -60,7 +60,7 @@ def ingest(spec: Spec, base: Path, workdir: Path, *, new_lineage: bool = False) 
     run = Run(spec, base, workdir, files, fingerprint, prepared.comparison, prepared.task).keep(
         *splits
     )
-    counts = {
+    counts: IngestCounts = {
         "files": sum(map(len, files.values())),
         "rows": {rows.name: len(rows) for rows in splits},
         "blank_rows": sum(rows.blank_rows for rows in splits),
@@ -68,10 +68,6 @@ def ingest(spec: Spec, base: Path, workdir: Path, *, new_lineage: bool = False) 
     notes = [*assumed.reading, *assumed.task, *assumed.types, *assumed.blanks, *assumed.classes]
     run = run.counted("ingest", counts, notes, labels=labels)
     return follow_latest(run, new_lineage=new_lineage)
-
-
-def labels_of(run: Run) -> Labels:
-    return run.results.labels
 
 
 def _side_files(spec: Spec) -> dict[str, list[str]]:

@@ -8,9 +8,13 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from splitgate.checks.history import find_moves
 from splitgate.checks.ledger import Ledgers, entry_of, like, looked_up
-from splitgate.checks.overlap import find_overlap, is_blocking, require_comparable
+from splitgate.checks.overlap import (
+    find_outside_overlap,
+    find_overlap,
+    is_blocking,
+    require_comparable,
+)
 from splitgate.engine.frame import Frame
 from splitgate.errors import InputError
 from splitgate.keys.comparison import Comparison
@@ -19,6 +23,7 @@ from splitgate.keys.rows import KEY, SPLITS, Rows, digest_of
 from splitgate.keys.times import TimeRule
 from splitgate.pipeline.state import Run
 from splitgate.releases.archive import Archive, as_input, find_resemblances, joint_comparison
+from splitgate.releases.counts import IngestCounts
 from splitgate.releases.history import (
     History,
     ledgers_for,
@@ -112,7 +117,7 @@ def _continue(run: Run, past: History) -> Run:
     splits, consulted = _consult(run, splits, ledgers)
     run = run.keep(*splits).keep_ledgers(consulted)
     remembered = {fact: len(ledger) for fact, ledger in ledgers.items()}
-    counts = {"lineage_since": lineage.first_version, "remembered": remembered}
+    counts = IngestCounts(lineage_since=lineage.first_version, remembered=remembered)
     breaks = [
         f"{problem}; rows that only the earlier release had may change sides"
         for problem in (
@@ -258,7 +263,9 @@ def _still_holds(run: Run, manifest: ReleaseManifest) -> bool:
     if not run.ledgers:
         return True
     splits = [with_digests(rows, ties_of(comparison))[0] for rows in splits]
-    return not find_moves(*_consult(run, splits, run.load_ledgers()), comparison, divided=True).rows
+    splits, ledgers = _consult(run, splits, run.load_ledgers())
+    outside = replace(run.outside, ledgers=ledgers, holdout_to_come=False)
+    return not find_outside_overlap(splits, comparison, outside).rows
 
 
 def _types(tables: Iterable[Frame]) -> set[tuple[str, str]]:

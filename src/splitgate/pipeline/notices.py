@@ -58,7 +58,7 @@ class Notice:
     def of_release(cls, result: ReleaseResult) -> Notice:
         rows = {name: split.rows for name, split in result.splits.items()}
         rows = rows or result.stages["ingest"]["rows"]
-        counts = {f"{name}_rows": count for name, count in rows.items()}
+        counts: dict[str, int | float] = {f"{name}_rows": count for name, count in rows.items()}
         counts |= {} if result.overlap is None else {"overlap": result.overlap}
         name, path = result.name, str(result.path)
         return cls("release", name, result.status, result.version, counts, result.problems, path)

@@ -6,7 +6,9 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from itertools import chain, islice
 
-from splitgate.checks.history import count_moved, drop_moved, find_moves
+import numpy as np
+
+from splitgate.checks.history import count_moved, find_moves
 from splitgate.checks.overlap import (
     Cleared,
     Overlap,
@@ -14,6 +16,7 @@ from splitgate.checks.overlap import (
     chance_notes,
     cleared_by,
     count_repeats,
+    find_outside_overlap,
     find_overlap,
 )
 from splitgate.checks.registry import examine_columns
@@ -23,10 +26,17 @@ from splitgate.keys.rows import (
     join_with_clashes,
 )
 from splitgate.pipeline.carving import set_aside, split_pool
-from splitgate.pipeline.ingest import labels_of
 from splitgate.pipeline.lineage import lineage_broken
 from splitgate.pipeline.state import Run
 from splitgate.policy import Action
+from splitgate.releases.counts import (
+    CheckCounts,
+    ImpactCounts,
+    MatchCounts,
+    OverlapCounts,
+    RepeatCounts,
+    counts_of,
+)
 from splitgate.releases.parts import MATCH_LIST, write_match_list
 from splitgate.report.release import MOST_MATCHES
 from splitgate.scoring.impact import measure_impact
@@ -36,35 +46,65 @@ _MATCHES_SHOWN = 20
 
 
 def check_overlap(run: Run) -> Run:
+    """Check the splits against each other and against what is outside them, and make any repair.
+
+    The checks that are left on the run's record are those after the repair.
+    """
     splits, repair = run.load_all(), run.spec.policy.repair
-    overlap = find_cheap_overlap(run)
-    moves = Overlap((), 0) if run.spec.resplits else find_history(run)
-    repeats, found = count_repeats(splits[0]), (overlap + moves).rows
-    counts = {"repair": repair, "before_repair": found, "train_repeats": repeats}
-    equal_keys = next(f for f in overlap.findings if f.check.pair == ("train", "test"))
-    run = run.counted("overlap", counts, chance_notes(equal_keys, repeats))
-    run = record_impact(run, overlap)
+    within = _find_within(run)
+    outside = Overlap((), 0) if run.spec.resplits else _find_outside(run)
+    repeats, found = count_repeats(splits[0]), (within + outside).rows
+    counts = OverlapCounts(
+        repair=repair, before_repair=found, train_repeats=counts_of(RepeatCounts, repeats)
+    )
+    equal_keys = next(f for f in within.findings if f.check.pair == ("train", "test"))
+    run = _record_impact(run.counted("overlap", counts, chance_notes(equal_keys, repeats)), within)
     if run.spec.resplits:
         run = _resplit(run, splits)
     elif repair == "drop-from-train" and found:
-        kept, moved = drop_moved(splits, moves)
-        kept, aside = drop_from_train(kept, run.comparison, overlap)
-        if emptied := [rows.name for rows in kept if not len(rows)]:
-            problem = f"{emptied[0]}: every row matches another split, so none would be left"
-            run = run.blocked_by([problem])
-        elif not (run := set_aside(run, [*moved, *aside], "overlap")).problems:
-            run = run.keep(*kept[:-1])
+        run = _drop_from_train(run, splits, within, outside)
     else:
-        return record_checks(run, "overlap", overlap)
+        return record_checks(run, "overlap", within)
     if run.problems:
-        return record_checks(run, "overlap", overlap)
-    record_repair(run, overlap + moves)
-    cleared = set() if run.spec.resplits else cleared_by(overlap.checks)
-    return record_checks(run, "overlap", find_cheap_overlap(run, cleared))
+        return record_checks(run, "overlap", within)
+    before = within + outside
+    repaired = tuple(islice(before.matches("block"), MOST_MATCHES))
+    run.keep_details(repaired=repaired, checks_before_repair=before.checks)
+    cleared = set() if run.spec.resplits else cleared_by(within.checks)
+    return record_checks(run, "overlap", _find_within(run, cleared))
+
+
+def _find_within(run: Run, cleared: Collection[Cleared] = ()) -> Overlap:
+    """Compare the splits with each other. Slow checks never block, so they wait for the holdout."""
+    splits = run.load_all()
+    return find_overlap(splits, run.comparison, lambda c: not c.slow, inputs=False, cleared=cleared)
+
+
+def _find_outside(run: Run) -> Overlap:
+    return find_outside_overlap(run.load_all(), run.comparison, run.outside)
+
+
+def _drop_from_train(run: Run, splits: list[Rows], within: Overlap, outside: Overlap) -> Run:
+    """Set aside the matched rows of every split but the last, which is never touched."""
+    kept, aside = [], []
+    for rows in splits[:-1]:
+        gone = np.zeros(len(rows), bool)
+        for finding in (f for f in outside.blocking if f.later.name == rows.name):
+            matched = np.zeros(len(rows), bool)
+            matched[finding.found.matched] = True
+            aside.append(rows.set_aside(matched & ~gone, finding.checker.why_set_aside(finding))[1])
+            gone |= matched
+        kept.append(rows.pick(~gone))
+    kept, overlapping = drop_from_train([*kept, splits[-1]], run.comparison, within)
+    if emptied := [rows.name for rows in kept if not len(rows)]:
+        problem = f"{emptied[0]}: every row matches another split, so none would be left"
+        return run.blocked_by([problem])
+    run = set_aside(run, [*aside, *overlapping], "overlap")
+    return run if run.problems else run.keep(*kept[:-1])
 
 
 def _resplit(run: Run, splits: list[Rows]) -> Run:
-    """Once a lineage's test is carved, its inputs are a pool like any other."""
+    """Split the inputs as one pool: anew, unless the lineage has carved its test before."""
     pool, clashes = join_with_clashes("pool", splits)
     notes = [
         f"column '{name}' differs in type between the inputs, so it is now text" for name in clashes
@@ -73,25 +113,19 @@ def _resplit(run: Run, splits: list[Rows]) -> Run:
         return split_pool(run, pool, "overlap").counted("overlap", {}, notes)
     notes.insert(0, "the data was split anew, so scores are not comparable with earlier ones")
     run = split_pool(run, pool, "overlap", anew=True)
-    if not run.problems and (moved := count_moved(find_history(run))):
+    if not run.problems and (moved := _count_moved(run)):
         raise lineage_broken(run, f"a resplit would move {moved} published row(s) to another side")
     return run.counted("overlap", {}, notes, scores_comparable=False)
 
 
-def find_cheap_overlap(run: Run, cleared: Collection[Cleared] = ()) -> Overlap:
-    """Slow checks never block, so they wait for the final splits."""
-    splits = run.load_all()
-    return find_overlap(splits, run.comparison, lambda c: not c.slow, inputs=False, cleared=cleared)
-
-
-def find_history(run: Run) -> Overlap:
-    return find_moves(run.load_all(), run.load_ledgers(), run.comparison)
+def _count_moved(run: Run) -> int:
+    return count_moved(find_moves(run.load_all(), run.comparison, run.outside))
 
 
 def record_checks(run: Run, stage: str, overlap: Overlap) -> Run:
-    """Of `overlap`, which is within the release, and of the history."""
+    """Add the outside and column checks to `overlap`, record them all, and list the matches."""
     splits, tallied = run.load_all(), Counter[str]()
-    overlap += find_history(run)
+    overlap += _find_outside(run)
     shown: dict[str, list[RowMatch]] = {"matches": [], "reported": []}
 
     def listed(action: Action, name: str) -> Iterator[RowMatch]:
@@ -105,15 +139,15 @@ def record_checks(run: Run, stage: str, overlap: Overlap) -> Run:
     write_match_list(run.workdir / MATCH_LIST, matches)
     if not tallied:
         (run.workdir / MATCH_LIST).unlink()
-    of_columns = examine_columns(splits, run.comparison, run.task, labels_of(run).name_of)
+    of_columns = examine_columns(splits, run.comparison, run.task, run.results.labels.name_of)
     checks = [*overlap.checks, *of_columns]
-    counts = {
+    counts: MatchCounts = {
         "rows": {rows.name: len(rows) for rows in splits},
         "overlap": overlap.rows,
         "reported_rows": tallied["reported"],
         "label_conflicts": tallied["conflicting matches"],
         "controls_passed": overlap.controls,
-        "checks": checks,
+        "checks": [counts_of(CheckCounts, check) for check in checks],
     }
     blocking, reported = map(tuple, shown.values())
     run.keep_details(blocking=blocking, reported=reported, reported_rows=tallied["reported"])
@@ -121,14 +155,8 @@ def record_checks(run: Run, stage: str, overlap: Overlap) -> Run:
     return run.counted(stage, counts, overlap.notes(), overlap=overlap.rows, checks=checks, **first)
 
 
-def record_repair(run: Run, found: Overlap) -> None:
-    """Of what a repair has just taken away."""
-    matches = tuple(islice(found.matches("block"), MOST_MATCHES))
-    run.keep_details(repaired=matches, checks_before_repair=found.checks)
-
-
-def record_impact(run: Run, overlap: Overlap) -> Run:
-    """Measured before any repair."""
+def _record_impact(run: Run, overlap: Overlap) -> Run:
+    """Measure how much the matched rows raise a score on test, if the spec asks."""
     if not run.spec.impact:
         return run
     *earlier, test = splits = run.load_all()
@@ -138,4 +166,5 @@ def record_impact(run: Run, overlap: Overlap) -> Run:
     train, leaked = join_rows("train", earlier), overlap.matched(test)
     trial, most = run.trial(splits), run.spec.scoring.max_rows
     impact, notes = measure_impact(train, test, leaked, run.comparison, trial, most)
-    return run.counted("overlap", {"impact": impact}, notes, impact=impact)
+    counts = OverlapCounts(impact=counts_of(ImpactCounts, impact) if impact else None)
+    return run.counted("overlap", counts, notes, impact=impact)

@@ -20,9 +20,10 @@ from splitgate.competition.form import SUBMISSION
 from splitgate.errors import SplitgateError
 from splitgate.keys.digests import ties_of
 from splitgate.keys.rows import QUARANTINE, SPLITS, Mask, Rows
-from splitgate.pipeline.ingest import labels_of, require_same_inputs
+from splitgate.pipeline.ingest import require_same_inputs
 from splitgate.pipeline.state import Run
 from splitgate.releases.card import write_descriptions
+from splitgate.releases.counts import PublishCounts
 from splitgate.releases.diff import NoSharedKeyError, Release, compare_splits, why_not_comparable
 from splitgate.releases.history import write_ledgers
 from splitgate.releases.manifest import (
@@ -41,7 +42,6 @@ from splitgate.releases.store import BLOCKED, Versions
 from splitgate.releases.stored_rules import StoredComparison, StoredLabels, StoredLineage
 from splitgate.releases.verify import link_to_latest, release_problems
 from splitgate.report.release import Place, ReportDetails, write_release_report
-from splitgate.results import as_json
 from splitgate.scoring.saving import MODEL
 
 _Record = TypeVar("_Record", ReleaseManifest, BlockedManifest)
@@ -71,7 +71,7 @@ def compare_with_previous(run: Run, new: Release) -> bool | None:
 def write_report(run: Run, staged: Path, record: RunManifest) -> Path:
     splits = [rows for rows in run.load_all(("pool", *SPLITS, QUARANTINE)) if len(rows)]
     classed = [rows for rows in splits if rows.labelled and rows.name != QUARANTINE]
-    kept, named = run.details, labels_of(run).named
+    kept, named = run.details, run.results.labels.named
     details = replace(
         kept,
         sources={rows.name: rows.facts["source"].counts for rows in splits},
@@ -125,14 +125,14 @@ def publish(run: Run) -> Run:
     if run.problems:
         raise SplitgateError(f"{run.spec.name}: a blocked run cannot be published")
     require_same_inputs(run)
-    versions, status = run.versions, "unchanged"
-    if run.release is None:
-        run, status = replace(run, release=_write_next_version(run, versions)), "published"
+    versions, is_new = run.versions, run.release is None
+    if is_new:
+        run = replace(run, release=_write_next_version(run, versions))
     if run.release is None:
         return run.counted("publish", {"status": "overtaken"})
     manifest = versions.manifest(f"v{run.release}")
-    counts = {
-        "status": status,
+    counts: PublishCounts = {
+        "status": "published" if is_new else "unchanged",
         "version": run.release,
         "rows": {name: split.rows for name, split in manifest.splits.items()},
         "manifest_sha256": versions.manifest_hash(run.release),
@@ -160,7 +160,7 @@ def _write_next_version(run: Run, versions: Versions) -> int | None:
 
 def _write_data(run: Run, staged: Path, number: int) -> ReleaseManifest:
     """Write the splits, the history and what the stages made, and return their manifest."""
-    splits = write_splits(staged, run.load_all((*SPLITS, QUARANTINE)), run.task, labels_of(run))
+    splits = write_splits(staged, run.load_all((*SPLITS, QUARANTINE)), run.task, run.results.labels)
     ledgers = extended(run.load_ledgers(), ties_of(run.comparison), run.load_all(), number)
     folders, history = write_ledgers(staged, ledgers)
     files = (*_copy_files(run, staged, [SUBMISSION, MODEL, MATCH_LIST]), *history)
@@ -206,8 +206,9 @@ def _copy_files(run: Run, staged: Path, names: list[str]) -> list[StoredFile]:
 
 def _rows_written(run: Run, name: str) -> int | None:
     if name == MATCH_LIST:  # which each overlap check writes anew
-        last = next(counts for counts in reversed(run.counts.values()) if "reported_rows" in counts)
-        return int(last["overlap"] + last["reported_rows"])
+        holdout = run.counts.get("holdout", {})
+        last = holdout if "reported_rows" in holdout else run.counts["overlap"]
+        return last["overlap"] + last["reported_rows"]
     return run.counts["submission"]["rows"] if name == SUBMISSION else None
 
 
@@ -220,7 +221,7 @@ def _record(run: Run) -> RunManifest:
         version=None,
         previous=None,
         fingerprint=run.fingerprint,
-        spec=as_json(run.spec.without_credentials()),
+        spec=run.spec.stored(),
         task=run.task,
         comparison=StoredComparison.of(run.comparison),
         inputs={name: StoredInput.of(files) for name, files in run.inputs.items()},

@@ -5,11 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from splitgate.checks.overlap import RowMatch
 from splitgate.checks.protocol import Check
 from splitgate.errors import BlockedError
+from splitgate.releases.counts import Stages
 from splitgate.releases.manifest import BlockedManifest
 from splitgate.releases.parts import SplitFolder, split_folders
 from splitgate.releases.store import Versions
@@ -57,7 +58,7 @@ class ReleaseResult(Result):
     lead: str | None
     test_score: CandidateScore | None
     scores_comparable: bool | None
-    stages: dict[str, dict[str, Any]]
+    stages: Stages
     notes: tuple[str, ...]
     problems: tuple[str, ...] = ()
     sampled: dict[str, dict[str, int]] = field(default_factory=dict)  # where scoring.max_rows bit

@@ -12,7 +12,7 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import pyarrow as pa
 
@@ -33,6 +33,7 @@ from splitgate.pipeline.expectations import Expectations
 from splitgate.pipeline.notices import Notice, announce, announcing
 from splitgate.pipeline.result import ReleaseResult, read_result
 from splitgate.pipeline.state import Run
+from splitgate.releases.counts import Stages
 from splitgate.spec import Spec, load_spec
 
 # Each stage after `ingest`, in the only order allowed, with the name of its task.
@@ -76,7 +77,7 @@ class ReleaseRun:
         self._record, self._attempt, self._to_come = record, attempt, to_come
 
     @property
-    def counts(self) -> dict[str, dict[str, Any]]:
+    def counts(self) -> Stages:
         """What each stage so far has counted, as under `stages` in the manifest."""
         return deepcopy(self._record.counts)
 
@@ -222,9 +223,9 @@ def _attempt(run: ReleaseRun, stages: Callable[[ReleaseRun], object]) -> Release
                 f"{run._record.spec.name}: the stages ended before publish, so nothing was "
                 "published; end them with that task, and wait for any that was submitted"
             )
-        if not last.release:
+        if (status := last.counts["publish"]["status"]) == "overtaken":
             return None
-        return read_result(last.versions, f"v{last.release}", last.counts["publish"]["status"])
+        return read_result(last.versions, f"v{last.release}", status)
 
 
 def run_without_prefect(

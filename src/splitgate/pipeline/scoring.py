@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from typing import cast
 
 from splitgate.competition.rules import target_of
 from splitgate.keys.labels import sample_mask
 from splitgate.keys.rows import Mask, Rows
-from splitgate.pipeline.ingest import labels_of
 from splitgate.pipeline.sample import read_sample
 from splitgate.pipeline.state import Run
+from splitgate.releases.counts import ScoringCounts
 from splitgate.report.mistakes import count_mistakes
 from splitgate.scoring.fitting import CandidateError, Trial, fit_and_predict
 from splitgate.scoring.metrics import METRICS, Values
@@ -27,6 +28,7 @@ _USES = {
 
 
 def score_candidates(run: Run) -> Run:
+    """Rank the candidates and a baseline on the holdout. It blocks if none can be scored."""
     if not run.spec.columns.label or "holdout" not in run.splits:
         lacking = "holdout" if run.spec.columns.label else "label"
         note = f"there is no {lacking}, so no candidate was scored and no submission written"
@@ -47,7 +49,7 @@ def score_candidates(run: Run) -> Run:
         except CandidateError as error:
             failed.append(CandidateScore(name, None, error=str(error)))
     failures = [f"candidate {score.name} failed: {score.error}" for score in failed]
-    counts = {"candidates": len(predictions) + len(failed), "failed": len(failed)}
+    counts = ScoringCounts(candidates=len(predictions) + len(failed), failed=len(failed))
     run = run.counted("scoring", counts, metric=run.metric, candidates=failed)
     if not predictions:
         return run.blocked_by(["no candidate works", *failures])
@@ -59,13 +61,14 @@ def score_candidates(run: Run) -> Run:
     verdict = ranking.verdict()
     record_mistakes(run, trial, holdout, predictions[ranking.leader])
     scores = [replace(score, warnings=warned.get(score.name, ())) for score in ranking.scores]
+    by_metric = cast(ScoringCounts, {run.metric: {score.name: score.score for score in scores}})
     return run.counted(
         "scoring",
         {
             "train_rows": len(train),
             "holdout_rows": len(holdout),
             "holdout_groups": ranking.groups,
-            run.metric: {score.name: score.score for score in scores},
+            **by_metric,
             "chosen": ranking.leader,
             "verdict": verdict,
         },
@@ -82,7 +85,7 @@ def rank_predictions(run: Run, predictions: dict[str, Values], rows: Rows, trial
 
 
 def _class_names(run: Run, trial: Trial) -> list[str]:
-    return list(map(labels_of(run).name_of, trial.classes))
+    return list(map(run.results.labels.name_of, trial.classes))
 
 
 def record_mistakes(run: Run, trial: Trial, rows: Rows, predicted: Values) -> None:

@@ -11,17 +11,17 @@ from typing import Any
 
 from splitgate.checks.ledger import Ledgers
 from splitgate.checks.overlap import RowMatch
-from splitgate.checks.protocol import Check
+from splitgate.checks.protocol import Check, Outside
 from splitgate.inputs.columns import Task
 from splitgate.inputs.input import InputFile
 from splitgate.keys.classes import Labels
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.rows import SPLITS, Rows
+from splitgate.releases.counts import Counts, Stages, with_counts
 from splitgate.releases.lineage import Lineage
 from splitgate.releases.manifest import PreviousRelease, StoredModel
 from splitgate.releases.store import Versions, open_versions
 from splitgate.report.release import ReportDetails
-from splitgate.results import as_json
 from splitgate.scoring.fitting import Trial
 from splitgate.scoring.metrics import DEFAULT_METRICS
 from splitgate.scoring.scores import CandidateScore, Impact
@@ -59,7 +59,7 @@ class Run:
     task: Task
     splits: dict[str, Path] = field(default_factory=dict)
     pool_rows: int | None = None  # what a fractional size refers to, once a pool was split
-    counts: dict[str, dict[str, Any]] = field(default_factory=dict)  # by stage
+    counts: Stages = field(default_factory=Stages)
     results: Results = field(default_factory=Results)
     notes: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()  # any of these blocks the release
@@ -90,7 +90,7 @@ class Run:
         return rows
 
     def load_all(self, names: Iterable[str] = ("pool", *SPLITS)) -> list[Rows]:
-        """Those of the named splits that exist, in that order."""
+        """Load those of the named splits that exist, in that order."""
         return [self.load(name) for name in names if name in self.splits]
 
     def keep(self, *splits: Rows, instead_of: Iterable[str] = ()) -> Run:
@@ -105,6 +105,14 @@ class Run:
     def load_ledgers(self) -> Ledgers:
         return pickle.loads(self.ledgers.read_bytes()) if self.ledgers else {}
 
+    @property
+    def outside(self) -> Outside:
+        return Outside(
+            self.load_ledgers(),
+            continues_lineage=bool(self.lineage.first_version),
+            holdout_to_come="holdout" not in self.splits,
+        )
+
     def keep_ledgers(self, ledgers: Ledgers) -> Run:
         (path := self.workdir / "ledgers").write_bytes(pickle.dumps(ledgers))
         return replace(self, ledgers=path)
@@ -115,14 +123,14 @@ class Run:
         return pickle.loads(path.read_bytes()) if path.exists() else ReportDetails()
 
     def keep_details(self, **fields: Any) -> None:
-        """Keep these for the report."""
+        """Set these fields of the report's details, which are too large to hand on."""
         (self.workdir / "details").write_bytes(pickle.dumps(replace(self.details, **fields)))
 
-    def counted(self, stage: str, counts: Any, notes: Sequence[str] = (), **results: Any) -> Run:
+    def counted(self, stage: str, counts: Counts, notes: Sequence[str] = (), **results: Any) -> Run:
         """Add to a stage's counts and to the notes, and set the named fields of `Results`."""
         return replace(
             self,
-            counts={**self.counts, stage: {**self.counts.get(stage, {}), **as_json(counts)}},
+            counts=with_counts(self.counts, stage, counts),
             results=replace(self.results, **results),
             notes=tuple(dict.fromkeys((*self.notes, *notes))),
         )

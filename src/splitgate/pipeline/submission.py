@@ -12,7 +12,6 @@ from splitgate.competition.task_files import spelled, write_submission
 from splitgate.inputs.cells import as_text
 from splitgate.keys.labels import class_names
 from splitgate.keys.rows import Rows, join_rows
-from splitgate.pipeline.ingest import labels_of
 from splitgate.pipeline.sample import default_sample, read_sample
 from splitgate.pipeline.scoring import (
     metric_is_defined,
@@ -21,6 +20,7 @@ from splitgate.pipeline.scoring import (
     sample_for,
 )
 from splitgate.pipeline.state import Run
+from splitgate.releases.counts import SubmissionCounts
 from splitgate.releases.manifest import StoredModel
 from splitgate.scoring.fitting import CandidateError, Fitted, Trial, fit_and_predict
 from splitgate.scoring.saving import UnsavedModelError, save_model
@@ -29,7 +29,10 @@ _TRIED_ROWS = 100  # of test, on which a saved model is compared with the one in
 
 
 def write_and_read_back(run: Run) -> tuple[Run, tuple[SubmissionProblem, ...] | None]:
-    """Returns the problems of the written file, or None if there is no file to validate."""
+    """Write the submission, validate the written file, and score it if test has labels.
+
+    Returns the run and the file's problems, which are None if there is no file.
+    """
     if not (chosen := run.results.chosen):
         return run.counted("submission", {"rows": 0}), None
     train, holdout, test = run.load_all()
@@ -54,7 +57,7 @@ def write_and_read_back(run: Run) -> tuple[Run, tuple[SubmissionProblem, ...] | 
     path = run.workdir / SUBMISSION
     write_submission(path, sample, ids, spelled(target, predicted, trial.classes))
     problems = read_submission(path, sample, [target]).problems
-    counts = {"refit_rows": int(fitted.sum()), "rows": len(ids), "problems": len(problems)}
+    counts = SubmissionCounts(refit_rows=int(fitted.sum()), rows=len(ids), problems=len(problems))
     run = run.counted("submission", counts)
 
     if test.labelled:
@@ -70,7 +73,7 @@ def write_and_read_back(run: Run) -> tuple[Run, tuple[SubmissionProblem, ...] | 
         record_mistakes(run, trial, test, predicted)
         notes = ranking.notes("test")
         if taught and (untaught := sorted(set(trial.classes) - set(taught))):
-            first = labels_of(run).name_of(untaught[0])
+            first = run.results.labels.name_of(untaught[0])
             notes.append(f"test has {len(untaught)} class(es) that train lacks: '{first}'")
         score = ranking.scores[0]
         run = run.counted("submission", {"test_score": score.score}, notes, test_score=score)

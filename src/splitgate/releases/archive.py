@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from splitgate.checks.ledger import NEVER, Ledger, entry_of, like, part_of
 from splitgate.checks.protocol import Checker, run_controls
-from splitgate.checks.registry import checkers
+from splitgate.checks.registry import checkers, key_part
 from splitgate.engine.arrays import Indices, Mask, as_arrow, look_up
 from splitgate.engine.frame import Column, Frame
 from splitgate.errors import InputError
@@ -21,6 +21,7 @@ from splitgate.inputs.input import DateOrder, Input
 from splitgate.inputs.stack import stack
 from splitgate.keys.comparison import Comparison, settle_comparison
 from splitgate.keys.digests import DIGEST, Tie, digest_column, ties_of
+from splitgate.keys.precision import leaf_types
 from splitgate.keys.rows import KEY, SPLITS, Rows, join_rows
 from splitgate.keys.rules import REVISION, ColumnRule, settle_group
 from splitgate.policy import Policy
@@ -133,9 +134,7 @@ def joint_comparison(tie: Tie, inputs: Sequence[Input], policy: Policy) -> Compa
             Policy(group=policy.group, added=policy.added), rules, rules, revision=REVISION
         )
     columns = Columns(names)
-    policy = Policy(
-        policy.normalize, near=policy.near, contained=policy.contained, added=policy.added
-    )
+    policy = key_part(policy)
     try:
         return settle_comparison(inputs, columns, policy)[0]
     except InputError:
@@ -188,7 +187,8 @@ def find_resemblances(
     if asked and recovered.damage:
         cause = f"the {asked[0].kind} check reads its removed rows for as long as it blocks"
         raise DamagedReleaseError(f"{recovered.damage} ({cause})")
-    if any(_has_floats(c.type) for found in ours for c in found.table.columns.values()):
+    types = (column.type for found in ours for column in found.table.columns.values())
+    if any(map(pa.types.is_floating, (leaf for kind in types for leaf in leaf_types(kind)))):
         recovered.require_all()
     if not asked and not recovered.inputs:
         return None
@@ -228,11 +228,6 @@ def _loose_checkers(comparison: Comparison, tie: Tie) -> list[Checker]:
 def _may_be_rounded(tie: Tie) -> bool:
     """A group column keeps its numbers as text."""
     return tie.fact != KEY or any(rule.kind not in ("text", "bytes") for rule in tie.rules)
-
-
-def _has_floats(stored: pa.DataType) -> bool:
-    fields = (stored.field(number).type for number in range(stored.num_fields))
-    return bool(pa.types.is_floating(stored)) or any(map(_has_floats, fields))
 
 
 def _first_match(loose: Sequence[Checker], whole: Rows, since: Indices, rows: Rows) -> Indices:

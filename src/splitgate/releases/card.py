@@ -178,8 +178,8 @@ def _splits(manifest: ReleaseManifest, schemas: Mapping[str, pa.Schema]) -> Iter
 def _columns(manifest: ReleaseManifest, schemas: Mapping[str, pa.Schema]) -> Iterator[str]:
     roles: dict[str, list[str]] = {}
     for role, named in manifest.spec["columns"].items():
-        for name in [named] if isinstance(named, str) else named or ():
-            roles.setdefault(name, []).append(role)
+        for name in named if isinstance(named, list) else filter(None, [named]):
+            roles.setdefault(str(name), []).append(role)
     found: dict[str, dict[str, str]] = {}
     for split, schema in schemas.items():
         for column in schema:

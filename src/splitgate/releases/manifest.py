@@ -15,16 +15,18 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
-from splitgate.adapters import adapter
+from splitgate.adapters import AS_WRITTEN, adapter
 from splitgate.checks.overlap import RowMatch
 from splitgate.checks.protocol import Check
 from splitgate.errors import BlockedError, newer_format
 from splitgate.inputs.columns import Task
 from splitgate.inputs.input import DateOrder, InputFile
 from splitgate.keys.encoding import KEY_ENCODING
+from splitgate.releases.counts import GroupCounts, Stages
 from splitgate.releases.stored_rules import StoredComparison, StoredLabels, StoredLineage
+from splitgate.releases.stored_spec import StoredSpec
 from splitgate.results import as_json
 from splitgate.scoring.scores import CandidateScore, Impact
 
@@ -118,7 +120,7 @@ class SplitManifest:
     rows_in: int
     splits: dict[str, StoredSplit]
     files: tuple[StoredFile, ...] = ()
-    groups: Document
+    groups: Annotated[GroupCounts, AS_WRITTEN]
     notes: tuple[str, ...]
 
 
@@ -134,7 +136,7 @@ class RunManifest:
     version: int | None
     previous: PreviousRelease | None
     fingerprint: str
-    spec: Document  # with every key that a spec had at the time
+    spec: Annotated[StoredSpec, AS_WRITTEN]
     task: Task
     comparison: StoredComparison
     inputs: dict[str, tuple[StoredInput, ...]]
@@ -155,7 +157,7 @@ class RunManifest:
     sampled: dict[str, dict[str, int]]
     model: StoredModel | None
     labels: StoredLabels | None  # None before format 3
-    stages: dict[str, Document]  # what each stage counted
+    stages: Annotated[Stages, AS_WRITTEN]
     notes: tuple[str, ...]
 
     @property
@@ -164,8 +166,7 @@ class RunManifest:
 
     @property
     def date_order(self) -> DateOrder | None:
-        order: DateOrder | None = self.spec["data"].get("date_order")
-        return order
+        return self.spec["data"].get("date_order")
 
     @property
     def has_sample(self) -> bool:
@@ -173,7 +174,7 @@ class RunManifest:
 
     def was_given(self, name: str) -> bool:
         """Whether the spec named this input, such as `pool` or `holdout`."""
-        return bool(self.spec["data"][name])
+        return bool(self.spec["data"].get(name))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,9 +8,9 @@ was added, and must never change.
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from splitgate.adapters import adapter
+from splitgate.adapters import AS_WRITTEN, adapter
 from splitgate.inputs.input import DateOrder
 from splitgate.keys.classes import Labels
 from splitgate.keys.comparison import Comparison
@@ -20,7 +20,7 @@ from splitgate.keys.rules import ColumnRule, Kind
 from splitgate.keys.times import TimeRule
 from splitgate.policy import Policy
 from splitgate.releases.lineage import Lineage, Spelling
-from splitgate.results import as_json
+from splitgate.releases.stored_spec import StoredPolicy, stored_policy
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ class StoredTimeRule:
 
 @dataclass(frozen=True)
 class StoredComparison:
-    policy: dict[str, Any]  # in the keys of a spec's `policy`, to which any check may add its own
+    policy: Annotated[StoredPolicy, AS_WRITTEN]
     key: tuple[StoredColumnRule, ...]
     groups: tuple[StoredColumnRule, ...]
     id: str | None
@@ -110,7 +110,7 @@ class StoredComparison:
     @classmethod
     def of(cls, comparison: Comparison) -> Self:
         return cls(
-            policy=as_json(comparison.policy),
+            policy=stored_policy(comparison.policy),
             key=tuple(map(StoredColumnRule.of, comparison.key)),
             groups=tuple(map(StoredColumnRule.of, comparison.groups)),
             id=comparison.id,

@@ -12,7 +12,8 @@ import pyarrow as pa
 from splitgate.checks.history import find_moves, unrecorded
 from splitgate.checks.ledger import Ledger, Ledgers, looked_up
 from splitgate.checks.overlap import find_overlap, is_blocking
-from splitgate.checks.registry import blocking_part, columns_read
+from splitgate.checks.protocol import Outside
+from splitgate.checks.registry import blocking_part, checkers, columns_read
 from splitgate.engine.frame import Frame
 from splitgate.errors import InputError
 from splitgate.inputs.files import FoundFile, sha256_of
@@ -100,9 +101,9 @@ def _changed_files(folder: Path, manifest: Manifest, hashes: dict[str, str]) -> 
 
 def _blocking_part(comparison: Comparison) -> Comparison:
     """Without the columns and tokens that only a report would need."""
-    policy = comparison.policy
-    id_column = comparison.id if policy.id.action == "block" else None
-    return replace(comparison, policy=blocking_part(policy), id=id_column, label=None)
+    comparison = replace(comparison, policy=blocking_part(comparison.policy), label=None)
+    read = {checker.column for checker in filter(is_blocking, checkers(comparison))}
+    return comparison if comparison.id in read else replace(comparison, id=None)
 
 
 def _read_split(folder: Path, name: str, comparison: Comparison) -> Input:
@@ -210,6 +211,6 @@ def _gaps(splits: Sequence[Rows], ledgers: Ledgers) -> Iterator[str]:
 
 
 def _moves(splits: Sequence[Rows], ledgers: Ledgers, comparison: Comparison) -> Iterator[str]:
-    for finding in find_moves(splits, ledgers, comparison, divided=True).blocking:
+    for finding in find_moves(splits, comparison, Outside(ledgers)).blocking:
         if (check := finding.check).rows:
             yield f"{check.pair[1]}: {check.rows} row(s) overlap {check.pair[0]} ({check.kind})"

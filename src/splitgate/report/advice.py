@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from splitgate.checks.history import advice_on_moves
 from splitgate.checks.protocol import Check
+from splitgate.checks.registry import advice_on
 
 
 @dataclass(frozen=True)
@@ -16,9 +16,9 @@ class Advice:
 
 
 def overlap_advice(checks: Iterable[Check], repair: str) -> Advice | None:
-    """None where the run's own problem says what to do."""
+    """What to do about the blocking checks, or None where the run's own problem says it."""
     blocking = [c for c in checks if c.rows and c.action == "block" and not c.detail]
-    if advice := advice_on_moves(blocking):
+    if advice := advice_on(blocking):
         return Advice(advice)
     if not blocking or repair != "none":
         return None

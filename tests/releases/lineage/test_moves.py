@@ -8,8 +8,7 @@ import pytest
 
 import splitgate
 from splitgate import InputError, SplitgateError
-from splitgate.checks import ledger
-from splitgate.pipeline import overlap
+from splitgate.checks import ledger, overlap
 
 DROP = {"repair": "drop-from-train"}
 
@@ -136,8 +135,7 @@ def test_a_lookup_that_finds_nothing_fails_its_control(publish, tickets, monkeyp
 
 def test_a_skipped_history_check_is_no_pass(publish, tickets, monkeypatch):
     publish()
-    find_moves = overlap.find_moves
-    monkeypatch.setattr(overlap, "find_moves", lambda rows, _, how: find_moves(rows, {}, how))
+    monkeypatch.setattr(overlap, "outside_checkers", lambda *_: [])
     with pytest.raises(SplitgateError, match="did not run in full"):
         publish(train=tickets(0, 61))
     assert not Path("releases/tickets/v2").exists()
