@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.data import corpora, near, pools, templates
+from benchmarks.data import contamination, corpora, near, pools, templates
 
 GENERATORS: dict[str, Callable[..., dict[str, object]]] = {
     "mostly_ascii": corpora.mostly_ascii,
@@ -18,6 +18,7 @@ GENERATORS: dict[str, Callable[..., dict[str, object]]] = {
     "near_copies": near.near_copies,
     "cluster": templates.cluster,
     "near_misses": templates.near_misses,
+    "contaminated": contamination.contaminated,
     "pool": pools.pool,
     "customers": pools.customers,
 }
