@@ -40,7 +40,9 @@ def contaminated(folder: Path, documents: int, benchmarks: int, items: int) -> d
         drawn = (
             {"id": f"doc-{row}", "text": _with_copy(text, copies.get(row))}
             for batch in batches
-            for row, text in zip(batch.tolist(), _draw(random, pool, len(batch), length), strict=True)
+            for row, text in zip(
+                batch.tolist(), _draw(random, pool, len(batch), length), strict=True
+            )
         )
         _write(folder / "corpus" / f"part-{number}.jsonl", drawn)
     _write(folder / "benchmarks" / "first.jsonl", first)

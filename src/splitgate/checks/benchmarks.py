@@ -23,7 +23,6 @@ from splitgate.engine.compile import pays_to_compile
 from splitgate.engine.hashing import Bytes, Places
 from splitgate.engine.runtime import current
 from splitgate.errors import InputError, require_count
-from splitgate.keys.fold import text_array
 from splitgate.keys.item_fields import Role, roles_of
 from splitgate.keys.normalize import normalizer
 from splitgate.keys.runs import (
@@ -46,7 +45,7 @@ from splitgate.keys.templates import (
     licences,
     shared_in,
 )
-from splitgate.keys.texts import ASSISTANT, SYSTEM, Texts, texts_of
+from splitgate.keys.texts import ASSISTANT, SYSTEM, Texts, text_array, texts_of
 from splitgate.keys.tokens import blank_separators
 from splitgate.keys.words import words_of
 from splitgate.policy import DEFAULT_STEPS

@@ -9,9 +9,9 @@ import numpy as np
 
 from splitgate.engine.arrays import Mask
 from splitgate.engine.hashing import Places
-from splitgate.keys.fold import text_array
 from splitgate.keys.runs import DISTINCTIVE_WORDS, Passages, Stretches
 from splitgate.keys.spans import Offsets, SpanIndex, first_equal, ranges
+from splitgate.keys.texts import text_array
 from splitgate.keys.words import Words, words_of
 
 WINDOW = 13  # words, whatever the length of a run

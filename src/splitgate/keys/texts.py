@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from splitgate.engine.arrays import Mask, as_arrow, one_array, raw_values, valid
 from splitgate.engine.hashing import Places
 from splitgate.inputs.cells import is_list, is_text
-from splitgate.keys.fold import flag_array, text_array
 
 Path = tuple[str, ...]  # a column, and then the fields of records
 
@@ -52,7 +51,7 @@ class Texts:
         if keep.all():
             return self
         arrays = self.row[keep], self.field[keep], self.speaker[keep]
-        return Texts(self.values.filter(flag_array(keep)), *arrays, self.paths, self.rows)
+        return Texts(self.values.filter(pa.array(keep)), *arrays, self.paths, self.rows)
 
 
 def texts_of(table: pa.Table | pa.RecordBatch, *, as_key: bool = False) -> Texts:
@@ -66,6 +65,10 @@ def texts_of(table: pa.Table | pa.RecordBatch, *, as_key: bool = False) -> Texts
         values = values.take(as_arrow(found.place))
     field = np.repeat(np.arange(len(leaves)), [len(leaf) for leaf in leaves])[found.place]
     return Texts(values, found.parent, field, found.speaker, reader.paths, table.num_rows)
+
+
+def text_array(texts: Sequence[str | None]) -> pa.Array:
+    return pa.array(texts, pa.large_string())
 
 
 def _whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:

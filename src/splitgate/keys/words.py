@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 from splitgate.engine.arrays import Mask
 from splitgate.engine.compile import Kernel
 from splitgate.engine.hashing import Bytes, Places, read_only, spans_of, word_at_each_byte
-from splitgate.keys.fold import fold, text_array
+from splitgate.keys.fold import fold
+from splitgate.keys.texts import text_array
 from splitgate.keys.tokens import UNSPACED_RANGES
 
 Weights = NDArray[np.uint8]
