@@ -13,7 +13,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from great_expectations.expectations.expectation import Expectation
-from pyarrow import csv
 
 from splitgate.engine.frame import Column, Frame
 from splitgate.engine.runtime import require_room
@@ -26,6 +25,7 @@ from splitgate.inputs.cells import (
     is_text,
     parse_number,
     ungrouped,
+    without_missing,
 )
 from splitgate.pipeline.prepare import RELEASE
 
@@ -35,7 +35,6 @@ from splitgate.pipeline.prepare import RELEASE
 
 Reading = Callable[[pa.ChunkedArray], pd.Series]
 
-_MISSING = pa.array([*csv.ConvertOptions().null_values, "None", "<NA>"], pa.large_string())
 _NUMBER = r"(?i)^[+-]?(([0-9]{1,300}(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]{1,3})?|inf|infinity)$"
 _CODE = r"^(0[0-9]|\+)"  # postcodes and telephone numbers
 _TRUTH = r"(?i)^(true|false)$"
@@ -154,8 +153,7 @@ def _natural(column: Column, *, codes_too: bool) -> Reading | None:
 
 
 def _bare(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    cells = pc.utf8_trim_whitespace(ungrouped(cells))
-    return pc.if_else(pc.is_in(cells, _MISSING), None, cells)
+    return without_missing(pc.utf8_trim_whitespace(ungrouped(cells)))
 
 
 def _truths(cells: pa.ChunkedArray) -> pd.Series:

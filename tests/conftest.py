@@ -23,6 +23,7 @@ from splitgate.engine.runtime import sized
 from splitgate.engine.settings import Sizes
 from splitgate.inputs.columns import Columns
 from splitgate.inputs.input import Input
+from splitgate.inputs.schema import Schema
 from splitgate.keys.comparison import settle_comparison
 from splitgate.policy import Policy
 from tests import lean
@@ -169,7 +170,7 @@ def rows_of():
 
     def rows_of(columns, key=("text",), name="pool", with_comparison=False, **roles):
         found = Input(name, name, Frame.of(pa.table(columns)))
-        comparison, _ = settle_comparison([found], Columns(key, **roles), Policy())
+        comparison, _ = settle_comparison(Schema([found]), Columns(key, **roles), Policy())
         rows = comparison.index(name, found.table)
         return (rows, comparison) if with_comparison else rows
 

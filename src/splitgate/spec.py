@@ -27,6 +27,7 @@ from splitgate.inputs.files import FoundFile, find_files
 from splitgate.inputs.input import DateOrder, Quoting, ReadOptions
 from splitgate.inputs.read import read_files
 from splitgate.inputs.ready_made import require_no_rows, require_one_split, require_splits
+from splitgate.inputs.schema import Schema
 from splitgate.policy import POLICY_KEYS, Policy
 from splitgate.releases.stored_spec import StoredSpec
 from splitgate.results import as_json
@@ -42,7 +43,7 @@ R = TypeVar("R")
 
 _NAME_THE_SPLITS = "give `data` the keys `train`, `test` and any `holdout`, or else `pool`"
 
-Schema = dict[str, Any]
+JsonSchema = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -337,7 +338,7 @@ def _require_no_rows(files: list[FoundFile], spec: Spec, base: Path) -> None:
     with start_engine(replace(spec.engine, dask=None, scratch=scratch)):
         train = read_files("train", place, find_files(place, base), options, streamed=True)
         require_names(train, spec.columns.key)
-        require_no_rows(files, train, spec.columns.key, options, _NAME_THE_SPLITS)
+        require_no_rows(files, Schema([train]), spec.columns.key, options, _NAME_THE_SPLITS)
 
 
 def _tidy(value: Any, kind: Any, place: str, problems: list[str]) -> Any:
@@ -401,14 +402,14 @@ def _describe(error: Any) -> str:
 
 
 class _WithShortForms(GenerateJsonSchema):
-    def str_schema(self, schema: Any) -> Schema:
+    def str_schema(self, schema: Any) -> JsonSchema:
         return {"type": ["string", "integer", "boolean"]}  # YAML's reading of `0` or `true`
 
-    def tuple_schema(self, schema: Any) -> Schema:
+    def tuple_schema(self, schema: Any) -> JsonSchema:
         listed = super().tuple_schema(schema)
         return {"anyOf": [listed, listed["items"]]} if "items" in listed else listed
 
-    def dataclass_schema(self, schema: Any) -> Schema:
+    def dataclass_schema(self, schema: Any) -> JsonSchema:
         record, kind = super().dataclass_schema(schema), schema["cls"]
         record["additionalProperties"] = False
         keys = record["properties"]

@@ -160,6 +160,25 @@ def test_files_that_hold_no_rows_are_left_out(write):
     assert spec(write, "d").data.locations == init("d").data
 
 
+@pytest.mark.parametrize("name", ["train.log", "eval.log", "logs/test.log", "notes.txt", "TODO"])
+def test_a_log_or_notes_are_left_out_unless_a_line_is_a_key(write, name):
+    write("d/train.csv", texts(1, 2, 3)), write("d/test.csv", texts(4, 5))
+    write(f"d/{name}", "epoch 1: the loss was 0.52\nask about the missing rows\n")
+    result = audit("d")
+    assert (result.verdict, result.notes[1].startswith(f"d/{name}: left out")) == ("clean", True)
+    assert spec(write, "d").data.locations == init("d").data
+    write(f"d/{name}", f"another line of text\n{texts(4)['text'][0].upper()}\n")
+    with pytest.raises(InputError, match=f"d/{name}: is in no split"):
+        audit("d")
+
+
+def test_logs_are_the_splits_where_nothing_else_is(write):
+    write("d/train.log", "disk one is full\ndisk two is full\n")
+    write("d/test.log", "disk two is full\nthe fan has stopped\n")
+    write("d/train_labels.csv", "id,label\n1,a\n2,b\n")
+    assert audit("d").matched_test_rows == 1
+
+
 def test_the_folder_that_split_wrote_can_be_audited(write):
     split(write("pool.csv", texts(*range(40))), "d", test=10, holdout=5)
     result = audit("d")

@@ -6,6 +6,8 @@ import pytest
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import make_pipeline
 
+from splitgate.inputs.input import Input
+from splitgate.inputs.schema import Schema
 from splitgate.scoring.fitting import CandidateError, Trial, build_pipeline, fit_and_predict
 from splitgate.scoring.metrics import METRICS
 from splitgate.scoring.ranking import rank
@@ -90,6 +92,10 @@ def test_parameters_may_be_tuples_and_estimators():
     assert (vectorizer.ngram_range, bagging.estimator.C) == ((1, 2), 3)
 
 
+def types_of(rows):
+    return Schema([Input("rows", "rows", rows.cells)]).types(rows.cells.columns)
+
+
 def awkward_features(signal):
     """Columns that each tell `signal`, but for a few nulls."""
     columns = {
@@ -122,7 +128,9 @@ def test_default_candidates_learn_from_every_kind_of_feature(rows_of, features, 
     signal = [i % 2 for i in range(200)]
     rows = rows_of(awkward_features(signal) | {"y": signal}, label="y")
     train, holdout = rows.pick(np.arange(150)), rows.pick(np.arange(150, 200))
-    trial = Trial(features, "y", metric, ("0", "1") if metric == "accuracy" else (), 0)
+    trial = Trial(
+        features, "y", metric, ("0", "1") if metric == "accuracy" else (), 0, types_of(rows)
+    )
     candidates = trial.candidates({}, train)
     assert len(candidates) >= 2
     for name, candidate in candidates.items():

@@ -20,6 +20,7 @@ from splitgate.scoring.fitting import Trial, fit_and_predict
 from splitgate.scoring.saving import MODEL, save_model
 from splitgate.scoring.scores import TRUSTED
 from tests.competition.conftest import published as published
+from tests.scoring.test_fitting import types_of
 
 WORDS = "sklearn.feature_extraction.text.TfidfVectorizer"
 LINEAR = "sklearn.linear_model.LogisticRegression"
@@ -101,7 +102,7 @@ def test_every_default_candidate_loads_with_the_fixed_list(rows_of, features, me
 
     rows = rows_of(mixed(0, 30) | {"text": list(map(str, range(30)))}, label="id")
     classes = () if metric == "rmsle" else tuple(map(str, range(30)))
-    trial = Trial(tuple(features), "id", metric, classes, 0)
+    trial = Trial(tuple(features), "id", metric, classes, 0, types_of(rows))
     shuffled = rows.cells.load().to_pandas().iloc[::-1]
     for candidate in trial.candidates({}, rows).values():
         fitted = fit_and_predict(candidate, trial, rows, rows)
@@ -136,7 +137,9 @@ def test_a_vocabulary_is_one_entry_of_the_file_and_loads_as_a_dict(rows_of):
 def test_the_same_fit_gives_the_same_file(rows_of):
     rows = rows_of(mixed(0, 30) | {"text": list(map(str, range(30)))}, label="y")
     trial, files = Trial(("note", "count"), "y", "accuracy", ("007", "a", "c"), 0), set()
-    models = [fit_and_predict([WORDS, LINEAR], trial, rows, rows).model for _ in range(2)]
+    # Each list of stop words has its own address, as None has in each process.
+    steps = [[{WORDS: {"stop_words": ["and"]}}, LINEAR] for _ in range(2)]
+    models = [fit_and_predict(candidate, trial, rows, rows).model for candidate in steps]
     for model in models:
         save_model(model, "predict", Path(), trial.inputs(rows).load())
         files.add(Path(MODEL).read_bytes())
@@ -170,7 +173,7 @@ def test_far_dates_nanoseconds_and_text_for_a_decimal_do_not_stop_a_candidate(ro
     columns["clock"] = pa.array([1] * 4, pa.time64("ns"))
     train = rows_of(columns, label="y")
     test = rows_of(columns | {"price": ["1", "unknown", "9", "9"]}, label="y")
-    trial = Trial(("price", "day", "clock"), "y", "accuracy", ("a", "b"), 0)
+    trial = Trial(("price", "day", "clock"), "y", "accuracy", ("a", "b"), 0, types_of(train))
     predicted = fit_and_predict(
         trial.candidates({}, train)["linear"], trial, train, test
     ).predictions
@@ -222,8 +225,9 @@ def test_a_model_that_cannot_be_saved_is_a_note(published, spec_file, kind, caus
         (["1,2", "3,4,5", "6"], "category"),
     ],
 )
-def test_a_text_column_is_numbers_only_where_that_is_plain(cells, kind):
-    assert _features.feature_kind(pd.Series(cells), alone=False) == kind
+def test_a_text_column_is_numbers_only_where_that_is_plain(rows_of, cells, kind):
+    column = types_of(rows_of({"text": cells}))["text"]
+    assert _features.feature_kind(column, pd.Series(cells), alone=False) == kind
 
 
 def test_marked_thousands_are_read_by_a_model_that_loads_with_the_fixed_list():

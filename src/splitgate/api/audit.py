@@ -26,8 +26,7 @@ from splitgate.engine.joins import count_distinct
 from splitgate.engine.runtime import current, in_background, start_engine
 from splitgate.engine.settings import EngineSettings
 from splitgate.errors import InputError, require_choice
-from splitgate.inputs.column_flags import ColumnFlags
-from splitgate.inputs.columns import Columns, Task, as_names
+from splitgate.inputs.columns import ColumnFlags, Columns, Task, as_names
 from splitgate.inputs.input import DateOrder, InputFile, Quoting, ReadOptions
 from splitgate.inputs.read import Source, open_inputs
 from splitgate.inputs.ready_made import audit_sources
@@ -322,6 +321,7 @@ def _check(prepared: Prepared, impact_rows: int | None) -> AuditResult:
     if inputs[0].untyped or inputs[0].width > 1:  # not a bare list of texts
         notes += chance_notes(of_train[0], repeats)
     notes += assumed.classes
+    of_columns = examine_columns(splits, comparison, prepared.types, prepared.task, labels.name_of)
     cost = None
     if impact_rows:
         learned = Overlap(of_train, 0).matched(test)  # the model never sees the holdout
@@ -337,10 +337,7 @@ def _check(prepared: Prepared, impact_rows: int | None) -> AuditResult:
         label_conflicts=sum(match.conflicts for match in matches),
         matches=matches,
         reported=reported,
-        checks=(
-            *overlap.checks,
-            *examine_columns(splits, comparison, prepared.task, labels.name_of),
-        ),
+        checks=(*overlap.checks, *of_columns),
         train_repeats=repeats,
         impact=cost,
         policy=_describe(comparison, prepared.columns),
@@ -373,5 +370,6 @@ def _impact(prepared: Prepared, leaked: Mask, most: int) -> tuple[Impact | None,
     from splitgate.scoring.metrics import DEFAULT_METRICS
 
     train, *_, test = prepared.splits
-    trial = Trial.of(prepared.columns, DEFAULT_METRICS[prepared.task], [train, test], seed=0)
+    metric = DEFAULT_METRICS[prepared.task]
+    trial = Trial.of(prepared.columns, prepared.types, metric, [train, test], seed=0)
     return measure_impact(train, test, leaked, prepared.comparison, trial, most)

@@ -27,16 +27,24 @@ from splitgate.inputs.ready_made import (
     require_one_split,
     split_named,
 )
+from splitgate.inputs.schema import Schema
 from splitgate.inputs.stored_types import settle_task
 from splitgate.keys.comparison import settle_comparison
 from splitgate.keys.hidden_matches import require_no_hidden_match
 from splitgate.policy import Policy
 from splitgate.results import Result, as_json
 
-# Decide which of the given files is which split.
-
 _BY_ORDER = {2: ("train", "test"), 3: ("train", "holdout", "test")}
 NAME_THE_SPLITS = "name the splits, as in `splitgate init TRAIN HOLDOUT TEST`"
+_HEADING = "# Drafted by `splitgate init`. Check the key: an id or a label in it hides every match."
+_FOOTING = "# To keep near copies of a text on one side too, set `near: 0.75` under `policy`."
+_PLAIN = re.compile(r"(?ai)(?!(true|false|null|yes|no|on|off)$)(\.\./)*[a-z_/][\w./-]*")
+_COMMENT_COLUMN = 30
+_POLICY_REASONS = {"repair": "overlap blocks; drop-from-train or resplit would repair it"}
+_TASK_REASONS = {
+    "classification": "the labels are names, or whole numbers that repeat",
+    "regression": "the labels are numbers that have fractions or seldom repeat",
+}
 
 
 @dataclass(frozen=True)
@@ -100,16 +108,8 @@ def place_files(files: Sequence[str], *, mix_splits: bool = False) -> Places:
     return _beside(splits, samples, "by their names, or else the order they were given in")
 
 
-# Write a spec as YAML, with the reason for each key beside it.
-
-_HEADING = "# Drafted by `splitgate init`. Check the key: an id or a label in it hides every match."
-_FOOTING = "# To keep near copies of a text on one side too, set `near: 0.75` under `policy`."
-_PLAIN = re.compile(r"(?ai)(?!(true|false|null|yes|no|on|off)$)(\.\./)*[a-z_/][\w./-]*")
-_COMMENT_COLUMN = 30
-
-
 def spec_text(keys: Mapping[str, Any], reasons: Mapping[str, str], remarks: Sequence[str]) -> str:
-    """Keys with no value are left out. The remarks go under `columns`."""
+    """As YAML, with each key's reason beside it, and the remarks under `columns`."""
     lines = [_HEADING]
     for name, value in keys.items():
         lines += _lines(name, value, reasons, "")
@@ -140,13 +140,6 @@ def _inline(value: Any) -> str:
 
 def _printable(line: str) -> str:
     return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in line)
-
-
-_POLICY_REASONS = {"repair": "overlap blocks; drop-from-train or resplit would repair it"}
-_TASK_REASONS = {
-    "classification": "the labels are names, or whole numbers that repeat",
-    "regression": "the labels are numbers that have fractions or seldom repeat",
-}
 
 
 @dataclass(frozen=True)
@@ -270,13 +263,14 @@ def _draft(places: Places, reading: dict[str, Any], path: Path, *, mix_splits: b
     asked = []
     if sample := places.sample:
         asked = read_input("sample", sample, ReadOptions(reading["encoding"])).table.column_names
-    roles = Roles(inputs, asked[1:])
+    schema = Schema(inputs)
+    roles = Roles(schema, asked[1:])
     columns = roles.columns
-    require_no_hidden_match(inputs, columns, "columns.key in a spec that you write")
+    require_no_hidden_match(schema, columns, "columns.key in a spec that you write")
     sample = sample if asked == [columns.id, columns.label] else None
-    notes = settle_comparison(inputs, columns, Policy())[1]
+    notes = settle_comparison(schema, columns, Policy())[1]
     doubtful_files = [file for file in places.doubtful if file.shown != sample]
-    require_no_rows(doubtful_files, inputs[0], columns.key, ReadOptions(**reading), NAME_THE_SPLITS)
+    require_no_rows(doubtful_files, schema, columns.key, ReadOptions(**reading), NAME_THE_SPLITS)
     notes += replace(places, others=[file for file in places.others if file.shown != sample]).notes
     reasons, task = {"data": places.why, **roles.reasons}, None
     if columns.label:

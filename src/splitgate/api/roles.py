@@ -8,28 +8,23 @@ from dataclasses import dataclass
 from typing import Literal
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from splitgate.engine.joins import count_distinct
 from splitgate.errors import InputError
-from splitgate.inputs import cells as _cells
-from splitgate.inputs.columns import ID_NAME, Columns, looks_like_an_id, marks_the_split
+from splitgate.inputs.cells import as_text
+from splitgate.inputs.columns import ID_NAME, Columns
 from splitgate.inputs.default_key import SHORT_TEXT_NAMES, ChosenKey, choose_key, sketch
 from splitgate.inputs.input import Input
-from splitgate.keys.dates import parse_moment
+from splitgate.inputs.schema import SAMPLE, Field, Schema, rows_within
 from splitgate.keys.times import settle_time
 from splitgate.policy import TimeCheck
 
 Kind = Literal["prose", "word", "whole", "fraction", "date", "other"]
 
-_SAMPLE_ROWS, _SAMPLE_BYTES = 100_000, 32 * 2**20
-_DATES_TRIED = 50
-_PROSE_WORDS = 3
-
 
 @dataclass(frozen=True)
-class Profile:
-    """Of the first rows of the first input."""
+class Candidate:
+    """A column as a candidate for a role, by its name and the schema's sample of it."""
 
     name: str
     kind: Kind
@@ -48,70 +43,53 @@ class Profile:
         return 2 * self.distinct <= self.filled
 
 
-def first_rows(found: Input, *names: str) -> list[pa.ChunkedArray]:
-    size = sum(found.table[name].size for name in names)
-    count = max(1, min(_SAMPLE_ROWS, len(found.table) * _SAMPLE_BYTES // (size + 1)))
-    return [_cells.plain(found.table[name].head(count)) for name in names]
+def candidate(field: Field) -> Candidate:
+    sample, storage = field.first.sample, field.first.storage
+    if storage in ("duration", "bytes", "nested") or isinstance(sample.cells.type, pa.JsonType):
+        filled = sample.rows - sample.cells.null_count
+        return Candidate(field.name, "other", sample.rows, filled, filled, 1)
+    kind: Kind = "prose" if sample.is_prose else "word"
+    if field.is_time:
+        kind = "date"
+    elif sample.is_numbers:
+        kind = "fraction" if sample.has_fractions else "whole"
+    counts = sample.counts
+    return Candidate(
+        field.name, kind, sample.rows, sum(counts), len(counts), max(counts, default=0)
+    )
 
 
-def profile(found: Input, name: str) -> Profile:
-    (cells,) = first_rows(found, name)
-    stored = cells.type
-    is_date = pa.types.is_timestamp(stored) or pa.types.is_date(stored)
-    is_uuid = isinstance(stored, pa.UuidType)
-    if not (is_date or is_uuid or _cells.is_text(stored) or _cells.is_numeric(stored)):
-        filled = len(cells) - cells.null_count
-        return Profile(name, "other", len(cells), filled, filled, 1)
-    texts = _cells.as_text(cells).drop_null()
-    values, counts = pc.value_counts(texts).flatten()
-    kind = "date" if is_date else _kind_of(pa.chunked_array([values]))
-    return Profile(name, kind, len(cells), len(texts), len(values), pc.max(counts).as_py() or 0)
-
-
-def _kind_of(values: pa.ChunkedArray) -> Kind:
-    if not len(values):
-        return "word"
-    if _cells.holds_numbers(values):
-        return "fraction" if _cells.holds_a_fraction(values) else "whole"
-    tried = values[:_DATES_TRIED].to_pylist()
-    if all(parse_moment(text, "dmy") or parse_moment(text, "mdy") for text in tried):
-        return "date"
-    # Chinese and Japanese put no spaces between words, so a character counts as one.
-    breaks = pc.count_substring_regex(values, r"\S\s+\S|[\p{Han}\p{Hiragana}\p{Katakana}]")
-    return "prose" if pc.mean(breaks).as_py() + 1 >= _PROSE_WORDS else "word"
-
-
-def require_texts_named_alike(inputs: Sequence[Input]) -> None:
+def require_texts_named_alike(schema: Schema) -> None:
     """Else the key would be made of the other columns, and no text would be compared."""
-    first = inputs[0]
-    for found in inputs[1:]:
-        if (own := _unshared_text(found, first)) and (theirs := _unshared_text(first, found)):
+    first, *others = schema.inputs
+
+    def unshared_text(found: Input, other: Input) -> str | None:
+        names = (name for name in found.table.columns if name not in other.table.columns)
+        unshared = (candidate(schema[name]) for name in names)
+        return next((c.name for c in unshared if c.kind == "prose" and not c.repeats), None)
+
+    for found in others:
+        if (own := unshared_text(found, first)) and (theirs := unshared_text(first, found)):
             raise InputError(
                 f"{found.origin}: has its text in '{own}', and {first.origin} in '{theirs}', so "
                 "they would not be compared; give the files the same column names"
             )
 
 
-def _unshared_text(found: Input, other: Input) -> str | None:
-    unshared = (profile(found, n) for n in found.table.columns if n not in other.table.columns)
-    return next((c.name for c in unshared if c.kind == "prose" and not c.repeats), None)
-
-
 def is_unique(name: str, inputs: Sequence[Input]) -> bool:
     """Whether every row of each input has a value of its own, as a release asks of an id."""
-    columns = [found.table[name].view(_cells.as_text) for found in inputs]
+    columns = [found.table[name].view(as_text) for found in inputs]
     return all(not c.null_count and count_distinct(c) == len(c) for c in columns)
 
 
-def restates(found: Input, column: Profile, label: Profile) -> bool:
+def restates(found: Input, column: Candidate, label: Candidate) -> bool:
     """Whether a column is the label in other words, as `label_text` is beside `label`."""
     if "other" in (column.kind, label.kind) or not label.repeats or label.distinct < 2:
         return False
     if column.distinct != label.distinct:
         return False
-    pairs = pa.table(
-        list(map(_cells.as_text, first_rows(found, column.name, label.name))), ["a", "b"]
-    )
+    both = found.table.select([column.name, label.name])
+    pairs = pa.table(list(map(as_text, both.head(rows_within(both, *SAMPLE)).columns)), ["a", "b"])
     return bool(len(pairs.drop_null().group_by(["a", "b"]).aggregate([])) == label.distinct)
 
 
@@ -132,12 +110,13 @@ def knows_a_name(found: Input) -> bool:
 class Roles:
     """Each step takes its columns out of `free`. What is left at the end makes the key."""
 
-    def __init__(self, inputs: Sequence[Input], label_hint: Sequence[str]) -> None:
-        self.inputs, self.first = inputs, inputs[0]
-        require_texts_named_alike(inputs)
+    def __init__(self, schema: Schema, label_hint: Sequence[str]) -> None:
+        inputs = schema.inputs
+        self.schema, self.inputs, self.first = schema, inputs, inputs[0]
+        require_texts_named_alike(schema)
         self.reasons: dict[str, str] = {}
         self.remarks: list[str] = []
-        self.free = [profile(self.first, name) for name in self.first.table.column_names]
+        self.free = [candidate(schema[name]) for name in self.first.table.column_names]
         self.free = [column for column in self.free if column.filled]
         for column in [column for column in self.free if self._names_the_split(column)]:
             self._leave_out(column, "it only tells the splits apart")
@@ -157,21 +136,21 @@ class Roles:
         self.columns = Columns(key, id, label, group, features, time)
 
     @staticmethod
-    def _is_in(column: Profile, inputs: Sequence[Input]) -> bool:
+    def _is_in(column: Candidate, inputs: Sequence[Input]) -> bool:
         return all(column.name in found.table.columns for found in inputs)
 
-    def _names_the_split(self, column: Profile) -> bool:
+    def _names_the_split(self, column: Candidate) -> bool:
         if column.name.lower() in _LABEL_NAMES or not self._is_in(column, self.inputs):
             return False
         by_name = column.name.lower() in _SPLIT_NAMES and column.repeats
-        return by_name or marks_the_split(column.name, self.inputs)
+        return by_name or self.schema[column.name].marks_the_split
 
-    def _take(self, role: str, column: Profile, reason: str) -> str:
+    def _take(self, role: str, column: Candidate, reason: str) -> str:
         self.free.remove(column)
         self.reasons[role] = reason
         return column.name
 
-    def _leave_out(self, column: Profile, reason: str) -> None:
+    def _leave_out(self, column: Candidate, reason: str) -> None:
         if len(self.free) > 1:
             self.free.remove(column)
             self.remarks.append(f"'{column.name}' is left out of the key: {reason}")
@@ -192,7 +171,7 @@ class Roles:
         plain = [
             c
             for c in able
-            if not ID_NAME.fullmatch(c.name) and not sketch(self.first, c.name).is_text
+            if not ID_NAME.fullmatch(c.name) and not sketch(self.schema[c.name]).is_text
         ]
         for found, reason in (
             ([c for c in able if c.name in hint], "the sample submission predicts it"),
@@ -226,7 +205,7 @@ class Roles:
             for column in self.free
             if column.kind in ("word", "whole")
             and column.name.lower() not in SHORT_TEXT_NAMES
-            and looks_like_an_id(column.name, self.inputs)
+            and self.schema[column.name].is_id
         ]
         alike.sort(
             key=lambda column: ("id" not in column.words, not ID_NAME.fullmatch(column.name))
@@ -274,11 +253,11 @@ class Roles:
             return None
         column = dates[0]
         try:
-            settle_time(column.name, self.inputs, TimeCheck())
+            settle_time(self.schema[column.name], TimeCheck())
             obstacle = None
         except InputError as error:
             obstacle = str(error)
-        if any(found.table[column.name].null_count for found in self.inputs):
+        if self.schema[column.name].has_gaps:
             obstacle = "some rows have none"
         elif len(self.inputs) == 1 and (grouped or column.distinct < _FEWEST_GROUPS):
             obstacle = "a cut by time would go through groups, or leave too little on one side"
@@ -293,7 +272,7 @@ class Roles:
                 f"{self.inputs[-1].origin}: has no column with values that {self.first.origin} "
                 "has too, so nothing could be compared; give the files the same column names"
             )
-        chosen = choose_key(self.inputs, [column.name for column in self.free])
+        chosen = choose_key(self.schema, [column.name for column in self.free])
         for name, reason in chosen.left_out.items():
             self._leave_out(next(column for column in self.free if column.name == name), reason)
         self.reasons["key"] = (

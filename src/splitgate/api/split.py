@@ -9,8 +9,7 @@ from pathlib import Path
 
 from splitgate.engine.runtime import start_engine
 from splitgate.engine.settings import EngineSettings
-from splitgate.inputs.column_flags import ColumnFlags
-from splitgate.inputs.columns import Task, as_names
+from splitgate.inputs.columns import ColumnFlags, Task, as_names
 from splitgate.inputs.input import DateOrder, Quoting, ReadOptions
 from splitgate.inputs.read import Source
 from splitgate.inputs.ready_made import require_one_split

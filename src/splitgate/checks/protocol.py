@@ -17,6 +17,7 @@ from splitgate.engine.arrays import Floats, as_arrow, valid
 from splitgate.engine.frame import Frame
 from splitgate.errors import InputError, SplitgateError
 from splitgate.inputs.columns import Columns, Task
+from splitgate.inputs.schema import ColumnTypes
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.rows import Indices, Mask, Rows
 from splitgate.keys.tokens import text_rules
@@ -201,7 +202,9 @@ class Kind:
     outside_pairs: Callable[[Sequence[str], Outside], Iterable[Pair]] | None = None
     # In place of `checkers`, for a kind whose findings are columns and not rows. It gives one
     # Check with a `detail` for each, or else one with no rows, which the report puts in words.
-    examine: Callable[[Sequence[Rows], Comparison, Task, NameOf], list[Check]] | None = None
+    examine: (
+        Callable[[Sequence[Rows], Comparison, ColumnTypes, Task, NameOf], list[Check]] | None
+    ) = None
     when_clean: str = ""
     when_skipped: str = ""
     located: Callable[[Policy, Path], Policy] | None = None  # resolves paths in its settings

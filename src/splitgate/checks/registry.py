@@ -11,6 +11,7 @@ from pkgutil import resolve_name
 from splitgate.checks.protocol import Check, Checker, Kind, NameOf, Outside, Pair
 from splitgate.errors import SplitgateError
 from splitgate.inputs.columns import Columns, Task
+from splitgate.inputs.schema import ColumnTypes
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.rows import Rows
 from splitgate.policy import POLICY_KEYS, Policy
@@ -82,11 +83,11 @@ def outside_checkers(comparison: Comparison, outside: Outside) -> list[Checker]:
 
 
 def examine_columns(
-    splits: Sequence[Rows], comparison: Comparison, task: Task, name_of: NameOf
+    splits: Sequence[Rows], comparison: Comparison, types: ColumnTypes, task: Task, name_of: NameOf
 ) -> list[Check]:
     """Run the checks whose findings are columns."""
     tests = filter(None, (kind.examine for kind in _switched_on(comparison.policy)))
-    return [check for examine in tests for check in examine(splits, comparison, task, name_of)]
+    return [c for examine in tests for c in examine(splits, comparison, types, task, name_of)]
 
 
 def required(

@@ -14,15 +14,17 @@ from splitgate.checks.protocol import Check, Kind, control_failed, plant
 from splitgate.engine.arrays import Floats, valid
 from splitgate.engine.joins import is_first
 from splitgate.inputs.cells import (
-    MISSING_MARKS,
     as_numbers,
     as_text,
     first_misfit,
-    holds_numbers,
     is_numeric,
     plain,
+    without_missing,
 )
 from splitgate.inputs.columns import Task
+from splitgate.inputs.dates import as_iso_text
+from splitgate.inputs.numerals import split_numbers
+from splitgate.inputs.schema import ColumnType, ColumnTypes
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.labels import (
     class_codes,
@@ -34,8 +36,6 @@ from splitgate.keys.labels import (
 from splitgate.keys.rows import KEY, Indices, Mask, Rows, group_tie
 from splitgate.keys.rules import ColumnRule
 from splitgate.policy import ROW_ORDER, TargetCheck
-
-# How well one column predicts the label, cross-validated. Arrays in, a score out.
 
 FOLDS = 5
 _FEWEST_TO_FIT = 5  # that a finding may rest on
@@ -100,7 +100,11 @@ _WIDEST_NUMBER = 20
 
 
 def find_target_leaks(
-    splits: Sequence[Rows], comparison: Comparison, task: Task, name_of: Callable[[str], str] = str
+    splits: Sequence[Rows],
+    comparison: Comparison,
+    types: ColumnTypes,
+    task: Task,
+    name_of: Callable[[str], str] = str,
 ) -> list[Check]:
     """One Check for each leak, whose `rows` are those it was measured on; else one with none."""
     if not comparison.label:
@@ -124,7 +128,7 @@ def find_target_leaks(
         samples, (columns, [n for n in columns if n == comparison.id]), strict=True
     ):
         if sample:
-            rows, found = sample.rows, sample.leaks(names, comparison.id, policy.threshold)
+            rows, found = sample.rows, sample.leaks(names, types, comparison.id, policy.threshold)
             leaks += [(name, len(rows), f"in {rows.name}, {said}") for name, said in found]
     if not samples[0] and policy.action == "block":
         said = f"{train.name} has fewer than {_FEWEST_ROWS} labelled rows, too few to check"
@@ -156,13 +160,14 @@ class _Sample:
     fold: Indices
 
     def leaks(
-        self, names: Sequence[str], id_column: str | None, threshold: float
+        self, names: Sequence[str], types: ColumnTypes, id_column: str | None, threshold: float
     ) -> Iterator[tuple[str | None, str]]:
         order = np.asarray(self.rows.facts["row"].load(), np.float64)
         if said := self._predicts(order, True, threshold):
             yield None, f"the order of the rows {said}"
         for name in names:
-            values, ordered = _as_floats(self.rows.cells[name].load(), is_id=name == id_column)
+            cells = self.rows.cells[name].load()
+            values, ordered = _as_floats(cells, types.get(name), is_id=name == id_column)
             marks = self._marks(np.isnan(values), threshold)
             if said := marks or self._predicts(values, ordered, threshold):
                 yield name, f"the column '{name}' {said}"
@@ -201,18 +206,23 @@ def _sample(
     return _Sample(sample, ranks, list(map(name_of, classes)), fold % FOLDS)
 
 
-def _as_floats(column: pa.ChunkedArray, *, is_id: bool) -> tuple[Floats, bool]:
+def _as_floats(
+    column: pa.ChunkedArray, meant: ColumnType | None, *, is_id: bool
+) -> tuple[Floats, bool]:
     """A number for each cell, NaN where it is empty, and whether their order means anything."""
     column = plain(column)
-    if pa.types.is_nested(column.type):
+    if not meant or pa.types.is_nested(column.type):
         return np.where(pc.is_valid(column), 0.0, np.nan), False
     if not is_numeric(column.type):
-        text = as_text(column)
-        marks = pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(text)), pa.array(MISSING_MARKS))
-        text = pc.if_else(marks, None, text)
-        column = as_numbers(text) if holds_numbers(text) else None
+        text, column = without_missing(as_text(column)), None
+        if meant.kind == "number":
+            numbers, strays = split_numbers(text, padded=False)
+            column = None if is_id and strays else as_numbers(numbers)
+        elif meant.kind == "time" and not meant.iso:
+            text = as_iso_text(text, meant.date_order or "mdy")
     if column is not None:
         return np.clip(np.asarray(column.cast(pa.float64(), safe=False)), -1e300, 1e300), True
+    # A text that starts with a date or a time of day sorts by it.
     ordered = is_id or first_misfit(text, r"^\d{4}-\d\d-\d\d|^\d\d:\d\d") is None
     if is_id:  # so that t9 comes before t10
         text = pc.replace_substring_regex(text, "([0-9]+)", "0" * _WIDEST_NUMBER + r"\1")
@@ -230,7 +240,8 @@ def _run_controls(comparison: Comparison, task: Task) -> None:
     }
     control = Comparison(comparison.policy, (ColumnRule("n", "number", False),), label="y")
     sample = _sample(plant(control, {**cells, "n": range(200)}), control, task)
-    found = sample.leaks(["copy", "unrelated"], None, TargetCheck().threshold) if sample else ()
+    types = {"copy": ColumnType("category"), "unrelated": ColumnType("number")}
+    found = sample.leaks(list(types), types, None, TargetCheck().threshold) if sample else ()
     if [name for name, _ in found] != ["copy"]:
         raise control_failed("target", "a copy of the label, and an unrelated column")
 

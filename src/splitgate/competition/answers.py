@@ -20,7 +20,7 @@ from splitgate.engine.joins import join_equal
 from splitgate.errors import InputError
 from splitgate.inputs.cells import any_match, as_text, is_text, ungrouped
 from splitgate.inputs.input import Input
-from splitgate.inputs.separators import read_separators
+from splitgate.inputs.numerals import read_separators
 from splitgate.scoring.metrics import METRICS, Values
 
 USAGE, USAGE_GROUP = "usage", "usage_group"

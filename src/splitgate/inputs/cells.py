@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Callable, Iterator
 from decimal import Decimal
 from functools import partial
 from typing import TypeAlias
@@ -15,6 +16,7 @@ from pyarrow import types
 from splitgate.engine.frame import Column, Transform
 
 Cells: TypeAlias = "pa.ChunkedArray | Column"
+FieldPath = tuple[str, ...]  # the names of fields, in lower case
 
 _DIGITS = r"((0|[1-9][0-9]{0,300})(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]{1,3})?"
 _NUMBER = rf"(?i)^\s*([+-]?({_DIGITS}|inf|infinity|nan))?\s*$"
@@ -29,7 +31,7 @@ SPELLED_LIST = (
     rf"^\s*(\[(\s*({_ITEM}|[^\s,'\"\[\]][^,'\"\[\]]*)\s*,?)*\s*\]"
     rf"|[({{](\s*{_ITEM}\s*,?)+\s*[)}}])\s*$"
 )
-# How people write a missing value. Among numbers and dates, these compare as one.
+# The one list of how people write a missing value. Among numbers and dates, these compare as one.
 MISSING_MARKS = (
     *("", "?", "-", "--", ".", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "none", "\\n"),
     *("#n/a", "#na", "#div/0!", "#null!", "#num!", "#value!"),
@@ -74,6 +76,11 @@ def matches(column: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:
 def is_missing(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Which cells of a text column are empty, or a mark such as NA."""
     return matches(column, rf"(?i)^\s*({'|'.join(map(re.escape, MISSING_MARKS))})\s*$")
+
+
+def without_missing(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A text column with a null for each mark such as NA."""
+    return pc.if_else(is_missing(column), None, column)
 
 
 def _misfits(column: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:
@@ -135,6 +142,11 @@ def finite_number(text: str) -> float:
     except ValueError:
         return math.nan
     return number if math.isfinite(number) else math.nan
+
+
+def as_timestamps(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Dates become timestamps, and any other column stays as it is."""
+    return column.cast(pa.timestamp("s"), safe=False) if types.is_date(column.type) else column
 
 
 def as_numbers(column: pa.ChunkedArray, *, fractions: bool = False) -> pa.ChunkedArray | None:
@@ -209,11 +221,43 @@ def _spelled_bytes(cell: bytes | None) -> str | None:
         return None if cell is None else cell.hex()
 
 
-# Name a column's type without its fields: the keys of a JSON object can be data.
+def leaf_types(stored: pa.DataType) -> Iterator[pa.DataType]:
+    """The types of the single values that a type holds."""
+    if pa.types.is_dictionary(stored):
+        yield from leaf_types(stored.value_type)
+    elif pa.types.is_nested(stored):
+        for number in range(stored.num_fields):
+            yield from leaf_types(stored.field(number).type)
+    elif not pa.types.is_null(stored):
+        yield stored
+
+
+def leaves(cells: pa.Array, path: FieldPath = ()) -> Iterator[tuple[FieldPath, pa.Array]]:
+    """The single values in lists and records, by field."""
+    if types.is_dictionary(cells.type):
+        yield from leaves(cells.dictionary_decode(), path)
+    elif types.is_struct(cells.type):
+        for field, values in zip(cells.type, cells.flatten(), strict=True):
+            yield from leaves(values, (*path, field.name.casefold()))
+    elif types.is_map(cells.type):
+        yield from leaves(cells.items, (*path, ""))
+    elif types.is_nested(cells.type) and not types.is_union(cells.type):
+        yield from leaves(cells.flatten(), path)
+    else:
+        yield path, cells
+
+
+def joined_values(cell: object, order: Callable[[str], str] = str) -> str:
+    """A list or record as one text. Its fields come in this `order` of their names."""
+    if isinstance(cell, dict):
+        cell = [cell[name] for name in sorted(cell, key=order)]
+    if isinstance(cell, list | tuple):
+        return " ".join(joined_values(item, order) for item in cell)
+    return "" if cell is None else str(cell)
 
 
 def type_name(kind: pa.DataType) -> str:
-    """As Arrow writes it, but `struct` or `list<struct>` with no name of a field."""
+    """As Arrow writes it, but `list<struct>` with no name of a field, which can be data."""
     if isinstance(kind, pa.BaseExtensionType) and types.is_nested(kind.storage_type):
         return type_name(kind.storage_type)
     if types.is_dictionary(kind) and types.is_nested(kind.value_type):

@@ -1,20 +1,17 @@
-"""The part that each column plays, as the user names it or as its cells suggest."""
+"""The part that each column plays, as the user names it."""
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from difflib import SequenceMatcher
 from numbers import Integral
 from typing import Literal
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from splitgate.errors import InputError, suggest
-from splitgate.inputs.cells import as_text, finite_number, first_misfit, matches
 from splitgate.inputs.input import Input, ReadOptions
 
 Names = str | Sequence[str] | None
@@ -24,11 +21,6 @@ ID_NAME = re.compile(
     r"(?i:unnamed: ?\d+|__index_level_\d+__|level_0|index|idx|row|row[ _]?(num|number|no)"
     r"|(.*[ _.-])?(id|uid|uuid|guid)|id[ _.-].*|rowid|#)|.*[a-z](Id|ID)"
 )
-_QUANTITY = r"^[-+$€£]?[0-9]+[.,][0-9]+[^0-9]*$"  # such as 12.5kg
-# From these many rows on, never repeating a code or a whole number is unlikely to be chance.
-_UNIQUE_CODES = 10
-_UNIQUE_NUMBERS = 50
-_INSPECTED_ROWS = 200_000  # of each input; to read fewer can only find more ids
 
 
 @dataclass(frozen=True)
@@ -59,6 +51,20 @@ class Columns:
     @property
     def model_inputs(self) -> tuple[str, ...]:
         return self.features or self.key
+
+
+@dataclass(frozen=True)
+class ColumnFlags:
+    """The columns that a command was given. Unlike `Columns`, they may lack a key."""
+
+    key: tuple[str, ...] = ()
+    id: str | None = None
+    label: str | None = None
+    group: tuple[str, ...] = ()
+    time: str | None = None
+
+    def expected_in(self, options: ReadOptions) -> ReadOptions:
+        return expecting(options, **asdict(self))
 
 
 def expecting(
@@ -116,41 +122,6 @@ def as_names(given: Names) -> tuple[str, ...]:
     return tuple(map(str, [given] if isinstance(given, str | Integral) else given))
 
 
-def marks_the_split(name: str, inputs: Sequence[Input]) -> bool:
-    """Whether each input has one value of its own there, such as `train` or an export date."""
-    if len(inputs) < 2 or len(inputs[0].table) < _UNIQUE_CODES:
-        return False
-    if any(pa.types.is_nested(found.table[name].type) for found in inputs):
-        return False
-    values = [pc.unique(as_text(found.table[name].head(_INSPECTED_ROWS))) for found in inputs]
-    if any(len(own) > 1 for own in values):
-        return False
-    texts = (own[0].as_py() or "" for own in values)
-    return len({t if math.isnan(n := finite_number(t)) else n for t in texts}) > 1
-
-
 def is_a_file_of_lines(found: Input, name: str) -> bool:
     """As `en` is, when train.en and train.vi are paired."""
     return any(how.get("column") == name for how in found.read_as)
-
-
-def looks_like_an_id(name: str, inputs: Sequence[Input]) -> bool:
-    """By its name, or because it gives every row its own serial number or code."""
-    if is_a_file_of_lines(inputs[0], name):  # train.id is Indonesian
-        return False
-    if ID_NAME.fullmatch(name):
-        return True
-    if any(pa.types.is_nested(found.table[name].type) for found in inputs):
-        return False
-    heads = [as_text(found.table[name].head(_INSPECTED_ROWS)) for found in inputs]
-    own, cells = heads[0], pa.chunked_array([chunk for head in heads for chunk in head.chunks])
-    if pc.count_distinct(own).as_py() < len(own):
-        return False
-    if first_misfit(cells, r"^[0-9]{1,18}$") is None:
-        numbers = cells.cast(pa.int64())
-        is_serial = 2 < pc.max(numbers).as_py() - pc.min(numbers).as_py() + 1 <= len(numbers)
-        return bool(is_serial or len(own) >= _UNIQUE_NUMBERS)
-    if pc.mean(matches(cells, _QUANTITY).cast(pa.int8())).as_py() > 0.5:
-        return False
-    is_code = first_misfit(cells, r"^\S*[0-9]\S*$") is None and first_misfit(cells) is not None
-    return is_code and len(own) >= _UNIQUE_CODES

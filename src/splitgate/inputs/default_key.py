@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -14,9 +15,18 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from splitgate.inputs import cells as _cells
-from splitgate.inputs.columns import is_a_file_of_lines
-from splitgate.inputs.input import Input
+from splitgate.errors import InputError
+from splitgate.inputs.cells import as_text, first_misfit, is_numeric, is_text, matches, number_mask
+from splitgate.inputs.columns import (
+    ID_NAME,
+    ColumnFlags,
+    Columns,
+    is_a_file_of_lines,
+    require_columns,
+    require_names,
+)
+from splitgate.inputs.input import Input, with_unconfirmed_names
+from splitgate.inputs.schema import GLANCE, Field, Schema, rows_within
 
 Kind = Literal["prose", "word", "number", "stamp", "other"]
 
@@ -54,21 +64,21 @@ _MOMENT_WORDS = {"event", "start", "end", "log", "create", "update", "record", "
 _COUNTER_WORDS = {"row", "rownum", "line", "lineno", "position", "seq", "serial"}
 _BIRTH_WORDS = {"birth", "birthday", "birthdate", "dob", "born"}
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+# Wider than what can be read as a date, since any such column would hide matches.
 _DATE_OR_TIME = (
     rf"(?i)^\s*([a-z]+,? )?(\d{{4}}[-/.年]\d\d?[-/.月]\d\d?日?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?"
     rf"|\d\d?[- ]{_MONTH}[- ,]+\d+|{_MONTH} +\d\d?[a-z]*,?|\d\d?:\d\d)"
     r"([-+:.,/\dtz ]|[ap]m|\b[a-z]{3,4}\b)*$"
 )
 _SINCE_1970 = r"^1[0-9]{9}([0-9]{3}){0,3}(\.[0-9]*)?$"  # in seconds, or down to nanoseconds
-_SAMPLE_ROWS, _SAMPLE_BYTES = 10_000, 8 * 2**20
-_PROSE_WORDS, _SENTENCE_WORDS = 3, 5
+_SENTENCE_WORDS = 5
 _FEWEST_SERIALS = 10
 _CHANCE_MATCHES = 0.05  # expected among all the pairs of rows, for measurements to be a key
 
 
 @dataclass(frozen=True)
 class Sketch:
-    """What a column's first rows look like."""
+    """A column as a candidate for the key, by its name and a glance at its first rows."""
 
     name: str
     kind: Kind
@@ -146,40 +156,32 @@ def names_a_reply(name: str) -> bool:
     return bool(_words(name) & _REPLY_WORDS) or name.lower() in _TAG_NAMES
 
 
-def _first_rows(found: Input, names: Sequence[str]) -> pa.Table:
-    table = found.table.select(names)
-    return table.head(max(1, min(_SAMPLE_ROWS, len(table) * _SAMPLE_BYTES // (table.size + 1))))
-
-
-def sketch(found: Input, name: str) -> Sketch:
-    cells = _cells.plain(_first_rows(found, [name])[name])
-    rows, stored, words = len(cells), cells.type, _words(name)
+def sketch(field: Field, found: Input | None = None) -> Sketch:
+    """Of one input, by default the first."""
+    name, found = field.name, found or field.inputs[0]
+    survey, words = field.surveys[found], _words(name)
+    glance, stored = survey.glance, survey.cells.type
     is_moment = pa.types.is_temporal(stored) and not pa.types.is_duration(stored)
-    if not (is_moment or _cells.is_text(stored) or _cells.is_numeric(stored)):
-        return Sketch(name, "other", rows, rows - cells.null_count, rows)
-    texts = _cells.as_text(cells).drop_null()
-    texts = texts.filter(_cells.matches(texts, r"\S"))
-    values, counts = pc.value_counts(texts).flatten()
-    if not len(values):
+    if not (is_moment or is_text(stored) or is_numeric(stored)):
+        return Sketch(
+            name, "other", glance.rows, glance.rows - glance.cells.null_count, glance.rows
+        )
+    rows, texts, counts = glance.rows, glance.texts, glance.counts
+    if not counts:
         return Sketch(name, "word", rows)
-    # Chinese and Japanese put no spaces between words, so a character counts as one.
-    breaks = pc.count_substring_regex(values, r"\S\s+\S|[\p{Han}\p{Hiragana}\p{Katakana}]")
-    length = pc.mean(breaks).as_py() + 1
-    kind: Kind = "prose" if length >= _PROSE_WORDS or is_a_file_of_lines(found, name) else "word"
-    if _mostly(_cells.number_mask(texts)):
-        kind = "stamp" if _is_a_serial(name, texts, len(values)) else "number"
-    elif is_moment or _mostly(_cells.matches(texts, _DATE_OR_TIME)):
+    kind: Kind = "prose" if glance.is_prose or is_a_file_of_lines(found, name) else "word"
+    if _mostly(number_mask(texts)):
+        kind = "stamp" if _is_a_serial(name, texts, len(counts)) else "number"
+    elif is_moment or _mostly(matches(texts, _DATE_OR_TIME)) or survey.is_time:
         kind = "stamp"
     elif words and words <= {*_STAMP_WORDS, "at", "on", "time"}:
-        kind = "stamp" if _mostly(_cells.matches(texts, "[0-9]")) else kind
+        kind = "stamp" if _mostly(matches(texts, "[0-9]")) else kind
     if kind == "stamp" and words & _BIRTH_WORDS:
         kind = "word"
-    sizes = counts.to_pylist()
-    agreeing = sum(n * (n - 1) for n in (*sizes, rows - len(texts)))
+    agreeing = sum(n * (n - 1) for n in (*counts, rows - len(texts)))
     chance = (agreeing + 1) / (rows * (rows - 1) + 1)
-    return Sketch(
-        name, kind, rows, len(texts), len(values), max(sizes), length, sizes.count(1), chance
-    )
+    figures = len(texts), len(counts), max(counts), glance.length, counts.count(1)
+    return Sketch(name, kind, rows, *figures, chance)
 
 
 def _mostly(fits: pa.ChunkedArray) -> bool:
@@ -195,10 +197,10 @@ def _is_a_serial(name: str, numbers: pa.ChunkedArray, distinct: int) -> bool:
         return True
     if distinct < _FEWEST_SERIALS:
         return False
-    if _mostly(_cells.matches(numbers, _SINCE_1970)):
+    if _mostly(matches(numbers, _SINCE_1970)):
         return True
     decimals = "[0-9]*" if "time" in words else "0*"
-    if _cells.first_misfit(numbers, rf"^[0-9]{{1,15}}(\.{decimals})?$") is not None:
+    if first_misfit(numbers, rf"^[0-9]{{1,15}}(\.{decimals})?$") is not None:
         return False
     values = numbers.cast(pa.float64())
     precedes = pc.less_equal if "time" in words else pc.less
@@ -206,9 +208,9 @@ def _is_a_serial(name: str, numbers: pa.ChunkedArray, distinct: int) -> bool:
     return bool(rises or words & _COUNTER_WORDS)
 
 
-def choose_key(inputs: Sequence[Input], names: Sequence[str], main: str | None = None) -> ChosenKey:
+def choose_key(schema: Schema, names: Sequence[str], main: str | None = None) -> ChosenKey:
     """Among these columns, which every input has. `main` is the key if it is given."""
-    sketches = [sketch(inputs[0], name) for name in names]
+    inputs, sketches = schema.inputs, [sketch(schema[name]) for name in names]
     usable = [c for c in sketches if all(found.table[c.name].has_values for found in inputs)]
     texts = [c for c in usable if c.is_text and not c.is_reply]
     features = [c for c in usable if c.kind != "stamp" and not c.is_reply]
@@ -225,7 +227,7 @@ def choose_key(inputs: Sequence[Input], names: Sequence[str], main: str | None =
         is_remark = first.words & _REMARK_WORDS and _count_varying_numbers(rest) > 1
         if is_remark or (not main and first.rank >= _VAGUE_RANK and _measurements(inputs, rest)):
             features = rest  # the measurements are the example, whatever was said of them
-        elif not (rest and _has_gaps(inputs, first) and _tell_apart(inputs[0], rest)):
+        elif not (rest and _has_gaps(schema[first.name], first) and _tell_apart(inputs[0], rest)):
             return ChosenKey((first.name,), rivals, True, {})
         ties = (first.name, *rivals)
     kept = features or sketches
@@ -256,12 +258,12 @@ def _measurements(inputs: Sequence[Input], columns: Sequence[Sketch]) -> list[Sk
     return []
 
 
-def _has_gaps(inputs: Sequence[Input], text: Sketch) -> bool:
+def _has_gaps(field: Field, text: Sketch) -> bool:
     """Whether it is a field that rows may lack, as opposed to the example itself."""
     if text.name.lower() in SHORT_TEXT_NAMES:
         return False
-    sketches = [text, *(sketch(found, text.name) for found in inputs[1:])]
-    nulls = (found.table[text.name].null_count for found in inputs)
+    sketches = [text, *(sketch(field, found) for found in field.inputs[1:])]
+    nulls = (found.table[text.name].null_count for found in field.inputs)
     # It takes two such rows to match.
     return sum(max(c.rows - c.filled, n) for c, n in zip(sketches, nulls, strict=True)) > 1
 
@@ -289,17 +291,123 @@ def _rivals(main: Sketch, texts: Sequence[Sketch]) -> tuple[str, ...]:
     return tuple(c.name for c in able if _may_be_main(c, main))
 
 
-def stock_rivals(found: Input, main: str, names: Sequence[str]) -> list[str]:
+def stock_rivals(schema: Schema, main: str, names: Sequence[str]) -> list[str]:
     """Texts that may be the main one, but that a stock phrase keeps from being a group."""
-    texts = [name for name in names if _cells.is_text(_cells.plain(found.table[name].head(1)).type)]
-    sketches = [c for name in texts if (c := sketch(found, name)).has_a_stock_phrase]
+    texts = [name for name in names if is_text(schema[name].first.cells.type)]
+    sketches = [c for name in texts if (c := sketch(schema[name])).has_a_stock_phrase]
     able = (c for c in sketches if 2 * c.singles >= c.distinct and not c.is_reply)
-    return [c.name for c in able if _may_be_main(c, sketch(found, main))]
+    return [c.name for c in able if _may_be_main(c, sketch(schema[main]))]
 
 
 def mostly_repeats(found: Input, key: Sequence[str]) -> bool:
     if any(pa.types.is_nested(found.table[name].type) for name in key):
         return False
-    rows = _first_rows(found, key)
-    cells = pa.table([_cells.as_text(column) for column in rows.columns], list(key))
+    table = found.table.select(key)
+    rows = table.head(rows_within(table, *GLANCE))
+    cells = pa.table([as_text(column) for column in rows.columns], list(key))
     return 2 * len(cells.group_by(list(key)).aggregate([])) <= len(rows)
+
+
+def choose_columns(
+    schema: Schema, command: str, named: ColumnFlags, *, fuzzy: bool = False
+) -> tuple[Columns, list[str]]:
+    """With a note if the key had to be inferred. `fuzzy` checks, such as `near`, read only it."""
+    inputs, keys, groups = schema.inputs, named.key, named.group
+    notes: list[str] = []
+    if not keys:
+        flags = [
+            ("id", named.id),
+            ("label", named.label),
+            ("time", named.time),
+            *(("group", name) for name in groups),
+        ]
+        keys, ties = _infer_key(schema, command, [(f, n) for f, n in flags if n is not None])
+        if fuzzy and (unread := [name for name in ties if name not in keys]):
+            raise InputError(
+                f"{inputs[0].origin}: both '{keys[0]}' and '{unread[0]}' may be the main text, and "
+                "--near and --contained read only the key; name it with --key"
+            )
+        groups = (*groups, *ties)
+        if ties or (keys != ("text",) and any(found.width > 1 for found in inputs)):
+            notes.append(f"key: {', '.join(keys)}")
+        notes += [
+            f"'{name}' may be the main text, so it is also checked as a group; --key settles it"
+            for name in ties
+        ]
+    columns = Columns(keys, named.id, named.label, groups, time=named.time)
+    require_columns(inputs, columns)
+    return columns, notes
+
+
+def _infer_key(
+    schema: Schema, command: str, flags: list[tuple[str, str]]
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The key, and other texts that match by themselves."""
+    inputs, first = schema.inputs, schema.inputs[0]
+    named = [name for _, name in flags]
+    require_names(first, named)
+    shared = [
+        name
+        for name in first.table.column_names
+        if name not in named and all(name in found.table.column_names for found in inputs)
+    ]
+    if not shared:
+        is_json = any(how.get("format") == "json" for how in inputs[-1].read_as)
+        cause = "expected nonempty strings, or a field" if is_json else "has no column left"
+        raise InputError(
+            f"{inputs[-1].origin}: {cause} to compare with {first.origin}; give the "
+            "files the same column names, or use --no-header if they have none"
+        )
+    if all(found.width == 1 for found in inputs):
+        return tuple(shared), ()
+    if shared == ["text"]:
+        return ("text",), ()
+    if "text" in shared:
+        return ("text",), choose_key(schema, shared, main="text").ties
+    if doubtful := with_unconfirmed_names(inputs):
+        raise InputError(
+            f"{doubtful.origin}: name the columns that make two rows the same example with --key; "
+            "if its first row is not a header, add --no-header and name them 0, 1, ..."
+        )
+    _require_no_renaming(inputs, [*shared, *named])
+    lines = any(is_a_file_of_lines(first, name) for name in shared)
+    ids = [name for name in shared if schema[name].is_id]
+    marks = [name for name in shared if schema[name].marks_the_split]
+    chosen = choose_key(schema, [name for name in shared if name not in ids + marks] or shared)
+    if (flags or (lines and chosen.is_text)) and not ids and not marks:
+        if chosen.left_out and mostly_repeats(first, chosen.key):
+            (name, why), *_ = chosen.left_out.items()
+            raise InputError(
+                f"{first.origin}: '{name}' would hide matches as part of the key, since {why}, "
+                "but most rows repeat without it; name the columns that make two rows the same "
+                "example with --key"
+            )
+        return chosen.key, chosen.ties
+    words = ["splitgate", command, *(found.origin for found in inputs if found.name != "holdout")]
+    places = [("holdout", found.origin) for found in inputs if found.name == "holdout"]
+    keys = [("key", name) for name in chosen.key if name not in ids + marks]
+    for flag, name in [*places, *keys, *(("group", name) for name in chosen.ties), *flags]:
+        words += [f"--{flag}", name]
+    causes = [
+        *(f"'{name}' looks like an id or an index, which" for name in ids),
+        *(f"'{name}' only tells the splits apart, which" for name in marks),
+        "an id or a label among them",
+    ]
+    raise InputError(
+        f"{first.origin}: the key would be {', '.join(shared)}, and {causes[0]} would hide every "
+        "match; name the columns that make two rows the same example, leaving out any id or "
+        f"label: {shlex.join(words)}"
+    )
+
+
+def _require_no_renaming(inputs: Sequence[Input], known: list[str]) -> None:
+    """A column with a name of its own in each input would be left out of the key."""
+    spare = [
+        next((n for n in found.table.columns if n not in known and not ID_NAME.fullmatch(n)), None)
+        for found in inputs
+    ]
+    if len(inputs) > 1 and all(spare):
+        raise InputError(
+            f"{inputs[-1].origin}: has '{spare[-1]}' where {inputs[0].origin} has '{spare[0]}', "
+            "and neither would be compared; give them one name, or name the key with --key"
+        )

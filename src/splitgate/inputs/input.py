@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
 
-from splitgate.engine.frame import Frame
+from splitgate.engine.frame import Column, Frame
 from splitgate.errors import InputError, require_choice
 
 MOST_CHARACTERS = 32_000_000  # in a line or a cell
@@ -133,6 +133,9 @@ class Input:
         kept = self.table.select(name for name in self.table.columns if name in names)
         spare = (name for name in self.table.columns if name not in names)
         return replace(self, table=kept, unread=(*self.unread, *spare))
+
+
+Cells = Sequence[tuple[Input, Column]]  # one column, in each input
 
 
 def with_unconfirmed_names(inputs: Sequence[Input]) -> Input | None:

@@ -20,8 +20,8 @@ from splitgate.inputs.files import FoundFile, find_files, hash_unchanged, stamp_
 from splitgate.inputs.formats import parse_file
 from splitgate.inputs.input import ClassNames, Input, InputFile, Parsed, ReadOptions
 from splitgate.inputs.maps import is_datum
+from splitgate.inputs.numerals import read_separators
 from splitgate.inputs.parallel import find_sides, pair_by_line
-from splitgate.inputs.separators import read_separators
 from splitgate.inputs.spelling import name_alike
 from splitgate.inputs.stack import stack
 from splitgate.inputs.storage import class_names_of, require_readable, takeable

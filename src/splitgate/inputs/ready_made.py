@@ -8,15 +8,21 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path, PurePath
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from splitgate.errors import InputError, reading, without_credentials
+from splitgate.inputs.cells import as_text, is_text
 from splitgate.inputs.columns import ID_NAME
 from splitgate.inputs.default_key import Sketch, sketch
 from splitgate.inputs.files import FoundFile, find_files
 from splitgate.inputs.input import Input, ReadOptions
 from splitgate.inputs.names import DATA_SUFFIXES, PACKED_SUFFIXES
 from splitgate.inputs.read import Source, read_files
+from splitgate.inputs.schema import Schema
 
 _SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -36,6 +42,9 @@ _NO_ROWS = (
     r"|(.*[-_.])?(manifest|croissant|metadata|config|schema|stats|id2label|label2id)\.json"
     r"|((sample|example|gender)[-_ ]?submission[^.]*|submission([-_ ]?(sample|format))?)\.[\w.]+"
 )
+# What people keep beside their data, and what may yet be a file of lines.
+_LOG = r"(?i).*\.log(\.\d+)?|(.*[-_.])?logs?\.txt|nohup\.out"
+_REMARKS = rf"{_LOG}|(notes?|todo|info|about|sources?|authors|credits|version)(\.txt)?"
 _NOTED = 5
 
 Parts = tuple[str, ...]  # of a path, below the folder
@@ -142,6 +151,18 @@ def _holders(files: Collection[Parts]) -> dict[str, dict[Parts, list[Parts]]]:
     return holders
 
 
+def _without_logs(files: Collection[Parts]) -> Collection[Parts]:
+    """Beside a table or a text file that is train, `train.log` and `eval.log` are no splits."""
+    others = [parts for parts in files if not re.fullmatch(_LOG, parts[-1])]
+    has_train = any(
+        PurePath(parts[-1]).suffix.lower() in (*DATA_SUFFIXES, ".txt")
+        for holder, own in _holders(others).get("train", {}).items()
+        if not _name_of(holder).is_companion
+        for parts in own
+    )
+    return others if has_train else files
+
+
 def _name_of(holder: Parts) -> _Name:
     name = _Name.of(holder[-1])
     assert name
@@ -190,7 +211,7 @@ def find_splits(folder: str, base: Path, fix: str) -> ReadyMade | None:
     if not (base / root).is_dir():
         return None
     files = {_path_of(file)[len(root.parts) :]: file for file in find_files(folder, base)}
-    holders = _holders(files)
+    holders = _holders(_without_logs(files))
     if "train" not in holders or len(holders) < 2:
         return None
     if "test" not in holders:
@@ -275,31 +296,34 @@ def audit_sources(
     return dict(found.splits), found
 
 
-# Files that lie beside the splits: may they hold rows that would go unchecked?
-
-
 def require_no_rows(
-    files: Sequence[FoundFile], train: Input, key: Sequence[str], options: ReadOptions, fix: str
+    files: Sequence[FoundFile], schema: Schema, key: Sequence[str], options: ReadOptions, fix: str
 ) -> None:
+    """Refuse a file beside the splits that may hold rows, which would go unchecked."""
     for file in files:
-        if _may_hold_rows(file, train, key, options):
+        if _may_hold_rows(file, schema, key, options):
             raise InputError(
                 f"{file.shown}: is in no split and may hold rows, which would go unchecked; move "
                 f"it away, or {fix}"
             )
 
 
-def _may_hold_rows(file: FoundFile, train: Input, key: Sequence[str], options: ReadOptions) -> bool:
+def _may_hold_rows(
+    file: FoundFile, schema: Schema, key: Sequence[str], options: ReadOptions
+) -> bool:
     """Unless it can be read, and too few of its columns could be the key's under any name."""
     with reading(file.shown):
         if file.path.is_file() and _is_empty_or_a_report(file):
             return False
-    suspect = not is_no_data(file.path.name)
+    is_remark = bool(re.fullmatch(_REMARKS, file.path.name))
+    suspect = not is_no_data(file.path.name) and not is_remark
     try:
         options = replace(options, names=(), verbatim=())
         stray = read_files("stray", file.shown, [file], options, streamed=True)
     except InputError:
         return suspect
+    if is_remark and _shares_a_text(stray, schema, key):
+        return True
     if not len(stray.table) or (stray.width == 1 and not suspect):
         return False
     keys = {name.casefold() for name in key}
@@ -307,19 +331,38 @@ def _may_hold_rows(file: FoundFile, train: Input, key: Sequence[str], options: R
         return True
     if not suspect:
         return False
+    train = schema.inputs[0]
     known = {name.casefold() for name in (*train.table.columns, *train.unread)} - keys
+    strays = Schema([stray])
     spare = [
-        sketch(stray, name)
+        sketch(strays[name])
         for name in stray.table.columns
         if name.casefold() not in known and not ID_NAME.fullmatch(name)
     ]
     # Whole rows may be inside a line or a record.
     if any(c.kind == "other" or (c.kind == "prose" and stray.width == 1) for c in spare):
         return True
-    wanted = [sketch(train, name) for name in key]
+    wanted = [sketch(schema[name]) for name in key]
     if all(column.kind == "prose" for column in wanted):
         spare = [column for column in spare if column.length > 1]
     return 2 * (Counter(map(_kind, wanted)) & Counter(map(_kind, spare))).total() > len(key)
+
+
+def _shares_a_text(stray: Input, schema: Schema, key: Sequence[str]) -> bool:
+    """Whether a file that is named as notes or a log has a line that is also a key."""
+    theirs = (column for column in stray.table.columns.values() if is_text(column.type))
+    lines = [chunk for column in theirs for chunk in _tidied(column.load()).chunks]
+    test = partial(_is_among, pc.unique(pa.chunked_array(lines, pa.large_string())).drop_null())
+    ours = (own.cells for name in key for own in schema[name].texts.values())
+    return any(column.first(test) is not None for column in ours)
+
+
+def _tidied(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.utf8_lower(pc.utf8_trim_whitespace(as_text(cells)))
+
+
+def _is_among(lines: pa.Array, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.is_in(_tidied(cells), lines)
 
 
 def _kind(column: Sketch) -> str:

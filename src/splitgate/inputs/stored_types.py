@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -17,10 +16,25 @@ import pyarrow.compute as pc
 from splitgate.engine.frame import Column
 from splitgate.engine.joins import count_distinct
 from splitgate.errors import require_choice
-from splitgate.inputs import cells as _cells
-from splitgate.inputs.cells import type_name
+from splitgate.inputs.cells import (
+    any_match,
+    as_numbers,
+    as_text,
+    decimal_widths,
+    finite_number,
+    first_misfit,
+    holds_a_fraction,
+    holds_integers,
+    holds_numbers,
+    is_text,
+    number_mask,
+    plain,
+    type_name,
+    ungrouped,
+)
 from splitgate.inputs.columns import Columns, Task
 from splitgate.inputs.input import Input
+from splitgate.inputs.schema import Schema, Survey
 from splitgate.inputs.stack import concatenate
 
 _MANY_CLASSES, _TOO_MANY_CLASSES = 20, 100_000
@@ -59,7 +73,7 @@ def _are_quantities(name: str, counts: Counter[str], labels: int) -> bool:
         return True
     if _is_named(name, _CLASS) or _is_named(name, _QUANTITY):
         return not _is_named(name, _CLASS)
-    values = list(filter(math.isfinite, map(_cells.finite_number, counts)))
+    values = list(filter(math.isfinite, map(finite_number, counts)))
     low, high = min(values, default=0), max(values, default=0)
     are_round = all(value % 50 == 0 for value in values)
     return are_round or (len(counts) > _SPARSE_CLASSES and (low > 1 or high > 2 * len(counts)))
@@ -72,38 +86,43 @@ def _is_named(name: str, words: str) -> bool:
 
 def _survey(column: pa.ChunkedArray) -> tuple[int, int, bool, dict[str, int]]:
     """How many labels and numbers there are, whether one has a fraction, and which they are."""
-    counted = pc.value_counts(_cells.ungrouped(column).drop_null())
-    numeric = counted.filter(_cells.number_mask(counted.field("values")))
+    counted = pc.value_counts(ungrouped(column).drop_null())
+    numeric = counted.filter(number_mask(counted.field("values")))
     labels, numbers = (pc.sum(part.field("counts")).as_py() or 0 for part in (counted, numeric))
     values, counts = numeric.flatten()
     tally = dict(zip(values.to_pylist(), counts.to_pylist(), strict=True))
-    return labels, numbers, _cells.holds_a_fraction(values), tally
+    return labels, numbers, holds_a_fraction(values), tally
 
 
-def assign_types(
-    inputs: Sequence[Input], columns: Columns, task: Task
-) -> tuple[list[Input], list[str]]:
+def assign_types(schema: Schema, columns: Columns, task: Task) -> tuple[Schema, list[str]]:
     """Convert a text column only in all inputs at once, and only if no value would change.
 
     It takes the type that another input gives the column. With no such input, a column of
     numbers becomes numeric, unless it holds ids, classes or group values.
     """
     names = (columns.id, columns.label if task == "classification" else None, *columns.group)
+    inputs = schema.inputs
     tables, notes = {found.name: found.table for found in inputs}, []
     for name in dict.fromkeys(name for found in inputs for name in found.table.column_names):
-        holders = [found for found in inputs if name in found.table.column_names]
-        texts = [found for found in holders if _cells.is_text(found.table[name].type)]
+        field = schema[name]
+        holders = field.inputs
+        texts = [found for found in holders if is_text(found.table[name].type)]
         typed = [f for f in holders if f not in texts and f.table[name].null_count < len(f.table)]
-        kind = typed[0].table[name].view(_cells.plain).type if typed else None
-        if not texts or (kind and _cells.is_text(kind)):
+        kind = typed[0].table[name].view(plain).type if typed else None
+        if not texts or (kind and is_text(kind)):
             continue
         converted = None
         if all(name in found.untyped for found in texts) and (kind or name not in names):
             own = [found.table[name] for found in texts]
             if name == columns.label and task == "regression":
-                own = [column.view(_cells.ungrouped) for column in own]
-                converted = _convert(own, kind, keep_spelling=False) or own
-            elif kind or not any(_holds_codes(name, column) for column in own):
+                own = [column.view(ungrouped) for column in own]
+                if kind or holds_numbers(Column.joined(own)):
+                    converted = _convert(own, kind, keep_spelling=False)
+                converted = converted or own
+            elif kind or (
+                field.holds_only_numbers
+                and not any(_holds_codes(name, survey) for survey in field.texts.values())
+            ):
                 converted = _convert(own, kind, keep_spelling=name == columns.id)
         for found, column in zip(texts, converted or (), strict=False):
             tables[found.name] = tables[found.name].with_column(name, column)
@@ -112,19 +131,18 @@ def assign_types(
                 f"column '{name}' is {type_name(kind)} in {typed[0].origin} but text in "
                 f"{texts[0].origin}; where their rows are stored together, it is text"
             )
-    return [replace(found, table=tables[found.name]) for found in inputs], notes
+    return schema.over([replace(found, table=tables[found.name]) for found in inputs]), notes
 
 
-def _holds_codes(name: str, column: Column) -> bool:
+def _holds_codes(name: str, survey: Survey) -> bool:
     """Whether cells that could be numbers are written as no program writes a number."""
-    if not _cells.holds_numbers(column):
-        return False
-    if _cells.any_match(column, _EXPONENT_CODE):
+    column = survey.cells
+    if any_match(column, _EXPONENT_CODE):
         return True
-    if not _cells.any_match(column, r"\.\d\d?0\s*$"):
+    if not any_match(column, r"\.\d\d?0\s*$"):
         return False
     # A last zero is a format's, as in 3.10 beside 2.70, or else it means something.
-    widths = set[int]().union(*column.each(_cells.decimal_widths))
+    widths = set[int]().union(*column.each(decimal_widths))
     if (len(widths) > 1 and max(widths) <= 3) or _is_named(name, _CODE):
         return True
     is_few = widths == {2} and count_distinct(column) <= _MANY_CLASSES
@@ -135,10 +153,8 @@ def _holds_codes(name: str, column: Column) -> bool:
 def _convert(
     columns: list[Column], kind: pa.DataType | None, keep_spelling: bool
 ) -> list[Column] | None:
-    cells = Column.joined([column.view(_cells.plain) for column in columns])
-    if kind is None and not _cells.holds_numbers(cells):
-        return None
-    parse = partial(_parse_or_raise, kind, keep_spelling, not _cells.holds_integers(cells))
+    cells = Column.joined([column.view(plain) for column in columns])
+    parse = partial(_parse_or_raise, kind, keep_spelling, not holds_integers(cells))
     try:
         values = concatenate(cells.map_pieces(parse))
     except pa.ArrowException:
@@ -154,16 +170,14 @@ def _convert(
 
 
 def _spelling(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.utf8_trim_whitespace(_cells.as_text(cells))
+    return pc.utf8_trim_whitespace(as_text(cells))
 
 
 def _parse_or_raise(
     kind: pa.DataType | None, keep_spelling: bool, fractions: bool, cells: pa.ChunkedArray
 ) -> pa.ChunkedArray:
     values = _parse(cells, kind, fractions)
-    if values is None or (
-        keep_spelling and not _cells.as_text(values).equals(_cells.as_text(cells))
-    ):
+    if values is None or (keep_spelling and not as_text(values).equals(as_text(cells))):
         raise pa.ArrowInvalid("a value would change")
     return values
 
@@ -172,8 +186,8 @@ def _parse(
     cells: pa.ChunkedArray, kind: pa.DataType | None, fractions: bool
 ) -> pa.ChunkedArray | None:
     if kind is None or pa.types.is_integer(kind) or pa.types.is_floating(kind):
-        is_numeric = _cells.first_misfit(cells) is None
-        return _cells.as_numbers(cells, fractions=fractions) if is_numeric else None
+        is_numeric = first_misfit(cells) is None
+        return as_numbers(cells, fractions=fractions) if is_numeric else None
     if pa.types.is_boolean(kind) or pa.types.is_decimal(kind) or pa.types.is_temporal(kind):
         return _spelling(cells).cast(kind)
     return None

@@ -15,10 +15,11 @@ from splitgate.errors import InputError, require_choice
 from splitgate.inputs.cells import as_text, plain
 from splitgate.inputs.columns import Columns
 from splitgate.inputs.input import Input
+from splitgate.inputs.schema import Schema
 from splitgate.keys.encoding import TRIM
 from splitgate.keys.fingerprints import fingerprint_rows
-from splitgate.keys.numerals import require_unrounded_ids
 from splitgate.keys.passages import stock_texts
+from splitgate.keys.precision import require_unrounded_ids
 from splitgate.keys.rows import (
     FORMER_GROUP,
     KEY,
@@ -30,7 +31,7 @@ from splitgate.keys.rows import (
     Rows,
     group_tie,
 )
-from splitgate.keys.rules import REVISION, ColumnRule, settle, settle_group
+from splitgate.keys.rules import REVISION, ColumnRule, settle_group, settle_key
 from splitgate.keys.times import TimeRule, settle_time
 from splitgate.keys.token_sets import token_sets
 from splitgate.policy import ROW_ORDER, Policy
@@ -91,15 +92,16 @@ class Comparison:
 
 
 def settle_comparison(
-    inputs: Sequence[Input], columns: Columns, policy: Policy
+    schema: Schema, columns: Columns, policy: Policy
 ) -> tuple[Comparison, list[str]]:
+    inputs = schema.inputs
     _require_subjects(inputs, columns, policy)
-    key = [settle(name, inputs) for name in columns.key]
-    groups = [settle_group(name, inputs) for name in columns.group]
+    key = [settle_key(schema[name]) for name in columns.key]
+    groups = [settle_group(schema[name]) for name in columns.group]
     if columns.id and policy.id.action == "block":
         ids = [(found, found.table[columns.id]) for found in inputs]
         require_unrounded_ids(columns.id, ids)
-    time, dated = settle_time(columns.time, inputs, policy.time) if columns.time else (None, [])
+    time, dated = settle_time(schema[columns.time], policy.time) if columns.time else (None, [])
     comparison = Comparison(
         policy,
         tuple(rule for rule, _ in key),

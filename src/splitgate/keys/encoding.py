@@ -24,13 +24,12 @@ import pyarrow.compute as pc
 
 from splitgate.engine.arrays import Floats, Indices, one_array
 from splitgate.engine.hashing import Words
-from splitgate.inputs.cells import fits_a_float, is_text, parse_number, plain
-from splitgate.keys.dates import parse_times, split_times
-from splitgate.keys.fields import ISO_DATE
+from splitgate.inputs.cells import as_timestamps, fits_a_float, is_text, parse_number, plain
+from splitgate.inputs.dates import ISO_DATE, parse_times, split_times
+from splitgate.inputs.numerals import split_numbers
 from splitgate.keys.fold import fold
 from splitgate.keys.identifiers import identifiers, item_sets
 from splitgate.keys.normalize import normalizer
-from splitgate.keys.numerals import split_numbers
 from splitgate.keys.rules import ColumnRule
 from splitgate.policy import DEFAULT_STEPS
 
@@ -105,7 +104,7 @@ def digest_contents(table: pa.Table) -> Words:
     """Digest whole rows as they are, to settle ties that the key cannot."""
     # As counts of ticks, because Python's own dates end at the year 9999.
     columns = [
-        _encode_times(_ticking(c)) if pa.types.is_temporal(c.type) else c.to_pylist()
+        _encode_times(as_timestamps(c)) if pa.types.is_temporal(c.type) else c.to_pylist()
         for c in table.columns
     ]
     rows = (dict(zip(table.column_names, row, strict=True)) for row in zip(*columns, strict=True))
@@ -124,11 +123,7 @@ def as_stored(
         return parse_times(column, zoned=rule.kind == "zoned time", order=rule.date_order), words
     if rule.kind == "number" and is_text(column.type) and rule.revision > 1:
         return split_numbers(column, padded=rule.lost_zeros)
-    return _ticking(column), None
-
-
-def _ticking(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    return column.cast(pa.timestamp("s"), safe=False) if pa.types.is_date(column.type) else column
+    return as_timestamps(column), None
 
 
 def encode_cells(column: pa.ChunkedArray, rule: ColumnRule, steps: Steps) -> list[bytes]:

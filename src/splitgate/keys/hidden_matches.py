@@ -16,7 +16,9 @@ from splitgate.engine.arrays import Indices
 from splitgate.errors import InputError
 from splitgate.inputs.cells import is_text, plain
 from splitgate.inputs.columns import Columns
+from splitgate.inputs.default_key import names_a_reply, stock_rivals
 from splitgate.inputs.input import Input
+from splitgate.inputs.schema import Schema
 from splitgate.keys.normalize import normalizer
 from splitgate.policy import DEFAULT_STEPS
 
@@ -32,12 +34,12 @@ _RARE_ROWS = 3  # a text in more is a stock phrase
 _SAMPLE_ROWS, _BATCH_ROWS = 20, 256
 
 
-def require_no_hidden_match(inputs: Sequence[Input], columns: Columns, option: str) -> None:
+def require_no_hidden_match(schema: Schema, columns: Columns, option: str) -> None:
     """`option` is how the user names a key."""
     with suppress(UnicodeDecodeError):  # indexing names the file and the row
         for name in columns.key:
-            _check_parts(inputs, columns, name, option)
-        _check_stock_texts(inputs, columns, option)
+            _check_parts(schema.inputs, columns, name, option)
+        _check_stock_texts(schema, columns, option)
 
 
 def _check_parts(inputs: Sequence[Input], columns: Columns, name: str, option: str) -> None:
@@ -50,8 +52,6 @@ def _check_parts(inputs: Sequence[Input], columns: Columns, name: str, option: s
     if any(map(_prompts, sample)):
         readings.append((_prompts, None))
     elif any(isinstance(cell, dict) for cell in sample):
-        from splitgate.inputs.default_key import names_a_reply
-
         fields = {
             f for cell in sample if isinstance(cell, dict) for f in cell if _is_prose(cell[f])
         }
@@ -67,19 +67,15 @@ def _check_parts(inputs: Sequence[Input], columns: Columns, name: str, option: s
             )
 
 
-def _check_stock_texts(inputs: Sequence[Input], columns: Columns, option: str) -> None:
-    first = inputs[0]
+def _check_stock_texts(schema: Schema, columns: Columns, option: str) -> None:
+    inputs = schema.inputs
     used = {*columns.key, *columns.group, columns.id, columns.label, columns.time}
     spare = [
         name
-        for name in first.table.columns
+        for name in inputs[0].table.columns
         if name not in used and all(name in found.table.columns for found in inputs)
     ]
-    if not spare:
-        return
-    from splitgate.inputs.default_key import stock_rivals
-
-    for name in stock_rivals(first, columns.key[0], spare):
+    for name in stock_rivals(schema, columns.key[0], spare):
         if row := _hidden(inputs, columns, name, _texts, _RARE_ROWS):
             raise InputError(
                 f"{row} has the same '{name}' as an earlier row, and another '{columns.key[0]}'; "

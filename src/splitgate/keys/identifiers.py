@@ -17,6 +17,7 @@ from splitgate.inputs.cells import (
     is_list,
     is_missing,
     is_text,
+    joined_values,
     matches,
     plain,
     ungrouped,
@@ -54,16 +55,8 @@ def identifiers(column: pa.ChunkedArray, *, marks_are_null: bool) -> pa.Array:
 def _spelled(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if not pa.types.is_nested(column.type):
         return as_text(column)
-    return pa.chunked_array([list(map(_values_of, column.to_pylist()))], pa.large_string())
-
-
-def _values_of(item: object) -> str:
-    """Of an item that is a record, such as an author with a first and a last name."""
-    if isinstance(item, dict):
-        item = [item[name] for name in sorted(item, key=str.casefold)]
-    if isinstance(item, list | tuple):
-        return " ".join(map(_values_of, item))
-    return "" if item is None else str(item)
+    values = [joined_values(cell, str.casefold) for cell in column.to_pylist()]
+    return pa.chunked_array([values], pa.large_string())
 
 
 def list_items(column: pa.ChunkedArray, *, marks_are_null: bool) -> tuple[Indices, pa.Array]:

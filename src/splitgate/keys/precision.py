@@ -3,12 +3,17 @@
 A writer rounds to a grid: so many decimals, so many digits, the floats of so many bits, or the
 ticks of a clock. A value on that grid then stands for every value that rounds to it. A grid counts
 only if one input lies on it and another shows that the column has finer values.
+
+Codes and ids lose digits too: their leading zeros, which can be allowed for, and their last
+digits, which cannot.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from functools import cached_property, partial
 from itertools import pairwise
 from typing import Literal
@@ -20,16 +25,22 @@ import pyarrow.compute as pc
 from splitgate.engine.arrays import Floats, Mask, one_array
 from splitgate.engine.frame import Column
 from splitgate.engine.hashing import Words
+from splitgate.errors import InputError
 from splitgate.inputs.cells import (
     EXACT_DIGITS,
     all_fit_floats,
     any_match,
+    as_text,
     decimal_widths,
+    is_list,
     is_text,
+    leaf_types,
+    leaves,
+    matches,
     plain,
 )
-from splitgate.inputs.input import Input
-from splitgate.keys.numerals import Cells, split_numbers
+from splitgate.inputs.input import Cells, Input
+from splitgate.inputs.numerals import PADDED, split_numbers
 
 _SAMPLE = 1000
 _MOST_FILES = 32  # of an input, that are judged one by one
@@ -40,6 +51,10 @@ _CHANCE_IF_LONG = 0.05  # since a wrong guess then joins only values that agree 
 _VARIED, _MANY = 3, 20
 _STREAMED_ROWS = 200_000  # for more, a second pass over Parquet would slow an audit
 _TICKS = (60_000_000, 1_000_000, 1000, 1)
+_LONG = r"^\s*-?[1-9](\d{7,30}(\.0*)?|\.\d+e\+[01]\d)\s*$"
+_SCIENTIFIC = r"(?i)^\s*-?\d(\.\d+e\+?|e\+)\d\d?\s*$"
+_TELLING = 3  # distinct values; fewer may look stripped by chance
+_CHANCE_OF_IDS = 0.01
 _FLOATS = {16: np.float16, 32: np.float32, 64: np.float64}
 
 
@@ -384,29 +399,8 @@ def _sample_of_piece(cells: pa.ChunkedArray, only_short: bool = False) -> tuple[
 
 
 def _number_leaves(cells: pa.Array) -> Iterator[pa.Array]:
-    kind, types = cells.type, pa.types
-    if types.is_dictionary(kind):
-        yield from _number_leaves(cells.dictionary_decode())
-    elif types.is_struct(kind):
-        for values in cells.flatten():
-            yield from _number_leaves(values)
-    elif types.is_map(kind):
-        yield from _number_leaves(cells.items)
-    elif types.is_nested(kind) and not types.is_union(kind):
-        yield from _number_leaves(cells.flatten())
-    elif types.is_floating(kind) or types.is_integer(kind) or types.is_decimal(kind):
-        yield cells
-
-
-def leaf_types(stored: pa.DataType) -> Iterator[pa.DataType]:
-    """The types of the single values that a type holds."""
-    if pa.types.is_dictionary(stored):
-        yield from leaf_types(stored.value_type)
-    elif pa.types.is_nested(stored):
-        for number in range(stored.num_fields):
-            yield from leaf_types(stored.field(number).type)
-    elif not pa.types.is_null(stored):
-        yield stored
+    tests = (pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal)
+    return (leaf for _, leaf in leaves(cells) if any(test(leaf.type) for test in tests))
 
 
 def _lowest(values: Floats) -> Floats:
@@ -459,3 +453,98 @@ def _sample_of_times(
 def needs_search(grids: Sequence[Grid], bits: int) -> bool:
     """Equal keys are compared as floats of `bits` already."""
     return any(grid.unit != "bits" or grid.count < bits or grid.count == 64 for grid in grids)
+
+
+def lost_their_zeros(cells: Cells) -> bool:
+    """Whether one input has codes of one width, such as 02139, and another has them as numbers."""
+    found = [_padding(column) for _, column in cells]
+    widths = [shortest for padded, shortest in found if padded >= _TELLING]
+    return any(not padded and 0 < shortest < max(widths, default=0) for padded, shortest in found)
+
+
+def _padding(column: Column) -> tuple[int, int]:
+    """How many distinct cells are padded, at least, and the fewest digits of a whole number."""
+    parts = list(column.view(as_text).each(_padding_of_piece))
+    return max(n for n, _ in parts), min(filter(None, (width for _, width in parts)), default=0)
+
+
+def _padding_of_piece(cells: pa.ChunkedArray) -> tuple[int, int]:
+    cells = pc.replace_substring_regex(cells, r"^\s+|(\.0*)?\s*$", "")
+    whole = cells.filter(matches(cells, r"^\d+$"))
+    shortest = pc.min(pc.binary_length(whole)).as_py() or 0
+    return len(pc.unique(whole.filter(matches(whole, PADDED)))), shortest
+
+
+def require_unrounded_ids(name: str, cells: Cells) -> None:
+    """An id that lost its last digits can equal no other spelling of it."""
+    cells = [(found, _items(column)) for found, column in cells]
+    kinds = {column.type for _, column in cells}
+    # Floats of one type all lost the same digits.
+    for found, column in cells if len(kinds) > 1 or any(map(is_text, kinds)) else ():
+        if column.first(_is_rounded_id) is not None:
+            raise _rounded(name, found, "it holds floats with too few digits for such long ids")
+    require_unrounded_integers(name, cells, least=2**24)
+
+
+def _items(column: Column) -> Column:
+    while is_list(column.type):
+        column = Column.joined(column.map_pieces(pc.list_flatten))
+    return column
+
+
+def _is_rounded_id(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    cells = plain(cells)
+    if pa.types.is_floating(cells.type):
+        limit = 2.0 ** (24 if cells.type.bit_width == 32 else 53)
+        return pc.and_(pc.is_finite(cells), pc.greater(pc.abs(cells), limit))
+    if not is_text(cells.type):
+        return pa.chunked_array([pa.nulls(len(cells), pa.bool_())])
+    spelled = pc.unique(cells.filter(matches(cells, _SCIENTIFIC))).to_pylist()
+    return pc.is_in(cells, pa.array(filter(_is_cut_short, spelled), cells.type))
+
+
+def _is_cut_short(text: str) -> bool:
+    """R writes 100000 as 1e+05, which is whole. A spreadsheet's 1.23457E+11 is not."""
+    number = Decimal(text)
+    _, digits, exponent = number.as_tuple()
+    return abs(number) > 2**53 or (int(exponent) > 0 and (len(digits) > 4 or abs(number) >= 10**11))
+
+
+def require_unrounded_integers(name: str, cells: Cells, least: int = 2**56) -> None:
+    """Long whole numbers that were floats on the way look exact, until they meet the originals."""
+    chances = [(found, _chances(column, least)) for found, column in cells if len(cells) > 1]
+    exact = next((found for found, own in chances if 1 in own), None)
+    for found, own in chances:
+        if exact and len(own) > 1 and 1 not in own and math.prod(own) < _CHANCE_OF_IDS:
+            cause = f"its long numbers all lack last digits, which those of {exact.origin} have"
+            raise _rounded(name, found, cause)
+
+
+def _chances(column: Column, least: int) -> list[float]:
+    """For each long whole number, how often one looks as rounded as it does; 1 if it does not."""
+    is_float = pa.types.is_floating(column.type) and least < 2**53
+    if not (is_float or is_text(column.type) or pa.types.is_integer(column.type)):
+        return []
+    cells = as_text(column.head(_SAMPLE))
+    texts = pc.unique(cells.filter(matches(cells, _LONG))).to_pylist()
+    is_float = is_float or any("." in text for text in texts)
+    numbers = (abs(int(Decimal(text))) for text in texts)
+    return [_chance(number, is_float) for number in numbers if number > least]
+
+
+def _chance(number: int, is_float: bool) -> float:
+    """As a float is written in full or at its shortest, or as a spreadsheet keeps it."""
+    chances = [1.0]
+    if len(str(number).rstrip("0")) <= EXACT_DIGITS < len(str(number)):
+        chances.append(10.0 ** (EXACT_DIGITS - len(str(number))))
+    for narrow in (np.float64(number), np.float32(number))[: 1 + is_float]:
+        if number in (int(narrow), Decimal(str(narrow))):
+            chances.append(1 / float(np.spacing(narrow)))
+    return min(chances)
+
+
+def _rounded(name: str, found: Input, cause: str) -> InputError:
+    return InputError(
+        f"{found.origin}: column '{name}' seems to have been rounded, so that it could not match: "
+        f"{cause}; export it again from its source, as text"
+    )

@@ -6,7 +6,6 @@ Times are floats. Rounding can make two close times equal, but never reverses th
 from __future__ import annotations
 
 import datetime as dt
-import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -22,16 +21,17 @@ from splitgate.errors import InputError
 from splitgate.inputs.cells import (
     any_match,
     as_text,
+    as_timestamps,
     finite_number,
     first_misfit,
-    holds_numbers,
     is_numeric,
     is_text,
     plain,
     type_name,
 )
+from splitgate.inputs.dates import parse_moment
 from splitgate.inputs.input import DateOrder, Input
-from splitgate.keys.dates import parse_moment, settle_order
+from splitgate.inputs.schema import Field
 from splitgate.policy import TimeCheck
 
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
@@ -68,12 +68,16 @@ class TimeRule:
             return pa.array(np.asarray(column.cast(pa.float64(), safe=False)), from_pandas=True)
         cells = as_text(column)
         distinct = pc.unique(cells).drop_null()
-        values = pa.array(map(self._from_text, distinct.to_pylist()), pa.float64())
+        texts = distinct.to_pylist()
+        if self.dates:
+            values = self._from_dates(texts)
+        else:
+            values = pa.array(map(finite_number, texts), pa.float64(), from_pandas=True)
         return values.take(pc.index_in(cells, value_set=distinct)).combine_chunks()
 
     def _from_timestamps(self, column: pa.ChunkedArray) -> pa.Array:
-        if pa.types.is_date(column.type):
-            column = column.cast(pa.timestamp("s"), safe=False)
+        """The one place where a zone is applied. A skipped hour is read as the moment it ends."""
+        column = as_timestamps(column)
         if self.zone and not column.type.tz:
             column = pc.assume_timezone(
                 column, self.zone, ambiguous="earliest", nonexistent="latest"
@@ -81,20 +85,23 @@ class TimeRule:
         ticks = column.cast(pa.int64()).cast(pa.float64(), safe=False)
         return pc.round(pc.multiply(ticks, _MICROSECONDS[column.type.unit])).combine_chunks()
 
-    def _from_text(self, text: str) -> float | None:
-        if not self.dates:
-            return None if math.isnan(number := finite_number(text)) else number
-        if (moment := parse_moment(text, self.date_order)) is None:
-            return None
-        if not moment.tzinfo:
-            moment = moment.replace(tzinfo=ZoneInfo(self.zone) if self.zone else dt.UTC)
-        return (moment - _EPOCH) / dt.timedelta(microseconds=1)
+    def _from_dates(self, texts: list[str]) -> pa.Array:
+        moments = [parse_moment(text, self.date_order) for text in texts]
+        ticks = pa.array([moment and _microseconds(moment) for moment in moments], pa.int64())
+        zoned = pa.array([bool(moment and moment.tzinfo) for moment in moments], pa.bool_())
+        local = self._from_timestamps(pa.chunked_array([ticks.cast(pa.timestamp("us"))]))
+        return pc.if_else(zoned, ticks.cast(pa.float64(), safe=False), local)
 
 
-def settle_time(name: str, inputs: Sequence[Input], check: TimeCheck) -> tuple[TimeRule, list[str]]:
+def _microseconds(moment: dt.datetime) -> int:
+    """Since 1970, by the clock's face if it names no zone."""
+    return (moment.replace(tzinfo=moment.tzinfo or dt.UTC) - _EPOCH) // dt.timedelta(microseconds=1)
+
+
+def settle_time(field: Field, check: TimeCheck) -> tuple[TimeRule, list[str]]:
     """Return the rule for the time column, and notes on anything that was assumed."""
-    order, notes = settle_order(name, inputs)
-    scales = [(found, scale) for found in inputs for scale in sorted(_scales(found, name, order))]
+    name, inputs, (order, notes) = field.name, field.inputs, field.date_order
+    scales = [(found, scale) for found in inputs for scale in sorted(_scales(field, found))]
     first, expected = scales[0] if scales else (inputs[0], "numbers")
     for found, scale in scales:
         if scale != expected and ("numbers" in (scale, expected) or not check.zone):
@@ -138,24 +145,27 @@ def _latest(rule: TimeRule, cells: pa.ChunkedArray) -> float:
 
 
 def _zonings(order: DateOrder | None, cells: pa.ChunkedArray) -> set[bool]:
-    moments = (parse_moment(text, order) for text in pc.unique(cells).drop_null().to_pylist())
+    moments = (
+        parse_moment(text, order) for text in pc.unique(plain(cells)).drop_null().to_pylist()
+    )
     return {moment.tzinfo is not None for moment in moments if moment}
 
 
-def _scales(found: Input, name: str, order: DateOrder | None) -> set[str]:
-    column = found.table[name].view(plain)
+def _scales(field: Field, found: Input) -> set[str]:
+    survey, order = field.surveys[found], field.date_order[0]
+    column = survey.cells
     if column.null_count == len(column):
         return set()
-    if is_numeric(column.type) or (is_text(column.type) and holds_numbers(column)):
+    if survey.storage == "number" or survey.holds_numbers:
         compact_dates = first_misfit(column.view(as_text), _YYYYMMDD) is None
         return {"times with no zone" if compact_dates else "numbers"}
     if is_text(column.type):
         zoned = set[bool]().union(*column.each(partial(_zonings, order))) or {False}
-    elif pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
-        zoned = {bool(getattr(column.type, "tz", None))}
+    elif survey.is_time:
+        zoned = {survey.storage == "zoned time"}
     else:
         raise InputError(
-            f"{found.origin}: column '{name}' holds {type_name(column.type)}, not times"
+            f"{found.origin}: column '{field.name}' holds {type_name(column.type)}, not times"
         )
     return {"times with a zone" if has_zone else "times with no zone" for has_zone in zoned}
 

@@ -57,9 +57,8 @@ def ingest(spec: Spec, base: Path, workdir: Path, *, new_lineage: bool = False) 
     chosen = adapter(Spec).dump_python(essence, exclude_defaults=True)
     fingerprint = checksum(as_json({"spec": chosen, **hashes, "paths": paths}))
 
-    run = Run(spec, base, workdir, files, fingerprint, prepared.comparison, prepared.task).keep(
-        *splits
-    )
+    settled = prepared.comparison, prepared.task, prepared.types
+    run = Run(spec, base, workdir, files, fingerprint, *settled).keep(*splits)
     counts: IngestCounts = {
         "files": sum(map(len, files.values())),
         "rows": {rows.name: len(rows) for rows in splits},

@@ -139,7 +139,9 @@ def record_checks(run: Run, stage: str, overlap: Overlap) -> Run:
     write_match_list(run.workdir / MATCH_LIST, matches)
     if not tallied:
         (run.workdir / MATCH_LIST).unlink()
-    of_columns = examine_columns(splits, run.comparison, run.task, run.results.labels.name_of)
+    of_columns = examine_columns(
+        splits, run.comparison, run.types, run.task, run.results.labels.name_of
+    )
     checks = [*overlap.checks, *of_columns]
     counts: MatchCounts = {
         "rows": {rows.name: len(rows) for rows in splits},

@@ -1,7 +1,7 @@
 """The one way from files to keyed rows, which `audit`, `split` and `release` all take.
 
-The inputs are opened, their columns get roles, the rules of comparison are settled over all of
-them, and each row gets its fingerprints and its label.
+The inputs are opened, their columns get roles, the schema and the rules of comparison are settled
+over all of them, and each row gets its fingerprints and its label.
 """
 
 from __future__ import annotations
@@ -13,12 +13,13 @@ from typing import NamedTuple
 
 from splitgate.checks.registry import checks_more_than_keys
 from splitgate.engine.runtime import require_room
-from splitgate.inputs.column_flags import ColumnFlags, choose_columns
-from splitgate.inputs.columns import Columns, Task, require_columns
+from splitgate.inputs.columns import ColumnFlags, Columns, Task, require_columns
+from splitgate.inputs.default_key import choose_columns
 from splitgate.inputs.files import FoundFile
 from splitgate.inputs.input import Input, ReadOptions
 from splitgate.inputs.read import Source, copied, open_inputs, read_inputs
 from splitgate.inputs.ready_made import NAME_THE_SPLITS, require_no_rows
+from splitgate.inputs.schema import ColumnTypes, Schema
 from splitgate.inputs.stored_types import assign_types, settle_task
 from splitgate.keys.classes import Labels, settle_labels
 from splitgate.keys.comparison import Comparison, index_inputs, settle_comparison
@@ -32,13 +33,14 @@ class Command(NamedTuple):
 
     name: str
     stores_rows: bool  # else a column that nothing compares need not be read
+    predicts: bool  # the label, with a model or from one column
     base_bytes: int
     row_bytes: int
 
 
-AUDIT = Command("audit", False, 350 * 10**6, 10)
-SPLIT = Command("split", True, 450 * 10**6, 24)
-RELEASE = Command("release", True, 700 * 10**6, 24)
+AUDIT = Command("audit", stores_rows=False, predicts=True, base_bytes=350 * 10**6, row_bytes=10)
+SPLIT = Command("split", stores_rows=True, predicts=False, base_bytes=450 * 10**6, row_bytes=24)
+RELEASE = Command("release", stores_rows=True, predicts=True, base_bytes=700 * 10**6, row_bytes=24)
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,7 @@ class Prepared:
     inputs: list[Input]
     splits: list[Rows]  # one for each input
     columns: Columns
+    types: ColumnTypes  # of the columns that the label may be predicted from
     comparison: Comparison
     task: Task
     labels: Labels
@@ -78,24 +81,35 @@ class Prepared:
 
 def prepare(request: Request, command: Command) -> Prepared:
     """Raises InputError for any input in which a match could go unseen."""
-    inputs = _open(request, command)
-    rows = sum(len(found.table) for found in inputs)
-    require_room(inputs[0].origin, rows, command.base_bytes, command.row_bytes)
-    columns, chosen = _columns(request, command, inputs)
-    require_no_rows(request.strays, inputs[0], columns.key, request.options, NAME_THE_SPLITS)
+    schema = Schema(_open(request, command))
+    rows = sum(len(found.table) for found in schema.inputs)
+    require_room(schema.inputs[0].origin, rows, command.base_bytes, command.row_bytes)
+    columns, chosen = _columns(request, command, schema)
+    require_no_rows(request.strays, schema, columns.key, request.options, NAME_THE_SPLITS)
     if not command.stores_rows:
-        inputs = _narrowed(request, inputs, columns)
+        schema = schema.over(_narrowed(request, schema.inputs, columns))
 
-    comparison, assumed = settle_comparison(inputs, columns, request.policy)
-    task, guessed = settle_task(request.task, inputs[0], columns.label)
+    comparison, assumed = settle_comparison(schema, columns, request.policy)
+    task, guessed = settle_task(request.task, schema.inputs[0], columns.label)
     clashes: list[str] = []
     # To compare, numbers need not be stored as numbers. To predict the label, they must.
     if command.stores_rows or columns.label:
-        inputs, clashes = assign_types(inputs, columns, task)
+        schema, clashes = assign_types(schema, columns, task)
+    inputs = schema.inputs
     splits, blanks = index_inputs(inputs, comparison)
     splits, labels, classes = settle_labels(inputs, splits, columns.label, task)
+    types = schema.types(_predictors(schema, columns) if command.predicts else ())
     notes = Notes(chosen, assumed, guessed, clashes, blanks, classes)
-    return Prepared(inputs, splits, columns, comparison, task, labels, notes)
+    return Prepared(inputs, splits, columns, types, comparison, task, labels, notes)
+
+
+def _predictors(schema: Schema, columns: Columns) -> list[str]:
+    """The features, and the columns of single values that may give the label away."""
+    if not columns.label:
+        return []
+    names = dict.fromkeys(name for found in schema.inputs for name in found.table.columns)
+    del names[columns.label]
+    return [name for name in names if name in columns.model_inputs or not schema[name].is_nested]
 
 
 def _open(request: Request, command: Command) -> list[Input]:
@@ -113,15 +127,15 @@ def _streamed(columns: Columns | ColumnFlags, policy: Policy) -> list[str]:
     return [] if others or checks_more_than_keys(policy) else ["train"]
 
 
-def _columns(request: Request, command: Command, inputs: list[Input]) -> tuple[Columns, list[str]]:
+def _columns(request: Request, command: Command, schema: Schema) -> tuple[Columns, list[str]]:
     named, policy = request.columns, request.policy
     if isinstance(named, Columns):
-        require_columns(inputs, named)
+        require_columns(schema.inputs, named)
         return named, []
     fuzzy = bool(policy.near or policy.contained)
-    columns, notes = choose_columns(inputs, command.name, named, fuzzy=fuzzy)
+    columns, notes = choose_columns(schema, command.name, named, fuzzy=fuzzy)
     if not named.key:
-        require_no_hidden_match(inputs, columns, "--key")
+        require_no_hidden_match(schema, columns, "--key")
     return columns, notes
 
 

@@ -14,6 +14,7 @@ from splitgate.checks.overlap import RowMatch
 from splitgate.checks.protocol import Check, Outside
 from splitgate.inputs.columns import Task
 from splitgate.inputs.input import InputFile
+from splitgate.inputs.schema import ColumnTypes
 from splitgate.keys.classes import Labels
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.rows import SPLITS, Rows
@@ -57,6 +58,7 @@ class Run:
     fingerprint: str
     comparison: Comparison
     task: Task
+    types: ColumnTypes
     splits: dict[str, Path] = field(default_factory=dict)
     pool_rows: int | None = None  # what a fractional size refers to, once a pool was split
     counts: Stages = field(default_factory=Stages)
@@ -78,7 +80,7 @@ class Run:
         return self.spec.metric.name or DEFAULT_METRICS[self.task]
 
     def trial(self, splits: Sequence[Rows]) -> Trial:
-        return Trial.of(self.spec.columns, self.metric, splits, self.spec.split.seed)
+        return Trial.of(self.spec.columns, self.types, self.metric, splits, self.spec.split.seed)
 
     def rows_in(self, *names: str) -> int:
         """Rows read from the named inputs, or from all the data."""

@@ -15,13 +15,13 @@ from splitgate.checks.registry import checkers, key_part
 from splitgate.engine.arrays import Indices, Mask, as_arrow, look_up
 from splitgate.engine.frame import Column, Frame
 from splitgate.errors import InputError
-from splitgate.inputs.cells import as_text, is_text, plain
+from splitgate.inputs.cells import as_text, is_text, leaf_types, plain
 from splitgate.inputs.columns import Columns
 from splitgate.inputs.input import DateOrder, Input
+from splitgate.inputs.schema import Schema
 from splitgate.inputs.stack import stack
 from splitgate.keys.comparison import Comparison, settle_comparison
 from splitgate.keys.digests import DIGEST, Tie, digest_column, ties_of
-from splitgate.keys.precision import leaf_types
 from splitgate.keys.rows import KEY, SPLITS, Rows, join_rows
 from splitgate.keys.rules import REVISION, ColumnRule, settle_group
 from splitgate.policy import Policy
@@ -129,18 +129,18 @@ def joint_comparison(tie: Tie, inputs: Sequence[Input], policy: Policy) -> Compa
     """How the tie's columns compare between this run's rows and those of earlier releases."""
     names = tuple(rule.name for rule in tie.rules)
     if tie.fact != KEY:
-        rules = (settle_group(names[0], inputs)[0],)
+        rules = (settle_group(Schema(inputs)[names[0]])[0],)
         return Comparison(
             Policy(group=policy.group, added=policy.added), rules, rules, revision=REVISION
         )
     columns = Columns(names)
     policy = key_part(policy)
     try:
-        return settle_comparison(inputs, columns, policy)[0]
+        return settle_comparison(Schema(inputs), columns, policy)[0]
     except InputError:
         if (spelled := _numbers_as_text(inputs, names)) is None:
             raise
-        return settle_comparison(spelled, columns, policy)[0]
+        return settle_comparison(Schema(spelled), columns, policy)[0]
 
 
 def _numbers_as_text(inputs: Sequence[Input], names: Sequence[str]) -> list[Input] | None:

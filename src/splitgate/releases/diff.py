@@ -15,9 +15,10 @@ from splitgate.engine.joins import first_equal
 from splitgate.errors import InputError
 from splitgate.inputs.cells import as_text
 from splitgate.inputs.input import Input
+from splitgate.inputs.schema import Schema
 from splitgate.keys.digests import DIGEST, Tie, digest_column
 from splitgate.keys.rows import KEY, SPLITS
-from splitgate.keys.rules import ColumnRule, settle
+from splitgate.keys.rules import ColumnRule, settle_key
 from splitgate.releases.manifest import ReleaseManifest, RunManifest
 from splitgate.releases.parts import read_published
 
@@ -96,8 +97,8 @@ def _examples(releases: Sequence[Release], names: Collection[str]) -> list[Examp
         raise NoSharedKeyError("diff: neither release has the key columns of the other")
     examples = []
     for splits, own in zip(read, comparisons, strict=True):
-        rules = {rule.name: rule for rule in own.key}
-        key = tuple(rules.get(r.name) or settle(r.name, splits)[0] for r in usable[-1].key)
+        rules, schema = {rule.name: rule for rule in own.key}, Schema(splits)
+        key = tuple(rules.get(r.name) or settle_key(schema[r.name])[0] for r in usable[-1].key)
         tie = Tie(KEY, key, usable[-1].policy.normalize)
         examples.append(
             {f.name: (digest_column(f.table, tie)[0], _labels(f, own.label)) for f in splits}

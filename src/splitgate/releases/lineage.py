@@ -15,12 +15,19 @@ import pyarrow.compute as pc
 
 from splitgate.engine.frame import Column, Frame
 from splitgate.errors import InputError
-from splitgate.inputs.cells import MISSING_MARKS, any_match, as_text, is_text, matches, plain
+from splitgate.inputs.cells import (
+    MISSING_MARKS,
+    any_match,
+    as_text,
+    is_text,
+    leaf_types,
+    matches,
+    plain,
+)
+from splitgate.inputs.dates import DATE, TWO_WAYS, date_spellings, proven_order
 from splitgate.inputs.input import Input
-from splitgate.inputs.separators import has_units
-from splitgate.keys.dates import DATE, TWO_WAYS, date_spellings, proven_order
+from splitgate.inputs.numerals import has_units
 from splitgate.keys.digests import DIGEST_ENCODING, Tie
-from splitgate.keys.precision import leaf_types
 from splitgate.keys.rows import KEY, Rows
 from splitgate.keys.rules import REVISION, ColumnRule, Kind
 from splitgate.keys.times import TimeRule

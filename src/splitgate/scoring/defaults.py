@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 
 from splitgate.inputs.columns import Task
+from splitgate.inputs.schema import ColumnTypes
 from splitgate.scoring import features
 from splitgate.scoring.features import FeatureKind, feature_kind
 from splitgate.scoring.metrics import METRICS
@@ -23,8 +25,11 @@ from splitgate.scoring.metrics import METRICS
 _WORD = r"(?u)\b\w+\b"  # the default pattern drops one-character words
 
 
-def default_candidates(train: pd.DataFrame, task: Task, metric: str) -> dict[str, Pipeline]:
-    kinds = {name: feature_kind(train[name], alone=train.shape[1] == 1) for name in train.columns}
+def default_candidates(
+    train: pd.DataFrame, types: ColumnTypes, task: Task, metric: str
+) -> dict[str, Pipeline]:
+    alone = train.shape[1] == 1
+    kinds = {name: feature_kind(types[name], train[name], alone=alone) for name in train.columns}
     classify = task == "classification"
 
     def pipeline(vectorizer: TfidfVectorizer | None, model: Any, *, dense: bool) -> Pipeline:
@@ -73,11 +78,13 @@ def _preprocessing(
         return [fill, StandardScaler()]
 
     one_hot = OneHotEncoder(handle_unknown="infrequent_if_exist", max_categories=100)
-    steps = {
+    steps: dict[FeatureKind, tuple[Any, ...]] = {
         "number": (features.numbers, *scaled()),
         "grouped": (features.grouped_numbers, *scaled()),
         "duration": (features.durations, *scaled()),
         "time": (features.times, *scaled()),
+        "day_first": (partial(features.spelled_times, day_first=True), *scaled()),
+        "month_first": (partial(features.spelled_times, day_first=False), *scaled()),
         "category": (features.categories, one_hot),
         "text": (features.documents, vectorizer),
     }

@@ -19,14 +19,16 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from splitgate.inputs.cells import GROUPED_NUMBER, MISSING_MARKS, THOUSANDS_MARKS
+from splitgate.inputs.cells import THOUSANDS_MARKS
+from splitgate.inputs.schema import ColumnType
 
 T = TypeVar("T")
-FeatureKind = Literal["number", "grouped", "duration", "time", "category", "text"]
+FeatureKind = Literal[
+    "number", "grouped", "duration", "time", "day_first", "month_first", "category", "text"
+]
 
-_FEW_VALUES = 20
-_SENTENCE_WORDS = 3
-_STRAYS, _FEWEST_NUMBERS = 0.02, 5  # a totals row or a `#REF!` leaves a column one of numbers
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+_DATE_MARKS = {"年": "-", "月": "-", "日": ""}
 # Arrow's integers keep a null, where NumPy's would make the lowest integer of it.
 _TO_FLOATS = ("int64[pyarrow]", "float64")
 
@@ -104,25 +106,22 @@ def feature_frame(cells: pa.Table) -> pd.DataFrame:
     return frame
 
 
-def feature_kind(column: pd.Series, *, alone: bool) -> FeatureKind:
-    if pd.api.types.is_datetime64_any_dtype(column):
-        return "time"
-    if pd.api.types.is_timedelta64_dtype(column):
-        return "duration"
-    if pd.api.types.is_numeric_dtype(column):
-        return "number"
-    cells = column.astype(object).map(str, na_action="ignore").fillna("").astype(str)
-    cells = cells[~cells.str.strip().str.lower().isin(MISSING_MARKS)]
-    grouped = cells.str.fullmatch(GROUPED_NUMBER)
-    numeric = grouped | pd.to_numeric(cells, errors="coerce").notna()
-    allowed = max(1, _STRAYS * len(cells)) if numeric.sum() >= _FEWEST_NUMBERS else 0
-    if (~numeric).sum() <= allowed and not cells[numeric].str.match(r"0\d").any():
-        return "grouped" if grouped.any() else "number"
-    if cells.str.match(r"\d{4}-\d\d-\d\d([T ]\d.*)?$").all():
-        return "time"
-    distinct = cells.nunique()
-    varied = distinct > _FEW_VALUES and (alone or 2 * distinct > len(cells))
-    return "text" if varied or cells.str.split().str.len().mean() >= _SENTENCE_WORDS else "category"
+def feature_kind(column: ColumnType, cells: pd.Series, *, alone: bool) -> FeatureKind:
+    """How to present a column of this type, which pandas holds as it holds `cells`."""
+    if column.kind == "time":
+        if column.iso:
+            return "time"
+        return "day_first" if column.date_order == "dmy" else "month_first"
+    if column.kind == "duration":  # `features` has made numbers of times of day
+        return "duration" if pd.api.types.is_timedelta64_dtype(cells) else "number"
+    if column.grouped:
+        return "grouped"
+    if column.kind == "number" and cells.dtype == object:
+        # With a gap, true and false are three categories.
+        return "category" if pd.api.types.infer_dtype(cells) == "boolean" else "number"
+    if column.kind == "category" and alone and not column.few_values:
+        return "text"
+    return column.kind
 
 
 def categories(table: pd.DataFrame) -> Pipeline:
@@ -154,9 +153,7 @@ def numbers(table: pd.DataFrame) -> Pipeline:
 
 def grouped_numbers(table: pd.DataFrame) -> Pipeline:
     """Numbers with marks between their thousands."""
-    unmarked = [_step(np.strings.replace, old=mark, new="") for mark in THOUSANDS_MARKS]
-    plain = _cell_by_cell(table.shape[1], _step(list), *unmarked)
-    return make_pipeline(categories(table), plain, numbers(table))
+    return make_pipeline(*_replaced(table, dict.fromkeys(THOUSANDS_MARKS, "")), numbers(table))
 
 
 def durations(table: pd.DataFrame) -> Pipeline:
@@ -165,10 +162,26 @@ def durations(table: pd.DataFrame) -> Pipeline:
     return _cell_by_cell(table.shape[1], *counted)
 
 
-def times(table: pd.DataFrame) -> Pipeline:
-    """In microseconds since 1970."""
-    parsed = _step(pd.to_datetime, errors="coerce", utc=True, format="ISO8601")
+def times(table: pd.DataFrame, **reading: Any) -> Pipeline:
+    """In microseconds since 1970. By default, of timestamps and of ISO 8601."""
+    parsed = _step(pd.to_datetime, errors="coerce", utc=True, **reading or {"format": "ISO8601"})
     counted = _casts(
         pd.Series, "datetime64[us, UTC]", "timestamp[us, tz=UTC][pyarrow]", *_TO_FLOATS
     )
     return _cell_by_cell(table.shape[1], parsed, *counted)
+
+
+def spelled_times(table: pd.DataFrame, *, day_first: bool) -> Pipeline:
+    """Like `times`, for any spelling, such as 03/13/2024."""
+    marks = dict(_DATE_MARKS)
+    if day_first:  # pandas would then take 2024-03-04 for April, unless the month has its name
+        for number, month in enumerate(_MONTHS, start=1):
+            marks |= {f"{mark}{number:02}{mark}": f"-{month}-" for mark in "-/"}
+    parsed = times(table, format="mixed", dayfirst=day_first)
+    return make_pipeline(*_replaced(table, marks), parsed)
+
+
+def _replaced(table: pd.DataFrame, marks: Mapping[str, str]) -> list[Pipeline]:
+    """Each cell as text, with each of these marks replaced."""
+    steps = [_step(np.strings.replace, old=old, new=new) for old, new in marks.items()]
+    return [categories(table), _cell_by_cell(table.shape[1], _step(list), *steps)]

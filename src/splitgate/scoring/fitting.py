@@ -8,7 +8,7 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from splitgate.engine.runtime import give_back
 from splitgate.errors import SplitgateError
 from splitgate.inputs.cells import as_text, is_text
 from splitgate.inputs.columns import Columns, Task
+from splitgate.inputs.schema import ColumnTypes
 from splitgate.keys.labels import class_codes, class_names, label_numbers
 from splitgate.keys.rows import Rows
 from splitgate.scoring.features import as_read, documents, feature_frame, features
@@ -143,11 +144,14 @@ class Trial:
     metric: str
     classes: tuple[str, ...]
     seed: int
+    types: ColumnTypes = field(default_factory=dict)  # which the default candidates are made for
 
     @classmethod
-    def of(cls, columns: Columns, metric: str, splits: Sequence[Rows], seed: int) -> Trial:
+    def of(
+        cls, columns: Columns, types: ColumnTypes, metric: str, splits: Sequence[Rows], seed: int
+    ) -> Trial:
         classes = class_names(splits, METRICS[metric].task)
-        return cls(columns.model_inputs, columns.label or "", metric, tuple(classes), seed)
+        return cls(columns.model_inputs, columns.label or "", metric, tuple(classes), seed, types)
 
     @property
     def task(self) -> Task:
@@ -176,7 +180,8 @@ class Trial:
             return written
         from splitgate.scoring.defaults import default_candidates  # it loads many estimators
 
-        return default_candidates(feature_frame(self.inputs(train).load()), self.task, self.metric)
+        frame = feature_frame(self.inputs(train).load())
+        return default_candidates(frame, self.types, self.task, self.metric)
 
 
 @dataclass(frozen=True)

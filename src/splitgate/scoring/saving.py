@@ -15,7 +15,7 @@ from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 import numpy as np
 import pyarrow as pa
-from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 from sklearn.pipeline import Pipeline
 
 from splitgate.errors import SplitgateError, writing
@@ -48,7 +48,7 @@ def save_model(model: Pipeline, method: str, folder: Path, tried_on: pa.Table) -
 
     try:
         with warnings.catch_warnings(action="ignore"):  # they can quote cells
-            with _packed_vocabularies(model):
+            with _portable_vectorizers(model):
                 data = _repeatable(skops.io.dumps(model))
             trusted = skops.io.get_untrusted_types(data=data)
             loaded = skops.io.loads(data, trusted=trusted)
@@ -103,23 +103,25 @@ class _Packed(dict[str, int]):
 
 
 @contextmanager
-def _packed_vocabularies(model: Pipeline) -> Iterator[None]:
-    plain = {found: found.vocabulary_ for found in _vectorizers(model, set())}
+def _portable_vectorizers(model: Pipeline) -> Iterator[None]:
+    """With their vocabularies packed, and without the address that they note for stop words."""
+    states = {found: dict(vars(found)) for found in _vectorizers(model, set())}
     try:
-        for found, words in plain.items():
-            if all(type(word) is str for word in words):
+        for found in states:
+            vars(found).pop("_stop_words_id", None)
+            words = getattr(found, "vocabulary_", None)
+            if words and all(type(word) is str for word in words):
                 found.vocabulary_ = _Packed(zip(words, map(int, words.values()), strict=True))
         yield
     finally:
-        for found, words in plain.items():
-            found.vocabulary_ = words
+        for found, state in states.items():
+            vars(found).update(state)
 
 
-def _vectorizers(part: Any, seen: set[int]) -> Iterator[CountVectorizer]:
+def _vectorizers(part: Any, seen: set[int]) -> Iterator[Any]:
     """Fitted copies are not among an estimator's parameters, so this walks its attributes."""
-    if isinstance(part, CountVectorizer):
-        if hasattr(part, "vocabulary_"):
-            yield part
+    if isinstance(part, CountVectorizer | HashingVectorizer):
+        yield part
     elif id(part) not in seen and (isinstance(part, list | tuple) or hasattr(part, "fit")):
         seen.add(id(part))
         inner = part if isinstance(part, list | tuple) else getattr(part, "__dict__", {}).values()

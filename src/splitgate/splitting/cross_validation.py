@@ -12,9 +12,10 @@ from sklearn.model_selection import BaseCrossValidator
 
 from splitgate.checks.overlap import require_comparable
 from splitgate.errors import BlockedError, InputError
-from splitgate.inputs.columns import Columns, Task, as_names, looks_like_an_id, require_columns
+from splitgate.inputs.columns import Columns, Task, as_names, require_columns
 from splitgate.inputs.input import ReadOptions
 from splitgate.inputs.read import read_input
+from splitgate.inputs.schema import Schema
 from splitgate.inputs.stored_types import settle_task
 from splitgate.keys.comparison import index_inputs, settle_comparison
 from splitgate.keys.labels import class_names, strata_of
@@ -121,15 +122,16 @@ class DuplicateAwareKFold(BaseCrossValidator):  # type: ignore[misc]
             frame[label] = np.ravel(y)
         inputs, columns = [read_input("X", frame, ReadOptions())], Columns(key, None, label, tying)
         require_columns(inputs, columns)
+        schema = Schema(inputs)
         for name in key if self.key is None and len(key) > 1 else ():
-            if not name.isdigit() and looks_like_an_id(name, inputs) and frame[name].is_unique:
+            if not name.isdigit() and schema[name].is_id and frame[name].is_unique:
                 raise InputError(
                     f"X: '{name}' looks like an id, which would hide every duplicate; "
                     "name the columns that make two rows the same example in `key`"
                 )
         steps = as_names(self.normalize)
         policy = blocking_policy(steps, "warn", self.near, self.tokenizer, self.contained)
-        comparison, _ = settle_comparison(inputs, columns, policy)
+        comparison, _ = settle_comparison(schema, columns, policy)
         (rows,), _ = index_inputs(inputs, comparison)
         require_comparable(rows, comparison)
         classes = class_names([rows], settle_task(self.task, inputs[0], label)[0])

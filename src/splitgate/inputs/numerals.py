@@ -1,4 +1,4 @@
-"""Numbers as people write them: with decimal commas, thousands marks or units."""
+"""Numbers as people write them: with decimal commas, thousands marks, units or stray words."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from splitgate.engine.frame import Column
 from splitgate.inputs.cells import (
+    GROUPED_NUMBER,
     THOUSANDS_MARKS,
     any_match,
     as_text,
@@ -20,9 +21,15 @@ from splitgate.inputs.cells import (
     is_missing,
     is_text,
     matches,
+    number_mask,
+    ungrouped,
 )
 from splitgate.inputs.input import Input
 
+PADDED = r"^\s*[+-]?0\d{1,300}(\.\d*)?\s*$"
+_TRUTH = r"(?i)^\s*(true|false)\s*$"
+_PROSE = r"(\S+\s+){3}\S"
+_FEW_NOTES = 3
 _GAPS = THOUSANDS_MARKS.replace(",", "")
 _STRAY = r"\D*|(?i:#div/0!)"  # a missing value, or the title of a row of totals
 _NUMBER_LIKE = rf"^([-+\d.,{_GAPS}eE\s]*|\s*({_STRAY})\s*)$"
@@ -33,6 +40,87 @@ _WITH_UNIT = rf"^\s*([-+]?\p{{Sc}} ?{_AMOUNT}|{_AMOUNT}(\p{{Zs}}?[%\p{{Sc}}]| \p
 
 # A number that is not plain: with a unit, or with marks or spaces between its digits.
 AMOUNT = rf"{_WITH_UNIT}|^\s*-?\d{{1,3}}([ ,.{_GAPS}]\d\d\d)+([.,]\d+)?\s*$|^\s*-?\d+,\d+\s*$"
+
+
+class Census(NamedTuple):
+    """How many cells of a text column are of each sort."""
+
+    numbers: int = 0
+    missing: int = 0  # with a mark such as NA, and not empty
+    words: int = 0  # the rest, of which the next two are parts
+    amounts: int = 0  # with a unit, or with separators that could not be read
+    prose: int = 0
+    # Among the numbers:
+    padded: int = 0  # with leading zeros
+    grouped: int = 0  # with marks between thousands
+    unusual: int = 0  # true and false, and those with other digits or signs than ASCII's
+
+    @classmethod
+    def of(cls, column: Column) -> Census:
+        return cls(*map(sum, zip(*column.each(_count), strict=True)))
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.numbers >= max(self.words, 1) and not self.is_prose
+
+    @property
+    def is_prose(self) -> bool:
+        """Beside a few notes or totals. Near and contained checks need its words."""
+        return self.prose > max(_FEW_NOTES, (self.numbers + self.words) / 10)
+
+
+def _count(cells: pa.ChunkedArray) -> Census:
+    cells = cells.drop_null()
+    others = cells.filter(pc.invert(number_mask(cells)))
+    numbers = len(cells) - len(others) - _sum(matches(cells, r"(?i)^\s*(nan)?\s*$"))
+    if len(others) > _LOOKED_AT > numbers and _sum(matches(others[:100], _PROSE)) > 50:
+        return Census(numbers, words=len(others), prose=len(others))  # which saves four passes
+    others = _with_plain_digits(others)
+    others, count = others.filter(pc.invert(number_mask(others))), len(others)
+    is_numeral = matches(others, f"{PADDED}|^{GROUPED_NUMBER}$|{_TRUTH}")
+    numerals, words = others.filter(is_numeral), others.filter(pc.invert(is_numeral))
+    padded, truths = (_sum(matches(numerals, pattern)) for pattern in (PADDED, _TRUTH))
+    missing, tidied = _sum(is_missing(words)), count - len(others)
+    return Census(
+        numbers + tidied + len(numerals),
+        missing,
+        len(words) - missing,
+        _sum(matches(words, AMOUNT)),
+        _sum(matches(words, _PROSE)),
+        padded,
+        len(numerals) - padded - truths,
+        tidied + truths,
+    )
+
+
+def _sum(mask: pa.ChunkedArray) -> int:
+    return int(pc.sum(mask, min_count=0).as_py())
+
+
+def _with_plain_digits(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A number may have full-width digits, a typographer's minus or an invisible character."""
+    if pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
+        return cells
+    tidy = pc.replace_substring_regex(pc.utf8_normalize(cells, "NFKC"), r"\p{Cf}", "")
+    tidy = pc.utf8_trim_whitespace(pc.replace_substring(tidy, "\u2212", "-"))
+    return pc.if_else(pc.or_(number_mask(tidy), matches(tidy, PADDED)), tidy, cells)
+
+
+def split_numbers(
+    cells: pa.ChunkedArray, *, padded: bool
+) -> tuple[pa.ChunkedArray, pa.ChunkedArray | None]:
+    """The numbers, plainly spelled, and the words if there are any. A missing cell is neither."""
+    cells = pc.utf8_trim_whitespace(cells)
+    is_number = pc.and_(number_mask(cells), pc.not_equal(cells, ""))
+    if pc.all(is_number, min_count=0).as_py():
+        return cells, None
+    cells = ungrouped(_with_plain_digits(cells))
+    for word, digit in (("true", "1"), ("false", "0")):
+        cells = pc.if_else(pc.equal(pc.ascii_lower(cells), word), digit, cells)
+    cells = pc.if_else(is_missing(cells), None, cells)
+    is_number = pc.or_(number_mask(cells), matches(cells, PADDED)) if padded else number_mask(cells)
+    words = pc.if_else(is_number, None, cells)
+    return pc.if_else(is_number, cells, None), words if words.null_count < len(words) else None
 
 
 class _Style(NamedTuple):

@@ -1,4 +1,4 @@
-"""Dates that arrive as text."""
+"""Dates that arrive as text: their spellings, the order of day and month, and their moments."""
 
 from __future__ import annotations
 
@@ -38,8 +38,10 @@ DATE = (
     rf"(({'|'.join(_DAYS)})((T|,? |:)\d\d?:\S+( \S+){{0,2}})?"
     rf"|{_NAME} +\d\d? \d\d?:.+ \d{{4}}|\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?)\s*$"
 )
+ISO_DATE = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?(Z|[+-]\d\d(:?\d\d)?)?)?$"
+# Not the list of missing marks: stored digests of the first revision depend on just these.
 _NO_DATE = r"(?i)^\s*(|\?|-|na|n/a|nan|nat|null|none)\s*$"
-_LOOKED_AT = 1000
+_LOOKED_AT, _TRIED = 1000, 50
 _SHAPES = (("(?i)[a-z]+", "a"), ("[0-9]{4}", "Y"), ("[0-9]+", "n"), (r"\s+", " "))
 _MONTHS = (
     *("january", "february", "march", "april", "may", "june", "july"),
@@ -97,6 +99,29 @@ def _as_iso(parts: dict[str, str], order: DateOrder | None) -> str:
         hour = int(clock[1]) % 12 + 12 * (clock[3] in "pP") if clock[3] else int(clock[1])
         rest = f"{hour:02}{clock[2]}{clock[4] or ''}"
     return f"{year}-{month:0>2}-{parts['d']:0>2}" + (f"T{rest}" if rest else "")
+
+
+def are_dates(values: pa.ChunkedArray) -> bool:
+    """Whether the first few of these texts can be read as dates, and the rest look like dates."""
+    try:
+        if not len(values) or not all(map(_is_a_date, values[:_TRIED].to_pylist())):
+            return False
+        odd = values.filter(pc.invert(matches(values, f"{ISO_DATE}|{DATE}")))
+        return all(map(_is_a_date, odd[:_LOOKED_AT].to_pylist()))
+    except UnicodeDecodeError:
+        return False
+
+
+def _is_a_date(text: str) -> bool:
+    return any(parse_moment(text, order) for order in _ORDERS)
+
+
+def as_iso_text(cells: pa.ChunkedArray, order: DateOrder) -> pa.ChunkedArray:
+    """Dates in the spelling that sorts them. Any other cell becomes null."""
+    distinct = pc.unique(cells).drop_null()
+    moments = (parse_moment(text, order) for text in distinct.to_pylist())
+    spelled = pa.array([moment and moment.isoformat() for moment in moments], cells.type)
+    return spelled.take(pc.index_in(cells, value_set=distinct))
 
 
 def _text_columns(name: str, inputs: Sequence[Input]) -> list[tuple[Input, Column]]:
