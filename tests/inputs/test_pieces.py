@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from splitgate import InputError, audit, split
-from splitgate.engine.frame import PIECE_BYTES
+from splitgate.engine.settings import Sizes
 from splitgate.inputs.input import ReadOptions
 from splitgate.inputs.read import read_input
 
@@ -29,7 +29,7 @@ def test_every_encoding_of_text_is_read(encoding):
 def test_a_dictionary_cannot_hide_the_size_of_a_piece(write):
     texts = ["short"] * 100 + [f"{n % 20} " + "long" * 1000 for n in range(6000)]
     column = read_input("train", write("a.parquet", {"text": texts}), ReadOptions()).table["text"]
-    assert max(piece.size for piece in column.pieces) < 1.2 * PIECE_BYTES
+    assert max(piece.size for piece in column.pieces) < 1.2 * Sizes.piece_bytes
 
 
 def test_train_does_not_carry_the_texts_of_test_as_categories():

@@ -213,12 +213,10 @@ def _take(job: tuple[Piece, Indices]) -> pa.Array:
 
 Skimming = Callable[[pa.Table], tuple[pa.Table, Mask]]
 
-# Fixed, so that how a table is cut depends on its rows alone and never on the machine.
-PIECE_BYTES = 8 * 2**20
-
 
 def rows_per_piece(rows: int, size: int) -> int:
-    return max(1, min(current().sizes.piece_rows, rows * PIECE_BYTES // (size + 1)))
+    sizes = current().sizes
+    return max(1, min(sizes.piece_rows, rows * sizes.piece_bytes // (size + 1)))
 
 
 class Frame:
@@ -291,7 +289,8 @@ class Frame:
 
     def each(self, work: Callable[[pa.Table], R], label: str | None = None) -> Iterator[R]:
         """What `work` makes of each piece, wherever the engine runs it."""
-        small = len(self) < current().sizes.small_rows and self.size < PIECE_BYTES
+        sizes = current().sizes
+        small = len(self) < sizes.small_rows and self.size < sizes.piece_bytes
         jobs = self._rows_of_pieces()
         streams = [next((p.stream for p in job.values() if p.stream), None) for job in jobs]
         return each_piece(
@@ -318,7 +317,8 @@ class Frame:
 
     def compacted(self) -> Frame:
         """The same rows in few pieces, for a selection that has left many tiny ones."""
-        return Frame.joined(list(run_each(_compact, [run for _, run in self.runs(PIECE_BYTES)])))
+        runs = [run for _, run in self.runs(current().sizes.piece_bytes)]
+        return Frame.joined(list(run_each(_compact, runs)))
 
     def runs(self, size: int, row_bytes: int = 0) -> list[tuple[int, Frame]]:
         """Divide into runs of whole pieces of about `size` bytes, each with its first row."""

@@ -23,6 +23,7 @@ class Sizes:
     small_rows: int = 2**15  # for fewer, threads cost more than they save
     held_bytes: int = 160 * 2**20  # of rows, before the rest spill
     job_bytes: int = 192 * 2**20  # that one job may gather in memory
+    piece_bytes: int = 8 * 2**20  # at which a piece ends before it has all its rows
 
 
 @dataclass(frozen=True)

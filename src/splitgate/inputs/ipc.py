@@ -7,7 +7,8 @@ from itertools import chain
 
 import pyarrow as pa
 
-from splitgate.engine.frame import PIECE_BYTES, Frame
+from splitgate.engine.frame import Frame
+from splitgate.engine.runtime import current
 from splitgate.errors import InputError
 from splitgate.inputs.files import FoundFile, Request
 from splitgate.inputs.input import Parsed
@@ -39,7 +40,7 @@ def ipc_tables(file: FoundFile, start: bytes) -> Iterator[pa.Table]:
             ):
                 batch.validate(full=True)  # Arrow trusts a file's offsets
                 held, size = [*held, batch], size + batch.nbytes
-                if size >= PIECE_BYTES:
+                if size >= current().sizes.piece_bytes:
                     yield pa.Table.from_batches(held)
                     held, size = [], 0
             yield pa.Table.from_batches(held, reader.schema)

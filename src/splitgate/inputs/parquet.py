@@ -13,7 +13,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from splitgate.engine import frame
 from splitgate.engine.arrays import one_array
 from splitgate.engine.frame import Column, Frame, rows_per_piece
 from splitgate.engine.pieces import Piece
@@ -270,7 +269,8 @@ def _runs(groups: list[Any]) -> Iterator[list[int]]:
     for number, group in enumerate(groups):
         run += [number] if group.num_rows else []
         pieces += max(
-            group.num_rows / current().sizes.piece_rows, group.total_byte_size / frame.PIECE_BYTES
+            group.num_rows / current().sizes.piece_rows,
+            group.total_byte_size / current().sizes.piece_bytes,
         )
         if run and (pieces >= _PIECES_PER_RUN or number == len(groups) - 1):
             yield run

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pyarrow as pa
 
-from splitgate.engine.frame import PIECE_BYTES, Frame
-from splitgate.engine.runtime import in_background, run_each
+from splitgate.engine.frame import Frame
+from splitgate.engine.runtime import current, in_background, run_each
 from splitgate.errors import InputError, without_credentials
 from splitgate.inputs.cells import type_name
 from splitgate.inputs.doubts import open_doubt, require_harmless_quoting
@@ -137,7 +137,7 @@ def read_files(
     streamed: bool = False,
 ) -> Input:
     stamped = [(file, stamp_of(file)) for file in found]
-    large = sum(size for _, (size, _) in stamped) > PIECE_BYTES // 8
+    large = sum(size for _, (size, _) in stamped) > current().sizes.piece_bytes // 8
     hashes = in_background(
         lambda: list(run_each(hash_unchanged, stamped, small=not large)), wanted=large
     )

@@ -12,7 +12,6 @@ from typing import BinaryIO, TextIO, TypeVar
 
 import pyarrow as pa
 
-from splitgate.engine import frame
 from splitgate.engine.progress import report
 from splitgate.engine.runtime import current
 from splitgate.errors import InputError
@@ -156,7 +155,7 @@ def _encoding_for(file: FoundFile, given: str) -> str:
 def in_batches(items: Iterable[T], weigh: Callable[[T], tuple[int, int]]) -> Iterator[list[T]]:
     """Lists that each make one piece. `weigh` gives an item's characters and cells."""
     batch: list[T] = []
-    size, most_rows, most_bytes = 0, current().sizes.piece_rows, 2 * frame.PIECE_BYTES
+    size, most_rows, most_bytes = 0, current().sizes.piece_rows, 2 * current().sizes.piece_bytes
     for item in items:
         batch.append(item)
         characters, cells = weigh(item)
