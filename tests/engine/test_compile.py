@@ -10,6 +10,8 @@ import pytest
 
 import splitgate
 from splitgate.engine import compile as _compile
+from splitgate.inputs.input import ReadOptions
+from splitgate.inputs.read import read_input
 
 KERNEL = """
 import sys
@@ -75,6 +77,14 @@ def test_small_jobs_add_up_to_one_that_pays(monkeypatch):
     monkeypatch.setattr(_compile, "_interpreted_seconds", 0.0)
     monkeypatch.setattr(_compile, "_LOADING_SECONDS", 1)
     assert [_compile.pays_to_compile(0.22) for _ in range(6)] == [False] * 4 + [True] * 2
+
+
+def test_a_large_input_compiles_from_its_first_job_and_small_ones_do_not_add_up(write):
+    for _ in range(5):
+        read_input("small", write("small.parquet", {"n": np.arange(100_000)}), ReadOptions())
+    assert not _compile.pays_to_compile(0)
+    read_input("large", write("large.parquet", {"n": np.arange(500_000)}), ReadOptions())
+    assert _compile.pays_to_compile(0)
 
 
 @pytest.mark.parametrize("flags", [[], ["--near", "0.8", "--key", "text", "--json"]])

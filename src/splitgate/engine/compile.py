@@ -20,6 +20,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _LOADING_SECONDS = 0.8  # to import numba and read its cache
+_SECONDS_PER_ROW = 2e-6  # to fold, hash and join a short text without numba
 _PATIENCE_SECONDS = 60  # with another process that is compiling the same loop
 
 _lock = threading.Lock()
@@ -33,6 +34,13 @@ def pays_to_compile(seconds: float) -> bool:
     # A job that large is seldom the only one.
     _interpreted_seconds += seconds if 4 * seconds < _LOADING_SECONDS else 4 * seconds
     return _interpreted_seconds > _LOADING_SECONDS
+
+
+def expect_rows(rows: int) -> None:
+    """Compile from the first job on, if keying this many rows is sure to come to that."""
+    global _interpreted_seconds
+    if rows * _SECONDS_PER_ROW > _LOADING_SECONDS:
+        _interpreted_seconds += rows * _SECONDS_PER_ROW
 
 
 def _type_of(value: Any) -> Any:

@@ -14,6 +14,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+# Arrow would import it on first use, perhaps in a thread. It runs Python's parser, which in 3.11
+# is not safe there.
+import numpy.ma  # noqa: F401
 import pyarrow as pa
 
 from splitgate.engine.progress import tracked
