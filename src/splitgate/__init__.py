@@ -4,7 +4,7 @@ The public API is the names in `__all__`, those in `splitgate.tasks.__all__`,
 `splitgate.flows.release.release_flow` and `splitgate.flows.gold.gold_flow`.
 """
 
-from importlib import import_module as _import_module
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from splitgate.errors import BlockedError, InputError, SplitgateError
@@ -45,7 +45,7 @@ _HOMES = {
     "GoldRenderResult": "gold.single",
     "gold_score": "gold.single",
     "GoldScoreResult": "gold.score",
-    "gold_run": "flows.gold_launch",
+    "gold_run": "flows.gold",
     "GoldRunResult": "gold.result",
     "gold_rescore": "gold.rescore",
     "GoldRescoreResult": "gold.rescore",
@@ -63,7 +63,7 @@ if TYPE_CHECKING:
     from splitgate.competition.pack import PackResult, pack
     from splitgate.competition.rehearse import RehearseResult, rehearse
     from splitgate.competition.score import ScoreResult, score_submission
-    from splitgate.flows.gold_launch import gold_run
+    from splitgate.flows.gold import gold_run
     from splitgate.flows.launch import release
     from splitgate.gold.compare import GoldCompareResult, gold_compare
     from splitgate.gold.rescore import GoldRescoreResult, gold_rescore
@@ -83,7 +83,7 @@ else:
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'splitgate' has no attribute '{name}'")
-        return getattr(_import_module(f"splitgate.{_HOMES[name]}"), name)
+        return getattr(import_module(f"splitgate.{_HOMES[name]}"), name)
 
     def __dir__() -> list[str]:
         return list(__all__)

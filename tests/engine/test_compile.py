@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import splitgate
-from splitgate.engine import compile as _compile
+from splitgate.engine import compile
 from splitgate.inputs.input import ReadOptions
 from splitgate.inputs.read import read_input
 
@@ -39,9 +39,9 @@ def double(number):
 AUDIT = """
 import sys
 from splitgate.cli.main import main
-from splitgate.engine import compile as _compile
+from splitgate.engine import compile
 
-_compile._LOADING_SECONDS = float(sys.argv.pop(1))
+compile._LOADING_SECONDS = float(sys.argv.pop(1))
 print(main(), [name for name in ("numba", "llvmlite", "scipy", "pydantic") if name in sys.modules])
 """
 RUN = "from kernel import *; run('int64'); "
@@ -74,30 +74,30 @@ def installed():
 
 
 def test_small_jobs_add_up_to_one_that_pays(monkeypatch):
-    monkeypatch.setattr(_compile, "_interpreted_seconds", 0.0)
-    monkeypatch.setattr(_compile, "_LOADING_SECONDS", 1)
-    assert [_compile.pays_to_compile(0.22) for _ in range(6)] == [False] * 4 + [True] * 2
+    monkeypatch.setattr(compile, "_interpreted_seconds", 0.0)
+    monkeypatch.setattr(compile, "_LOADING_SECONDS", 1)
+    assert [compile.pays_to_compile(0.22) for _ in range(6)] == [False] * 4 + [True] * 2
 
 
 def test_a_large_input_compiles_from_its_first_job_and_small_ones_do_not_add_up(write):
     for _ in range(5):
         read_input("small", write("small.parquet", {"n": np.arange(100_000)}), ReadOptions())
-    assert not _compile.pays_to_compile(0)
+    assert not compile.pays_to_compile(0)
     read_input("large", write("large.parquet", {"n": np.arange(500_000)}), ReadOptions())
-    assert _compile.pays_to_compile(0)
+    assert compile.pays_to_compile(0)
 
 
 @pytest.mark.parametrize("flags", [[], ["--near", "0.8", "--key", "text", "--json"]])
 def test_a_small_audit_compiles_nothing_and_imports_little(write, flags):
     files = write("a.csv", {"text": ["a b", "c"]}), write("b.json", ["A  b"])
-    assert run(AUDIT, str(_compile._LOADING_SECONDS), "audit", *files, *flags) == "1 []"
+    assert run(AUDIT, str(compile._LOADING_SECONDS), "audit", *files, *flags) == "1 []"
 
 
 def test_numba_keeps_every_kernel_of_an_audit(write, monkeypatch):
-    monkeypatch.setattr(_compile, "_LOADING_SECONDS", -1)
+    monkeypatch.setattr(compile, "_LOADING_SECONDS", -1)
     table = write("a.csv", {"text": ["Cafe\u0301 au lait", "c"], "n": [1, 2]})
     assert splitgate.audit(table, table, key=["text", "n"], near=0.8).verdict != "clean"
-    kernels = [each for each in gc.get_objects() if type(each) is _compile.Kernel]
+    kernels = [each for each in gc.get_objects() if type(each) is compile.Kernel]
     ours = [each for each in kernels if each.loop.__module__.startswith("splitgate.")]
     variants = [(each.loop, jitted) for each in ours for jitted in each.variants.values()]
     assert len(variants) >= 5
@@ -168,12 +168,12 @@ def divide(numbers):
 @pytest.mark.parametrize("disabled", [0, 1])
 def test_a_kernel_may_allocate_and_numba_may_be_switched_off(monkeypatch, disabled):
     monkeypatch.setattr("numba.config.DISABLE_JIT", disabled)
-    assert _compile.Kernel(halves).compiled(np.array([3])).tolist() == [1.5]
+    assert compile.Kernel(halves).compiled(np.array([3])).tolist() == [1.5]
 
 
 def test_an_exception_in_compiled_code_is_not_lost():
     with pytest.raises(ArithmeticError):
-        _compile.Kernel(divide).compiled(np.array([3, 0]))
+        compile.Kernel(divide).compiled(np.array([3, 0]))
 
 
 def test_an_audit_reads_nested_nanoseconds(write):

@@ -4,14 +4,13 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from splitgate.engine import compile as _compile
-from splitgate.engine import hashing
+from splitgate.engine import compile, hashing
 from splitgate.engine.hashing import _hash_with_numpy, hash_bytes, hash_spans
 
 
 @pytest.fixture(autouse=True)
 def only_compiled(monkeypatch):
-    monkeypatch.setattr(_compile, "_LOADING_SECONDS", -1)
+    monkeypatch.setattr(compile, "_LOADING_SECONDS", -1)
     monkeypatch.setattr(hashing, "_hash_with_numpy", None)
 
 
