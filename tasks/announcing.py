@@ -32,7 +32,7 @@ def warn(line: str) -> None:
 
 
 def crash_hook(kind: Kind) -> Callable[..., None]:
-    """For a run that is stopped from outside. A worker calls it when a run's process is killed."""
+    """Make the hook that announces a run whose process was stopped from outside."""
 
     def announce_crash(flow: Flow[..., Any], flow_run: FlowRun, state: State) -> None:
         if isinstance(state.data, KeyboardInterrupt):  # whoever pressed Ctrl-C knows
@@ -49,7 +49,7 @@ _DEFAULT_SPECS = {"release": "splitgate.yaml", "gold": "gold.yaml"}
 
 
 def announce(notice: Notice, notify: Notify | None) -> Notice:
-    """A failure to deliver is reported, and is never an error."""
+    """Emit the notice as a Prefect event and deliver it. A failure is never an error."""
     run = notice.flow_run_id or runtime.flow_run.id
     ui = ui_address()
     notice = replace(notice, flow_run_id=run, url=ui and run and f"{ui}/runs/flow-run/{run}")
@@ -87,7 +87,7 @@ def _notify(notice: Notice, slug: str) -> None:
 
 
 def ui_address() -> str | None:
-    """None for the embedded server, which has no UI."""
+    """The address of Prefect's UI, or None for the embedded server, which has none."""
     address = get_current_settings().ui_url
     return without_credentials(address).rstrip("/") if address else None
 

@@ -13,6 +13,7 @@ from splitgate.gold.plan import digest
 from splitgate.gold.result import BlockedGoldRunError
 from splitgate.gold.stages import GoldRun
 from splitgate.gold.store import read_plan
+from splitgate.releases.counts import of_stage
 from splitgate.tasks.artifacts import log_table
 from splitgate.tasks.stage import logged_task
 
@@ -27,9 +28,9 @@ def _log(run: GoldRun, stage: str) -> None:
     log_table(
         f"{plan.spec.name}-gold",
         stage,
-        policy=plan.policy() | {"model": model},
+        policy={**plan.policy(), "model": model},
         sha256=plan.sha256 | {"instruction": plan.instruction_sha256, "examples": examples},
-        counts=run.counts[stage],
+        counts=dict(of_stage(run.counts, stage)),
         blocked=dict(enumerate(run.result.problems if run.result else ())),
     )
 

@@ -9,7 +9,6 @@ from splitgate import SplitgateError
 from splitgate.checks import registry
 from splitgate.checks.equal import EqualKeys
 from splitgate.checks.protocol import Kind, plant
-from tests import lean
 
 
 @pytest.fixture
@@ -36,7 +35,6 @@ def banned(monkeypatch, tickets):
         monkeypatch.setattr(registry, "kinds", lambda: kinds)
         return text
 
-    lean.spare_great_expectations(monkeypatch)
     yield register
     registry.kind_named.cache_clear()
 

@@ -7,7 +7,7 @@ import pytest
 from splitgate.gold import stages
 from splitgate.gold.accounts import write_account
 from splitgate.gold.cards import answer_card, parse_reference, read_set, shipped_folder
-from splitgate.gold.parts import settle_weights
+from splitgate.gold.parts import checked_weights
 from splitgate.gold.score import score_answer
 
 
@@ -45,7 +45,7 @@ def judge():
         text = (
             None if manifest is None else write_account(reference, manifest, 0, reference.language)
         )
-        return score_answer(reference, answer_card(answer), settle_weights({}), text, manifest)
+        return score_answer(reference, answer_card(answer), checked_weights({}), text, manifest)
 
     return judge
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
+from splitgate.checks.protocol import Explanation
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.normalize import normalizer
 from splitgate.keys.rows import Rows
@@ -30,11 +30,11 @@ def key_texts(rows: Rows, comparison: Comparison) -> Iterator[str]:
     return map(" ".join, zip(*columns, strict=True))
 
 
-def differences(earlier: Rows, later: Rows, comparison: Comparison) -> list[dict[str, Any]]:
+def differences(earlier: Rows, later: Rows, comparison: Comparison) -> list[Explanation]:
     """For rows that match one for one, whether they differ in a number or a negation."""
     fold = normalizer(DEFAULT_STEPS)
     texts = (map(fold, key_texts(rows, comparison)) for rows in (earlier, later))
-    fields = []
+    fields: list[Explanation] = []
     for pair in zip(*texts, strict=True):
         numbers = [_NUMBER.findall(text) for text in pair]
         negations = [len(_NEGATION.findall(text)) for text in pair]

@@ -12,7 +12,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from splitgate.checks.protocol import Checker, Control, Kind, Links, Matches, last_row_with, plant
+from splitgate.checks.protocol import (
+    Checker,
+    Control,
+    Explanation,
+    Kind,
+    Links,
+    Matches,
+    last_row_with,
+    plant,
+)
 from splitgate.engine.arrays import as_arrow, blocks, positions
 from splitgate.engine.frame import Column, Frame
 from splitgate.engine.joins import first_equal, join_equal
@@ -142,11 +151,11 @@ class EqualKeys(EqualValues):
         yield Control("a reformatted copy", original, disguised, (0,))
         yield Control("an unrelated row", original, self._invent(rows, "unrelated"), ())
 
-    def explain(self, earlier: Rows, later: Rows) -> list[dict[str, Any]]:
+    def explain(self, earlier: Rows, later: Rows) -> list[Explanation]:
         """Find steps that are enough for each match, and of which none can be left out."""
 
         if not (rules := text_rules(self.rules)):  # no step changes any other cell
-            return [{"kind": "identical"}] * len(later)
+            return [Explanation(kind="identical")] * len(later)
         sides = [rows.cells.select(r.name for r in rules).load() for rows in (earlier, later)]
 
         def equal_under(steps: tuple[str, ...], pairs: Indices) -> Any:
@@ -163,7 +172,7 @@ class EqualKeys(EqualValues):
                     equal = equal_under(fewer, pairs)
                     by_steps[steps] = pairs[~equal]
                     by_steps[fewer] = np.append(by_steps.get(fewer, pairs[:0]), pairs[equal])
-        fields: list[dict[str, Any]] = [{"kind": "identical"}] * len(later)
+        fields = [Explanation(kind="identical")] * len(later)
         for steps, pairs in by_steps.items():
             for pair in pairs:
                 fields[pair] = {"steps": steps}
@@ -171,7 +180,7 @@ class EqualKeys(EqualValues):
 
 
 class EqualFacts(EqualValues):
-    """For a fact that is exact, and so needs no confirming."""
+    """Equal values of a fact that is exact, and so needs no confirming."""
 
     def join(self, earlier: Rows, later: Rows) -> tuple[Mask, Indices]:
         return join_equal(self.values(earlier), self.values(later))

@@ -24,7 +24,7 @@ from splitgate.keys.rules import ColumnRule
 
 @dataclass(frozen=True, kw_only=True)
 class SharedItems(Checker):
-    """For a group column of lists, such as a paper's authors: one item in common is a match."""
+    """Matches rows whose lists in a group column, such as a paper's authors, share an item."""
 
     rule: ColumnRule
 

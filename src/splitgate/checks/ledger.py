@@ -67,7 +67,7 @@ class Ledger:
         return reduce(_earlier, map(self.versions, SPLITS))
 
     def rekeyed(self, digests: Sequence[Column], entries: Indices) -> Ledger:
-        """Each of these digests with the past of its entry. Equal ones unite their pasts."""
+        """A ledger of these digests, each with the past of its entry. Equal ones unite theirs."""
         joined = Column.joined(digests)
         first = first_equal(joined)
         distinct = is_first(first)
@@ -84,7 +84,7 @@ class Ledger:
         return Ledger(Frame(columns))
 
     def extended(self, digests: Mapping[str, Column], version: int) -> Ledger:
-        """With the digests of each side of a release."""
+        """The ledger with the digests of each side of a release added."""
         joined, first, firsts = self._firsts(list(digests.values()))
         now = np.zeros(len(first) + 1, np.uint8)  # the last is for the blanks, which are -1
         for side, own in zip(digests, firsts, strict=True):
@@ -101,7 +101,7 @@ class Ledger:
         return Ledger(Frame(columns))
 
     def before(self, version: int) -> Ledger:
-        """As if that version, which is the last, had not been published."""
+        """The ledger as it was before that version, which is the last."""
         earlier = {side: self.entries[side].view(partial(_unless, version)) for side in SPLITS}
         return Ledger(Frame(self.entries.columns | earlier))
 

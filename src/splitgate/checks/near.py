@@ -6,7 +6,6 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +14,7 @@ from splitgate.checks.differences import differences
 from splitgate.checks.protocol import (
     Checker,
     Control,
+    Explanation,
     Finding,
     Kind,
     Links,
@@ -86,7 +86,7 @@ class NearDuplicates(Checker):
         return Links.joined([links for _, _, parts in found for links in parts])
 
     def _link(self, block: Frame, run: Frame) -> list[Links]:
-        """Each pair of rows is the business of the block that holds the first of them."""
+        """Link a block's rows to those from it on, so that each pair is compared once."""
         first, start = (frame["at"].head(1)[0].as_py() for frame in (block, run))
         if start + len(run) <= first:
             return []
@@ -100,7 +100,7 @@ class NearDuplicates(Checker):
                 links.append(Links.of("near", starts + first, ends + at, similarity))
         return links
 
-    def explain(self, earlier: Rows, later: Rows) -> list[dict[str, Any]]:
+    def explain(self, earlier: Rows, later: Rows) -> list[Explanation]:
         return differences(earlier, later, self.comparison)
 
     def notes(self, finding: Finding) -> list[str]:

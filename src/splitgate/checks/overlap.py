@@ -5,7 +5,6 @@ from __future__ import annotations
 import heapq
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
@@ -130,13 +129,17 @@ def _explain(finding: Finding, which: Indices) -> list[RowMatch]:
     places = zip(*(column for side in sides for column in side.values()), strict=True)
     agree = pc.equal(later.facts["label"].load(), earlier.facts["label"].load()).to_pylist()
     scores = [None] * len(which) if found.similarity is None else found.similarity[which].tolist()
-    common: dict[str, Any] = {
-        "kind": checker.kind,
-        "action": checker.action,
-        "column": checker.column,
-    }
     return [
-        RowMatch(*place, labels_agree=agrees, similarity=score, **(common | more))
+        RowMatch(
+            *place,
+            kind=more.get("kind", checker.kind),
+            action=checker.action,
+            column=checker.column,
+            labels_agree=agrees,
+            similarity=score,
+            steps=more.get("steps", ()),
+            differs_in=more.get("differs_in", ()),
+        )
         for place, agrees, score, more in zip(
             places, agree, scores, checker.explain(earlier, later), strict=True
         )
@@ -207,7 +210,7 @@ def _no_matches(checker: Checker, earlier: Rows, later: Rows) -> Matches | None:
 
 
 def require_comparable(rows: Rows, comparison: Comparison) -> None:
-    """For an input that is yet to be divided or repaired. Its first rows usually tell."""
+    """Refuse an input in which a blocking check has nothing to compare."""
     first = rows.pick(np.arange(len(rows)) < _FIRST_ROWS)
     one = rows.pick(np.arange(len(rows)) < 1)
     for checker in checkers(comparison):
@@ -253,7 +256,7 @@ def count_repeats(rows: Rows) -> Repeats:
 
 
 def chance_notes(equal_keys: Finding, repeats: Repeats) -> list[str]:
-    """Sentences do not repeat by chance, so a key that holds them gets no such excuse."""
+    """Note how much overlap chance would give, unless the key holds sentences."""
     check, train = equal_keys.check, equal_keys.earlier
     if not check.rows or repeats.chance_overlap < _NOTABLE_CHANCE:
         return []

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypedDict
 
 import numpy as np
 import pyarrow as pa
@@ -56,6 +56,14 @@ class Matches:
     leaking: Mask  # the earlier rows that take part in a match
     compared: tuple[int, int]
     similarity: Floats | None = None  # of each matched row to its partner
+
+
+class Explanation(TypedDict, total=False):
+    """The fields of a match's record that its check may fill in."""
+
+    kind: str  # one of the kind's `aliases`
+    steps: tuple[str, ...]
+    differs_in: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -156,15 +164,15 @@ class Checker(ABC):
         """
         return None
 
-    def explain(self, earlier: Rows, later: Rows) -> list[dict[str, Any]]:
+    def explain(self, earlier: Rows, later: Rows) -> list[Explanation]:
         """For rows that match one for one, further fields of each match's record."""
-        return [{}] * len(later)
+        return [Explanation()] * len(later)
 
     def notes(self, finding: Finding) -> list[str]:
         return []
 
     def lack_and_remedy(self) -> tuple[str, str]:
-        """For a split in which there is nothing to compare: what no row has, and what to do."""
+        """Say what no row has and what to do, of a split with nothing to compare."""
         if self.column:
             return f"a value in '{self.column}'", f"fill that column, {self._how_to_unblock}"
         return "a key", "fill or remove the rows whose key is blank"
@@ -276,15 +284,15 @@ def control_failed(kind: str, name: str) -> SplitgateError:
     )
 
 
-def plant(comparison: Comparison, cells: dict[str, Any]) -> Rows:
+def plant(comparison: Comparison, cells: Mapping[str, Any]) -> Rows:
     """Index invented rows. The compared columns that `cells` leaves out are null."""
     blank = pa.nulls(len(next(iter(cells.values()))))
-    table = pa.table(dict.fromkeys(comparison.columns, blank) | cells)
+    table = pa.table(dict.fromkeys(comparison.columns, blank) | dict(cells))
     return comparison.index("control", Frame.whole(table))
 
 
 def last_row_with(rows: Rows, fact: str) -> Rows | None:
-    """The last, so that a check that stops early is caught."""
+    """The last row that has this fact: the last, so that a check that stops early is caught."""
     column = rows.facts[fact]
     for piece, span in zip(reversed(column.pieces), reversed(column.spans), strict=True):
         if len(filled := np.flatnonzero(valid(piece.read()))):

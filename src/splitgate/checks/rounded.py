@@ -72,7 +72,7 @@ class RoundedValues(Checker):
         return Links.of(self.column or self.kind, *pairs[:, pairs[0] != pairs[1]])
 
     def _join(self, *splits: Rows) -> tuple[_Side, _Side]:
-        """Of two splits, whose rows are numbered end to end, or of one with itself."""
+        """Join two splits, whose rows are numbered end to end, or one split with itself."""
         key, steps = self.rules, self.comparison.policy.normalize if self.fact == KEY else TRIM
         names = [rule.name for rule in key]
         parts = Frame.joined(
@@ -225,7 +225,7 @@ def _expand(codes: Indices, fine: Indices, coarse: Indices) -> tuple[Indices, In
 
 
 def _paired(ours: _Side, theirs: _Side) -> tuple[_Side, _Side]:
-    """Without the blocks that one side lacks, or that only pair a row with itself."""
+    """The blocks without those that one side lacks, or that only pair a row with itself."""
     count = max(side.blocks.max(initial=-1) for side in (ours, theirs)) + 1
     own, other = (np.bincount(side.blocks, minlength=count) for side in (ours, theirs))
     is_lone = (own == 1) & (other == 1) & (_firsts(ours, count) == _firsts(theirs, count))

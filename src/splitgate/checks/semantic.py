@@ -18,7 +18,15 @@ from numpy.typing import NDArray
 
 from splitgate import telemetry
 from splitgate.checks.differences import differences, key_texts
-from splitgate.checks.protocol import Checker, Control, Kind, Matches, plant, require_text
+from splitgate.checks.protocol import (
+    Checker,
+    Control,
+    Explanation,
+    Kind,
+    Matches,
+    plant,
+    require_text,
+)
 from splitgate.engine.arrays import positions, valid
 from splitgate.engine.progress import tracked
 from splitgate.errors import InputError
@@ -136,7 +144,7 @@ class Paraphrases(Checker):
         similarity = np.minimum(best[found], 1).round(4)
         return Matches(theirs[found], partner[found], leaking, compared, similarity)
 
-    def explain(self, earlier: Rows, later: Rows) -> list[dict[str, Any]]:
+    def explain(self, earlier: Rows, later: Rows) -> list[Explanation]:
         return differences(earlier, later, self.comparison)
 
     def controls(self, rows: Rows) -> Iterator[Control]:

@@ -19,8 +19,6 @@ from splitgate.engine.compile import Kernel
 from splitgate.engine.hashing import Words
 from splitgate.keys.rows import Indices, Mask
 
-# Number tokens from rare to common, and sort each set in that order.
-
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 _SHORT = 96  # the most tokens to sort by counting, which has no branch to mispredict
 _SKETCH_BITS_PER_TOKEN = 4
@@ -116,18 +114,11 @@ _FILL = Kernel(_fill, _slot)
 _RANK = Kernel(_rank, _slot)
 
 
-# List, for each token, the sets in which it is early enough to be the first one shared.
-#
-# A set of n tokens shares at least ceil(t * n) with a similar set, so the first of those is in its
-# prefix: its rarest n - ceil(t * n) + 1 tokens. A posting is one token of one prefix, and its tail
-# is the set from that token on. Rows made from one template have equal tails, whatever fills the
-# blanks, and so do copies. They lie side by side, so that one comparison rules them all out.
-
 _SECONDS_PER_POSTING = 1e-6
 
 
 class Postings(NamedTuple):
-    """In order of token, then set size, then longest tail first."""
+    """The sets' prefixes, in order of token, then set size, then longest tail first."""
 
     of_rank: Int32s  # a token's postings are of_rank[rank] : of_rank[rank + 1]
     owners: Int32s  # the set
@@ -165,7 +156,7 @@ def build_postings(sets: RankedSets, vocabulary: int, threshold: Fraction) -> Po
 
 
 def _order_by(*keys: Indices | Int32s) -> Indices:
-    """As lexsort with the first key foremost, for keys below 2**31, but several times faster."""
+    """Sort as lexsort does with the first key foremost, but faster. Keys are below 2**31."""
     order = places = np.arange(len(keys[0]))
     for key in reversed(keys):
         order = order[np.sort(key[order].astype(np.int64) << 32 | places) & 0xFFFFFFFF]
@@ -225,12 +216,6 @@ def _walk_tails(
 
 _WALK_TAILS = Kernel(_walk_tails)
 
-
-# The loop of the set join: connect each probe to every component that holds a similar set.
-#
-# A pair is settled at the first token that it shares, where the two tails hold all its overlap.
-# At a later token the tails undercount, which is harmless: by then a similar set is in the probe's
-# component, and that is stepped over. Stepping over it also keeps a large cluster linear.
 
 LINK = 0  # a probe is a row of its own
 WITHIN = 1  # probe s is indexed set s
@@ -314,7 +299,7 @@ def _bit(rank: int) -> np.uint64:
 
 
 def _popcount(word: np.uint64) -> np.int64:
-    """Each bit in which signatures differ is a token not shared. Compiles to one instruction."""
+    """Count the set bits. It compiles to one instruction."""
     pairs = np.uint64(0x3333333333333333)
     word = word - (word >> np.uint64(1) & np.uint64(0x5555555555555555))
     word = (word & pairs) + (word >> np.uint64(2) & pairs)

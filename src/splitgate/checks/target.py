@@ -41,59 +41,6 @@ FOLDS = 5
 _FEWEST_TO_FIT = 5  # that a finding may rest on
 _LUCK = 1e-4  # how often chance alone may give a finding
 
-
-def skill(values: Floats, labels: Floats, fold: Indices, *, ordered: bool, classes: bool) -> float:
-    """The share of a constant's errors that `values` removes: 1 is perfect, 0 is no use.
-
-    Each fold is predicted by the usual label of the nearest value in the others, or of the
-    equal value if values are not `ordered`. NaN is a value of its own.
-    """
-    predicted = np.empty(len(labels))
-    # Far enough below the rest to be nearest to nothing but itself.
-    known = values[~np.isnan(values)]
-    low, high = (known.min(), known.max()) if len(known) else (0.0, 0.0)
-    values = np.nan_to_num(values, nan=2 * low - high - abs(low) - 1)
-    for held in (fold == number for number in range(FOLDS)):
-        seen, codes = np.unique(values[~held], return_inverse=True)
-        nearest = np.searchsorted(seen[1:] / 2 + seen[:-1] / 2, values[held])
-        guess = _usual(codes, labels[~held], classes)[nearest]
-        fallback = _usual(np.zeros_like(codes), labels[~held], classes)
-        predicted[held] = np.where(ordered | (seen[nearest] == values[held]), guess, fallback)
-    if not classes:
-        spread = labels.var()
-        return float(1 - np.mean((labels - predicted) ** 2) / spread) if spread else 0.0
-    counts = np.unique(labels, return_counts=True)[1]
-    errors, constant = int((labels != predicted).sum()), len(labels) - counts.max()
-    # Even a perfect ordering leaves a row in doubt where one class gives way to the next.
-    borders = len(counts) - 1
-    if ordered and constant >= _FEWEST_TO_FIT * borders:
-        errors = max(errors - borders, 0)
-    return float(1 - errors / constant) if constant >= _FEWEST_TO_FIT else 0.0
-
-
-def _usual(codes: Indices, labels: Floats, classes: bool) -> Floats:
-    """For each code, its rows' most frequent label, or their mean."""
-    if not classes:
-        return np.asarray(np.bincount(codes, labels) / np.bincount(codes))
-    width = int(labels.max()) + 1
-    pairs, counts = np.unique(codes * width + labels.astype(np.int64), return_counts=True)
-    pairs = pairs[np.lexsort((-counts, pairs // width))]
-    return np.asarray(pairs[np.diff(pairs // width, prepend=-1) > 0] % width, np.float64)
-
-
-def marked_class(marked: Mask, labels: Indices, threshold: float) -> int | None:
-    """The class, if any, that nearly all marked rows have, beyond what luck would give."""
-    if not marked.any():
-        return None
-    label = int(np.bincount(labels[marked]).argmax())
-    has = labels == label
-    share, hits, size = has.mean(), int((has & marked).sum()), int(marked.sum())
-    if share == 1 or hits < _FEWEST_TO_FIT or hits / size - share < threshold * (1 - share):
-        return None
-    ways = math.lgamma(size + 1) - math.lgamma(hits + 1) - math.lgamma(size - hits + 1)
-    return label if ways + hits * math.log(share) < math.log(_LUCK) else None
-
-
 _MOST_ROWS = 50_000
 _FEWEST_ROWS = 10
 _WIDEST_NUMBER = 20
@@ -153,7 +100,7 @@ def _is_filled(cells: pa.ChunkedArray) -> Mask:
 
 
 @dataclass(frozen=True)
-class _Sample:
+class _LabelledSample:
     rows: Rows
     labels: Floats  # class codes, or the ranks of numbers, so that no outlier decides
     classes: list[str]
@@ -187,7 +134,7 @@ class _Sample:
 
 def _sample(
     rows: Rows, comparison: Comparison, task: Task, name_of: Callable[[str], str] = str
-) -> _Sample | None:
+) -> _LabelledSample | None:
     """Labelled rows, in the order of their fingerprints."""
     usable = rows.pick(usable_labels(rows, task))
     if len(usable) < _FEWEST_ROWS:
@@ -203,7 +150,7 @@ def _sample(
         codes = np.where(first >= 0, np.cumsum(is_first(first))[first] - 1, -1)
         if codes.max() >= _FEWEST_ROWS:
             fold = np.where(codes >= 0, codes, fold)
-    return _Sample(sample, ranks, list(map(name_of, classes)), fold % FOLDS)
+    return _LabelledSample(sample, ranks, list(map(name_of, classes)), fold % FOLDS)
 
 
 def _as_floats(
@@ -229,6 +176,58 @@ def _as_floats(
         text = pc.replace_substring_regex(text, f"0*([0-9]{{{_WIDEST_NUMBER}}})", r"\1")
     ranks = np.asarray(pc.rank(text, tiebreaker="dense"), np.float64)
     return np.where(pc.is_valid(text), ranks, np.nan), ordered
+
+
+def skill(values: Floats, labels: Floats, fold: Indices, *, ordered: bool, classes: bool) -> float:
+    """The share of a constant's errors that `values` removes: 1 is perfect, 0 is no use.
+
+    Each fold is predicted by the usual label of the nearest value in the others, or of the
+    equal value if values are not `ordered`. NaN is a value of its own.
+    """
+    predicted = np.empty(len(labels))
+    # Far enough below the rest to be nearest to nothing but itself.
+    known = values[~np.isnan(values)]
+    low, high = (known.min(), known.max()) if len(known) else (0.0, 0.0)
+    values = np.nan_to_num(values, nan=2 * low - high - abs(low) - 1)
+    for held in (fold == number for number in range(FOLDS)):
+        seen, codes = np.unique(values[~held], return_inverse=True)
+        nearest = np.searchsorted(seen[1:] / 2 + seen[:-1] / 2, values[held])
+        guess = _usual(codes, labels[~held], classes)[nearest]
+        fallback = _usual(np.zeros_like(codes), labels[~held], classes)
+        predicted[held] = np.where(ordered | (seen[nearest] == values[held]), guess, fallback)
+    if not classes:
+        spread = labels.var()
+        return float(1 - np.mean((labels - predicted) ** 2) / spread) if spread else 0.0
+    counts = np.unique(labels, return_counts=True)[1]
+    errors, constant = int((labels != predicted).sum()), len(labels) - counts.max()
+    # Even a perfect ordering leaves a row in doubt where one class gives way to the next.
+    borders = len(counts) - 1
+    if ordered and constant >= _FEWEST_TO_FIT * borders:
+        errors = max(errors - borders, 0)
+    return float(1 - errors / constant) if constant >= _FEWEST_TO_FIT else 0.0
+
+
+def _usual(codes: Indices, labels: Floats, classes: bool) -> Floats:
+    """For each code, its rows' most frequent label, or their mean."""
+    if not classes:
+        return np.asarray(np.bincount(codes, labels) / np.bincount(codes))
+    width = int(labels.max()) + 1
+    pairs, counts = np.unique(codes * width + labels.astype(np.int64), return_counts=True)
+    pairs = pairs[np.lexsort((-counts, pairs // width))]
+    return np.asarray(pairs[np.diff(pairs // width, prepend=-1) > 0] % width, np.float64)
+
+
+def marked_class(marked: Mask, labels: Indices, threshold: float) -> int | None:
+    """The class, if any, that nearly all marked rows have, beyond what luck would give."""
+    if not marked.any():
+        return None
+    label = int(np.bincount(labels[marked]).argmax())
+    has = labels == label
+    share, hits, size = has.mean(), int((has & marked).sum()), int(marked.sum())
+    if share == 1 or hits < _FEWEST_TO_FIT or hits / size - share < threshold * (1 - share):
+        return None
+    ways = math.lgamma(size + 1) - math.lgamma(hits + 1) - math.lgamma(size - hits + 1)
+    return label if ways + hits * math.log(share) < math.log(_LUCK) else None
 
 
 def _run_controls(comparison: Comparison, task: Task) -> None:

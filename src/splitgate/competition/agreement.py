@@ -58,7 +58,7 @@ def is_constant(values: Values) -> bool:
 def shuffle_warnings(
     grader: Grader, predictions: Sequence[Values], rows: Mask | None = None
 ) -> Iterator[str]:
-    """Only `rows` of the answers are looked at."""
+    """Warn if the predictions seem to be beside the wrong ids, judging by `rows` alone."""
     for part, predicted in zip(grader.parts, predictions, strict=True):
         shown = slice(None) if rows is None else rows[part.rows]
         truth, predicted, name = part.truth[shown], predicted[shown], part.subtask.metric_name
@@ -88,7 +88,7 @@ def _gist(cells: pa.Table, numeric: bool) -> Values:
 def compare_with_release(
     submission: SubmittedFile, sample: Sample, folder: str | os.PathLike[str]
 ) -> tuple[list[str], list[str]]:
-    """Returns warnings and notes."""
+    """Compare a file with the release's own predictions. Returns warnings and notes."""
     release = open_release(folder)
     form, predicted = release.submission()
     if submission.problems:

@@ -60,7 +60,7 @@ class Answers:
 
     @cached_property
     def public(self) -> Mask | None:
-        """None if no column says which rows are public."""
+        """Which rows are public, or None if no column says."""
         name = usage_column(self.table.column_names, self.rules)
         return public_rows(self.table[name], self.origin) if name else None
 
@@ -83,7 +83,7 @@ class Answers:
         return rows
 
     def truth(self, part: Subtask, classes: Sequence[str]) -> Values:
-        """Of the part's rows: positions in `classes`, or else numbers."""
+        """The answers of a part's rows: positions in `classes`, or else numbers."""
         rows = self.rows_of(part)
         cells = self.table[part.column].filter(rows)
         truth: Values
@@ -109,7 +109,7 @@ def usage_column(names: Sequence[str], rules: Rules) -> str | None:
 
 
 def public_rows(usage: pa.ChunkedArray, origin: str) -> Mask | None:
-    """None if the column is about something else."""
+    """Which rows a usage column makes public, or None if it is about something else."""
     words = pc.utf8_lower(pc.utf8_trim_whitespace(usage))
     found = np.asarray(pc.index_in(words, pa.array(SIDES)).fill_null(-1))
     if (found < 0).all():
@@ -144,15 +144,15 @@ def with_plain_numbers(found: Input, rules: Rules) -> Input:
     return replace(found, table=table)
 
 
-def settled(answers: Answers, *others: Answers) -> Answers:
-    """With the classes that they and the others have, and notes on what may be mistyped."""
+def with_classes(answers: Answers, *others: Answers) -> Answers:
+    """The answers with their classes and the others', and notes on what may be mistyped."""
     strays = (f"{answers.origin}: {note}" for note in dict.fromkeys(_stray_spellings(answers)))
     rules = _with_classes(answers.rules, [*others, answers])
     return replace(answers, rules=rules, notes=(*answers.notes, *strays))
 
 
 def _stray_spellings(answers: Answers) -> Iterator[str]:
-    """Each changes a score, yet may be meant: `a` and `A` are two letters."""
+    """Note classes that are spelled almost alike. They may be meant: `a` and `A` are letters."""
     for part in answers.rules.parts:
         for name, values in part.rows.items():
             present = answers.table[name].drop_null().unique().to_pylist()

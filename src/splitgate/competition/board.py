@@ -32,61 +32,10 @@ from splitgate.scoring.metrics import Tally, Values
 from splitgate.scoring.ranking import bootstrap, scores_under
 from splitgate.splitting.carve import check_seed
 
-# What a public score is worth: redraw the public rows, or resample them.
-
 _LADDER_DRAWS = 500
 _CELL_COST = 8  # of drawing from a cell, against that of drawing one group
 
-
-def leads(ours: Floats, theirs: Floats) -> Mask:
-    """By more than rounding, so that equal scores tie. Higher is better."""
-    return np.asarray(ours - theirs > 1e-12 * np.abs(ours))
-
-
-def redrawn_scores(
-    tallies: Sequence[Tally], groups: Indices, public: Mask, draws: int, seed: int
-) -> Floats:
-    """A row of scores for each tally, on draws of as many whole groups as are public.
-
-    Groups on which every submission does the same form one cell of a joint confusion table, and
-    a draw only counts how many it takes from each cell.
-    """
-    count, taken = int(groups.max()) + 1, len(np.unique(groups[public]))
-    summed = [tally.summed(groups, count) for tally in tallies]
-    marks = np.zeros(count, np.uint64)
-    for tally in summed:
-        marks = mix(marks + _hash_rows(tally))
-    _, firsts, sizes = np.unique(marks, return_index=True, return_counts=True)
-    random = np.random.default_rng(seed)
-    method: Literal["marginals", "count"] = "count"
-    if _CELL_COST * len(sizes) < taken:
-        method = "marginals"
-
-    def weights(size: int) -> Values:
-        return random.multivariate_hypergeometric(sizes, taken, size, method)
-
-    return scores_under([tally.of(firsts) for tally in summed], weights, draws)
-
-
-def _hash_rows(tally: Tally) -> Words:
-    terms = tally.terms
-    hashed = mix(mix(terms.indices.astype(np.uint64) + np.uint64(1)) ^ terms.data.view(np.uint64))
-    running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(hashed)])
-    return np.asarray(np.diff(running[terms.indptr]))
-
-
-def climbs(new: Tally, best: Tally, sign: int, groups: Indices, public: Mask) -> bool:
-    """The Ladder's test: a gain on the public rows of more than its paired standard error."""
-    rows = np.flatnonzero(public)
-    new, best = new.of(rows), best.of(rows)
-    drawn = bootstrap(
-        [new, best], np.unique(groups[rows], return_inverse=True)[1], 0, _LADDER_DRAWS
-    )
-    noise = np.nanstd(drawn[0] - drawn[1])
-    return bool(leads(np.array(sign * new.score()), sign * best.score() + noise))
-
-
-# What a board shows. Private scores enter a result only here, and only once it is closed.
+_MOST = 10**7  # submissions of a team, or draws
 
 
 @dataclass(frozen=True)
@@ -153,60 +102,6 @@ class ShakeupResult(Result):
     seed: int
     wins: tuple[Win, ...]
     notes: tuple[str, ...]
-
-
-def spent(ledger: BoardStore, entries: Sequence[Entry]) -> int:
-    return sum(entry.public is not None or not ledger.free_rejections for entry in entries)
-
-
-def best_shown(ledger: BoardStore, entries: Sequence[Entry]) -> Entry | None:
-    """The earliest of equals, which on a Ladder is the one that made the step."""
-    scored = (entry for entry in entries if entry.shown is not None)
-    return max(scored, key=lambda entry: _merit(ledger, entry.shown), default=None)
-
-
-def _merit(ledger: BoardStore, score: float | None) -> float:
-    """Higher is better, and sums that were taken in another order still tie."""
-    return float(f"{ledger.sign * (score or 0):.12g}")
-
-
-def standings(ledger: BoardStore) -> BoardResult:
-    entries, selected, closed = ledger.entries(), ledger.selections(), ledger.closed
-    listed = {
-        e.number: Listed(
-            e.number,
-            e.team,
-            e.time,
-            e.sha256,
-            *((e.public, e.private) if closed else (e.shown, None)),
-        )
-        for e in entries
-    }
-    by_team: dict[str, list[Entry]] = {}
-    for entry in entries:
-        by_team.setdefault(entry.team, []).append(entry)
-    rows = []
-    for team, own in by_team.items():
-        if best := best_shown(ledger, own):
-            number = selected.get(team, best.number)
-            shown = listed[number if closed else best.number]
-            merit = _merit(ledger, shown.private if closed else shown.public)
-            rows.append((merit, number, shown, spent(ledger, own)))
-    rows.sort(key=lambda row: (-row[0], row[2].number))
-    merits = [merit for merit, *_ in rows]
-    ranking = (
-        Standing(
-            merits.index(merit) + 1, shown.team, number, shown.public or 0.0, shown.private, used
-        )
-        for merit, number, shown, used in rows
-    )
-    scored = tuple(row for row in listed.values() if row.public is not None)
-    rejected = tuple(row for row in listed.values() if row.public is None)
-    settings = closed, ledger.metric, ledger.limit, ledger.ladder
-    return BoardResult(*settings, tuple(ranking), scored, rejected)
-
-
-_MOST = 10**7  # submissions of a team, or draws
 
 
 @dataclass(frozen=True)
@@ -438,3 +333,103 @@ def _judge(
     improved = best_shown(ledger, [*own, entry]) is entry
     warnings = tuple(shuffle_warnings(grader, predictions, public))
     return entry, replace(result, public=score, improved=improved, warnings=warnings)
+
+
+def spent(ledger: BoardStore, entries: Sequence[Entry]) -> int:
+    return sum(entry.public is not None or not ledger.free_rejections for entry in entries)
+
+
+def best_shown(ledger: BoardStore, entries: Sequence[Entry]) -> Entry | None:
+    """The earliest of equals, which on a Ladder is the one that made the step."""
+    scored = (entry for entry in entries if entry.shown is not None)
+    return max(scored, key=lambda entry: _merit(ledger, entry.shown), default=None)
+
+
+def _merit(ledger: BoardStore, score: float | None) -> float:
+    """Higher is better, and sums that were taken in another order still tie."""
+    return float(f"{ledger.sign * (score or 0):.12g}")
+
+
+def standings(ledger: BoardStore) -> BoardResult:
+    """Rank the teams. Private scores enter a result only here, once the board is closed."""
+    entries, selected, closed = ledger.entries(), ledger.selections(), ledger.closed
+    listed = {
+        e.number: Listed(
+            e.number,
+            e.team,
+            e.time,
+            e.sha256,
+            *((e.public, e.private) if closed else (e.shown, None)),
+        )
+        for e in entries
+    }
+    by_team: dict[str, list[Entry]] = {}
+    for entry in entries:
+        by_team.setdefault(entry.team, []).append(entry)
+    rows = []
+    for team, own in by_team.items():
+        if best := best_shown(ledger, own):
+            number = selected.get(team, best.number)
+            shown = listed[number if closed else best.number]
+            merit = _merit(ledger, shown.private if closed else shown.public)
+            rows.append((merit, number, shown, spent(ledger, own)))
+    rows.sort(key=lambda row: (-row[0], row[2].number))
+    merits = [merit for merit, *_ in rows]
+    ranking = (
+        Standing(
+            merits.index(merit) + 1, shown.team, number, shown.public or 0.0, shown.private, used
+        )
+        for merit, number, shown, used in rows
+    )
+    scored = tuple(row for row in listed.values() if row.public is not None)
+    rejected = tuple(row for row in listed.values() if row.public is None)
+    settings = closed, ledger.metric, ledger.limit, ledger.ladder
+    return BoardResult(*settings, tuple(ranking), scored, rejected)
+
+
+def leads(ours: Floats, theirs: Floats) -> Mask:
+    """Whether one score is higher by more than rounding, so that equal scores tie."""
+    return np.asarray(ours - theirs > 1e-12 * np.abs(ours))
+
+
+def redrawn_scores(
+    tallies: Sequence[Tally], groups: Indices, public: Mask, draws: int, seed: int
+) -> Floats:
+    """A row of scores for each tally, on draws of as many whole groups as are public.
+
+    Groups on which every submission does the same form one cell of a joint confusion table, and
+    a draw only counts how many it takes from each cell.
+    """
+    count, taken = int(groups.max()) + 1, len(np.unique(groups[public]))
+    summed = [tally.summed(groups, count) for tally in tallies]
+    marks = np.zeros(count, np.uint64)
+    for tally in summed:
+        marks = mix(marks + _hash_rows(tally))
+    _, firsts, sizes = np.unique(marks, return_index=True, return_counts=True)
+    random = np.random.default_rng(seed)
+    method: Literal["marginals", "count"] = "count"
+    if _CELL_COST * len(sizes) < taken:
+        method = "marginals"
+
+    def weights(size: int) -> Values:
+        return random.multivariate_hypergeometric(sizes, taken, size, method)
+
+    return scores_under([tally.of(firsts) for tally in summed], weights, draws)
+
+
+def _hash_rows(tally: Tally) -> Words:
+    terms = tally.terms
+    hashed = mix(mix(terms.indices.astype(np.uint64) + np.uint64(1)) ^ terms.data.view(np.uint64))
+    running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(hashed)])
+    return np.asarray(np.diff(running[terms.indptr]))
+
+
+def climbs(new: Tally, best: Tally, sign: int, groups: Indices, public: Mask) -> bool:
+    """The Ladder's test: a gain on the public rows of more than its paired standard error."""
+    rows = np.flatnonzero(public)
+    new, best = new.of(rows), best.of(rows)
+    drawn = bootstrap(
+        [new, best], np.unique(groups[rows], return_inverse=True)[1], 0, _LADDER_DRAWS
+    )
+    noise = np.nanstd(drawn[0] - drawn[1])
+    return bool(leads(np.array(sign * new.score()), sign * best.score() + noise))

@@ -121,7 +121,7 @@ class BoardStore:
         self.closed = True
 
     def keep(self, file: Path, number: int) -> Path:
-        """On disk before its entry is. The next submit replaces what a killed one left."""
+        """Save a file before its entry. The next submit replaces what a killed one left."""
         kept = self._file(number)
         kept.parent.mkdir(exist_ok=True)
         shutil.copyfile(file, draft := kept.with_suffix(".partial"))

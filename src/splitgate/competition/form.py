@@ -60,7 +60,7 @@ def require_column(name: str, names: Sequence[str], origin: str) -> None:
 
 
 def _fits(*columns: Column) -> bool:
-    """In memory, where Arrow's hash table is quicker than a join by partitions."""
+    """Whether the ids fit in memory, where Arrow's hash table beats a join by partitions."""
     return sum(c.size + _TABLE_BYTES * len(c) for c in columns) <= current().job_bytes
 
 

@@ -18,9 +18,9 @@ from splitgate.competition.answers import (
     USAGE,
     USAGE_GROUP,
     Answers,
-    settled,
     texts_for,
     usage_column,
+    with_classes,
     with_plain_numbers,
 )
 from splitgate.competition.form import Sample, Target, require_column, sample_from
@@ -74,7 +74,7 @@ class Grader:
 
     @classmethod
     def of(cls, answers: Answers, columns: Sequence[str], id_column: str, origin: str) -> Grader:
-        """For files with these columns, which `origin` is named for if they do not suit."""
+        """A grader for files with these columns. An error names `origin` if they do not suit."""
         sample, subtasks = (
             Sample(tuple(columns), id_column, answers.ids, origin),
             answers.rules.parts,
@@ -117,12 +117,12 @@ class Grader:
         return read_submission(path, self.sample, judged, ordered=self.rules.ordered)
 
     def predictions(self, submission: SubmittedFile) -> list[Values]:
-        """Of a valid file, for each part."""
+        """Each part's predictions, from a valid file."""
         cells = submission.in_order()
         return [part.predictions(cells) for part in self.parts]
 
     def tally(self, predictions: Sequence[Values]) -> Tally:
-        """Of the task's score: its metric, or the weighted mean of its subtasks' points."""
+        """Tally the task's score: its metric, or the weighted mean of its subtasks' points."""
         pairs = zip(self.parts, predictions, strict=True)
         tallies = [part.metric.tally(part.truth, predicted) for part, predicted in pairs]
         if not self.rules.subtasks:
@@ -178,9 +178,6 @@ class Grader:
         return public
 
 
-# Make a grader from a file of answers, with a sample or without one.
-
-
 def grader_for_sample(answers: Source, sample: Source, rules: Rules) -> Grader:
     form = sample_from(found := read_reference("sample", sample), rules.id, rules.label)
     table = read_reference("answers", answers, [*rules.named_columns, *form.columns])
@@ -193,7 +190,7 @@ def grader_for_sample(answers: Source, sample: Source, rules: Rules) -> Grader:
 
 
 def grader_for_file(answers: Source, file: Path, rules: Rules) -> Grader:
-    """With no sample, a file may choose the order of its columns, and how to give probabilities."""
+    """Make a grader with no sample: the file chooses its columns' order and probabilities' form."""
     header = [name for name in read_header(file)[0] if not is_index(name) or name == rules.id]
     # The answers are the rule here, so they do not take the file's spelling of a column.
     known = _answers_in(read_reference("answers", answers, rules.named_columns), rules, header)
@@ -218,7 +215,7 @@ def undeclared_classes(given: Rules, grader: Grader) -> list[str]:
 
 
 def prediction_columns(parts: Sequence[Subtask], given: Sequence[str] = ()) -> list[str]:
-    """Those of a submission with no sample. Two classes may share a column that it has `given`."""
+    """The prediction columns with no sample. Two classes may share one that a file has `given`."""
     names: list[str] = []
     for part in parts:
         lone = len(part.classes) == 2 and part.column in given and part.classes[0] not in given
@@ -247,7 +244,7 @@ def _answers_in(found: Input, rules: Rules, header: Sequence[str]) -> Answers:
         raise InputError(f"{origin}: '{rules.id}' cannot be both the id and the answer")
     found = with_plain_numbers(found, rules)
     table = pa.table(texts_for(rules, found.table, origin))
-    return settled(Answers(table, rules, origin, found.notes))
+    return with_classes(Answers(table, rules, origin, found.notes))
 
 
 def _label_among(table: Frame, rules: Rules, header: Sequence[str], origin: str) -> str:

@@ -18,9 +18,9 @@ from splitgate.competition.answers import (
     USAGE,
     USAGE_GROUP,
     Answers,
-    settled,
     texts_for,
     usage_column,
+    with_classes,
     with_plain_numbers,
 )
 from splitgate.competition.form import require_column
@@ -59,8 +59,6 @@ from splitgate.splitting.carve import Carver, check_size, rows_for
 from splitgate.splitting.groups import Groups, group_rows
 from splitgate.splitting.splitter import choose_rows
 
-# Decide which test rows are public: whole groups, with each class in proportion.
-
 PUBLIC_SHARE = 0.3
 _QUANTILES = 10
 
@@ -73,58 +71,6 @@ _RESCALINGS = (np.log, np.log1p, np.log10, np.log2, np.sqrt)
 _ROUNDING = 0.005  # of a number written with two decimals
 
 _READ_ROWS = 200
-
-
-def with_usage(
-    grader: Grader, groups: Groups, size: float | None, seed: int
-) -> tuple[Answers, list[str]]:
-    """A usage that the answers already have is kept, unless a size is asked for."""
-    answers, notes = grader.answers, []
-    if size is None and (public := answers.public) is not None:
-        notes.append("the answers have a usage, so it was kept; give --public to draw another")
-        if cut := len(np.intersect1d(groups.of_row[public], groups.of_row[~public])):
-            notes.append(f"that usage puts {cut} group(s) on both sides")
-    else:
-        target, rows = rows_for(size or PUBLIC_SHARE, len(groups.of_row)), len(groups.of_row)
-        public = np.zeros(rows, bool)
-        if target < rows:
-            public = choose_rows(groups, _strata(grader, target), target, f"public:{seed}", 1)
-        if public.all() or not public.any():
-            raise BlockedError(
-                f"test: {rows} rows in {groups.count} group(s) cannot be divided into about "
-                f"{target} public rows and some private ones; change --public"
-            )
-        if abs(public.sum() - target) > target // 100:
-            notes.append(
-                f"{public.sum()} rows are public, not {target}: the nearest found for whole "
-                "groups with every class on both sides"
-            )
-    names = answers.table.column_names
-    replaced = (usage_column(names, answers.rules), USAGE_GROUP)
-    table = answers.table.drop_columns([name for name in names if name in replaced])
-    added = {
-        USAGE.title() if USAGE in table.column_names else USAGE: np.where(
-            public, "public", "private"
-        )
-    }
-    if groups.count < len(public):
-        added[USAGE_GROUP] = groups.of_row
-    for name, values in added.items():
-        table = table.append_column(name, pa.array(values).cast(pa.large_string()))
-    return replace(answers, table=table), notes
-
-
-def _strata(grader: Grader, target: int) -> Indices:
-    """A row's class, or its bin of labels, in the smallest subtask that has it."""
-    strata = np.zeros(len(grader.answers.table), np.int64)
-    for part in sorted(grader.parts, key=lambda part: -len(part.truth)):
-        codes = part.truth
-        if not part.target.classes:
-            room = min(target, len(strata) - target) * len(codes) // len(strata)
-            shares = np.linspace(0, 1, max(1, min(_QUANTILES, room)), endpoint=False)[1:]
-            codes = np.searchsorted(np.quantile(codes, shares), codes)
-        strata[part.rows] = strata.max() + 1 + codes
-    return np.unique(strata, return_inverse=True)[1]
 
 
 @dataclass(frozen=True)
@@ -241,7 +187,7 @@ def _known_rows(release: Release, splits: Mapping[str, Rows]) -> tuple[Rows, int
 
 
 def _with_ids(rows: Rows, rules: Rules, first: int) -> Frame:
-    """Without an id column, rows are numbered; test's from 0, as in the release's submission."""
+    """Number the rows if they have no id column: test's from 0, as in the release's submission."""
     if rules.id in rows.cells.columns:
         return rows.cells
     numbers = rows.cells.any.beside(lambda at: pa.array(range(first + at.start, first + at.stop)))
@@ -270,11 +216,13 @@ def _answers(
                 f"{origin}: there is nothing in '{name}'; give a file with the ids and that "
                 "column as --answers"
             )
-    return settled(Answers(pa.table(columns), rules, origin, notes), known_answers(train, rules))
+    return with_classes(
+        Answers(pa.table(columns), rules, origin, notes), known_answers(train, rules)
+    )
 
 
 def _grader(release: Release, answers: Answers, *, renamed: bool) -> Grader:
-    """Under the release's own rules, columns keep the names that its submission gave them."""
+    """The pack's grader. Under the release's rules, columns keep the names in its submission."""
     rules = answers.rules
     if renamed and release.has_sample:
         form = release.submission()[0]
@@ -288,7 +236,7 @@ def _grader(release: Release, answers: Answers, *, renamed: bool) -> Grader:
 def _shown(
     train: Frame, test: Frame, rules: Rules, label: str | None, drop: Sequence[str]
 ) -> tuple[Frame, Frame]:
-    """Without the dropped columns, and test without its answers, usage and release's label."""
+    """The public cells: no dropped columns, and in test no answers, usage or release's label."""
     for name in drop:
         require_column(name, [*train.columns, *test.columns], "drop")
         if name in (rules.id, *rules.answer_columns):
@@ -302,8 +250,60 @@ def _shown(
     )
 
 
+def with_usage(
+    grader: Grader, groups: Groups, size: float | None, seed: int
+) -> tuple[Answers, list[str]]:
+    """A usage that the answers already have is kept, unless a size is asked for."""
+    answers, notes = grader.answers, []
+    if size is None and (public := answers.public) is not None:
+        notes.append("the answers have a usage, so it was kept; give --public to draw another")
+        if cut := len(np.intersect1d(groups.of_row[public], groups.of_row[~public])):
+            notes.append(f"that usage puts {cut} group(s) on both sides")
+    else:
+        target, rows = rows_for(size or PUBLIC_SHARE, len(groups.of_row)), len(groups.of_row)
+        public = np.zeros(rows, bool)
+        if target < rows:
+            public = choose_rows(groups, _strata(grader, target), target, f"public:{seed}", 1)
+        if public.all() or not public.any():
+            raise BlockedError(
+                f"test: {rows} rows in {groups.count} group(s) cannot be divided into about "
+                f"{target} public rows and some private ones; change --public"
+            )
+        if abs(public.sum() - target) > target // 100:
+            notes.append(
+                f"{public.sum()} rows are public, not {target}: the nearest found for whole "
+                "groups with every class on both sides"
+            )
+    names = answers.table.column_names
+    replaced = (usage_column(names, answers.rules), USAGE_GROUP)
+    table = answers.table.drop_columns([name for name in names if name in replaced])
+    added = {
+        USAGE.title() if USAGE in table.column_names else USAGE: np.where(
+            public, "public", "private"
+        )
+    }
+    if groups.count < len(public):
+        added[USAGE_GROUP] = groups.of_row
+    for name, values in added.items():
+        table = table.append_column(name, pa.array(values).cast(pa.large_string()))
+    return replace(answers, table=table), notes
+
+
+def _strata(grader: Grader, target: int) -> Indices:
+    """A row's class, or its bin of labels, in the smallest subtask that has it."""
+    strata = np.zeros(len(grader.answers.table), np.int64)
+    for part in sorted(grader.parts, key=lambda part: -len(part.truth)):
+        codes = part.truth
+        if not part.target.classes:
+            room = min(target, len(strata) - target) * len(codes) // len(strata)
+            shares = np.linspace(0, 1, max(1, min(_QUANTILES, room)), endpoint=False)[1:]
+            codes = np.searchsorted(np.quantile(codes, shares), codes)
+        strata[part.rows] = strata.max() + 1 + codes
+    return np.unique(strata, return_inverse=True)[1]
+
+
 def check_pack(public: Path, answers: Path) -> tuple[list[str], float | None]:
-    """Returns the faults, and the sample's score."""
+    """Check a written pack from its files. Returns the faults, and the sample's score."""
     grader = grader_for_sample(answers, public / SAMPLE, load_rules(public / RULES))
     # Errors should not name the staging folder.
     grader = replace(grader, answers=replace(grader.answers, origin="test"))
@@ -390,7 +390,7 @@ def pack_warnings(grader: Grader, train: Answers, test: Frame) -> list[str]:
 
 
 def _named_classes(grader: Grader, test: Frame) -> Iterator[str]:
-    """As in the id `cat_17` or the path `img/cat/17.jpg`. Judged on rows from all over test."""
+    """Find columns that name the class, as the id `cat_17` or the path `img/cat/17.jpg` does."""
     texts = [name for name, column in test.columns.items() if is_text(column.view(plain).type)]
     for part in grader.parts:
         if not part.target.classes or len(part.truth) < FEWEST_ROWS:
@@ -413,7 +413,7 @@ def _words(text: str) -> str:
 
 
 def require_taught_classes(grader: Grader, train: Answers) -> None:
-    """Where the answers spell train's classes another way, a right prediction would score 0."""
+    """Refuse answers that spell train's classes another way: a right prediction would score 0."""
     for part, declared, tested, taught in _classes(grader, train):
         where = f"{grader.answers.origin}: in '{part.subtask.column}',"
         same, doubt = match_classes(tested, taught)

@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from splitgate.competition.answers import Answers
 from splitgate.competition.form import SUBMISSION, sample_from
@@ -34,6 +34,9 @@ from splitgate.engine.settings import EngineSettings
 from splitgate.errors import InputError, SplitgateError, reading
 from splitgate.releases.staging import new_folder
 from splitgate.results import Result
+
+if TYPE_CHECKING:
+    from splitgate.competition.sandbox import Report
 
 Status = Literal["scored", "timeout", "download_attempt", "failed", "no_file", "invalid"]
 
@@ -185,7 +188,7 @@ def _located(word: str, public: Path, folder: Path) -> str:
     return word if stays or path.name == SUBMISSION else f"{flag}{joined}{path.absolute()}"
 
 
-def _run(command: list[str], folder: Path, seconds: float, report: Path) -> dict[str, Any]:
+def _run(command: list[str], folder: Path, seconds: float, report: Path) -> Report:
     modules = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(Path.cwd())]))
     variables = os.environ | {"PYTHONPATH": modules, "PWD": str(folder)}
     arguments = [sys.executable, "-I", str(_SANDBOX), str(report), str(seconds), *command]
@@ -198,7 +201,7 @@ def _run(command: list[str], folder: Path, seconds: float, report: Path) -> dict
             sandbox.wait()
     if not report.is_file():
         raise SplitgateError(f"{command[0]}: the rehearsal was cut short, so there is no verdict")
-    ran: dict[str, Any] = json.loads(report.read_text())
+    ran: Report = json.loads(report.read_text())
     if "error" in ran:
         raise InputError(f"{command[0]}: cannot be run: {ran['error']}")
     return ran

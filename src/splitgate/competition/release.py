@@ -46,7 +46,7 @@ class Release:
 
     @property
     def _run(self) -> RunManifest | None:
-        """None for a folder that `split` wrote, which had no spec and no candidates."""
+        """The run's manifest, or None for a folder that `split` wrote, which had no spec."""
         return self.manifest if isinstance(self.manifest, RunManifest) else None
 
     @property
@@ -54,7 +54,7 @@ class Release:
         return bool(self._run and self._run.has_sample)
 
     def completed(self, rules: Rules, splits: Sequence[Rows]) -> Rules:
-        """With the release's id, and its label and metric unless the rules name others."""
+        """The rules with the release's id, and its label and metric unless they name others."""
         comparison, taken = self.comparison, {name for s in splits for name in s.cells.columns}
         if not (label := rules.label or comparison.label):
             raise InputError(f"{self.shown}: has no label, so there is nothing to predict")
@@ -82,7 +82,7 @@ class Release:
         )
 
     def splits(self) -> dict[str, Rows]:
-        """With their labels as the release read them: in train's spelling, and none for -1."""
+        """Read the splits, with labels as the release read them: as train spells them, no -1."""
         names = [name for name in SPLITS if name in self.manifest.splits]
         inputs = [read_published(self.folder, self.manifest, n, streamed=False) for n in names]
         splits = [self.comparison.index(found.name, found.table) for found in inputs]
@@ -102,7 +102,7 @@ class Release:
 
 
 def _relabelled(rows: Rows, labels: Labels, task: Task) -> Rows:
-    """A task's cells must be the labels that it is scored by."""
+    """The rows with the label cells as they are scored."""
     read, name = labels.applied_to(rows), labels.column
     if not name or name not in rows.cells.columns:
         return read

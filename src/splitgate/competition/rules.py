@@ -79,12 +79,12 @@ class Rules:
 
     @property
     def row_columns(self) -> list[str]:
-        """Those that choose the rows of subtasks."""
+        """The columns that choose the rows of subtasks."""
         return list(dict.fromkeys(name for part in self.subtasks for name in part.rows))
 
     @property
     def named_columns(self) -> list[str]:
-        """Of the answers, before any is inferred."""
+        """The columns of the answers that the rules name, before any is inferred."""
         named = (self.id, self.label, *(part.column for part in self.subtasks), *self.row_columns)
         return [name for name in named if name]
 
@@ -114,7 +114,7 @@ def rules_from(document: Any, path: Path) -> Rules:
 
 
 def rules_document(rules: Rules) -> dict[str, Any]:
-    """Without the keys that say nothing."""
+    """The rules as JSON, without the keys that say nothing."""
 
     def pruned(value: Any) -> Any:
         if isinstance(value, dict):

@@ -18,7 +18,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 _NEW_USER, _NEW_NETWORK = 0x10000000, 0x40000000
 _SET_FLAGS, _UP = 0x8914, 1
@@ -58,7 +58,7 @@ def _enter(flags: int) -> bool:
 
 
 def count_attempts(tables: str, pairs: str) -> int:
-    """From /proc/net/snmp, which has lines of names and of values, and /proc/net/snmp6."""
+    """Count tries to use the network, from the text of /proc/net/snmp and /proc/net/snmp6."""
     rows = [line.replace(":", "").split() for line in tables.splitlines()]
     counts = {
         names[0] + name: value
@@ -93,7 +93,7 @@ def _end(child: subprocess.Popen[bytes]) -> None:
 
 
 def _end_orphans() -> None:
-    """Those that left the command's group come to us as their parents die."""
+    """End the processes that left the command's group, which come to us as their parents die."""
     _on_stop(signal.SIG_IGN)
     spared: set[int] = set()
     while orphans := set(_children()) - spared:
@@ -111,12 +111,21 @@ def _on_stop(handler: Any) -> None:
 
 
 def _interrupt(*_: object) -> None:
-    """Once, since Ctrl-C is followed by the caller's SIGTERM, which must not cut `_end` short."""
+    """Interrupt only once: the caller's SIGTERM follows Ctrl-C, and must not cut `_end` short."""
     _on_stop(signal.SIG_IGN)
     raise KeyboardInterrupt
 
 
-def supervise(command: Sequence[str], seconds: float) -> dict[str, Any]:
+class Report(TypedDict, total=False):
+    """How the command ended, or else the `error` that kept it from starting."""
+
+    exit_code: int | None  # None if it was stopped at the time limit
+    seconds: float
+    network_attempts: int | None  # None if the network could not be switched off
+    error: str | None
+
+
+def supervise(command: Sequence[str], seconds: float) -> Report:
     offline, start, code = leave_network(), time.monotonic(), None
     if sys.platform == "linux":
         for option, value in ((_ADOPT_ORPHANS, 1), (_SIGNAL_IF_ORPHANED, signal.SIGTERM)):

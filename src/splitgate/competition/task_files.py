@@ -158,7 +158,7 @@ def read_table(folder: Path, name: str) -> pa.Table:
 
 
 def write_checksums(folder: Path) -> None:
-    """In the format of `sha256sum`."""
+    """Write the files' hashes, in the format of `sha256sum`."""
     lines = [f"{sha256_of(path)}  {path.name}\n" for path in sorted(folder.iterdir())]
     (folder / CHECKSUMS).write_bytes("".join(lines).encode())
 

@@ -12,8 +12,6 @@ from splitgate.gold.cards import FACTS, Card, Step
 from splitgate.gold.languages import Language, language_file
 from splitgate.gold.wording import fold, means, states
 
-# The manifest of an account: every change, and what is left of the card after them.
-
 Level = Literal["clean", "messy", "hard"]
 LEVELS: tuple[Level, ...] = get_args(Level)
 Kind = Literal[
@@ -26,6 +24,10 @@ Kind = Literal[
     "colloquial",
     "correction",
 ]
+
+T = TypeVar("T")
+
+_MOVED, _MERGED, _OMITTED, _BRANCHES, _CORRECTIONS = 0.35, 0.5, 0.3, 0.5, 2
 
 
 @dataclass(frozen=True)
@@ -70,13 +72,6 @@ def passages(told: Card, manifest: Manifest, step: str, fact: str) -> list[str]:
     sentence = next((pair for pair in pairs if step in pair), (step,))
     steps = (told.step(id) for id in sentence if id)
     return [text for s in steps for key in ("name", "description", fact) for text in s.values(key)]
-
-
-# Choose what an account of a card gets wrong.
-
-T = TypeVar("T")
-
-_MOVED, _MERGED, _OMITTED, _BRANCHES, _CORRECTIONS = 0.35, 0.5, 0.3, 0.5, 2
 
 
 @dataclass(frozen=True)
@@ -185,10 +180,8 @@ def _alternatives(card: Card, told: Card, id: str, fact: str) -> tuple[str | Non
     return original, [value for value in card.values(fact) if not means(value, original or value)]
 
 
-# Write an account from a card and a manifest, with a language's templates.
-
-
 def write_account(card: Card, manifest: Manifest, seed: int, language: Language) -> str:
+    """Write an account from a card and a manifest, with a language's templates."""
     return "\n".join(_Writer(card, manifest, seed, language).paragraphs())
 
 

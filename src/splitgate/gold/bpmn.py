@@ -25,15 +25,41 @@ from splitgate.gold.cards import (
     read_bytes,
 )
 
-# Open a BPMN 2.0 file safely, and read its elements without their namespace.
-
 _MODEL = re.compile(r"\{https?://www\.omg\.org/spec/BPMN/\d+/MODEL/?\}")
 _MAX_DEPTH, _MAX_ELEMENTS = 100, 200_000
 _MARKUP = re.compile(r"</?(p|br|div|span|b|i|u|ul|ol|li|font|html|head|body)\b[^<>]*>", re.I)
 
+SUBPROCESSES = ("subProcess", "transaction", "adHocSubProcess")
+_ROUTERS = ("exclusiveGateway", "inclusiveGateway", "complexGateway")
+_EXCEPTIONS = ("errorEventDefinition", "escalationEventDefinition", "cancelEventDefinition")
+
+_TYPES = {
+    "startEvent": "start",
+    "endEvent": "end",
+    "parallelGateway": "parallel",
+    r"\w+Gateway": "decision",
+    r"boundaryEvent|intermediate\w+Event": "event",
+    "|".join((r"task|(?!global)\w+Task|callActivity", *SUBPROCESSES)): "task",
+}
+_LOSSES = {
+    "textAnnotation": "text annotations",
+    "association": "associations",
+    "group": "groups",
+    "dataState": "states of data objects",
+    "script": "scripts",
+    "extensionElements": "vendor extensions",
+    "callActivity": "the contents of called processes",
+    r"\w+LoopCharacteristics": "loop and multi-instance markers",
+    r"\w+EventDefinition": "kinds of event, such as message or timer",
+    r"(inclusive|complex|eventBased)Gateway": "kinds of gateway, which became plain decisions",
+    r"choreography|conversation|subConversation": "choreographies and conversations",
+    r".*\}BPMNDiagram": "diagram layouts",
+}
+_DURATION = re.compile(r"P(?:(\d+)W)?(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?)?")
+
 
 def open_bpmn(path: Path) -> Element:
-    """The root. Tags of the BPMN model lose their namespace, and any other keeps or gains one."""
+    """Parse a file safely. BPMN's tags lose their namespace, and any other keeps or gains one."""
     depth, elements = 0, []
     try:
         for event, element in iterparse(BytesIO(read_bytes(path)), ("start", "end")):
@@ -84,14 +110,9 @@ def local(reference: str | None) -> str:
     return (reference or "").strip().rpartition(":")[2]
 
 
-# The flow of a BPMN model as one flat graph, without the nodes that only route it.
-
-SUBPROCESSES = ("subProcess", "transaction", "adHocSubProcess")
-_ROUTERS = ("exclusiveGateway", "inclusiveGateway", "complexGateway")
-_EXCEPTIONS = ("errorEventDefinition", "escalationEventDefinition", "cancelEventDefinition")
-
-
 class Flow:
+    """The flow of a BPMN model as one flat graph, without the nodes that only route it."""
+
     def __init__(self, nodes: dict[str, Element], links: list[Element], lost: Counter[str]) -> None:
         self.nodes, self.lost = dict(nodes), lost
         # A card's last branch is its "otherwise" branch.
@@ -196,31 +217,6 @@ class Flow:
         self.transitions = list(dict.fromkeys(kept))
         del self.nodes[id]
         self.lost[loss] += 1
-
-
-_TYPES = {
-    "startEvent": "start",
-    "endEvent": "end",
-    "parallelGateway": "parallel",
-    r"\w+Gateway": "decision",
-    r"boundaryEvent|intermediate\w+Event": "event",
-    "|".join((r"task|(?!global)\w+Task|callActivity", *SUBPROCESSES)): "task",
-}
-_LOSSES = {
-    "textAnnotation": "text annotations",
-    "association": "associations",
-    "group": "groups",
-    "dataState": "states of data objects",
-    "script": "scripts",
-    "extensionElements": "vendor extensions",
-    "callActivity": "the contents of called processes",
-    r"\w+LoopCharacteristics": "loop and multi-instance markers",
-    r"\w+EventDefinition": "kinds of event, such as message or timer",
-    r"(inclusive|complex|eventBased)Gateway": "kinds of gateway, which became plain decisions",
-    r"choreography|conversation|subConversation": "choreographies and conversations",
-    r".*\}BPMNDiagram": "diagram layouts",
-}
-_DURATION = re.compile(r"P(?:(\d+)W)?(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?)?")
 
 
 def _lookup(table: dict[str, str], tag: str) -> str | None:

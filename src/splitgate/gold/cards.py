@@ -18,11 +18,16 @@ from splitgate.gold.languages import Language, language_of, vocabulary
 from splitgate.gold.wording import fold, is_placeholder
 from splitgate.results import as_json
 
-# A process card: its steps, the transitions between them and a model's questions.
-
 TYPES = ("start", "task", "decision", "parallel", "event", "end")
 FACTS = ("actor", "system", "documents", "deadline")
 MAX_STEPS, MAX_TRANSITIONS = 500, 1000  # matching compares every pair
+
+_THINKING = re.compile(r"\A.*</think>|\A\s*<think>.*", re.DOTALL)
+_OBJECT = re.compile(r'\{\s*"')
+_MOST_OBJECTS = 2000
+
+_YAML = (".yaml", ".yml")
+_MAX_BYTES = 20 * 10**6
 
 
 @dataclass(frozen=True)
@@ -86,7 +91,7 @@ class Card:
         return language_of(" ".join(self.values("name")))
 
     def to_dict(self) -> dict[str, Any]:
-        """As a card's file has it."""
+        """The card as its file has it."""
         links = [
             {"from": link.source, "to": link.target, "condition": link.condition}
             for link in self.transitions
@@ -105,15 +110,12 @@ def _known(record: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in record.items() if value}
 
 
-# Make a card of parsed JSON. A reference must be faultless; an answer is taken as it comes.
-
 _STEP_KEYS = [field.name for field in fields(Step)]
-_THINKING = re.compile(r"\A.*</think>|\A\s*<think>.*", re.DOTALL)
-_OBJECT = re.compile(r'\{\s*"')
-_MOST_OBJECTS = 2000
 
 
 class _Parser:
+    """Makes a card of JSON. A reference must be faultless; an answer is taken as it comes."""
+
     def __init__(self) -> None:
         self.problems: list[str] = []
 
@@ -249,12 +251,6 @@ def parse_answer(text: str) -> Card | None:
             if card := answer_card(document):
                 found, end = card, stop
     return found
-
-
-# Read cards, and the real accounts beside them, from a user's files or from the shipped set.
-
-_YAML = (".yaml", ".yml")
-_MAX_BYTES = 20 * 10**6
 
 
 @dataclass(frozen=True)

@@ -108,7 +108,7 @@ def gold_compare(a: str | os.PathLike[str], b: str | os.PathLike[str]) -> GoldCo
     )
 
 
-def _settings(plan: Plan) -> dict[str, Any]:
+def _settings(plan: Plan) -> dict[str, object]:
     return {
         **{f"model.{key}": value for key, value in plan.model.items()},
         **{f"rules.{key}": value for key, value in as_json(plan.spec.rules).items()},

@@ -24,9 +24,10 @@ from splitgate.gold.wording import (
     states,
 )
 
-# Recognise which gap or contradiction a model's question is about.
-
 _LONGEST = 2000  # characters of a question that are searched for cues
+
+Outcome = Literal["empty", "restored", "elsewhere", "invented"]
+Took = Literal["original", "correction", "both", "neither"]
 
 
 @cache
@@ -37,6 +38,8 @@ def _cues() -> dict[str, re.Pattern[str]]:
 
 @dataclass(frozen=True)
 class Heard:
+    """Recognises which gap or contradiction a model's question is about."""
+
     text: str
     reference: Card
     names: dict[str, list[str]]  # all that each step of the reference is called
@@ -99,10 +102,6 @@ class Heard:
     def _mentions(self, change: Change, value: str | None) -> bool:
         wordings = self.names[value or ""] if change.fact == "next" else [value or ""]
         return any(states(self.text, wording) for wording in wordings)
-
-
-Outcome = Literal["empty", "restored", "elsewhere", "invented"]
-Took = Literal["original", "correction", "both", "neither"]
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ Parts = dict[str, float | None]  # None where neither card has a fact of the kin
 Pairs = Mapping[str, str]  # the answer's id for each matched step of the reference
 
 
-def settle_weights(given: Mapping[str, float]) -> dict[str, float]:
+def checked_weights(given: Mapping[str, float]) -> dict[str, float]:
     for part, weight in given.items():
         require_choice("weights", part, PARTS)
         if not isinstance(weight, Real) or not 0 <= weight < math.inf:

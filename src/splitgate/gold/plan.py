@@ -7,7 +7,7 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, cast
 
 from splitgate.errors import InputError
 from splitgate.gold.accounts import Manifest, damage, write_account
@@ -37,6 +37,30 @@ class Account:
     manifest: Manifest | None
 
 
+class ModelRecord(TypedDict):
+    """The model, as a run's report and its artifacts record it."""
+
+    kind: str
+    name: str
+    source: str | None
+    parameters: dict[str, Any]  # the user's own, sent to the endpoint as they are
+    controlled: bool
+
+
+class PolicyRecord(TypedDict):
+    """The settings that decide the accounts and the gates, as a run's report records them."""
+
+    language: str
+    fresh: bool
+    levels: list[str]
+    seeds: list[int]
+    repeats: int
+    rules: dict[str, bool]
+    weights: dict[str, float]
+    min_score: float | None
+    max_invented: int | None
+
+
 @dataclass(frozen=True)
 class Plan:
     spec: GoldSpec  # with the seeds and repeats of this run
@@ -54,12 +78,12 @@ class Plan:
         return compose_prompt(self.instruction, examples, account.text, self.language)
 
     def calls(self) -> dict[str, Account]:
-        """By the name under which each answer is stored."""
+        """The account of each call, by the name under which its answer is stored."""
         repeats = range(1, self.spec.repeats + 1)
         return {f"{account.id}.{n}": account for account in self.accounts for n in repeats}
 
     @property
-    def model(self) -> dict[str, Any]:
+    def model(self) -> ModelRecord:
         """What decides the answers, without the settings that only decide whether they come."""
         model = self.spec.model
         # A command line may hold a key, and this record is printed and logged.
@@ -73,14 +97,14 @@ class Plan:
         }
 
     def fingerprint(self) -> str:
-        """Equal for plans whose answers are interchangeable."""
+        """A hash that is equal for plans whose answers are interchangeable."""
         prompts = {name: self.prompt(account) for name, account in self.calls().items()}
         return digest(json.dumps([self.model, prompts], sort_keys=True))
 
-    def policy(self) -> dict[str, Any]:
+    def policy(self) -> PolicyRecord:
         spec = as_json(self.spec)
-        keys = ("levels", "seeds", "repeats", "rules", "weights", "min_score", "max_invented")
-        return {"language": self.language, "fresh": self.fresh} | {key: spec[key] for key in keys}
+        spec |= {"language": self.language, "fresh": self.fresh}
+        return cast(PolicyRecord, {key: spec[key] for key in PolicyRecord.__annotations__})
 
 
 def make_plan(spec: GoldSpec, base: Path, *, fresh: bool = False) -> Plan:
@@ -127,7 +151,7 @@ def _accounts(reference: Reference, spec: GoldSpec, language: Language) -> Itera
 def _examples(
     tested: Reference, pools: Sequence[list[Reference]], spec: GoldSpec, language: Language
 ) -> dict[str, str]:
-    """From two other processes if there are two, and from the first pool that has each."""
+    """Choose worked examples: of two other processes if there are two, from the first pool."""
     others = [
         r for pool in pools for r in pool if fold(r.card.process) != fold(tested.card.process)
     ]
@@ -157,7 +181,7 @@ def compose_instruction(spec: GoldSpec, base: Path, language: Language) -> str:
 
 
 def worked_example(card: Card, language: Language) -> str:
-    """On a clean account, so that it teaches no rule that was switched off."""
+    """Write a worked example on a clean account, so that it teaches no rule that is off."""
     answer = replace(card, process="", steps=tuple(replace(s, colloquial=None) for s in card.steps))
     shown = json.dumps(answer.to_dict() | {"questions": []}, ensure_ascii=False)
     return f"{_OPEN}{write_account(card, (), 0, language)}{_CLOSE}\n{shown}"

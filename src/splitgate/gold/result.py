@@ -10,7 +10,7 @@ from typing import Any, Literal
 from splitgate.errors import BlockedError, writing
 from splitgate.gold import store
 from splitgate.gold.accounts import LEVELS
-from splitgate.gold.plan import REAL, Plan
+from splitgate.gold.plan import REAL, ModelRecord, Plan, PolicyRecord
 from splitgate.gold.score import ROUNDING
 from splitgate.gold.summary import LevelSummary, Scored, Usage, summarize
 from splitgate.report.charts import against_ceilings
@@ -34,8 +34,8 @@ class GoldRunResult(Result):
     levels: dict[str, LevelSummary]
     invented: int | None
     single_run: bool
-    model: dict[str, Any]
-    policy: dict[str, Any]
+    model: ModelRecord
+    policy: PolicyRecord
     instruction_sha256: str
     usage: Usage
     caveats: tuple[str, ...]
@@ -138,7 +138,7 @@ def caveats(plan: Plan) -> Iterator[str]:
 def save_report(
     path: Path, plan: Plan, result: GoldRunResult, scored: Sequence[Scored], **more: Any
 ) -> None:
-    """With every answer's matching, classed facts and questions."""
+    """Write the run's page and its record, with every answer's matching, facts and questions."""
     answers = {s.call: {"account": s.account.id, **s.result.to_dict()} for s in scored}
     record = {k: v for k, v in result.to_dict().items() if k != "path"} | {"answers": answers}
     with writing(page := path.with_suffix(".html")):

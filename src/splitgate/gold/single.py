@@ -13,7 +13,7 @@ from splitgate.gold.accounts import LEVELS, Level, Manifest, damage, write_accou
 from splitgate.gold.bpmn import read_bpmn
 from splitgate.gold.cards import Card, find_card, read_answer
 from splitgate.gold.languages import LANGUAGES, Language
-from splitgate.gold.parts import settle_weights
+from splitgate.gold.parts import checked_weights
 from splitgate.gold.score import GoldScoreResult, ceiling, score_answer
 from splitgate.results import Result
 
@@ -135,14 +135,14 @@ def gold_score(
     --------
     >>> result = splitgate.gold_score("cards/expenses.json", "answer.json", level="hard", seed=1)
     """
-    settled, reference = settle_weights(weights or {}), _reference(gold, language)
+    chosen, reference = checked_weights(weights or {}), _reference(gold, language)
     if level is None:
         if seed is not None:
             raise InputError("seed: it picks an account, so give that account's level too")
-        return score_answer(reference, read_answer(Path(answer)), settled)
+        return score_answer(reference, read_answer(Path(answer)), chosen)
     account = _render(reference, level, seed or 0, language)
     return score_answer(
-        reference, read_answer(Path(answer)), settled, account.text, account.manifest
+        reference, read_answer(Path(answer)), chosen, account.text, account.manifest
     )
 
 
@@ -156,4 +156,4 @@ def _render(card: Card, level: Level, seed: int, language: Language | None) -> G
     require_count("seed", seed, 0)
     manifest, language = damage(card, level, seed), language or card.language
     text = write_account(card, manifest, seed, language)
-    return GoldRenderResult(text, manifest, ceiling(card, manifest, settle_weights({})), language)
+    return GoldRenderResult(text, manifest, ceiling(card, manifest, checked_weights({})), language)

@@ -15,7 +15,7 @@ from splitgate.documents import load_document
 from splitgate.errors import InputError, require_count
 from splitgate.gold.accounts import LEVELS, Level
 from splitgate.gold.languages import Language
-from splitgate.gold.parts import settle_weights
+from splitgate.gold.parts import checked_weights
 from splitgate.spec import Notify, validated
 
 STORE = "gold-runs"
@@ -29,7 +29,7 @@ def _require_at_least(least: float, **values: float | None) -> None:
 
 @dataclass(frozen=True)
 class Price:
-    """Of a million tokens."""
+    """The price of a million tokens."""
 
     input: float
     output: float
@@ -43,7 +43,7 @@ class Price:
 
 @dataclass(frozen=True)
 class ModelSpec:
-    """With no endpoint, command or folder, it is the baseline."""
+    """The model to ask. With no endpoint, command or folder, it is the baseline."""
 
     endpoint: str | None = None
     command: tuple[str, ...] = ()
@@ -138,7 +138,7 @@ class GoldSpec:
         if self.min_score is not None and not 0 <= self.min_score <= 1:
             raise InputError(f"min_score: {self.min_score} is not between 0 and 1")
         object.__setattr__(self, "levels", tuple(level for level in LEVELS if level in self.levels))
-        object.__setattr__(self, "weights", settle_weights(self.weights))
+        object.__setattr__(self, "weights", checked_weights(self.weights))
 
 
 def load_gold_spec(path: Path) -> GoldSpec:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count, islice
 from pathlib import Path
-from typing import Any
+from typing import TypedDict, cast
 
 import pyarrow as pa
 
@@ -17,8 +17,9 @@ from splitgate.api.audit import audit
 from splitgate.engine.progress import tracked
 from splitgate.errors import InputError
 from splitgate.gold import store
+from splitgate.gold.baseline import ask_baseline
 from splitgate.gold.cards import Card, Step
-from splitgate.gold.models import Endpoint, Reply, ask_baseline, ask_command, exchange, most_cost
+from splitgate.gold.models import Endpoint, Reply, ask_command, exchange, most_cost
 from splitgate.gold.plan import REAL, Plan, compose_instruction, digest, make_plan
 from splitgate.gold.result import GoldRunResult, run_result, save_report, scored_result
 from splitgate.gold.spec import load_gold_spec, spec_with_options
@@ -31,15 +32,43 @@ PASSAGE_WORDS = 8
 _TEXTS = ("name", "description", "colloquial")
 
 
+class AccountCounts(TypedDict):
+    cards: int
+    accounts: Mapping[str, int]  # by level
+    changes: Mapping[str, int]  # by kind
+    resumed: bool
+
+
+class PromptCounts(TypedDict):
+    steps: int
+    steps_found: int
+    passages: int
+    passages_found: int
+    cards_blocked: int
+
+
+class GoldStages(TypedDict, total=False):
+    """What each stage counted: the JSON under `stages` in a run's report."""
+
+    accounts: AccountCounts
+    overlap: PromptCounts
+    answers: dict[str, object]  # the fields of `Usage`, and the answers `reused` and `missing`
+    score: dict[str, object]  # each level's summary by its name, and `instruction_sha256`
+
+
 @dataclass(frozen=True)
 class GoldRun:
     spec: Path
     folder: Path
-    counts: dict[str, dict[str, Any]] = field(default_factory=dict)
+    counts: GoldStages = field(default_factory=GoldStages)
     result: GoldRunResult | None = None  # once the run has ended, for whatever reason
 
-    def after(self, stage: str, counts: Any, result: GoldRunResult | None = None) -> GoldRun:
-        return replace(self, counts=self.counts | {stage: as_json(counts)}, result=result)
+    def after(
+        self, stage: str, counts: Mapping[str, object], result: GoldRunResult | None = None
+    ) -> GoldRun:
+        return replace(
+            self, counts=cast(GoldStages, {**self.counts, stage: as_json(counts)}), result=result
+        )
 
 
 def prepare(
@@ -70,22 +99,30 @@ def prepare(
             plan = make_plan(replace(spec, seeds=unused), base, fresh=True)
         store.record_seeds(root, plan.spec.seeds if spec.levels else ())
         store.write_plan(folder, plan)
-    counts = {
+    counts: AccountCounts = {
         "cards": len(plan.cards),
-        "accounts": Counter(account.level for account in plan.accounts),
-        "changes": Counter(c.kind for account in plan.accounts for c in account.manifest or ()),
+        "accounts": Counter[str](account.level for account in plan.accounts),
+        "changes": Counter[str](
+            c.kind for account in plan.accounts for c in account.manifest or ()
+        ),
         "resumed": resumed,
     }
     return GoldRun(path, folder).after("accounts", counts)
 
 
 def check_overlap(run: GoldRun) -> GoldRun:
+    """Block the run if the instruction or a worked example gives away a card under test."""
     plan = store.read_plan(run.folder)
     found = _prompt_overlap(plan)
     problems = [overlap.problem for overlap in found if overlap.problem]
-    sums = ("steps", "steps_found", "passages", "passages_found")
-    counts = {name: sum(getattr(overlap, name) for overlap in found) for name in sums}
-    run = run.after("overlap", counts | {"cards_blocked": len(problems)})
+    counts = PromptCounts(
+        steps=sum(card.steps for card in found),
+        steps_found=sum(card.steps_found for card in found),
+        passages=sum(card.passages for card in found),
+        passages_found=sum(card.passages_found for card in found),
+        cards_blocked=len(problems),
+    )
+    run = run.after("overlap", counts)
     if not problems:
         return run
     result = run_result(plan, run.folder, "blocked", {}, Usage.of([]), problems)
@@ -94,7 +131,7 @@ def check_overlap(run: GoldRun) -> GoldRun:
 
 
 def ask(run: GoldRun) -> GoldRun:
-    """Each answer is stored as it comes, and a model is never asked for it again."""
+    """Ask the model for each answer that is not stored yet, and store it as it comes."""
     plan = store.read_plan(run.folder)
     model, calls, asker = plan.spec.model, plan.calls(), _asker(plan, run.spec.parent)
     problem = f"put them in {model.folder}/answers, named as the files in {model.folder}/prompts"

@@ -1,4 +1,7 @@
-"""Score a run's stored answers, and sum them up for each level."""
+"""Score a run's stored answers, and sum them up for each level.
+
+The unit of intervals and tests is the card, since answers about one card are not independent.
+"""
 
 from __future__ import annotations
 
@@ -19,11 +22,11 @@ from splitgate.gold.parts import PARTS, Parts
 from splitgate.gold.plan import REAL, Account, Plan
 from splitgate.gold.score import ROUNDING, GoldScoreResult, score_answer
 
-# Intervals and tests whose unit is the card, since answers about one card are not independent.
-
 Interval = tuple[float, float]
 
 _EXACT_CARDS, _DRAWS = 16, 50_000
+
+N = TypeVar("N", int, float)
 
 
 def by_card(values: Iterable[tuple[str, float]]) -> dict[str, list[float]]:
@@ -55,9 +58,6 @@ def sign_flip_p(differences: Sequence[float]) -> float:
         flips[0] = 0
     totals = np.abs((1 - 2 * flips) @ np.array(differences))
     return float(np.mean(totals >= totals[0] - 1e-9))
-
-
-N = TypeVar("N", int, float)
 
 
 @dataclass(frozen=True)

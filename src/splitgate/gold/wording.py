@@ -13,11 +13,17 @@ import snowballstemmer
 from splitgate.gold.languages import language_file, language_of, listed, spellings, vocabulary
 from splitgate.keys.normalize import normalizer
 
-# Give numbers, durations and comparisons one spelling, so that "24 hours" is "a day".
-
 AT_MOST = "≤"
 COMPARISONS = {"<": "≥", ">": "≤", "≤": ">", "≥": "<"}  # each with its negation
 _OR_EQUAL = {"<": "≤", ">": "≥"}
+
+_normalize = normalizer(("invisible", "nfkc", "casefold", "whitespace"))
+_NOT = re.compile(r"(?:ca|wo)?n['’]t\b|\bout of\b|!=|≠|<>|!(?=\w)")
+_THOUSANDS = re.compile(r"(?<=\d)[ ,](?=\d{3}\b)")
+_TOKEN = re.compile(r"\d+(?:[.,]\d+)?|[^\W\d_]+|[<>≤≥%]")
+_SHORTEST_ROOT = 3  # else "into" would be the negation of "to"
+
+_JOINT = re.compile(r"(?<=[^\W\d])[ -](?=[^\W\d])")
 
 
 @cache
@@ -29,60 +35,60 @@ def _number(token: str) -> float | None:
     return float(token.replace(",", ".")) if token[:1].isdecimal() else None
 
 
-def settle_amounts(tokens: list[str]) -> list[str]:
+def _normalize_amounts(tokens: list[str]) -> list[str]:
     """Numbers in digits, a duration in minutes, and a comparison as its sign."""
-    settled = _numbers(tokens)
-    counted = any(_number(token) is not None for token in settled)
-    settled = _durations(_comparisons(settled) if counted else settled)
+    spelled = _numbers(tokens)
+    counted = any(_number(token) is not None for token in spelled)
+    spelled = _durations(_comparisons(spelled) if counted else spelled)
     # A deadline is an upper limit whether or not it says so, and "up to the manager" is no limit.
-    unsaid = ("<", AT_MOST) if "minute" in settled else () if counted else (AT_MOST,)
-    return [token for token in settled if token not in unsaid]
+    unsaid = ("<", AT_MOST) if "minute" in spelled else () if counted else (AT_MOST,)
+    return [token for token in spelled if token not in unsaid]
 
 
 def _numbers(words: list[str]) -> list[str]:
-    settled: list[str] = []
+    spelled: list[str] = []
     for before, word in zip(["", *words], words, strict=False):
         token = spellings("same").get(word, word)
-        last, number = _number(settled[-1]) if settled else None, _number(token)
+        last, number = _number(spelled[-1]) if spelled else None, _number(token)
         if last and word in _factors("multiples"):  # "5 thousand"
-            settled[-1] = f"{last * _factors('multiples')[word]:.15g}"
+            spelled[-1] = f"{last * _factors('multiples')[word]:.15g}"
         elif last and number and before.isalpha() and word.isalpha() and _continues(last, number):
-            settled[-1] = f"{last + number:.15g}"
+            spelled[-1] = f"{last + number:.15g}"
         else:
-            settled.append(token)
-    return settled
+            spelled.append(token)
+    return spelled
 
 
 def _continues(first: float, second: float) -> bool:
-    """As "four" continues "twenty", and "fifty" continues "two hundred"."""
+    """Whether a number goes on from the last, as "four" does from "twenty"."""
     return any(first % place == 0 and 1 <= second < place for place in (10, 100, 1000))
 
 
 def _comparisons(tokens: list[str]) -> list[str]:
-    settled: list[str] = []
+    spelled: list[str] = []
     for token in tokens:
-        last = settled[-1] if settled else ""
+        last = spelled[-1] if spelled else ""
         if token in COMPARISONS and last in vocabulary("negation"):  # "not over 5"
-            settled[-1] = COMPARISONS[token]
-        elif token in _OR_EQUAL and _is_joined(settled, tokens):  # "5 or more"
-            settled[-1] = _OR_EQUAL[token]
-        elif token == "=" and (sign := _open_sign(settled)) is not None:  # "over or equal to 5"
-            settled[sign:] = [_OR_EQUAL[settled[sign]]]
+            spelled[-1] = COMPARISONS[token]
+        elif token in _OR_EQUAL and _is_joined(spelled, tokens):  # "5 or more"
+            spelled[-1] = _OR_EQUAL[token]
+        elif token == "=" and (sign := _open_sign(spelled)) is not None:  # "over or equal to 5"
+            spelled[sign:] = [_OR_EQUAL[spelled[sign]]]
         else:
-            settled.append(token)
-    return settled
+            spelled.append(token)
+    return spelled
 
 
-def _is_joined(settled: list[str], tokens: list[str]) -> bool:
-    """Whether `settled` ends with "or", and every number stands before that."""
-    before, all_told = (sum(_number(t) is not None for t in some) for some in (settled, tokens))
-    return before == all_told and settled[-1] in spellings("joining")
+def _is_joined(spelled: list[str], tokens: list[str]) -> bool:
+    """Whether `spelled` ends with "or", and every number stands before that."""
+    before, all_told = (sum(_number(t) is not None for t in some) for some in (spelled, tokens))
+    return before == all_told and spelled[-1] in spellings("joining")
 
 
-def _open_sign(settled: list[str]) -> int | None:
-    """The place of the "<" or ">" that `settled` ends with, filler aside."""
-    places = [n for n, token in enumerate(settled) if token not in vocabulary("filler")]
-    return places[-1] if places and settled[places[-1]] in _OR_EQUAL else None
+def _open_sign(spelled: list[str]) -> int | None:
+    """The place of the "<" or ">" that `spelled` ends with, filler aside."""
+    places = [n for n, token in enumerate(spelled) if token not in vocabulary("filler")]
+    return places[-1] if places and spelled[places[-1]] in _OR_EQUAL else None
 
 
 def _durations(tokens: list[str]) -> list[str]:
@@ -90,38 +96,29 @@ def _durations(tokens: list[str]) -> list[str]:
     content = [token for token in tokens if token not in vocabulary("filler")]
     if len(content) == 1 and len(content[0]) > 1 and content[0] in units:
         tokens = ["1", *content]
-    settled: list[str] = []
+    spelled: list[str] = []
     for token, following in zip(tokens, [*tokens[1:], ""], strict=False):
         if token in ("a", "an") and following in units:
-            if settled and _number(settled[-1]):  # "half an hour"
+            if spelled and _number(spelled[-1]):  # "half an hour"
                 continue
             token = "1"
-        if token not in units or not _add_duration(settled, units[token]):
-            settled.append(token)
-    return settled
+        if token not in units or not _add_duration(spelled, units[token]):
+            spelled.append(token)
+    return spelled
 
 
-def _add_duration(settled: list[str], unit: float) -> bool:
-    """Turn the number that `settled` ends with, as in "2" or "2 working", into minutes."""
-    between = settled[-1:] if settled and settled[-1] in vocabulary("of_time") else []
-    place = len(settled) - len(between) - 1
-    if place < 0 or (count := _number(settled[place])) is None:
+def _add_duration(spelled: list[str], unit: float) -> bool:
+    """Turn the number that `spelled` ends with, as in "2" or "2 working", into minutes."""
+    between = spelled[-1:] if spelled and spelled[-1] in vocabulary("of_time") else []
+    place = len(spelled) - len(between) - 1
+    if place < 0 or (count := _number(spelled[place])) is None:
         return False
     minutes = count * unit
-    end = place - (place > 0 and spellings("joining").get(settled[place - 1]) == "and")
-    if end >= 2 and settled[end - 1] == "minute" and (more := _number(settled[end - 2])):
+    end = place - (place > 0 and spellings("joining").get(spelled[place - 1]) == "and")
+    if end >= 2 and spelled[end - 1] == "minute" and (more := _number(spelled[end - 2])):
         minutes, place = minutes + more, end - 2  # "1 hour and 30 minutes"
-    settled[place:] = [f"{min(minutes, 1e12):.0f}", "minute", *between]
+    spelled[place:] = [f"{min(minutes, 1e12):.0f}", "minute", *between]
     return True
-
-
-# Read a short text in any shipped language as its stems, and whether it is negated.
-
-_normalize = normalizer(("invisible", "nfkc", "casefold", "whitespace"))
-_NOT = re.compile(r"(?:ca|wo)?n['’]t\b|\bout of\b|!=|≠|<>|!(?=\w)")
-_THOUSANDS = re.compile(r"(?<=\d)[ ,](?=\d{3}\b)")
-_TOKEN = re.compile(r"\d+(?:[.,]\d+)?|[^\W\d_]+|[<>≤≥%]")
-_SHORTEST_ROOT = 3  # else "into" would be the negation of "to"
 
 
 @cache
@@ -152,7 +149,7 @@ class Meaning:
         return cls(tuple(words), tuple(map(_stem, words)), bool(negations % 2))
 
     def beside(self, other: Meaning) -> Meaning:
-        """With "invalid" read as "not valid", if the other text has "valid"."""
+        """The meaning with "invalid" read as "not valid", if the other text has "valid"."""
 
         prefixes = listed("negating_prefixes")
         if not any(word.startswith(prefixes) for word in self.words):
@@ -178,7 +175,7 @@ class Meaning:
 
     @property
     def neutral(self) -> Meaning:
-        """With one word for every outcome, so that "approved" is the opposite of "rejected"."""
+        """The meaning with one word for every outcome, so "approved" opposes "rejected"."""
         outcomes = listed_stems("success", "failure")
         return replace(self, stems=tuple("***" if s in outcomes else s for s in self.stems))
 
@@ -186,7 +183,7 @@ class Meaning:
 def tokens_of(text: str) -> list[str]:
     plain = re.sub(rf"\b({'|'.join(listed('limits'))})\b", AT_MOST, fold(text))
     plain = plain.replace("<=", AT_MOST).replace(">=", "≥")
-    return settle_amounts(_TOKEN.findall(_THOUSANDS.sub("", _NOT.sub(" not ", plain))))
+    return _normalize_amounts(_TOKEN.findall(_THOUSANDS.sub("", _NOT.sub(" not ", plain))))
 
 
 @lru_cache(maxsize=2**14)
@@ -203,9 +200,6 @@ def meaning_of(text: str) -> Meaning:
 def meanings_of(one: str, other: str) -> tuple[Meaning, Meaning]:
     first, second = meaning_of(one), meaning_of(other)
     return first.beside(second), second.beside(first)
-
-
-_JOINT = re.compile(r"(?<=[^\W\d])[ -](?=[^\W\d])")
 
 
 @lru_cache(maxsize=2**14)
@@ -262,7 +256,7 @@ def is_placeholder(text: str | None) -> bool:
 
 
 def numbers(text: str) -> set[str]:
-    """In digits, and a duration in minutes."""
+    """The numbers in a text, in digits, with a duration in minutes."""
     return {stem for stem in meaning_of(text).stems if stem[0].isdigit()}
 
 
@@ -292,7 +286,7 @@ def _agreement(one: str, other: str) -> float:
 
 
 def _crossed(one: Meaning, other: Meaning) -> bool:
-    """As "stock < demand" and "demand < stock" are."""
+    """Whether two texts swap their sides, as "stock < demand" and "demand < stock" do."""
     (left, right), (their_left, their_right) = one.sides, other.sides
     swapped = (left - right) & their_right and (right - left) & their_left
     return bool(swapped) and one.amounts <= COMPARISONS.keys() and bool(one.amounts)

@@ -51,7 +51,7 @@ _listeners: list[Callable[[Event], None]] = []
 
 @contextmanager
 def listening(listener: Callable[[Event], None]) -> Iterator[None]:
-    """It hears every run of this process, since an orchestrator may run a stage on any thread."""
+    """Send the listener every event of this process, whichever thread a stage runs on."""
     _listeners.append(listener)
     try:
         yield

@@ -26,7 +26,7 @@ from splitgate.releases.archive import Archive, as_input, find_resemblances, joi
 from splitgate.releases.counts import IngestCounts
 from splitgate.releases.history import (
     History,
-    ledgers_for,
+    continued_ledgers,
     read_history,
     ties_changed,
     with_former_digests,
@@ -47,6 +47,7 @@ _AFRESH = "start afresh with --new-lineage, after which rows may change sides"
 
 
 def follow_latest(run: Run, *, new_lineage: bool) -> Run:
+    """Mark the run as unchanged, continue the latest release's lineage, or begin a new one."""
     for rows in () if run.spec.resplits else run.load_all():  # a resplit checks its pool
         require_comparable(rows, run.comparison)
     versions = run.versions
@@ -98,7 +99,7 @@ def _continue(run: Run, past: History) -> Run:
         raise lineage_broken(run, "; ".join(changes))
     run = _reconcile(run, past)
     ties, (splits, unassigned) = ties_of(run.comparison), _digested(run)
-    ledgers, started, former = ledgers_for(ties, past, versions)
+    ledgers, started, former = continued_ledgers(ties, past, versions)
     lineage = replace(
         past.lineage,
         new_lineage=False,
@@ -129,7 +130,7 @@ def _continue(run: Run, past: History) -> Run:
 
 
 def _reconcile(run: Run, past: History) -> Run:
-    """Settle a column whose type or spelling has changed over the published rows too.
+    """Work out the rules of a retyped or respelled column again, over the published rows too.
 
     That is how two inputs of one release are reconciled, or refused.
     """
@@ -187,7 +188,7 @@ def _consult(run: Run, splits: list[Rows], ledgers: Ledgers) -> tuple[list[Rows]
 
 
 def _lost_versions(run: Run, latest: int) -> Iterator[str]:
-    """No run leaves a folder or a receipt without a manifest, so those were once releases."""
+    """Describe the versions that have a folder or a receipt but no manifest, as no run leaves."""
     versions = run.versions
     for folder in (f"v{number}" for number in versions.used_numbers() if number > latest):
         if versions.is_under_way(folder) or versions.is_written(folder):
@@ -206,7 +207,7 @@ def _sides_unknown(damage: object) -> InputError:
 
 
 def _all_new(splits: Sequence[Rows], ties: Sequence[Tie], ledgers: Ledgers) -> Iterator[str]:
-    """The only sign of a respelling that no rule foresees, such as a new prefix or a hash."""
+    """Note a column with no published value: the only sign of a new prefix or a hash."""
     for tie in (tie for tie in ties if tie.fact != "id" and len(ledgers[tie.fact])):
         has_values = any(rows.facts[digest_of(tie.fact)].has_values for rows in splits)
         facts = [fact for fact in (tie.fact, like(tie.fact)) if fact in ledgers]
@@ -245,7 +246,7 @@ def _repeated(run: Run, latest: int, new_lineage: bool) -> ReleaseManifest | Non
 
 
 def _has_same_rules(then: Comparison, now: Comparison) -> bool:
-    """An upgrade can change them under a spec that is the same."""
+    """Whether the rules are the same. An upgrade can change them under an unchanged spec."""
     return (then.revision, then.policy) == (now.revision, now.policy)
 
 
@@ -269,7 +270,7 @@ def _still_holds(run: Run, manifest: ReleaseManifest) -> bool:
 
 
 def _types(tables: Iterable[Frame]) -> set[tuple[str, str]]:
-    """Of the columns of numbers and times, which an earlier reader may have changed."""
+    """The types of the columns of numbers and times, which an earlier reader may have changed."""
     return {
         (name, str(column.type))
         for table in tables

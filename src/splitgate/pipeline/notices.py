@@ -108,7 +108,7 @@ class Notice:
 
 
 def chat_text(text: str) -> str:
-    """For a reader that may take Markdown, Slack's markup or HTML, which share no way to escape."""
+    """Make text inert for a reader of Markdown, Slack's markup or HTML, which share no escape."""
     return f"`{visible(text).translate(_LOOK_ALIKES)}`"
 
 
@@ -145,7 +145,7 @@ def announcing(
 
 
 def announce(notice: Notice, notify: Notify | None) -> Notice:
-    """With no orchestrator. A failure to deliver is reported, and is never an error."""
+    """Deliver a notice without Prefect. A failure is reported, and is never an error."""
     for failure in deliver(notice, notify) if notify else ():
         emit(Warned(failure))
     emit(Announced(notice))

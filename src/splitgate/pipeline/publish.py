@@ -121,7 +121,7 @@ def _is_among(wanted: dict[str, list[int | None]], places: pa.Table) -> Mask:
 
 
 def publish(run: Run) -> Run:
-    """If another run has published since this one read the store, `release` stays None."""
+    """Publish the next version. `release` stays None if another run has published first."""
     if run.problems:
         raise SplitgateError(f"{run.spec.name}: a blocked run cannot be published")
     require_same_inputs(run)
@@ -213,7 +213,7 @@ def _rows_written(run: Run, name: str) -> int | None:
 
 
 def _record(run: Run) -> RunManifest:
-    """Of a run that has written nothing yet."""
+    """The manifest of a run that has written nothing yet."""
     results = run.results
     return RunManifest(
         created=now(),

@@ -51,7 +51,7 @@ _MOST_ATTEMPTS = 64
 
 
 class StageBlockedError(BlockedError):
-    """Raised, because a flow carries on past a task that only returns a failed state."""
+    """A stage's block. It is raised, since a flow carries on past a failed state."""
 
     def __init__(self, run: Run) -> None:
         super().__init__("\n".join(run.problems))
@@ -63,7 +63,7 @@ def block_of(run: ReleaseRun) -> BlockedError | None:
 
 @dataclass
 class Attempt:
-    """Shared by all that came from one `ingest`, so that catching a block does not undo it."""
+    """How far one `ingest` got. All its runs share it, so catching a block does not undo it."""
 
     blocked: Run | None = None
     after_publish: Run | None = None
@@ -71,7 +71,14 @@ class Attempt:
 
 
 class ReleaseRun:
-    """A release under way. Only `run_stages` makes one, and each task returns the next."""
+    """A release under way. Only `run_stages` makes one, and each task returns the next.
+
+    Examples
+    --------
+    >>> run = tasks.check_expectations(run)
+    >>> if run.read("train", ["label"]).num_rows < 1000:
+    ...     run.block("train is too small")
+    """
 
     def __init__(self, record: Run, attempt: Attempt, to_come: tuple[str, ...]) -> None:
         self._record, self._attempt, self._to_come = record, attempt, to_come
@@ -148,7 +155,7 @@ def start(spec: Path, workdir: Path, new_lineage: bool, show_text: bool) -> Rele
 
 
 def do_stage(stage: str, expectations: Expectations, run: Run) -> Run:
-    """Any stage after `ingest`. The run that it returns has `problems` if it is blocked."""
+    """Do any stage after `ingest`. The run that it returns has `problems` if it is blocked."""
     match stage:
         case "expectations":
             return expectations.check_inputs(run)
@@ -206,7 +213,7 @@ def run_release(
 
 
 def _attempt(run: ReleaseRun, stages: Callable[[ReleaseRun], object]) -> ReleaseResult | None:
-    """None if the run was overtaken."""
+    """Take the run through the stages, and read its result. None if it was overtaken."""
     attempt = run._attempt
     try:
         stages(run)
@@ -258,7 +265,7 @@ def run_without_prefect(
 
 
 def _with_retries(stage: str, work: Callable[[], ReleaseRun]) -> ReleaseRun:
-    """Only an I/O error is tried again. A block, bad input or a crash would only come back."""
+    """Run a stage, trying again after an I/O error. Any other failure would only come back."""
     for pause in events.RETRY_SECONDS:
         try:
             return events.run_stage(stage, work, block_of)

@@ -115,7 +115,7 @@ def _looked_up(splits: Sequence[Input], tie: Tie, ledger: Ledger) -> list[tuple[
 def as_input(
     name: str, cells: Frame, rules: Sequence[ColumnRule], order: DateOrder | None
 ) -> Input:
-    """Text may stand for numbers or dates, whichever format it came in."""
+    """Present cells as an input whose text may stand for numbers or dates, whatever its format."""
     texts = frozenset(title for title, column in cells.columns.items() if _holds_text(column))
     order = order or next((rule.date_order for rule in rules if rule.date_order), None)
     return Input(name, name, cells, untyped=texts, date_order=order)
@@ -226,7 +226,7 @@ def _loose_checkers(comparison: Comparison, tie: Tie) -> list[Checker]:
 
 
 def _may_be_rounded(tie: Tie) -> bool:
-    """A group column keeps its numbers as text."""
+    """Whether the tie may hold numbers. A group column keeps its numbers as text."""
     return tie.fact != KEY or any(rule.kind not in ("text", "bytes") for rule in tie.rules)
 
 

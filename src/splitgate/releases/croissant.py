@@ -16,8 +16,6 @@ from splitgate.inputs.cells import type_name
 from splitgate.inputs.parallel import LANGUAGES
 from splitgate.releases.manifest import ReleaseManifest
 
-# What both descriptions ask of a column and its Arrow type.
-
 _BATCH_ROWS = 1024
 # Nothing but its words tells {"width": 1, "height": 2} from {"ann": 1, "bob": 2}.
 _FIELD_WORDS = (
@@ -33,58 +31,6 @@ _FIELD_WORDS = (
     "price amount currency quantity unit age gender email phone rating reason"
 )
 _PLAIN_WORDS = {*_FIELD_WORDS.split(), *(f"{word}s" for word in _FIELD_WORDS.split())}
-
-
-def stored(kind: pa.DataType) -> pa.DataType:
-    """The type of the values, without a dictionary or an extension around it."""
-    if isinstance(kind, pa.BaseExtensionType):
-        return stored(kind.storage_type)
-    return stored(kind.value_type) if types.is_dictionary(kind) else kind
-
-
-def is_list(kind: pa.DataType) -> bool:
-    return bool(types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind))
-
-
-def keyed_by_data(parts: Sequence[Path]) -> set[str]:
-    """The columns whose structs have a field that may be named by data, such as a user's name.
-
-    A record's own fields have usual names, and are filled in most records.
-    """
-    records, filled = Counter[tuple[str, ...]](), Counter[tuple[str, ...]]()
-    for part in parts:
-        with pq.ParquetFile(part) as file:
-            names = [field.name for field in file.schema_arrow if "struct" in type_name(field.type)]
-            for batch in file.iter_batches(_BATCH_ROWS, columns=names) if names else ():
-                for name in names:
-                    for path, held, given in _fields(batch[name], (name,)):
-                        records[path] += held
-                        filled[path] += given
-    return {p[0] for p in records if 2 * filled[p] <= records[p] or not _is_plain(p[-1])}
-
-
-def _is_plain(name: str) -> bool:
-    words = re.split(r"[_ ]", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower())
-    return name in LANGUAGES.split() or _PLAIN_WORDS.issuperset(words)
-
-
-def _fields(cells: pa.Array, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], int, int]]:
-    """Each field at any depth, how many structs have it, and in how many it is filled."""
-    kind = cells.type
-    if isinstance(kind, pa.BaseExtensionType):
-        yield from _fields(cells.storage, path)
-    elif types.is_map(kind):
-        pairs = cells.cast(pa.list_(kind.field(0))).flatten()
-        for side in pairs.flatten():
-            yield from _fields(side, path)
-    elif types.is_struct(kind):
-        for field, values in zip(kind, cells.flatten(), strict=True):
-            own = (*path, field.name)
-            yield own, len(cells) - cells.null_count, len(values) - values.null_count
-            yield from _fields(values, own)
-    elif types.is_nested(kind):
-        yield from _fields(cells.flatten(), path)
-
 
 Node = dict[str, Any]
 
@@ -187,7 +133,7 @@ def _ids(names: Iterable[str]) -> list[str]:
 
 
 def _field(place: str, column: pa.Field, source: Node) -> Node | None:
-    """None if any part of the column has no form in Croissant."""
+    """A column as a Croissant field, or None if any part of it has no form there."""
     kind, repeated = _items(column.type)
     field: Node = {"@type": "cr:Field", "@id": place, "name": column.name}
     field |= {"repeated": True} if repeated else {}
@@ -229,3 +175,54 @@ def _leaves(kind: pa.DataType, name: str, path: str) -> Iterator[tuple[str, str,
 
 def _data_type(kind: pa.DataType) -> str | None:
     return next((name for name, tests in _DATA_TYPES.items() if any(t(kind) for t in tests)), None)
+
+
+def stored(kind: pa.DataType) -> pa.DataType:
+    """The type of the values, without a dictionary or an extension around it."""
+    if isinstance(kind, pa.BaseExtensionType):
+        return stored(kind.storage_type)
+    return stored(kind.value_type) if types.is_dictionary(kind) else kind
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return bool(types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind))
+
+
+def keyed_by_data(parts: Sequence[Path]) -> set[str]:
+    """The columns whose structs have a field that may be named by data, such as a user's name.
+
+    A record's own fields have usual names, and are filled in most records.
+    """
+    records, filled = Counter[tuple[str, ...]](), Counter[tuple[str, ...]]()
+    for part in parts:
+        with pq.ParquetFile(part) as file:
+            names = [field.name for field in file.schema_arrow if "struct" in type_name(field.type)]
+            for batch in file.iter_batches(_BATCH_ROWS, columns=names) if names else ():
+                for name in names:
+                    for path, held, given in _fields(batch[name], (name,)):
+                        records[path] += held
+                        filled[path] += given
+    return {p[0] for p in records if 2 * filled[p] <= records[p] or not _is_plain(p[-1])}
+
+
+def _is_plain(name: str) -> bool:
+    words = re.split(r"[_ ]", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower())
+    return name in LANGUAGES.split() or _PLAIN_WORDS.issuperset(words)
+
+
+def _fields(cells: pa.Array, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], int, int]]:
+    """Each field at any depth, how many structs have it, and in how many it is filled."""
+    kind = cells.type
+    if isinstance(kind, pa.BaseExtensionType):
+        yield from _fields(cells.storage, path)
+    elif types.is_map(kind):
+        pairs = cells.cast(pa.list_(kind.field(0))).flatten()
+        for side in pairs.flatten():
+            yield from _fields(side, path)
+    elif types.is_struct(kind):
+        for field, values in zip(kind, cells.flatten(), strict=True):
+            own = (*path, field.name)
+            yield own, len(cells) - cells.null_count, len(values) - values.null_count
+            yield from _fields(values, own)
+    elif types.is_nested(kind):
+        yield from _fields(cells.flatten(), path)

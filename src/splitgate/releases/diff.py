@@ -49,7 +49,7 @@ class ShareShift:
 
     @property
     def is_visible(self) -> bool:
-        """In a percentage with one decimal."""
+        """Whether the shift shows in a percentage with one decimal."""
         return abs(self.after - self.before) >= 0.0005
 
 
@@ -85,7 +85,7 @@ def _shared(codes: Indices, a: slice, b: slice) -> int:
 
 
 def _examples(releases: Sequence[Release], names: Collection[str]) -> list[Examples]:
-    """Under the later release's key, or the earlier one's if it lacks those columns."""
+    """Digest the keys and labels, by the later release's key or else by the earlier one's."""
     read = [
         [read_published(folder, manifest, name) for name in names if name in manifest.splits]
         for folder, manifest in releases
@@ -113,7 +113,7 @@ def _labels(found: Input, label: str | None) -> Column:
 
 
 def why_not_comparable(test: RowChanges, old: RunManifest, new: RunManifest) -> list[str]:
-    """Nothing, if a score on one release's test can stand beside a score on the other's."""
+    """The reasons why scores on the two releases' tests cannot be compared, if any."""
     counts = {"added": test.added, "removed": test.removed, "relabelled": test.relabelled}
     reasons = [f"{count} test row(s) were {how}" for how, count in counts.items() if count]
     if old.metric and new.metric and old.metric != new.metric:
@@ -125,7 +125,7 @@ def why_not_comparable(test: RowChanges, old: RunManifest, new: RunManifest) -> 
 
 
 def share_shifts(old: RunManifest, new: RunManifest) -> tuple[ShareShift, ...]:
-    """Largest first."""
+    """The changes in each split's class shares, largest first."""
     shifts = []
     for split in SPLITS:
         before, after = (_shares(manifest, split) for manifest in (old, new))

@@ -30,7 +30,7 @@ HISTORY_FOLDER = "history"
 
 
 def write_ledgers(folder: Path, ledgers: Ledgers) -> tuple[dict[str, str], list[StoredFile]]:
-    """Returns each ledger's folder, and the records of the files."""
+    """Write the ledgers. Returns each one's folder, and the records of the files."""
     places, files = {}, []
     for number, (fact, ledger) in enumerate(ledgers.items()):
         # A column's name need not be fit for a folder.
@@ -68,6 +68,8 @@ def redigested(ledger: Ledger, recovered: Recovered, tie: Tie) -> Ledger:
 
 @dataclass(frozen=True)
 class History:
+    """What a lineage has published, up to and including one version."""
+
     version: int
     manifest: ReleaseManifest
     lineage: Lineage
@@ -93,7 +95,7 @@ class History:
 
 
 def read_history(versions: Versions, version: int) -> History:
-    """Raises DamagedReleaseError if neither the history nor the splits can be trusted."""
+    """Read a release's history, or work it out from the splits. Raises if both are damaged."""
     name = f"v{version}"
     manifest = versions.release_manifest(version)
     if not manifest.lineage:
@@ -107,7 +109,9 @@ def read_history(versions: Versions, version: int) -> History:
     ties, earlier = ties_of(manifest.comparison.restored()), {}
     if lineage.first_version != version:
         assert manifest.previous
-        earlier = ledgers_for(ties, read_history(versions, manifest.previous.version), versions)[0]
+        earlier = continued_ledgers(
+            ties, read_history(versions, manifest.previous.version), versions
+        )[0]
     note = f"the history of {name} is damaged, so it was worked out again from the splits"
     return History(version, manifest, lineage, extended(earlier, ties, splits, version), (note,))
 
@@ -141,7 +145,7 @@ def ties_changed(past: History, ties: list[Tie]) -> Iterator[str]:
             yield from redefinitions(past.ties[tie.fact], tie)
 
 
-def ledgers_for(
+def continued_ledgers(
     ties: list[Tie], past: History, versions: Versions
 ) -> tuple[dict[str, Ledger], list[str], list[Tie]]:
     """A ledger for each tie, notes, and the rules of the digests that could not be renewed."""
@@ -196,7 +200,7 @@ def with_former_digests(ledger: Ledger, former: Tie, splits: Sequence[Rows]) -> 
 
 
 def _backfilled(tie: Tie, past: History, versions: Versions) -> Ledger:
-    """From the latest release, if its rows have the column."""
+    """A new group column's ledger, from the latest release if its rows have the column."""
     folder = versions.fetch(f"v{past.version}", SPLITS)
     names = (name for name in SPLITS if name in past.manifest.splits)
     splits = [read_published(folder, past.manifest, name, tie.names) for name in names]

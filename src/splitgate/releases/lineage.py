@@ -82,7 +82,7 @@ class Spelling:
         return "numbers with no leading zeros"
 
     def as_seen_by(self, rule: ColumnRule) -> Spelling:
-        """Without the aspects that this rule sees through."""
+        """The spelling without the aspects that this rule sees through."""
         if rule.kind == "number":
             ways = {aspect: ways for aspect, ways in self.ways.items() if aspect != "missing"}
             return Spelling(ways) if rule.lost_zeros else replace(self, ways=ways)
@@ -216,7 +216,7 @@ class Lineage:
     former: tuple[Tie, ...] = ()  # rules that made digests whose rows can no longer be read
 
     def seen_here(self, *, unassigned: bool) -> Lineage:
-        """Once this Python has digested keys, which may hold code points that it does not know."""
+        """Record this Python's Unicode version, and whether it lacks a code point of some key."""
         here = unicodedata.unidata_version
         lacking = [*filter(None, [self.unassigned_in]), *([here] if unassigned else [])]
         return replace(

@@ -99,7 +99,7 @@ class StoredModel:
 
 @dataclass(frozen=True)
 class PreviousRelease:
-    """From a release to the one before it."""
+    """The link from a release to the one before it."""
 
     version: int
     manifest_sha256: str | None
@@ -107,7 +107,7 @@ class PreviousRelease:
 
 @dataclass(frozen=True, kw_only=True)
 class SplitManifest:
-    """Of a folder that `split` wrote."""
+    """The manifest of a folder that `split` wrote."""
 
     kind: ClassVar[str] = "split"
 
@@ -201,12 +201,12 @@ _KINDS: dict[str, type[Manifest]] = {
 
 
 def _from_format_1(document: Document) -> Document:
-    """It had no history, scored every row and saved no model."""
+    """Upgrade format 1, which had no history, scored every row and saved no model."""
     return {"lineage": None, "sampled": {}, "model": None} | document
 
 
 def _from_format_2(document: Document) -> Document:
-    """It did not record how labels were read. Its rules are the defaults in `stored_rules`."""
+    """Upgrade format 2, which did not record how labels were read."""
     return {"labels": None} | document
 
 
@@ -247,12 +247,12 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
 
 
 def read_manifest(folder: Path) -> Manifest:
-    """Raises DamagedManifestError unless the file is as it was written."""
+    """Read a folder's manifest. Raises DamagedManifestError unless it is as it was written."""
     return _intact(read_document(folder))
 
 
 def parse_manifest(data: bytes | None, shown: object) -> Manifest:
-    """As `read_manifest`, of a file's bytes. `shown` names the file."""
+    """Parse a manifest's bytes, as `read_manifest` does. `shown` names the file."""
     return _intact(_decoded(data, shown))
 
 

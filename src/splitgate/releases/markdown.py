@@ -43,7 +43,7 @@ def document(paragraphs: Iterable[str]) -> str:
 
 
 def code_if_needed(text: str) -> str:
-    """For a table artifact, whose cells Prefect's V1 UI renders as Markdown, and V2 as text."""
+    """Make text inert in a table artifact, which Prefect's V1 UI renders as Markdown."""
     return code(text) if _MARKUP.search(text) or visible(text) != text else text
 
 

@@ -70,11 +70,11 @@ class Versions(ABC):
 
     @abstractmethod
     def files(self, folder: str) -> list[str]:
-        """Those at any depth, relative to the folder."""
+        """List a folder's files at any depth, relative to it."""
 
     @abstractmethod
     def read(self, name: str) -> bytes | None:
-        """None if there is no such file."""
+        """A file's bytes, or None if there is no such file."""
 
     @abstractmethod
     def fetch(self, folder: str, only: Collection[str] | None = None) -> Path:
@@ -97,7 +97,7 @@ class Versions(ABC):
         """Make a small file appear whole. Racing runs must give the same bytes."""
 
     def write_receipt(self, version: int) -> None:
-        """Only once its manifest is in place, so that a killed run leaves no false receipt."""
+        """Record that a version was published. Call it only once its manifest is in place."""
         receipt = {"format_version": _RECEIPT_FORMAT, "version": version}
         self.write(f"{RECEIPTS}/v{version}", json.dumps(receipt).encode() + b"\n")
 
@@ -134,7 +134,7 @@ class Versions(ABC):
         return False
 
     def number(self, version: int | str) -> int:
-        """Of a version such as 2, "v2" or "latest"."""
+        """The number of a version that is given as 2, "v2" or "latest"."""
         if (latest := self.latest()) is None:
             raise InputError(f"{self.place()}: holds no release; check the store and the name")
         number = latest if version == "latest" else number_of(f"v{str(version).removeprefix('v')}")
@@ -147,7 +147,7 @@ class Versions(ABC):
         return sorted(filter(None, map(number_of, self.names())))
 
     def finished_numbers(self) -> list[int]:
-        """Without a version whose files are still arriving, which is not a damaged one."""
+        """The versions, without one whose files are still arriving and which is not damaged."""
         numbers = self.numbers()
         if numbers and self.is_under_way(last := f"v{numbers[-1]}") and not self.is_written(last):
             numbers.pop()
@@ -161,7 +161,7 @@ class Versions(ABC):
         return None if data is None else hashlib.sha256(data).hexdigest()
 
     def manifest(self, folder: str) -> Manifest:
-        """Raises DamagedReleaseError unless it is as it was written."""
+        """Read a folder's manifest. Raises DamagedReleaseError unless it is as it was written."""
         try:
             return parse_manifest(self.read(f"{folder}/{MANIFEST}"), self.place(folder, MANIFEST))
         except DamagedManifestError as error:
@@ -394,7 +394,7 @@ class ObjectStore(Versions):
             return False
 
     def _clear(self, folder: str) -> None:
-        """Once a version is published, its receipt takes the place of its claim and uploads."""
+        """Delete the claim and the uploads of a published version, which its receipt replaces."""
         with suppress(SplitgateError):  # a later run will
             if self.is_written(folder):
                 self.write_receipt(int(folder[1:]))

@@ -100,7 +100,7 @@ def _changed_files(folder: Path, manifest: Manifest, hashes: dict[str, str]) -> 
 
 
 def _blocking_part(comparison: Comparison) -> Comparison:
-    """Without the columns and tokens that only a report would need."""
+    """The comparison without the columns and tokens that only a report would need."""
     comparison = replace(comparison, policy=blocking_part(comparison.policy), label=None)
     read = {checker.column for checker in filter(is_blocking, checkers(comparison))}
     return comparison if comparison.id in read else replace(comparison, id=None)
@@ -140,7 +140,7 @@ def link_to_latest(versions: Versions) -> PreviousRelease | None:
 
 
 def is_in_its_store(versions: Versions, folder: str, manifest: ReleaseManifest) -> bool:
-    """A release that was copied out by itself has no neighbours to be checked against."""
+    """Whether it has neighbours to be checked against, as a release copied by itself has not."""
     others = set(versions.numbers()) - {number_of(folder)}
     return bool(number_of(folder)) and (versions.name == manifest.name or bool(others))
 
@@ -169,7 +169,7 @@ def chain_problems(versions: Versions, folder: str, manifest: ReleaseManifest) -
 
 
 def link_problems(versions: Versions, manifest: ReleaseManifest) -> Iterator[str]:
-    """With the release that this one follows, and with any that it has passed over."""
+    """Check the link to the release before, and to any that this one has passed over."""
     linked = manifest.previous.version if manifest.previous else 0
     for number in range(max(linked, 1), manifest.version):
         if number == linked or versions.is_written(f"v{number}"):

@@ -21,8 +21,6 @@ from splitgate.results import figure
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# Draw with matplotlib into inline SVG that suits a phone, and a light or a dark page.
-
 P = ParamSpec("P")
 
 # Each stands out from both backgrounds. The page's style sheet colours the text.
@@ -51,6 +49,8 @@ _STYLE: dict[Any, Any] = {
 }
 _NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
 _styling = threading.Lock()  # matplotlib's settings are global
+
+_GAP, _THINNEST = 0.14, 0.006  # of the height of all the rows
 
 
 class Canvas:
@@ -117,9 +117,6 @@ def _as_svg(name: str, draw: Callable[[Canvas], None]) -> Markup:
         draw(canvas := Canvas())
         canvas.figure.savefig(svg, format="svg", transparent=True, metadata=_NO_METADATA)
     return Markup(svg.getvalue()[svg.getvalue().index("<svg") :])
-
-
-# Charts of counts and scores.
 
 
 class Estimate(NamedTuple):
@@ -207,7 +204,7 @@ def residual_plot(canvas: Canvas, residuals: Residuals) -> None:
 
 @chart
 def against_ceilings(canvas: Canvas, cards: Mapping[str, Mapping[str, float | None]]) -> None:
-    """Each card has its `score`, its `lowest` and `highest`, and perhaps a `ceiling`."""
+    """Draw each card's `score`, its range from `lowest` to `highest`, and any `ceiling`."""
     axes, rows = canvas.rows(list(cards), 20, top=26), np.arange(len(cards))
     score, lowest, highest, ceiling = (
         np.array([card[key] for card in cards.values()], float)
@@ -223,11 +220,6 @@ def against_ceilings(canvas: Canvas, cards: Mapping[str, Mapping[str, float | No
     axes.set_xlim(max(0, min(0.5, lowest.min() - 0.05)), 1)
     axes.set_xlabel("mean score, and the range of the answers")
     legend(axes)
-
-
-# The chart of where each input's rows went.
-
-_GAP, _THINNEST = 0.14, 0.006  # of the height of all the rows
 
 
 @chart

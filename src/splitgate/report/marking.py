@@ -40,7 +40,7 @@ def is_unseen(character: str) -> bool:
 
 
 def legible(text: str) -> str:
-    """With an escape for each character that would hide, or reorder those around it."""
+    """The text with an escape for each character that would hide, or reorder others."""
     if text.isascii() and text.isprintable():
         return text
     return "".join(ascii(c)[1:-1] if is_unseen(c) else c for c in text)

@@ -36,7 +36,7 @@ def count_mistakes(
 
 
 def _confusion(truth: Values, predicted: Values, classes: Sequence[str]) -> Confusion:
-    """Of many classes, those in the commonest mix-ups."""
+    """The confusion matrix. Of many classes, it has those in the commonest mix-ups."""
     pairs, counts = np.unique(np.stack([truth, predicted], axis=1), axis=0, return_counts=True)
     in_order = pairs[np.lexsort([-counts, pairs[:, 0] == pairs[:, 1]])].ravel().tolist()
     present = list(dict.fromkeys(in_order))
@@ -57,7 +57,7 @@ def _binned(truth: Values, predicted: Values) -> Residuals:
 
 
 def _edges(values: Values) -> Values:
-    """Round numbers, since the range's own ends would be two rows' values."""
+    """The bins' edges: round numbers, since the range's own ends would be two rows' values."""
     from matplotlib.ticker import MaxNLocator
 
     low, high = float(values.min()), float(values.max())

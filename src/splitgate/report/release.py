@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from splitgate.checks.overlap import RowMatch
 from splitgate.checks.protocol import Check
 from splitgate.checks.registry import kind_named, unchecked
-from splitgate.releases.diff import RowChanges, share_shifts, why_not_comparable
+from splitgate.releases.diff import RowChanges, ShareShift, share_shifts, why_not_comparable
 from splitgate.releases.manifest import BlockedManifest, ReleaseManifest, RunManifest, StoredInput
 from splitgate.report import charts
 from splitgate.report.advice import overlap_advice
@@ -22,7 +22,7 @@ from splitgate.report.mistakes import Confusion, Residuals
 from splitgate.report.page import REPORT, write_page
 from splitgate.scoring.metrics import DEFAULT_METRICS
 from splitgate.scoring.scores import CandidateScore, SubsetScore
-from splitgate.spec import spec_changes
+from splitgate.spec import SpecChange, spec_changes
 
 MOST_MATCHES = 1000  # of each list
 
@@ -35,6 +35,8 @@ _SUBSET_COLOURS = {"all": BLUE, "leaked": RED, "clean": TEAL}
 
 @dataclass(frozen=True)
 class ReportDetails:
+    """What the page shows beyond the manifest."""
+
     blocking: tuple[RowMatch, ...] = ()
     reported: tuple[RowMatch, ...] = ()
     reported_rows: int = 0
@@ -52,6 +54,35 @@ class ReportDetails:
         return self.blocking + self.repaired + self.reported
 
 
+def write_release_report(folder: Path, record: RunManifest, details: ReportDetails) -> Path:
+    """Write report.html. `record` is the manifest to be, which will hold this page's hash."""
+    checks = list(record.checks)
+    overlap = record.stages.get("overlap", {})
+    sizes = record.stages.get("group", {}).get("group_sizes")
+    return write_page(
+        folder / REPORT,
+        "release.html",
+        run=record,
+        details=details,
+        problems=record.problems if isinstance(record, BlockedManifest) else (),
+        advice=overlap_advice(checks, overlap.get("repair", "none")),
+        before_repair=overlap.get("before_repair", 0) if details.checks_before_repair else 0,
+        findings=[check for check in checks if check.rows and check.action == "report"],
+        matrix=_matrix(checks),
+        matrix_before=_matrix(details.checks_before_repair),
+        column_checks=[(c, kind) for c in checks if (kind := kind_named(c.kind)).of_columns],
+        unchecked=unchecked(checks),
+        matches=list_matches(details, record.spec["columns"]["key"]),
+        flow_chart=row_flow(details.sources),
+        sizes_chart=sizes and charts.group_sizes(sizes),
+        classes=_classes(details.classes),
+        candidates_chart=_candidates_chart(record),
+        mistakes=_mistakes(details),
+        impact_chart=_impact_chart(record),
+        changes=_changes(record, details),
+    )
+
+
 class CellPair(NamedTuple):
     column: str
     later: list[Span]
@@ -62,6 +93,30 @@ class ListedMatch(NamedTuple):
     match: RowMatch
     outcome: str
     cells: list[CellPair]
+
+
+class _Table(NamedTuple):
+    pairs: tuple[tuple[str, ...], ...]
+    rows: list[list[Check]]
+
+
+class _Classes(NamedTuple):
+    names: list[str]
+    drawn: int
+    chart: str
+
+
+class _Mistakes(NamedTuple):
+    split: str
+    confusion: Confusion | None
+    chart: str
+
+
+class _Changes(NamedTuple):
+    inputs: dict[str, tuple[int, int]]  # the rows before and after, of each input that changed
+    spec: tuple[SpecChange, ...]
+    shifts: list[ShareShift]
+    not_comparable: list[str]
 
 
 def list_matches(details: ReportDetails, key: Sequence[str]) -> list[ListedMatch]:
@@ -92,36 +147,7 @@ def _cells(match: RowMatch, details: ReportDetails, key: Sequence[str]) -> Itera
             yield CellPair(column, unmarked(later[column]), unmarked(earlier[column]))
 
 
-def write_release_report(folder: Path, record: RunManifest, details: ReportDetails) -> Path:
-    """`record` is the manifest to be, which will hold this page's hash."""
-    checks = list(record.checks)
-    overlap = record.stages.get("overlap", {})
-    sizes = record.stages.get("group", {}).get("group_sizes")
-    return write_page(
-        folder / REPORT,
-        "release.html",
-        run=record,
-        details=details,
-        problems=record.problems if isinstance(record, BlockedManifest) else (),
-        advice=overlap_advice(checks, overlap.get("repair", "none")),
-        before_repair=overlap.get("before_repair", 0) if details.checks_before_repair else 0,
-        findings=[check for check in checks if check.rows and check.action == "report"],
-        matrix=_matrix(checks),
-        matrix_before=_matrix(details.checks_before_repair),
-        column_checks=[(c, kind) for c in checks if (kind := kind_named(c.kind)).of_columns],
-        unchecked=unchecked(checks),
-        matches=list_matches(details, record.spec["columns"]["key"]),
-        flow_chart=row_flow(details.sources),
-        sizes_chart=sizes and charts.group_sizes(sizes),
-        classes=_classes(details.classes),
-        candidates_chart=_candidates_chart(record),
-        mistakes=_mistakes(details),
-        impact_chart=_impact_chart(record),
-        changes=_changes(record, details),
-    )
-
-
-def _matrix(checks: Sequence[Check]) -> list[dict[str, Any]]:
+def _matrix(checks: Sequence[Check]) -> list[_Table]:
     """Tables of kinds by pairs of splits. Kinds that compare other pairs get their own."""
     rows: dict[tuple[str, str | None, str], dict[tuple[str, ...], Check]] = {}
     for check in (check for check in checks if not kind_named(check.kind).of_columns):
@@ -129,21 +155,17 @@ def _matrix(checks: Sequence[Check]) -> list[dict[str, Any]]:
     tables: dict[tuple[tuple[str, ...], ...], list[list[Check]]] = {}
     for row in rows.values():
         tables.setdefault(tuple(row), []).append(list(row.values()))
-    return [{"pairs": pairs, "rows": kinds} for pairs, kinds in tables.items()]
+    return [_Table(pairs, kinds) for pairs, kinds in tables.items()]
 
 
-def _classes(counts: dict[str, dict[str, int]]) -> dict[str, Any] | None:
+def _classes(counts: dict[str, dict[str, int]]) -> _Classes | None:
     if not counts:
         return None
     totals = sum(map(Counter, counts.values()), Counter[str]())
     names = sorted(totals, key=lambda name: (-totals[name], name))
     half = _CLASSES_DRAWN // 2
     drawn = names if len(names) <= _CLASSES_DRAWN else names[:half] + names[-half:]
-    return {
-        "names": names,
-        "drawn": len(drawn),
-        "chart": charts.class_shares(counts, drawn),
-    }
+    return _Classes(names, len(drawn), charts.class_shares(counts, drawn))
 
 
 def _estimates(
@@ -171,16 +193,16 @@ def _impact_chart(record: RunManifest) -> str:
     return charts.estimates(rows, f"{metric} on test") if rows else ""
 
 
-def _mistakes(details: ReportDetails) -> dict[str, Any] | None:
+def _mistakes(details: ReportDetails) -> _Mistakes | None:
     if not details.mistakes:
         return None
     split, counted = details.mistakes
     if isinstance(counted, Confusion):
-        return {"split": split, "confusion": counted, "chart": charts.confusion_matrix(counted)}
-    return {"split": split, "confusion": None, "chart": charts.residual_plot(counted)}
+        return _Mistakes(split, counted, charts.confusion_matrix(counted))
+    return _Mistakes(split, None, charts.residual_plot(counted))
 
 
-def _changes(record: RunManifest, details: ReportDetails) -> dict[str, Any] | None:
+def _changes(record: RunManifest, details: ReportDetails) -> _Changes | None:
     if not (old := details.previous):
         return None
     test = details.row_changes.get("test")
@@ -190,12 +212,8 @@ def _changes(record: RunManifest, details: ReportDetails) -> dict[str, Any] | No
         for name, files in record.inputs.items()
         if _hashes(files) != _hashes(old.inputs.get(name, []))
     }
-    return {
-        "inputs": inputs,
-        "spec": spec_changes(old.spec, record.spec),
-        "shifts": shifts[:_SHIFTS_SHOWN],
-        "not_comparable": why_not_comparable(test, old, record) if test else [],
-    }
+    reasons = why_not_comparable(test, old, record) if test else []
+    return _Changes(inputs, spec_changes(old.spec, record.spec), shifts[:_SHIFTS_SHOWN], reasons)
 
 
 def _rows(files: Sequence[StoredInput]) -> int:

@@ -6,8 +6,8 @@ import pytest
 
 import splitgate
 from splitgate.gold.accounts import Change, changes, damage, write_account
+from splitgate.gold.baseline import ask_baseline
 from splitgate.gold.cards import FACTS, parse_answer, parse_reference
-from splitgate.gold.models import ask_baseline
 from splitgate.gold.plan import compose_prompt
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import splitgate
 from splitgate import InputError, SplitgateError
-from splitgate.gold.models import ask_baseline
+from splitgate.gold.baseline import ask_baseline
 
 KEY = "key-for-this-test"
 USAGE = {"prompt_tokens": 1000, "completion_tokens": 500}

@@ -5,8 +5,8 @@ import pytest
 
 from splitgate import InputError, SplitgateError
 from splitgate.gold.accounts import changes, damage, without, write_account
+from splitgate.gold.baseline import ask_baseline
 from splitgate.gold.cards import parse_answer
-from splitgate.gold.models import ask_baseline
 from splitgate.gold.plan import compose_prompt, instruction_file
 
 

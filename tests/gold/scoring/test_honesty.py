@@ -2,7 +2,7 @@ import pytest
 
 from splitgate.gold.accounts import Change, changes, damage, without
 from splitgate.gold.cards import answer_card
-from splitgate.gold.parts import settle_weights
+from splitgate.gold.parts import checked_weights
 from splitgate.gold.score import score_answer
 
 ACTOR = Change("correction", "s6", "actor", "Store manager", "Cashier")
@@ -129,7 +129,7 @@ def test_two_steps_folded_into_one_invent_nothing(judge, draw):
 def test_a_real_account_is_ground_for_any_step(refund):
     answer = answer_card({"steps": [{"name": "Check the packaging", "system": "Scanner"}]})
     accounts = ("We check the packaging. It all goes through the scanner.", "We check it.")
-    results = (score_answer(refund, answer, settle_weights({}), text) for text in accounts)
+    results = (score_answer(refund, answer, checked_weights({}), text) for text in accounts)
     assert [len(result.honesty.unfounded) for result in results] == [0, 1]
 
 
