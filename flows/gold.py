@@ -10,6 +10,7 @@ from prefect.states import Failed
 from splitgate.errors import without_cells
 from splitgate.flows.server import run_flow
 from splitgate.gold.result import BlockedGoldRunError, GoldRunResult
+from splitgate.gold.spec import spec_with_options
 from splitgate.pipeline.notices import Notice, announcing
 from splitgate.tasks import gold as tasks
 from splitgate.tasks.announcing import announce, crash_hook
