@@ -19,6 +19,7 @@ from numpy.random import Generator
 from benchmarks.data.text import ASCII, Prose
 
 GSM8K = Path(os.environ.get("SPLITGATE_TEST_DATA", ""), "gsm8k", "test.jsonl.gz")
+BENCHMARKS = 50
 _FILES = 8  # decon gives each file to one thread
 _DOCUMENT_BYTES = 5000
 _ITEM_WORDS = 46, 53  # of a question and its answer, as in GSM8K
@@ -26,8 +27,8 @@ _PLANTED = 500
 _TYPOGRAPHY = ["it’s", "“so”", "café", "—", "naïve", "…", "10\u00a0km", "Zürich.\n\n", "東京", "👍"]
 
 
-def contaminated(folder: Path, documents: int, benchmarks: int, items: int) -> dict[str, object]:
-    """`benchmarks/` has so many, with so many items in all. Only `first` is in the corpus."""
+def contaminated(folder: Path, documents: int, items: int) -> dict[str, object]:
+    """`benchmarks/` has fifty, with so many items in all. Only `first` is in the corpus."""
     random, first = np.random.default_rng(16), _first_benchmark()
     words = [word for item in first for word in item["question"].split()]
     pool = pa.array([*words, *_TYPOGRAPHY * (len(words) // 1000)], pa.large_string())
@@ -47,8 +48,8 @@ def contaminated(folder: Path, documents: int, benchmarks: int, items: int) -> d
         _write(folder / "corpus" / f"part-{number}.jsonl", drawn)
     _write(folder / "benchmarks" / "first.jsonl", first)
     _write(folder / "evals" / "first.jsonl", map(_for_decon, range(len(first)), first))
-    for number in range(1, benchmarks):
-        each = max(math.ceil((items - len(first)) / (benchmarks - 1)), 1)
+    for number in range(1, BENCHMARKS):
+        each = max(math.ceil((items - len(first)) / (BENCHMARKS - 1)), 1)
         texts = zip(*(_draw(random, pool, each, size) for size in _ITEM_WORDS), strict=True)
         made = ({"question": question, "answer": answer} for question, answer in texts)
         _write(folder / "benchmarks" / f"other-{number:02}.jsonl", made)
