@@ -113,12 +113,12 @@ def _shown(rows: Rows, suspects: Callable[[], Indices]) -> Indices:
 
 
 def _flagged(rows: Rows, test: Callable[[pa.ChunkedArray], Mask]) -> Indices:
-    return _shown(rows, lambda: positions(rows.facts["label"].gather(test, bool))[:MOST_ROWS])
+    return _shown(rows, lambda: positions(rows.attributes["label"].gather(test, bool))[:MOST_ROWS])
 
 
-def _frame(rows: Rows, fact: str, shown: Indices) -> pd.DataFrame:
+def _frame(rows: Rows, attribute: str, shown: Indices) -> pd.DataFrame:
     """Indexed by position in `rows`."""
-    return rows.facts.select([fact]).take(shown).to_pandas().set_axis(shown)
+    return rows.attributes.select([attribute]).take(shown).to_pandas().set_axis(shown)
 
 
 def _id_rows(rows: Rows) -> pd.DataFrame:
@@ -138,7 +138,7 @@ def _label_rows(rows: Rows) -> pd.DataFrame:
 
 def _class_rows(rows: Rows) -> pd.DataFrame:
     def two_classes() -> Indices:
-        column = rows.facts["label"]
+        column = rows.attributes["label"]
         firsts = (column.first(partial(pc.equal, name)) for name in list(column.counts)[:2])
         return np.fromiter(firsts, np.int64)
 
@@ -149,7 +149,7 @@ def _quantity_rows(rows: Rows) -> pd.DataFrame:
     shown = np.union1d(_flagged(rows, _is_no_number), _flagged(rows, _has_no_logarithm))
     picked = rows.pick(shown)
     frame = pd.DataFrame({"label": label_numbers(picked)}, shown)
-    return frame[picked.facts["label"].gather(valid, bool)]
+    return frame[picked.attributes["label"].gather(valid, bool)]
 
 
 def _is_no_number(cells: pa.ChunkedArray) -> Mask:

@@ -332,7 +332,7 @@ def _check(prepared: Prepared, impact_rows: int | None) -> AuditResult:
         train_rows=len(train),
         test_rows=len(test),
         matched_test_rows=int(leaked.sum()),
-        matched_distinct=count_distinct(test.facts[KEY].filter(leaked)),
+        matched_distinct=count_distinct(test.attributes[KEY].filter(leaked)),
         blank_rows=sum(rows.blank_rows for rows in splits),
         label_conflicts=sum(match.conflicts for match in matches),
         matches=matches,

@@ -140,7 +140,7 @@ def split(
         (rows,), comparison, labels = prepared.splits, prepared.comparison, prepared.labels
         task, assumed = prepared.task, prepared.notes
         notes = [*assumed.key, *assumed.reading, *assumed.blanks, *assumed.task, *assumed.classes]
-        if label and (unlabelled := rows.facts["label"].null_count):
+        if label and (unlabelled := rows.attributes["label"].null_count):
             notes.append(f"{unlabelled} row(s) have no label, and are shared out like a class")
 
         groups = group_rows(rows, comparison)

@@ -68,8 +68,8 @@ def _as_table(work: Callable[..., Any], rules: Any, steps: Steps, cells: pa.Tabl
 
 @dataclass(frozen=True)
 class EqualValues(Checker):
-    fact: str = KEY
-    rules: tuple[ColumnRule, ...] = ()  # of the columns that the fact is made from
+    attribute: str = KEY
+    rules: tuple[ColumnRule, ...] = ()  # of the columns that the attribute is made from
 
     @property
     def by_digest(self) -> bool:
@@ -80,21 +80,21 @@ class EqualValues(Checker):
         return self.column or KEY
 
     def as_remembered(self, rows: Rows) -> Checker:
-        if (digests := digest_of(self.fact)) not in rows.facts.columns:
+        if (digests := digest_of(self.attribute)) not in rows.attributes.columns:
             return self
         return EqualFacts(self.comparison, self.kind, self.action, self.column, digests)
 
     def count_comparable(self, rows: Rows) -> int:
-        return len(rows) - rows.facts[self.fact].null_count
+        return len(rows) - rows.attributes[self.attribute].null_count
 
     def values(self, rows: Rows) -> Column:
-        return rows.facts[self.fact]
+        return rows.attributes[self.attribute]
 
     def join(self, earlier: Rows, later: Rows) -> tuple[Mask, Indices]:
         """Join the fingerprints, and then the keys themselves of the rows that this finds."""
         leaking, partners = join_equal(self.values(earlier), self.values(later))
         if leaking.any():
-            steps = self.comparison.policy.normalize if self.fact == KEY else TRIM
+            steps = self.comparison.policy.normalize if self.attribute == KEY else TRIM
             names, found = [rule.name for rule in self.rules], partners >= 0
             sides = (
                 rows.cells.select(names).filter(mask).compacted()
@@ -117,13 +117,13 @@ class EqualValues(Checker):
         return link_equal(self.column or "equal keys", first_equal(self.values(rows)))
 
     def controls(self, rows: Rows) -> Iterator[Control]:
-        if last := last_row_with(rows, self.fact):
+        if last := last_row_with(rows, self.attribute):
             yield Control("an exact copy", rows, self.comparison.index("control", last.cells), (0,))
         yield Control("an unrelated row", rows, self._invent(rows, "unrelated"), ())
 
     def _invent(self, rows: Rows, name: str, steps: Sequence[str] | None = None) -> Rows:
         """A row whose values derive from a digest of the data, which therefore lacks them."""
-        seed = f"{name} {rows.facts[KEY].pieces[-1].read()[-1]}"
+        seed = f"{name} {rows.attributes[KEY].pieces[-1].read()[-1]}"
         nonce = int.from_bytes(hashlib.sha256(seed.encode()).digest()[:6])
         return plant(self.comparison, {r.name: [_value(r, nonce, steps)] for r in self.rules})
 
@@ -180,7 +180,7 @@ class EqualKeys(EqualValues):
 
 
 class EqualFacts(EqualValues):
-    """Equal values of a fact that is exact, and so needs no confirming."""
+    """Equal values of an attribute that is exact, and so needs no confirming."""
 
     def join(self, earlier: Rows, later: Rows) -> tuple[Mask, Indices]:
         return join_equal(self.values(earlier), self.values(later))
@@ -188,7 +188,7 @@ class EqualFacts(EqualValues):
 
 class EqualIds(EqualFacts):
     def values(self, rows: Rows) -> Column:
-        return rows.facts[self.fact].view(_tidy_ids)
+        return rows.attributes[self.attribute].view(_tidy_ids)
 
 
 def _tidy_ids(ids: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -37,38 +37,43 @@ PAST = "past "  # before a side's name, for all that it has ever held
 class ChangedSides(Checker):
     tie: Tie
     outside: Outside
-    fact: str  # of the ledger: the tie's own, or that of the rows that resemble it
+    attribute: str  # of the ledger: the tie's own, or that of the rows that resemble it
 
     def pairs(self, splits: Sequence[Rows]) -> Iterator[tuple[Rows, Rows]]:
         for rows in splits:
             for side in _other_sides(rows.name, self.outside):
-                yield _past(self.outside.ledgers[self.fact], side), rows
+                yield _past(self.outside.ledgers[self.attribute], side), rows
 
     def why_set_aside(self, finding: Finding) -> str:
-        whose = "its" if self.fact == self.tie.fact else "a match for its"
+        whose = "its" if self.attribute == self.tie.attribute else "a match for its"
         side = finding.earlier.name.removeprefix(PAST)
         return f"{self.kind}: an earlier release had {whose} {self.column or KEY} in {side}"
 
     def compare(self, earlier: Rows, later: Rows) -> Matches:
         # Two keys that share a digest were put on two sides by one release, or by none.
-        own = _own_sides(later.name, self.outside) if self.fact == KEY else ()
+        own = _own_sides(later.name, self.outside) if self.attribute == KEY else ()
         test = partial(_was_on, earlier.name.removeprefix(PAST), own)
-        there = np.concatenate([*earlier.facts.select(SPLITS).each(test), [False]])
-        entries = later.facts[entry_of(self.fact)].gather(np.asarray, np.int32)
+        there = np.concatenate([*earlier.attributes.select(SPLITS).each(test), [False]])
+        entries = later.attributes[entry_of(self.attribute)].gather(np.asarray, np.int32)
         matched = positions(look_up(there, entries))
         leaking = np.zeros(len(earlier), bool)
         leaking[entries[matched]] = True
-        compared = int(there.sum()), len(later) - later.facts[digest_of(self.tie.fact)].null_count
+        compared = (
+            int(there.sum()),
+            len(later) - later.attributes[digest_of(self.tie.attribute)].null_count,
+        )
         return Matches(matched, entries[matched], leaking, compared)
 
     def controls(self, rows: Rows) -> Iterator[Control]:
-        if last := last_row_with(rows, digest_of(self.tie.fact)):
+        if last := last_row_with(rows, digest_of(self.tie.attribute)):
             ledgers = extended({}, [self.tie], [replace(last, name="test")], 1)
             again, _ = with_digests(self.comparison.index("train", last.cells), [self.tie])
             (later,) = looked_up([again], ledgers)
-            later = later.with_fact(entry_of(self.fact), later.facts[entry_of(self.tie.fact)])
+            later = later.with_attribute(
+                entry_of(self.attribute), later.attributes[entry_of(self.tie.attribute)]
+            )
             for side, expected in (("test", (0,)), ("holdout", ())):
-                past = _past(ledgers[self.tie.fact], side)
+                past = _past(ledgers[self.tie.attribute], side)
                 yield Control("a row that was in test before", past, later, expected)
 
 
@@ -88,10 +93,10 @@ def _was_on(side: str, own: Sequence[str], entries: pa.Table) -> Mask:
 def _past(ledger: Ledger, side: str) -> Rows:
     """The ledger as rows, of which only the side and the version are known."""
     like, nothing = ledger.entries.any, pa.scalar(None, pa.large_string())
-    unknown = {fact: like.repeat(nothing) for fact in ("row", "id", "label")}
+    unknown = {attribute: like.repeat(nothing) for attribute in ("row", "id", "label")}
     source = ledger.entries[side].view(partial(_source, side))
-    facts = Frame({**ledger.entries.columns, **unknown, "source": source})
-    return Rows(PAST + side, ledger.entries.select(["digest"]), facts)
+    attributes = Frame({**ledger.entries.columns, **unknown, "source": source})
+    return Rows(PAST + side, ledger.entries.select(["digest"]), attributes)
 
 
 def _source(side: str, versions: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -104,20 +109,26 @@ def binding_ties(comparison: Comparison) -> list[Tie]:
     Ids are often reused, so they bind only if their check blocks, and never in revision 1.
     """
     ids_bind = comparison.policy.id.action == "block" and comparison.revision > 1
-    return [tie for tie in ties_of(comparison) if tie.fact != "id" or ids_bind]
+    return [tie for tie in ties_of(comparison) if tie.attribute != "id" or ids_bind]
 
 
 def _is_reported_group(tie: Tie, policy: Policy) -> bool:
-    return tie.fact not in (KEY, "id") and policy.group.action == "report"
+    return tie.attribute not in (KEY, "id") and policy.group.action == "report"
 
 
 def _checkers(comparison: Comparison, outside: Outside) -> Iterator[Checker]:
     policy = comparison.policy
     for tie in binding_ties(comparison):
         action = "report" if _is_reported_group(tie, policy) else policy.history.action
-        for fact in filter(outside.ledgers.__contains__, (tie.fact, like(tie.fact))):
+        for attribute in filter(outside.ledgers.__contains__, (tie.attribute, like(tie.attribute))):
             yield ChangedSides(
-                comparison, HISTORY.name, action, tie.column, tie=tie, outside=outside, fact=fact
+                comparison,
+                HISTORY.name,
+                action,
+                tie.column,
+                tie=tie,
+                outside=outside,
+                attribute=attribute,
             )
 
 
@@ -148,10 +159,10 @@ def count_moved(moves: Overlap) -> int:
     return sum(len(np.unique(np.concatenate(rows))) for rows in matched.values())
 
 
-def unrecorded(rows: Rows, ledger: Ledger, fact: str) -> int:
+def unrecorded(rows: Rows, ledger: Ledger, attribute: str) -> int:
     """How many of these rows the ledger does not have on their side."""
-    missing = ledger.sides(rows.facts[entry_of(fact)]) & side_bit(rows.name) == 0
-    return int(missing.sum()) - rows.facts[digest_of(fact)].null_count
+    missing = ledger.sides(rows.attributes[entry_of(attribute)]) & side_bit(rows.name) == 0
+    return int(missing.sum()) - rows.attributes[digest_of(attribute)].null_count
 
 
 HISTORY = Kind(

@@ -21,14 +21,14 @@ NEVER = np.iinfo(np.int32).max  # later than any version
 _SCHEMA = pa.schema([("digest", DIGEST), *((side, pa.int32()) for side in SPLITS)])
 
 
-def entry_of(fact: str) -> str:
-    """The name of the fact that holds each row's place in a ledger, or -1."""
-    return f"entry of {fact}"
+def entry_of(attribute: str) -> str:
+    """The name of the attribute that holds each row's place in a ledger, or -1."""
+    return f"entry of {attribute}"
 
 
-def like(fact: str) -> str:
-    """The name of the ledger of the rows that only resemble a published one in this fact."""
-    return f"like {fact}"
+def like(attribute: str) -> str:
+    """The name of the ledger of the rows that only resemble a published one in this attribute."""
+    return f"like {attribute}"
 
 
 @dataclass(frozen=True)
@@ -106,15 +106,17 @@ class Ledger:
         return Ledger(Frame(self.entries.columns | earlier))
 
 
-Ledgers = Mapping[str, Ledger]  # by the fact that each one's tie has
+Ledgers = Mapping[str, Ledger]  # by the attribute that each one's tie has
 
 
 def looked_up(splits: Sequence[Rows], ledgers: Ledgers) -> list[Rows]:
     """The rows, which have their digests, with their entries too."""
     found = list(splits)
-    for fact, ledger in ledgers.items():
-        entries = ledger.find([rows.facts[digest_of(fact)] for rows in found])
-        found = [r.with_fact(entry_of(fact), e) for r, e in zip(found, entries, strict=True)]
+    for attribute, ledger in ledgers.items():
+        entries = ledger.find([rows.attributes[digest_of(attribute)] for rows in found])
+        found = [
+            r.with_attribute(entry_of(attribute), e) for r, e in zip(found, entries, strict=True)
+        ]
     return found
 
 
@@ -122,8 +124,8 @@ def extended(
     ledgers: Ledgers, ties: Sequence[Tie], splits: Sequence[Rows], version: int
 ) -> dict[str, Ledger]:
     return {
-        tie.fact: ledgers.get(tie.fact, Ledger()).extended(
-            {rows.name: rows.facts[digest_of(tie.fact)] for rows in splits}, version
+        tie.attribute: ledgers.get(tie.attribute, Ledger()).extended(
+            {rows.name: rows.attributes[digest_of(tie.attribute)] for rows in splits}, version
         )
         for tie in ties
     }

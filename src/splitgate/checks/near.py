@@ -43,7 +43,7 @@ def _as_sets(lists: pa.ChunkedArray) -> Sets:
 
 
 def _sets_of(rows: Rows) -> Frame:
-    return Frame({TOKENS: rows.facts[TOKENS], "at": rows.facts.any.row_numbers()})
+    return Frame({TOKENS: rows.attributes[TOKENS], "at": rows.attributes.any.row_numbers()})
 
 
 def _count_filled(lists: pa.ChunkedArray) -> int:
@@ -70,7 +70,7 @@ class NearDuplicates(Checker):
         return Matches(matched, partner[matched], leaking, (ours, theirs), similarity[matched])
 
     def count_comparable(self, rows: Rows) -> int:
-        return sum(rows.facts[TOKENS].each(_count_filled))
+        return sum(rows.attributes[TOKENS].each(_count_filled))
 
     def _probe(self, block: Frame, run: Frame) -> tuple[Indices, Floats, Mask]:
         index, sets = SetIndex(_as_sets(block[TOKENS].load()), self._threshold), run[TOKENS]

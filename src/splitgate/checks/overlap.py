@@ -122,12 +122,14 @@ def _explain(finding: Finding, which: Indices) -> list[RowMatch]:
     checker, found = finding.checker, finding.found
     later = finding.later.pick(found.matched[which])
     earlier = finding.earlier.pick(found.partners[which])
-    sides = [rows.facts.select(_PLACE).load().to_pydict() for rows in (later, earlier)]
+    sides = [rows.attributes.select(_PLACE).load().to_pydict() for rows in (later, earlier)]
     if any(rule.name == checker.comparison.id for rule in checker.comparison.groups):
         # Group values are private, even where they serve as ids.
         sides = [side | {"id": [None] * len(which)} for side in sides]
     places = zip(*(column for side in sides for column in side.values()), strict=True)
-    agree = pc.equal(later.facts["label"].load(), earlier.facts["label"].load()).to_pylist()
+    agree = pc.equal(
+        later.attributes["label"].load(), earlier.attributes["label"].load()
+    ).to_pylist()
     scores = [None] * len(which) if found.similarity is None else found.similarity[which].tolist()
     return [
         RowMatch(

@@ -291,9 +291,9 @@ def plant(comparison: Comparison, cells: Mapping[str, Any]) -> Rows:
     return comparison.index("control", Frame.whole(table))
 
 
-def last_row_with(rows: Rows, fact: str) -> Rows | None:
-    """The last row that has this fact: the last, so that a check that stops early is caught."""
-    column = rows.facts[fact]
+def last_row_with(rows: Rows, attribute: str) -> Rows | None:
+    """The last row that has this attribute, so that a check that stops early is caught."""
+    column = rows.attributes[attribute]
     for piece, span in zip(reversed(column.pieces), reversed(column.spans), strict=True):
         if len(filled := np.flatnonzero(valid(piece.read()))):
             return rows.pick(filled[-1:] + span.start)

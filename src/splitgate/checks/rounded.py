@@ -42,8 +42,8 @@ class _Side(NamedTuple):
 
 @dataclass(frozen=True)
 class RoundedValues(Checker):
-    fact: str = KEY
-    rules: tuple[ColumnRule, ...] = ()  # of the columns that the fact is made from
+    attribute: str = KEY
+    rules: tuple[ColumnRule, ...] = ()  # of the columns that the attribute is made from
 
     @property
     def _rules(self) -> list[ColumnRule]:
@@ -59,13 +59,13 @@ class RoundedValues(Checker):
         return Matches(matched, partners[matched].astype(np.int32), leaking, (own, other))
 
     def count_comparable(self, rows: Rows) -> int:
-        return len(rows) - rows.facts[self.fact].null_count
+        return len(rows) - rows.attributes[self.attribute].null_count
 
     def links(self, rows: Rows) -> Links:
         ours, theirs = self._join(rows)
         starts = np.concatenate([_firsts(ours)[theirs.blocks], _firsts(theirs)[ours.blocks]])
         ends = np.concatenate([theirs.rows, ours.rows])
-        if self.fact == KEY:  # equal keys have links of their own
+        if self.attribute == KEY:  # equal keys have links of their own
             keys = rows.codes(KEY)
             starts, ends = keys[starts], keys[ends]
         pairs = np.unique(np.sort([starts, ends], axis=0), axis=1)
@@ -73,14 +73,14 @@ class RoundedValues(Checker):
 
     def _join(self, *splits: Rows) -> tuple[_Side, _Side]:
         """Join two splits, whose rows are numbered end to end, or one split with itself."""
-        key, steps = self.rules, self.comparison.policy.normalize if self.fact == KEY else TRIM
+        key, steps = self.rules, self.comparison.policy.normalize if self.attribute == KEY else TRIM
         names = [rule.name for rule in key]
         parts = Frame.joined(
             [rows.cells.select(names).map(partial(_take_apart, key, steps)) for rows in splits]
         )
         blocks = first_equal(parts[_REST])
         rows = positions(
-            np.concatenate([own.facts[self.fact].gather(valid, bool) for own in splits])
+            np.concatenate([own.attributes[self.attribute].gather(valid, bool) for own in splits])
         )
         everything = _Side(rows, blocks[rows])
         sides = everything, everything

@@ -127,7 +127,7 @@ class Paraphrases(Checker):
 
     def compare(self, earlier: Rows, later: Rows) -> Matches:
         """A row's partner is the most similar one, since that is the one worth reading."""
-        ours, theirs = (positions(r.facts[KEY].gather(valid, bool)) for r in (earlier, later))
+        ours, theirs = (positions(r.attributes[KEY].gather(valid, bool)) for r in (earlier, later))
         asked, threshold = self._embed(later, theirs), self.settings.threshold - _ROUNDING
         best, partner = np.full(len(theirs), -np.inf), np.zeros(len(theirs), np.int64)
         leaking = np.zeros(len(earlier), bool)

@@ -63,7 +63,7 @@ def find_target_leaks(
     exempt = {comparison.label, *policy.ignore, *(rule.name for rule in comparison.groups)}
     columns = [name for name in train.cells.column_names if name not in exempt]
     # Within one pool, a sparse column can miss test by chance.
-    apart = train.facts["source"].head(1) != test.facts["source"].head(1)
+    apart = train.attributes["source"].head(1) != test.attributes["source"].head(1)
     leaks: list[tuple[str | None, int, str]] = [
         (name, len(train), f"{train.name} has the column '{name}', and test has no values for it")
         for name in columns
@@ -109,7 +109,7 @@ class _LabelledSample:
     def leaks(
         self, names: Sequence[str], types: ColumnTypes, id_column: str | None, threshold: float
     ) -> Iterator[tuple[str | None, str]]:
-        order = np.asarray(self.rows.facts["row"].load(), np.float64)
+        order = np.asarray(self.rows.attributes["row"].load(), np.float64)
         if said := self._predicts(order, True, threshold):
             yield None, f"the order of the rows {said}"
         for name in names:

@@ -34,8 +34,10 @@ class OutOfOrder(Checker):
 
     def compare(self, earlier: Rows, later: Rows) -> Matches:
         # A row with no time cannot be shown to be in order.
-        theirs = later.facts[TIME].gather(partial(pc.fill_null, fill_value=-np.inf), np.float64)
-        ours, soonest = earlier.facts[TIME], theirs.min()
+        theirs = later.attributes[TIME].gather(
+            partial(pc.fill_null, fill_value=-np.inf), np.float64
+        )
+        ours, soonest = earlier.attributes[TIME], theirs.min()
         first, latest, low = np.full(len(later), -1, np.int32), -np.inf, 0
         leaking, order = np.empty(len(earlier), bool), None
         for span, chunk in zip(ours.spans, ours.chunks(), strict=True):

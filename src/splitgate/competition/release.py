@@ -108,7 +108,11 @@ def _relabelled(rows: Rows, labels: Labels, task: Task) -> Rows:
         return read
     if read is rows and not (task == "regression" and is_text(rows.cells[name].type)):
         return read
-    column = read.facts["label"].view(ungrouped) if task == "regression" else read.facts["label"]
+    column = (
+        read.attributes["label"].view(ungrouped)
+        if task == "regression"
+        else read.attributes["label"]
+    )
     return replace(read, cells=rows.cells.with_column(name, column))
 
 

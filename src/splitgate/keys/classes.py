@@ -39,10 +39,10 @@ class Labels:
     doubts: tuple[str, ...] = ()  # each would make a score meaningless
 
     def applied_to(self, rows: Rows) -> Rows:
-        labels = rows.facts["label"]
+        labels = rows.attributes["label"]
         if rows.name in self.unlabelled:
-            return rows.with_fact("label", labels.repeat(pa.scalar(None, labels.type)))
-        return rows.with_fact("label", self.respelled(labels)) if self.spellings else rows
+            return rows.with_attribute("label", labels.repeat(pa.scalar(None, labels.type)))
+        return rows.with_attribute("label", self.respelled(labels)) if self.spellings else rows
 
     def respelled(self, labels: Column) -> Column:
         """As text, in train's spelling."""
@@ -75,7 +75,7 @@ def settle_labels(
     may_be_withheld = own_names or _meaning(_NO_LABEL) not in map(_meaning, taught)
     unlabelled, spellings = [], dict[str, str]()
     for found, rows in zip(inputs[1:], splits[1:], strict=True):
-        labels, where = rows.facts["label"], f"{found.origin}: in '{column}',"
+        labels, where = rows.attributes["label"], f"{found.origin}: in '{column}',"
         if not rows.labelled:
             continue
         if may_be_withheld and labels.first(_is_a_label) is None:

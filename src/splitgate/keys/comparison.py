@@ -54,11 +54,11 @@ class Comparison:
         return [rule.name for rule in (*self.key, *self.groups, self.time) if rule]
 
     def index(self, name: str, table: Frame, sought: BloomFilter | None = None) -> Rows:
-        """Work out the facts of each row. Keys that may be `sought` are kept at hand."""
+        """Work out the attributes of each row. Keys that may be `sought` are kept at hand."""
         named = [column for column in table.columns if column in (self.id, self.label)]
         needed = table.select([*self.columns, *named])
         like, nothing, label = table.any, pa.scalar(None, pa.large_string()), f"keying {name}"
-        facts = {
+        attributes = {
             "source": like.repeat(pa.scalar(name)),
             "row": like.row_numbers(),
             "id": like.repeat(nothing),
@@ -69,26 +69,30 @@ class Comparison:
             TIES: like.repeat(nothing),
         }
         if not sought:
-            return Rows(name, table, Frame(facts | needed.map(self._facts, label).columns))
-        made, skimmed = needed.skim(partial(self._facts_and_sought, sought), plain, label)
-        return Rows(name, skimmed, Frame(facts | made.columns))
+            return Rows(
+                name, table, Frame(attributes | needed.map(self._attributes, label).columns)
+            )
+        made, skimmed = needed.skim(partial(self._attributes_and_sought, sought), plain, label)
+        return Rows(name, skimmed, Frame(attributes | made.columns))
 
-    def _facts_and_sought(self, sought: BloomFilter, table: pa.Table) -> tuple[pa.Table, Mask]:
-        facts = self._facts(table)
-        return facts, sought.passes(facts[KEY])
+    def _attributes_and_sought(self, sought: BloomFilter, table: pa.Table) -> tuple[pa.Table, Mask]:
+        attributes = self._attributes(table)
+        return attributes, sought.passes(attributes[KEY])
 
-    def _facts(self, table: pa.Table) -> pa.Table:
-        facts = {KEY: fingerprint_rows(table, self.key, self.policy.normalize)}
-        for fact, column in (("id", self.id), ("label", self.label)):
+    def _attributes(self, table: pa.Table) -> pa.Table:
+        attributes = {KEY: fingerprint_rows(table, self.key, self.policy.normalize)}
+        for attribute, column in (("id", self.id), ("label", self.label)):
             if column in table.column_names:
-                facts[fact] = as_text(table[column])
+                attributes[attribute] = as_text(table[column])
         if self.time:
-            facts[TIME] = self.time.read(table[self.time.name])
+            attributes[TIME] = self.time.read(table[self.time.name])
         if self.policy.near:
-            facts[TOKENS] = token_sets(table, self.key, self.policy.normalize, self.policy.near)
+            attributes[TOKENS] = token_sets(
+                table, self.key, self.policy.normalize, self.policy.near
+            )
         for rule in self.groups:
-            facts[group_tie(rule.name)] = fingerprint_rows(table, [rule], TRIM)
-        return pa.table(facts)
+            attributes[group_tie(rule.name)] = fingerprint_rows(table, [rule], TRIM)
+        return pa.table(attributes)
 
 
 def settle_comparison(
@@ -147,7 +151,7 @@ def _index_all(inputs: Sequence[Input], comparison: Comparison) -> list[Rows]:
     later = [_index(found, comparison) for found in others]
     sought = None
     if later and any(piece.stream for piece in first.table[comparison.key[0].name].pieces):
-        sought = BloomFilter.of(Column.joined([rows.facts[KEY] for rows in later]))
+        sought = BloomFilter.of(Column.joined([rows.attributes[KEY] for rows in later]))
     return [_index(first, comparison, sought), *later]
 
 
@@ -174,13 +178,13 @@ def index_inputs(inputs: Sequence[Input], comparison: Comparison) -> tuple[list[
                 "checked; name the columns that hold the example"
             )
         if rows.blank_rows:
-            first = rows.facts[KEY].first(pc.is_null)
+            first = rows.attributes[KEY].first(pc.is_null)
             blanks = f"{found.origin}: {rows.blank_rows} row(s) have a blank key, first row {first}"
             if comparison.policy.blank == "error":
                 raise InputError(f"{blanks}; fill or remove them, or set blank to 'warn'")
             notes.append(f"{blanks}; they match nothing")
-        if comparison.time and rows.facts[TIME].null_count:
-            first = rows.facts[TIME].first(pc.is_null)
+        if comparison.time and rows.attributes[TIME].null_count:
+            first = rows.attributes[TIME].first(pc.is_null)
             raise InputError(
                 f"{found.origin}: row {first} has no readable time in column "
                 f"'{comparison.time.name}'; give every row a number, or a time such as "
@@ -190,7 +194,7 @@ def index_inputs(inputs: Sequence[Input], comparison: Comparison) -> tuple[list[
             if not rows.cells[rule.name].has_values:
                 notes.append(_empty_column(rule.name, found, inputs))
         for rule in comparison.groups:
-            if blank := rows.facts[group_tie(rule.name)].null_count:
+            if blank := rows.attributes[group_tie(rule.name)].null_count:
                 notes.append(
                     f"{found.origin}: {blank} of {len(rows)} rows have no value in the group "
                     f"column '{rule.name}', so it ties them to nothing"

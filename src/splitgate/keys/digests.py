@@ -36,13 +36,13 @@ _AS_NUMBER = ColumnRule("", "number", empty_is_null=True)
 class Tie:
     """Something that keeps rows on one side: the key, a group column, or the id."""
 
-    fact: str
+    attribute: str
     rules: tuple[ColumnRule, ...]
     steps: Steps = TRIM
 
     @property
     def column(self) -> str | None:
-        return None if self.fact == KEY else self.rules[0].name
+        return None if self.attribute == KEY else self.rules[0].name
 
     @property
     def names(self) -> list[str]:
@@ -63,9 +63,11 @@ def with_digests(rows: Rows, ties: Sequence[Tie]) -> tuple[Rows, bool]:
     """Also returns whether a key holds a code point that this Python's Unicode has not assigned."""
     unassigned = False
     for tie in ties:
-        cells = Frame({tie.names[0]: rows.facts["id"]}) if tie.fact == "id" else rows.cells
+        cells = (
+            Frame({tie.names[0]: rows.attributes["id"]}) if tie.attribute == "id" else rows.cells
+        )
         digests, odd = digest_column(cells, tie)
-        rows, unassigned = rows.with_fact(digest_of(tie.fact), digests), unassigned or odd
+        rows, unassigned = rows.with_attribute(digest_of(tie.attribute), digests), unassigned or odd
     return rows, unassigned
 
 

@@ -29,7 +29,7 @@ def numbers_of(labels: pa.ChunkedArray) -> NDArray[np.float64]:
 
 def label_numbers(rows: Rows) -> NDArray[np.float64]:
     """Labels as numbers, with NaN for one that is missing or is not a finite number."""
-    return rows.facts["label"].gather(numbers_of, np.float64)
+    return rows.attributes["label"].gather(numbers_of, np.float64)
 
 
 def _is_number(labels: pa.ChunkedArray) -> Mask:
@@ -37,14 +37,14 @@ def _is_number(labels: pa.ChunkedArray) -> Mask:
 
 
 def usable_labels(rows: Rows, task: Task) -> Mask:
-    return rows.facts["label"].gather(valid if task == "classification" else _is_number, bool)
+    return rows.attributes["label"].gather(valid if task == "classification" else _is_number, bool)
 
 
 def class_names(splits: Sequence[Rows], task: Task = "classification") -> list[str]:
     """A regression has none."""
     if task != "classification":
         return []
-    return sorted(set().union(*(rows.facts["label"].counts for rows in splits)))
+    return sorted(set().union(*(rows.attributes["label"].counts for rows in splits)))
 
 
 def _codes(classes: pa.Array, labels: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -53,7 +53,9 @@ def _codes(classes: pa.Array, labels: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def class_codes(rows: Rows, classes: Sequence[str], dtype: DTypeLike = np.int64) -> Indices:
     """Each row's position in `classes`; a missing label comes after them all."""
-    return rows.facts["label"].gather(partial(_codes, pa.array(classes, pa.large_string())), dtype)
+    return rows.attributes["label"].gather(
+        partial(_codes, pa.array(classes, pa.large_string())), dtype
+    )
 
 
 def strata_of(rows: Rows, classes: Sequence[str], most_bins: int) -> Indices:
@@ -66,7 +68,7 @@ def strata_of(rows: Rows, classes: Sequence[str], most_bins: int) -> Indices:
     ranked.sort()
     edges = ranked[-(-np.arange(1, bins) * len(rows) // bins) - 1]
     del ranked
-    strata = rows.facts["label"].gather(partial(_bin, edges), np.int8)
+    strata = rows.attributes["label"].gather(partial(_bin, edges), np.int8)
     return look_up((np.cumsum(tally(strata, bins + 1) > 0) - 1).astype(np.int8), strata)
 
 
@@ -79,12 +81,12 @@ def lowest_keys(rows: Rows, count: int) -> Indices:
     """The `count` rows with the lowest fingerprints, in that order. Labels settle ties."""
     share = (1.2 * count + 1000) / max(len(rows), 1)
     while True:
-        low = positions(rows.facts[KEY].gather(partial(_is_below, share), bool))
+        low = positions(rows.attributes[KEY].gather(partial(_is_below, share), bool))
         if len(low) >= count or share >= 1:
             break
         share *= 2
-    labels = np.asarray(pc.rank(one_array(rows.facts["label"].take(low)), tiebreaker="dense"))
-    return low[np.lexsort((labels, first_words(rows.facts[KEY].take(low))))[:count]]
+    labels = np.asarray(pc.rank(one_array(rows.attributes["label"].take(low)), tiebreaker="dense"))
+    return low[np.lexsort((labels, first_words(rows.attributes[KEY].take(low))))[:count]]
 
 
 def _is_below(share: float, keys: pa.ChunkedArray) -> Mask:
@@ -98,7 +100,7 @@ def sample_mask(rows: Rows, most: int, task: Task) -> Mask:
     drawn, mask = lowest_keys(rows, most), np.zeros(len(rows), bool)
     if task == "classification":
         kept = pa.array(class_names([rows.pick(drawn[: most - most // 10])]), pa.large_string())
-        missed = rows.facts["label"].gather(partial(_is_outside, kept), bool)
+        missed = rows.attributes["label"].gather(partial(_is_outside, kept), bool)
         if missed.any():
             mask[positions(missed)[lowest_keys(rows.pick(missed), most // 10)]] = True
     mask[drawn[~mask[drawn]][: most - np.count_nonzero(mask)]] = True

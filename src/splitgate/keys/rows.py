@@ -34,19 +34,19 @@ def side_bit(split: str) -> int:
     return 1 << SPLITS.index(split)
 
 
-def digest_of(fact: str) -> str:
-    """The name of the fact that a release remembers this one by."""
-    return f"digest of {fact}"
+def digest_of(attribute: str) -> str:
+    """The name of the attribute that a release remembers this one by."""
+    return f"digest of {attribute}"
 
 
 def group_tie(column: str) -> str:
-    """The name of the fact that holds the fingerprints of a group column."""
+    """The name of the attribute that holds the fingerprints of a group column."""
     return f"group:{column}"
 
 
 @dataclass(frozen=True)
 class Rows:
-    """`facts` is aligned with `cells`.
+    """`attributes` is aligned with `cells`.
 
     Its columns are `source` and `row` (where the row came from), `id` and `label` as text,
     `reason` (why it was set aside), TIME, TOKENS, the fingerprints of the key and of each group
@@ -56,18 +56,18 @@ class Rows:
 
     name: str
     cells: Frame
-    facts: Frame
+    attributes: Frame
 
     def __len__(self) -> int:
-        return len(self.facts)
+        return len(self.attributes)
 
     @property
     def labelled(self) -> bool:
-        return bool(self.facts["label"].null_count < len(self))
+        return bool(self.attributes["label"].null_count < len(self))
 
     @property
     def blank_rows(self) -> int:
-        return int(self.facts[KEY].null_count)
+        return int(self.attributes[KEY].null_count)
 
     def require_keys(self) -> None:
         if self.blank_rows == len(self):
@@ -80,30 +80,30 @@ class Rows:
         """A mask copies nothing. Indices bring their rows into memory, in that order."""
         if which.dtype == np.bool_:
             mask = np.asarray(which, bool)
-            return Rows(name or self.name, self.cells.filter(mask), self.facts.filter(mask))
+            return Rows(name or self.name, self.cells.filter(mask), self.attributes.filter(mask))
         indices = np.asarray(which, np.int64)
         cells = Frame.of(self.cells.take(indices))
-        return Rows(name or self.name, cells, Frame.of(self.facts.take(indices), like=cells))
+        return Rows(name or self.name, cells, Frame.of(self.attributes.take(indices), like=cells))
 
     def set_aside(self, which: Mask, reason: str) -> tuple[Rows, Rows]:
         """Return the rows that stay, and the others with their reason."""
         leaving = self.pick(which, QUARANTINE)
-        reasons = leaving.facts.any.repeat(pa.scalar(reason))
-        return self.pick(~which), leaving.with_fact("reason", reasons)
+        reasons = leaving.attributes.any.repeat(pa.scalar(reason))
+        return self.pick(~which), leaving.with_attribute("reason", reasons)
 
-    def with_fact(self, fact: str, values: Column) -> Rows:
-        return replace(self, facts=self.facts.with_column(fact, values))
+    def with_attribute(self, attribute: str, values: Column) -> Rows:
+        return replace(self, attributes=self.attributes.with_column(attribute, values))
 
-    def codes(self, fact: str) -> Indices:
-        """For each row, the first row with its value of this fact; -1 for a null."""
-        return first_equal(self.facts[fact])
+    def codes(self, attribute: str) -> Indices:
+        """For each row, the first row with its value of this attribute; -1 for a null."""
+        return first_equal(self.attributes[attribute])
 
     def content_digests(self) -> Words:
         return np.concatenate(list(self.cells.each(digest_contents)))
 
     def describe(self, index: int) -> str:
         """Name a row by its place in the input, which reveals no cell."""
-        (place,) = self.facts.select(["source", "row"]).take(np.array([index])).to_pylist()
+        (place,) = self.attributes.select(["source", "row"]).take(np.array([index])).to_pylist()
         return f"{place['source']}[{place['row']}]"
 
 
@@ -114,4 +114,4 @@ def join_rows(name: str, parts: Sequence[Rows]) -> Rows:
 def join_with_clashes(name: str, parts: Sequence[Rows]) -> tuple[Rows, list[str]]:
     """Also returns the columns that had no common type, and are now text."""
     cells, clashes = stack([part.cells for part in parts])
-    return Rows(name, cells, Frame.joined([part.facts for part in parts])), clashes
+    return Rows(name, cells, Frame.joined([part.attributes for part in parts])), clashes

@@ -45,15 +45,15 @@ def pin_to_history(run: Run, groups: Groups, among: Sequence[str]) -> tuple[Rows
             groups = group_rows(groups.rows.pick(sides > 0), run.comparison)
         claims[f"its time, by {time.name}"] = sides[sides > 0]
 
-    def published_on(fact: str) -> Sides:
-        sides = ledgers[fact].sides(groups.rows.facts[entry_of(fact)])
+    def published_on(attribute: str) -> Sides:
+        sides = ledgers[attribute].sides(groups.rows.attributes[entry_of(attribute)])
         return sides & np.uint8(sum(map(side_bit, among)))
 
     keys = published_on(KEY)
     for tie in binding_ties(run.comparison):
-        for fact, by in ((tie.fact, "by"), (like(tie.fact), "by a match in")):
-            if fact in ledgers:
-                claims[f"an earlier release, {by} {tie.column or KEY}"] = published_on(fact)
+        for attribute, by in ((tie.attribute, "by"), (like(tie.attribute), "by a match in")):
+            if attribute in ledgers:
+                claims[f"an earlier release, {by} {tie.column or KEY}"] = published_on(attribute)
     # An id that does not bind still keeps an edited row where it was.
     hints = published_on("id") if run.comparison.id else np.zeros_like(keys)
     rows, bridges = pin_rows(groups, run.comparison, claims, keys > 0, hints)
@@ -85,7 +85,7 @@ def split_train(run: Run) -> Run:
     """Even with a size of 0, rows that were published in the holdout stay there."""
     size, train, groups = _carver(run).sizes["holdout"], run.load("train"), None
     pool_rows = run.pool_rows or len(train)
-    if run.ledgers and not train.facts[PINNED].has_values:
+    if run.ledgers and not train.attributes[PINNED].has_values:
         run, train, groups = _pin(run, train, None, ("train", "holdout"), "holdout")
         if run.problems:
             return run
@@ -101,11 +101,12 @@ def _pin(
     """Returns the groups too, unless rows have left them."""
     groups = groups or group_rows(rows, run.comparison)
     rows, aside = pin_to_history(run, groups, among)
-    run = run.counted(stage, {"pinned_rows": len(rows) - rows.facts[PINNED].null_count})
+    run = run.counted(stage, {"pinned_rows": len(rows) - rows.attributes[PINNED].null_count})
     if not aside:
         return run, rows, replace(groups, rows=rows)
     notes = [
-        f"{len(part)} row(s) were set aside ({part.facts['reason'].head(1)[0]})" for part in aside
+        f"{len(part)} row(s) were set aside ({part.attributes['reason'].head(1)[0]})"
+        for part in aside
     ]
     run = set_aside(run, aside, stage).counted(stage, {}, notes)
     if not len(rows) and not run.problems:

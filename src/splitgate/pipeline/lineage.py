@@ -107,17 +107,17 @@ def _continue(run: Run, past: History) -> Run:
         former=tuple(
             old
             for old in (*past.lineage.former, *former)
-            if old.fact != "id" and len(ledgers.get(old.fact, ()))
+            if old.attribute != "id" and len(ledgers.get(old.attribute, ()))
         ),
     ).seen_here(unassigned=unassigned)
     if lineage.unicode_change:
         raise lineage_broken(run, lineage.unicode_change)
     for old in lineage.former:
-        ledgers[old.fact] = with_former_digests(ledgers[old.fact], old, splits)
+        ledgers[old.attribute] = with_former_digests(ledgers[old.attribute], old, splits)
     run = replace(run, lineage=lineage)
     splits, consulted = _consult(run, splits, ledgers)
     run = run.keep(*splits).keep_ledgers(consulted)
-    remembered = {fact: len(ledger) for fact, ledger in ledgers.items()}
+    remembered = {attribute: len(ledger) for attribute, ledger in ledgers.items()}
     counts = IngestCounts(lineage_since=lineage.first_version, remembered=remembered)
     breaks = [
         f"{problem}; rows that only the earlier release had may change sides"
@@ -136,25 +136,25 @@ def _reconcile(run: Run, past: History) -> Run:
     """
     splits, comparison = run.load_all(), run.comparison
     for tie in ties_of(run.comparison):
-        if tie.fact == "id" or not len(past.ledgers.get(tie.fact, ())):
+        if tie.attribute == "id" or not len(past.ledgers.get(tie.attribute, ())):
             continue
         spellings = spellings_of(splits, [tie])
         before = past.lineage.spellings
-        changes = [*retypings(past.ties[tie.fact], tie), *respelled(before, spellings)]
+        changes = [*retypings(past.ties[tie.attribute], tie), *respelled(before, spellings)]
         if not changes:
             continue
-        (recovered := past.recover(tie.fact, run.versions)).require_all()
+        (recovered := past.recover(tie.attribute, run.versions)).require_all()
         order = run.spec.data.date_order
         ours = [as_input(r.name, r.cells.select(tie.names), tie.rules, order) for r in splits]
         try:
             joint = joint_comparison(tie, [*ours, *recovered.inputs], comparison.policy)
         except InputError:
             raise lineage_broken(run, "; ".join(changes)) from None
-        rules = joint.key if tie.fact == KEY else joint.groups
+        rules = joint.key if tie.attribute == KEY else joint.groups
         seen = {rule.name: spellings[rule.name].as_seen_by(rule) for rule in rules}
         if changes := list(respelled(before, seen)):
             raise lineage_broken(run, "; ".join(changes))
-        if tie.fact == KEY:
+        if tie.attribute == KEY:
             comparison = replace(comparison, key=rules)
         else:
             groups = (rules[0] if r.name == tie.column else r for r in comparison.groups)
@@ -162,7 +162,8 @@ def _reconcile(run: Run, past: History) -> Run:
     if comparison == run.comparison:
         return run
     indexed = (
-        comparison.index(r.name, r.cells).with_fact("label", r.facts["label"]) for r in splits
+        comparison.index(r.name, r.cells).with_attribute("label", r.attributes["label"])
+        for r in splits
     )
     return replace(run, comparison=comparison).keep(*indexed)
 
@@ -173,17 +174,17 @@ def _consult(run: Run, splits: list[Rows], ledgers: Ledgers) -> tuple[list[Rows]
     assert run.lineage.first_version
     archive = Archive(run.versions, range(run.lineage.first_version, run.previous.version + 1))
     ties = ties_of(run.comparison)
-    consulted = {tie.fact: ledgers[tie.fact] for tie in ties}
+    consulted = {tie.attribute: ledgers[tie.attribute] for tie in ties}
     splits, order = looked_up(splits, consulted), run.spec.data.date_order
-    for tie in (tie for tie in ties if tie.fact != "id"):
+    for tie in (tie for tie in ties if tie.attribute != "id"):
         try:
             found = find_resemblances(
-                splits, tie, ledgers[tie.fact], run.comparison, archive, order
+                splits, tie, ledgers[tie.attribute], run.comparison, archive, order
             )
         except InputError as error:
             raise lineage_broken(run, str(error).partition(";")[0]) from None
         if found:
-            splits, consulted[like(tie.fact)] = found
+            splits, consulted[like(tie.attribute)] = found
     return splits, consulted
 
 
@@ -208,10 +209,14 @@ def _sides_unknown(damage: object) -> InputError:
 
 def _all_new(splits: Sequence[Rows], ties: Sequence[Tie], ledgers: Ledgers) -> Iterator[str]:
     """Note a column with no published value: the only sign of a new prefix or a hash."""
-    for tie in (tie for tie in ties if tie.fact != "id" and len(ledgers[tie.fact])):
-        has_values = any(rows.facts[digest_of(tie.fact)].has_values for rows in splits)
-        facts = [fact for fact in (tie.fact, like(tie.fact)) if fact in ledgers]
-        entries = (rows.facts[entry_of(fact)] for rows in splits for fact in facts)
+    for tie in (tie for tie in ties if tie.attribute != "id" and len(ledgers[tie.attribute])):
+        has_values = any(rows.attributes[digest_of(tie.attribute)].has_values for rows in splits)
+        attributes = [
+            attribute for attribute in (tie.attribute, like(tie.attribute)) if attribute in ledgers
+        ]
+        entries = (
+            rows.attributes[entry_of(attribute)] for rows in splits for attribute in attributes
+        )
         if has_values and not any(any(column.each(_any_found)) for column in entries):
             what = f"value of '{tie.column}'" if tie.column else "key"
             yield (

@@ -74,9 +74,11 @@ def write_report(run: Run, staged: Path, record: RunManifest) -> Path:
     kept, named = run.details, run.results.labels.named
     details = replace(
         kept,
-        sources={rows.name: rows.facts["source"].counts for rows in splits},
+        sources={rows.name: rows.attributes["source"].counts for rows in splits},
         classes={
-            r.name: named(r.facts["label"].counts) for r in classed if run.task == "classification"
+            r.name: named(r.attributes["label"].counts)
+            for r in classed
+            if run.task == "classification"
         },
         cells=_matched_cells(run, kept, splits) if run.show_text else None,
         previous=_previous(run),
@@ -102,9 +104,9 @@ def _matched_cells(
     named = (match.column for match in details.matches if match.column)
     columns, cells = list(dict.fromkeys([*run.spec.columns.key, *named])), {}
     for rows in splits if wanted else ():
-        places = rows.facts.select(["source", "row"])
+        places = rows.attributes.select(["source", "row"])
         picked = rows.pick(np.concatenate(list(places.each(partial(_is_among, dict(wanted))))))
-        found = picked.facts.select(["source", "row"]).load().to_pylist()
+        found = picked.attributes.select(["source", "row"]).load().to_pylist()
         for place, row in zip(found, picked.cells.select(columns).load().to_pylist(), strict=True):
             cells[place["source"], place["row"]] = {
                 name: "" if cell is None else str(cell) for name, cell in row.items()

@@ -50,7 +50,11 @@ def write_and_read_back(run: Run) -> tuple[Run, tuple[SubmissionProblem, ...] | 
     run, predicted = _keep_model(run, refit, trial, test), refit.predictions
 
     # Ids and features both come from `test`, so no reordering can pair them wrongly.
-    ids = test.facts["id"] if run.spec.columns.id else test.facts.any.row_numbers().view(as_text)
+    ids = (
+        test.attributes["id"]
+        if run.spec.columns.id
+        else test.attributes.any.row_numbers().view(as_text)
+    )
     taught = class_names([known], trial.task)
     sample = read_sample(run.spec, run.base) or default_sample(run.spec, trial, taught, ids)
     target = target_of(trial.metric, sample.predictions, taught, sample.origin)

@@ -88,13 +88,13 @@ class Archive:
             self.versions.fetch(f"v{number}", SPLITS),
             ties_of(manifest.comparison.restored()),
         )
-        own = next((t for t in ties if (t.fact, t.names) == (tie.fact, tie.names)), tie)
+        own = next((t for t in ties if (t.attribute, t.names) == (tie.attribute, tie.names)), tie)
         order, splits = manifest.date_order, []
         for name in (name for name in SPLITS if name in manifest.splits):
             cells = read_published(folder, manifest, name, tie.names).table
             if not {*tie.names} <= {*cells.columns}:
                 continue
-            if tie.fact == "id":
+            if tie.attribute == "id":
                 cells = Frame({column: cells[column].view(as_text) for column in tie.names})
             splits.append(
                 as_input(f"{name} of v{number}", cells.select(tie.names), own.rules, order)
@@ -128,7 +128,7 @@ def _holds_text(column: Column) -> bool:
 def joint_comparison(tie: Tie, inputs: Sequence[Input], policy: Policy) -> Comparison:
     """How the tie's columns compare between this run's rows and those of earlier releases."""
     names = tuple(rule.name for rule in tie.rules)
-    if tie.fact != KEY:
+    if tie.attribute != KEY:
         rules = (settle_group(Schema(inputs)[names[0]])[0],)
         return Comparison(
             Policy(group=policy.group, added=policy.added), rules, rules, revision=REVISION
@@ -178,7 +178,9 @@ def find_resemblances(
     asked = _loose_checkers(comparison, tie)
     if not len(ledger) or not (asked or _may_be_rounded(tie)):
         return None
-    entries = [rows.facts[entry_of(tie.fact)].gather(np.asarray, np.int32) for rows in splits]
+    entries = [
+        rows.attributes[entry_of(tie.attribute)].gather(np.asarray, np.int32) for rows in splits
+    ]
     departed = np.ones(len(ledger) + 1, bool)
     for own in entries:
         departed[own] = False
@@ -213,7 +215,7 @@ def find_resemblances(
     table = {side: as_arrow(versions[matched]) for side, versions in found.items()}
     resembling = Ledger(Frame.of(pa.table({"digest": pa.nulls(matched.sum(), DIGEST), **table})))
     places = np.where(matched, np.cumsum(matched) - 1, -1).astype(np.int32)
-    return list(_with_entries(splits, like(tie.fact), places)), resembling
+    return list(_with_entries(splits, like(tie.attribute), places)), resembling
 
 
 def _loose_checkers(comparison: Comparison, tie: Tie) -> list[Checker]:
@@ -227,7 +229,7 @@ def _loose_checkers(comparison: Comparison, tie: Tie) -> list[Checker]:
 
 def _may_be_rounded(tie: Tie) -> bool:
     """Whether the tie may hold numbers. A group column keeps its numbers as text."""
-    return tie.fact != KEY or any(rule.kind not in ("text", "bytes") for rule in tie.rules)
+    return tie.attribute != KEY or any(rule.kind not in ("text", "bytes") for rule in tie.rules)
 
 
 def _first_match(loose: Sequence[Checker], whole: Rows, since: Indices, rows: Rows) -> Indices:
@@ -245,6 +247,8 @@ def _first_match(loose: Sequence[Checker], whole: Rows, since: Indices, rows: Ro
     return first
 
 
-def _with_entries(splits: Sequence[Rows], fact: str, places: Indices) -> Iterator[Rows]:
+def _with_entries(splits: Sequence[Rows], attribute: str, places: Indices) -> Iterator[Rows]:
     for rows, own in zip(splits, np.split(places, np.cumsum([*map(len, splits)])), strict=False):
-        yield rows.with_fact(entry_of(fact), rows.facts.any.beside(partial(part_of, own)))
+        yield rows.with_attribute(
+            entry_of(attribute), rows.attributes.any.beside(partial(part_of, own))
+        )

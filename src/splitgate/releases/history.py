@@ -32,18 +32,20 @@ HISTORY_FOLDER = "history"
 def write_ledgers(folder: Path, ledgers: Ledgers) -> tuple[dict[str, str], list[StoredFile]]:
     """Write the ledgers. Returns each one's folder, and the records of the files."""
     places, files = {}, []
-    for number, (fact, ledger) in enumerate(ledgers.items()):
+    for number, (attribute, ledger) in enumerate(ledgers.items()):
         # A column's name need not be fit for a folder.
-        places[fact] = f"{HISTORY_FOLDER}/{fact if fact in (KEY, 'id') else f'group-{number}'}"
-        files += write_parts(folder, places[fact], ledger.entries, use_dictionary=list(SPLITS))
+        places[attribute] = (
+            f"{HISTORY_FOLDER}/{attribute if attribute in (KEY, 'id') else f'group-{number}'}"
+        )
+        files += write_parts(folder, places[attribute], ledger.entries, use_dictionary=list(SPLITS))
     return places, files
 
 
 def read_ledgers(folder: Path, manifest: Manifest, lineage: Lineage) -> dict[str, Ledger]:
     ledgers = {}
-    for fact, place in lineage.history.items():
+    for attribute, place in lineage.history.items():
         found = read_published(folder, manifest, place, streamed=False)
-        ledgers[fact] = Ledger(found.table) if len(found.table) else Ledger()
+        ledgers[attribute] = Ledger(found.table) if len(found.table) else Ledger()
     return ledgers
 
 
@@ -82,16 +84,18 @@ class History:
 
     @property
     def ties(self) -> dict[str, Tie]:
-        return {tie.fact: tie for tie in ties_of(self.comparison)}
+        return {tie.attribute: tie for tie in ties_of(self.comparison)}
 
     def archive(self, versions: Versions) -> Archive:
         first = self.lineage.first_version or self.version
         return Archive(versions, range(first, self.version + 1))
 
-    def recover(self, fact: str, versions: Versions) -> Recovered:
+    def recover(self, attribute: str, versions: Versions) -> Recovered:
         """The rows behind every entry of a ledger."""
-        ledger = self.ledgers[fact]
-        return self.archive(versions).recover(self.ties[fact], ledger, np.ones(len(ledger), bool))
+        ledger = self.ledgers[attribute]
+        return self.archive(versions).recover(
+            self.ties[attribute], ledger, np.ones(len(ledger), bool)
+        )
 
 
 def read_history(versions: Versions, version: int) -> History:
@@ -141,8 +145,8 @@ def _begin_at_format_1(versions: Versions, version: int, manifest: ReleaseManife
 
 def ties_changed(past: History, ties: list[Tie]) -> Iterator[str]:
     for tie in ties:
-        if tie.fact != "id" and len(past.ledgers.get(tie.fact, ())):
-            yield from redefinitions(past.ties[tie.fact], tie)
+        if tie.attribute != "id" and len(past.ledgers.get(tie.attribute, ())):
+            yield from redefinitions(past.ties[tie.attribute], tie)
 
 
 def continued_ledgers(
@@ -151,31 +155,33 @@ def continued_ledgers(
     """A ledger for each tie, notes, and the rules of the digests that could not be renewed."""
     earlier, ledgers, notes, former = past.ties, {}, [], []
     for tie in ties:
-        if (then := earlier.get(tie.fact)) and (tie.fact == KEY or then.names == tie.names):
-            ledgers[tie.fact] = ledger = past.ledgers[tie.fact]
+        if (then := earlier.get(tie.attribute)) and (
+            tie.attribute == KEY or then.names == tie.names
+        ):
+            ledgers[tie.attribute] = ledger = past.ledgers[tie.attribute]
             retyped = len(ledger) and any(retypings(then, tie))
             if not retyped and not (len(ledger) and is_upgraded(then, tie)):
                 continue
-            recovered = past.recover(tie.fact, versions)
+            recovered = past.recover(tie.attribute, versions)
             if retyped:
                 recovered.require_all()
-            ledgers[tie.fact] = redigested(ledger, recovered, tie)
+            ledgers[tie.attribute] = redigested(ledger, recovered, tie)
             if recovered.damage:
                 former.append(then)
                 notes.append(
                     f"{recovered.damage}; so {recovered.missing.sum()} value(s) of "
                     f"{', '.join(tie.names)} are known only under the rules of their time"
                 )
-        elif tie.fact == "id":
-            ledgers[tie.fact] = Ledger()
+        elif tie.attribute == "id":
+            ledgers[tie.attribute] = Ledger()
         else:
-            ledgers[tie.fact] = _backfilled(tie, past, versions)
-            start = f"v{past.version}" if len(ledgers[tie.fact]) else "this release"
+            ledgers[tie.attribute] = _backfilled(tie, past, versions)
+            start = f"v{past.version}" if len(ledgers[tie.attribute]) else "this release"
             notes.append(f"the group column '{tie.column}' is new; its history starts with {start}")
     notes += [
         f"'{tie.column}' is no longer a group column, so its values may now change sides"
-        for fact, tie in earlier.items()
-        if fact != "id" and fact not in ledgers
+        for attribute, tie in earlier.items()
+        if attribute != "id" and attribute not in ledgers
     ]
     return ledgers, notes, former
 
@@ -194,7 +200,7 @@ def with_former_digests(ledger: Ledger, former: Tie, splits: Sequence[Rows]) -> 
     digests, entries = [ledger.entries["digest"]], [np.arange(len(ledger), dtype=np.int32)]
     for rows, column in zip(splits, found, strict=True):
         own = column.gather(np.asarray, np.int32)
-        digests.append(rows.facts[digest_of(former.fact)].filter(own >= 0))
+        digests.append(rows.attributes[digest_of(former.attribute)].filter(own >= 0))
         entries.append(own[own >= 0])
     return ledger.rekeyed(digests, np.concatenate(entries))
 

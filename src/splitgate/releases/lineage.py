@@ -103,7 +103,7 @@ def spellings_of(splits: Sequence[Rows], ties: Sequence[Tie]) -> dict[str, Spell
             [rows.cells[rule.name] for rows in splits], rule.kind, len(tie.rules) > 1
         )
         for tie in reversed(ties)
-        if tie.fact != "id"
+        if tie.attribute != "id"
         for rule in tie.rules
     }
 
@@ -211,7 +211,7 @@ class Lineage:
     newest_unicode: str = field(default_factory=lambda: unicodedata.unidata_version)
     unassigned_in: str | None = None  # the oldest Unicode that lacked a code point of some key
     spellings: dict[str, Spelling] = field(default_factory=dict)  # by column
-    history: dict[str, str] = field(default_factory=dict)  # each ledger's folder, by its fact
+    history: dict[str, str] = field(default_factory=dict)  # each ledger's folder, by its attribute
     origin: str | None = None  # the fingerprint of its first release
     former: tuple[Tie, ...] = ()  # rules that made digests whose rows can no longer be read
 
@@ -256,7 +256,7 @@ def redefinitions(then: Tie, now: Tie) -> Iterator[str]:
     upgraded = then.rules[0].revision < REVISION and now.steps == DEFAULT_STEPS
     if then.names != now.names:
         yield f"the key was {', '.join(then.names)} and is now {', '.join(now.names)}"
-    elif now.fact == KEY and ({*then.steps} - {*now.steps} or (added and not upgraded)):
+    elif now.attribute == KEY and ({*then.steps} - {*now.steps} or (added and not upgraded)):
         old, new = (", ".join(tie.steps) or "none" for tie in (then, now))
         yield f"the normalization was {old} and is now {new}"
 

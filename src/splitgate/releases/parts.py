@@ -105,16 +105,18 @@ def _write_split(
     table, record = rows.cells, StoredSplit(rows=len(rows), files=())
     if rows.name == QUARANTINE:
         added = []
-        for fact, name in _ADDED_COLUMNS.items():
-            if not rows.facts[fact].has_values:
+        for attribute, name in _ADDED_COLUMNS.items():
+            if not rows.attributes[attribute].has_values:
                 continue
             while name in table.column_names:
                 name = f"splitgate_{name}"
-            table = table.with_column(name, rows.facts[fact])
+            table = table.with_column(name, rows.attributes[attribute])
             added.append(name)
-        record = replace(record, reasons=_counts(rows.facts["reason"]), added_columns=tuple(added))
+        record = replace(
+            record, reasons=_counts(rows.attributes["reason"]), added_columns=tuple(added)
+        )
     elif task == "classification":
-        record = replace(record, classes=labels.named(_counts(rows.facts["label"])))
+        record = replace(record, classes=labels.named(_counts(rows.attributes["label"])))
     files = write_parts(folder, rows.name, table, gapped, labels.class_names)
     return replace(record, files=tuple(files))
 

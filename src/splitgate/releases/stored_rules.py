@@ -178,11 +178,11 @@ class StoredTie:
 
     @classmethod
     def of(cls, tie: Tie) -> Self:
-        return cls(tie.fact, tuple(map(StoredColumnRule.of, tie.rules)), tie.steps)
+        return cls(tie.attribute, tuple(map(StoredColumnRule.of, tie.rules)), tie.steps)
 
     def restored(self) -> Tie:
         rules = tuple(rule.restored() for rule in self.rules)
-        return Tie(fact=self.fact, rules=rules, steps=self.steps)
+        return Tie(attribute=self.fact, rules=rules, steps=self.steps)
 
 
 @dataclass(frozen=True)

@@ -196,18 +196,18 @@ def _history_problems(folder: Path, manifest: Manifest, notes: list[str]) -> lis
         notes.append(f"the history is unchecked, because {change}")
         return []
     comparison, ledgers = manifest.comparison.restored(), read_ledgers(folder, manifest, lineage)
-    ledgers = {tie.fact: ledgers.get(tie.fact, Ledger()) for tie in ties_of(comparison)}
+    ledgers = {tie.attribute: ledgers.get(tie.attribute, Ledger()) for tie in ties_of(comparison)}
     splits = looked_up(splits, ledgers)
-    earlier = {fact: ledger.before(manifest.version) for fact, ledger in ledgers.items()}
+    earlier = {attribute: ledger.before(manifest.version) for attribute, ledger in ledgers.items()}
     continues = lineage.first_version != manifest.version
     return [*_gaps(splits, ledgers), *_moves(splits, earlier if continues else {}, comparison)]
 
 
 def _gaps(splits: Sequence[Rows], ledgers: Ledgers) -> Iterator[str]:
-    for fact, ledger in ledgers.items():
+    for attribute, ledger in ledgers.items():
         for rows in splits:
-            if count := unrecorded(rows, ledger, fact):
-                yield f"{HISTORY_FOLDER}: it lacks {count} row(s) of {rows.name} ({fact})"
+            if count := unrecorded(rows, ledger, attribute):
+                yield f"{HISTORY_FOLDER}: it lacks {count} row(s) of {rows.name} ({attribute})"
 
 
 def _moves(splits: Sequence[Rows], ledgers: Ledgers, comparison: Comparison) -> Iterator[str]:

@@ -262,7 +262,9 @@ def _target(trial: Trial, train: Rows) -> Values:
         return label_numbers(train)
     # Integer labels stay integers, as parameters such as class_weight expect.
     stored = train.cells[trial.label]
-    return np.asarray((stored if pa.types.is_integer(stored.type) else train.facts["label"]).load())
+    return np.asarray(
+        (stored if pa.types.is_integer(stored.type) else train.attributes["label"]).load()
+    )
 
 
 def _class_codes(predicted: Values, trial: Trial) -> Values:

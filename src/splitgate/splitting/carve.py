@@ -43,7 +43,7 @@ def cut_by_time(
 ) -> tuple[Rows, Rows, list[Rows]]:
     """Return train, the rows from `cut` on, and the rows that fit on neither side."""
     rows = groups.rows
-    sides = rows.facts[TIME].gather(partial(_side, cut, rule.gap), np.int8)
+    sides = rows.attributes[TIME].gather(partial(_side, cut, rule.gap), np.int8)
     late, early = sides > 0, sides < 0
     has_late, has_early = np.zeros((2, groups.count), bool)
     for block in blocks(len(rows)):
@@ -70,7 +70,7 @@ def sides_by_time(rows: Rows, cuts: Mapping[str, float], gap: float) -> tuple[Si
     """Each row's side under fixed cuts. Those in a gap have none, and are returned too."""
     sides, aside = np.full(len(rows), side_bit("train"), np.uint8), []
     for name in (name for name in SPLITS if name in cuts):
-        side = rows.facts[TIME].gather(partial(_side, cuts[name], gap), np.int8)
+        side = rows.attributes[TIME].gather(partial(_side, cuts[name], gap), np.int8)
         aside.append(rows.set_aside((side == 0) & (sides > 0), _IN_GAP.format(name))[1])
         sides[(side > 0) & (sides > 0)], sides[side == 0] = side_bit(name), 0
     return sides, [part for part in aside if len(part)]
@@ -78,7 +78,7 @@ def sides_by_time(rows: Rows, cuts: Mapping[str, float], gap: float) -> tuple[Si
 
 def choose_cut(rows: Rows, name: str, target: int, rule: TimeRule) -> float:
     """The time from which nearest to `target` rows are left, with some rows before it."""
-    times = rows.facts[TIME].gather(np.asarray, np.float64)
+    times = rows.attributes[TIME].gather(np.asarray, np.float64)
     times.sort()
     ideal = len(times) - target
     around = (int(np.searchsorted(times, times[ideal], side)) for side in ("left", "right"))
@@ -163,7 +163,7 @@ class Carver:
                 f"{name}: {target} rows were asked for, and there are only {len(rows)} to divide "
                 "between it and train; ask for fewer"
             )
-        if rows.facts[PINNED].null_count < len(rows):
+        if rows.attributes[PINNED].null_count < len(rows):
             chosen = _top_up(groups, name, target, classes, seed, reserve)
             train, part = rows.pick(~chosen, "train"), rows.pick(chosen, name)
             cause = "the lineage's cut is fixed" if self.cuts else "published rows keep their side"

@@ -106,7 +106,7 @@ def _largest(sizes: Indices) -> list[int]:
 def _conflict(copies: Copies, first: int) -> LabelConflict:
     rows = copies.rows.pick(copies.first == first)
     shown = tuple(rows.describe(row) for row in range(min(len(rows), _LISTED)))
-    return LabelConflict(len(rows), shown, len(rows.facts["label"].counts))
+    return LabelConflict(len(rows), shown, len(rows.attributes["label"].counts))
 
 
 def describe_group(groups: Groups, group: int) -> LargeGroup:

@@ -32,7 +32,7 @@ class Groups:
 
     def marks(self) -> Words:
         """A number for each group that its contents decide, whatever the order of the rows."""
-        marks, keys = np.full(self.count, ~np.uint64(0)), self.rows.facts[KEY]
+        marks, keys = np.full(self.count, ~np.uint64(0)), self.rows.attributes[KEY]
         for span, words in zip(keys.spans, keys.each(first_words), strict=True):
             np.minimum.at(marks, self.of_row[span], words)
         if keys.null_count:
@@ -59,7 +59,7 @@ def tying_checkers(rows: Rows, comparison: Comparison) -> list[Checker]:
 
 def group_rows(rows: Rows, comparison: Comparison) -> Groups:
     links = list(filter(None, (c.links(rows) for c in tying_checkers(rows, comparison))))
-    if rows.facts[FORMER_GROUP].null_count < len(rows):
+    if rows.attributes[FORMER_GROUP].null_count < len(rows):
         links.append(link_equal("collapsed duplicates", rows.codes(FORMER_GROUP)))
     edges = (block for tie in links for block in tie.blocks())
     return Groups(rows, *components(len(rows), edges), tuple(links))

@@ -43,15 +43,15 @@ def pin_rows(
     hinted = _of_groups(groups, np.where(free & ~look_up(_IS_MIXED, hints), hints, np.uint8(0)))
     # The earliest side, so that test never gains a row that a model may have been fitted on.
     sides[free] = (hinted & -hinted)[free]
-    pins = groups.rows.facts.any.beside(lambda at: pa.array(sides[at], mask=sides[at] == 0))
-    rows = groups.rows.with_fact(PINNED, pins)
+    pins = groups.rows.attributes.any.beside(lambda at: pa.array(sides[at], mask=sides[at] == 0))
+    rows = groups.rows.with_attribute(PINNED, pins)
     mixed = (bits for bits in np.flatnonzero(_IS_MIXED).tolist() if (tangle.reach == bits).any())
     return rows.pick(~look_up(_IS_MIXED, sides)), [tangle.bridges(bits) for bits in mixed]
 
 
 def pins_of(rows: Rows) -> Sides:
     """0 for a row that is free."""
-    return rows.facts[PINNED].gather(partial(pc.fill_null, fill_value=0), np.uint8)
+    return rows.attributes[PINNED].gather(partial(pc.fill_null, fill_value=0), np.uint8)
 
 
 def _of_groups(groups: Groups, sides: Sides) -> Sides:
@@ -113,8 +113,8 @@ class _Tangle:
         which = self.reach == bits
         reason = f"bridge: it would tie {', '.join(others)} and {last} together"
         rows = self.rows.set_aside(which, reason)[1]
-        ties = rows.facts.any.beside(partial(self._ties, [*others, last], positions(which)))
-        return rows.with_fact(TIES, ties)
+        ties = rows.attributes.any.beside(partial(self._ties, [*others, last], positions(which)))
+        return rows.with_attribute(TIES, ties)
 
     def _ties(self, sides: list[str], bridges: Indices, span: slice) -> pa.Array:
         by_side = zip(*(self._ties_to(side, bridges[span]) for side in sides), strict=True)
@@ -122,7 +122,7 @@ class _Tangle:
 
     def _ties_to(self, side: str, rows: Indices) -> list[str]:
         partners, numbers = (a[SPLITS.index(side), rows] for a in (self.partner, self.checker))
-        places = self.rows.facts.select(["source", "row", "id"]).take(np.maximum(partners, 0))
+        places = self.rows.attributes.select(["source", "row", "id"]).take(np.maximum(partners, 0))
         ties = []
         for row, partner, number, place in zip(
             rows, partners, numbers, places.to_pylist(), strict=True

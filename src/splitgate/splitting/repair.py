@@ -73,8 +73,8 @@ def collapse_duplicates(
         thinned = np.zeros(groups.count, bool)
         thinned[groups.of_row[leaving]] = True
         former[sound] = np.where(look_up(thinned, groups.of_row), groups.of_row, -1)
-    ties = rows.facts.any.beside(lambda span: pa.array(former[span], mask=former[span] < 0))
-    rows = rows.with_fact(FORMER_GROUP, ties)
+    ties = rows.attributes.any.beside(lambda span: pa.array(former[span], mask=former[span] < 0))
+    rows = rows.with_attribute(FORMER_GROUP, ties)
     return rows.set_aside(surplus, "duplicate: another row has this key and label")
 
 
