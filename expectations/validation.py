@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from importlib.resources import as_file, files
 from pathlib import Path
 from typing import Any
 
 import great_expectations as gx
 import pandas as pd
+from great_expectations.core.batch_definition import BatchDefinition
 from great_expectations.data_context.types.base import ProgressBarsConfig
 from great_expectations.expectations.expectation import Expectation
 from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
@@ -20,6 +23,11 @@ from splitgate.errors import InputError, suggest
 
 EXAMPLE_ROWS = 5
 NO_VALUES = "it saw no values"
+
+# A context takes longer to make than a small frame takes to validate, so it is used again.
+# Each thread has its own, since a shared one can hand one thread another's frame.
+_spare = threading.local()
+_MOST_KEPT_CELLS = 10_000  # a context holds on to its last frame
 
 
 @dataclass(frozen=True)
@@ -32,7 +40,8 @@ class Outcome:
     fault: str | None  # why it could not be judged
 
 
-def built_in(name: str) -> list[Expectation]:
+@cache
+def built_in(name: str) -> Sequence[Expectation]:
     with as_file(files("splitgate.expectations.suites") / f"{name}.json") as path:
         return load_suite(path, path.name)
 
@@ -65,10 +74,8 @@ def _expectation(entry: Any, place: str) -> Expectation:
 
 def validate(expectations: Sequence[Expectation], frame: pd.DataFrame) -> list[Outcome]:
     """One outcome for each expectation, in order."""
-    # A shared context can hand one thread another's frame.
-    context = gx.get_context(mode="ephemeral")
-    context.variables.progress_bars = ProgressBarsConfig(globally=False)
-    batch = context.data_sources.add_pandas("rows").read_dataframe(frame)
+    definition = vars(_spare).pop("definition", None) or _batch_definition()
+    batch = definition.get_batch({"dataframe": frame})
     wanted = {"result_format": "SUMMARY", "partial_unexpected_count": EXAMPLE_ROWS}
     outcomes = []
     for expectation in expectations:
@@ -78,7 +85,16 @@ def validate(expectations: Sequence[Expectation], frame: pd.DataFrame) -> list[O
             outcomes.append(Outcome(False, None, (), f"it raised {type(error).__name__}"))
         else:
             outcomes.append(_outcome(bool(result.success), result.result, result.exception_info))
+    if frame.size <= _MOST_KEPT_CELLS:
+        _spare.definition = definition
     return outcomes
+
+
+def _batch_definition() -> BatchDefinition[Any]:
+    context = gx.get_context(mode="ephemeral")
+    context.variables.progress_bars = ProgressBarsConfig(globally=False)
+    asset = context.data_sources.add_pandas("rows").add_dataframe_asset("frame")
+    return asset.add_batch_definition_whole_dataframe("whole")
 
 
 def _outcome(success: bool, result: dict[str, Any], exceptions: dict[str, Any]) -> Outcome:
