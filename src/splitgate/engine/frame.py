@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
-from itertools import chain, groupby
+from itertools import accumulate, chain, groupby
 from typing import Any, TypeVar
 
 import numpy as np
@@ -62,7 +62,7 @@ class Column:
     def __init__(self, type: pa.DataType, pieces: Iterable[Piece]) -> None:
         self.type = type
         self.pieces = [piece for piece in pieces if piece.rows] or [Held(pa.nulls(0, type))]
-        self.starts = np.cumsum([0, *(piece.rows for piece in self.pieces)])
+        self.starts = np.array([0, *accumulate(piece.rows for piece in self.pieces)])
 
     @classmethod
     def joined(cls, columns: Sequence[Column]) -> Column:

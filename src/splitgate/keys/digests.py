@@ -18,6 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from splitgate.engine.frame import Column, Frame
+from splitgate.inputs.cells import matches
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.encoding import BLANK, TRIM, Steps, encode_cells, encode_keys
 from splitgate.keys.rows import KEY, Rows, digest_of, group_tie
@@ -90,10 +91,10 @@ def _digest_piece(tie: Tie, table: pa.Table) -> tuple[Column, bool]:
 
 
 def _as_numbers(cells: pa.Array) -> pa.Array:
-    if not pc.any(pc.match_substring_regex(cells, _NUMBER)).as_py():
+    if not pc.any(matches(cells, _NUMBER)).as_py():
         return cells
     cells = pc.replace_substring_regex(cells, _INTEGER, r"i\1")
-    others = pc.match_substring_regex(cells, _NUMBER)
+    others = matches(cells, _NUMBER)
     texts = [cell.partition(b":")[2].decode() for cell in cells.filter(others).to_pylist()]
     numbers = encode_cells(pa.chunked_array([texts], pa.large_string()), _AS_NUMBER, ())
     return pc.replace_with_mask(cells, others, pa.array(numbers, cells.type))
