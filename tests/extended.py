@@ -1,13 +1,16 @@
 """A copy of splitgate with one more file and one more line, as CONTRIBUTING.md gives them."""
 
+import io
+import multiprocessing
 import os
 import re
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stderr, redirect_stdout
+from importlib.util import find_spec
 from pathlib import Path
-
-import splitgate
 
 CONTRIBUTING = Path(__file__).parents[1] / "CONTRIBUTING.md"
 
@@ -18,7 +21,7 @@ def extend(folder, heading):
     name, source = re.search(r"as\s`(\S+\.py)`.*?```python.*?\n(.*?)```", section, re.S).groups()
     line, table, registry = re.search(r"line `(.*?)` to `(\w+)` in\s`(.*?)`", section).groups()
     package = folder / "copy" / "splitgate"
-    shutil.copytree(Path(splitgate.__file__).parent, package)
+    shutil.copytree(Path(find_spec("splitgate").origin).parent, package)
     (package / name).write_text(source)
     before = (package / registry).read_text()
     listed = rf"(?ms)^({table}\b[^\n]*\($.*?)^\)"
@@ -26,14 +29,20 @@ def extend(folder, heading):
     assert edits
     (package / registry).write_text(after)
 
-    def run(*arguments):
-        return subprocess.run(
-            [sys.executable, "-m", "splitgate", *map(str, arguments)],
-            cwd=folder,
-            env=os.environ | {"PYTHONPATH": str(package.parent)},
-            capture_output=True,
-            text=True,
-            timeout=300,
-        )
+    # One process for all its commands, since the imports take longer than any of them.
+    process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _enter, [folder])
+    return lambda *arguments: process.submit(_run, [*map(str, arguments)]).result(300)
 
-    return run
+
+def _enter(folder):
+    assert "splitgate" not in sys.modules
+    sys.path.insert(0, str(folder / "copy"))
+    os.chdir(folder)
+
+
+def _run(arguments):
+    from splitgate.cli.main import main
+
+    with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
+        code = main(arguments)
+    return subprocess.CompletedProcess(arguments, code, out.getvalue(), err.getvalue())

@@ -83,13 +83,15 @@ def saved(request, tmp_path_factory):
     for name, save in WRITERS.items():
         save(frame[:ROWS], folder / f"train-{name}")
         save(frame[-ROWS:], folder / f"test-{name}")
-    return folder, frame[:ROWS]
+    return folder, frame[:ROWS], request.param
 
 
 @pytest.mark.parametrize("first", WRITERS)
 def test_every_copy_is_found_and_no_other_row(saved, first):
     folder, expected = saved[0], [(n, ROWS - SHARED + n) for n in range(SHARED)]
-    for second in WRITERS:
+    # Any two writers meet on both tables: in one order on the first, in the other on the second.
+    names = list(WRITERS)[:: (1, -1)[saved[2]]]
+    for second in names[names.index(first) :]:
         result = audit(folder / f"train-{first}", folder / f"test-{second}", key=KEY)
         assert [(match.test, match.train) for match in result.matches] == expected, second
 

@@ -100,9 +100,10 @@ def test_the_saved_model_gives_the_submission(
 def test_every_default_candidate_loads_with_the_fixed_list(rows_of, features, metric):
     import skops.io
 
-    rows = rows_of(mixed(0, 30) | {"text": list(map(str, range(30)))}, label="id")
-    classes = () if metric == "rmsle" else tuple(map(str, range(30)))
-    trial = Trial(tuple(features), "id", metric, classes, 0, types_of(rows))
+    labels = ("0", "1", "2")  # boosting grows a hundred trees for each class
+    rows = rows_of(mixed(0, 30) | {"text": list(map(str, range(30))), "n": labels * 10}, label="n")
+    classes = () if metric == "rmsle" else labels
+    trial = Trial(tuple(features), "n", metric, classes, 0, types_of(rows))
     shuffled = rows.cells.load().to_pandas().iloc[::-1]
     for candidate in trial.candidates({}, rows).values():
         fitted = fit_and_predict(candidate, trial, rows, rows)
