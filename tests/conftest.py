@@ -2,6 +2,7 @@ import csv
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import urllib.request
@@ -26,8 +27,8 @@ from splitgate.inputs.input import Input
 from splitgate.inputs.schema import Schema
 from splitgate.keys.comparison import settle_comparison
 from splitgate.policy import Policy
-from tests import lean
 from tests.loopback import await_start, free_ports
+from tests.publishers import spare_charts
 
 telemetry.switch_off()
 # The tests must reach no server but their own, whatever the developer has configured.
@@ -38,6 +39,8 @@ for name in [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_"))
     del os.environ[name]
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["AWS_CONFIG_FILE"] = os.environ["AWS_SHARED_CREDENTIALS_FILE"] = os.devnull
+
+DEADLINE_SECONDS = 600
 
 settings.register_profile(
     "seeded",
@@ -77,6 +80,21 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: group(item)[0])
 
 
+@pytest.hookimpl(wrapper=True)
+def _within_deadline():
+    """No wait of a test or a fixture is endless. The alarm repeats, as cleaning up may wait too."""
+    previous = signal.signal(signal.SIGALRM, lambda *_: pytest.fail("still waiting"))
+    signal.setitimer(signal.ITIMER_REAL, DEADLINE_SECONDS, 60)
+    try:
+        return (yield)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+
+
+pytest_runtest_setup = pytest_runtest_call = pytest_runtest_teardown = _within_deadline
+
+
 def pytest_generate_tests(metafunc):
     if "lineage_seed" in metafunc.fixturenames:
         metafunc.parametrize("lineage_seed", range(metafunc.config.getoption("--seeds")))
@@ -103,7 +121,7 @@ def tiny_pieces_on_request(request, tiny_pieces):
 @pytest.fixture(autouse=True)
 def charts_where_they_are_looked_at(request, monkeypatch):
     if request.path.parent.name != "report" and not request.config.getoption("--charts"):
-        lean.spare_charts(monkeypatch)
+        spare_charts(monkeypatch)
 
 
 @pytest.fixture(autouse=True)
@@ -318,13 +336,21 @@ def release(prefect_client, spec_file):
 
 @pytest.fixture
 def publish(spec_file):
-    """Like `release`, without Prefect's engine or the models, for tests of many versions."""
-    run = lean.runner()
+    """Like `release`, without Prefect. There are no models unless `columns` names a label."""
 
-    def publish(new_lineage=False, **options):
-        return run(spec_file(**options), new_lineage=new_lineage)
+    def publish(new_lineage=False, **keys):
+        columns = keys.setdefault("columns", {"id": "id", "key": ["text"]})
+        cheapest = {"constant": "sklearn.dummy.DummyClassifier"} if "label" in columns else None
+        spec = spec_file(**{"candidates": cheapest} | keys)
+        return splitgate.release(spec, prefect=False, new_lineage=new_lineage)
 
     return publish
+
+
+@pytest.fixture
+def no_retries(monkeypatch):
+    """A run without Prefect reports a transient error at once."""
+    monkeypatch.setattr("splitgate.pipeline.events.RETRY_SECONDS", [])
 
 
 @pytest.fixture

@@ -9,15 +9,22 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
+import splitgate
 from splitgate.pipeline import publish as _publish
-from tests import lean
 
 # Forked from a process that has paid for the imports, and has no threads.
 processes = multiprocessing.get_context("forkserver")
-processes.set_forkserver_preload(["conftest", "splitgate.expectations.gates", "s3fs", "pytest"])
+processes.set_forkserver_preload(
+    ["splitgate.expectations.gates", "splitgate.flows.launch", "s3fs", "pytest"]
+)
 
 _DISK_STEPS = [(os, "mkdir"), (os, "fsync"), (os, "rename"), (Path, "write_text")]
 _DISK_STEPS += [(pq.ParquetWriter, "write_table")]
+
+
+def spare_charts(monkeypatch):
+    """Drawing takes much of the time of a tiny release."""
+    monkeypatch.setattr("splitgate.report.charts._as_svg", lambda name, _draw: name)
 
 
 def strike_at(monkeypatch, step, fault, *, s3=False):
@@ -59,15 +66,16 @@ def start(work, *arguments):
 def _in_our_environment(environment, work, *arguments):
     os.environ.update(environment)
     with pytest.MonkeyPatch.context() as patch:
-        work(patch, lean.runner(), *arguments)
+        spare_charts(patch)
+        work(patch, *arguments)
 
 
-def die_at(patch, publish, spec, step, s3):
+def die_at(patch, spec, step, s3):
     strike_at(patch, step, lambda: os.kill(os.getpid(), signal.SIGKILL), s3=s3)
-    publish(spec)
+    splitgate.release(spec, prefect=False)
 
 
-def race(patch, publish, spec, barrier, results):
+def race(patch, spec, barrier, results):
     """All have staged the same version before any commits it."""
     audit = _publish.release_problems
 
@@ -78,5 +86,5 @@ def race(patch, publish, spec, barrier, results):
         return problems
 
     patch.setattr(_publish, "release_problems", wait_for_the_others)
-    result = publish(spec)
+    result = splitgate.release(spec, prefect=False)
     results.put((spec, result.status, result.version))

@@ -1,5 +1,6 @@
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -22,6 +23,7 @@ def forge(version, change):
 @pytest.fixture
 def history(publish, tickets):
     """v2 grows train, a run is blocked, and v3 changes test and the policy."""
+    publish = partial(publish, columns={"id": "id", "key": "text", "label": "label"})
     publish()
     publish(train=tickets(0, 70))
     assert publish(train=tickets(0, 101)).status == "blocked"

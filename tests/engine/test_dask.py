@@ -11,10 +11,9 @@ from types import SimpleNamespace
 import pyarrow.parquet as pq
 import pytest
 
-from splitgate import InputError, SplitgateError, audit, split, verify
+from splitgate import InputError, SplitgateError, audit, release, split, verify
 from splitgate.engine import dask as _dask
 from splitgate.engine.progress import watching
-from tests import lean
 
 distributed = pytest.importorskip("distributed", reason="install the `dask` extra")
 
@@ -113,11 +112,10 @@ def test_a_release_on_dask_is_the_local_release(cluster, shards, write):
             "words": ["sklearn.feature_extraction.text.CountVectorizer", "sklearn.svm.LinearSVC"]
         },
     }
-    release = lean.runner(models=True)
-    local = release(write("local.yaml", spec | {"store": "local"}))
+    local = release(write("local.yaml", spec | {"store": "local"}), prefect=False)
     started, engine = cluster(), {"dask": cluster().address, "scratch": "."}
     with kill_one_during("reading train", started):
-        remote = release(write("dask.yaml", spec | {"engine": engine}))
+        remote = release(write("dask.yaml", spec | {"engine": engine}), prefect=False)
     assert (remote.status, started.workers[0].process.returncode) == ("published", -9)
     ours, theirs = (json.loads((r.path / "manifest.json").read_text()) for r in (local, remote))
     for manifest in (ours, theirs):

@@ -32,16 +32,6 @@ if __name__ == "__main__":
     wait.serve(os.environ["NAME"], cron="0 0 1 1 *", limit=1)"""
 
 
-@pytest.fixture(autouse=True)
-def deadline():
-    """`serve` waits for a server without end, and a pipe for its writer."""
-    previous = signal.signal(signal.SIGALRM, lambda *_: pytest.fail("still waiting"))
-    signal.alarm(600)
-    yield
-    signal.alarm(0)
-    signal.signal(signal.SIGALRM, previous)
-
-
 @pytest.fixture
 def serve(background):
     @contextmanager

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tests import lean
+import splitgate
 
 _QUIET = ["background-networking", "component-update", "sync", "quic"]
 
@@ -46,8 +46,8 @@ def look(browser):
 
 @pytest.fixture
 def report_of(spec_file):
-    def report_of(show_text=False, models=False, **keys):
-        result = lean.runner(models=models)(spec_file(**keys), show_text=show_text)
+    def report_of(show_text=False, **keys):
+        result = splitgate.release(spec_file(**keys), prefect=False, show_text=show_text)
         return result.path / "report.html"
 
     return report_of

@@ -59,7 +59,7 @@ def test_show_text_marks_the_differences_and_the_invisible_ones(report_of, look,
 
 def test_a_release_shows_its_repair_its_scores_and_what_changed(report_of, look, leaky, tickets):
     policy = {"repair": "drop-from-train"}
-    path = report_of(models=True, policy=policy, impact=True, **leaky)
+    path = report_of(policy=policy, impact=True, **leaky)
     page = look(path)
     assert rows(page, ".tiles div") == [
         *("52 train rows", "6 holdout rows", "20 test rows", "2 quarantine rows"),
@@ -114,7 +114,6 @@ def test_users_text_stays_text(report_of, look, tickets):
 
     path = report_of(
         show_text=True,
-        models=True,
         train=hostile(tickets(0, 60)),
         test=hostile(tickets(59, 20)),
         columns={"id": "id", "key": [HOSTILE], "label": "label"},
@@ -157,7 +156,6 @@ def test_a_regression_has_residuals_and_no_labels(report_of, look):
     x = np.random.default_rng(0).normal(size=100)
     labels = (x * 7 + np.sin(x * 99)).round(4).tolist()
     path = report_of(
-        models=True,
         pool={"x": x.tolist(), "y": labels},
         columns={"key": ["x"], "label": "y"},
         task="regression",

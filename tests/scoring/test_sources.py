@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
+import splitgate
 from splitgate.scoring.sources import source_files
-from tests import lean
 
 MODEL = """
 from pathlib import Path
@@ -39,7 +39,7 @@ def test_an_edit_makes_a_new_version_with_the_new_score(own, spec_file, write):
     spec = spec_file(candidates={"own": ["own.model.Model"]}, expectations=[write("s.json", suite)])
 
     def released():
-        result = lean.runner(models=True)(spec)
+        result = splitgate.release(spec, prefect=False)
         return result.status, result.test_score.score
 
     assert released() == ("published", 1)

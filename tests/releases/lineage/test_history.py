@@ -206,10 +206,11 @@ def test_a_group_column_that_goes_and_values_that_are_all_new_draw_a_note(publis
         return {"pool": pool, "columns": {"key": "text", "group": "who"}, **UNLABELLED}
 
     publish(**grouped("c", 20))
-    assert publish(**grouped("c", 25)).notes == ()
-    (note,) = publish(**grouped("customer-", 25)).notes
+    (usual,) = publish(**grouped("c", 25)).notes
+    assert usual.startswith("there is no label")
+    note, _ = publish(**grouped("customer-", 25)).notes
     assert note.startswith("no value of 'who' was in an earlier release")
-    dropped, new = publish(pool=tickets(25, 25), columns={"key": "text"}, **UNLABELLED).notes
+    dropped, new, _ = publish(pool=tickets(25, 25), columns={"key": "text"}, **UNLABELLED).notes
     assert dropped.startswith("'who' is no longer a group column")
     assert new.startswith("no key was in an earlier release")
 

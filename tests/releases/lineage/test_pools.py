@@ -7,7 +7,8 @@ import pytest
 from splitgate import InputError
 from splitgate.keys.rows import SPLITS
 
-CUSTOMERS = {"id": "id", "key": "text", "label": "label", "group": "who"}
+LABELLED = {"id": "id", "key": "text", "label": "label"}
+CUSTOMERS = LABELLED | {"group": "who"}
 
 
 def rows(result, split):
@@ -33,8 +34,8 @@ def pool(tickets):
 
 
 def test_50_rows_added_to_200_move_none_and_restore_the_sizes(publish, tickets):
-    first = sides(publish(pool=tickets(0, 200)))
-    grown = publish(pool=tickets(0, 250), split={"seed": 7})
+    first = sides(publish(pool=tickets(0, 200), columns=LABELLED))
+    grown = publish(pool=tickets(0, 250), columns=LABELLED, split={"seed": 7})
     assert first.items() <= sides(grown).items()
     for split, size in (("train", 175), ("holdout", 25), ("test", 50)):
         counts = Counter(row["label"] for row in rows(grown, split))
@@ -43,9 +44,10 @@ def test_50_rows_added_to_200_move_none_and_restore_the_sizes(publish, tickets):
 
 
 def test_new_rows_restore_a_class_that_test_has_lost(publish, pool):
-    first = publish(pool=table(pool(0, 200)))
+    first = publish(pool=table(pool(0, 200)), columns=LABELLED)
     lost = [row["id"] for row in rows(first, "test") if row["label"] == "refund"][:10]
-    second = publish(pool=table([row for row in pool(0, 260) if row["id"] not in lost]))
+    kept = [row for row in pool(0, 260) if row["id"] not in lost]
+    second = publish(pool=table(kept), columns=LABELLED)
     assert Counter(row["label"] for row in rows(second, "test")) == {"refund": 24, "delivery": 26}
 
 

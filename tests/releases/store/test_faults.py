@@ -7,7 +7,6 @@ import os
 import signal
 import subprocess
 import sys
-from functools import partial
 from pathlib import Path
 
 import fsspec
@@ -19,13 +18,11 @@ from splitgate.errors import TransientError
 from splitgate.keys.rows import SPLITS
 from splitgate.pipeline import overlap
 from splitgate.releases.staging import staging
-from tests import lean, publishers
+from tests import publishers
 from tests.loopback import relay
 
 STORE = Path("releases/tickets")
 PLAIN = {"columns": {"key": "text"}, "candidates": None, "split": {"holdout": 0}}
-
-start = partial(publishers.start, lean.in_a_process)
 
 
 @pytest.fixture(params=["folder", "s3"])
@@ -53,7 +50,7 @@ def test_sigkill_at_every_step(publish, spec_file, tickets, store):
     seen = []
     for step in itertools.count():
         spec = spec_file(train=tickets(0, 61 + step), **options)
-        killed = start(publishers.die_at, spec, step, store != "releases")
+        killed = publishers.start(publishers.die_at, spec, step, store != "releases")
         killed.join()
         if killed.exitcode == 0:
             break
@@ -77,7 +74,7 @@ def test_eight_racing_publishers_give_consecutive_versions_of_one_lineage(
         spec = json.loads(Path(spec_file(store=store, **PLAIN)).read_text())
         spec["data"], spec["split"]["seed"] = {"pool": write(f"{n}.csv", tickets(0, 40 + n))}, n
         specs.append(write(f"{n}.yaml", spec))
-    for racer in [start(publishers.race, spec, barrier, results) for spec in specs]:
+    for racer in [publishers.start(publishers.race, spec, barrier, results) for spec in specs]:
         racer.join()
         assert racer.exitcode == 0
     outcomes, sides = [results.get() for _ in specs], {}
@@ -95,7 +92,7 @@ def test_eight_racing_publishers_give_consecutive_versions_of_one_lineage(
 def test_racers_with_the_same_inputs_publish_once(spec_file, store):
     barrier, results = publishers.processes.Barrier(3), publishers.processes.Queue()
     spec = spec_file(store=store, **PLAIN)
-    for racer in [start(publishers.race, spec, barrier, results) for _ in range(3)]:
+    for racer in [publishers.start(publishers.race, spec, barrier, results) for _ in range(3)]:
         racer.join()
         assert racer.exitcode == 0
     outcomes = sorted(results.get()[1:] for _ in range(3))
@@ -155,25 +152,22 @@ def test_a_fault_at_every_step_leaves_the_store_whole(publish, tickets, fault, r
     assert splitgate.verify(STORE / "v2").ok
 
 
-def test_a_full_disk_and_a_read_only_store_each_give_one_message(repository, spec_file, tickets):
+def test_a_full_disk_and_a_read_only_store_each_give_one_message(spec_file):
     """On a real file system, mounted where only this test can see it."""
     script = """if True:
-        import os, pathlib, subprocess, splitgate
+        import os, pathlib, subprocess
         from splitgate.cli.main import main
-        from tests import lean
-        publish = lean.runner()
-        splitgate.release = lambda spec, **_: publish(spec)
         def run(*arguments):
             print(main(arguments), sorted({*os.listdir("releases/tickets")} - {".published"}))
-        main(["release", "--json"])
+        main(["release", "--no-prefect", "--json"])
         pathlib.Path("train.csv").write_text(pathlib.Path("train.csv").read_text() + "x,new,refund")
         os.system("cat /dev/zero > releases/filler 2>/dev/null")
-        run("release")
+        run("release", "--no-prefect")
         subprocess.run(["mount", "-o", "remount,ro", "releases"], check=True)
-        run("release")
+        run("release", "--no-prefect")
         run("verify", "releases/tickets/v1", "--json")
     """
-    spec_file(), Path("releases").mkdir()
+    spec_file(**PLAIN), Path("releases").mkdir()
     mounted = ["unshare", "--mount", "--map-root-user", "sh", "-c"]
     mounted += ['mount -t tmpfs -o size=1m tmpfs releases && exec "$@"', "sh"]
     if (
@@ -181,15 +175,13 @@ def test_a_full_disk_and_a_read_only_store_each_give_one_message(repository, spe
         or subprocess.run([*mounted, "true"], capture_output=True).returncode
     ):
         pytest.skip("this system does not let a test mount a file system of its own")
-    environment = os.environ | {"PYTHONPATH": str(repository)}
-    ran = subprocess.run(
-        [*mounted, sys.executable, "-c", script], env=environment, capture_output=True, text=True
-    )
+    ran = subprocess.run([*mounted, sys.executable, "-c", script], capture_output=True, text=True)
     assert [line for line in ran.stdout.splitlines() if line[0] != "{"] == [
         f"{code} ['v1']" for code in (3, 2, 0)
     ]
     cannot = f"ERROR: {STORE.resolve()}: cannot be written to:"
     assert ran.stderr.splitlines() == [
+        "NOTE: there is no label, so no candidate was scored and no submission written",
         f"{cannot} No space left on device; free some space and run again",
         f"{cannot} Read-only file system",
     ]

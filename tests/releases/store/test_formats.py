@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -9,7 +10,8 @@ import pandas as pd
 import splitgate
 from splitgate.keys.rows import SPLITS
 from splitgate.releases.manifest import checksum, read_document
-from tests import lean
+
+release = partial(splitgate.release, prefect=False)
 
 
 def test_a_release_of_format_1_opens_verifies_and_can_be_extended(prefect_client):
@@ -36,7 +38,6 @@ def test_a_release_of_format_1_opens_verifies_and_can_be_extended(prefect_client
 def test_releases_of_format_2_open_verify_and_remember_the_rows_that_left():
     shutil.copytree(Path(__file__).parent / "format_2", ".", dirs_exist_ok=True)
     Path("stored").rename("releases")
-    release = lean.runner()
 
     def sides(version):
         splits = {name: splitgate.load("releases", "tickets", version, name) for name in SPLITS}
@@ -65,7 +66,6 @@ def test_releases_of_format_2_open_verify_and_remember_the_rows_that_left():
 def test_releases_of_format_3_open_verify_and_remember_rounded_keys_and_listed_groups():
     shutil.copytree(Path(__file__).parent / "format_3", ".", dirs_exist_ok=True)
     Path("stored").rename("releases")
-    release = lean.runner()
     assert [splitgate.verify(f"releases/tickets/v{n}").ok for n in (1, 2)] == [True, True]
     assert release("splitgate.yaml").status == "unchanged"
     assert splitgate.diff(1, 2).splits["test"].removed == 4

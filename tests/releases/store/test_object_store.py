@@ -83,7 +83,7 @@ def test_an_object_that_changes_during_the_run_fails_it(s3, publish, write, tick
 @pytest.mark.parametrize("tries", ["1", "3"], ids=["an error", "a repeat that is refused"])
 @pytest.mark.parametrize("written", [rb"\.claims/v1", rb"tickets/v1/manifest\.json"])
 def test_a_lost_response_is_resolved_by_reading_back(
-    s3, through, publish, monkeypatch, written, tries
+    s3, through, publish, monkeypatch, written, tries, no_retries
 ):
     lost = []
 
@@ -101,7 +101,7 @@ def test_a_lost_response_is_resolved_by_reading_back(
 
 
 def test_a_version_under_way_is_not_shown_and_is_finished_only_from_a_whole_upload(
-    s3, publish, tickets
+    s3, publish, tickets, no_retries
 ):
     publish(store=s3)
     system, create = fsspec.filesystem("s3"), ObjectStore._create
@@ -141,7 +141,7 @@ def test_a_server_that_ignores_the_condition_is_refused(s3, publish, monkeypatch
     assert {*fsspec.filesystem("s3").find(s3)} <= {s3.removeprefix("s3://")}
 
 
-def test_each_way_of_not_reaching_s3_has_its_message(s3, through, publish, monkeypatch):
+def test_each_way_of_not_reaching_s3_has_its_message(s3, through, publish, monkeypatch, no_retries):
     with pytest.raises(InputError, match=f"^{s3}/none.csv: no such file"):
         publish(data={"pool": f"{s3}/none.csv"})
     with pytest.raises(InputError, match=r"^s3://bucket/x/tickets: S3 takes its credentials from"):

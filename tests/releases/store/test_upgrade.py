@@ -5,21 +5,20 @@ only reported, and twins such as `key-r0` that today's rules tie to the row in t
 """
 
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import splitgate
-from tests import lean
 
 
 @pytest.fixture
-def release(monkeypatch):
-    lean.spare_great_expectations(monkeypatch)
+def release():
     shutil.copytree(Path(__file__).parent / "format_2_revision_1", ".", dirs_exist_ok=True)
     Path("stored").rename("releases")
-    return lean.runner()
+    return partial(splitgate.release, prefect=False)
 
 
 def rows(name, version):
