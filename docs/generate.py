@@ -1,22 +1,28 @@
 """Write the parts of the reference that come from the code. `make docs` runs this.
 
-reference/commands.md is the command line's help. In reference/spec.md, the table's keys, values
-and defaults come from the spec's schema; its meanings are written in the page, and are kept.
+reference/commands.md is the command line's help, and reference/api.md is the public docstrings.
+In reference/spec.md, the table's keys, values and defaults come from the spec's schema; its
+meanings are written in the page, and are kept.
 """
 
+import dataclasses
+import inspect
 import json
 import re
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from cyclopts import App, Argument
 
+import splitgate
 from splitgate.cli.commands import app
 from splitgate.spec import schema_text
 
 REFERENCE = Path(__file__).parent / "reference"
 SPEC_TABLE = re.compile(r"^\| key \| values \| default \| meaning \|\n(?:\|.*\n)*", re.MULTILINE)
+DOCSTRING_SECTION = re.compile(r"^(\w[\w ]*)\n-{3,}\n", re.MULTILINE)
 Schema = dict[str, Any]
 
 
@@ -142,10 +148,84 @@ def spec_page(page: str) -> str:
     return SPEC_TABLE.sub(lambda _: table(("key", "values", "default", "meaning"), rows), page)
 
 
+def call(name: str, target: Any) -> str:
+    """How to call it: the parameters and their defaults, whose types the docstring tells."""
+    signature = inspect.signature(target)
+    parameters = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
+    bare = inspect.Signature([p for p in parameters if p.name != "self"])
+    lines = textwrap.wrap(f"{name}{bare}", 96, subsequent_indent="    ", break_on_hyphens=False)
+    return "\n".join(["```text", *lines, "```\n"])
+
+
+def entries(section: str) -> Iterator[tuple[str, str]]:
+    """Each unindented line of names in a docstring's section, with the text that is below it."""
+    for entry in re.split(r"\n(?=\S)", section.strip()):
+        names, _, meaning = entry.partition("\n")
+        yield ", ".join(f"`{name}`" for name in names.split(", ")), " ".join(meaning.split())
+
+
+def docstring_parts(target: Any) -> Iterator[str]:
+    about, *rest = DOCSTRING_SECTION.split(inspect.getdoc(target) or "")
+    sections = dict(zip(rest[::2], rest[1::2], strict=True))
+    yield about.strip() + "\n"
+    for title, text in sections.items():
+        if title == "Examples":
+            yield f"```pycon\n{text.strip()}\n```\n"
+        elif title in ("Parameters", "Attributes"):
+            yield table((title.lower().removesuffix("s"), "meaning"), entries(text))
+        elif title in ("Returns", "Raises"):
+            yield from (f"**{title}** {name}. {meaning}\n" for name, meaning in entries(text))
+        else:
+            yield f"**{title}.** {text.strip()}\n"
+    if dataclasses.is_dataclass(target) and "Parameters" not in sections:
+        listed = sections.get("Attributes", "")
+        described = "".join(names for names, _ in entries(listed))
+        fields = (f"`{f.name}`" for f in dataclasses.fields(target) if not f.name.startswith("_"))
+        if names := ", ".join(name for name in fields if name not in described):
+            title = "Other attributes" if listed else "Attributes"
+            yield textwrap.fill(f"{title}: {names}.", 100) + "\n"
+
+
+def api_section(name: str, target: Any, level: int = 3) -> Iterator[str]:
+    yield f"{'#' * level} {name}\n"
+    if inspect.isroutine(target) or "\nParameters\n" in (inspect.getdoc(target) or ""):
+        yield call(name, target)
+    yield from docstring_parts(target)
+    for member, own in vars(target).items() if inspect.isclass(target) else ():
+        is_method = inspect.isfunction(own) or isinstance(own, classmethod | property)
+        if is_method and own.__doc__ and not member.startswith("_"):
+            yield from api_section(f"{name}.{member}", getattr(target, member), level + 1)
+
+
+def api_group(target: Any) -> str:
+    if not inspect.isclass(target):
+        return "Functions"
+    if issubclass(target, Exception):
+        return "Errors"
+    return "Results" if target.__name__.endswith("Result") else "Classes"
+
+
+def api_page() -> str:
+    parts = [
+        "# Python API\n",
+        "<!-- Written by `make docs` from the docstrings. Edit the docstrings. -->\n",
+        "This page describes each name that `splitgate` exports. [Use it from Python](../python.md)"
+        "\nis the guide, and [a flow of your own](../own-flow.md) has the Prefect tasks. Every"
+        " result has\n`to_dict()`, which gives what `--json` prints.\n",
+    ]
+    public = {name: getattr(splitgate, name) for name in sorted(splitgate.__all__)}
+    for group in ("Functions", "Classes", "Results", "Errors"):
+        names = [name for name, target in public.items() if api_group(target) == group]
+        parts += [f"## {group}\n", ", ".join(f"[`{n}`](#{n.lower()})" for n in names) + "\n"]
+        parts += (part for name in names for part in api_section(name, public[name]))
+    return "\n".join(parts)
+
+
 def pages() -> dict[Path, str]:
     spec = REFERENCE / "spec.md"
     return {
         REFERENCE / "commands.md": commands_page(),
+        REFERENCE / "api.md": api_page(),
         spec: spec_page(spec.read_text(encoding="utf-8")),
     }
 

@@ -11,6 +11,7 @@ Each page's code blocks run in order, in a fresh copy of examples/.
 | `... fragment` | not run, since it needs what a test lacks; its splitgate commands must parse |
 """
 
+import inspect
 import os
 import re
 import runpy
@@ -18,10 +19,12 @@ import shlex
 import shutil
 import subprocess
 import sys
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
 
+import splitgate
 from splitgate.cli.commands import app
 from tests.loopback import await_start
 
@@ -172,6 +175,17 @@ def generator():
 def test_the_generated_reference_is_current(generator):
     for page, text in generator["pages"]().items():
         assert page.read_text() == text, f"{name_of(page)} is stale: run `make docs`"
+
+
+def test_the_api_reference_describes_every_parameter():
+    page = (REPOSITORY / "docs/reference/api.md").read_text()
+    sections = dict(part.split("\n", 1) for part in re.split(r"\n#{3,4} ", page)[1:])
+    assert set(splitgate.__all__) <= set(sections)
+    for name, text in sections.items():
+        if "```text" in text:
+            listed = "".join(re.findall(r"^\| (`.*?`) \|", text, re.MULTILINE))
+            parameters = set(inspect.signature(attrgetter(name)(splitgate)).parameters)
+            assert set(re.findall(r"\w+", listed)) == parameters - {"self"}, name
 
 
 def test_every_key_of_the_spec_has_a_meaning(generator):

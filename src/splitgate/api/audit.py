@@ -160,6 +160,11 @@ class AuditResult(Result):
 
         A DataFrame comes back as a DataFrame with its index, and anything else as an Arrow table.
         Files are read again, and raise InputError if they have changed.
+
+        Parameters
+        ----------
+        split
+            "test" or "holdout".
         """
         audited: _Audited = vars(self)["_audited"]
         require_choice("split", split, [name for name in audited.sources if name != "train"])

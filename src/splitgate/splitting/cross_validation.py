@@ -95,7 +95,17 @@ class DuplicateAwareKFold(BaseCrossValidator):  # type: ignore[misc]
         y: Any = None,
         groups: Any = None,
     ) -> Iterator[tuple[Indices, Indices]]:
-        """Yield (train, test) positions. Every row is in exactly one test fold."""
+        """Yield (train, test) positions. Every row is in exactly one test fold.
+
+        Parameters
+        ----------
+        X
+            The rows, with the columns of `key` and `group`.
+        y
+            The labels to stratify by.
+        groups
+            A value for each row. Rows with the same value stay in one fold.
+        """
         if issparse(X) and (self.near or self.contained):
             raise InputError("X: a sparse matrix has no text to match; pass the texts themselves")
         tied, strata, cover = self._prepare(_as_frame(X), y, groups)
