@@ -1,10 +1,9 @@
 import json
-from pathlib import Path
-from types import SimpleNamespace
+from functools import partial
 
 import pytest
 
-from splitgate.engine.settings import EngineSettings
+import splitgate
 
 
 @pytest.fixture
@@ -34,32 +33,7 @@ def refused(cli):
 
 @pytest.fixture(scope="session")
 def published():
-    """Take a spec through the stages without Prefect. A run that is not blocked has a `path`."""
-    from splitgate.pipeline import (
-        group,
-        holdout,
-        ingest,
-        overlap,
-        publish,
-        runner,
-        scoring,
-        submission,
-    )
-    from splitgate.spec import load_spec
-
-    def published(spec):
-        spec = Path(spec).resolve()
-        with runner.workspace(spec, EngineSettings()) as workdir:
-            run = group.group(ingest.ingest(load_spec(spec), spec.parent, workdir))
-            run = scoring.score_candidates(holdout.carve_holdout(overlap.check_overlap(run)))
-            if run.problems:
-                return run
-            run, problems = submission.write_and_read_back(run)
-            assert not problems
-            run = publish.publish(run)
-            return SimpleNamespace(**vars(run), path=run.versions.place(f"v{run.release}"))
-
-    return published
+    return partial(splitgate.release, prefect=False)
 
 
 @pytest.fixture

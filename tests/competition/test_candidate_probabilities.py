@@ -17,13 +17,13 @@ def test_a_release_scores_and_submits_probabilities(published, spec_file, ticket
     test = tickets(100, 20)
     test["label"][0] = "new"
     run = published(spec_file(test=test, metric="log_loss", candidates=candidates))
-    bayes, baseline, svm = run.results.candidates
+    bayes, baseline, svm = run.candidates
     assert bayes.score < baseline.score == pytest.approx(np.log(2))
     assert "no predict_proba" in svm.error
     written = pd.read_csv(run.path / "submission.csv")
     assert list(written) == ["id", "delivery", "refund"]
     expected = metrics.log_loss(test["label"], written.assign(new=0)[["delivery", "new", "refund"]])
-    assert run.results.test_score.score == pytest.approx(expected)
+    assert run.test_score.score == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("column", ["label", "delivery"])
@@ -44,7 +44,7 @@ def test_roc_auc_is_not_made_up_for_one_class(published, spec_file, tickets):
 
     assert "undefined" in published(spec_file(holdout=refunds(200), metric="roc_auc")).problems[0]
     run = published(spec_file(test=refunds(200), metric="roc_auc"))
-    assert (run.results.test_score, "undefined" in run.notes[-1]) == (None, True)
+    assert (run.test_score, "undefined" in run.notes[-1]) == (None, True)
 
 
 def test_named_candidates_draw_the_train_sample_once(tickets_release, monkeypatch):
@@ -60,6 +60,6 @@ def test_named_candidates_draw_the_train_sample_once(tickets_release, monkeypatc
 def test_the_impact_of_a_leak_is_measured_on_probabilities_too(published, spec_file, tickets):
     policy = {"repair": "drop-from-train"}
     run = published(spec_file(test=tickets(59, 20), metric="roc_auc", impact=True, policy=policy))
-    scores = {(s.metric, s.subset): s.score for s in run.results.impact.scores}
+    scores = {(s.metric, s.subset): s.score for s in run.impact.scores}
     assert [scores["roc_auc", "clean"], scores["accuracy", "leaked"]] == [1, 1]
     assert scores["roc_auc", "leaked"] is None  # one row has one class

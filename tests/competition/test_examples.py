@@ -70,8 +70,8 @@ def test_the_regression_example_earns_about_90_points(example, published, ask):
     features, labels = make_regression(n_samples=500, n_features=4, noise=10.0, random_state=3)
     assert rows.filter(like="x").to_numpy() == pytest.approx(features, abs=1e-6)
     assert rows["y"].to_numpy() == pytest.approx(labels, abs=1e-6)
-    run = published("splitgate.yaml")
-    result, path = run.results, run.path
+    result = published("splitgate.yaml")
+    path = result.path
     sizes = [len(pd.read_parquet(path / name)) for name in ("train", "holdout", "test")]
     assert sizes == [300, 100, 100]
     linear, constant = result.candidates

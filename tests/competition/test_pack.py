@@ -275,7 +275,7 @@ def test_the_command_draws_a_seed_too(cli, split):
 def test_respelled_test_labels_are_scored_and_packed_as_trains(published, spec_file, tickets):
     test = tickets(100, 20)
     run = published(spec_file(test=test | {"label": [f"{c.title()}." for c in test["label"]]}))
-    assert run.results.test_score.score == 1
+    assert run.test_score.score == 1
     splitgate.pack(run.path, "task")
     assert read("private/answers")["label"].tolist() == test["label"]
     with pytest.raises(splitgate.InputError, match="20 of 20 rows have a class that train lacks"):
@@ -296,7 +296,7 @@ def test_prices_stored_as_text_are_scored_and_packed_as_numbers(published, spec_
             candidates={},
         )
     )
-    scores = {score.name: score.score for score in run.results.candidates}
+    scores = {score.name: score.score for score in run.candidates}
     assert scores["linear"] < scores["constant baseline"] / 3
     splitgate.pack(run.path, "task")
     assert set(read("private/answers")["price"]) < {str(2 * size) for size in sizes}

@@ -191,8 +191,8 @@ def test_class_names_are_kept_and_a_test_of_minus_one_has_no_score(
         data[split] = f"{split}.parquet"
         rows.cast_column("label", datasets.ClassLabel(names=names)).to_parquet(data[split])
     run = published(spec_file(data=data))
-    assert run.results.test_score is None
-    assert {own.name for own in run.results.candidates[0].classes} == set(names)
+    assert run.test_score is None
+    assert {own.name for own in run.candidates[0].classes} == set(names)
     splits = load_dataset(run.path)
     assert splits["train"].features["label"].names == names
     assert list(splits["test"]["label"]) == [-1] * 10
