@@ -73,7 +73,8 @@ def pytest_collection_modifyitems(items):
             return "1-prefect"
         if "s3" in item.fixturenames or item.path.parent.name == "store":
             return "2-store"
-        return f"3-{item.path.stem}" if item.path.parent.name == "flows" else f"4-{item.path.stem}"
+        is_long = item.path.parent.name in ("flows", "lineage", "engine", "tests")
+        return f"{3 if is_long else 4}-{item.path.parent.name}-{item.path.stem}"
 
     for item in items:
         item.add_marker(pytest.mark.xdist_group(group(item)))
@@ -246,6 +247,7 @@ def s3_server(background, tmp_path_factory):
     flags += ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-dir=.", "-s3"]
     flags += ["-s3.config=s3.json", "-s3.port.iceberg=0", "-master.volumeSizeLimitMB=64"]
     flags += ["-volume.max=32", "-volume.preStopSeconds=0"]
+    flags += ["-master.peers=none"]  # or it waits for an election
     environment = {
         "AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports[0]}",
         "AWS_ACCESS_KEY_ID": key,

@@ -14,9 +14,8 @@ from splitgate.pipeline import publish as _publish
 
 # Forked from a process that has paid for the imports, and has no threads.
 processes = multiprocessing.get_context("forkserver")
-processes.set_forkserver_preload(
-    ["splitgate.expectations.gates", "splitgate.flows.launch", "s3fs", "pytest"]
-)
+_LIBRARIES = ["filelock", "httpx", "pytest", "s3fs", "sklearn.feature_extraction.text"]
+processes.set_forkserver_preload(["splitgate.expectations.gates", *_LIBRARIES])
 
 _DISK_STEPS = [(os, "mkdir"), (os, "fsync"), (os, "rename"), (Path, "write_text")]
 _DISK_STEPS += [(pq.ParquetWriter, "write_table")]

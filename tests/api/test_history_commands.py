@@ -21,8 +21,11 @@ def forge(version, change):
 
 
 @pytest.fixture
-def history(publish, tickets):
-    """v2 grows train, a run is blocked, and v3 changes test and the policy."""
+def history(publish, tickets, tmp_path_factory):
+    """v2 grows train, a run is blocked, and v3 changes test and the policy. It is made once."""
+    if (made := tmp_path_factory.getbasetemp() / "three-versions").exists():
+        shutil.copytree(made, ".", dirs_exist_ok=True)
+        return
     publish = partial(publish, columns={"id": "id", "key": "text", "label": "label"})
     publish()
     publish(train=tickets(0, 70))
@@ -30,6 +33,7 @@ def history(publish, tickets):
     test = tickets(103, 19)
     test["label"][0], test["text"][1] = "refund", test["text"][1].upper()
     publish(train=tickets(0, 70), test=test, policy={"near": 0.9})
+    shutil.copytree(".", made)
 
 
 def test_log_and_diff_tell_the_story(history, cli):

@@ -27,7 +27,7 @@ def endpoint(monkeypatch):
             state.requests.append(request | {"key": self.headers["Authorization"]})
             fault = state.faults.pop(0) if state.faults else None
             if fault == "silence":
-                state.over.wait()
+                state.over.wait(600)
                 return
             text = ask_baseline(request["messages"][0]["content"]).text
             parts = [{"type": "thinking"}, {"type": "text", "text": text}]
@@ -85,14 +85,14 @@ def test_parameters_and_key_are_sent_and_only_the_key_is_not_stored(
         (500, SplitgateError, "status 500"),
         (401, InputError, "check the key"),
         ("nonsense", SplitgateError, "not a chat completion"),
-        ("silence", SplitgateError, "no answer in 1 s"),
+        ("silence", SplitgateError, "no answer in 4 s"),
     ],
 )
 def test_an_interrupted_run_resumes_without_paying_twice(
     endpoint, gold_spec, run_stages, fault, error, message
 ):
     endpoint.faults = [None, fault]
-    timeout = 1 if fault == "silence" else 60
+    timeout = 4 if fault == "silence" else 60  # the answer before it must come in time
     with pytest.raises(error, match=message) as raised:
         run_stages(gold_spec(model=endpoint.model | {"timeout": timeout}), fresh=1)
     assert KEY not in str(raised.value)
