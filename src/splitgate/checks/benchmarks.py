@@ -248,7 +248,7 @@ class _Items:
         passages.set_aside(templates)
         # That many items have the answer B is no news.
         text = np.searchsorted(self.each.end, templates.begin, "right")
-        is_answer = np.isin(self.role[text], (Role.OPTION, Role.ANSWER))
+        is_answer = (self.role[text] == Role.OPTION) | (self.role[text] == Role.ANSWER)
         templates = templates.pick(~is_answer | (passages.size(templates) >= DISTINCTIVE_WORDS))
         self.templated = self.holding(np.sort(templates.begin))
         return len(distinct_templates(passages, templates).begin)

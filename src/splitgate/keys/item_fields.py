@@ -42,12 +42,13 @@ _METADATA = _names(
     "type level difficulty grade language lang locale license licence copyright citation author "
     "annotator title date time timestamp year version file filename path repo tag meta metadata"
 )
-_SAMPLE = 200  # texts of each field
-_HEAD = 2000  # bytes of each
+_SAMPLE = 100  # texts of each field
+_HEAD = 400  # characters of each
 _NAME_WORDS = re.compile("[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _ADDRESS = re.compile(r"([a-z0-9+]+://|www\.)\S+")
-_CODE = re.compile(r"(?=.*\d)[\w./:#-]+", re.ASCII)
+_CODE = re.compile(r"(?=\S*\d)[\w./:#-]+", re.ASCII)
 _UNSPACED = "".join(map("-".join, UNSPACED_RANGES))
+_HAS_UNSPACED = re.compile(f"[{_UNSPACED}]")
 _WORD = re.compile(f"[{_UNSPACED}]{{1,2}}|[^\\s{_UNSPACED}]+")
 
 
@@ -66,13 +67,13 @@ class _Sketch:
         places = np.flatnonzero(texts.field == field)
         places = places[:: len(places) // _SAMPLE + 1]
         cells = texts.values.take(as_arrow(places)).cast(pa.large_binary()).to_pylist()
-        sample = [text for cell in cells if (text := cell[:_HEAD].decode(errors="replace").strip())]
+        sample = [text for cell in cells if (text := cell.decode(errors="replace").strip())]
         count = len(sample) or 1
         return cls(
-            sum(len(_WORD.findall(text)) for text in sample) / count,
+            sum(_count_words(text[:_HEAD]) for text in sample) / count,
             len(set(cells)) / (len(cells) or 1) if sample else 0,
             2 * sum(bool(_ADDRESS.fullmatch(text)) for text in sample) > count,
-            2 * sum(bool(_CODE.fullmatch(text)) for text in sample) > count,
+            2 * sum(bool(_CODE.fullmatch(text[:_HEAD])) for text in sample) > count,
             2 * sum(text.endswith(("?", "？", "؟")) for text in sample) > count,
         )
 
@@ -80,6 +81,10 @@ class _Sketch:
     def is_prose(self) -> bool:
         """So it is an item's own text even under a name such as `source`."""
         return self.words >= 30 or (self.words >= 8 and self.variety > 0.5) or self.are_questions
+
+
+def _count_words(text: str) -> int:
+    return len(_WORD.findall(text) if _HAS_UNSPACED.search(text) else text.split())
 
 
 def roles_of(texts: Texts, *, chosen: bool) -> list[Role]:

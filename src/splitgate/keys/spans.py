@@ -25,6 +25,7 @@ _NUMBER = 2**_NUMBER_BITS - 1
 _SEED, _MULTIPLIER = 0x2545F4914F6CDD1D, 0x5851F42D4C957F2D
 _LONG = 32  # bytes. Shorter spans are few, so their own filter stays in the processor's cache.
 _FILTER_BITS = 16  # for each span
+_BATCH = 512
 
 
 class Found(NamedTuple):
@@ -193,19 +194,21 @@ def _fill_filters(
     short_filter: Places,
     long_filter: Places,
 ) -> None:
+    states, count = np.empty(_BATCH + 32, np.int64), 0
     for span in range(len(starts)):
         at: Any = np.int64(starts[span])
-        length, tier = ends[span] - at, _LONG
-        if anchored[span]:
-            continue
-        if length < _LONG:
+        length, tier = 0 if anchored[span] else ends[span] - at, _LONG
+        if 0 < length < _LONG:
             state = _step(_SEED, letters[at] & ((1 << 8 * min(shortest, 7)) - 1))
             if length >= 8:
                 state = _state(letters, at, 16 if length >= 16 else 8)
             short_filter[_slot(state, len(short_filter))] |= _bits(state)
         while tier <= length:
-            state, tier = _state(letters, at, tier), 2 * tier
-            long_filter[_slot(state, len(long_filter))] |= _bits(state)
+            states[count], count, tier = _state(letters, at, tier), count + 1, 2 * tier
+        if count >= _BATCH or span == len(starts) - 1:
+            for place in range(count):
+                long_filter[_slot(states[place], len(long_filter))] |= _bits(states[place])
+            count = 0
 
 
 def _sift(
@@ -216,24 +219,29 @@ def _sift(
     long_filter: Places,
     tiers: Bytes,
 ) -> None:
-    """For each word, a bit for each length of span that may start there: under 8, 16, 32, or more.
-
-    No branch depends on a filter, so the processor waits for many of its words at once.
-    """
-    for word in range(len(tiers)):
-        at = starts[word]
-        head = letters[np.uint64(at)]
-        eight = _step(_SEED, head)
-        sixteen = _step(eight, letters[np.uint64(at + 8)])
-        state = _step(_step(sixteen, letters[np.uint64(at + 16)]), letters[np.uint64(at + 24)])
-        passed = 8 * _passes(long_filter, state)
-        if shortest < _LONG:
-            passed |= 4 * _passes(short_filter, sixteen)
-        if shortest < 16:
-            passed |= 2 * _passes(short_filter, eight)
-        if shortest < 8:
-            passed |= 1 * _passes(short_filter, _step(_SEED, head & ((1 << 8 * shortest) - 1)))
-        tiers[word] = passed
+    """For each word, a bit for each length of span that may start there: under 8, 16, 32, or more."""
+    scratch = np.empty((4, _BATCH), np.int64)
+    eight, sixteen, long, read = scratch[0], scratch[1], scratch[2], scratch[3]
+    for first in range(0, len(tiers), _BATCH):
+        places, passed = starts[first:], tiers[first : first + _BATCH]
+        for word in range(len(passed)):
+            at = places[word]
+            eight[word] = state = _step(_SEED, letters[np.uint64(at)])
+            sixteen[word] = state = _step(state, letters[np.uint64(at + 8)])
+            state = _step(state, letters[np.uint64(at + 16)])
+            long[word] = _step(state, letters[np.uint64(at + 24)])
+        # In a loop this short, the processor waits for many reads of a large filter at once.
+        for word in range(len(passed)):
+            read[word] = long_filter[_slot(long[word], len(long_filter))]
+        for word in range(len(passed)):
+            passed[word] = 8 * (_bits(long[word]) & ~read[word] == 0)
+        for word in range(len(passed) if shortest < _LONG else 0):
+            passed[word] |= 4 * _passes(short_filter, sixteen[word])
+        for word in range(len(passed) if shortest < 16 else 0):
+            passed[word] |= 2 * _passes(short_filter, eight[word])
+        for word in range(len(passed) if shortest < 8 else 0):
+            head = letters[np.uint64(places[word])] & ((1 << 8 * shortest) - 1)
+            passed[word] |= 1 * _passes(short_filter, _step(_SEED, head))
 
 
 def _look_up(index: tuple[Any, ...], hashed: Any, letters: Places, at: int, length: int) -> Any:

@@ -12,7 +12,7 @@ from splitgate.engine.hashing import Places
 from splitgate.keys.runs import DISTINCTIVE_WORDS, Passages, Stretches
 from splitgate.keys.spans import Offsets, SpanIndex, first_equal, ranges
 from splitgate.keys.texts import text_array
-from splitgate.keys.words import Words, words_of
+from splitgate.keys.words import TEXT_START, Words, words_of
 
 WINDOW = 13  # words, whatever the length of a run
 MANY_ROWS = 10  # fewer may be the questions about one passage
@@ -65,8 +65,8 @@ def shared_in(passages: Passages, candidates: Candidates, owners: Places, same: 
     rows = np.bincount(pairs[np.diff(pairs, prepend=-1) != 0] >> 32)[first]
     total = count_distinct(same)
     # A few words, such as "Why not?", recur by chance in a large table, unless they are a text.
-    firsts = passages.words.firsts
-    is_text = np.isin(stretches.begin, firsts) & np.isin(stretches.end, firsts)
+    marks = passages.words.marks
+    is_text = marks[stretches.begin] & marks[stretches.end] & TEXT_START > 0
     is_edge = which < candidates.edges
     is_telling = ~is_edge | is_text | (passages.size(stretches) >= DISTINCTIVE_WORDS)
     is_common = (rows >= MANY_ROWS) & (is_telling | (100 * rows >= total))
