@@ -1,10 +1,12 @@
+import json
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from splitgate import InputError, audit, split
+from splitgate import InputError, audit, split, verify
 from splitgate.engine.runtime import sized
 from splitgate.engine.settings import Sizes
 
@@ -121,3 +123,72 @@ def test_a_key_with_no_text_is_refused():
 def test_a_text_that_starts_inside_an_unspaced_stretch_is_found():
     result = audit(texts("他说我用iPhone 15拍照片了吗"), texts("用iPhone 15拍照片"), contained=13)
     assert result.matched_test_rows == 1
+
+
+def test_spacing_and_punctuation_make_no_difference():
+    train = texts("They say: we don't owe 1,000 to the co-op, do we?")
+    assert audit(train, texts("we dont owe 1000 to the coop"), contained=13).matched_test_rows == 1
+
+
+ORDER = "Work through the puzzle below step by step, and end your reply with just one number."
+ORDERS = ORDER, "Say what this is about:", "Put the lines that follow into plain modern French."
+
+
+def own(number, length=16):
+    return " ".join(f"r{number}w{word}x" for word in range(length))
+
+
+def instructed(numbers, orders=(ORDER,), length=16):
+    return [f"{orders[n % len(orders)]} {own(n, length)}" for n in numbers]
+
+
+@pytest.mark.parametrize("orders", [ORDERS[:1], ORDERS])
+@pytest.mark.parametrize("length", [5, 16])
+def test_a_shared_instruction_is_no_match_and_hides_none(orders, length):
+    train = texts(*instructed(range(21), orders, length), f"Seen before: {own(33, length)}")
+    result = audit(train, texts(*instructed(range(30, 39), orders, length)), contained=13)
+    assert [(m.test, m.train) for m in result.matches] == [(3, 21)]
+    assert any(note.startswith(f"{len(orders)} template(s)") for note in result.notes)
+
+
+def test_a_short_train_text_is_found_without_its_instruction():
+    train = texts(*instructed(range(8), length=5))
+    result = audit(train, texts(own(20), f"{own(21)} {own(6, 5)}"), contained=13)
+    assert [(m.test, m.train) for m in result.matches] == [(1, 6)]
+
+
+def test_a_row_that_is_all_template_is_matched_whole():
+    result = audit(texts(*instructed(range(8))), texts(*instructed([8, 9]), ORDER), contained=13)
+    assert [m.test for m in result.matches] == [2]
+
+
+@pytest.mark.parametrize(("in_train", "in_test"), [(3, 2), (12, 1)])
+def test_a_passage_that_some_rows_share_is_still_a_leak(in_train, in_test):
+    train = [*(f"{own(0)} {own(n)}" for n in range(1, in_train + 1)), *map(own, range(20, 40))]
+    test = [*(f"{own(0)} {own(50 + n)}" for n in range(in_test)), *map(own, range(60, 64))]
+    assert audit(texts(*train), texts(*test), contained=13).matched_test_rows == in_test
+
+
+def test_a_template_ties_no_rows():
+    pool = texts(*instructed(range(12)), own(3))
+    groups = split(pool, "out", test=0.3, contained=13).groups
+    assert [group["rows"] for group in groups["largest_groups"]] == [2]
+
+
+def test_a_lineage_keeps_its_templates_as_digests(publish):
+    options = {"columns": {"key": "text"}, "candidates": None, "policy": {"contained": 13}}
+    options["split"] = {"test": 0.5, "holdout": 0}
+    first = publish(pool={"text": instructed(range(8))}, **options)
+    # Among these, too few rows have the instruction for it to be a template.
+    second = publish(pool={"text": [*instructed(range(5)), *map(own, range(20, 40))]}, **options)
+    assert (second.status, "quarantine" in second.splits) == ("published", False)
+    for release in (first, second):
+        manifest = (release.path / "manifest.json").read_text()
+        assert json.loads(manifest)["comparison"]["stock"]
+        assert "puzzle" not in manifest
+        assert verify(release.path).ok
+
+
+def test_the_known_overlap_of_gsm8k(real_data):
+    sides = (real_data / "gsm8k" / f"{name}.jsonl.gz" for name in ("train", "test"))
+    assert [m.test for m in audit(*sides, key="question", contained=13).matches] == [581, 602, 632]

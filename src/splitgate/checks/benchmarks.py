@@ -262,9 +262,8 @@ class _Items:
         text = np.concatenate([np.arange(len(self.texts)), groups[several]])
         role, item = self.role[text], self.texts.row[text]
         rests = passages.without_templates(wholes)
-        first_run = np.searchsorted(self.runs.begin, wholes.begin)
-        has_run = np.append(self.runs.end, len(passages.words) + 1)[first_run] <= wholes.end
-        is_sought = has_run | ((role == Role.QUESTION) & self._stands_out(rests, _FEWEST_WORDS))
+        is_sought = self.runs.within(wholes)
+        is_sought |= (role == Role.QUESTION) & self._stands_out(rests, _FEWEST_WORDS)
         is_sought |= (role == Role.OTHER) & self._stands_out(rests, DISTINCTIVE_WORDS)
         is_cut = (rests.begin != wholes.begin) | (rests.end != wholes.end)
 

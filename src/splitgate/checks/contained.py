@@ -6,13 +6,13 @@ is indexed in full. Of the earlier one, which may be a corpus, only the short te
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import pyarrow as pa
 
 from splitgate.checks.protocol import (
     Checker,
@@ -28,55 +28,16 @@ from splitgate.engine.arrays import positions
 from splitgate.engine.frame import Frame
 from splitgate.engine.joins import block_join
 from splitgate.keys.comparison import Comparison
-from splitgate.keys.normalize import normalizer
-from splitgate.keys.passages import Passages, Tokens, passages_of
+from splitgate.keys.passages import FirstKeyPassages, KeyPassages
 from splitgate.keys.rows import Indices, Mask, Rows
-from splitgate.keys.tokens import is_lone_character, stream_texts, text_rules, words
+from splitgate.keys.tokens import text_rules
 from splitgate.policy import ContainedCheck
 
 R = TypeVar("R")
 
-_BLOCK_BYTES = 8 * 2**20  # of text, whose index takes about a hundred times that
+_BLOCK_BYTES = 8 * 2**20  # of text, whose index takes about twenty times that
+_BATCH_BYTES = 2**20
 _NONE = np.iinfo(np.int32).max  # so that the first of several partners is their minimum
-
-
-class _Runs:
-    """The runs of tokens to look for, and the rows that each comes from."""
-
-    def __init__(self, settings: ContainedCheck) -> None:
-        self.length, self.shortest = settings.tokens, min(settings.min_tokens, settings.tokens)
-        self.owners: dict[Tokens, list[int]] = defaultdict(list)
-        self.lengths: dict[Tokens, set[int]] = defaultdict(set)  # of the runs with each beginning
-
-    def trimmed(self, tokens: Tokens) -> Tokens:
-        if len(tokens) > self.shortest and is_lone_character(tokens[0]):
-            tokens = tokens[1:]
-        if len(tokens) > self.shortest and is_lone_character(tokens[-1]):
-            tokens = tokens[:-1]
-        return tokens
-
-    def is_short(self, tokens: Tokens) -> bool:
-        """Whether it is looked for whole."""
-        return self.shortest <= len(self.trimmed(tokens)) < self.length
-
-    def add(self, row: int, tokens: Tokens) -> None:
-        if len(tokens) >= self.shortest:
-            for run in set(_windows(tokens, min(self.length, len(tokens)))):
-                self.owners[run].append(row)
-                self.lengths[run[: self.shortest]].add(len(run))
-
-    def found_in(self, tokens: Tokens) -> set[Tokens]:
-        if self.lengths.keys().isdisjoint(_windows(tokens, self.shortest)):
-            return set()
-        return self.owners.keys() & {
-            tokens[start : start + length]
-            for start, beginning in enumerate(_windows(tokens, self.shortest))
-            for length in self.lengths.get(beginning, ())
-        }
-
-
-def _windows(tokens: Tokens, size: int) -> Iterator[Tokens]:
-    return zip(*(tokens[offset:] for offset in range(size)), strict=False)
 
 
 class _Search(NamedTuple):
@@ -136,17 +97,17 @@ class ContainedText(Checker):
         return whole
 
     def _probe(self, only_short: bool, block: Frame, run: Frame) -> _Search:
-        runs, part = self._index(block, only_short), _Search.blank(len(block), len(run))
-        part.usable_indexed[list({row for rows in runs.owners.values() for row in rows})] = True
-        seen: set[Tokens] = set()
-        for row, passages in enumerate(self._passages(run)):
-            part.usable_streamed[row] = any(len(t) >= runs.shortest for t in passages.sought)
-            part.short_streamed[row] = any(map(runs.is_short, passages.sought))
-            if found := set[Tokens]().union(*map(runs.found_in, passages)):
-                part.of_streamed[row] = min(runs.owners[tokens][0] for tokens in found)
-                for tokens in found - seen:
-                    np.minimum.at(part.of_indexed, runs.owners[tokens], row)
-                seen |= found
+        indexed, part = self._passages(block.load()), _Search.blank(len(block), len(run))
+        index = indexed.index(only_whole=only_short)
+        part.usable_indexed[:] = indexed.comparable()
+        for rows, streamed in self._stream(run):
+            part.usable_streamed[rows] = streamed.comparable()
+            if not only_short:
+                part.short_streamed[rows] = streamed.rows_with(streamed.wholes)
+            cells, owners, _ = index.best_pairs(streamed.passages.words, streamed.passages.bounds)
+            holders = streamed.rows_of_cells(cells) + rows.start
+            np.minimum.at(part.of_streamed, holders, owners)
+            np.minimum.at(part.of_indexed, owners, holders)
         return part
 
     def links(self, rows: Rows) -> Links:
@@ -158,25 +119,38 @@ class ContainedText(Checker):
 
     def _pairs(self, block: Frame, run: Frame) -> Indices:
         """Every owner of a run finds it too, so a link to its first owner joins them all."""
-        runs = self._index(block, only_short=False)
-        pairs = {
-            (runs.owners[found][0], row)
-            for row, passages in enumerate(self._passages(run))
-            for tokens in passages
-            for found in runs.found_in(tokens)
-        }
-        return np.array(sorted(pairs), np.int64).reshape(-1, 2)
+        index, pairs = self._passages(block.load()).index(only_whole=False), []
+        for rows, streamed in self._stream(run):
+            passages = streamed.passages
+            cells, owners, _ = index.first_owners_in(passages.words, passages.bounds)
+            pairs.append(owners << 32 | streamed.rows_of_cells(cells) + rows.start)
+        return np.stack(np.divmod(np.unique(np.concatenate(pairs)), 2**32), axis=1)
 
     def _join(
         self, work: Callable[[Frame, Frame], R], indexed: Rows, streamed: Rows
     ) -> Iterator[tuple[slice, slice, R]]:
-        names = [rule.name for rule in text_rules(self.comparison.key)]
-        sides = (rows.cells.select(names) for rows in (indexed, streamed))
-        return block_join(work, *sides, block_bytes=_BLOCK_BYTES, label="contained", threads=False)
+        sides = map(self._cells, (indexed, streamed))
+        return block_join(work, *sides, block_bytes=_BLOCK_BYTES, label="contained", threads=True)
+
+    def _cells(self, rows: Rows) -> Frame:
+        return rows.cells.select(rule.name for rule in text_rules(self.comparison.key))
+
+    def _passages(self, table: pa.Table) -> KeyPassages:
+        kind = FirstKeyPassages if self._as_first_recorded else KeyPassages
+        return kind(table, self.comparison.policy, self.comparison.stock)
+
+    def _stream(self, run: Frame) -> Iterator[tuple[slice, KeyPassages]]:
+        """A little at a time, since its words take many times the room of a text."""
+        start = 0
+        for table in run.tables():
+            step = max(1, len(table) * _BATCH_BYTES // (table.nbytes + 1))
+            for batch in (table[at : at + step] for at in range(0, len(table) or 1, step)):
+                yield slice(start, start + len(batch)), self._passages(batch)
+                start += len(batch)
 
     def notes(self, finding: Finding) -> list[str]:
         shortest = min(self.settings.tokens, self.settings.min_tokens)
-        return [
+        notes = [
             f"{len(rows) - usable} {rows.name} row(s) have fewer than {shortest} tokens, "
             "too few to look for inside longer texts"
             for rows, usable in zip(
@@ -184,6 +158,20 @@ class ContainedText(Checker):
             )
             if usable < len(rows)
         ]
+        return notes if self._as_first_recorded else notes + self._template_notes(finding.later)
+
+    def _template_notes(self, rows: Rows) -> list[str]:
+        distinct, counts = zip(*self._cells(rows).each(self._count_templates), strict=True)
+        note = (
+            f"{len(set().union(*distinct))} template(s), such as a shared instruction or a "
+            f"licence, were set aside in {sum(counts)} {rows.name} row(s), which are matched by "
+            "the rest of their text, or else whole"
+        )
+        return [note] if any(counts) else []
+
+    def _count_templates(self, table: pa.Table) -> tuple[set[str], int]:
+        passages = self._passages(table)
+        return passages.distinct_templates(), int(passages.rows_with(passages.templates).sum())
 
     def lack_and_remedy(self) -> tuple[str, str]:
         shortest = min(self.settings.tokens, self.settings.min_tokens)
@@ -193,7 +181,7 @@ class ContainedText(Checker):
     def controls(self, rows: Rows) -> Iterator[Control]:
         length = self.settings.tokens
         shortest = min(length, self.settings.min_tokens)
-        page = [f"word{n}" for n in range(length + 4)]
+        page = [f"planted{n}control" for n in range(length + 4)]
         parts = [
             ["before", *page[2 : 2 + length], "after"],
             page[-shortest:],
@@ -216,26 +204,6 @@ class ContainedText(Checker):
         for name in [rule.name for rule in rules if rule.kind == "nested"][:1]:
             earlier, later = planted(name, [_chat(whole, "")], [_chat(t, "reply") for t in texts])
             yield Control("the same, as turns of a chat", earlier, later, (0, 1))
-
-    def _index(self, cells: Frame, only_short: bool) -> _Runs:
-        runs = _Runs(self.settings)
-        for row, passages in enumerate(self._passages(cells)):
-            for tokens in passages.sought:
-                if runs.is_short(tokens) or self._as_first_recorded:
-                    runs.add(row, runs.trimmed(tokens))
-                elif not only_short:
-                    runs.add(row, tokens)
-        return runs
-
-    def _passages(self, cells: Frame) -> Iterator[Passages]:
-        policy = self.comparison.policy
-        normalize = normalizer(policy.normalize)
-        for table in cells.tables():
-            if not self._as_first_recorded:
-                yield from passages_of(table, policy, self.comparison.stock)
-                continue
-            for texts in zip(*map(stream_texts, table.columns), strict=True):
-                yield Passages([tuple(words(normalize(text))) for text in texts], [])
 
 
 def _chat(question: str, answer: str) -> list[dict[str, str]]:

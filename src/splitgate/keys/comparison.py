@@ -46,7 +46,7 @@ class Comparison:
     label: str | None = None
     time: TimeRule | None = None
     revision: int = 1
-    stock: tuple[str, ...] = ()  # digests of the short texts that most rows share
+    stock: tuple[str, ...] = ()  # digests of the templates that `contained` sets aside
 
     @property
     def columns(self) -> list[str]:

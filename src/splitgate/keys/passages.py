@@ -1,140 +1,223 @@
-"""Passages: the texts of a key that the `contained` check looks for, and looks in.
+"""The passages of a key that the `contained` check looks for, and the templates that it does not.
 
-A list or a record gives each text in it, and all of them in a row. Standing by itself, a short
-system prompt or greeting would match every row, so those are only looked in.
+Templates are worked out once, from all the inputs, and recorded as digests. So what a row is
+matched by never depends on the rows that it is later compared with.
 """
 
 from __future__ import annotations
 
 import hashlib
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
-from itertools import chain
+from collections.abc import Sequence
+from functools import cached_property
 
+import numpy as np
 import pyarrow as pa
 
+from splitgate.engine.arrays import Mask
 from splitgate.engine.frame import Frame
-from splitgate.inputs.cells import plain
+from splitgate.engine.hashing import Places
+from splitgate.inputs.cells import as_text, is_text, plain
 from splitgate.inputs.input import Input
 from splitgate.keys.normalize import normalizer
 from splitgate.keys.rules import ColumnRule
-from splitgate.keys.tokens import stream_texts, words
+from splitgate.keys.runs import DISTINCTIVE_WORDS, RUN, PassageIndex, Passages, Stretches
+from splitgate.keys.spans import Offsets, first_equal, hash_letters
+from splitgate.keys.templates import (
+    MANY_ROWS,
+    WINDOW,
+    Candidates,
+    count_distinct,
+    distinct_templates,
+    duplicates,
+    licences,
+    shared_in,
+)
+from splitgate.keys.texts import SYSTEM, texts_of
+from splitgate.keys.tokens import is_lone_character, stream_texts, text_rules, words
+from splitgate.keys.words import Words, words_as_given, words_of
 from splitgate.policy import Policy
 
-Tokens = tuple[str, ...]
-
-_BATCH_ROWS = 256  # small, since a row may be a whole document
-_ROLE_FIELDS = ("role", "from", "speaker")
-_SYSTEM_ROLES = ("system", "developer")
-_FEWEST_STOCK_ROWS = 4
+_SAMPLE_ROWS, _SAMPLE_BYTES = 2000, 4 * 2**20  # of each input
+_FEWEST_ROWS = 6  # with one template, unless it is in most rows of each of several inputs
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
-@dataclass(frozen=True)
-class Passages:
-    """Of one row."""
+class KeyPassages:
+    """Of some rows of a key's text columns. A run stays within one cell."""
 
-    sought: list[Tokens]
-    others: list[Tokens]
+    def __init__(self, table: pa.Table, policy: Policy, stock: Sequence[str] = ()) -> None:
+        assert policy.contained
+        self.length, self.stock = policy.contained.tokens, stock
+        self.shortest = min(self.length, policy.contained.min_tokens)
+        self._read(table, policy)
 
-    def __iter__(self) -> Iterator[Tokens]:
-        return chain(self.sought, self.others)
+    def _read(self, table: pa.Table, policy: Policy) -> None:
+        columns = [plain(column) for column in table.columns]
+        columns = [
+            c if is_text(c.type) or pa.types.is_nested(c.type) else as_text(c) for c in columns
+        ]
+        self._texts = texts = texts_of(pa.table(columns, table.column_names), as_key=True)
+        cell = texts.row * table.num_columns + texts.column
+        groups = np.append(np.flatnonzero(np.diff(cell, prepend=-1)), len(texts))
+        self._start(words_of(texts.values, policy.normalize), groups, texts.firsts)
+
+    def _start(self, cut: Words, groups: Places, first_texts: Places) -> None:
+        self.passages = Passages(cut, groups, prose=False)
+        self.owners: Places = cut.firsts[first_texts]  # each row's first word
+
+    def rows_of(self, stretches: Stretches) -> Places:
+        return np.searchsorted(self.owners, stretches.begin, "right") - 1
+
+    def rows_of_cells(self, cells: Places) -> Places:
+        return self.rows_of(Stretches.between(self.passages.bounds).pick(cells))
+
+    def rows_with(self, stretches: Stretches) -> Mask:
+        return np.bincount(self.rows_of(stretches), minlength=len(self.owners) - 1) > 0
+
+    @cached_property
+    def candidates(self) -> Candidates:
+        return Candidates.of(self.passages, min(WINDOW, max(self.length, DISTINCTIVE_WORDS)))
+
+    @cached_property
+    def same(self) -> Offsets:
+        """For each row, the first one with the same texts."""
+        texts = self._texts
+        return duplicates(self.passages.words, texts.row, np.ones(len(texts), bool), texts.rows)
+
+    @cached_property
+    def templates(self) -> Stretches:
+        """Those that are recorded, licences, and system prompts that are shorter than a run."""
+        each = Stretches.between(self.passages.words.firsts)
+        lengths = each.end - each.begin
+        is_prompt = (self._texts.speaker == SYSTEM) & (lengths > 0) & (lengths < self.length)
+        found = [each.pick(is_prompt), licences(self.passages)]
+        if self.stock:
+            found.append(self.recorded(self.stock)[0])
+        return Stretches.joined(*found)
+
+    def distinct_templates(self) -> set[str]:
+        self.passages.set_aside(self.templates)
+        return set(self.digests(distinct_templates(self.passages, self.templates)))
+
+    def recorded(self, stock: Sequence[str]) -> tuple[Stretches, list[str]]:
+        """The candidates that have these digests, and each one's."""
+        stretches, known = self.candidates.stretches, set(stock)
+        hashes = hash_letters(self.passages.words.letters, *self.passages.spans(stretches))
+        stretches = stretches.pick(np.isin(hashes, [int(digest[:16], 16) for digest in known]))
+        digests = self.digests(stretches)
+        is_known = np.array([digest in known for digest in digests], bool)
+        return stretches.pick(is_known), [digest for digest in digests if digest in known]
+
+    def digests(self, stretches: Stretches) -> list[str]:
+        """A quick hash to find it by, and then a strong one to be sure."""
+        letters, spans = self.passages.words.letters, self.passages.spans(stretches)
+        distinct, which = np.unique(first_equal(letters, *spans), return_inverse=True)
+        starts, ends = (side[distinct] for side in spans)
+        digests = [
+            f"{quick:016x}{hashlib.sha256(letters[start:end].data).hexdigest()[:24]}"
+            for quick, start, end in zip(
+                hash_letters(letters, starts, ends), starts, ends, strict=True
+            )
+        ]
+        return [digests[number] for number in which.tolist()]
+
+    @cached_property
+    def runs(self) -> Stretches:
+        self.passages.set_aside(self.templates)
+        return self.passages.runs(self.length)
+
+    @cached_property
+    def wholes(self) -> Stretches:
+        """The texts and cells with no run, less their templates."""
+        passages, runs = self.passages, self.runs
+        cells = Stretches.between(passages.bounds)
+        each = Stretches.between(passages.words.firsts)
+        wholes = Stretches.joined(each, cells.pick(np.diff(passages.groups) > 1))
+        rests = passages.without_templates(wholes.pick(~runs.within(wholes)))
+        rests = rests.pick(rests.end - rests.begin >= self.shortest)
+        # In a row with nothing else, the template is the example.
+        has_own = self.rows_with(rests) | self.rows_with(cells.pick(runs.within(cells)))
+        cells = cells.pick(cells.end - cells.begin >= self.shortest)
+        return Stretches.joined(rests, cells.pick(~has_own[self.rows_of(cells)]))
+
+    def comparable(self) -> Mask:
+        """The rows with anything to look for."""
+        cells = Stretches.between(self.passages.bounds)
+        return self.rows_with(cells.pick(cells.end - cells.begin >= self.shortest))
+
+    def index(self, *, only_whole: bool) -> PassageIndex:
+        parts = [self.wholes] if only_whole else [self.wholes, self.runs]
+        return PassageIndex([self.passages.sought(self.owners, [(RUN, part) for part in parts])])
 
 
-def passages_of(table: pa.Table, policy: Policy, stock: Collection[str]) -> Iterator[Passages]:
-    assert policy.contained
-    normalize, length = normalizer(policy.normalize), policy.contained.tokens
-    shortest = min(length, policy.contained.min_tokens)
-    for cells in zip(*map(_cells, table.columns), strict=True):
-        sought, others = list[Tokens](), list[Tokens]()
-        for cell in cells:
-            own = list[Tokens]()
-            for text, is_system in _texts(cell):
-                tokens = tuple(words(normalize(text)))
-                is_short_item = shortest <= len(tokens) < length and not isinstance(cell, str)
-                is_stock = is_short_item and (is_system or _digest(tokens) in stock)
-                (others if is_stock else own).append(tokens)
-            if len(own) > 1:  # such as a list of words, or a text that was cut into sentences
-                own = [*(t for t in own if len(t) >= shortest), tuple(chain.from_iterable(own))]
-            sought += own
-        # In a row with nothing else, the shared text is the example.
-        yield Passages(sought, others) if any(sought) else Passages(others, [])
+class FirstKeyPassages(KeyPassages):
+    """As revision 1 of the rules had them: each cell is one text of tokens, with no templates."""
+
+    def _read(self, table: pa.Table, policy: Policy) -> None:
+        normalize = normalizer(policy.normalize)
+        rows = zip(*map(stream_texts, table.columns), strict=True)
+        cells = [words(normalize(text)) for row in rows for text in row]
+        groups = np.arange(len(cells) + 1)
+        self._start(words_as_given(cells), groups, groups[:: table.num_columns])
+        firsts = self.passages.words.firsts
+        self._trimmed = Stretches(firsts[:-1].copy(), firsts[1:].copy())
+        for cell, tokens in enumerate(cells):
+            head = len(tokens) > self.shortest and is_lone_character(tokens[0])
+            self._trimmed.begin[cell] += head
+            self._trimmed.end[cell] -= len(tokens) - head > self.shortest and is_lone_character(
+                tokens[-1]
+            )
+
+    @cached_property
+    def templates(self) -> Stretches:
+        return self._trimmed.pick(np.empty(0, np.int64))
+
+    @cached_property
+    def runs(self) -> Stretches:
+        runs = self.passages.runs(self.length)
+        cells = self._trimmed.pick(np.searchsorted(self.passages.bounds, runs.begin, "right") - 1)
+        return runs.pick((cells.begin <= runs.begin) & (runs.end <= cells.end))
+
+    @cached_property
+    def wholes(self) -> Stretches:
+        lengths = self._trimmed.end - self._trimmed.begin
+        return self._trimmed.pick((self.shortest <= lengths) & (lengths < self.length))
 
 
 def stock_texts(
     inputs: Sequence[Input], key: Sequence[ColumnRule], policy: Policy
 ) -> tuple[str, ...]:
-    """The digests of the short items of lists and records that most rows of every input have."""
-    names = [rule.name for rule in key if rule.kind == "nested"]
+    """The digests of the templates: what many rows of some input share."""
+    names = [rule.name for rule in text_rules(key)]
     if not policy.contained or not names:
         return ()
-    tables = sorted((found.table.select(names) for found in inputs), key=len)
-    if sum(map(len, tables)) < _FEWEST_STOCK_ROWS:
-        return ()
-    # What most rows have, most rows of some piece have, so few texts are ever counted.
-    stock = set[str]().union(*tables[0].each(partial(_in_most_rows, policy)))
-    for table in tables:
-        stock = _still_in_most_rows(stock, table, policy) if stock else stock
-    return tuple(sorted(stock))
+    samples = [KeyPassages(_sample(found.table.select(names)), policy) for found in inputs]
+    common, dominant, in_most = set[str](), set[str](), []
+    for sample in samples:
+        shared = shared_in(sample.passages, sample.candidates, sample.owners, sample.same)
+        enough = shared.rows >= max(_FEWEST_ROWS, count_distinct(sample.same) / 100)
+        common.update(sample.digests(shared.stretches.pick(shared.is_common & enough)))
+        is_dominant = shared.in_most & (shared.rows >= MANY_ROWS)
+        dominant.update(sample.digests(shared.stretches.pick(is_dominant)))
+        in_most.append(set(sample.digests(shared.stretches.pick(shared.in_most))))
+    if len(samples) > 1:
+        common |= set.intersection(*in_most)
+    # Many variants of one row of another input are that row's leak, and no template.
+    for sample in samples:
+        if doubtful := sorted(common - dominant):
+            stretches, digests = sample.recorded(doubtful)
+            pairs = set(zip(digests, sample.same[sample.rows_of(stretches)].tolist(), strict=True))
+            counts = Counter(digest for digest, _ in pairs)
+            common -= {digest for digest, rows in counts.items() if rows == 1}
+    return tuple(sorted(common))
 
 
-def _still_in_most_rows(stock: set[str], table: Frame, policy: Policy) -> set[str]:
-    counts = sum(table.each(partial(_count, policy, stock)), Counter[str]())
-    return {digest for digest, count in counts.items() if count > max(1, len(table) / 2)}
-
-
-def _in_most_rows(policy: Policy, table: pa.Table) -> set[str]:
-    return {digest for digest, n in _count(policy, None, table).items() if 2 * n > len(table)}
-
-
-def _count(policy: Policy, among: set[str] | None, table: pa.Table) -> Counter[str]:
-    assert policy.contained
-    normalize, counts = normalizer(policy.normalize), Counter[str]()
-    sizes = range(policy.contained.min_tokens, policy.contained.tokens)
-    for cells in zip(*map(_cells, table.columns), strict=True):
-        texts = (tuple(words(normalize(text))) for text, _ in _texts(cells))
-        digests = {_digest(tokens) for tokens in texts if len(tokens) in sizes}
-        counts.update(digests if among is None else digests & among)
-    return counts
-
-
-def _digest(tokens: Tokens) -> str:
-    return hashlib.sha256(" ".join(tokens).encode()).hexdigest()[:32]
-
-
-def _cells(column: pa.ChunkedArray) -> Iterator[object]:
-    if not pa.types.is_nested(column.type):
-        yield from stream_texts(column)
-        return
-    for start in range(0, len(column), _BATCH_ROWS):
-        yield from plain(column.slice(start, _BATCH_ROWS)).to_pylist()
-
-
-def _texts(cell: object, is_system: bool = False) -> Iterator[tuple[str, bool]]:
-    """Each value but the names of roles, and whether it is in a system's turn."""
-    if isinstance(cell, list) and cell and isinstance(cell[0], tuple):  # a map
-        cell = dict(cell)
-    if isinstance(cell, dict):
-        roles = _roles(cell)
-        is_system = is_system or any(cell[name].lower() in _SYSTEM_ROLES for name in roles)
-        names = sorted(cell.keys() - roles, key=lambda name: str(name).casefold())
-        cell = [cell[name] for name in names]
-    if isinstance(cell, list | tuple):
-        for item in cell:
-            yield from _texts(item, is_system)
-    elif cell is not None:
-        yield str(cell), is_system
-
-
-def _roles(record: dict[object, object]) -> set[object]:
-    """The fields that say in one word who speaks."""
-    return {
-        name
-        for name, value in record.items()
-        if str(name).lower() in _ROLE_FIELDS and isinstance(value, str) and _is_word(value)
-    }
-
-
-def _is_word(text: str) -> bool:
-    return text.isascii() and text.isalpha()
+def _sample(table: Frame) -> pa.Table:
+    """From all over, and in step with no pattern of the rows."""
+    count = max(min(_SAMPLE_ROWS, _SAMPLE_BYTES * len(table) // (table.size + 1)), 2 * MANY_ROWS)
+    if count >= len(table):
+        return table.load()
+    return table.take(
+        np.unique((np.arange(count) * _GOLDEN_RATIO % 1 * len(table)).astype(np.int64))
+    )

@@ -40,6 +40,13 @@ class Stretches(NamedTuple):
     def pick(self, which: Mask | NDArray[np.integer[Any]]) -> Stretches:
         return Stretches(self.begin[which], self.end[which])
 
+    def within(self, others: Stretches) -> Mask:
+        """Which of the others hold the first of these that begins in them. These are in order."""
+        first = np.searchsorted(self.begin, others.begin)
+        holds = first < len(self.begin)
+        holds[holds] = self.end[first[holds]] <= others.end[holds]
+        return holds
+
 
 class Passages:
     """Texts in groups, such as the sentences of one cell. A run may cross texts but not groups.

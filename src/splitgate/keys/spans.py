@@ -22,7 +22,7 @@ Offsets = NDArray[np.int32]
 MOST_LETTERS = 2**31 - 64  # since offsets have 32 bits
 _NUMBER_BITS = 31  # a key is 32 bits of a span's hash, and then the span's number
 _NUMBER = 2**_NUMBER_BITS - 1
-_SEED, _MULTIPLIER = 0x2545F4914F6CDD1D, 0x5851F42D4C957F2D
+_SEED, _MULTIPLIER = 0x2545F4914F6CDD1D, np.uint64(0x9E3779B97F4A7C15)
 _LONG = 32  # bytes. Shorter spans are few, so their own filter stays in the processor's cache.
 _FILTER_BITS = 16  # for each span
 _BATCH = 512
@@ -120,9 +120,9 @@ def ranges(low: NDArray[Any], high: NDArray[Any]) -> tuple[Places, Places]:
 
 
 def _step(state: Any, eight: Any) -> Any:
-    """Never negative."""
-    state = (state ^ eight) * _MULTIPLIER
-    return state ^ (state >> 32)
+    """63 bits. The product is unsigned, since numba takes it that signed ones never overflow."""
+    mixed = np.uint64(state ^ eight) * _MULTIPLIER
+    return np.int64(mixed >> np.uint64(1) ^ mixed >> np.uint64(33))
 
 
 def _state(letters: Places, at: int, length: int) -> Any:
@@ -219,7 +219,7 @@ def _sift(
     long_filter: Places,
     tiers: Bytes,
 ) -> None:
-    """For each word, a bit for each length of span that may start there: under 8, 16, 32, or more."""
+    """For each word, a bit for each length of span that may start there: under 8, 16, 32, more."""
     scratch = np.empty((4, _BATCH), np.int64)
     eight, sixteen, long, read = scratch[0], scratch[1], scratch[2], scratch[3]
     for first in range(0, len(tiers), _BATCH):

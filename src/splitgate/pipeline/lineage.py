@@ -98,6 +98,9 @@ def _continue(run: Run, past: History) -> Run:
     if changes := [*ties_changed(past, ties), *_cuts_changed(run, past, _cuts_asked_for(run))]:
         raise lineage_broken(run, "; ".join(changes))
     run = _reconcile(run, past)
+    if run.comparison.policy.contained:  # or rows that were published apart could come to match
+        stock = tuple(sorted({*past.comparison.stock, *run.comparison.stock}))
+        run = replace(run, comparison=replace(run.comparison, stock=stock))
     ties, (splits, unassigned) = ties_of(run.comparison), _digested(run)
     ledgers, started, former = continued_ledgers(ties, past, versions)
     lineage = replace(
