@@ -55,6 +55,21 @@ def test_a_saved_model_reads_dates_in_the_order_that_another_input_showed(write)
     assert model.predict(rows).tolist() == ["early", "late", "early"]
 
 
+def test_a_stray_word_among_numbers_hides_no_leak_and_may_be_one(write):
+    rows = range(600)
+    columns = {"text": [f"k{n * 7 % 601}" for n in rows]}
+    rare = [n % 60 == 7 for n in rows]
+    fees = ["waived" if odd else "NA" if n % 3 else str(n % 11) for n, odd in enumerate(rare)]
+    sizes = ["Total", *(str(n * 37 % 601) for n in rows[1:])]
+    for name, cells, labels in (
+        ("fee", fees, rare),
+        ("size", sizes, [n * 37 % 601 > 300 for n in rows]),
+    ):
+        path = write("a.csv", columns | {name: cells, "label": labels})
+        checks = splitgate.audit(path, path, key="text", label="label").checks
+        assert [c.column for c in checks if c.kind == "target" and c.rows] == [name]
+
+
 def test_init_takes_no_time_column_that_has_a_missing_mark(write):
     columns = seasons("%F", DAYS)
     columns["day"][200] = "N/A"

@@ -8,7 +8,8 @@ from sklearn.pipeline import make_pipeline
 
 from splitgate.inputs.input import Input
 from splitgate.inputs.schema import Schema
-from splitgate.scoring.fitting import CandidateError, Trial, build_pipeline, fit_and_predict
+from splitgate.scoring.candidates import build_pipeline
+from splitgate.scoring.fitting import CandidateError, Trial, fit_and_predict
 from splitgate.scoring.metrics import METRICS
 from splitgate.scoring.ranking import rank
 from splitgate.scoring.scores import BASELINE

@@ -160,15 +160,15 @@ def _as_floats(
     column = plain(column)
     if not meant or pa.types.is_nested(column.type):
         return np.where(pc.is_valid(column), 0.0, np.nan), False
-    if not is_numeric(column.type):
-        text, column = without_missing(as_text(column)), None
-        if meant.kind == "number":
-            numbers, strays = split_numbers(text, padded=False)
-            column = None if is_id and strays else as_numbers(numbers)
-        elif meant.kind == "time" and not meant.iso:
-            text = as_iso_text(text, meant.date_order or "mdy")
-    if column is not None:
-        return np.clip(np.asarray(column.cast(pa.float64(), safe=False)), -1e300, 1e300), True
+    if is_numeric(column.type):
+        return _clipped(column), True
+    text = without_missing(as_text(column))
+    if meant.kind == "number":
+        numerals, strays = split_numbers(text, padded=False)
+        if (numbers := as_numbers(numerals)) is not None and (strays is None or not is_id):
+            return _with_strays(_clipped(numbers), strays), True
+    elif meant.kind == "time" and not meant.iso:
+        text = as_iso_text(text, meant.date_order or "mdy")
     # A text that starts with a date or a time of day sorts by it.
     ordered = is_id or first_misfit(text, r"^\d{4}-\d\d-\d\d|^\d\d:\d\d") is None
     if is_id:  # so that t9 comes before t10
@@ -228,6 +228,20 @@ def marked_class(marked: Mask, labels: Indices, threshold: float) -> int | None:
         return None
     ways = math.lgamma(size + 1) - math.lgamma(hits + 1) - math.lgamma(size - hits + 1)
     return label if ways + hits * math.log(share) < math.log(_LUCK) else None
+
+
+def _clipped(numbers: pa.ChunkedArray) -> Floats:
+    floats: Floats = np.asarray(numbers.cast(pa.float64(), safe=False))
+    return floats.clip(-1e300, 1e300)
+
+
+def _with_strays(numbers: Floats, strays: pa.ChunkedArray | None) -> Floats:
+    """A word among numbers may be the leak, so each is a value of its own, far above them."""
+    if strays is None:
+        return numbers
+    far = 4 * np.nanmax(np.abs(numbers), initial=1)
+    ranks = np.asarray(pc.rank(strays, tiebreaker="dense"), np.float64)
+    return np.where(pc.is_valid(strays), far * ranks, numbers)
 
 
 def _run_controls(comparison: Comparison, task: Task) -> None:

@@ -49,7 +49,7 @@ from splitgate.errors import BlockedError, InputError, require_count
 from splitgate.inputs.cells import as_text, is_text, plain
 from splitgate.inputs.columns import as_names
 from splitgate.inputs.read import Source
-from splitgate.keys.classes import match_classes
+from splitgate.keys.labels import match_classes
 from splitgate.keys.rows import Rows, join_rows
 from splitgate.policy import ROW_ORDER
 from splitgate.releases.staging import new_folder

@@ -15,8 +15,8 @@ from splitgate.engine.frame import Frame
 from splitgate.errors import BlockedError, InputError, reading, without_credentials
 from splitgate.inputs.cells import is_text, ungrouped
 from splitgate.inputs.columns import Task
-from splitgate.keys.classes import Labels, settle_labels
 from splitgate.keys.comparison import Comparison
+from splitgate.keys.labels import Labels, settle_labels
 from splitgate.keys.rows import SPLITS, Rows
 from splitgate.releases import store
 from splitgate.releases.manifest import MANIFEST, Manifest, RunManifest, read_manifest

@@ -26,9 +26,8 @@ from splitgate.inputs.spelling import gist
 from splitgate.inputs.stack import stack
 from splitgate.inputs.text import in_batches
 
-# Find where a table starts in a file's first rows, and whether it starts with a header.
-
 Row = list[str]
+Record = tuple[int, Row]  # with the number that the user's editor shows for it
 
 _MOST_TITLE_ROWS = 50
 _TELLING_CELLS = 3  # fewer numbers under a word may be chance
@@ -52,6 +51,8 @@ _TEXT_NAME = re.compile(
     r"|текст|文本)[ _]?[0-9]?"
 )
 _COMPOUND = re.compile(r"[^\W\d_][^\W_]*(_[^\W_]+)+|[A-Z]?[a-z]+([A-Z][a-z]+)+")  # a_b, aB
+_SAMPLE_ROWS, _SAMPLE_CHARACTERS = 100, 4_000_000
+_HEADER_OPTIONS = "--header or --no-header (data.header) settles it"
 
 
 class Start(NamedTuple):
@@ -216,12 +217,6 @@ def is_value(cell: str) -> bool:
     return len(cell) < 100 and bool(_VALUE.fullmatch(cell.strip()))
 
 
-Record = tuple[int, Row]  # with the number that the user's editor shows for it
-
-_SAMPLE_ROWS, _SAMPLE_CHARACTERS = 100, 4_000_000
-_SETTLE_HEADER = "--header or --no-header (data.header) settles it"
-
-
 def sample_of(records: Iterator[Record], shown: str) -> list[Record]:
     """Take the first records, from the first one that is not empty."""
     sample, size = [], 0
@@ -274,7 +269,7 @@ class Grid:
         doubtful = start.header and not start.sure
         doubt = None
         if doubtful and not start.likely:
-            doubt = f"{self.shown}: {self.unit} {line} may be a header or a row; {_SETTLE_HEADER}"
+            doubt = f"{self.shown}: {self.unit} {line} may be a header or a row; {_HEADER_OPTIONS}"
         return Parsed(table, read_as, frozenset(table.columns), tuple(notes), (), doubtful, doubt)
 
     def _assumptions(self, start: Start, line: int, width: int) -> Iterator[str]:
@@ -282,11 +277,11 @@ class Grid:
         if start.row:
             yield f"{self.shown}: took what is above {first} to be a title, and did not read it"
         if not start.sure and start.header:
-            yield f"{self.shown}: took {first} to be a header, not a row; {_SETTLE_HEADER}"
+            yield f"{self.shown}: took {first} to be a header, not a row; {_HEADER_OPTIONS}"
         elif not start.sure:
             yield (
                 f"{self.shown}: took {first} to be a row, not a header, and named the columns "
-                f"0 to {width - 1}; {_SETTLE_HEADER}"
+                f"0 to {width - 1}; {_HEADER_OPTIONS}"
             )
         if self.empty_rows:
             yield f"{self.shown}: skipped {self.empty_rows} empty row(s), which get no row number"

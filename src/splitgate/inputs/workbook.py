@@ -39,7 +39,7 @@ from splitgate.inputs.spelling import gist, name_alike
 from splitgate.inputs.stack import stack
 from splitgate.inputs.storage import fits_a_float
 
-# What a workbook's sheets hold: which have rows, and the marks that openpyxl leaves out.
+Cells = tuple[Any, ...]
 
 _ABOUT = re.compile(
     r"(?i)^(about|read ?me|notes? on)\b|\b(notes?|read ?me|about|info(rmation)?|legend|dictionary"
@@ -47,6 +47,10 @@ _ABOUT = re.compile(
     r"|documentation|help|changelog|licen[cs]e)[\W\d]*$"
 )
 _FEW_ROWS = 2
+_MOST_ROWS = 2**20  # Excel's own limit
+_FREE_CELLS, _CELLS_PER_BYTE = 1_000_000, 20
+_MOST_BYTES = 2 * 10**9  # its strings are held in memory
+_AS_CSV = "save the sheet as CSV"
 
 
 @dataclass(frozen=True)
@@ -158,14 +162,6 @@ def _links(archive: ZipFile, part: str) -> list[tuple[str, str, str]]:
         )
         for link in fromstring(archive.read(posixpath.join(folder, "_rels", f"{name}.rels")))
     ]
-
-
-Cells = tuple[Any, ...]
-
-_MOST_ROWS = 2**20  # Excel's own limit
-_FREE_CELLS, _CELLS_PER_BYTE = 1_000_000, 20
-_MOST_BYTES = 2 * 10**9  # its strings are held in memory
-_AS_CSV = "save the sheet as CSV"
 
 
 def read_workbook(request: Request) -> Parsed:

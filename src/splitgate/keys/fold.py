@@ -1,4 +1,7 @@
-"""Normalize a whole array of texts, from tables that the reference fills in as it meets them."""
+"""Normalize a whole array of texts, from tables that the reference fills in as it meets them.
+
+A text is cut into segments, at places where normalizing the pieces equals normalizing the whole.
+"""
 
 from __future__ import annotations
 
@@ -23,11 +26,20 @@ from splitgate.keys.normalize import CONTINUATIONS, GARBLED, normalizer
 from splitgate.keys.tokens import blank_separators
 from splitgate.policy import STEPS
 
-# Where a text can be cut so that normalizing the pieces equals normalizing the whole.
-
 # The steps that look across characters, and how each decomposes. The others map one at a time.
 _FORMS = {"nfkc": "NFKD", "renormalize": "NFKD", "accents": "NFD"}
 _SCAN_CHARACTERS = 256
+_SEGMENT_SLOTS = 2**16
+_MAX_SEGMENTS = 40_000  # probing needs empty slots to stop at
+_SURROGATES = range(0xD800 // layout.BLOCK, 0xE000 // layout.BLOCK)
+_PRINTABLE = bytes(range(0x20, 0x80))
+# Output bytes allowed for each byte of input, on each attempt. New text takes three attempts:
+# to meet its characters, to meet its segments, and to fold.
+_ROOM = (1.125, 3, 3, 3, 3, 3, 3, 3)
+_NOTED_SEGMENTS = 2**14
+_PAGE = 4096
+_FEW_ROWS = 200
+_PRIMER = 32  # one row in so many
 
 
 class SegmentFolder:
@@ -82,14 +94,6 @@ def _composing_backwards() -> frozenset[str]:
                 if len(parts) > 1 and unicodedata.normalize("NFC", parts) != parts:
                     found.update(parts[1:])
     return frozenset(found)
-
-
-# What the reference makes of the characters and segments met so far, laid out for the kernel.
-
-_SEGMENT_SLOTS = 2**16
-_MAX_SEGMENTS = 40_000  # probing needs empty slots to stop at
-_SURROGATES = range(0xD800 // layout.BLOCK, 0xE000 // layout.BLOCK)
-_PRINTABLE = bytes(range(0x20, 0x80))
 
 
 class FoldTables:
@@ -183,16 +187,6 @@ def texts_over(data: Bytes | bytes, offsets: Places, valid: NDArray[np.bool_] | 
 def _bits(flags: NDArray[np.bool_]) -> pa.Buffer:
     return pa.py_buffer(np.packbits(flags, bitorder="little"))
 
-
-# Normalize a whole array of texts.
-
-# Output bytes allowed for each byte of input, on each attempt. New text takes three attempts:
-# to meet its characters, to meet its segments, and to fold.
-_ROOM = (1.125, 3, 3, 3, 3, 3, 3, 3)
-_NOTED_SEGMENTS = 2**14
-_PAGE = 4096
-_FEW_ROWS = 200
-_PRIMER = 32  # one row in so many
 
 _lock = threading.Lock()
 _tables = lru_cache(maxsize=8)(FoldTables)

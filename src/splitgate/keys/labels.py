@@ -1,8 +1,12 @@
-"""Read labels as classes or as numbers, and draw strata and samples by them."""
+"""Labels: which of them are one class in all the inputs, and strata and samples drawn by them."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+import unicodedata
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
 from functools import partial
 
 import numpy as np
@@ -11,12 +15,193 @@ import pyarrow.compute as pc
 from numpy.typing import DTypeLike, NDArray
 
 from splitgate.engine.arrays import Indices, Mask, look_up, one_array, positions, tally, valid
-from splitgate.inputs.cells import finite_number, ungrouped
+from splitgate.engine.frame import Column
+from splitgate.inputs.cells import as_text, finite_number, ungrouped
 from splitgate.inputs.columns import Task
+from splitgate.inputs.input import ClassNames, Input
+from splitgate.inputs.spelling import gist
 from splitgate.keys.fingerprints import first_words
+from splitgate.keys.normalize import normalizer
 from splitgate.keys.rows import KEY, Rows
 
+_NO_LABEL = "-1"  # as Hugging Face marks a test whose answers are withheld
+_TRAILING_MARKS = ".,;:!?。"  # not +, - or #, which tell C from C++
+_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]{1,3})?")
+_BETWEEN_WORDS = re.compile(r"(?<=[^\W\d])[_-](?=[^\W\d])|(?<=[^\W\d])_(?=\d)| (?!\d)|(?<!\d) ")
+_NOTED_PAIRS = _FEWEST_SWAPPED = 5
 _QUANTILES = 10
+
+
+@dataclass(frozen=True)
+class Labels:
+    """How the label column is read. Its cells are stored as they came."""
+
+    column: str | None = None
+    unlabelled: tuple[str, ...] = ()  # the inputs in which every label is -1
+    spellings: dict[str, str] = field(default_factory=dict)  # another input's, and train's
+    class_names: ClassNames = field(default_factory=dict)  # of every ClassLabel column
+    doubts: tuple[str, ...] = ()  # each would make a score meaningless
+
+    def applied_to(self, rows: Rows) -> Rows:
+        labels = rows.attributes["label"]
+        if rows.name in self.unlabelled:
+            return rows.with_attribute("label", labels.repeat(pa.scalar(None, labels.type)))
+        return rows.with_attribute("label", self.respelled(labels)) if self.spellings else rows
+
+    def respelled(self, labels: Column) -> Column:
+        """As text, in train's spelling."""
+        return labels.view(partial(_respelled, self.spellings))
+
+    def name_of(self, label: str) -> str:
+        names = self.class_names.get(self.column or "", ())
+        return names[int(label)] if label.isdecimal() and int(label) < len(names) else label
+
+    def named(self, counts: Mapping[str, int]) -> dict[str, int]:
+        return {self.name_of(label): count for label, count in counts.items()}
+
+
+def _respelled(spellings: Mapping[str, str], labels: pa.ChunkedArray) -> pa.ChunkedArray:
+    labels = as_text(labels)
+    theirs, ours = (pa.array(side, labels.type) for side in ([*spellings], [*spellings.values()]))
+    return pc.coalesce(ours.take(pc.index_in(labels, theirs)), labels)
+
+
+def settle_labels(
+    inputs: Sequence[Input], splits: Sequence[Rows], column: str | None, task: Task
+) -> tuple[list[Rows], Labels, list[str]]:
+    """Read the later splits' labels as classes of the first. `splits` are the indexed `inputs`."""
+    names, disputed = _class_names(inputs)
+    doubts = [disputed[column]] if column in disputed else []
+    notes = [said for name, said in disputed.items() if name != column]
+    own_names = names.get(column or "", ())
+    taught = set(class_names(splits[:1], task))
+    # ClassLabel has no negative code, so there -1 is never a class.
+    may_be_withheld = own_names or _meaning(_NO_LABEL) not in map(_meaning, taught)
+    unlabelled, spellings = [], dict[str, str]()
+    for found, rows in zip(inputs[1:], splits[1:], strict=True):
+        labels, where = rows.attributes["label"], f"{found.origin}: in '{column}',"
+        if not rows.labelled:
+            continue
+        if may_be_withheld and labels.first(_is_a_label) is None:
+            unlabelled.append(rows.name)
+            notes.append(f"{where} every label is -1, so {rows.name} is unlabelled")
+        elif taught:
+            same, doubt = match_classes(labels.counts, taught, own_names)
+            spellings |= same
+            doubts += [f"{where} {doubt}"] if doubt else []
+            pairs = [f"{where} '{own}' is read as train's '{same[own]}'" for own in sorted(same)]
+            notes += _first_few(pairs, "class(es) are read as train's")
+    settled = Labels(column, tuple(unlabelled), spellings, names, tuple(doubts))
+    splits = [settled.applied_to(rows) for rows in splits]
+    alike = _first_few(
+        list(_look_alikes(class_names(splits, task))), "pair(s) of classes look alike"
+    )
+    return splits, settled, [*notes, *doubts, *alike]
+
+
+def _is_a_label(labels: pa.ChunkedArray) -> Mask:
+    is_label: Mask = (numbers_of(labels) != -1) & pc.is_valid(labels).to_numpy()
+    return is_label
+
+
+def match_classes(
+    counts: Mapping[str, int], taught: Collection[str], names: Sequence[str] = ()
+) -> tuple[dict[str, str], str | None]:
+    """Train's spelling of each class that has another, and why they cannot be scored, if so.
+
+    `counts` are the rows of each class, and `names` what train's codes stand for.
+    """
+    new, same, doubt = sorted(counts.keys() - set(taught)), {}, None
+    called = {name: name for name in taught}
+    called = {name: str(code) for code, name in enumerate(names)} | called
+    # The strictest reading goes first, so `a.` is `a` even if train has `A` too.
+    readings: list[Callable[[str], Hashable]] = [_trimmed, _folded, _meaning]
+    for read in readings if new else ():
+        meant: dict[Hashable, set[str]] = {}
+        for name, label in called.items():
+            # An input that has both 3.1 and 3.10 means two things by them.
+            if read is not _meaning or name not in counts:
+                meant.setdefault(read(name), set()).add(label)
+        for name in (name for name in new if name not in same):
+            found = sorted(meant.get(read(name), ()))
+            if len(found) == 1:
+                same[name] = found[0]
+            elif found and not doubt:
+                doubt = f"the class '{name}' could be train's '{found[0]}' or its '{found[1]}'"
+    unknown = [name for name in new if name not in same]
+    unmet = sorted(set(taught) - counts.keys() - set(same.values()))
+    rows, total = sum(counts[name] for name in unknown), sum(counts.values())
+    # As many classes vanished as appeared, and too many rows for a rare class of test's own.
+    is_swapped = len(unmet) == len(unknown) and rows >= max(_FEWEST_SWAPPED, total / 10)
+    if unmet and (2 * rows > total or is_swapped) and not doubt:
+        doubt = (
+            f"{rows} of {total} rows have a class that train lacks, such as '{unknown[0]}', "
+            f"and none has train's '{unmet[0]}'"
+        )
+    return same, doubt
+
+
+def _trimmed(name: str) -> str:
+    """Without spaces, quotes and a closing mark around it, or the `.0` of a whole number."""
+    name = normalizer(("mojibake",))(name)
+    name = "".join(c for c in unicodedata.normalize("NFC", name) if c.isprintable()).strip()
+    name = re.sub(r"""^b?(['"])(.+)\1$""", r"\2", name)
+    return re.sub(r"^(-?[0-9]+)\.0+$", r"\1", name.rstrip(_TRAILING_MARKS + " ") or name)
+
+
+def _folded(name: str) -> str:
+    """Also without case, and without what parts words. Digits stay apart: `1 2` is not `12`."""
+    return _BETWEEN_WORDS.sub("", gist(_trimmed(name)))
+
+
+def _meaning(name: str) -> Decimal | str:
+    name = _folded(name)
+    name = {"true": "1", "false": "0"}.get(name, name)
+    return Decimal(name) if _NUMBER.fullmatch(name) else name
+
+
+def _look_alikes(classes: Sequence[str]) -> Iterator[str]:
+    """Within one input they may be meant: `a` and `A` are two letters."""
+    first: dict[Hashable, str] = {}
+    for name in classes:
+        if (other := first.setdefault(_meaning(name), name)) != name:
+            yield f"the classes '{other}' and '{name}' look alike but count as different"
+
+
+def _first_few(notes: list[str], others: str) -> list[str]:
+    more = len(notes) - _NOTED_PAIRS
+    return notes[:_NOTED_PAIRS] + [f"{more} more {others}"] * (more > 0)
+
+
+def _class_names(inputs: Sequence[Input]) -> tuple[dict[str, tuple[str, ...]], dict[str, str]]:
+    """The names that fit each ClassLabel column in every input, and where inputs disagree."""
+    names, disputed = {}, {}
+    for column in dict.fromkeys(name for found in inputs for name in found.class_names):
+        holders = [found for found in inputs if column in found.table.columns]
+        coded = [f for f in holders if f.table[column].view(as_text).first(_is_a_label) is not None]
+        # The names of an input that uses none of them say nothing against the others'.
+        naming = [f for f in coded if column in f.class_names]
+        if not (naming := naming or [f for f in holders if column in f.class_names]):
+            continue
+        most = max(naming, key=lambda found: len(found.class_names[column]))
+        own = most.class_names[column]
+        for found in naming:
+            theirs = found.class_names[column]
+            if [*map(_folded, theirs)] != [*map(_folded, own[: len(theirs)])]:
+                disputed[column] = (
+                    f"{found.origin}: in '{column}', the codes stand for other classes than in "
+                    f"{most.origin}, so their names are not kept"
+                )
+        unnamed = partial(_is_unnamed, len(own))
+        fits = all(f.table[column].view(as_text).first(unnamed) is None for f in coded)
+        if fits and column not in disputed and len(set(own)) == len(own):
+            names[column] = own
+    return names, disputed
+
+
+def _is_unnamed(classes: int, labels: pa.ChunkedArray) -> Mask:
+    codes = numbers_of(labels)
+    return (codes < -1) | (codes >= classes) | (codes % 1 > 0)
 
 
 def numbers_of(labels: pa.ChunkedArray) -> NDArray[np.float64]:

@@ -1,4 +1,8 @@
-"""Each row's key as a set of token hashes, for the near check."""
+"""Each row's key as a set of token hashes, for the near check.
+
+The compiled loops take valid UTF-8 in which words are one space apart. They cast indexes to
+unsigned, which spares the test for a negative one.
+"""
 
 from __future__ import annotations
 
@@ -22,12 +26,8 @@ from splitgate.keys.rules import ColumnRule
 from splitgate.keys.tokens import UNSPACED_RANGES, character_ngrams, stream_texts, text_rules, words
 from splitgate.policy import NearCheck
 
-# The compiled loops that cut texts into tokens and drop repeated ones.
-#
-# Texts are valid UTF-8 in which words are one space apart. Indexes are cast to unsigned, which
-# spares the test for a negative one.
-
 MIN_SLOTS = 1024  # so that a sentence's tokens rarely meet in one slot
+_BATCH_TOKENS = 2**16  # a token takes 40 bytes until its repeats are dropped
 
 
 def _width(lead: Any) -> Any:
@@ -120,11 +120,6 @@ def _keep_distinct(hashes: Words, counts: Places, slots: Places) -> int:
 
 CUT_TOKENS = Kernel(_cut_tokens, _width, _is_unspaced)
 KEEP_DISTINCT = Kernel(_keep_distinct)
-
-
-# The tokens of a whole array of texts, as hashes.
-
-_BATCH_TOKENS = 2**16  # a token takes 40 bytes until its repeats are dropped
 
 
 def hash_tokens(

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
-from splitgate.inputs.cells import as_text, is_text, plain
+from splitgate.inputs.cells import as_text, is_text, joined_values, plain
 from splitgate.keys.rules import ColumnRule
 
 _BATCH_ROWS = 256  # small, since a row may be a whole document
@@ -74,12 +74,4 @@ def stream_texts(column: pa.ChunkedArray) -> Iterator[str]:
         batch = plain(column.slice(start, _BATCH_ROWS))
         if not is_text(batch.type) and not pa.types.is_nested(batch.type):
             batch = as_text(batch)
-        yield from map(_flatten, batch.to_pylist())
-
-
-def _flatten(cell: object) -> str:
-    if isinstance(cell, dict):
-        cell = [cell[name] for name in sorted(cell)]
-    if isinstance(cell, list | tuple):
-        return " ".join(map(_flatten, cell))
-    return "" if cell is None else str(cell)
+        yield from map(joined_values, batch.to_pylist())

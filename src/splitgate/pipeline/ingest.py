@@ -19,8 +19,8 @@ from splitgate.pipeline.state import Run
 from splitgate.releases.counts import IngestCounts
 from splitgate.releases.manifest import checksum
 from splitgate.results import as_json
+from splitgate.scoring.candidates import source_files
 from splitgate.scoring.metrics import METRICS
-from splitgate.scoring.sources import source_files
 from splitgate.spec import Spec
 
 

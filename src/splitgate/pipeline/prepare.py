@@ -21,9 +21,9 @@ from splitgate.inputs.read import Source, copied, open_inputs, read_inputs
 from splitgate.inputs.ready_made import NAME_THE_SPLITS, require_no_rows
 from splitgate.inputs.schema import ColumnTypes, Schema
 from splitgate.inputs.stored_types import assign_types, settle_task
-from splitgate.keys.classes import Labels, settle_labels
 from splitgate.keys.comparison import Comparison, index_inputs, settle_comparison
 from splitgate.keys.hidden_matches import require_no_hidden_match
+from splitgate.keys.labels import Labels, settle_labels
 from splitgate.keys.rows import Rows
 from splitgate.policy import Policy
 

@@ -15,8 +15,8 @@ from splitgate.checks.protocol import Check, Outside
 from splitgate.inputs.columns import Task
 from splitgate.inputs.input import InputFile
 from splitgate.inputs.schema import ColumnTypes
-from splitgate.keys.classes import Labels
 from splitgate.keys.comparison import Comparison
+from splitgate.keys.labels import Labels
 from splitgate.keys.rows import SPLITS, Rows
 from splitgate.releases.counts import Counts, Stages, with_counts
 from splitgate.releases.lineage import Lineage

@@ -24,7 +24,7 @@ from splitgate.inputs.columns import Task
 from splitgate.inputs.files import FoundFile, sha256_of
 from splitgate.inputs.input import ClassNames, Input, ReadOptions
 from splitgate.inputs.read import copied, read_files
-from splitgate.keys.classes import Labels
+from splitgate.keys.labels import Labels
 from splitgate.keys.rows import QUARANTINE, TIES, Rows
 from splitgate.releases.manifest import (
     DamagedReleaseError,

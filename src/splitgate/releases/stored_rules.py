@@ -12,9 +12,9 @@ from typing import Annotated, Literal, Self
 
 from splitgate.adapters import AS_WRITTEN, adapter
 from splitgate.inputs.input import DateOrder
-from splitgate.keys.classes import Labels
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.digests import Tie
+from splitgate.keys.labels import Labels
 from splitgate.keys.precision import Grid
 from splitgate.keys.rules import ColumnRule, Kind
 from splitgate.keys.times import TimeRule

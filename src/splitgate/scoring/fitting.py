@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
-import pkgutil
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -26,108 +24,14 @@ from splitgate.inputs.columns import Columns, Task
 from splitgate.inputs.schema import ColumnTypes
 from splitgate.keys.labels import class_codes, class_names, label_numbers
 from splitgate.keys.rows import Rows
+from splitgate.scoring.candidates import build_pipeline
 from splitgate.scoring.features import as_read, documents, feature_frame, features
 from splitgate.scoring.metrics import METRICS, Values, constant_prediction
-
-# Build a scikit-learn pipeline from the import paths in a spec.
-
-_IMPORT_PATH = re.compile(r"([A-Za-z_]\w*\.)+[A-Z]\w*")
-
-
-def build_pipeline(steps: Sequence[Any]) -> Pipeline:
-    pipeline = make_pipeline(*map(_estimator, steps))
-    if not hasattr(pipeline, "predict"):
-        raise TypeError("the last step must be a model that can predict")
-    return pipeline
-
-
-def seed_pipeline(pipeline: Pipeline, seed: int) -> Pipeline:
-    """Seed every step that was not given a seed, so that a run can be repeated."""
-    unseeded = [
-        name
-        for name, value in pipeline.get_params().items()
-        if name.endswith("__random_state") and value is None
-    ]
-    return pipeline.set_params(**dict.fromkeys(unseeded, seed))
-
-
-def _estimator(step: str | dict[str, Any]) -> Any:
-    ((path, parameters),) = ({step: None} if isinstance(step, str) else step).items()
-    found = pkgutil.resolve_name(path)
-    if not (inspect.isclass(found) and hasattr(found, "fit")):
-        raise TypeError(f"{path} is not an estimator class")
-    declared = inspect.signature(found).parameters
-    arguments = {}
-    for name, written in (parameters or {}).items():
-        value = _parameter(written)
-        # YAML has no tuples, and scikit-learn refuses a list for one such as ngram_range.
-        wants_tuple = name in declared and isinstance(declared[name].default, tuple)
-        arguments[name] = tuple(value) if wants_tuple and isinstance(value, list) else value
-    return found(**arguments)
-
-
-def _parameter(value: Any) -> Any:
-    """Parameters may hold estimators, written like steps, and scikit-learn's functions."""
-    if isinstance(value, list):
-        return [_parameter(item) for item in value]
-    if isinstance(value, str) and value.startswith("sklearn."):
-        found = pkgutil.resolve_name(value)
-        return _estimator(value) if inspect.isclass(found) else found
-    if isinstance(value, dict) and len(value) == 1:
-        ((path, parameters),) = value.items()
-        if _IMPORT_PATH.fullmatch(str(path)) and isinstance(parameters, dict | None):
-            return _estimator(value)
-    return value
-
-
-def reads_documents(estimator: Any) -> bool:
-    """Whether the first step takes a list of texts and not a table."""
-    if isinstance(estimator, Pipeline):
-        return reads_documents(estimator.steps[0][1])
-    if isinstance(estimator, FeatureUnion):
-        return reads_documents(estimator.transformer_list[0][1])
-    if not hasattr(estimator, "__sklearn_tags__"):
-        return False
-    takes = get_tags(estimator).input_tags
-    return bool(takes.string and not takes.two_d_array)
-
-
-# Describe a library's error without the cells that it may quote.
 
 _MASK = "<redacted>"
 _QUOTED = re.compile(r"""(?<!\w)b?['"].*['"]|(?<!\w)b?['"].*|[\[({].*[\])}]|[\[({].*|\S*\d\S*""")
 _LONGEST = 300
 _FRAGMENT = 12  # this many characters in a row, found inside a cell, count as a quotation
-
-
-def redact(error: BaseException, columns: Iterable[pa.ChunkedArray]) -> str:
-    """The error's type and first line, less anything quoted, numeric or found in `columns`."""
-    line = _QUOTED.sub("\0", next(iter(str(error).strip().splitlines()), "")[:_LONGEST])
-    hidden = [character == "\0" for character in line]
-    for column in columns:
-        if pa.types.is_nested(column.type):
-            values = pa.array([str(cell) for cell in column.to_pylist()], pa.large_string())
-        else:
-            values = pc.unique(as_text(column)).drop_null()
-        for start, end in _quotations(line, values):
-            hidden[start:end] = [True] * (end - start)
-    masked = "".join("\0" if hide else c for c, hide in zip(line, hidden, strict=True))
-    return f"{type(error).__name__}: {re.sub(chr(0) + '+', _MASK, masked)}".removesuffix(": ")
-
-
-def _quotations(line: str, values: pa.Array) -> list[tuple[int, int]]:
-    short = values.filter(pc.less(pc.utf8_length(values), _FRAGMENT)).to_pylist()
-    spans = [
-        found.span()
-        for value in short
-        if value in line
-        for found in re.finditer(rf"(?<!\w){re.escape(value)}(?!\w)", line)
-    ]
-    corpus = "\n".join(values.to_pylist()).lower()
-    starts = range(len(line) - _FRAGMENT + 1)
-    return spans + [(i, i + _FRAGMENT) for i in starts if line[i : i + _FRAGMENT].lower() in corpus]
-
-
 _PREDICTED_BYTES = 2 * 2**20  # of features at a time, since a model expands them many times
 
 
@@ -237,6 +141,28 @@ def fit_and_predict(
     return Fitted(model, predictions, tuple(sorted({w.category.__name__ for w in raised})))
 
 
+def seed_pipeline(pipeline: Pipeline, seed: int) -> Pipeline:
+    """Seed every step that was not given a seed, so that a run can be repeated."""
+    unseeded = [
+        name
+        for name, value in pipeline.get_params().items()
+        if name.endswith("__random_state") and value is None
+    ]
+    return pipeline.set_params(**dict.fromkeys(unseeded, seed))
+
+
+def reads_documents(estimator: Any) -> bool:
+    """Whether the first step takes a list of texts and not a table."""
+    if isinstance(estimator, Pipeline):
+        return reads_documents(estimator.steps[0][1])
+    if isinstance(estimator, FeatureUnion):
+        return reads_documents(estimator.transformer_list[0][1])
+    if not hasattr(estimator, "__sklearn_tags__"):
+        return False
+    takes = get_tags(estimator).input_tags
+    return bool(takes.string and not takes.two_d_array)
+
+
 def _presented(known: pa.Table, asked: Frame, as_documents: bool) -> Pipeline:
     names = known.column_names
     gapped = [name for name in names if known[name].null_count or asked[name].null_count]
@@ -291,3 +217,31 @@ def _numbers(predicted: Values, trial: Trial) -> Values:
     if trial.metric == "rmsle" and (predicted <= -1).any():
         raise CandidateError("it predicts values of -1 or less, where RMSLE is undefined")
     return predicted.astype(np.float64)
+
+
+def redact(error: BaseException, columns: Iterable[pa.ChunkedArray]) -> str:
+    """The error's type and first line, less anything quoted, numeric or found in `columns`."""
+    line = _QUOTED.sub("\0", next(iter(str(error).strip().splitlines()), "")[:_LONGEST])
+    hidden = [character == "\0" for character in line]
+    for column in columns:
+        if pa.types.is_nested(column.type):
+            values = pa.array([str(cell) for cell in column.to_pylist()], pa.large_string())
+        else:
+            values = pc.unique(as_text(column)).drop_null()
+        for start, end in _quotations(line, values):
+            hidden[start:end] = [True] * (end - start)
+    masked = "".join("\0" if hide else c for c, hide in zip(line, hidden, strict=True))
+    return f"{type(error).__name__}: {re.sub(chr(0) + '+', _MASK, masked)}".removesuffix(": ")
+
+
+def _quotations(line: str, values: pa.Array) -> list[tuple[int, int]]:
+    short = values.filter(pc.less(pc.utf8_length(values), _FRAGMENT)).to_pylist()
+    spans = [
+        found.span()
+        for value in short
+        if value in line
+        for found in re.finditer(rf"(?<!\w){re.escape(value)}(?!\w)", line)
+    ]
+    corpus = "\n".join(values.to_pylist()).lower()
+    starts = range(len(line) - _FRAGMENT + 1)
+    return spans + [(i, i + _FRAGMENT) for i in starts if line[i : i + _FRAGMENT].lower() in corpus]

@@ -16,14 +16,16 @@ from splitgate.engine.arrays import Floats, Indices, Mask
 from splitgate.inputs.columns import Task
 from splitgate.scoring.scores import ClassScore
 
-# Tally: a score as a function of sums over rows, so that a draw of rows is one matrix product.
-
 # Class codes, numbers, or a row of probabilities with one for each class.
 Values = NDArray[Any]
+
+_LEAST = np.finfo(np.float64).eps
 
 
 @dataclass(frozen=True)
 class Tally:
+    """A score as a function of sums over rows, so that a draw of rows is one matrix product."""
+
     terms: csr_array  # of each row
     from_sums: Callable[[Floats], Floats]  # summed terms of each draw -> its score
 
@@ -43,11 +45,6 @@ class Tally:
         """With one row for each of `count` groups."""
         cells = np.ones(len(groups)), (groups, np.arange(len(groups)))
         return Tally(csr_array(cells, (count, len(groups))) @ self.terms, self.from_sums)
-
-
-# Log loss and ROC AUC, of predictions that give each class a probability.
-
-_LEAST = np.finfo(np.float64).eps
 
 
 def likeliest(predicted: Values) -> Values:

@@ -1,4 +1,7 @@
-"""Score predictions, rank them, and say whether the leader's lead is more than noise."""
+"""Score predictions, rank them, and say whether the leader's lead is more than noise.
+
+Scores are bootstrapped by whole groups, since the rows of one group are not independent.
+"""
 
 from __future__ import annotations
 
@@ -14,10 +17,9 @@ from splitgate.scoring.fitting import Trial
 from splitgate.scoring.metrics import METRICS, Metric, Points, Tally, Values, class_scores
 from splitgate.scoring.scores import BASELINE, CandidateScore, Lead
 
-# Bootstrap scores by whole groups, since rows of one group are not independent.
-
 DRAWS = 2000
 _WEIGHTS_AT_ONCE = 2_000_000
+_FEW_GROUPS = 10
 
 Interval = tuple[float, float]
 
@@ -54,9 +56,6 @@ def interval(draws: Floats) -> Interval:
     """The central 95% of the draws that have a score."""
     low, high = np.nanquantile(draws, [0.025, 0.975])
     return float(low), float(high)
-
-
-_FEW_GROUPS = 10
 
 
 @dataclass(frozen=True)

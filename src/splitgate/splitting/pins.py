@@ -31,14 +31,14 @@ def pin_rows(
 ) -> tuple[Rows, list[Rows]]:
     """Return the rows that stay, with PINNED, and those that would tie two sides together.
 
-    A hint settles a group that nothing claims.
+    A hint places a group that nothing claims.
     """
     own = reduce(np.bitwise_or, claims.values())
     sides = _of_groups(groups, own)
     torn = look_up(_IS_MIXED, sides)
     tangle = _Tangle(groups.rows.pick(torn), comparison, {by: c[torn] for by, c in claims.items()})
     if torn.any():
-        sides[torn] = tangle.settle(published[torn])
+        sides[torn] = tangle.resolve(published[torn])
     free = sides == 0
     hinted = _of_groups(groups, np.where(free & ~look_up(_IS_MIXED, hints), hints, np.uint8(0)))
     # The earliest side, so that test never gains a row that a model may have been fitted on.
@@ -72,7 +72,7 @@ class _Tangle:
         self.partner = np.full((len(SPLITS), len(rows)), _UNKNOWN, np.int32)
         self.checker = np.full((len(SPLITS), len(rows)), _UNKNOWN, np.int8)
 
-    def settle(self, published: Mask) -> Sides:
+    def resolve(self, published: Mask) -> Sides:
         """One side for each row, none for a row that is cut off, or several for a bridge."""
         wave = published & self._has_one_side()
         # An edit or a stricter policy can tie published rows together. Test stays intact.

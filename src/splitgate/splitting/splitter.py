@@ -1,4 +1,13 @@
-"""Choose whole groups for one side of a split. Arrays in, a mask out, no I/O."""
+"""Choose whole groups for one side of a split. Arrays in, a mask out, no I/O.
+
+`choose_rows` puts the groups in a random order. Past a few hundred thousand, neighbours in that
+order are weighed as one bundle: small ones near where the cut will fall, and ever larger ones away
+from it. A `Problem` then holds each group's class counts, and the size to reach:
+
+- `cover_classes` moves groups until each class is on both sides, as far as its groups allow;
+- `improve` swaps groups while that improves the size, and then the class shares;
+- `reach_size` solves subset sum, for a size that no single swap reaches.
+"""
 
 from __future__ import annotations
 
@@ -15,10 +24,23 @@ from splitgate.engine.hashing import Words, mix
 from splitgate.keys.rows import Indices, Mask
 from splitgate.splitting.groups import Groups
 
-# The splitter's problem: class counts of each group, and the size to reach.
-
 # One row off the size costs as much as this many classes that are each one row off their share.
 _SIZE_WEIGHT = 4
+# With groups of mixed classes this is NP-hard, so the search for one class is capped.
+_MOVES_PER_CLASS = 5_000
+_MOVES_IN_ALL = 200_000
+_LONGEST_CHAIN = 200
+_OFFERED = 128  # groups from each side that one round weighs against each other
+_ROUNDS = 12
+_SWAPS_PER_ROUND = 64
+_WORST = np.iinfo(np.int64).max
+EXHAUSTIVE_GROUPS = 14
+_RESTARTS = 40
+_RESTART_GROUPS = 20_000  # restarts times groups: large inputs get few or none
+_MOST_GROUPS = 200_000
+_NOTABLE_SHARE = 64  # a group with this fraction of a class's rows is never bundled
+_OCTAVES = 32  # of distance from the cut
+_MOST_STRATA = 2048
 
 
 @dataclass(frozen=True)
@@ -89,14 +111,6 @@ class Problem:
 
     def imbalance(self, size: Indices, squared_class_errors: Indices) -> Indices:
         return squared_class_errors + _SIZE_WEIGHT * (size - self.target) ** 2
-
-
-# Move groups until each class is on both sides, as far as its groups allow.
-
-# With groups of mixed classes this is NP-hard, so the search for one class is capped.
-_MOVES_PER_CLASS = 5_000
-_MOVES_IN_ALL = 200_000
-_LONGEST_CHAIN = 200
 
 
 def cover_classes(problem: Problem, chosen: Mask, reserve: int) -> Bounds:
@@ -177,9 +191,6 @@ class _Search:
         return False
 
 
-# Reach a size that no single swap reaches, by solving subset sum over the group sizes.
-
-
 def reach_size(problem: Problem, chosen: Mask, bounds: Bounds) -> None:
     """Change `chosen` in place to the best size that moves none of the bounds' witnesses."""
     free = np.flatnonzero(~_witnesses(problem, chosen, bounds))
@@ -230,14 +241,6 @@ def _witnesses(problem: Problem, chosen: Mask, bounds: Bounds) -> Mask:
         ):
             witness[side[np.argsort(~witness[side], kind="stable")][:needed]] = True
     return witness
-
-
-# Swap groups between the sides while that improves the size, and then the class shares.
-
-_OFFERED = 128  # groups from each side that one round weighs against each other
-_ROUNDS = 12
-_SWAPS_PER_ROUND = 64
-_WORST = np.iinfo(np.int64).max
 
 
 def improve(problem: Problem, chosen: Mask, bounds: Bounds) -> None:
@@ -298,11 +301,6 @@ def _replaces(going: Mask, coming: Mask, scarce: Mask) -> Mask:
     """For each pair: does the coming group have every scarce class that the going one has?"""
     lost = going[:, scarce].astype(np.float32) @ (~coming[:, scarce]).astype(np.float32).T
     return np.asarray(lost == 0)
-
-
-EXHAUSTIVE_GROUPS = 14
-_RESTARTS = 40
-_RESTART_GROUPS = 20_000  # restarts times groups: large inputs get few or none
 
 
 def choose_groups(problem: Problem, reserve: int) -> Mask:
@@ -388,18 +386,6 @@ def _best_of_all(problem: Problem, bounds: Bounds) -> Mask:
     errors = ((options @ products - 2 * (problem.counts @ problem.quotas)) * options).sum(axis=1)
     best = np.lexsort((problem.imbalance(size, errors), problem.miss(size)))[0]
     return np.asarray(options[best], bool)
-
-
-# Put groups in a random order, and choose among them in bounded memory.
-#
-# The splitter weighs every group that it is given. Past a few hundred thousand, groups that are
-# neighbours in the order go to it as one bundle: small bundles near where the cut will fall,
-# and ever larger ones away from it.
-
-_MOST_GROUPS = 200_000
-_NOTABLE_SHARE = 64  # a group with this fraction of a class's rows is never bundled
-_OCTAVES = 32  # of distance from the cut
-_MOST_STRATA = 2048
 
 
 def choose_rows(

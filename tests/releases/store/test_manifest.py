@@ -7,9 +7,9 @@ import pytest
 from pydantic import TypeAdapter
 
 import splitgate
-from splitgate.keys.classes import Labels
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.digests import Tie
+from splitgate.keys.labels import Labels
 from splitgate.keys.rules import ColumnRule
 from splitgate.keys.times import TimeRule
 from splitgate.releases import stored_rules

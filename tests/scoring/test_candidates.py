@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import splitgate
-from splitgate.scoring.sources import source_files
+from splitgate.scoring.candidates import source_files
 
 MODEL = """
 from pathlib import Path

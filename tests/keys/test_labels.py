@@ -1,4 +1,4 @@
-from splitgate.keys.classes import match_classes
+from splitgate.keys.labels import match_classes
 
 
 def test_a_garbled_class_is_trains():

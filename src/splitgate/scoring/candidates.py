@@ -1,12 +1,18 @@
-"""Hash the code of a spec's own candidates, so that a run after an edit is not `unchanged`."""
+"""A spec's own candidates: the pipelines that their import paths name, and their code's hashes.
+
+With the hashes among a release's inputs, a run after an edit is not `unchanged`.
+"""
 
 from __future__ import annotations
 
 import ast
 import hashlib
 import importlib.util
+import inspect
 import logging
 import os
+import pkgutil
+import re
 import site
 import sys
 import uuid
@@ -16,10 +22,49 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from typing import Any
 
+from sklearn.pipeline import Pipeline, make_pipeline
+
 from splitgate.inputs.input import InputFile
 
+_IMPORT_PATH = re.compile(r"([A-Za-z_]\w*\.)+[A-Z]\w*")
 _LIBRARIES = {"sklearn", "splitgate", *sys.stdlib_module_names}
 _hashed: dict[Path, str] = {}  # as this process last saw each file
+
+
+def build_pipeline(steps: Sequence[Any]) -> Pipeline:
+    pipeline = make_pipeline(*map(_estimator, steps))
+    if not hasattr(pipeline, "predict"):
+        raise TypeError("the last step must be a model that can predict")
+    return pipeline
+
+
+def _estimator(step: str | dict[str, Any]) -> Any:
+    ((path, parameters),) = ({step: None} if isinstance(step, str) else step).items()
+    found = pkgutil.resolve_name(path)
+    if not (inspect.isclass(found) and hasattr(found, "fit")):
+        raise TypeError(f"{path} is not an estimator class")
+    declared = inspect.signature(found).parameters
+    arguments = {}
+    for name, written in (parameters or {}).items():
+        value = _parameter(written)
+        # YAML has no tuples, and scikit-learn refuses a list for one such as ngram_range.
+        wants_tuple = name in declared and isinstance(declared[name].default, tuple)
+        arguments[name] = tuple(value) if wants_tuple and isinstance(value, list) else value
+    return found(**arguments)
+
+
+def _parameter(value: Any) -> Any:
+    """Parameters may hold estimators, written like steps, and scikit-learn's functions."""
+    if isinstance(value, list):
+        return [_parameter(item) for item in value]
+    if isinstance(value, str) and value.startswith("sklearn."):
+        found = pkgutil.resolve_name(value)
+        return _estimator(value) if inspect.isclass(found) else found
+    if isinstance(value, dict) and len(value) == 1:
+        ((path, parameters),) = value.items()
+        if _IMPORT_PATH.fullmatch(str(path)) and isinstance(parameters, dict | None):
+            return _estimator(value)
+    return value
 
 
 def source_files(candidates: Mapping[str, Sequence[Any]]) -> tuple[InputFile, ...]:
