@@ -88,6 +88,14 @@ def test_a_match_starts_and_ends_with_a_word_and_stays_in_its_row():
     assert found(["Is it a cat or dog?"], rows) == []
 
 
+def test_a_contraction_is_one_word_of_a_short_item():
+    rows = ["Well, don't do that again", "Dont do that!", "Well, don't do that to me again"]
+    assert found(["Don't do that", "Don't do that to me"], rows) == [
+        (1, 0, "equal"),
+        (2, 1, "inside"),
+    ]
+
+
 def test_reformatted_code_is_found():
     code = "def mean_gap(xs):\n    gaps = [b - a for a, b in zip(xs, xs[1:])]\n    return avg(gaps)"
     copy = "import os\ndef meanGap( xs ):\n\tgaps=[b-a for a,b in zip(xs,xs[1:])];return avg(gaps)"

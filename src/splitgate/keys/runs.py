@@ -70,13 +70,15 @@ class Passages:
 
     @cached_property
     def _sizes(self) -> Places:
-        counted = self.weights if self.kinds is None else self.weights * (self.kinds != PREDICTABLE)
+        counted = self.weights
+        if self.kinds is not None:
+            counted = counted * ((self.kinds != PREDICTABLE) & ~self.words.endings())
         sizes = np.zeros(len(counted) + 1, np.int64)
         np.cumsum(counted, out=sizes[1:])
         return sizes
 
     def size(self, stretches: Stretches) -> Places:
-        """In whole words, of which those that are predictable do not count."""
+        """In whole words, less those that are predictable or only end a contraction."""
         sizes: Places = self._sizes[stretches.end] - self._sizes[stretches.begin]
         return sizes // WORD
 

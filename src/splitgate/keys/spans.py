@@ -7,14 +7,16 @@ look: the letters are always compared, so a collision can neither make a match n
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from splitgate.engine.arrays import Mask
+from splitgate.engine.arrays import Mask, blocks
 from splitgate.engine.compile import Kernel
 from splitgate.engine.hashing import Bytes, Places
+from splitgate.engine.runtime import in_background
 from splitgate.keys.words import TEXT_START, Words, eights, same_letters
 
 Offsets = NDArray[np.int32]
@@ -26,6 +28,7 @@ _SEED, _MULTIPLIER = 0x2545F4914F6CDD1D, np.uint64(0x9E3779B97F4A7C15)
 _LONG = 32  # bytes. Shorter spans are few, so their own filter stays in the processor's cache.
 _FILTER_BITS = 16  # for each span
 _BATCH = 512
+_MANY_SPANS = 2**20
 
 
 class Found(NamedTuple):
@@ -56,7 +59,8 @@ def _distinct(
 ) -> tuple[Places, Offsets, Offsets]:
     """Turns hashes into the sorted keys of distinct spans. Also the others, and their firsts."""
     keys &= ~_NUMBER
-    keys |= np.arange(len(keys), dtype=np.int32)
+    for block in blocks(len(keys)):
+        keys[block] |= np.arange(block.start, block.stop)
     keys.sort()
     copies, originals = np.empty((2, len(keys)), np.int32)
     loop = _DROP_COPIES.sized(len(keys) * 3e-6)
@@ -76,13 +80,17 @@ class SpanIndex:
         self._short_filter = np.zeros(len(short) * _FILTER_BITS // 32 + 512, np.int64)
         self._long_filter = np.zeros(len(starts) * _FILTER_BITS // 64 + 2048, np.int64)
         filters = self._shortest, self._short_filter, self._long_filter
-        _FILL_FILTERS.sized(seconds)(eights(letters), starts, ends, anchored, *filters)
+        fill = partial(
+            _FILL_FILTERS.sized(seconds), eights(letters), starts, ends, anchored, *filters
+        )
+        filled = in_background(fill, wanted=len(starts) > _MANY_SPANS)
         hashes = hash_letters(letters, starts, ends)
         self._keys, copies, originals = _distinct(letters, starts, ends, hashes)
         order = np.argsort(originals, kind="stable")
         self._copies, self._originals = copies[order], originals[order]
         self._directory = np.zeros(len(self._keys) // 4 + 2, np.int32)
         _FILL_DIRECTORY.sized(seconds / 5)(self._keys, self._directory)
+        filled()
 
     def equal_to(self, spans: Places) -> tuple[Places, Places]:
         """Every span with the letters of one that was found, and which one that is."""

@@ -101,51 +101,55 @@ def distinct_templates(passages: Passages, templates: Stretches) -> Stretches:
     return templates.pick(np.unique(commonest[commonest > 0] & 0xFFFFFFFF))
 
 
-# A licence is known by its wording, since only one row of a table may carry it. These are phrases
-# of the common ones, at most a paragraph apart. The first is too ordinary to count by itself.
+# A licence is known by its wording, since only one row of a table may carry it. The phrases of
+# the common ones are at most a paragraph apart. Words that ordinary texts have too only extend one.
+_LEGAL_WORDS = (
+    "copyright; license; licenses; licence; licensing; licensed under; released under; "
+    "distributed under; under the terms of the; consequential damages; in no event shall; "
+    "fitness for a particular purpose"
+).split("; ")
 _LICENCE_PHRASES = (
-    *("copyright", "all rights reserved", "spdx license identifier", "spdx filecopyrighttext"),
-    *("permission is hereby granted", "without restriction including without limitation"),
-    *("the above copyright notice", "provided as is", "without warranty of any kind"),
-    *("fitness for a particular purpose", "in no event shall", "dealings in the software"),
-    *("licensed under the", "licensed to the apache software foundation", "the notice file"),
-    *("in compliance with the license", "obtain a copy of the license", "mit license"),
-    *("unless required by applicable law", "limitations under the license"),
-    *("redistribution and use in source", "redistributions in binary form"),
-    *("endorse or promote products", "this software is provided", "possibility of such damage"),
-    *("consequential damages", "theory of liability", "is free software", "any later version"),
-    *("general public license", "free software foundation", "without any warranty"),
-    *("www gnu org licenses", "02110 1301 usa", "02111 1307 usa", "mozilla public license"),
-    *("a copy of the mpl", "mozilla org mpl 2 0", "permission to use copy modify"),
-    *("disclaims all warranties", "performance of this software", "eclipse public license"),
-    *("www eclipse org legal", "use of this source code is governed", "in the license file"),
-    *("this source code is licensed", "root directory of this source tree"),
-    *("free and unencumbered software", "copyright interest in the software", "unlicense org"),
-    *("boost software license", "www boost org license 1 0 txt", "under the terms of the"),
-    *("permission is granted to anyone", "altered source versions", "any source distribution"),
-)
-_LICENCE_GAP = 60  # words
+    "copyright c; all rights reserved; spdx license identifier; spdx filecopyrighttext; "
+    "permission is hereby granted; without restriction including without limitation; "
+    "the above copyright notice; provided as is; without warranty of any kind; "
+    "dealings in the software; licensed to the apache software foundation; the notice file; "
+    "in compliance with the license; obtain a copy of the license; mit license; bsd license; "
+    "apache license; unless required by applicable law; limitations under the license; "
+    "redistribution and use in source; redistributions in binary form; "
+    "endorse or promote products; this software is provided; possibility of such damage; "
+    "theory of liability; is free software; any later version; general public license; "
+    "free software foundation; without any warranty; www gnu org licenses; 02110 1301 usa; "
+    "02111 1307 usa; mozilla public license; a copy of the mpl; mozilla org mpl 2 0; "
+    "permission to use copy modify; disclaims all warranties; performance of this software; "
+    "eclipse public license; www eclipse org legal; use of this source code is governed; "
+    "in the license file; see the license file; the file license; this source code is licensed; "
+    "root directory of this source tree; free and unencumbered software; unlicense org; "
+    "copyright interest in the software; boost software license; permission is granted to anyone; "
+    "altered source versions; any source distribution; licensed to psf; this file is part of; "
+    "this module is part of; you can redistribute it; without warranties or conditions of any kind"
+).split("; ")
+_PHRASE_GAP, _WORD_GAP = 60, 20  # words
 
 
 @cache
-def _licence_phrases() -> SpanIndex:
-    words = words_of(text_array(_LICENCE_PHRASES), ())
+def _legal_wording() -> SpanIndex:
+    words = words_of(text_array([*_LEGAL_WORDS, *_LICENCE_PHRASES]), ())
     bounds = words.starts[words.firsts].astype(np.int32)
     return SpanIndex(words.letters, bounds[:-1], bounds[1:], np.zeros(len(bounds) - 1, bool))
 
 
 def licences(passages: Passages) -> Stretches:
-    """The sentences from the first to the last of two or more different phrases of licences."""
-    words, phrases = passages.words, _licence_phrases()
-    word, phrase, _ = phrases.find(words, passages.bounds)
-    if not len(word):
-        return Stretches(word, word)
-    ends = np.searchsorted(
-        words.starts, words.starts[word] + (phrases.ends - phrases.starts)[phrase]
-    )
-    group = np.searchsorted(passages.bounds, word, "right")
-    is_first = (np.diff(group, prepend=0) > 0) | (word - np.roll(ends, 1) > _LICENCE_GAP)
+    """The sentences of each stretch of legal wording that has a licence's phrase, and more."""
+    words, wording = passages.words, _legal_wording()
+    begin, which, _ = wording.find(words, passages.bounds)
+    if not len(begin):
+        return Stretches(begin, begin)
+    lengths = wording.ends - wording.starts
+    end = np.maximum.accumulate(np.searchsorted(words.starts, words.starts[begin] + lengths[which]))
+    is_phrase, gap = which >= len(_LEGAL_WORDS), begin - np.roll(end, 1)
+    is_first = np.diff(np.searchsorted(passages.bounds, begin, "right"), prepend=0) > 0
+    is_first |= gap > np.where(is_phrase, _PHRASE_GAP, _WORD_GAP)
     firsts = np.flatnonzero(is_first)
-    lowest = np.minimum.reduceat(np.where(phrase > 0, phrase, len(_LICENCE_PHRASES)), firsts)
-    found = Stretches(word[firsts], np.maximum.reduceat(ends, firsts))
-    return passages.sentences(found.pick(lowest < np.maximum.reduceat(phrase, firsts)))
+    has_more = np.logical_or.reduceat(~is_first & (gap >= 0), firsts)
+    found = Stretches(begin[firsts], np.maximum.reduceat(end, firsts))
+    return passages.sentences(found.pick(has_more & np.logical_or.reduceat(is_phrase, firsts)))

@@ -29,8 +29,9 @@ PROSE, FIGURE, PREDICTABLE = 0, 1, 2  # a figure is a number or a single letter
 
 # A character's class. A word's mark has those of its first character and of the gap before it.
 _LETTER, _STOP, _SPACE, _LINE, _HAN, _KANA, _ABUGIDA, _KNOWN = 1, 2, 4, 8, 16, 32, 48, 64
-_UNSPACED, _GAP = 48, _STOP | _SPACE | _LINE
-TEXT_START = 128
+_UNSPACED, _APOSTROPHE = 48, 128
+_GAP = _STOP | _SPACE | _LINE | _APOSTROPHE
+TEXT_START = 1  # in a mark
 _BLOCK = 64  # characters classed at a time
 _classes = np.zeros(sys.maxunicode + 1, np.uint8)  # filled as they are met; threads write alike
 
@@ -56,6 +57,10 @@ class Words:
         marks = self.marks
         after_stop: Mask = (marks & _STOP > 0) & (marks & (_SPACE | _UNSPACED) > 0)
         return np.flatnonzero(after_stop | (marks & (_LINE | TEXT_START) > 0))
+
+    def endings(self) -> Mask:
+        """The words that only end a contraction, as the t of don't."""
+        return self.marks[:-1] == np.uint8(_APOSTROPHE)  # type: ignore[no-any-return]
 
     def kinds(self) -> Bytes:
         """PROSE, FIGURE or PREDICTABLE: it counts on from the words before it, or repeats them."""
@@ -121,7 +126,8 @@ def _class_of(character: str) -> int:
     if unicodedata.category(character)[0] not in "LMN":
         is_stop = _STOP * (character in ".?!:؟।")
         is_line = _LINE * (character in "\n\r\u2028\u2029。")
-        return _KNOWN | is_stop | is_line | _SPACE * character.isspace()
+        is_apostrophe = _APOSTROPHE * (character in "'’")
+        return _KNOWN | is_stop | is_line | is_apostrophe | _SPACE * character.isspace()
     if not any(low <= character <= high for low, high in UNSPACED_RANGES):
         return _KNOWN | _LETTER
     script = unicodedata.name(character, "")
