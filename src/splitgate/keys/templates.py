@@ -102,12 +102,12 @@ def distinct_templates(passages: Passages, templates: Stretches) -> Stretches:
 
 
 # A licence is known by its wording, since only one row of a table may carry it. The phrases of
-# the common ones are at most a paragraph apart. Words that ordinary texts have too only extend one.
+# the common ones are at most a paragraph apart. Words that other texts have too only extend one.
 _LEGAL_WORDS = (
     "copyright; license; licenses; licence; licensing; licensed under; released under; "
     "distributed under; under the terms of the; consequential damages; in no event shall; "
     "fitness for a particular purpose"
-).split("; ")
+)
 _LICENCE_PHRASES = (
     "copyright c; all rights reserved; spdx license identifier; spdx filecopyrighttext; "
     "permission is hereby granted; without restriction including without limitation; "
@@ -126,14 +126,15 @@ _LICENCE_PHRASES = (
     "root directory of this source tree; free and unencumbered software; unlicense org; "
     "copyright interest in the software; boost software license; permission is granted to anyone; "
     "altered source versions; any source distribution; licensed to psf; this file is part of; "
-    "this module is part of; you can redistribute it; without warranties or conditions of any kind"
-).split("; ")
+    "this module is part of; you can redistribute it; "
+    "without warranties or conditions of any kind"
+)
 _PHRASE_GAP, _WORD_GAP = 60, 20  # words
 
 
 @cache
 def _legal_wording() -> SpanIndex:
-    words = words_of(text_array([*_LEGAL_WORDS, *_LICENCE_PHRASES]), ())
+    words = words_of(text_array(f"{_LEGAL_WORDS}; {_LICENCE_PHRASES}".split("; ")), ())
     bounds = words.starts[words.firsts].astype(np.int32)
     return SpanIndex(words.letters, bounds[:-1], bounds[1:], np.zeros(len(bounds) - 1, bool))
 
@@ -146,7 +147,7 @@ def licences(passages: Passages) -> Stretches:
         return Stretches(begin, begin)
     lengths = wording.ends - wording.starts
     end = np.maximum.accumulate(np.searchsorted(words.starts, words.starts[begin] + lengths[which]))
-    is_phrase, gap = which >= len(_LEGAL_WORDS), begin - np.roll(end, 1)
+    is_phrase, gap = which > _LEGAL_WORDS.count(";"), begin - np.roll(end, 1)
     is_first = np.diff(np.searchsorted(passages.bounds, begin, "right"), prepend=0) > 0
     is_first |= gap > np.where(is_phrase, _PHRASE_GAP, _WORD_GAP)
     firsts = np.flatnonzero(is_first)
