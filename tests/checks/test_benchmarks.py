@@ -71,6 +71,7 @@ def test_a_copy_is_found_however_it_is_written(either_way):
         QUESTION.replace("hens", "ｈｅ\u200bｎｓ"),
         QUESTION.replace("'", "’").encode().decode("cp1252"),
         chat(QUESTION[:40], QUESTION[40:]),
+        chat(QUESTION[:40], "Go on.", QUESTION[40:], "Nine"),
         {"head": QUESTION[:30], "tail": QUESTION[30:]},
     ]
     assert found([QUESTION], copies) == [(row, 0, "equal") for row in range(len(copies))]

@@ -23,6 +23,7 @@ from splitgate.engine.compile import pays_to_compile
 from splitgate.engine.hashing import Bytes, Places
 from splitgate.engine.runtime import current
 from splitgate.errors import InputError, require_count
+from splitgate.keys.garbled import mend
 from splitgate.keys.item_fields import Role, roles_of
 from splitgate.keys.normalize import normalizer
 from splitgate.keys.runs import (
@@ -45,7 +46,7 @@ from splitgate.keys.templates import (
     licences,
     shared_in,
 )
-from splitgate.keys.texts import ASSISTANT, SYSTEM, Texts, text_array, texts_of
+from splitgate.keys.texts import ASSISTANT, SYSTEM, USER, Texts, text_array, texts_of
 from splitgate.keys.tokens import blank_separators
 from splitgate.keys.words import words_of
 from splitgate.policy import DEFAULT_STEPS
@@ -153,10 +154,13 @@ class BenchmarkIndex:
         self, row: pa.Table | pa.RecordBatch, benchmark: int, item: int
     ) -> SharedSpan | None:
         """The longest passage that a table of one row shares with an item, if they match."""
-        ours, items = texts_of(row).values, self._texts[benchmark]
+        texts, items = texts_of(row), self._texts[benchmark]
         owner = int(self._index.first_owners[benchmark]) + item
-        here, there, lengths = self._index.shared_with(words_of(ours, DEFAULT_STEPS), owner)
-        if not len(here):
+        for ours in (texts.values, _with_turns_joined(texts).values):
+            here, there, lengths = self._index.shared_with(words_of(ours, DEFAULT_STEPS), owner)
+            if len(here):
+                break
+        else:
             return None
         first, last = np.searchsorted(items.row, [item, item + 1]).tolist()
         length, start, its_start = _longest(here, there, lengths)
@@ -167,9 +171,21 @@ class BenchmarkIndex:
 
 
 def _search(index: PassageIndex, piece: pa.Table | pa.RecordBatch, *, every_pair: bool) -> Pairs:
-    texts = texts_of(piece)
+    texts = _with_turns_joined(texts_of(piece))
     words = words_of(texts.values, DEFAULT_STEPS)
     return (index.all_pairs if every_pair else index.best_pairs)(words, words.firsts[texts.firsts])
+
+
+def _with_turns_joined(texts: Texts) -> Texts:
+    """Where replies come between a user's turns, those turns follow the row again, end to end."""
+    is_reply = texts.speaker == ASSISTANT
+    is_user = texts.speaker == USER
+    interrupted = texts.row[1:][is_reply[:-1] & is_user[1:] & (np.diff(texts.row) == 0)]
+    if not len(interrupted):
+        return texts
+    again = np.flatnonzero(is_user & np.isin(texts.row, interrupted))
+    both = np.concatenate([np.arange(len(texts)), again])
+    return texts.take(both[np.argsort(texts.row[both], kind="stable")])
 
 
 def _prepare(
@@ -179,7 +195,8 @@ def _prepare(
     roles = roles_of(texts, chosen=chosen)
     role = np.array(roles, np.uint8)[texts.field]
     ignored = np.unique(texts.field[role == Role.METADATA]).tolist()
-    items = _Items(texts.filter(role != Role.METADATA), role[role != Role.METADATA], length)
+    kept = np.flatnonzero(role != Role.METADATA)
+    items = _Items(texts.take(kept) if ignored else texts, role[kept], length)
     templates = items.set_templates_aside()
     sought = items.sought()
     searched, by_runs = items.owning(sought), items.holding(items.runs.begin)
@@ -326,10 +343,10 @@ def _longest(here: Places, there: Places, lengths: Places) -> tuple[int, int, in
 def _as_written(values: pa.Array, start: int, length: int) -> tuple[str, int, int]:
     """The texts a line apart, and which of their characters give these bytes of the letters."""
     cells = [cell.decode(errors="replace") for cell in values.cast(pa.large_binary()).to_pylist()]
-    normalize, mend = normalizer(DEFAULT_STEPS), normalizer(["mojibake"])
+    normalize = normalizer(step for step in DEFAULT_STEPS if step != "mojibake")
 
     def letters(text: str) -> int:
-        return len(blank_separators(normalize(text)).replace(" ", "").encode())
+        return len(blank_separators(normalize(mend(text))).replace(" ", "").encode())
 
     def place(wanted: int) -> int:
         """The fewest characters that give so many bytes."""

@@ -106,7 +106,7 @@ class SpanIndex:
         filters = self._shortest, self._short_filter, self._long_filter
         _SIFT.sized(len(words) * 1e-5)(letters, words.starts, *filters, tiers)
         index = eights(self.letters), self.starts, self.ends, self._keys, self._directory
-        walk, count = _WALK.sized(len(words) * 2e-6), len(words) // 16 + 64
+        walk, count = _WALK.sized(len(words) * 2e-6), len(words) * 5 // 4
         while True:
             found = np.empty((count, 3), np.int32)
             count = walk(

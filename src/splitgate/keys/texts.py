@@ -17,8 +17,8 @@ from splitgate.inputs.cells import is_list, is_text
 
 Path = tuple[str, ...]  # a column, and then the fields of records
 
-ANYONE, ASSISTANT, SYSTEM = 0, 1, 2  # who speaks a text
-_SPEAKERS = {ASSISTANT: "assistant|gpt|model|bot", SYSTEM: "system|developer"}
+USER, ASSISTANT, SYSTEM = 1, 2, 3  # who speaks a text, if its record says
+_SPEAKERS = {USER: "user|human", ASSISTANT: "assistant|gpt|model|bot", SYSTEM: "system|developer"}
 # With one word for a value, these say what a part of a chat is, and are no part of its text.
 _TAG_FIELDS = ("role", "from", "speaker", "type")
 
@@ -47,11 +47,9 @@ class Texts:
         """Each row's first text, and then the number of texts."""
         return np.searchsorted(self.row, np.arange(self.rows + 1))
 
-    def filter(self, keep: Mask) -> Texts:
-        if keep.all():
-            return self
-        arrays = self.row[keep], self.field[keep], self.speaker[keep]
-        return Texts(self.values.filter(pa.array(keep)), *arrays, self.paths, self.rows)
+    def take(self, which: Places) -> Texts:
+        arrays = self.row[which], self.field[which], self.speaker[which]
+        return Texts(self.values.take(as_arrow(which)), *arrays, self.paths, self.rows)
 
 
 def texts_of(table: pa.Table | pa.RecordBatch, *, as_key: bool = False) -> Texts:
@@ -140,7 +138,7 @@ class _Reader:
                 and not pa.types.is_nested(values.type)
             ):
                 found = found.pick(~_fits(self.leaves[-1], "[a-z]+")[found.parent])
-                speaker |= _speakers(self.leaves[-1])
+                speaker = np.maximum(speaker, _speakers(self.leaves[-1]))
             parts.append(found)
         found = _merged(parts)
         return found._replace(speaker=np.maximum(found.speaker, speaker[found.parent]))

@@ -18,6 +18,7 @@ from splitgate.engine.arrays import Mask
 from splitgate.engine.compile import Kernel
 from splitgate.engine.hashing import Bytes, Places, read_only, spans_of, word_at_each_byte
 from splitgate.keys.fold import fold
+from splitgate.keys.garbled import mended
 from splitgate.keys.texts import text_array
 from splitgate.keys.tokens import UNSPACED_RANGES
 
@@ -77,12 +78,11 @@ def eights(letters: Bytes) -> Places:
 
 def words_of(texts: pa.Array, steps: tuple[str, ...]) -> Words:
     """Runs of letters, marks and digits, after `steps`. Each unspaced character is by itself."""
-    steps = tuple(step for step in steps if step != "whitespace")  # ends of lines are wanted
     try:
-        folded = fold(texts, steps)
+        folded = _folded(texts, steps)
     except UnicodeDecodeError:
         cells = texts.cast(pa.large_binary()).to_pylist()
-        folded = fold(text_array([cell.decode(errors="replace") for cell in cells]), steps)
+        folded = _folded(text_array([cell.decode(errors="replace") for cell in cells]), steps)
     data, starts, ends = spans_of(folded)
     size = int(ends[-1] - starts[0]) if len(starts) else 0
     most = size // 2 + len(starts) + 2  # a word and the gap after it take two bytes, or more
@@ -100,6 +100,12 @@ def words_of(texts: pa.Array, steps: tuple[str, ...]) -> Words:
     marks[firsts] |= TEXT_START
     letters[places[count - 1] :][:PADDING] = 0
     return Words(letters[: places[count - 1] + PADDING], places[:count], marks[:count], firsts)
+
+
+def _folded(texts: pa.Array, steps: tuple[str, ...]) -> pa.Array:
+    """With the ends of lines left in."""
+    others = tuple(step for step in steps if step not in ("mojibake", "whitespace"))
+    return fold(mended(texts) if "mojibake" in steps else texts, others)
 
 
 def words_as_given(texts: list[list[str]]) -> Words:
