@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from splitgate import InputError, SplitgateError, audit, release, split, verify
-from splitgate.engine import dask as _dask
+from splitgate.engine import dask
 from splitgate.engine.progress import watching
 
 distributed = pytest.importorskip("distributed", reason="install the `dask` extra")
@@ -88,8 +88,8 @@ def test_a_split_writes_the_same_bytes_and_brings_no_text_to_the_driver(
 ):
     started, pool = cluster(), shards("pool", 0, 12)
     local = split(pool, "local", test=0.2, holdout=0.1, **ROLES)
-    returned, result = [], _dask._Job.result
-    monkeypatch.setattr(_dask._Job, "result", lambda j: returned.append(r := result(j)) or r)
+    returned, result = [], dask._Job.result
+    monkeypatch.setattr(dask._Job, "result", lambda j: returned.append(r := result(j)) or r)
     monkeypatch.setattr(pq, "ParquetWriter", None)
     with kill_one_during("keying pool", started):
         remote = split(pool, "remote", test=0.2, holdout=0.1, **ROLES, dask=started.address)
@@ -139,19 +139,19 @@ def test_bad_input_on_a_worker_is_still_bad_input(cluster, write):
 
 
 def test_a_worker_with_other_unicode_tables_is_refused(cluster, write, monkeypatch):
-    monkeypatch.setattr(_dask, "_versions", lambda: "splitgate 0 with Unicode 1.0")
+    monkeypatch.setattr(dask, "_versions", lambda: "splitgate 0 with Unicode 1.0")
     with pytest.raises(InputError, match="so their keys could differ"):
         audit(write("a.json", ["a"]), "a.json", dask=cluster().address)
 
 
 def test_a_scratch_that_workers_cannot_see_is_refused(cluster, write, monkeypatch):
-    monkeypatch.setattr(_dask.Scratch, "folder", lambda _: Path("unshared/run").absolute())
+    monkeypatch.setattr(dask.Scratch, "folder", lambda _: Path("unshared/run").absolute())
     with pytest.raises(InputError, match=r"a worker cannot see .*unshared; set --scratch"):
         audit(write("a.json", ["a"]), "a.json", dask=cluster().address)
 
 
 def test_a_missing_scheduler_is_named(write, monkeypatch):
-    monkeypatch.setattr(_dask, "_CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr(dask, "_CONNECT_SECONDS", 0.5)
     with socket.socket() as ours:  # bound and not listening, so nothing else is there
         ours.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"

@@ -161,7 +161,7 @@ def test_runs_that_are_killed_or_cancelled_and_a_restart_after_sigkill(
 ):
     from prefect.states import Cancelling, Scheduled
 
-    from splitgate.flows import serve as _serve
+    import splitgate.flows.serve
 
     client, name = prefect_client, uuid.uuid4().hex
     write("waiting.py", WAITING)
@@ -192,7 +192,7 @@ def test_runs_that_are_killed_or_cancelled_and_a_restart_after_sigkill(
         yesterday = Scheduled(scheduled_time=dt.datetime.now(dt.UTC) - dt.timedelta(1))
         client.create_flow_run_from_deployment(killed.deployment_id, state=yesterday)
         with pytest.raises(KeyboardInterrupt):
-            _serve.serve(Path(spec), heard := Heard(), cron=YEARLY)
+            splitgate.flows.serve.serve(Path(spec), heard := Heard(), cron=YEARLY)
     assert [(n.status, n.flow_run_id) for n in heard.notices] == [("crashed", str(abandoned.id))]
     assert [post["flow_run_id"] for post in hook.posts] == [str(killed.id), str(abandoned.id)]
     assert heard.until > dt.datetime.now(dt.UTC)
@@ -247,18 +247,18 @@ def test_of_the_ticks_that_went_by_only_the_last_is_run(prefect_client):
 def test_a_spec_that_becomes_unreadable_is_reported_to_those_it_last_named(
     prefect_client, spec_file, monkeypatch
 ):
-    from splitgate.flows import serve as _serve
+    import splitgate.flows.serve
     from splitgate.flows.served_run import Exit
     from splitgate.pipeline.notices import Notice
 
     heard, notice = Heard(), Notice("release", "splitgate", "crashed", problems=("invalid YAML",))
     heard.ready = lambda *_: Path("splitgate.yaml").write_text("{")
     ended = Exit(notice, 0, None)
-    monkeypatch.setattr(_serve, "run_in_process", lambda *_, **__: ended)
+    monkeypatch.setattr(splitgate.flows.serve, "run_in_process", lambda *_, **__: ended)
     with webhook() as hook:
         spec = spec_file(name=uuid.uuid4().hex, notify={"webhook": hook.url})
         with pytest.raises(KeyboardInterrupt):
-            _serve.serve(Path(spec), heard, cron=YEARLY, now=True)
+            splitgate.flows.serve.serve(Path(spec), heard, cron=YEARLY, now=True)
     assert [post["problems"] for post in hook.posts] == [["invalid YAML"]]
 
 
@@ -291,12 +291,12 @@ def on_a_busy_server(monkeypatch):
 def test_a_run_that_outlasts_the_time_limit_is_stopped_as_a_crash(
     prefect_client, spec_file, request, where
 ):
-    from splitgate.flows import serve as _serve
+    import splitgate.flows.serve
 
     request.getfixturevalue(where)
     spec = Path(spec_file(name=uuid.uuid4().hex))
     with pytest.raises(KeyboardInterrupt):
-        _serve.serve(spec, heard := Heard(), cron=YEARLY, now=True, time_limit=0.01)
+        splitgate.flows.serve.serve(spec, heard := Heard(), cron=YEARLY, now=True, time_limit=0.01)
     (notice,) = heard.notices
     assert notice.problems == ("the run was stopped after 0.01 seconds, its --time-limit",)
     assert prefect_client.read_flow_run(notice.flow_run_id).state.is_crashed()
@@ -305,10 +305,10 @@ def test_a_run_that_outlasts_the_time_limit_is_stopped_as_a_crash(
 def test_a_command_that_ignores_its_signal_still_dies_with_its_owners_whole_group():
     script = """if True:
         import os, signal, sys, time
-        from splitgate.flows import watchdog as _watchdog
-        _watchdog._GRACE_SECONDS = 1
+        from splitgate.flows import watchdog
+        watchdog._GRACE_SECONDS = 1
         deaf = ["sh", "-c", "trap '' TERM; sleep 600 & echo started; wait"]
-        with _watchdog.watched(deaf, os.environ, 1, signal.SIGTERM):
+        with watchdog.watched(deaf, os.environ, 1, signal.SIGTERM):
             print("watching", flush=True)
             time.sleep(600)
     """
@@ -341,9 +341,11 @@ def test_a_command_that_ignores_its_signal_still_dies_with_its_owners_whole_grou
 def test_bad_input_is_exit_2_before_anything_starts(
     cli, spec_file, monkeypatch, arguments, keys, cause
 ):
-    from splitgate.flows import serve as _serve
+    import splitgate.flows.serve
 
-    monkeypatch.setattr(_serve, "ui_server", lambda *_, **__: pytest.fail("a server was started"))
+    monkeypatch.setattr(
+        splitgate.flows.serve, "ui_server", lambda *_, **__: pytest.fail("a server was started")
+    )
     with socket.create_server(("127.0.0.1", 0)) as busy:
         port = [] if "--port" in arguments else ["--port", busy.getsockname()[1]]
         ran = cli("serve", spec_file(**keys), *arguments, *port)
