@@ -160,7 +160,10 @@ def _submitted(engine: Engine, work: Callable[[J], R], jobs: Sequence[J]) -> Ite
 
 def _run_job(engine: Engine, work: Callable[[J], R], job: J) -> R:
     with running(engine):
-        return work(job)
+        result = work(job)
+    # Arrow keeps each thread's freed memory apart, and only that thread can give it back.
+    pa.default_memory_pool().release_unused()
+    return result
 
 
 def require_room(origin: str | Path, rows: int, base: int, per_row: int) -> None:
