@@ -16,10 +16,10 @@ from splitgate.engine import scratch
 from splitgate.engine.frame import Frame
 from splitgate.engine.runtime import running, sized, start_engine
 from splitgate.engine.settings import EngineSettings, Sizes
-from splitgate.inputs import default_key, parquet
+from splitgate.inputs import dates, default_key, parquet, schema
 from splitgate.inputs.input import ReadOptions
 from splitgate.inputs.read import read_input
-from splitgate.keys import dates, hidden_matches, rules
+from splitgate.keys import hidden_matches, rules
 
 ROLES = {"key": ["text", "n"], "id": "id", "label": "label", "group": "who"}
 
@@ -92,7 +92,9 @@ def test_an_audit_of_keys_decodes_train_once(write, tiny_pieces, monkeypatch):
     tiny_pieces(10)
     for module in (dates, rules):
         monkeypatch.setattr(module, "_LOOKED_AT", 10)  # still within the first piece
-    monkeypatch.setattr(default_key, "_SAMPLE_ROWS", 10)
+    for module, name in ((schema, "SAMPLE"), (schema, "GLANCE"), (default_key, "GLANCE")):
+        monkeypatch.setattr(module, name, (10, 2**20))
+    monkeypatch.setattr(schema, "_TOP_ROWS", 10)
     monkeypatch.setattr(hidden_matches, "_SAMPLE_ROWS", 10)
     train = write("train.parquet", {"text": [f"row {n}" for n in range(100)], "other": range(100)})
     reads, read = [], parquet._Run.read
