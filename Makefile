@@ -36,9 +36,12 @@ lock:
 	uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet --output-file requirements.lock
 
+# Bytecode is compiled on every core, and also for what `make demo` installed without it. Some
+# libraries ship files that do not compile, which pip ignores too.
 $(VENV)/.dependencies: requirements.lock
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --no-deps --requirement requirements.lock
+	$(BIN)/pip install --quiet --no-deps --no-compile --requirement requirements.lock
+	$(BIN)/python -W ignore -m compileall -qq -j0 $(VENV)/lib || true
 	touch $@
 
 # A strict editable install links each file, so it is repeated when the list of files changes.
