@@ -34,7 +34,7 @@ HELPER = """
 from constants import FACTOR
 
 def double(number):
-    return FACTOR * number
+    return [FACTOR * number for _ in range(1)][0]
 """
 AUDIT = """
 import sys

@@ -12,6 +12,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import CodeType
 from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
@@ -107,10 +108,11 @@ def _only_for(signature: tuple[Any, ...], jitted: Any) -> Callable[..., Any]:
 
 def _definition(function: Callable[..., Any]) -> tuple[Any, ...]:
     """Its code and the constants that it names, as loaded: the files may have changed since."""
-    named = inspect.getclosurevars(function)
-    values = [*named.globals.values(), *named.nonlocals.values()]
+    names = list(_names_in(function.__code__))
+    values = [*map(function.__globals__.get, names)]
+    values += (cell.cell_contents for cell in function.__closure__ or ())
     for module in [*filter(inspect.ismodule, values)]:
-        values += map(vars(module).get, function.__code__.co_names)
+        values += map(vars(module).get, names)
     constants = [
         getattr(value, "_fields", None) if callable(value) else value
         for value in values
@@ -118,6 +120,12 @@ def _definition(function: Callable[..., Any]) -> tuple[Any, ...]:
     ]
     # Later versions of marshal write the same code in more than one way.
     return marshal.dumps(function.__code__, 2), function.__defaults__, constants
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in filter(inspect.iscode, code.co_consts):  # such as a comprehension
+        yield from _names_in(inner)
 
 
 @contextmanager
