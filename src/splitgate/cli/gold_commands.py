@@ -12,7 +12,6 @@ from cyclopts import Parameter
 
 import splitgate
 from splitgate.cli.flags import Json, Verbose, command_group
-from splitgate.cli.flow_output import flow_output
 from splitgate.cli.summaries import figures, short
 from splitgate.cli.terminal import show
 from splitgate.errors import InputError
@@ -112,6 +111,7 @@ def run(
 
     Example: splitgate gold run gold.yaml --fresh 2 --repeats 3
     """
+    from splitgate.cli.flow_output import flow_output
     from splitgate.gold.spec import spec_with_options
     from splitgate.gold.store import unrecognised_questions
 

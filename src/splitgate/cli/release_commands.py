@@ -13,7 +13,6 @@ from cyclopts import Parameter
 import splitgate
 from splitgate.cli import summaries
 from splitgate.cli.flags import HERE, Engine, Json, ShowText, Verbose
-from splitgate.cli.flow_output import flow_output, flow_progress
 from splitgate.cli.terminal import say, show, warn
 from splitgate.engine.settings import limit_notes
 from splitgate.errors import without_credentials
@@ -43,6 +42,7 @@ def release(
     Example: splitgate release splitgate.yaml
     """
     from splitgate.cli.cell_text import release_texts
+    from splitgate.cli.flow_output import flow_output
     from splitgate.pipeline.runner import engine_for
     from splitgate.spec import load_spec
 
@@ -77,6 +77,7 @@ def serve(
 
     Example: splitgate serve splitgate.yaml --cron "0 2 * * *" --now
     """
+    from splitgate.cli.flow_output import flow_progress
     from splitgate.spec import load_spec
 
     load_spec(spec)  # before Prefect's slow import
