@@ -86,7 +86,7 @@ def test_a_group_that_changed_sides_follows_the_action_for_groups(publish, ticke
         return {
             "train": tickets(start, 60) | {"who": range(60)},
             "test": tickets(start + 100, 2) | {"who": customers},
-            "columns": {"id": "id", "key": "text", "label": "label", "group": "who"},
+            "columns": {"id": "id", "key": "text", "group": "who"},
             "policy": {"group": {"action": action}},
         }
 

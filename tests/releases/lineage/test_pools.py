@@ -8,7 +8,7 @@ from splitgate import InputError
 from splitgate.keys.rows import SPLITS
 
 LABELLED = {"id": "id", "key": "text", "label": "label"}
-CUSTOMERS = LABELLED | {"group": "who"}
+CUSTOMERS = {"id": "id", "key": "text", "group": "who"}
 
 
 def rows(result, split):
