@@ -13,6 +13,8 @@ from splitgate.errors import BlockedError, InputError, SplitgateError
 _HOMES = {
     "audit": "api.audit",
     "AuditResult": "api.audit",
+    "scan": "api.scan",
+    "ScanResult": "api.scan",
     "init": "api.init",
     "InitResult": "api.init",
     "split": "api.split",
@@ -57,6 +59,7 @@ if TYPE_CHECKING:
     from splitgate.api.audit import AuditResult, audit
     from splitgate.api.init import InitResult, init
     from splitgate.api.releases import DiffResult, LogResult, VerifyResult, diff, load, log, verify
+    from splitgate.api.scan import ScanResult, scan
     from splitgate.api.split import SplitResult, split
     from splitgate.competition.board import Board, BoardResult, ShakeupResult, SubmitResult
     from splitgate.competition.check import CheckResult, check_submission
@@ -109,6 +112,7 @@ __all__ = [
     "PackResult",
     "RehearseResult",
     "ReleaseResult",
+    "ScanResult",
     "ScoreResult",
     "ShakeupResult",
     "SplitResult",
@@ -130,6 +134,7 @@ __all__ = [
     "pack",
     "rehearse",
     "release",
+    "scan",
     "score_submission",
     "split",
     "verify",

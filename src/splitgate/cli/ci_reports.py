@@ -1,4 +1,4 @@
-"""The reports that CI reads, `--junit` and `--markdown`: true to the audit, however it ends."""
+"""The reports that CI reads, `--junit` and `--markdown`: true to the command, however it ends."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from splitgate.checks.registry import kind_named
@@ -25,20 +25,24 @@ from splitgate.results import figure, visible
 
 if TYPE_CHECKING:
     from splitgate.api.audit import AuditResult, Match
+    from splitgate.api.scan import ScanResult
     from splitgate.checks.protocol import Check
     from splitgate.scoring.scores import Impact
 
-_REPORT_START = re.compile(rb'(## |<\?xml[^"]*".*<testsuite name=")splitgate audit', re.DOTALL)
-_UNFINISHED = "the audit started and did not finish"
+R = TypeVar("R")
+
+_REPORT_START = re.compile(rb'(?s)(## |<\?xml[^"]*".*<testsuite name=")splitgate (audit|scan)')
 
 
 class _Report:
     """An open report. Each write replaces the last, unless it goes to a pipe or a terminal."""
 
-    def __init__(self, flag: str, name: str, inputs: Sequence[str], stack: ExitStack) -> None:
+    def __init__(
+        self, command: str, flag: str, name: str, inputs: Sequence[str], stack: ExitStack
+    ) -> None:
         if not name or is_remote(name):
             raise InputError(f"{flag}: give the path of a local file")
-        self.name, self.form, path = name, _FORMS[flag], Path(name)
+        self.name, self.flag, path = name, flag, Path(name)
         try:
             is_new = not os.path.lexists(path)
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -49,8 +53,9 @@ class _Report:
         self.status = os.fstat(self.file.fileno())
         # With its value forgotten, the flag takes an input, which is then not among `inputs`.
         has_rows = self.status.st_size and path.suffix.lower() in (*DATA_SUFFIXES, ".txt")
-        is_data = has_rows or any(map(self.is_at, _input_files(inputs)))
-        if is_data and (any(map(self.is_at, inputs)) or not _is_a_report(path)):
+        is_data = has_rows or any(map(self.is_at, _input_files(command, inputs)))
+        may_stay = command == "audit" and _is_a_report(path)  # which skips its own reports
+        if is_data and (any(map(self.is_at, inputs)) or not may_stay):
             if is_new:
                 path.unlink()
             raise InputError(f"{name}: is an input or a data file; give {flag} another path")
@@ -81,9 +86,16 @@ def _is_a_report(path: Path) -> bool:
     return False
 
 
-def _input_files(inputs: Sequence[str]) -> list[Path]:
-    """Of a lone folder, only the splits are read."""
-    places, files = [place for place in inputs if not is_remote(place)], []
+def _input_files(command: str, inputs: Sequence[str]) -> list[Path]:
+    """Of a lone folder, an audit reads only the splits. A scan reads documents too."""
+    places, files = [place for place in inputs if not is_remote(place)], list[Path]()
+    if command == "scan":
+        from splitgate.corpus.formats import corpus_files
+
+        for place in places:
+            with suppress(InputError):
+                files += [file.path for file in corpus_files(place)]
+        return files
     if len(inputs) == len(places) == 1 and Path(places[0]).is_dir():
         folder, places = places[0], []
         with suppress(InputError):
@@ -95,46 +107,50 @@ def _input_files(inputs: Sequence[str]) -> list[Path]:
 
 
 def with_reports(
-    audit: Callable[[], AuditResult], inputs: Sequence[str], names: Mapping[str, str | None]
-) -> AuditResult:
+    run: Callable[[], R],
+    inputs: Sequence[str],
+    names: Mapping[str, str | None],
+    command: str = "audit",
+) -> R:
     """`names` has each flag's file, which says "error" until there is a verdict, even if killed."""
     subject = " and ".join(map(without_credentials, inputs))
+    unfinished = f"the {command} started and did not finish"
     with ExitStack() as stack:
-        reports, refusals = _open(names, inputs, stack)
+        reports, refusals = _open(command, names, inputs, stack)
         try:
             if refusals:
                 raise InputError("\n".join(refusals))
             for report in (report for report in reports if not report.is_stream):
-                report.write(report.form.of_error(subject, _UNFINISHED))
-            result = audit()
+                report.write(_OF_ERROR[report.flag](command, subject, unfinished))
+            result = run()
             sys.stdout.flush()
             for report in reports:
-                report.write(report.form.of_audit(subject, result))
+                report.write(_OF_RESULT[command, report.flag](subject, result))
             return result
         except (KeyboardInterrupt, BrokenPipeError):
-            _fail(reports, subject, _UNFINISHED)
+            _fail(reports, command, subject, unfinished)
             raise
         except BaseException as error:
             failure = error if isinstance(error, SplitgateError) else crash(error)
-            _fail(reports, subject, str(failure))
+            _fail(reports, command, subject, str(failure))
             raise failure from None
 
 
-def report_bad_usage(arguments: Sequence[str], message: str) -> None:
+def report_bad_usage(command: str, arguments: Sequence[str], message: str) -> None:
     """The line did not parse, so any other word of it may be an input."""
     names, others, words = {}, [], iter(arguments)
     for word in words:
         flag, joined, value = word.partition("=")
-        if flag not in _FORMS:
+        if flag not in _OF_ERROR:
             others += [word, value] if flag.startswith("--") and value else [word]
         elif not (value := value if joined else next(words, "")).startswith("-"):
             names[flag] = value
     with ExitStack() as stack:
-        _fail(_open(names, others, stack)[0], "the command line", message)
+        _fail(_open(command, names, others, stack)[0], command, "the command line", message)
 
 
 def _open(
-    names: Mapping[str, str | None], inputs: Sequence[str], stack: ExitStack
+    command: str, names: Mapping[str, str | None], inputs: Sequence[str], stack: ExitStack
 ) -> tuple[list[_Report], list[str]]:
     """Those that open, and why the others do not."""
     reports: list[_Report] = []
@@ -144,16 +160,16 @@ def _open(
             if name is not None:
                 if any(report.is_at(name) and not report.is_stream for report in reports):
                     raise InputError(f"{name}: holds the other report; give {flag} another path")
-                reports.append(_Report(flag, name, inputs, stack))
+                reports.append(_Report(command, flag, name, inputs, stack))
         except InputError as error:
             refusals.append(str(error))
     return reports, refusals
 
 
-def _fail(reports: Iterable[_Report], subject: str, message: str) -> None:
+def _fail(reports: Iterable[_Report], command: str, subject: str, message: str) -> None:
     for report in reports:
         with suppress(SplitgateError):  # the first error is the one to tell
-            report.write(report.form.of_error(subject, message))
+            report.write(_OF_ERROR[report.flag](command, subject, message))
 
 
 # What each check of an audit came to.
@@ -204,14 +220,35 @@ def _junit(subject: str, result: AuditResult) -> str:
         case.set("name", name if seen[name] == 1 else f"{name} ({seen[name]})")
     said = Element("system-out")
     said.text = _lines([*(f"NOTE: {note}" for note in result.notes), result.summary, _CAVEAT])
-    return _suite(subject, [*cases, said])
+    return _suite("audit", subject, [*cases, said])
 
 
-def _junit_error(subject: str, message: str) -> str:
-    case = _case(subject, "audit")
+def _junit_of_scan(subject: str, result: ScanResult) -> str:
+    """One test case for each benchmark."""
+    cases = []
+    for b in result.benchmarks:
+        cases.append(case := _case(subject, b.name))
+        if b.matched_rows:
+            own = (m for m in result.matches if m.benchmark == b.name)
+            rows = [f"{m.file}[{m.row}] -> {m.benchmark}[{m.item}] ({m.kind})" for m in own]
+            if more := b.matched_rows - len(rows):
+                rows.append(f"{more} row(s) are not listed here")
+            message = f"{b.matched_items} of {b.items} items are in {b.matched_rows} row(s)"
+            SubElement(case, "failure", type="benchmark", message=message).text = _lines(rows)
+        SubElement(case, "system-out").text = (
+            f"{b.items} items; {b.templates} template(s) set aside; "
+            f"{b.whole_only} item(s) searched only whole"
+        )
+    said = Element("system-out")
+    said.text = _lines([*(f"NOTE: {note}" for note in result.notes), result.summary, _CAVEAT])
+    return _suite("scan", subject, [*cases, said])
+
+
+def _junit_error(command: str, subject: str, message: str) -> str:
+    case = _case(subject, command)
     lines = message.split("\n")
     SubElement(case, "error", message=visible(lines[0])).text = _lines(lines)
-    return _suite(subject, [case])
+    return _suite(command, subject, [case])
 
 
 def _case(subject: str, name: str) -> Element:
@@ -241,8 +278,8 @@ def _lines(lines: Sequence[str]) -> str:
     return "\n".join(map(visible, lines))
 
 
-def _suite(subject: str, children: Sequence[Element]) -> str:
-    suite = Element("testsuite", name=visible(f"splitgate audit {subject}"))
+def _suite(command: str, subject: str, children: Sequence[Element]) -> str:
+    suite = Element("testsuite", name=visible(f"splitgate {command} {subject}"))
     suite.extend(children)
     counts = {name: str(len(suite.findall(f"testcase/{tag}"))) for name, tag in _COUNTED.items()}
     counts["tests"] = str(len(suite.findall("testcase")))
@@ -274,8 +311,29 @@ def _markdown(subject: str, result: AuditResult) -> str:
     )
 
 
-def _markdown_error(subject: str, message: str) -> str:
-    heading = "## splitgate audit: error"
+def _markdown_of_scan(subject: str, result: ScanResult) -> str:
+    counts = (
+        [code(b.name), b.items, b.matched_items, b.matched_rows, b.templates, b.whole_only]
+        for b in result.benchmarks
+    )
+    heads = ["items", "matched items", "matched rows", "templates set aside", "searched only whole"]
+    parts = [
+        f"## splitgate scan: {result.verdict}",
+        f"{code(subject)}: **{result.matched_rows} of {result.rows}** rows match a benchmark.",
+        table(["benchmark", *heads], counts),
+    ]
+    for b in (b for b in result.benchmarks if b.matched_rows):
+        own = [
+            [code(m.file), m.row, m.item, m.kind] for m in result.matches if m.benchmark == b.name
+        ]
+        parts.append(f"### {code(b.name)}: {len(own)} of {b.matched_rows} row(s)")
+        parts.append(table(["file", "row", "item", "match"], own))
+    words = f"A run is {result.policy['contained']} words. {_CAVEAT}"
+    return document([*parts, *_notes(result.notes), words])
+
+
+def _markdown_error(command: str, subject: str, message: str) -> str:
+    heading = f"## splitgate {command}: error"
     return document([heading, f"{code(subject)}: there is no verdict.", block(message)])
 
 
@@ -325,9 +383,10 @@ def _notes(notes: Sequence[str]) -> Iterator[str]:
         yield block("\n".join(map(visible, [*notes[:_SHOWN], *more])))
 
 
-class _Form(NamedTuple):
-    of_audit: Callable[[str, AuditResult], str]
-    of_error: Callable[[str, str], str]
-
-
-_FORMS = {"--junit": _Form(_junit, _junit_error), "--markdown": _Form(_markdown, _markdown_error)}
+_OF_RESULT: dict[tuple[str, str], Callable[[str, Any], str]] = {
+    ("audit", "--junit"): _junit,
+    ("audit", "--markdown"): _markdown,
+    ("scan", "--junit"): _junit_of_scan,
+    ("scan", "--markdown"): _markdown_of_scan,
+}
+_OF_ERROR = {"--junit": _junit_error, "--markdown": _markdown_error}

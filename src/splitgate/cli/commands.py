@@ -9,6 +9,7 @@ from splitgate.cli import (
     competition_commands,
     gold_commands,
     release_commands,
+    scan_command,
     table_commands,
 )
 from splitgate.errors import InputError
@@ -24,6 +25,7 @@ app = App(
 
 for module in (
     table_commands,
+    scan_command,
     release_commands,
     competition_commands,
     gold_commands,
@@ -50,9 +52,9 @@ def run(arguments: Sequence[str]) -> int:
         command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
     except CycloptsError as error:
         refusal = InputError(f"splitgate: {' '.join(str(error).split())} See --help.")
-        if arguments[0] == "audit":
+        if arguments[0] in ("audit", "scan"):
             from splitgate.cli.ci_reports import report_bad_usage
 
-            report_bad_usage(arguments[1:], str(refusal))
+            report_bad_usage(arguments[0], arguments[1:], str(refusal))
         raise refusal from None
     return int(command(*bound.args, **bound.kwargs) or 0)

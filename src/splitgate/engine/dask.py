@@ -1,19 +1,23 @@
-"""Run jobs on Dask workers. They exchange rows through a scratch folder that all can see."""
+"""Run jobs on Dask workers. They exchange rows through a shared scratch folder, or none at all."""
 
 from __future__ import annotations
 
 import logging
+import pickle
+import threading
 import unicodedata
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from splitgate.engine.runtime import Engine, running
 from splitgate.engine.scratch import Scratch
+from splitgate.engine.settings import Sizes
 from splitgate.errors import InputError, SplitgateError
 
 _CONNECT_SECONDS = 10
@@ -25,7 +29,7 @@ def _versions() -> str:
     return f"splitgate {version('splitgate')} with Unicode {unicodedata.unidata_version}"
 
 
-def _on_worker(versions: str, scratch: Path, *call: Any) -> tuple[Any, Exception | None]:
+def _on_worker(versions: str, scratch: Path | None, *call: Any) -> tuple[Any, Exception | None]:
     """Checked for every job, since a worker can join at any time."""
     try:
         if versions != _versions():
@@ -33,7 +37,7 @@ def _on_worker(versions: str, scratch: Path, *call: Any) -> tuple[Any, Exception
                 f"dask: a worker has {_versions()} and this machine has {versions}, so their "
                 "keys could differ; install the same Python and splitgate on both"
             )
-        if not scratch.is_dir():
+        if scratch and not scratch.is_dir():
             raise InputError(
                 f"dask: a worker cannot see {scratch.parent}; set --scratch or engine.scratch "
                 "to a folder that every machine shares"
@@ -89,11 +93,78 @@ def _require_workers(client: Any) -> None:
 @contextmanager
 def connect(address: str, scratch: Scratch, cores: int) -> Iterator[tuple[Callable[..., Any], int]]:
     """Yield a function that submits a call, and how many calls the cluster runs at once."""
+    with _client(address, scratch, cores) as client:
+        yield partial(_submit, client, scratch.folder()), sum(client.nthreads().values()) or 1
+
+
+@contextmanager
+def connect_apart(
+    address: str, engine: Engine, common: object
+) -> Iterator[tuple[Callable[..., Any], int]]:
+    """Like `connect`, for workers that share no folder. Each is sent `common` once.
+
+    `submit(work, job)` calls `work(common, job)`, with a scratch in the worker's own folder.
+    """
+    name = f"splitgate-{uuid.uuid4().hex}"
+    with _client(address, engine.scratch, engine.width) as client:
+        from distributed import WorkerPlugin
+
+        # A plugin reaches the workers that join later too, and is not lost with those that die.
+        class Common(WorkerPlugin):  # type: ignore[misc]
+            def __init__(self, pickled: bytes) -> None:
+                self.pickled = pickled  # until a job has checked the worker's version
+                self.scratches: list[Scratch] = []
+
+            def teardown(self, worker: Any) -> None:
+                for scratch in list(self.scratches):
+                    scratch.close()
+
+        try:
+            try:
+                client.register_plugin(Common(pickle.dumps(common)), name=name)
+            except OSError:  # a worker died as it was sent; the scheduler has it, and will notice
+                _require_workers(client)
+            call = partial(_submit, client, None, _apart, name, engine.sizes)
+            yield call, sum(client.nthreads().values()) or 1
+        finally:
+            with suppress(Exception):  # the cluster may be gone
+                client.unregister_worker_plugin(name)
+
+
+_unpickling = threading.Lock()
+
+
+def _apart(name: str, sizes: Sizes, work: Callable[[Any, Any], Any], job: Any) -> Any:
+    from distributed import get_worker
+
+    worker = get_worker()
+    if (plugin := worker.plugins.get(name)) is None:
+        raise SplitgateError("dask: a worker was not sent what its jobs need; run again")
+    with _unpickling:
+        if plugin.pickled:
+            plugin.common, plugin.pickled = pickle.loads(plugin.pickled), b""
+    scratch = Scratch.under(worker.local_directory, sizes.held_bytes, shared=False)
+    plugin.scratches.append(scratch)
+    try:
+        with running(Engine(scratch, sizes=sizes, remote=True)):
+            return work(plugin.common, job)
+    finally:
+        plugin.scratches.remove(scratch)
+        scratch.remove()
+
+
+def _submit(client: Any, scratch: Path | None, *call: Any) -> _Job:
+    # Bound, or Dask would search the arguments for tasks of its own.
+    job = partial(_on_worker, _versions(), scratch, *call)
+    return _Job(client.submit(job, key=f"splitgate-{uuid.uuid4().hex}"))
+
+
+@contextmanager
+def _client(address: str, scratch: Scratch, cores: int) -> Iterator[Any]:
     try:
         from distributed import Client, LocalCluster
     except ImportError:
         raise InputError("dask: it is not installed; install splitgate's `dask` extra") from None
-    folder = scratch.folder()
     with ExitStack() as stack:
         target: Any = address
         if address == "local":
@@ -103,7 +174,7 @@ def connect(address: str, scratch: Scratch, cores: int) -> Iterator[tuple[Callab
                 host="127.0.0.1",
                 dashboard_address=None,
                 scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
-                local_directory=str(folder),
+                local_directory=str(scratch.folder()),
                 silence_logs=logging.CRITICAL,
             )
             target = stack.enter_context(cluster)
@@ -115,10 +186,4 @@ def connect(address: str, scratch: Scratch, cores: int) -> Iterator[tuple[Callab
             ) from None
         stack.callback(client.close)
         _require_workers(client)
-
-        def submit(*call: Any) -> _Job:
-            # Bound, or Dask would search the arguments for tasks of its own.
-            job = partial(_on_worker, _versions(), folder, *call)
-            return _Job(client.submit(job, key=f"splitgate-{uuid.uuid4().hex}"))
-
-        yield submit, sum(client.nthreads().values()) or 1
+        yield client

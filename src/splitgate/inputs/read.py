@@ -94,7 +94,7 @@ def _open(
         origin, files = without_credentials(os.fspath(source)), find_files(os.fspath(source), base)
         found = read_files(name, origin, files, options, only, streamed)
     else:
-        table = _from_memory(name, source)
+        table = from_memory(name, source)
         require_readable(table.schema, name)
         found = Input(name, name, Frame.of(takeable(table)), date_order=options.date_order)
         found = replace(found, class_names=class_names_of(table.schema))
@@ -103,7 +103,7 @@ def _open(
     return found
 
 
-def _from_memory(name: str, source: Any) -> pa.Table:
+def from_memory(name: str, source: Any) -> pa.Table:
     if isinstance(source, pa.Table):
         return source
     import pandas as pd

@@ -135,7 +135,8 @@ class _Stream(io.RawIOBase):
                 from aiohttp import ClientTimeout
 
                 patience = ClientTimeout(total=None, sock_read=_SILENT_SECONDS)
-                self.body = self.system.open(file.path, block_size=0, timeout=patience)
+                # Given a size, which a stream does not use, fsspec asks for none.
+                self.body = self.system.open(file.path, block_size=0, size=1, timeout=patience)
             elif not file.seekable:
                 self.body = self.system.open(file.path)
 

@@ -43,8 +43,8 @@ class TextFile:
         self.file, self.shown, self.compression = file, file.shown, compression
         self.most_rows = most_rows
         self.size = self._expanded_size() if compression and not most_rows else file.size
-        with self._bytes() as opened:
-            start = opened.read(4)
+        with self._unpacking(), self._bytes() as opened:
+            self.start = start = opened.read(4)
         marked = (name for marks, name in _BYTE_ORDER_MARKS.items() if start.startswith(marks))
         self.encoding = next(marked, None) or _encoding_for(file, encoding or "")
 
@@ -74,20 +74,24 @@ class TextFile:
             yield from iter(partial(packed.read, step), b"")
             return
         size = 0
-        try:
+        with self._unpacking():
             stream = pa.CompressedInputStream(packed, self.compression)
             while block := stream.read(step):
                 size += len(block)
                 require_modest_expansion(size, packed.tell(), self.shown, "unpack it first")
                 yield block
-        except (OSError, pa.ArrowException):
-            raise self.damaged() from None
 
-    def damaged(self) -> InputError:
-        return InputError(
-            f"{self.shown}: is not readable as {self.compression}; it is cut short or damaged, so "
-            "fetch or write it again"
-        )
+    @contextmanager
+    def _unpacking(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, pa.ArrowException) as error:
+            if getattr(error, "errno", None) or not self.compression:
+                raise  # the disk's fault, not the file's
+            raise InputError(
+                f"{self.shown}: is not readable as {self.compression}; it is cut short or "
+                "damaged, so fetch or write it again"
+            ) from None
 
     def byte_lines(self) -> Iterator[bytes]:
         with self._bytes() as file:
@@ -97,12 +101,10 @@ class TextFile:
     def _open(self) -> Iterator[TextIO]:
         codec = "utf-8-sig" if self.encoding == "utf-8" else self.encoding
         try:
-            with self._bytes() as file, io.TextIOWrapper(file, codec, newline="") as text:
+            with self._unpacking(), io.TextIOWrapper(self._bytes(), codec, newline="") as text:
                 yield text
         except UnicodeError:
             raise self.undecodable() from None
-        except OSError as error:
-            raise (error if error.errno or not self.compression else self.damaged()) from None
 
     def undecodable(self) -> InputError:
         line = self._first_bad_line()

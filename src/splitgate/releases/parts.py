@@ -163,10 +163,10 @@ def write_match_list(path: Path, matches: Iterable[RowMatch]) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(names)
-        writer.writerows([_inert(getattr(match, name)) for name in names] for match in matches)
+        writer.writerows([inert(getattr(match, name)) for name in names] for match in matches)
 
 
-def _inert(cell: object) -> object:
+def inert(cell: object) -> object:
     """Keep a spreadsheet from running an id as a formula."""
     if isinstance(cell, tuple):
         cell = " ".join(cell)
