@@ -37,6 +37,7 @@ class Contender:
     variables: Mapping[str, str] = field(default_factory=dict)
     warm_up: bool = True
     watch_scratch: bool = False
+    python: str = sys.executable
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ def run(contender: Contender, parent: Path) -> Run:
         scratch.mkdir()
         for file, text in contender.files.items():
             (work / file).write_text(text)
-        command = [sys.executable, *map(str, contender.arguments)]
+        command = [contender.python, *map(str, contender.arguments)]
         variables = environment({**contender.variables, "TMPDIR": str(scratch)})
         watch: AbstractContextManager[list[int]] = (
             _scratch_samples(work) if contender.watch_scratch else nullcontext([])

@@ -9,6 +9,7 @@ import json
 import math
 import os
 from collections.abc import Iterable
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -46,6 +47,9 @@ def contaminated(folder: Path, documents: int, items: int) -> dict[str, object]:
             )
         )
         _write(folder / "corpus" / f"part-{number}.jsonl", drawn)
+    (folder / "tenfold").mkdir()
+    for copy, file in product(range(10), (folder / "corpus").iterdir()):
+        (folder / "tenfold" / f"{copy}-{file.name}").hardlink_to(file)
     _write(folder / "benchmarks" / "first.jsonl", first)
     _write(folder / "evals" / "first.jsonl", map(_for_decon, range(len(first)), first))
     for number in range(1, BENCHMARKS):

@@ -134,7 +134,11 @@ def test_the_question_is_found_under_any_name():
         {"nr": f"n{n}", "frage": own(n, 5), "wahl": "Keine der vier Antworten"} for n in (0, 1)
     ]
     assert found(items, ["Keine der vier Antworten", f"So: {own(1, 5)}"]) == [(1, 1, "inside")]
-    items = [{"source": own(n, 5), "target": own(n + 5, 5)} for n in (0, 1)]
+    items = [{"nr": f"item-{n}", "frage": own(n // 12, 5)} for n in range(24)]
+    assert found(items, ["item-3", own(0, 5)]) == [(1, n, "equal") for n in range(12)]
+    items = [{"instruction": ORDER, "dna": base * 50} for base in "ACG"]
+    assert found(items, [ORDER, f"Read {'C' * 50}"]) == [(1, 1, "inside")]
+    items = [{"src": own(n, 5), "tgt": own(n + 5, 5)} for n in (0, 1)]
     assert found(items, [f"So: {own(1, 5)}"]) == [(0, 1, "inside")]
 
 
@@ -142,6 +146,7 @@ def test_roles_and_system_prompts_match_nothing():
     items = [chat(own(0, 5), "Yes, that is quite right.", system=ORDER)]
     rows = [chat(own(1), "Yes, that is quite right.", system=ORDER), chat("Hi", system=own(0, 5))]
     assert found(items, rows) == [(1, 0, "equal")]
+    assert found([{"system_prompt": ORDER, "q": own(0, 5)}], rows) == [(1, 0, "equal")]
 
 
 @pytest.mark.parametrize(
@@ -200,6 +205,8 @@ def test_a_shared_passage_is_found_with_its_question(sharing):
 
 
 def test_duplicates_are_no_template():
+    copies = [{"id": f"q{n}", "question": own(0), "answer": f"Reply {n % 3}"} for n in range(12)]
+    assert len(found(copies, [own(0, 14)])) == 12
     items = [{"id": f"q{n}", "question": own(n // 12), "answer": own(50 + n, 4)} for n in range(24)]
     assert found(items, [own(1, 14)]) == [(0, item, "run") for item in range(12, 24)]
 
@@ -379,6 +386,8 @@ def set_templates_aside(items):
 
 def sought(question, answer, length):
     def stands_out(begin, end):
+        if end - begin < 4 and len(question.letters(begin, end)) >= 48:
+            return True
         return (
             question.size(begin, end) >= min(4, length) and len(question.letters(begin, end)) >= 8
         )

@@ -53,6 +53,7 @@ from splitgate.policy import DEFAULT_STEPS
 
 KINDS = ("equal", "inside", "run")  # strongest first
 _FEWEST_WORDS, _FEWEST_LETTERS = 4, 8  # of a question that is looked for inside longer texts
+_SEQUENCE = 48  # letters that are enough with fewer words, as in a gene
 _SECONDS_A_BYTE = 1e-5  # of a search that is not compiled
 
 
@@ -226,9 +227,7 @@ class _Items:
         self.is_filled = self.each.begin < self.each.end
         self.role = role = role.copy()
         role[texts.speaker == ASSISTANT] = Role.ANSWER
-        is_system = (texts.speaker == SYSTEM) | np.array(
-            ["system" in path[-1].lower() for path in texts.paths], bool
-        )[texts.field]
+        is_system = (texts.speaker == SYSTEM) | (role == Role.SYSTEM)
         is_asked = self._items_with(~is_system & (role <= Role.OTHER))
         role[is_system] = np.where(is_asked[texts.row[is_system]], Role.SYSTEM, Role.QUESTION)
         # A list of sentences, words or turns is read on from one to the next.
@@ -324,8 +323,10 @@ class _Items:
         return ends - starts
 
     def _stands_out(self, stretches: Stretches, words: int) -> Mask:
+        letters = self._letters(stretches)
         has_words = self.passages.size(stretches) >= min(words, self.length)
-        return has_words & (self._letters(stretches) >= _FEWEST_LETTERS)
+        is_sequence = (stretches.end - stretches.begin < _FEWEST_WORDS) & (letters >= _SEQUENCE)
+        return (has_words & (letters >= _FEWEST_LETTERS)) | is_sequence
 
 
 def _longest(here: Places, there: Places, lengths: Places) -> tuple[int, int, int]:

@@ -24,17 +24,18 @@ class Role(IntEnum):
 
 
 def _names(text: str) -> frozenset[str]:
+    """Of fields. A name's words are compared without a final s."""
     return frozenset(text.split())
 
 
 _QUESTIONS = _names(
-    "question query prompt problem instruction input text sentence premise hypothesis claim goal "
+    "question query prompt problem instruction input text sentence premise hypothesi claim goal "
     "stem turn message conversation content ctx q"
 )
 _OPTIONS = _names("choice option ending distractor candidate alternative opa opb opc opd")
 _ANSWERS = _names(
     "answer label target output response completion solution sol gold reference correct "
-    "incorrect explanation rationale alias aliase"
+    "incorrect explanation rationale reasoning proof generation prediction reply alia aliase"
 )
 _METADATA = _names(
     "id idx index uid uuid guid qid key hash url uri link source src origin subject category "
@@ -46,7 +47,7 @@ _SAMPLE = 100  # texts of each field
 _HEAD = 400  # characters of each
 _NAME_WORDS = re.compile("[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _ADDRESS = re.compile(r"([a-z0-9+]+://|www\.)\S+")
-_CODE = re.compile(r"(?=\S*\d)[\w./:#-]+", re.ASCII)
+_CODE = re.compile(r"[\w./:#-]{0,40}\d|(?=.*\d)[0-9a-fA-F-]{16,64}", re.ASCII)
 _UNSPACED = "".join(map("-".join, UNSPACED_RANGES))
 _HAS_UNSPACED = re.compile(f"[{_UNSPACED}]")
 _WORD = re.compile(f"[{_UNSPACED}]{{1,2}}|[^\\s{_UNSPACED}]+")
@@ -57,6 +58,7 @@ class _Sketch:
     """Of a sample of one field's texts."""
 
     words: float  # on average
+    distinct: int
     variety: float  # the share of them that differ
     are_addresses: bool
     are_codes: bool
@@ -71,7 +73,8 @@ class _Sketch:
         count = len(sample) or 1
         return cls(
             sum(_count_words(text[:_HEAD]) for text in sample) / count,
-            len(set(cells)) / (len(cells) or 1) if sample else 0,
+            len(set(sample)),
+            len(set(sample)) / count,
             2 * sum(bool(_ADDRESS.fullmatch(text)) for text in sample) > count,
             2 * sum(bool(_CODE.fullmatch(text[:_HEAD])) for text in sample) > count,
             2 * sum(text.endswith(("?", "？", "؟")) for text in sample) > count,
@@ -91,32 +94,32 @@ def roles_of(texts: Texts, *, chosen: bool) -> list[Role]:
     """For each of `texts.paths`. Nothing is metadata if the user has `chosen` the fields."""
     sketches = [_Sketch.of(texts, field) for field in range(len(texts.paths))]
     roles = [_role(*both) for both in zip(texts.paths, sketches, strict=True)]
-    filled = [field for field, sketch in enumerate(sketches) if sketch.variety]
-    # Every item has a text of its own. If no name says where, it is in the likeliest field.
-    varied = [field for field in filled if sketches[field].variety > 0.1] or filled
-    if varied and not any(roles[field] == Role.QUESTION for field in varied):
-        has_question = any(roles[field] == Role.QUESTION for field in filled)
-
-        def likeliest(field: int) -> tuple[bool, bool, bool, Role]:
-            sketch = sketches[field]
-            is_code = sketch.are_addresses or sketch.are_codes
-            return (
-                is_code,
-                roles[field] in (Role.OPTION, Role.ANSWER),
-                sketch.words < 3,
-                roles[field],
-            )
-
-        main = min(varied, key=likeliest)
-        # Beside a question that many rows repeat, ids and answers are still ids and answers.
-        if not has_question or not any(likeliest(main)[:2]):
-            roles[main] = Role.QUESTION
+    if (main := _unnamed_question(roles, sketches)) is not None:
+        roles[main] = Role.QUESTION
     for field, sketch in enumerate(sketches):
         if (roles[field] == Role.OTHER and sketch.words < 3) or (
             roles[field] == Role.METADATA and chosen
         ):
             roles[field] = Role.OTHER if sketch.words >= 3 else Role.ANSWER
     return roles
+
+
+def _unnamed_question(roles: list[Role], sketches: list[_Sketch]) -> int | None:
+    """The likeliest field, unless one that is named as a question differs from item to item."""
+    filled = [field for field, sketch in enumerate(sketches) if sketch.distinct]
+    named = [sketches[field] for field in filled if roles[field] == Role.QUESTION]
+    if any(sketch.distinct > 1 and sketch.variety > 0.1 for sketch in named):
+        return None
+    # Beside a question that the items repeat, ids and answers are still ids and answers.
+    fields = [field for field in filled if roles[field] == Role.OTHER]
+
+    def unlikeliness(field: int) -> tuple[bool, ...]:
+        sketch, is_metadata = sketches[field], roles[field] == Role.METADATA
+        is_code = sketch.are_addresses or sketch.are_codes
+        is_same = sketch.distinct == 1 or sketch.variety <= 0.1
+        return is_code, is_same, sketch.words < 3, is_metadata
+
+    return min(fields if fields or named else filled, key=unlikeliness, default=None)
 
 
 def _role(path: Path, sketch: _Sketch) -> Role:
@@ -126,6 +129,10 @@ def _role(path: Path, sketch: _Sketch) -> Role:
     ]
     words = {word for part in parts for word in part}
     is_labelled = any(part[-1] in _METADATA for part in parts)
+    if parts[-1][-1] in ("source", "src", "task") and sketch.words >= 3 and sketch.variety > 0.5:
+        is_labelled = False  # as in a benchmark of translation
+    if parts[-1][0] in ("system", "sy") and {*parts[-1][1:]} <= _QUESTIONS:
+        return Role.SYSTEM
     if sketch.are_addresses or (is_labelled and not sketch.is_prose):
         return Role.METADATA
     if parts[-1][-1] in ("question", "prompt"):
