@@ -21,8 +21,11 @@ def scan(bench: Bench) -> None:
         *_decon(data),
     )
     planted = len(truth["planted"])
-    report.equal("Rows, and planted rows and items", [documents, planted, planted], one, fifty)
-    report.equal("The same, tenfold", [10 * documents, 10 * planted, planted], tenfold)
+    # Items that share a run with a planted one match too, so there may be more of them.
+    items_found = min(answer.pop() for each in (one, fifty, tenfold) for answer in each.answers)
+    report.equal("All rows, and the planted ones", [documents, planted], one, fifty)
+    report.equal("The same, tenfold", [10 * documents, 10 * planted], tenfold)
+    report.target("Items matched", items_found, "at least", planted, "")
     report.target("Memory", one.megabytes, "under", 700, " MB")
     report.target("Time of fifty benchmarks", fifty.seconds / one.seconds, "at most", 2)
     report.target("Time of ten times the corpus", tenfold.seconds / one.seconds, "at most", 11)
@@ -44,7 +47,7 @@ def _scan(name: str, *inputs: Path) -> Contender:
 
 
 def _decon(data: Dataset) -> list[Contender]:
-    python = os.environ.get("DECON_PYTHON")
+    python = os.environ.get("DECON_PYTHON", "")
     arguments = [PEERS / "decon_scan.py", data.folder / "corpus", data.folder / "evals"]
     return [Contender("decon", arguments, warm_up=False, python=python)] if python else []
 
