@@ -26,7 +26,7 @@ _NUMBER_BITS = 31  # a key is 32 bits of a span's hash, and then the span's numb
 _NUMBER = 2**_NUMBER_BITS - 1
 _SEED, _MULTIPLIER = 0x2545F4914F6CDD1D, np.uint64(0x9E3779B97F4A7C15)
 _LONG = 32  # bytes. Shorter spans are few, so their own filter stays in the processor's cache.
-_FILTER_BITS = 16  # for each span
+_FILTER_BITS = 24  # for each span
 _BATCH = 512
 _MANY_SPANS = 2**20
 
