@@ -84,7 +84,7 @@ class Passages:
 
     def spans(self, stretches: Stretches) -> tuple[Offsets, Offsets]:
         """Where they start and end in the letters."""
-        return self._offsets[stretches.begin], self._offsets[stretches.end]
+        return self._offsets.take(stretches.begin), self._offsets.take(stretches.end)
 
     def set_aside(self, stretches: Stretches) -> None:
         if len(stretches.begin):
@@ -145,7 +145,7 @@ class Passages:
 
     def sought(self, owners: Places, parts: Sequence[tuple[int, Stretches]]) -> Sought:
         """`owners` has each row's first word, and then the number of words."""
-        starts, ends = self.spans(Stretches.joined(*(stretches for _, stretches in parts)))
+        starts, ends = _end_to_end([self.spans(stretches) for _, stretches in parts])
         counts = [len(stretches.begin) for _, stretches in parts]
         ways = np.repeat(np.array([way for way, _ in parts], np.uint8), counts)
         return Sought(self.words.letters, starts, ends, ways, self.words.starts[owners[:-1]])
@@ -160,8 +160,8 @@ def too_much_text() -> InputError:
 
 
 def _from_each(ends: Offsets) -> Stretches:
-    begins = np.flatnonzero(ends > 0)
-    return Stretches(begins, ends[begins])
+    has_end = ends > 0
+    return Stretches(np.arange(len(ends), dtype=np.int32)[has_end], ends[has_end])
 
 
 def _reach(weights: Weights, bounds: Places, need: int, from_any: bool, ends: Offsets) -> None:

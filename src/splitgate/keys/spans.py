@@ -54,6 +54,13 @@ def first_equal(letters: Bytes, starts: Offsets, ends: Offsets) -> Offsets:
     return first
 
 
+def may_recur(letters: Bytes, starts: Offsets, ends: Offsets, times: int) -> Mask:
+    """Every span whose letters so many spans have, and a few others. Far quicker than a sort."""
+    counts, recurs = np.zeros(len(starts) + 1, np.uint8), np.empty(len(starts), bool)
+    _COUNT.sized(len(starts) * 8e-6)(eights(letters), starts, ends, min(times, 255), counts, recurs)
+    return recurs
+
+
 def _distinct(
     letters: Bytes, starts: Offsets, ends: Offsets, keys: Places
 ) -> tuple[Places, Offsets, Offsets]:
@@ -73,10 +80,11 @@ class SpanIndex:
 
     def __init__(self, letters: Bytes, starts: Offsets, ends: Offsets, anchored: Mask) -> None:
         self.letters, self.starts, self.ends = letters, starts, ends
-        lengths, seconds = ends - starts, len(starts) * 1e-5
-        short = lengths[(lengths < _LONG) & ~anchored]
+        seconds = len(starts) * 1e-5
+        lengths = ((ends[block] - starts[block])[~anchored[block]] for block in blocks(len(starts)))
+        short = np.concatenate([starts[:0], *(some[some < _LONG] for some in lengths)])
         self._shortest = int(short.min(initial=_LONG))
-        self._longest_anchored = int(lengths[anchored].max(initial=0))
+        self._longest_anchored = int((ends[anchored] - starts[anchored]).max(initial=0))
         self._short_filter = np.zeros(len(short) * _FILTER_BITS // 32 + 512, np.int64)
         self._long_filter = np.zeros(len(starts) * _FILTER_BITS // 64 + 2048, np.int64)
         filters = self._shortest, self._short_filter, self._long_filter
@@ -163,6 +171,22 @@ def _hash(letters: Places, starts: Offsets, ends: Offsets, hashes: Places) -> No
     for span in range(len(starts)):
         at, length = np.int64(starts[span]), np.int64(ends[span] - starts[span])
         hashes[span] = _finish(_state(letters, at, length), letters, at, length)  # type: ignore[arg-type]
+
+
+def _count(
+    letters: Places, starts: Offsets, ends: Offsets, times: int, counts: Bytes, recurs: Mask
+) -> None:
+    """By a hash of just the first and last bytes."""
+    slots = np.empty(len(starts), np.uint32)
+    for span in range(len(starts)):
+        at, length = np.int64(starts[span]), np.int64(ends[span] - starts[span])
+        state = _step(_SEED, length)
+        if length >= 8:
+            state = _step(_step(state, letters[np.uint64(at)]), letters[np.uint64(at + length - 8)])
+        slots[span] = slot = _slot(state, len(counts))
+        counts[slot] += counts[slot] < times
+    for span in range(len(starts)):
+        recurs[span] = counts[slots[span]] >= times
 
 
 def _drop_copies(
@@ -314,3 +338,4 @@ _HELPERS = _step, _state, _finish, _slot, _bits, _passes, _look_up, same_letters
 _HASH, _DROP_COPIES = Kernel(_hash, *_HELPERS), Kernel(_drop_copies, *_HELPERS)
 _FILL_DIRECTORY, _FILL_FILTERS = Kernel(_fill_directory, _slot), Kernel(_fill_filters, *_HELPERS)
 _SIFT, _WALK = Kernel(_sift, *_HELPERS), Kernel(_walk, *_HELPERS)
+_COUNT = Kernel(_count, _step, _slot)

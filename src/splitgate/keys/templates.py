@@ -10,7 +10,7 @@ import numpy as np
 from splitgate.engine.arrays import Mask
 from splitgate.engine.hashing import Places
 from splitgate.keys.runs import DISTINCTIVE_WORDS, Passages, Stretches
-from splitgate.keys.spans import Offsets, SpanIndex, first_equal, ranges
+from splitgate.keys.spans import Offsets, SpanIndex, first_equal, may_recur, ranges
 from splitgate.keys.texts import text_array
 from splitgate.keys.words import TEXT_START, Words, words_of
 
@@ -45,7 +45,7 @@ def _edges(passages: Passages) -> Stretches:
 
 
 class Shared(NamedTuple):
-    """The candidates that more than one row has, each time that they occur."""
+    """The candidates that may be templates, each time that they occur."""
 
     stretches: Stretches
     rows: Places  # how many different rows have each
@@ -55,15 +55,14 @@ class Shared(NamedTuple):
 
 def shared_in(passages: Passages, candidates: Candidates, owners: Places, same: Offsets) -> Shared:
     """`owners` has each row's first word, and `same` the first row that it is a duplicate of."""
-    first = first_equal(passages.words.letters, *passages.spans(candidates.stretches))
-    is_repeated = first != np.arange(len(first), dtype=np.int32)
-    is_repeated[first[is_repeated]] = True
-    which = np.flatnonzero(is_repeated)
-    stretches, first = candidates.stretches.pick(which), first[which].astype(np.int64)
+    letters, total = passages.words.letters, count_distinct(same)
+    fewest = min(MANY_ROWS, max(2, total // 10))
+    which = np.flatnonzero(may_recur(letters, *passages.spans(candidates.stretches), fewest))
+    stretches = candidates.stretches.pick(which)
+    first = first_equal(letters, *passages.spans(stretches)).astype(np.int64)
     owner = same[np.searchsorted(owners, stretches.begin, "right") - 1]
     pairs = np.sort(first << 32 | owner)
     rows = np.bincount(pairs[np.diff(pairs, prepend=-1) != 0] >> 32)[first]
-    total = count_distinct(same)
     # A few words, such as "Why not?", recur by chance in a large table, unless they are a text.
     marks = passages.words.marks
     is_text = marks[stretches.begin] & marks[stretches.end] & TEXT_START > 0
