@@ -14,6 +14,7 @@ import pyarrow as pa
 from splitgate.corpus.blocks import Reader
 from splitgate.corpus.formats import InMemory, open_reader, paired_by_line
 from splitgate.corpus.texts import lists_of_texts, schema_of, texts_of
+from splitgate.engine.runtime import current, run_each
 from splitgate.errors import InputError, reading, without_credentials
 from splitgate.inputs.files import FoundFile, find_files, require_unchanged, stamp_of
 from splitgate.inputs.input import InputFile, ReadOptions
@@ -76,7 +77,9 @@ def _parts(location: str) -> list[str]:
 def read_benchmarks(
     sources: Mapping[str, Source], fields: Sequence[str], options: ReadOptions
 ) -> dict[str, Benchmark]:
-    benchmarks = {name: _read(name, source, fields, options) for name, source in sources.items()}
+    each = map if current().remote else run_each  # the index is made here, so they are read here
+    read = each(lambda name: _read(name, sources[name], fields, options), list(sources))
+    benchmarks = dict(zip(sources, read, strict=True))
     for field in fields:
         if not any(field in benchmark.fields for benchmark in benchmarks.values()):
             existing = {str(f): f for own in benchmarks.values() for f in own.schema}
