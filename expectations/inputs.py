@@ -16,6 +16,7 @@ from splitgate.engine.arrays import Indices, Mask, positions, valid
 from splitgate.engine.joins import is_first
 from splitgate.expectations.frames import columns_of, columns_used, validate_split
 from splitgate.expectations.validation import Outcome, built_in, load_suite, validate
+from splitgate.inputs.derived import own_columns
 from splitgate.inputs.files import find_files
 from splitgate.keys.labels import label_numbers, numbers_of
 from splitgate.keys.rows import Rows, join_rows
@@ -102,7 +103,9 @@ def _user_results(run: Run) -> Iterator[_Result]:
                     or not unlabelled
                     or run.spec.columns.label not in columns_used(expectation)
                 ):
-                    outcome = validate_split(expectation, rows.cells, shown, untyped=untyped)
+                    unnamed = set(run.comparison.paths).difference(columns_used(expectation))
+                    cells = own_columns(rows.cells, unnamed)
+                    outcome = validate_split(expectation, cells, shown, untyped=untyped)
                     yield _Result(rows, shown, expectation, outcome)
 
 

@@ -14,6 +14,7 @@ from typing import Any
 # Controls, marks that reorder text, and what XML or UTF-8 cannot hold.
 _UNSEEN = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _AS_THEY_ARE = (str, int)
+UNLESS_DEFAULT = "unless default"  # in a field's metadata: its default is not written
 INLINE = "inline"  # in a field's metadata: its items are written as keys of the record itself
 
 
@@ -46,6 +47,11 @@ def _field_names(kind: Any, inline: bool) -> tuple[str, ...]:
     return tuple(field.name for field in fields(kind) if (INLINE in field.metadata) == inline)
 
 
+@cache
+def _unwritten_defaults(kind: Any) -> tuple[tuple[str, Any], ...]:
+    return tuple((f.name, f.default) for f in fields(kind) if UNLESS_DEFAULT in f.metadata)
+
+
 def _plain(value: Any) -> Any:
     if value is None or isinstance(value, _AS_THEY_ARE):
         return value
@@ -58,6 +64,9 @@ def _plain(value: Any) -> Any:
     if is_dataclass(value):
         kind = value.__class__
         record = {name: _plain(getattr(value, name)) for name in _field_names(kind, False)}
+        for name, default in _unwritten_defaults(kind):
+            if getattr(value, name) == default:
+                del record[name]
         for name in _field_names(kind, True):
             record |= _plain(getattr(value, name))
         return record

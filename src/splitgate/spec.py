@@ -23,6 +23,7 @@ from splitgate.engine.runtime import start_engine
 from splitgate.engine.settings import EngineSettings
 from splitgate.errors import InputError, suggest, without_credentials
 from splitgate.inputs.columns import Columns, Task, expecting, require_names
+from splitgate.inputs.derived import with_paths
 from splitgate.inputs.files import FoundFile, find_files
 from splitgate.inputs.input import DateOrder, Quoting, ReadOptions
 from splitgate.inputs.read import read_files
@@ -337,6 +338,7 @@ def _require_no_rows(files: list[FoundFile], spec: Spec, base: Path) -> None:
     scratch = spec.engine.scratch and str(base / Path(spec.engine.scratch).expanduser())
     with start_engine(replace(spec.engine, dask=None, scratch=scratch)):
         train = read_files("train", place, find_files(place, base), options, streamed=True)
+        train = with_paths(train, {name: name for name in spec.columns.key})
         require_names(train, spec.columns.key)
         require_no_rows(files, Schema([train]), spec.columns.key, options, _NAME_THE_SPLITS)
 

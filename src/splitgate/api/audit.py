@@ -70,7 +70,7 @@ class _Audited:
             return self.sources[split]
         with start_engine(EngineSettings()):
             # All of them, since one input can settle how another's columns are named.
-            inputs = open_inputs(self.sources, self.options, streamed=self.sources)
+            inputs = open_inputs(self.sources, self.options, streamed=self.sources, derive=False)
             found = next(found for found in inputs if found.name == split)
             if [f.sha256 for f in found.files] != [f.sha256 for f in self.files[split]]:
                 raise InputError(f"{found.origin}: has changed since the audit; audit it again")
@@ -180,6 +180,7 @@ def audit(
     *,
     holdout: Source | None = None,
     key: str | Sequence[str] | None = None,
+    test_key: str | Sequence[str] | None = None,
     id: str | None = None,
     label: str | None = None,
     group: str | Sequence[str] | None = None,
@@ -218,7 +219,11 @@ def audit(
         `train` is a folder of ready-made splits.
     key
         The columns that make two rows the same example. By default they are chosen from the
-        data, and a note names them.
+        data, and a note names them. Wherever a column is named, a path such as
+        "messages[role=user].content" reaches into records and lists.
+    test_key
+        What the columns of `key` are called in test, in the same order. A holdout may have
+        either names.
     id
         The id column.
     label
@@ -292,7 +297,8 @@ def audit(
     check_max_rows(max_rows)
     sources, folder = audit_sources(train, test, holdout)
     named = ColumnFlags(as_names(key), id, label, as_names(group), time)
-    options = named.expected_in(ReadOptions(encoding, delimiter, header, date_order, quoting))
+    reading = ReadOptions(encoding, delimiter, header, date_order, quoting)
+    options = named.expected_in(reading, as_names(test_key))
     request = Request(
         sources, options, named, policy, task, strays=folder.doubtful if folder else ()
     )
@@ -302,6 +308,8 @@ def audit(
         if folder:
             taken = ", ".join(f"{place} as {name}" for name, place in folder.splits.items())
             result = replace(result, notes=(f"{train}: took {taken}", *folder.notes, *result.notes))
+        if test_key:
+            result = replace(result, policy=result.policy | {"test_key": [*options.test_key]})
         given = {name: _as_it_is_now(source) for name, source in sources.items()}
         files = {found.name: found.files for found in prepared.inputs}
         return replace(result, audited=_Audited(given, options, files))
@@ -377,4 +385,5 @@ def _impact(prepared: Prepared, leaked: Mask, most: int) -> tuple[Impact | None,
     train, *_, test = prepared.splits
     metric = DEFAULT_METRICS[prepared.task]
     trial = Trial.of(prepared.columns, prepared.types, metric, [train, test], seed=0)
+    trial = replace(trial, paths=prepared.comparison.paths)
     return measure_impact(train, test, leaked, prepared.comparison, trial, most)

@@ -149,7 +149,7 @@ def split(
         notes += remarks
 
         manifest = SplitManifest(
-            splits=write_splits(staged, parts, task, labels),
+            splits=write_splits(staged, parts, task, labels, comparison.paths),
             created=now(),
             split={**sizes, "seed": seed},
             task=task,

@@ -24,6 +24,7 @@ from splitgate.inputs.cells import (
 from splitgate.inputs.columns import Task
 from splitgate.inputs.dates import as_iso_text
 from splitgate.inputs.numerals import split_numbers
+from splitgate.inputs.paths import column_of
 from splitgate.inputs.schema import ColumnType, ColumnTypes
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.labels import (
@@ -61,6 +62,9 @@ def find_target_leaks(
     policy = comparison.policy.target
     # Groups stay on one side, so a model can gain nothing from knowing them.
     exempt = {comparison.label, *policy.ignore, *(rule.name for rule in comparison.groups)}
+    if comparison.label in comparison.paths:  # the record that holds it gives it away, of course
+        own = [name for name in train.cells.columns if name not in comparison.paths]
+        exempt.add(column_of(comparison.label, own) or comparison.label)
     columns = [name for name in train.cells.column_names if name not in exempt]
     # Within one pool, a sparse column can miss test by chance.
     apart = train.attributes["source"].head(1) != test.attributes["source"].head(1)

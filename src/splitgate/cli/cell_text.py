@@ -15,6 +15,7 @@ from splitgate.engine.runtime import start_engine
 from splitgate.engine.settings import EngineSettings
 from splitgate.inputs.columns import expecting
 from splitgate.inputs.input import ReadOptions
+from splitgate.inputs.paths import is_path
 from splitgate.inputs.read import Source, open_inputs
 from splitgate.inputs.ready_made import audit_sources
 
@@ -37,9 +38,13 @@ def audit_texts(
         for place in ((m.split, m.test), (m.earlier_split, m.train))
     ]
     options = ReadOptions(**{n: flags[n] for n in ("encoding", "delimiter", "header", "quoting")})
+    key = result.policy["key"]
     roles = {role: flags[role] for role in ("key", "id", "label", "group", "time")}
-    sources, options = audit_sources(train, test, holdout)[0], expecting(options, **roles)
-    return _read(places, sources, result.policy["key"], options, Path(), engine)
+    roles["key"] = flags["key"] or [*filter(is_path, key)]
+    options = expecting(options, **roles)
+    options = replace(options, test_key=tuple(result.policy.get("test_key", ())))
+    sources = audit_sources(train, test, holdout)[0]
+    return _read(places, sources, key, options, Path(), engine)
 
 
 def release_texts(result: ReleaseResult, spec: Spec, base: Path, engine: EngineSettings) -> Texts:

@@ -39,7 +39,7 @@ class ReadFlags:
 @dataclass(frozen=True, kw_only=True)
 class TableFlags(ReadFlags):
     key: list[str] | None = None
-    """A column that makes two rows the same example. Repeatable."""
+    """A column, or a path such as pair.en, that makes two rows the same example. Repeatable."""
     id: str | None = None
     """The id column."""
     label: str | None = None

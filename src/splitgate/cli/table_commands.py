@@ -18,6 +18,8 @@ from splitgate.scoring.scores import MAX_ROWS
 
 @dataclass(frozen=True, kw_only=True)
 class AuditFlags:
+    test_key: list[str] | None = None
+    """What a --key is called in test, in the same order. Repeatable."""
     holdout: str | None = None
     """A validation set, checked against train and test."""
     semantic: float | None = None

@@ -47,8 +47,11 @@ from splitgate.engine.runtime import current, start_engine
 from splitgate.engine.settings import EngineSettings
 from splitgate.errors import BlockedError, InputError, require_count
 from splitgate.inputs.cells import as_text, is_text, plain
-from splitgate.inputs.columns import as_names
+from splitgate.inputs.columns import as_names, holds
+from splitgate.inputs.derived import own_columns
+from splitgate.inputs.paths import column_of
 from splitgate.inputs.read import Source
+from splitgate.keys.comparison import Comparison
 from splitgate.keys.labels import match_classes
 from splitgate.keys.rows import Rows, join_rows
 from splitgate.policy import ROW_ORDER
@@ -149,6 +152,8 @@ def pack(
         grader = _grader(source, _answers(source, task, train, cells, answers), renamed=not rules)
         grader.require_scorable()
         marked, drawn = with_usage(grader, group_rows(test, source.comparison), public, seed)
+        train, cells, flattened = _without_records(train, cells, task, source.comparison)
+        notes += flattened
         train, cells = _shown(train, cells, task, source.comparison.label, as_names(drop))
         taught = known_answers(train, task)
         require_taught_classes(grader, taught)
@@ -231,6 +236,29 @@ def _grader(release: Release, answers: Answers, *, renamed: bool) -> Grader:
     if len(set(columns)) < len(columns):
         raise InputError(f"{answers.origin}: a class has the name of the id column, '{rules.id}'")
     return Grader.of(answers, columns, columns[0], answers.origin)
+
+
+def _without_records(
+    train: Frame, test: Frame, rules: Rules, comparison: Comparison
+) -> tuple[Frame, Frame, list[str]]:
+    """Replace each record that holds an answer by the release's other paths into it."""
+    own = [name for name in train.columns if name not in comparison.paths]
+    roots = {path: column_of(path, own) for path in comparison.paths}
+    answers = [name for name in roots if name in (*rules.answer_columns, comparison.label)]
+    records = {roots[name] for name in answers}
+    kept = [
+        path
+        for path, root in roots.items()
+        if path in (rules.id, *answers, *rules.row_columns)
+        or (root in records and not any(holds(train, path, answer) for answer in answers))
+    ]
+    hidden = [name for name in (*roots, *filter(None, records)) if name not in kept]
+    notes = [
+        f"'{record}' holds the answer, so public/ has only these parts of it, as columns: "
+        + ", ".join(path for path in kept if roots[path] == record)
+        for record in sorted(filter(None, records))
+    ]
+    return own_columns(train, hidden), own_columns(test, hidden), notes
 
 
 def _shown(

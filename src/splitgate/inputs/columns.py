@@ -11,11 +11,15 @@ from typing import Literal
 
 import pyarrow as pa
 
+from splitgate.engine.frame import Frame
 from splitgate.errors import InputError, suggest
 from splitgate.inputs.input import Input, ReadOptions
+from splitgate.inputs.paths import column_of, fields_of, is_path, lies_in, listed, no_such_path
 
 Names = str | Sequence[str] | None
 Task = Literal["classification", "regression"]
+
+_LOOKED_AT = 100  # rows
 
 ID_NAME = re.compile(
     r"(?i:unnamed: ?\d+|__index_level_\d+__|level_0|index|idx|row|row[ _]?(num|number|no)"
@@ -63,8 +67,18 @@ class ColumnFlags:
     group: tuple[str, ...] = ()
     time: str | None = None
 
-    def expected_in(self, options: ReadOptions) -> ReadOptions:
-        return expecting(options, **asdict(self))
+    def expected_in(self, options: ReadOptions, test_key: Sequence[str] = ()) -> ReadOptions:
+        if test_key and not self.key:
+            raise InputError("test-key: it says what --key is called in test, so give --key too")
+        if test_key and not len(test_key) == len(self.key) == len(set(self.key)):
+            raise InputError(
+                f"test-key: there are {len(test_key)} for {len(set(self.key))} column(s) of the "
+                "key; give one --test-key for each --key, in the same order"
+            )
+        for role, name in (("id", self.id), ("label", self.label)):
+            if name in test_key:
+                raise InputError(f"test-key: '{name}' is the {role}; take it out of the key")
+        return replace(expecting(options, **asdict(self)), test_key=tuple(test_key))
 
 
 def expecting(
@@ -73,7 +87,8 @@ def expecting(
     """Tell the reader which columns the user named."""
     values = [name for given in others.values() for name in as_names(given)]
     codes = tuple(name for name in (*as_names(id), *as_names(group)) if name not in values)
-    return replace(options, names=(*values, *codes), verbatim=codes)
+    single = tuple(filter(None, (id, *as_names(others["label"]), *as_names(others["time"]))))
+    return replace(options, names=(*values, *codes), verbatim=codes, single=single)
 
 
 def require_columns(inputs: Sequence[Input], columns: Columns) -> None:
@@ -88,6 +103,32 @@ def require_columns(inputs: Sequence[Input], columns: Columns) -> None:
                     f"{found.origin}: column '{name}' holds lists or records, "
                     "but an id or a label must be a single value"
                 )
+        _require_nothing_inside(found, columns)
+
+
+def _require_nothing_inside(found: Input, columns: Columns) -> None:
+    """As `Columns` does for equal names, where the id or the label is part of a record."""
+    for role, inner, outers, fault in (
+        ("id", columns.id, columns.key, "it would hide matches"),
+        ("label", columns.label, columns.key, "it would hide matches"),
+        ("label", columns.label, columns.features, "a model would be given the answer"),
+    ):
+        for outer in outers if inner in found.derived else ():
+            if inner and holds(found.table, outer, inner):
+                raise InputError(
+                    f"{found.origin}: '{outer}' holds the {role}, '{inner}', so {fault}; name the "
+                    f"paths that are wanted, among {listed(outer, _fields(found))}"
+                )
+
+
+def holds(cells: Frame, outer: str, inner: str) -> bool:
+    """Whether the values at the path `inner` are part of those at `outer`."""
+    return lies_in(inner, outer, cells.select([inner, outer]).head(_LOOKED_AT))
+
+
+def _fields(found: Input) -> list[pa.Field]:
+    own = found.table.select(n for n in found.table.columns if n not in found.derived)
+    return [*fields_of(own.head(_LOOKED_AT)), *(pa.field(n, pa.null()) for n in found.unread)]
 
 
 def require_names(found: Input, names: Iterable[str | None]) -> None:
@@ -97,6 +138,8 @@ def require_names(found: Input, names: Iterable[str | None]) -> None:
             continue
         # In a file with no header the "names" are cells, so only a near miss is shown.
         near = [other for other in present if _resembles(name, other)]
+        if is_path(name) and column_of(name, present) and not found.doubtful_names:
+            raise no_such_path(found.origin, name, _fields(found))
         if found.headerless and present[0] == "0":
             advice = (
                 f"it was read with no header, so its columns are 0 to {len(present) - 1}; name "
@@ -104,12 +147,19 @@ def require_names(found: Input, names: Iterable[str | None]) -> None:
             )
         elif near:
             advice = suggest(name, near)
+        elif _has_sure_names(found):
+            advice = f"it has {listed(name, _fields(found))}"
         else:
             advice = (
                 f"it has {len(present)} column(s); check the name, and that the first line is "
                 "a header (else use --no-header, data.header)"
             )
         raise InputError(f"{found.origin}: there is no column '{name}'; {advice}")
+
+
+def _has_sure_names(found: Input) -> bool:
+    """Whether its names cannot be the cells of a first row."""
+    return not found.doubtful_names and not any("header" in how for how in found.read_as)
 
 
 def _resembles(name: str, other: str) -> bool:

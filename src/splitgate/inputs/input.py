@@ -63,12 +63,22 @@ class ReadOptions:
     quoting: Quoting | None = None  # of TSV files; None: their quotes decide
     names: tuple[str, ...] = ()  # the columns that the user named, which show where a header is
     verbatim: tuple[str, ...] = ()  # those among them that are never numbers, such as ids
+    single: tuple[str, ...] = ()  # those that are one value a row, even at a path through a list
+    test_key: tuple[str, ...] = ()  # what the first of `names`, the key, are called in test
 
     def __post_init__(self) -> None:
         if self.date_order is not None:
             require_choice("date_order", self.date_order, get_args(DateOrder))
         if self.quoting is not None:
             require_choice("quoting", self.quoting, get_args(Quoting))
+
+    def of_split(self, split: str) -> ReadOptions:
+        """With the names that this split has. A holdout may name its key either way."""
+        if not self.test_key or split == "train":
+            return self
+        others = self.names[len(self.test_key) :]
+        names = (*self.test_key, *others) if split == "test" else (*self.names, *self.test_key)
+        return replace(self, names=names)
 
 
 @dataclass(frozen=True)
@@ -116,6 +126,7 @@ class Input:
     file_rows: tuple[int, ...] = ()  # for each file; empty for a table in memory
     doubt: str | None = None
     guessed_quoting: bool = False
+    derived: tuple[str, ...] = ()  # the columns of `table` that are not the input's own
 
     @property
     def files(self) -> tuple[InputFile, ...]:
@@ -123,7 +134,7 @@ class Input:
 
     @property
     def width(self) -> int:
-        return len(self.table.columns) + len(self.unread)
+        return len({*self.table.columns, *self.unread} - {*self.derived})
 
     @property
     def headerless(self) -> bool:

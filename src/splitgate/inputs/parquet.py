@@ -21,6 +21,7 @@ from splitgate.errors import InputError, reading
 from splitgate.inputs.cells import is_text
 from splitgate.inputs.files import FoundFile, Request, Stamp, require_unchanged
 from splitgate.inputs.input import Parsed
+from splitgate.inputs.paths import column_of
 from splitgate.inputs.spelling import gist
 from splitgate.inputs.storage import class_names_of, require_readable, takeable
 
@@ -150,7 +151,8 @@ def open_parquet(
     with decoding(file), parquet_file(file) as parquet:
         names = require_readable(parquet.schema_arrow, file.shown)
         classes = class_names_of(parquet.schema_arrow)
-        gists, wanted = list(map(gist, names)), set(map(gist, only or ()))
+        gists = list(map(gist, names))
+        wanted = {gist(column_of(name, names) or name) for name in only or ()}
         spare = {n: None for n, own in zip(names, gists, strict=True) if own not in wanted}
         unread = tuple(spare) if wanted and wanted <= set(gists) else ()
         names = [name for name in names if not unread or name not in spare]

@@ -10,6 +10,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -29,6 +30,7 @@ _BRACKET = re.compile(
     re.VERBOSE,
 )
 _PYTHON_RECORD = re.compile(r"\s*\[?\s*\{\s*'[^']*'\s*:")
+_STEP = re.compile(r"[.\[]")
 _LISTED_PATHS = 20
 
 
@@ -41,6 +43,36 @@ def column_of(path: str, columns: Collection[str]) -> str | None:
         if len(alike := [name for name in columns if gist(name) == gist(start)]) == 1:
             return alike[0]
     return None
+
+
+def with_roots(names: Iterable[str]) -> tuple[str, ...]:
+    """Each name, and then the column that it starts in if it is a path."""
+    starts = ((name, _STEP.split(name)[0]) for name in names)
+    return tuple(dict.fromkeys(name for pair in starts for name in pair if name))
+
+
+def is_path(name: str) -> bool:
+    return bool(_STEP.search(name))
+
+
+def lies_in(path: str, outer: str, rows: pa.Table) -> bool:
+    """Whether the values at `path` are part of those at `outer`. `rows` has a column of each."""
+    inner, fields = (gist(_BRACKET.sub("", name)).split(".") for name in (path, outer))
+    if inner[: len(fields)] != fields:
+        return False
+    if "[" not in outer:
+        return True
+    # Only the rows show whether two filters keep the same records.
+    pairs = zip(rows[path].to_pylist(), rows[outer].to_pylist(), strict=True)
+    held = [str(value) in map(str, _leaves(cell)) for value, cell in pairs if value is not None]
+    return 2 * sum(held) > len(held)
+
+
+def _leaves(cell: Any) -> list[Any]:
+    cell = _decoded(cell) if isinstance(cell, str) else cell
+    parts = cell.values() if isinstance(cell, dict) else cell
+    nested = isinstance(cell, dict | list | tuple)
+    return [leaf for part in parts for leaf in _leaves(part)] if nested else [cell]
 
 
 def follow(path: str, table: pa.Table) -> pa.ChunkedArray | None:
@@ -68,14 +100,30 @@ def paths_in(schema: Iterable[pa.Field]) -> list[str]:
 
 
 def no_such_path(origin: str, path: str, schema: Iterable[pa.Field]) -> InputError:
+    return InputError(
+        f"{origin}: the path '{path}' finds nothing; those that exist are {listed(path, schema)}"
+    )
+
+
+def fields_of(rows: pa.Table) -> list[pa.Field]:
+    """The columns' types, with the records that a text column spells as JSON."""
+    fields = []
+    for field, cells in zip(rows.schema, rows.columns, strict=True):
+        kind = field.type
+        if is_text(kind):
+            with suppress(InputError, pa.ArrowException):
+                kind = pa.array(list(map(_decoded, cells.drop_null().to_pylist()))).type
+        fields.append(field.with_type(kind))
+    return fields
+
+
+def listed(path: str, schema: Iterable[pa.Field]) -> str:
+    """The paths that exist, for one who asked for `path`."""
     known = [name for name in paths_in(schema) if not is_datum(name)]
     # Those that start alike go first, since only so many are listed.
     known.sort(key=lambda name: column_of(path, [name.split(".")[0]]) is None)
     more = f" and {len(known) - _LISTED_PATHS} more" * (len(known) > _LISTED_PATHS)
-    return InputError(
-        f"{origin}: the path '{path}' finds nothing; those that exist are "
-        f"{', '.join(known[:_LISTED_PATHS])}{more}"
-    )
+    return ", ".join(known[:_LISTED_PATHS]) + more
 
 
 def _paths_under(path: str, kind: pa.DataType) -> Iterator[str]:
@@ -188,11 +236,10 @@ def _field(found: _Found, rest: str) -> tuple[_Found | None, str]:
         if (name := column_of(rest, names)) is None:
             return None, ""
         return replace(found, values=_bare(pc.struct_field(values, [name]))), _after(name, rest)
-    name = re.split(r"[.\[]", rest)[0]
+    name = _STEP.split(rest)[0]
     if pa.types.is_map(kind):
         entries = pa.large_list(pa.struct([("key", kind.key_type), ("value", kind.item_type)]))
-        listed = replace(found, values=values.cast(entries))
-        kept, _ = _step(listed, f"[key={name}]")
+        kept, _ = _step(replace(found, values=values.cast(entries)), f"[key={name}]")
         kept = kept and _field(kept, "value")[0]
         return kept if found.several or not kept else _item(kept, 0), rest[len(name) :]
     if is_text(kind):

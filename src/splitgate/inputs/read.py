@@ -16,6 +16,8 @@ from splitgate.engine.frame import Frame
 from splitgate.engine.runtime import current, in_background, run_each
 from splitgate.errors import InputError, without_credentials
 from splitgate.inputs.cells import type_name
+from splitgate.inputs.columns import require_names
+from splitgate.inputs.derived import with_paths
 from splitgate.inputs.doubts import open_doubt, require_harmless_quoting
 from splitgate.inputs.files import FoundFile, find_files, hash_unchanged, stamp_of
 from splitgate.inputs.formats import parse_file
@@ -23,6 +25,7 @@ from splitgate.inputs.input import ClassNames, Input, InputFile, Parsed, ReadOpt
 from splitgate.inputs.maps import is_datum
 from splitgate.inputs.numerals import read_separators
 from splitgate.inputs.parallel import find_sides, pair_by_line
+from splitgate.inputs.paths import with_roots
 from splitgate.inputs.spelling import name_alike
 from splitgate.inputs.stack import stack
 from splitgate.inputs.storage import class_names_of, require_readable, takeable
@@ -48,22 +51,44 @@ def open_inputs(
     base: Path = Path(),
     only: Collection[str] | None = None,
     streamed: Collection[str] = (),
+    *,
+    derive: bool = True,
 ) -> list[Input]:
     """Like `read_inputs`, but no Parquet is decoded until it is read or `copied`.
 
     Where the format allows it, `only` those columns are opened. `streamed` Parquet is not to be
-    copied to the scratch, but decoded again for every pass over it.
+    copied to the scratch, but decoded again for every pass over it. With `derive`, each
+    path that `options` names becomes a column, and test's key takes the names of train's.
     """
-    inputs = [
-        _open(name, source, options, base, only, name in streamed)
-        for name, source in sources.items()
-    ]
+    inputs = []
+    for name, source in sources.items():
+        own = options.of_split(name)
+        wanted = own.names if only and options.test_key else only
+        own = replace(own, names=with_roots(own.names))
+        inputs.append(_open(name, source, own, base, wanted, name in streamed))
     origins = [found.origin for found in inputs]
-    inputs = name_alike(inputs, origins, options.names)
+    if options.test_key:  # the files are laid out differently, so none names another's columns
+        inputs = [name_alike([f], [f.origin], options.of_split(f.name).names)[0] for f in inputs]
+    else:
+        inputs = name_alike(inputs, origins, options.names)
     if doubt := open_doubt(inputs):
         raise InputError(doubt)
+    if derive:
+        inputs = [_with_named(found, options) for found in inputs]
     require_harmless_quoting(inputs, origins, options.names)
     return read_separators(inputs, options.verbatim)
+
+
+def _with_named(found: Input, options: ReadOptions) -> Input:
+    paths = {name: name for name in options.names}
+    named = with_paths(found, paths, options.single)
+    renamed = dict(zip(options.names, options.test_key, strict=False))
+    has_key = renamed.keys() <= named.table.columns.keys()
+    if not renamed or found.name == "train" or (found.name == "holdout" and has_key):
+        return named
+    reached = with_paths(found, {path: path for path in options.test_key})
+    require_names(reached, options.test_key)
+    return with_paths(found, paths | renamed, options.single)
 
 
 def copied(found: Input) -> Input:

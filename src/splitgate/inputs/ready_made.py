@@ -18,9 +18,11 @@ from splitgate.errors import InputError, reading, without_credentials
 from splitgate.inputs.cells import as_text, is_text
 from splitgate.inputs.columns import ID_NAME
 from splitgate.inputs.default_key import Sketch, sketch
+from splitgate.inputs.derived import with_paths
 from splitgate.inputs.files import FoundFile, find_files
 from splitgate.inputs.input import Input, ReadOptions
 from splitgate.inputs.names import DATA_SUFFIXES, PACKED_SUFFIXES
+from splitgate.inputs.paths import is_path
 from splitgate.inputs.read import Source, read_files
 from splitgate.inputs.schema import Schema
 
@@ -326,6 +328,7 @@ def _may_hold_rows(
         return True
     if not len(stray.table) or (stray.width == 1 and not suspect):
         return False
+    stray = with_paths(stray, {name: name for name in filter(is_path, key)})
     keys = {name.casefold() for name in key}
     if 2 * len(keys & {name.casefold() for name in stray.table.columns}) >= len(keys):
         return True

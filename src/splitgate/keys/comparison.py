@@ -13,8 +13,9 @@ from splitgate.engine.frame import Column, Frame
 from splitgate.engine.joins import BloomFilter
 from splitgate.errors import InputError, require_choice
 from splitgate.inputs.cells import as_text, plain
-from splitgate.inputs.columns import Columns
+from splitgate.inputs.columns import Columns, require_names
 from splitgate.inputs.input import Input
+from splitgate.inputs.paths import is_path
 from splitgate.inputs.schema import Schema
 from splitgate.keys.encoding import TRIM
 from splitgate.keys.fingerprints import fingerprint_rows
@@ -47,11 +48,17 @@ class Comparison:
     time: TimeRule | None = None
     revision: int = 1
     stock: tuple[str, ...] = ()  # digests of the templates that `contained` sets aside
+    paths: tuple[str, ...] = ()  # derived columns, which the rows have and their files do not
 
     @property
     def columns(self) -> list[str]:
         """The columns that `index` needs."""
         return [rule.name for rule in (*self.key, *self.groups, self.time) if rule]
+
+    @property
+    def single(self) -> list[str]:
+        """The columns that hold one value a row."""
+        return [name for name in (self.id, self.label, self.time and self.time.name) if name]
 
     def index(self, name: str, table: Frame, sought: BloomFilter | None = None) -> Rows:
         """Work out the attributes of each row. Keys that may be `sought` are kept at hand."""
@@ -132,6 +139,8 @@ def _require_subjects(inputs: Sequence[Input], columns: Columns, policy: Policy)
             raise InputError(f"{check}: this check has settings but no {role} column; name one")
     known = [*inputs[0].table.column_names, ROW_ORDER]
     for name in policy.target.ignore:
+        if is_path(name):
+            require_names(inputs[0], [name])
         require_choice("policy.target.ignore", name, known)
 
 

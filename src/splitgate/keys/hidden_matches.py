@@ -7,19 +7,24 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import combinations
+from itertools import combinations, permutations
 
 import numpy as np
 import pyarrow as pa
 
-from splitgate.engine.arrays import Indices
+from splitgate.engine.arrays import Indices, one_array
+from splitgate.engine.joins import join_equal
 from splitgate.errors import InputError
 from splitgate.inputs.cells import is_text, plain
 from splitgate.inputs.columns import Columns
 from splitgate.inputs.default_key import names_a_reply, stock_rivals
+from splitgate.inputs.derived import has_several, is_flat_list
 from splitgate.inputs.input import Input
 from splitgate.inputs.schema import Schema
+from splitgate.keys.comparison import Comparison
+from splitgate.keys.fingerprints import fingerprint_rows
 from splitgate.keys.normalize import normalizer
+from splitgate.keys.rows import KEY, Rows
 from splitgate.policy import DEFAULT_STEPS
 
 Reading = Callable[[object], list[str]]  # the texts of a cell that are compared
@@ -40,6 +45,56 @@ def require_no_hidden_match(schema: Schema, columns: Columns, option: str) -> No
         for name in columns.key:
             _check_parts(schema.inputs, columns, name, option)
         _check_stock_texts(schema, columns, option)
+
+
+def require_no_match_of_an_item(
+    inputs: Sequence[Input], splits: Sequence[Rows], comparison: Comparison
+) -> list[str]:
+    """Refuse a lone text that is one of several in another input's row, as a turn of a chat is.
+
+    Whole lists are compared, so it would pass. Inside one pool it gets a note.
+    """
+    if getattr(comparison.policy, "match", "all") == "any":
+        return []
+    notes = []
+    for name in (rule.name for rule in comparison.key):
+        is_listed = all(is_flat_list(found.table[name].type) for found in inputs)
+        if not is_listed or not any(name in found.derived for found in inputs):
+            continue
+        names = [rule.name for rule in comparison.key]
+        work = partial(_keys_by_item, comparison, name)
+        items = [found.table.select(names).map(work).any for found in inputs]
+        for lone, several in list(permutations(range(len(inputs)), 2)) or [(0, 0)]:
+            keys = splits[lone].attributes[KEY]
+            is_item = join_equal(items[several], keys)[1] >= 0
+            if lone != several:  # else it is found as it is
+                is_item &= join_equal(splits[several].attributes[KEY], keys)[1] < 0
+            if not is_item.any():
+                continue
+            said = (
+                f"{inputs[lone].origin}: the key of {is_item.sum()} row(s), first row "
+                f"{is_item.argmax()}, is one of several texts at '{name}' in a row of "
+                f"{inputs[several].origin}, and only whole lists are compared; add --match any "
+                "(policy.match) to match each text, or name one of them with [0]"
+            )
+            if lone != several:
+                raise InputError(said)
+            notes.append(said)
+    return notes
+
+
+def _keys_by_item(comparison: Comparison, name: str, table: pa.Table) -> pa.Table:
+    """The keys that rows with several items in a list would have with each of them alone."""
+    table = table.filter(has_several(table[name]))
+    lists = one_array(table[name])
+    items = pa.LargeListArray.from_arrays(np.arange(len(lists.flatten()) + 1), lists.flatten())
+    others = {
+        n: table[n].take(lists.value_parent_indices()) for n in table.column_names if n != name
+    }
+    keys = fingerprint_rows(
+        pa.table(others | {name: items}), comparison.key, comparison.policy.normalize
+    )
+    return pa.table({KEY: keys})
 
 
 def _check_parts(inputs: Sequence[Input], columns: Columns, name: str, option: str) -> None:

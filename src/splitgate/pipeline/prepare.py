@@ -7,7 +7,7 @@ over all of them, and each row gets its fingerprints and its label.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,14 +15,16 @@ from splitgate.checks.registry import checks_more_than_keys
 from splitgate.engine.runtime import require_room
 from splitgate.inputs.columns import ColumnFlags, Columns, Task, require_columns
 from splitgate.inputs.default_key import choose_columns
+from splitgate.inputs.derived import as_features, shaped_alike, stored_paths
 from splitgate.inputs.files import FoundFile
 from splitgate.inputs.input import Input, ReadOptions
+from splitgate.inputs.paths import is_path
 from splitgate.inputs.read import Source, copied, open_inputs, read_inputs
 from splitgate.inputs.ready_made import NAME_THE_SPLITS, require_no_rows
 from splitgate.inputs.schema import ColumnTypes, Schema
 from splitgate.inputs.stored_types import assign_types, settle_task
 from splitgate.keys.comparison import Comparison, index_inputs, settle_comparison
-from splitgate.keys.hidden_matches import require_no_hidden_match
+from splitgate.keys.hidden_matches import require_no_hidden_match, require_no_match_of_an_item
 from splitgate.keys.labels import Labels, settle_labels
 from splitgate.keys.rows import Rows
 from splitgate.policy import Policy
@@ -87,9 +89,14 @@ def prepare(request: Request, command: Command) -> Prepared:
     columns, chosen = _columns(request, command, schema)
     require_no_rows(request.strays, schema, columns.key, request.options, NAME_THE_SPLITS)
     if not command.stores_rows:
-        schema = schema.over(_narrowed(request, schema.inputs, columns))
+        narrowed = _narrowed(request, schema.inputs, columns)
+        schema = schema.over(shaped_alike(narrowed, (*columns.key, *columns.group)))
 
     comparison, assumed = settle_comparison(schema, columns, request.policy)
+    if command.stores_rows:
+        comparison = replace(comparison, paths=stored_paths(schema.inputs))
+    else:
+        comparison = replace(comparison, paths=schema.inputs[0].derived)
     task, guessed = settle_task(request.task, schema.inputs[0], columns.label)
     clashes: list[str] = []
     # To compare, numbers need not be stored as numbers. To predict the label, they must.
@@ -97,23 +104,26 @@ def prepare(request: Request, command: Command) -> Prepared:
         schema, clashes = assign_types(schema, columns, task)
     inputs = schema.inputs
     splits, blanks = index_inputs(inputs, comparison)
+    assumed += require_no_match_of_an_item(inputs, splits, comparison)
     splits, labels, classes = settle_labels(inputs, splits, columns.label, task)
-    types = schema.types(_predictors(schema, columns) if command.predicts else ())
+    types = _predictor_types(schema, columns) if command.predicts and columns.label else {}
     notes = Notes(chosen, assumed, guessed, clashes, blanks, classes)
     return Prepared(inputs, splits, columns, types, comparison, task, labels, notes)
 
 
-def _predictors(schema: Schema, columns: Columns) -> list[str]:
-    """The features, and the columns of single values that may give the label away."""
-    if not columns.label:
-        return []
+def _predictor_types(schema: Schema, columns: Columns) -> ColumnTypes:
+    """Of the features, and the columns of single values that may give the label away."""
+    features = columns.model_inputs
+    schema = schema.over([replace(f, table=as_features(f.table, f.derived)) for f in schema.inputs])
     names = dict.fromkeys(name for found in schema.inputs for name in found.table.columns)
-    del names[columns.label]
-    return [name for name in names if name in columns.model_inputs or not schema[name].is_nested]
+    others = (name for name in names if name != columns.label)
+    return schema.types(name for name in others if name in features or not schema[name].is_nested)
 
 
 def _open(request: Request, command: Command) -> list[Input]:
     sources, options, named = request.sources, request.options, request.columns
+    ignored = filter(is_path, request.policy.target.ignore)
+    options = replace(options, names=(*options.names, *ignored))
     if command.stores_rows:
         return read_inputs(sources, options, request.base)
     # With a label, every column is searched for leaks of it.

@@ -162,7 +162,8 @@ def _write_next_version(run: Run, versions: Versions) -> int | None:
 
 def _write_data(run: Run, staged: Path, number: int) -> ReleaseManifest:
     """Write the splits, the history and what the stages made, and return their manifest."""
-    splits = write_splits(staged, run.load_all((*SPLITS, QUARANTINE)), run.task, run.results.labels)
+    rows, derived = run.load_all((*SPLITS, QUARANTINE)), run.comparison.paths
+    splits = write_splits(staged, rows, run.task, run.results.labels, derived)
     ledgers = extended(run.load_ledgers(), ties_of(run.comparison), run.load_all(), number)
     folders, history = write_ledgers(staged, ledgers)
     files = (*_copy_files(run, staged, [SUBMISSION, MODEL, MATCH_LIST]), *history)

@@ -98,7 +98,8 @@ class ReleaseRun:
             )
         with without_cells():
             cells = record.load(split).cells
-            wanted = [columns] if isinstance(columns, str) else list(columns or cells.column_names)
+            own = [name for name in cells.columns if name not in record.comparison.paths]
+            wanted = [columns] if isinstance(columns, str) else list(columns or own)
             for name in wanted:
                 if name not in cells.column_names:
                     advice = suggest(name, cells.column_names)

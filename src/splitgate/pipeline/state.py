@@ -80,7 +80,8 @@ class Run:
         return self.spec.metric.name or DEFAULT_METRICS[self.task]
 
     def trial(self, splits: Sequence[Rows]) -> Trial:
-        return Trial.of(self.spec.columns, self.types, self.metric, splits, self.spec.split.seed)
+        trial = Trial.of(self.spec.columns, self.types, self.metric, splits, self.spec.split.seed)
+        return replace(trial, paths=self.comparison.paths)
 
     def rows_in(self, *names: str) -> int:
         """Rows read from the named inputs, or from all the data."""

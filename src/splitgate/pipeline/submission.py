@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from splitgate.competition.form import SUBMISSION
 from splitgate.competition.problems import SubmissionProblem
 from splitgate.competition.rules import target_of
 from splitgate.competition.submission import read_submission
 from splitgate.competition.task_files import spelled, write_submission
 from splitgate.inputs.cells import as_text
+from splitgate.inputs.derived import own_columns
+from splitgate.inputs.paths import column_of
 from splitgate.keys.labels import class_names
 from splitgate.keys.rows import Rows, join_rows
 from splitgate.pipeline.sample import default_sample, read_sample
@@ -22,6 +22,7 @@ from splitgate.pipeline.scoring import (
 from splitgate.pipeline.state import Run
 from splitgate.releases.counts import SubmissionCounts
 from splitgate.releases.manifest import StoredModel
+from splitgate.scoring.features import on_stored_rows
 from splitgate.scoring.fitting import CandidateError, Fitted, Trial, fit_and_predict
 from splitgate.scoring.saving import UnsavedModelError, save_model
 
@@ -85,9 +86,13 @@ def write_and_read_back(run: Run) -> tuple[Run, tuple[SubmissionProblem, ...] | 
 
 
 def _keep_model(run: Run, refit: Fitted, trial: Trial, test: Rows) -> Run:
-    tried_on = trial.inputs(test).take(np.arange(min(len(test), _TRIED_ROWS)))
+    stored, paths = own_columns(test.cells, trial.paths), set(trial.paths)
+    read = dict.fromkeys(column_of(name, stored.columns) or name for name in trial.features)
+    tried_on, fitted = stored.select(read).head(_TRIED_ROWS), refit.model
+    if followed := [name for name in trial.features if name in paths]:
+        fitted = on_stored_rows(fitted, followed)
     try:
-        saved = save_model(refit.model, trial.method, run.workdir, tried_on)
+        saved = save_model(fitted, trial.method, run.workdir, tried_on)
     except UnsavedModelError as error:
         note = f"skops cannot save {run.results.chosen}, so the release has no model: {error}"
         return run.counted("submission", {}, [note])

@@ -17,6 +17,7 @@ from ruamel.yaml.scalarstring import DoubleQuotedScalarString as Quoted
 
 from splitgate.inputs.cells import type_name
 from splitgate.inputs.input import ClassNames
+from splitgate.inputs.paths import column_of
 from splitgate.keys.rows import QUARANTINE, SPLITS
 from splitgate.releases.croissant import croissant, is_list, keyed_by_data, stored
 from splitgate.releases.manifest import ReleaseManifest, checksum
@@ -179,7 +180,11 @@ def _columns(manifest: ReleaseManifest, schemas: Mapping[str, pa.Schema]) -> Ite
     roles: dict[str, list[str]] = {}
     for role, named in manifest.spec["columns"].items():
         for name in named if isinstance(named, list) else filter(None, [named]):
-            roles.setdefault(str(name), []).append(role)
+            if name in manifest.comparison.paths:
+                root = column_of(name, [n for schema in schemas.values() for n in schema.names])
+                roles.setdefault(root or name, []).append(f"{role} at {code(name)}")
+            else:
+                roles.setdefault(str(name), []).append(role)
     found: dict[str, dict[str, str]] = {}
     for split, schema in schemas.items():
         for column in schema:

@@ -21,8 +21,10 @@ from splitgate.engine.frame import Column, Frame
 from splitgate.engine.runtime import run_each
 from splitgate.errors import InputError
 from splitgate.inputs.columns import Task
+from splitgate.inputs.derived import own_columns, with_paths
 from splitgate.inputs.files import FoundFile, sha256_of
 from splitgate.inputs.input import ClassNames, Input, ReadOptions
+from splitgate.inputs.paths import is_path
 from splitgate.inputs.read import copied, read_files
 from splitgate.keys.labels import Labels
 from splitgate.keys.rows import QUARANTINE, TIES, Rows
@@ -60,9 +62,14 @@ def file_record(folder: Path, path: Path, rows: int | None = None) -> StoredFile
 
 
 def write_splits(
-    folder: Path, splits: Sequence[Rows], task: Task, labels: Labels | None = None
+    folder: Path,
+    splits: Sequence[Rows],
+    task: Task,
+    labels: Labels | None = None,
+    derived: Collection[str] = (),
 ) -> dict[str, StoredSplit]:
     """Write each split that has rows, and return the manifest's record of them."""
+    splits = [replace(rows, cells=own_columns(rows.cells, derived)) for rows in splits]
     gapped = {
         name
         for rows in splits
@@ -224,4 +231,18 @@ def read_published(
     for file in found.files:
         if file.sha256 != hashes[file.path]:
             raise damaged(manifest, f"{file.path}: its SHA-256 differs from the manifest's")
-    return found if streamed else copied(found)
+    try:
+        return with_derived_columns(found if streamed else copied(found), folder, manifest, only)
+    except InputError as error:
+        raise damaged(manifest, str(error).partition(";")[0]) from None
+
+
+def with_derived_columns(
+    found: Input, folder: Path, manifest: Manifest, only: Collection[str] | None
+) -> Input:
+    """A stored split with the paths in `only`, or else with all that its release followed."""
+    if found.name not in manifest.splits:
+        return found
+    paths = filter(is_path, manifest.comparison.paths if only is None else only)
+    single = manifest.comparison.restored().single
+    return with_paths(found, {path: path for path in paths}, single, keep_empty=True)

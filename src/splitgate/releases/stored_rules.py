@@ -21,6 +21,7 @@ from splitgate.keys.times import TimeRule
 from splitgate.policy import Policy
 from splitgate.releases.lineage import Lineage, Spelling
 from splitgate.releases.stored_spec import StoredPolicy, stored_policy
+from splitgate.results import UNLESS_DEFAULT
 
 
 @dataclass(frozen=True)
@@ -106,6 +107,7 @@ class StoredComparison:
     time: StoredTimeRule | None
     revision: int = 1
     stock: tuple[str, ...] = ()
+    paths: tuple[str, ...] = field(default=(), metadata={UNLESS_DEFAULT: True})
 
     @classmethod
     def of(cls, comparison: Comparison) -> Self:
@@ -118,6 +120,7 @@ class StoredComparison:
             time=StoredTimeRule.of(comparison.time) if comparison.time else None,
             revision=comparison.revision,
             stock=comparison.stock,
+            paths=comparison.paths,
         )
 
     def restored(self) -> Comparison:
@@ -130,6 +133,7 @@ class StoredComparison:
             time=self.time.restored() if self.time else None,
             revision=self.revision,
             stock=self.stock,
+            paths=self.paths,
         )
 
 

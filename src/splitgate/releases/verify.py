@@ -38,7 +38,7 @@ from splitgate.releases.manifest import (
     read_manifest,
     upgraded,
 )
-from splitgate.releases.parts import listed_files, present_files
+from splitgate.releases.parts import listed_files, present_files, with_derived_columns
 from splitgate.releases.store import Versions, number_of
 
 
@@ -70,7 +70,7 @@ def find_damage(folder: Path) -> list[str]:
     tables, hashes, unreadable = {}, dict[str, str](), []
     for name, split in manifest.splits.items():
         try:
-            found = _read_split(folder, name, comparison)
+            found = _read_split(folder, name, manifest, comparison)
         except (pa.ArrowException, OSError, ValueError):
             unreadable.append(f"{name}: it cannot be read as Parquet")
             continue
@@ -106,13 +106,15 @@ def _blocking_part(comparison: Comparison) -> Comparison:
     return comparison if comparison.id in read else replace(comparison, id=None)
 
 
-def _read_split(folder: Path, name: str, comparison: Comparison) -> Input:
+def _read_split(folder: Path, name: str, manifest: Manifest, comparison: Comparison) -> Input:
     """Read every part that a user would, whether the manifest lists it or not."""
     paths = sorted((folder / name).absolute().glob("*.parquet"))
     if not paths:
         raise ValueError("no parts")
     parts = [FoundFile(path, f"{name}/{path.name}") for path in paths]
-    return read_files(name, name, parts, ReadOptions(), columns_read(comparison), streamed=True)
+    needed = columns_read(comparison)
+    found = read_files(name, name, parts, ReadOptions(), needed, streamed=True)
+    return found if name not in SPLITS else with_derived_columns(found, folder, manifest, needed)
 
 
 def _leaks(tables: dict[str, Frame], comparison: Comparison) -> Iterator[str]:

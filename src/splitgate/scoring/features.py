@@ -2,12 +2,13 @@
 
 The steps name only pandas and NumPy, so a saved model takes a release's rows as pandas reads
 them, and needs no splitgate. Each is a function that only converts or reshapes:
-a step that calls a method by name would let a forged file run any code.
+a step that calls a method by name would let a forged file run any code. Only a feature that
+is a path needs splitgate, for `follow_paths`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any, Literal, TypeVar
 
@@ -20,6 +21,8 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from splitgate.inputs.cells import THOUSANDS_MARKS
+from splitgate.inputs.derived import as_one_text
+from splitgate.inputs.paths import column_of, follow
 from splitgate.inputs.schema import ColumnType
 
 T = TypeVar("T")
@@ -66,6 +69,30 @@ def _within_python(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_time(column.type):
         return column.cast(pa.time64("us"), safe=False)
     return column.cast(pa.timestamp("ms")) if pa.types.is_date(column.type) else column
+
+
+def follow_paths(rows: pd.DataFrame, paths: Sequence[str]) -> pd.DataFrame:
+    """The rows with a column for each path, which is empty if they have nothing there."""
+    found = {}
+    for path in paths:
+        root = column_of(path, list(map(str, rows.columns)))
+        if root is None:
+            raise KeyError(f"the rows have no column that '{path}' starts in")
+        cells = follow(path, pa.table({root: _as_arrow(rows[root])}))
+        found[path] = pa.nulls(len(rows)) if cells is None else as_one_text(cells)
+    return rows.assign(**dict(as_read(pa.table(found)).set_axis(rows.index).items()))
+
+
+def _as_arrow(cells: pd.Series) -> pa.Array:
+    """pandas holds a map as a list of pairs."""
+    is_map = (isinstance(c, list) and all(isinstance(item, tuple) for item in c) for c in cells)
+    plain = [dict(c) or None if paired else c for c, paired in zip(cells, is_map, strict=True)]
+    return pa.array(plain, from_pandas=True)
+
+
+def on_stored_rows(model: Pipeline, paths: Sequence[str]) -> Pipeline:
+    """A model that was fitted on derived columns, with a first step that derives them."""
+    return Pipeline([("paths", _step(follow_paths, paths=list(paths))), *model.steps])
 
 
 def features(schema: pa.Schema, gapped: Collection[str] = ()) -> ColumnTransformer:

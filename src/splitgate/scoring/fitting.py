@@ -21,6 +21,7 @@ from splitgate.engine.runtime import give_back
 from splitgate.errors import SplitgateError
 from splitgate.inputs.cells import as_text, is_text
 from splitgate.inputs.columns import Columns, Task
+from splitgate.inputs.derived import as_features
 from splitgate.inputs.schema import ColumnTypes
 from splitgate.keys.labels import class_codes, class_names, label_numbers
 from splitgate.keys.rows import Rows
@@ -49,6 +50,7 @@ class Trial:
     classes: tuple[str, ...]
     seed: int
     types: ColumnTypes = field(default_factory=dict)  # which the default candidates are made for
+    paths: tuple[str, ...] = ()  # the derived columns
 
     @classmethod
     def of(
@@ -70,7 +72,7 @@ class Trial:
         return "predict_proba" if self.probabilities else "predict"
 
     def inputs(self, rows: Rows) -> Frame:
-        return rows.cells.select(self.features)
+        return as_features(rows.cells.select(self.features), self.paths)
 
     def truth(self, rows: Rows) -> Values:
         return class_codes(rows, self.classes) if self.classes else label_numbers(rows)

@@ -13,6 +13,7 @@ from sklearn.model_selection import BaseCrossValidator
 from splitgate.checks.overlap import require_comparable
 from splitgate.errors import BlockedError, InputError
 from splitgate.inputs.columns import Columns, Task, as_names, require_columns
+from splitgate.inputs.derived import with_paths
 from splitgate.inputs.input import ReadOptions
 from splitgate.inputs.read import read_input
 from splitgate.inputs.schema import Schema
@@ -131,6 +132,7 @@ class DuplicateAwareKFold(BaseCrossValidator):  # type: ignore[misc]
         if label:
             frame[label] = np.ravel(y)
         inputs, columns = [read_input("X", frame, ReadOptions())], Columns(key, None, label, tying)
+        inputs = [with_paths(inputs[0], {name: name for name in (*key, *tying)})]
         require_columns(inputs, columns)
         schema = Schema(inputs)
         for name in key if self.key is None and len(key) > 1 else ():
