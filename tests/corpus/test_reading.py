@@ -280,3 +280,12 @@ def test_a_web_server_that_sends_no_ranges(write, quiz, texts):
                 assert scan(f"{name}.clean/{name}", quiz).summary == "overlap=0/37 rows"
         finally:
             server.shutdown()
+
+
+def test_rows_that_each_have_a_key_of_their_own_make_no_columns(write, quiz, questions):
+    rows = [{"votes": {f"u{n}": "yes"}} for n in range(20_000)]
+    corpus = write("a.jsonl", lines([*rows[:777], {"votes": {"x": questions[0]}}, *rows[777:]]))
+    pool = pa.default_memory_pool()
+    before = pool.total_bytes_allocated()
+    assert found(scan(corpus, quiz)) == [(777, 0)]
+    assert pool.total_bytes_allocated() - before < 10**8  # a column for each would take 10**9

@@ -10,6 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import chain, pairwise
 from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
@@ -35,8 +36,9 @@ _GZIP_LEVEL = 6  # that of the gzip program; Arrow's 9 takes several times as lo
 _MARKED = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")
 
 
-def block_bytes() -> int:
-    return min(_BLOCK_BYTES, _ROW_BYTES * current().sizes.piece_rows)
+def block_bytes(*, in_python: bool = False) -> int:
+    """One emoji makes a Python string four times as large."""
+    return min(_BLOCK_BYTES // (4 if in_python else 1), _ROW_BYTES * current().sizes.piece_rows)
 
 
 @dataclass(frozen=True)
@@ -117,11 +119,11 @@ class TextReader(Reader):
     def sha256(self) -> str:
         return self.digest
 
-    def chunks(self) -> Iterator[bytes]:
+    def chunks(self, *, in_python: bool = False) -> Iterator[bytes]:
         """Cut anywhere, and without the byte order mark."""
         with self.file.open(_REQUEST_BYTES) as opened:
             hashed: Any = _Hashed(opened, self.file)
-            unpacked = self.text.unpacked(hashed, block_bytes())
+            unpacked = self.text.unpacked(hashed, block_bytes(in_python=in_python))
             own = (c if n else c.removeprefix(self.mark) for n, c in enumerate(unpacked))
             yield from own if self.codec == "utf-8" else self._as_utf8(own)
             self.digest = hashed.finished()
@@ -155,21 +157,22 @@ class TextReader(Reader):
         except UnicodeError:
             raise self.text.undecodable() from None
 
-    def whole_lines(self) -> Iterator[tuple[memoryview, Places, int]]:
+    def whole_lines(self, *, in_python: bool = False) -> Iterator[tuple[memoryview, Places, int]]:
         """Blocks of lines, with where each starts and the last ends, and the first's number."""
         end = b"\n" if "\n" in self.text.head or "\r" not in self.text.head else b"\r"
         rest, line = b"", 1
-        for chunk in self.chunks():
+        for chunk, following in pairwise(chain(self.chunks(in_python=in_python), [None])):
+            assert chunk is not None
             data = rest + chunk
             ends = np.flatnonzero(np.frombuffer(chunk, np.uint8) == ord(end)) + len(rest) + 1
+            if following is None and data and not data.endswith(end):
+                ends = np.append(ends, len(data))
             first = int(ends[0]) if len(ends) else len(data)
             if first >= MOST_CHARACTERS and _characters(data[:first]) >= MOST_CHARACTERS:
                 raise too_long(self.file.shown, line)
             if len(ends):
                 yield memoryview(data)[: ends[-1]], np.concatenate([[0], ends]), line
             rest, line = data[ends[-1] :] if len(ends) else data, line + len(ends)
-        if rest:
-            yield memoryview(rest), np.array([0, len(rest)]), line
 
     @contextmanager
     def writing(self, sink: BinaryIO) -> Iterator[Write]:

@@ -36,10 +36,17 @@ class Staged:
                     f"{self.out}: a worker cannot see this folder; give --out an s3:// URL, or a "
                     "folder that every machine shares"
                 )
+            # Not in place: a job that Dask runs again may be stopped after its first run is done.
+            unfinished, path = (
+                Path(self.folder).with_name(uuid.uuid4().hex),
+                Path(self.folder, relative),
+            )
             with writing(self.out):
-                (path := Path(self.folder, relative)).parent.mkdir(parents=True, exist_ok=True)
-                file = path.open("wb")
+                file = unfinished.open("wb")
             yield from _finished(_Sink(file, lambda: writing(self.out)), file.close)
+            with writing(self.out):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                unfinished.replace(path)
             return
         part = max(_PART_BYTES, expected // _MOST_PARTS)
         with reaching(self.out):

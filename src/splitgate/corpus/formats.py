@@ -189,7 +189,8 @@ class _Delimited(TextReader):
         held: list[str] = []
 
         def lines() -> Iterator[str]:
-            blocks = (io.StringIO(self.decoded(data), "") for data, _, _ in self.whole_lines())
+            whole = self.whole_lines(in_python=True)
+            blocks = (io.StringIO(self.decoded(data), "") for data, _, _ in whole)
             has_hint = bool(EXCEL_HINT.match(self.text.head))
             for line in chain.from_iterable(blocks):
                 held.append(line)
@@ -222,7 +223,7 @@ class _Delimited(TextReader):
         names = titles if header else list(map(str, range(len(first))))
         grid = grid_of(self.file.shown, str(self.read_as["delimiter"]))
         body = records if header else chain([(line, first)], records)
-        rows, places, size, most = [], [], 0, block_bytes()
+        rows, places, size, most = [], [], 0, block_bytes(in_python=True)
         for row in grid.even_rows(body, first, Start(0, header, True)):
             rows.append(row)
             places.append(len(self.spellings) - 1)

@@ -25,7 +25,7 @@ from splitgate.inputs.json import Decoder, key_of_rows, under
 from splitgate.inputs.storage import require_readable
 from splitgate.inputs.text import TextFile
 
-_SAMPLED_ROWS = 8
+_SAMPLED_ROWS = 32
 _MOST_FIELDS = 62  # in all, at any depth; more are likely to be data
 _NOT_SPACE = re.compile(r"[^ \t\r\n]")
 _LONGEST_CUT = 32  # characters of a number or a word that the end of a chunk may have cut short
@@ -84,15 +84,13 @@ class _Lines:
         count = len(self.starts)
         sampled = np.unique(np.linspace(0, count - 1, _SAMPLED_ROWS).astype(int)).tolist()
         sample = _parsed(b"\n".join(map(self._record, sampled)), None)
-        if not _are_names(sample.schema):  # a column for each would take rows times keys
+        if not len(sample.schema) or not _are_names(sample.schema):
             return None
-        # Arrow turns texts that look like times into times, unless it is told their type.
-        texts = pa.schema(_with_text_for_times(pa.struct(sample.schema)))
-        table = _parsed(self.data, None if texts == sample.schema else texts)
-        kind = pa.struct(table.schema)
-        if len(table) != count or _with_text_for_times(kind) != kind or not _are_names(kind):
+        require_readable(sample.schema, "")
+        # Left to infer, Arrow makes a column of every new key, and a time of any text like one.
+        kind = _as_text(pa.struct(sample.schema))
+        if len(table := _parsed(self.data, pa.schema(kind))) != count:
             return None
-        require_readable(table.schema, "")
         rows = {*sampled, *_one_of_each_shape(table)}
         in_order = (_follows(json.loads(bytes(self._record(row))), kind) for row in rows)
         return table if all(in_order) else None
@@ -102,7 +100,7 @@ def _parsed(data: bytes | memoryview, schema: pa.Schema | None) -> pa.Table:
     return pyarrow.json.read_json(
         pa.BufferReader(pa.py_buffer(data)),
         pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
-        pyarrow.json.ParseOptions(explicit_schema=schema),
+        pyarrow.json.ParseOptions(schema, unexpected_field_behavior="error" if schema else "infer"),
     )
 
 
@@ -120,12 +118,13 @@ def _are_names(kind: Any) -> bool:
     return len(names) <= _MOST_FIELDS and not any(map(is_sentence, names))
 
 
-def _with_text_for_times(kind: pa.DataType) -> pa.DataType:
+def _as_text(kind: pa.DataType) -> pa.DataType:
+    """With text for the times, and for what is always null."""
     if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(_with_text_for_times(field.type)) for field in kind])
+        return pa.struct([field.with_type(_as_text(field.type)) for field in kind])
     if pa.types.is_list(kind):
-        return pa.list_(_with_text_for_times(kind.value_type))
-    return pa.string() if pa.types.is_timestamp(kind) else kind
+        return pa.list_(_as_text(kind.value_type))
+    return pa.string() if pa.types.is_timestamp(kind) or pa.types.is_null(kind) else kind
 
 
 def _one_of_each_shape(table: pa.Table) -> list[int]:
@@ -198,7 +197,7 @@ class JsonDocument(TextReader):
         yield _verbatim(cursor.taken())
 
     def _rows(self, cursor: _Cursor) -> Iterator[Block]:
-        rows, spellings, size, most = list[Any](), list[str](), 0, block_bytes()
+        rows, spellings, size, most = list[Any](), list[str](), 0, block_bytes(in_python=True)
         for number in cursor.items():
             if not number:
                 cursor.peek()
@@ -233,7 +232,7 @@ class _Cursor:
 
     @cached_property
     def _chunks(self) -> Iterator[str]:
-        return codecs.iterdecode(self.reader.chunks(), "utf-8")
+        return codecs.iterdecode(self.reader.chunks(in_python=True), "utf-8")
 
     def _more(self) -> bool:
         """At least as much again, so that a long value is not parsed many times."""

@@ -32,7 +32,7 @@ R = TypeVar("R")
 
 LISTED = 20  # matched rows of each benchmark
 _CONTEXT, _LONGEST_SPAN = 200, 800  # characters of an excerpt
-_PAIRED_ROWS = 256  # at a time, since each may match every item
+_MOST_PAIRS, _FEWEST_PAIRED = 2**22, 64  # at a time, were each row to match every item
 _FILES_AHEAD = 8  # for each core, so that a large file holds up no small one
 
 
@@ -308,8 +308,9 @@ class _FileSearch:
             found.rows_by_benchmark.update(hits.benchmark[best].tolist())
             found.items.update(zip(hits.benchmark.tolist(), hits.item.tolist(), strict=True))
             self._list(table, hits, best)
-            for at in range(0, len(rows) * self.plan.lists_pairs, _PAIRED_ROWS):
-                some = rows[at : at + _PAIRED_ROWS]
+            step = max(_FEWEST_PAIRED, _MOST_PAIRS // sum(c.items for c in self.index.coverage))
+            for at in range(0, len(rows) * self.plan.lists_pairs, step):
+                some = rows[at : at + step]
                 pairs = self.index.search(table.take(as_arrow(some)), every_pair=True)
                 self.spool.add(pairs._replace(row=some[pairs.row] + self.rows))
         self.rows += len(table)

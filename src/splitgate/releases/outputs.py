@@ -16,7 +16,6 @@ from splitgate.engine.runtime import current
 from splitgate.errors import InputError, without_credentials, writing
 from splitgate.inputs.files import FoundFile
 from splitgate.inputs.remote import is_remote, local_path, open_url, reaching
-from splitgate.releases.parts import inert
 from splitgate.releases.staging import staging, sync
 
 _GROUP_ROWS = 2**17
@@ -126,6 +125,8 @@ def _require_only_pairs(output: str, suffix: str, names: list[str]) -> None:
 
 
 def _inert(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    from splitgate.releases.parts import inert  # late, since manifests are slow to import
+
     if column.type != pa.string():
         return column
     codes = one_array(column).dictionary_encode()
