@@ -93,7 +93,7 @@ class Data:
         options = ReadOptions(
             self.encoding, self.delimiter, self.header, self.date_order, self.quoting
         )
-        return expecting(options, **asdict(columns))
+        return expecting(options, **asdict(columns) | {"key_function": None})
 
 
 def is_web_address(text: str) -> bool:

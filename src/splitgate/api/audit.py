@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import InitVar, dataclass, fields, replace
 from functools import partial
 from typing import Any, Literal
@@ -181,6 +181,7 @@ def audit(
     holdout: Source | None = None,
     key: str | Sequence[str] | None = None,
     test_key: str | Sequence[str] | None = None,
+    key_function: str | Callable[[Any], str | None] | None = None,
     id: str | None = None,
     label: str | None = None,
     group: str | Sequence[str] | None = None,
@@ -224,6 +225,9 @@ def audit(
     test_key
         What the columns of `key` are called in test, in the same order. A holdout may have
         either names.
+    key_function
+        A function from a key's cell to its canonical text, in place of `normalize`: a callable,
+        or "MODULE:NAME" with the module in the current folder. None from it means blank.
     id
         The id column.
     label
@@ -303,7 +307,7 @@ def audit(
         sources, options, named, policy, task, strays=folder.doubtful if folder else ()
     )
     with start_engine(EngineSettings.of(memory_limit, dask, scratch)):
-        prepared = prepare(request, AUDIT)
+        prepared = prepare(replace(request, key_function=key_function), AUDIT)
         result = _check(prepared, max_rows if impact else None)
         if folder:
             taken = ", ".join(f"{place} as {name}" for name, place in folder.splits.items())
@@ -373,6 +377,8 @@ def _describe(comparison: Comparison, columns: Columns) -> dict[str, Any]:
     for release_only in ("duplicates", "repair", "max_set_aside", "history"):
         del policy[release_only]
     policy["group"]["columns"], policy["time"]["column"] = list(columns.group), columns.time
+    if comparison.key_function:
+        policy["key_function"] = as_json(comparison.key_function)
     return {"key": list(columns.key), **policy}
 
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from splitgate.engine.runtime import start_engine
 from splitgate.engine.settings import EngineSettings
@@ -17,7 +18,7 @@ from splitgate.pipeline.prepare import SPLIT, Request, prepare
 from splitgate.policy import DEFAULT_STEPS, Blank, Tokenizer, blocking_policy
 from splitgate.releases.counts import GroupCounts, counts_of
 from splitgate.releases.manifest import SplitManifest, StoredInput, now, write_manifest
-from splitgate.releases.parts import SplitFolder, split_folders, write_splits
+from splitgate.releases.parts import SplitFolder, split_folders, write_canonical, write_splits
 from splitgate.releases.staging import new_folder, require_sound
 from splitgate.releases.stored_rules import StoredComparison, StoredLabels
 from splitgate.releases.verify import find_damage
@@ -44,6 +45,7 @@ def split(
     holdout: float | None = None,
     seed: int = 0,
     key: str | Sequence[str] | None = None,
+    key_function: str | Callable[[Any], str | None] | None = None,
     id: str | None = None,
     label: str | None = None,
     group: str | Sequence[str] | None = None,
@@ -79,7 +81,11 @@ def split(
     seed
         Another seed gives another split.
     key
-        The columns that make two rows the same example. By default they are inferred.
+        The columns that make two rows the same example. By default they are inferred. Wherever a
+        column is named, a path such as "translation.en" reaches into records and lists.
+    key_function
+        A function from a key's cell to its canonical text, in place of `normalize`: a callable,
+        or "MODULE:NAME" with the module in the current folder. None from it means blank.
     id, label
         The columns of ids and of labels.
     group
@@ -136,7 +142,8 @@ def split(
     with start_engine(EngineSettings.of(memory_limit, dask, scratch)), new_folder(out) as staged:
         if not mix_splits:
             require_one_split(pool, "check them with `splitgate audit`, or add --mix-splits")
-        prepared = prepare(Request({"pool": pool}, options, named, policy, task), SPLIT)
+        request = Request({"pool": pool}, options, named, policy, task, key_function=key_function)
+        prepared = prepare(request, SPLIT)
         (rows,), comparison, labels = prepared.splits, prepared.comparison, prepared.labels
         task, assumed = prepared.task, prepared.notes
         notes = [*assumed.key, *assumed.reading, *assumed.blanks, *assumed.task, *assumed.classes]
@@ -150,6 +157,7 @@ def split(
 
         manifest = SplitManifest(
             splits=write_splits(staged, parts, task, labels, comparison.paths),
+            files=tuple(write_canonical(staged, parts, comparison.paths)),
             created=now(),
             split={**sizes, "seed": seed},
             task=task,

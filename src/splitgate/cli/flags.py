@@ -40,6 +40,8 @@ class ReadFlags:
 class TableFlags(ReadFlags):
     key: list[str] | None = None
     """A column, or a path such as pair.en, that makes two rows the same example. Repeatable."""
+    key_function: str | None = None
+    """MODULE:NAME of your function from a key's cell to its canonical text."""
     id: str | None = None
     """The id column."""
     label: str | None = None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from difflib import SequenceMatcher
 from numbers import Integral
 from typing import Literal
@@ -15,6 +15,7 @@ from splitgate.engine.frame import Frame
 from splitgate.errors import InputError, suggest
 from splitgate.inputs.input import Input, ReadOptions
 from splitgate.inputs.paths import column_of, fields_of, is_path, lies_in, listed, no_such_path
+from splitgate.results import UNLESS_DEFAULT
 
 Names = str | Sequence[str] | None
 Task = Literal["classification", "regression"]
@@ -35,6 +36,7 @@ class Columns:
     group: tuple[str, ...] = ()
     features: tuple[str, ...] = ()
     time: str | None = None
+    key_function: str | None = field(default=None, metadata={UNLESS_DEFAULT: True})
 
     def __post_init__(self) -> None:
         if not self.key:

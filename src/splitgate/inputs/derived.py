@@ -1,6 +1,7 @@
 """Derived columns: what a path finds, kept beside an input's own columns under the path's name.
 
-Every check then reads a path as it reads any column. They are left out wherever rows are written.
+The canonical text that a key function gives is one too. Every check reads them as it reads any
+column, and they are left out wherever rows are written.
 """
 
 from __future__ import annotations
@@ -60,6 +61,21 @@ def _followed(found: Input, root: str, path: str) -> Column | None:
 
 def _follow_in(root: str, path: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return follow(path, pa.table({root: cells}))
+
+
+def canonical_name(column: str) -> str:
+    """Of the derived column that holds what the key function makes of this one."""
+    return f"key_function({column})"
+
+
+def source_of(name: str) -> str:
+    """The reverse of `canonical_name`, and any other name as it is."""
+    inner = name.removeprefix("key_function(").removesuffix(")")
+    return inner if canonical_name(inner) == name else name
+
+
+def is_canonical(name: str) -> bool:
+    return source_of(name) != name
 
 
 def own_columns(cells: Frame, derived: Iterable[str]) -> Frame:

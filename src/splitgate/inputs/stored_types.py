@@ -100,7 +100,9 @@ def assign_types(schema: Schema, columns: Columns, task: Task) -> tuple[Schema, 
     It takes the type that another input gives the column. With no such input, a column of
     numbers becomes numeric, unless it holds ids, classes or group values.
     """
+    names: tuple[str | None, ...]
     names = (columns.id, columns.label if task == "classification" else None, *columns.group)
+    names += columns.key if columns.key_function else ()  # it is given stored cells again
     inputs = schema.inputs
     tables, notes = {found.name: found.table for found in inputs}, []
     for name in dict.fromkeys(name for found in inputs for name in found.table.column_names):

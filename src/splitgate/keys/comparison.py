@@ -19,6 +19,7 @@ from splitgate.inputs.paths import is_path
 from splitgate.inputs.schema import Schema
 from splitgate.keys.encoding import TRIM
 from splitgate.keys.fingerprints import fingerprint_rows
+from splitgate.keys.key_function import KeyFunction
 from splitgate.keys.passages import stock_texts
 from splitgate.keys.precision import require_unrounded_ids
 from splitgate.keys.rows import (
@@ -49,6 +50,7 @@ class Comparison:
     revision: int = 1
     stock: tuple[str, ...] = ()  # digests of the templates that `contained` sets aside
     paths: tuple[str, ...] = ()  # derived columns, which the rows have and their files do not
+    key_function: KeyFunction | None = None  # that derived the key's columns
 
     @property
     def columns(self) -> list[str]:

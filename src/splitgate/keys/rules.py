@@ -35,6 +35,7 @@ from splitgate.inputs.dates import (
     spelled_unevenly,
     split_times,
 )
+from splitgate.inputs.derived import is_canonical
 from splitgate.inputs.input import Cells, DateOrder, Input
 from splitgate.inputs.numerals import PADDED
 from splitgate.inputs.schema import Field, Storage, storage_of
@@ -74,6 +75,8 @@ class ColumnRule:
 def settle_key(field: Field) -> tuple[ColumnRule, list[str]]:
     """Return the rule for a column of the key, and notes on anything that was assumed."""
     name = field.name
+    if is_canonical(name) and not field.is_nested:  # text, even where it looks like a number
+        return ColumnRule(name, "text", empty_is_null=True, revision=REVISION), []
     typed = {own.storage: f for f, own in field.filled.items() if name not in f.untyped}
     rule, notes = ColumnRule(name, "text", field.is_untyped, revision=REVISION), list[str]()
     if typed.keys() <= {"number", "text"} and _compare_as_numbers(field):

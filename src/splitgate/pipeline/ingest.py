@@ -29,7 +29,7 @@ def ingest(spec: Spec, base: Path, workdir: Path, *, new_lineage: bool = False) 
     task = METRICS[spec.metric.name].task if spec.metric.name else spec.task
     options, policy = spec.data.options_for(spec.columns), located(spec.policy, base)
     request = Request(spec.data.locations, options, spec.columns, policy, task, base)
-    prepared = prepare(request, RELEASE)
+    prepared = prepare(replace(request, key_function=spec.columns.key_function), RELEASE)
     splits, labels, assumed = prepared.splits, prepared.labels, prepared.notes
     if labels.doubts and (spec.data.holdout or "holdout" in spec.carved):
         raise InputError(
@@ -47,6 +47,8 @@ def ingest(spec: Spec, base: Path, workdir: Path, *, new_lineage: bool = False) 
         files[name] = _hash_files(places, base)
     if sources := source_files(spec.candidates):
         files["candidates"] = sources
+    if (function := prepared.canonicalizer) and function.files:
+        files["key_function"] = function.files
     read_sample(spec, base)  # a bad sample should fail now, not after the models are fitted
     hashes = {name: [file.sha256 for file in group] for name, group in files.items()}
     # The store and the engine change nothing about a release; the values in folder names do.
@@ -66,7 +68,7 @@ def ingest(spec: Spec, base: Path, workdir: Path, *, new_lineage: bool = False) 
     }
     notes = [*assumed.reading, *assumed.task, *assumed.types, *assumed.blanks, *assumed.classes]
     run = run.counted("ingest", counts, notes, labels=labels)
-    return follow_latest(run, new_lineage=new_lineage)
+    return follow_latest(run, function, new_lineage=new_lineage)
 
 
 def _side_files(spec: Spec) -> dict[str, list[str]]:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -17,8 +19,10 @@ from splitgate.checks.overlap import (
 )
 from splitgate.engine.frame import Frame
 from splitgate.errors import InputError
+from splitgate.inputs.derived import source_of
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.digests import Tie, ties_of, with_digests
+from splitgate.keys.key_function import Canonicalizer
 from splitgate.keys.rows import KEY, SPLITS, Rows, digest_of
 from splitgate.keys.times import TimeRule
 from splitgate.pipeline.state import Run
@@ -46,7 +50,7 @@ from splitgate.releases.verify import link_problems, link_to_latest, release_pro
 _AFRESH = "start afresh with --new-lineage, after which rows may change sides"
 
 
-def follow_latest(run: Run, *, new_lineage: bool) -> Run:
+def follow_latest(run: Run, function: Canonicalizer | None = None, *, new_lineage: bool) -> Run:
     """Mark the run as unchanged, continue the latest release's lineage, or begin a new one."""
     for rows in () if run.spec.resplits else run.load_all():  # a resplit checks its pool
         require_comparable(rows, run.comparison)
@@ -67,7 +71,7 @@ def follow_latest(run: Run, *, new_lineage: bool) -> Run:
         return replace(run, release=latest)
     try:
         if latest and not new_lineage:
-            followed = _continue(run, read_history(versions, latest))
+            followed = _continue(run, read_history(versions, latest), function)
         else:
             followed = _begin(run, latest, new_lineage)
         if repeated and _still_holds(followed, repeated):
@@ -93,10 +97,12 @@ def _begin(run: Run, latest: int, new_lineage: bool) -> Run:
     return run.counted("ingest", {}, notes if latest else ())
 
 
-def _continue(run: Run, past: History) -> Run:
+def _continue(run: Run, past: History, function: Canonicalizer | None) -> Run:
     versions, ties = run.versions, ties_of(run.comparison)
     if changes := [*ties_changed(past, ties), *_cuts_changed(run, past, _cuts_asked_for(run))]:
         raise lineage_broken(run, "; ".join(changes))
+    if function and (change := _texts_changed(run, past, function)):
+        raise lineage_broken(run, change)
     run = _reconcile(run, past)
     if run.comparison.policy.contained:  # or rows that were published apart could come to match
         stock = tuple(sorted({*past.comparison.stock, *run.comparison.stock}))
@@ -130,6 +136,36 @@ def _continue(run: Run, past: History) -> Run:
     ]
     notes = [*past.notes, *started, *breaks, *_all_new(splits, ties, consulted)]
     return run.counted("ingest", counts, notes)
+
+
+def _texts_changed(run: Run, past: History, function: Canonicalizer) -> str | None:
+    """Where the key function no longer gives the canonical texts that were published.
+
+    An edit is tried on every version. Otherwise the latest shows if a library has changed it.
+    """
+    if past.comparison.key_function != function.identity:
+        changes = (_changed_in(run, n, function) for n in past.archive(run.versions).numbers)
+        return next(filter(None, changes), None)
+    with suppress(DamagedReleaseError):  # the history may do without those splits
+        return _changed_in(run, past.version, function)
+    return None
+
+
+def _changed_in(run: Run, number: int, function: Canonicalizer) -> str | None:
+    manifest = run.versions.release_manifest(number)
+    folder = run.versions.fetch(f"v{number}", SPLITS)
+    for split, rule in product((s for s in SPLITS if s in manifest.splits), run.comparison.key):
+        name = source_of(rule.name)
+        found = read_published(folder, manifest, split, [name, rule.name])
+        found = replace(found, origin=f"{split} of v{number}", file_rows=())
+        try:
+            now = function.column(found, name, is_path=name in found.derived)
+        except InputError as error:
+            return f"in {str(error).partition(';')[0]}"
+        pairs = zip(now.chunks(), found.table[rule.name].chunks(), strict=True)
+        if any(ours.to_pylist() != theirs.to_pylist() for ours, theirs in pairs):
+            return f"the key function now gives other texts for rows of v{number}"
+    return None
 
 
 def _reconcile(run: Run, past: History) -> Run:

@@ -13,9 +13,10 @@ from typing import NamedTuple
 
 from splitgate.checks.registry import checks_more_than_keys
 from splitgate.engine.runtime import require_room
+from splitgate.errors import InputError
 from splitgate.inputs.columns import ColumnFlags, Columns, Task, require_columns
 from splitgate.inputs.default_key import choose_columns
-from splitgate.inputs.derived import as_features, shaped_alike, stored_paths
+from splitgate.inputs.derived import as_features, canonical_name, shaped_alike, stored_paths
 from splitgate.inputs.files import FoundFile
 from splitgate.inputs.input import Input, ReadOptions
 from splitgate.inputs.paths import is_path
@@ -25,9 +26,10 @@ from splitgate.inputs.schema import ColumnTypes, Schema
 from splitgate.inputs.stored_types import assign_types, settle_task
 from splitgate.keys.comparison import Comparison, index_inputs, settle_comparison
 from splitgate.keys.hidden_matches import require_no_hidden_match, require_no_match_of_an_item
+from splitgate.keys.key_function import Canonicalizer, Function
 from splitgate.keys.labels import Labels, settle_labels
 from splitgate.keys.rows import Rows
-from splitgate.policy import Policy
+from splitgate.policy import DEFAULT_STEPS, Policy
 
 
 class Command(NamedTuple):
@@ -56,6 +58,7 @@ class Request:
     task: Task | None = None
     base: Path = Path()  # that paths are relative to
     strays: Sequence[FoundFile] = ()  # files beside the splits, which must hold no rows
+    key_function: str | Function | None = None
 
 
 class Notes(NamedTuple):
@@ -79,10 +82,12 @@ class Prepared:
     task: Task
     labels: Labels
     notes: Notes
+    canonicalizer: Canonicalizer | None = None
 
 
 def prepare(request: Request, command: Command) -> Prepared:
     """Raises InputError for any input in which a match could go unseen."""
+    function = _key_function(request)
     schema = Schema(_open(request, command))
     rows = sum(len(found.table) for found in schema.inputs)
     require_room(schema.inputs[0].origin, rows, command.base_bytes, command.row_bytes)
@@ -92,7 +97,14 @@ def prepare(request: Request, command: Command) -> Prepared:
         narrowed = _narrowed(request, schema.inputs, columns)
         schema = schema.over(shaped_alike(narrowed, (*columns.key, *columns.group)))
 
-    comparison, assumed = settle_comparison(schema, columns, request.policy)
+    compared, policy = columns, request.policy
+    if function:
+        schema = schema.over(function.applied_to(schema.inputs, columns.key))
+        compared = replace(columns, key=tuple(map(canonical_name, columns.key)))
+        columns = replace(columns, key_function=function.identity.name)
+        policy = replace(policy, normalize=())
+    comparison, assumed = settle_comparison(schema, compared, policy)
+    comparison = replace(comparison, key_function=function.identity if function else None)
     if command.stores_rows:
         comparison = replace(comparison, paths=stored_paths(schema.inputs))
     else:
@@ -108,7 +120,15 @@ def prepare(request: Request, command: Command) -> Prepared:
     splits, labels, classes = settle_labels(inputs, splits, columns.label, task)
     types = _predictor_types(schema, columns) if command.predicts and columns.label else {}
     notes = Notes(chosen, assumed, guessed, clashes, blanks, classes)
-    return Prepared(inputs, splits, columns, types, comparison, task, labels, notes)
+    return Prepared(inputs, splits, columns, types, comparison, task, labels, notes, function)
+
+
+def _key_function(request: Request) -> Canonicalizer | None:
+    if request.key_function is None:
+        return None
+    if request.policy.normalize not in (DEFAULT_STEPS, ()):
+        raise InputError("normalize: a key function takes its place, so leave one of them out")
+    return Canonicalizer.load(request.key_function, request.base)
 
 
 def _predictor_types(schema: Schema, columns: Columns) -> ColumnTypes:

@@ -36,7 +36,7 @@ from splitgate.releases.manifest import (
     now,
     write_manifest,
 )
-from splitgate.releases.parts import MATCH_LIST, file_record, write_splits
+from splitgate.releases.parts import MATCH_LIST, file_record, write_canonical, write_splits
 from splitgate.releases.staging import require_sound
 from splitgate.releases.store import BLOCKED, Versions
 from splitgate.releases.stored_rules import StoredComparison, StoredLabels, StoredLineage
@@ -167,6 +167,7 @@ def _write_data(run: Run, staged: Path, number: int) -> ReleaseManifest:
     ledgers = extended(run.load_ledgers(), ties_of(run.comparison), run.load_all(), number)
     folders, history = write_ledgers(staged, ledgers)
     files = (*_copy_files(run, staged, [SUBMISSION, MODEL, MATCH_LIST]), *history)
+    files += tuple(write_canonical(staged, rows, derived))
     lineage = replace(
         run.lineage,
         first_version=run.lineage.first_version or number,

@@ -20,7 +20,7 @@ from splitgate.inputs.input import ClassNames
 from splitgate.inputs.paths import column_of
 from splitgate.keys.rows import QUARANTINE, SPLITS
 from splitgate.releases.croissant import croissant, is_list, keyed_by_data, stored
-from splitgate.releases.manifest import ReleaseManifest, checksum
+from splitgate.releases.manifest import CANONICAL, ReleaseManifest, checksum
 from splitgate.releases.markdown import block, code, codes, document, table
 from splitgate.results import as_json, figure
 from splitgate.scoring.scores import TRUSTED
@@ -204,10 +204,13 @@ def _columns(manifest: ReleaseManifest, schemas: Mapping[str, pa.Schema]) -> Ite
 
 def _checks(manifest: ReleaseManifest) -> Iterator[str]:
     steps = ", ".join(manifest.comparison.restored().policy.normalize) or "none"
+    how = f"The steps that normalize keys are: {steps}."
+    if function := manifest.comparison.key_function:
+        how = f"Keys were compared by the texts that {code(function.name)} gave, in `{CANONICAL}/`."
     yield "## Overlap"
     yield (
         "No row has a blocking match in an earlier split under this policy. That is no proof "
-        f"that nothing leaks. The steps that normalize keys are: {steps}."
+        f"that nothing leaks. {how}"
     )
     rows = (
         [

@@ -31,6 +31,7 @@ from splitgate.results import as_json
 from splitgate.scoring.scores import CandidateScore, Impact
 
 FORMAT_VERSION = 3
+CANONICAL = "canonical"  # the folder of what a key function made of each split
 MANIFEST = "manifest.json"
 CHANGED = f"{MANIFEST}: it was changed after it was written"
 MALFORMED = f"{MANIFEST}: a field is missing or has the wrong form"

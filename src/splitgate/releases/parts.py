@@ -21,7 +21,7 @@ from splitgate.engine.frame import Column, Frame
 from splitgate.engine.runtime import run_each
 from splitgate.errors import InputError
 from splitgate.inputs.columns import Task
-from splitgate.inputs.derived import own_columns, with_paths
+from splitgate.inputs.derived import is_canonical, own_columns, source_of, with_derived, with_paths
 from splitgate.inputs.files import FoundFile, sha256_of
 from splitgate.inputs.input import ClassNames, Input, ReadOptions
 from splitgate.inputs.paths import is_path
@@ -29,6 +29,7 @@ from splitgate.inputs.read import copied, read_files
 from splitgate.keys.labels import Labels
 from splitgate.keys.rows import QUARANTINE, TIES, Rows
 from splitgate.releases.manifest import (
+    CANONICAL,
     DamagedReleaseError,
     Manifest,
     SplitManifest,
@@ -78,6 +79,19 @@ def write_splits(
     }
     write = partial(_write_split, folder, task, labels or Labels(), gapped)
     return {rows.name: write(rows) for rows in splits if len(rows)}
+
+
+def write_canonical(
+    folder: Path, splits: Sequence[Rows], derived: Iterable[str]
+) -> list[StoredFile]:
+    """Write what the key function made of each row, so that no reader has to run it."""
+    names = list(filter(is_canonical, derived))
+    return [
+        file
+        for rows in splits
+        if names and len(rows)
+        for file in write_parts(folder, f"{CANONICAL}/{rows.name}", rows.cells.select(names))
+    ]
 
 
 def _with_nullable_integers(schema: pa.Schema, gapped: Collection[str]) -> pa.Schema:
@@ -225,7 +239,9 @@ def read_published(
     hashes = parts_of(folder, manifest, name)
     parts = [FoundFile((folder / path).absolute(), path) for path in hashes]
     try:
-        found = read_files(name, name, parts, ReadOptions(), only, streamed)
+        found = read_files(
+            name, name, parts, ReadOptions(), only and [*map(source_of, only)], streamed
+        )
     except InputError as error:
         raise damaged(manifest, str(error).partition(";")[0]) from None
     for file in found.files:
@@ -240,9 +256,21 @@ def read_published(
 def with_derived_columns(
     found: Input, folder: Path, manifest: Manifest, only: Collection[str] | None
 ) -> Input:
-    """A stored split with the paths in `only`, or else with all that its release followed."""
+    """A stored split with the derived columns in `only`, or else with all that it had."""
     if found.name not in manifest.splits:
         return found
-    paths = filter(is_path, manifest.comparison.paths if only is None else only)
+    names = manifest.comparison.paths if only is None else only
+    paths = [name for name in names if is_path(name) and not is_canonical(name)]
     single = manifest.comparison.restored().single
-    return with_paths(found, {path: path for path in paths}, single, keep_empty=True)
+    found = with_paths(found, {path: path for path in paths}, single, keep_empty=True)
+    if canonical := [n for n in names if is_canonical(n) and n in manifest.comparison.paths]:
+        texts = read_published(folder, manifest, f"{CANONICAL}/{found.name}", streamed=False).table
+        if len(texts) != len(found.table):
+            raise damaged(manifest, f"{CANONICAL}/{found.name}: it is not row for row the split")
+        for name in canonical:
+            found = with_derived(found, name, found.table.any.beside(partial(_rows, texts[name])))
+    return found
+
+
+def _rows(column: Column, span: slice) -> pa.ChunkedArray:
+    return column.take(np.arange(span.start, span.stop))

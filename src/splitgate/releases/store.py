@@ -30,6 +30,7 @@ from splitgate.errors import (
 from splitgate.inputs.remote import download, is_remote, local_path, mirror_of, open_url, reaching
 from splitgate.keys.rows import SPLITS
 from splitgate.releases.manifest import (
+    CANONICAL,
     MANIFEST,
     BlockedManifest,
     DamagedManifestError,
@@ -278,7 +279,7 @@ class ObjectStore(Versions):
 
     def fetch(self, folder: str, only: Collection[str] | None = None) -> Path:
         mirror = mirror_of(f"{self.url}/{folder}")
-        files = [f for f in self.files(folder) if only is None or f.split("/")[0] in only]
+        files = [f for f in self.files(folder) if only is None or _folder_of(f) in only]
         for name in tracked(iter(files), len(files), f"fetching {folder}"):
             if not (mirror / name).resolve().is_relative_to(mirror.resolve()):
                 raise InputError(f"{self.place(folder)}: has a file whose name leads outside it")
@@ -427,3 +428,8 @@ def open_release(location: Location) -> tuple[Versions, str]:
     if isinstance(given, FolderStore):
         return FolderStore(given.root.parent), given.name
     return ObjectStore(os.fspath(location).rstrip("/").rpartition("/")[0]), given.name
+
+
+def _folder_of(file: str) -> str:
+    """A split's canonical texts go with it."""
+    return file.removeprefix(f"{CANONICAL}/").split("/")[0]

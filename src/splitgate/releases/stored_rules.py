@@ -14,6 +14,7 @@ from splitgate.adapters import AS_WRITTEN, adapter
 from splitgate.inputs.input import DateOrder
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.digests import Tie
+from splitgate.keys.key_function import KeyFunction
 from splitgate.keys.labels import Labels
 from splitgate.keys.precision import Grid
 from splitgate.keys.rules import ColumnRule, Kind
@@ -98,6 +99,12 @@ class StoredTimeRule:
 
 
 @dataclass(frozen=True)
+class StoredKeyFunction:
+    name: str
+    sha256: str | None
+
+
+@dataclass(frozen=True)
 class StoredComparison:
     policy: Annotated[StoredPolicy, AS_WRITTEN]
     key: tuple[StoredColumnRule, ...]
@@ -108,9 +115,11 @@ class StoredComparison:
     revision: int = 1
     stock: tuple[str, ...] = ()
     paths: tuple[str, ...] = field(default=(), metadata={UNLESS_DEFAULT: True})
+    key_function: StoredKeyFunction | None = field(default=None, metadata={UNLESS_DEFAULT: True})
 
     @classmethod
     def of(cls, comparison: Comparison) -> Self:
+        function = comparison.key_function
         return cls(
             policy=stored_policy(comparison.policy),
             key=tuple(map(StoredColumnRule.of, comparison.key)),
@@ -121,9 +130,11 @@ class StoredComparison:
             revision=comparison.revision,
             stock=comparison.stock,
             paths=comparison.paths,
+            key_function=StoredKeyFunction(function.name, function.sha256) if function else None,
         )
 
     def restored(self) -> Comparison:
+        function = self.key_function
         return Comparison(
             policy=adapter(Policy).validate_python(self.policy),
             key=tuple(rule.restored() for rule in self.key),
@@ -134,6 +145,7 @@ class StoredComparison:
             revision=self.revision,
             stock=self.stock,
             paths=self.paths,
+            key_function=KeyFunction(function.name, function.sha256) if function else None,
         )
 
 

@@ -81,6 +81,7 @@ class StoredColumns(TypedDict, total=False):
     group: list[str]
     features: list[str]
     time: str | None
+    key_function: str
 
 
 class StoredSizes(TypedDict, total=False):

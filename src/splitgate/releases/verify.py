@@ -16,6 +16,7 @@ from splitgate.checks.protocol import Outside
 from splitgate.checks.registry import blocking_part, checkers, columns_read
 from splitgate.engine.frame import Frame
 from splitgate.errors import InputError
+from splitgate.inputs.derived import source_of
 from splitgate.inputs.files import FoundFile, sha256_of
 from splitgate.inputs.input import Input, ReadOptions
 from splitgate.inputs.read import read_files
@@ -24,6 +25,7 @@ from splitgate.keys.digests import ties_of
 from splitgate.keys.rows import SPLITS, Rows
 from splitgate.releases.history import HISTORY_FOLDER, digested_splits, read_ledgers
 from splitgate.releases.manifest import (
+    CANONICAL,
     CHANGED,
     MALFORMED,
     MANIFEST,
@@ -49,7 +51,15 @@ def release_problems(folder: Path, notes: list[str] | None = None) -> list[str]:
     """
     notes = [] if notes is None else notes
     try:
-        return find_damage(folder) or _history_problems(folder, read_manifest(folder), notes)
+        if damage := find_damage(folder):
+            return damage
+        manifest = read_manifest(folder)
+        if function := manifest.comparison.key_function:
+            notes.append(
+                f"the key function {function.name} was not run: the splits were audited by the "
+                f"texts in {CANONICAL}/, and it is unchecked that it gives those for their cells"
+            )
+        return _history_problems(folder, manifest, notes)
     except DamagedReleaseError as error:
         return [str(error)]
 
@@ -71,6 +81,9 @@ def find_damage(folder: Path) -> list[str]:
     for name, split in manifest.splits.items():
         try:
             found = _read_split(folder, name, manifest, comparison)
+        except DamagedReleaseError as error:
+            unreadable.append(str(error))
+            continue
         except (pa.ArrowException, OSError, ValueError):
             unreadable.append(f"{name}: it cannot be read as Parquet")
             continue
@@ -113,7 +126,7 @@ def _read_split(folder: Path, name: str, manifest: Manifest, comparison: Compari
         raise ValueError("no parts")
     parts = [FoundFile(path, f"{name}/{path.name}") for path in paths]
     needed = columns_read(comparison)
-    found = read_files(name, name, parts, ReadOptions(), needed, streamed=True)
+    found = read_files(name, name, parts, ReadOptions(), [*map(source_of, needed)], streamed=True)
     return found if name not in SPLITS else with_derived_columns(found, folder, manifest, needed)
 
 
