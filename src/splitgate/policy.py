@@ -7,10 +7,11 @@ from numbers import Real
 from typing import Any, Literal, get_args
 
 from splitgate.errors import InputError, require_choice, require_count
-from splitgate.results import INLINE
+from splitgate.results import INLINE, UNLESS_DEFAULT
 
 Action = Literal["block", "report"]
 Blank = Literal["warn", "error"]
+MatchMode = Literal["all", "any", "unordered"]
 Tokenizer = Literal["words", "characters"]
 
 # The order in which steps apply. Mojibake can hold a soft hyphen, and an invisible character
@@ -111,6 +112,7 @@ class Policy:
     repair: Literal["none", "drop-from-train", "resplit"] = "none"
     max_set_aside: float = 0.25
     history: HistoryCheck = HistoryCheck()
+    match: MatchMode = field(default="all", metadata={UNLESS_DEFAULT: True})
     # As JSON, by the check's name. In a spec and in a manifest they stand beside the other keys.
     added: dict[str, dict[str, Any]] = field(
         default_factory=dict, hash=False, metadata={INLINE: True}
@@ -120,6 +122,7 @@ class Policy:
         for step in self.normalize:
             require_choice("normalize", step, (*STEPS, "none"))
         require_choice("blank", self.blank, get_args(Blank))
+        require_choice("match", self.match, get_args(MatchMode))
         if not 0 <= self.max_set_aside <= 1:
             raise InputError(f"max_set_aside: {self.max_set_aside} is not between 0 and 1")
         object.__setattr__(self, "normalize", tuple(s for s in STEPS if s in self.normalize))
@@ -148,6 +151,8 @@ def _gather_added(policy: Any) -> Any:
 def _spread_added(policy: Policy, dump: Any) -> Any:
     keys = dump(policy)
     added = keys.pop("added", {})
+    if policy.match == "all":
+        keys.pop("match", None)
     return keys | added
 
 
@@ -159,6 +164,7 @@ def blocking_policy(
     contained: int | None = None,
     gap: str | float | None = None,
     timezone: str | None = None,
+    match: MatchMode = "all",
 ) -> Policy:
     """The policy of a command's flags."""
     if near is None and tokenizer != "words":
@@ -169,4 +175,5 @@ def blocking_policy(
         near=None if near is None else NearCheck(near, tokenizer=tokenizer),
         contained=None if contained is None else ContainedCheck(contained),
         time=TimeCheck(gap=gap, zone=timezone),
+        match=match,
     )

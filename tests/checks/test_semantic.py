@@ -1,6 +1,7 @@
 import json
 import sys
 
+import pandas as pd
 import pytest
 
 from splitgate import audit
@@ -23,6 +24,12 @@ def test_paraphrases_are_reported_and_change_no_count(run):
     found = [(m["test"], m["train"], m["kind"], m["differs_in"]) for m in result["reported"]]
     assert found == [(0, 1, "semantic", ["negation"]), (2, 0, "semantic", ["number"])]
     assert all(0.75 <= match["similarity"] < 1 for match in result["reported"])
+
+
+def test_paraphrases_are_listed_as_reported_pairs(run):
+    assert run("--semantic", "0.75", "--matches", "pairs.csv").code == 0
+    pairs = pd.read_csv("pairs.csv")[["test", "train", "kind", "action"]].to_numpy().tolist()
+    assert pairs == [[0, 1, "semantic", "report"], [2, 0, "semantic", "report"]]
 
 
 def test_a_folder_gives_what_its_hub_name_gives(run):

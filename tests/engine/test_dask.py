@@ -83,6 +83,15 @@ def test_an_audit_survives_a_killed_worker_and_equals_a_local_one(cluster, shard
     assert started.workers[0].process.returncode == -9
 
 
+def test_shared_texts_and_their_pairs_equal_the_local_ones(cluster, shards):
+    files, options = (shards("train", 0, 3), shards("test", 590, 1)), {"match": "any", **ROLES}
+    local = audit(*files, **options, matches="local.csv")
+    assert audit(*files, **options, matches="dask.csv", dask=cluster().address) == local
+    pairs = Path("local.csv").read_text()
+    assert pairs.count("\n") > local.matched_test_rows >= 10
+    assert Path("dask.csv").read_text() == pairs
+
+
 def test_a_split_writes_the_same_bytes_and_brings_no_text_to_the_driver(
     cluster, shards, monkeypatch
 ):

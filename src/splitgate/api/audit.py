@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import InitVar, dataclass, fields, replace
 from functools import partial
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -20,6 +22,7 @@ from splitgate.checks.overlap import (
     count_repeats,
     find_overlap,
 )
+from splitgate.checks.pairs import PAIRS, list_pairs
 from splitgate.checks.protocol import Check
 from splitgate.checks.registry import examine_columns
 from splitgate.engine.joins import count_distinct
@@ -27,22 +30,27 @@ from splitgate.engine.runtime import current, in_background, start_engine
 from splitgate.engine.settings import EngineSettings
 from splitgate.errors import InputError, require_choice
 from splitgate.inputs.columns import ColumnFlags, Columns, Task, as_names
+from splitgate.inputs.files import locate_files
 from splitgate.inputs.input import DateOrder, InputFile, Quoting, ReadOptions
 from splitgate.inputs.read import Source, open_inputs
 from splitgate.inputs.ready_made import audit_sources
+from splitgate.inputs.remote import is_remote
 from splitgate.keys.comparison import Comparison
-from splitgate.keys.rows import KEY, Mask
+from splitgate.keys.rows import Mask
 from splitgate.pipeline.prepare import AUDIT, Prepared, Request, prepare
 from splitgate.policy import (
     DEFAULT_MODEL,
     DEFAULT_STEPS,
     Blank,
+    MatchMode,
     SemanticCheck,
     Tokenizer,
     blocking_policy,
 )
 from splitgate.results import Result, as_json
 from splitgate.scoring.scores import MAX_ROWS, Impact, check_max_rows
+
+_AddPairs = Callable[[pa.Table], None]
 
 
 @dataclass(frozen=True)
@@ -182,6 +190,7 @@ def audit(
     key: str | Sequence[str] | None = None,
     test_key: str | Sequence[str] | None = None,
     key_function: str | Callable[[Any], str | None] | None = None,
+    match: MatchMode = "all",
     id: str | None = None,
     label: str | None = None,
     group: str | Sequence[str] | None = None,
@@ -203,6 +212,7 @@ def audit(
     date_order: DateOrder | None = None,
     quoting: Quoting | None = None,
     max_rows: int = MAX_ROWS,
+    matches: str | os.PathLike[str] | None = None,
     memory_limit: str | int | None = None,
     dask: str | None = None,
     scratch: str | os.PathLike[str] | None = None,
@@ -228,6 +238,9 @@ def audit(
     key_function
         A function from a key's cell to its canonical text, in place of `normalize`: a callable,
         or "MODULE:NAME" with the module in the current folder. None from it means blank.
+    match
+        How two keys match: in "all" of their columns; in "any" one text, whichever column or turn
+        of a chat holds it; or "unordered", with their cells and their lists' items in any order.
     id
         The id column.
     label
@@ -267,6 +280,9 @@ def audit(
         Whether quotes in TSV files enclose cells ("csv") or are text ("none").
     max_rows
         For `impact`, splits that are larger than this are sampled.
+    matches
+        A .parquet or .csv file for every matching pair of rows, with its `test` row, its `train`
+        row and its `kind`. The result's own `matches` has one pair for each matched row.
     memory_limit
         The most memory to use, such as "2GB".
     dask
@@ -293,7 +309,8 @@ def audit(
     >>> splitgate.audit(train, test, key="text").summary
     'overlap=1/2 test rows'
     """
-    policy = blocking_policy(as_names(normalize), blank, near, tokenizer, contained, gap, timezone)
+    steps = as_names(normalize)
+    policy = blocking_policy(steps, blank, near, tokenizer, contained, gap, timezone, match)
     if semantic is not None:
         policy = replace(policy, semantic=SemanticCheck(semantic, model))
     if impact and not label:
@@ -306,9 +323,10 @@ def audit(
     request = Request(
         sources, options, named, policy, task, strays=folder.doubtful if folder else ()
     )
-    with start_engine(EngineSettings.of(memory_limit, dask, scratch)):
+    engine = EngineSettings.of(memory_limit, dask, scratch)
+    with start_engine(engine), _pair_writer(matches, [train, *sources.values()]) as add_pairs:
         prepared = prepare(replace(request, key_function=key_function), AUDIT)
-        result = _check(prepared, max_rows if impact else None)
+        result = _check(prepared, max_rows if impact else None, add_pairs)
         if folder:
             taken = ", ".join(f"{place} as {name}" for name, place in folder.splits.items())
             result = replace(result, notes=(f"{train}: took {taken}", *folder.notes, *result.notes))
@@ -319,7 +337,21 @@ def audit(
         return replace(result, audited=_Audited(given, options, files))
 
 
-def _check(prepared: Prepared, impact_rows: int | None) -> AuditResult:
+def _pair_writer(
+    output: str | os.PathLike[str] | None, sources: Sequence[Source]
+) -> AbstractContextManager[_AddPairs | None]:
+    if output is None:
+        return nullcontext()
+    from splitgate.releases.outputs import pair_file, require_no_input  # seldom needed
+
+    places = [os.fspath(source) for source in sources if isinstance(source, str | os.PathLike)]
+    local = (place for place in places if not is_remote(place))
+    files = (file for place in local for file in locate_files(place, Path()))
+    require_no_input("--matches", os.fspath(output), places, files)
+    return pair_file(os.fspath(output), PAIRS)
+
+
+def _check(prepared: Prepared, impact_rows: int | None, add_pairs: _AddPairs | None) -> AuditResult:
     inputs, splits, comparison = prepared.inputs, prepared.splits, prepared.comparison
     labels, assumed = prepared.labels, prepared.notes
     if impact_rows and labels.doubts:
@@ -330,6 +362,9 @@ def _check(prepared: Prepared, impact_rows: int | None) -> AuditResult:
     counted = in_background(partial(count_repeats, splits[0]), wanted=large and not current().limit)
     overlap = find_overlap(splits, comparison)
     matches, reported = (tuple(map(_as_match, overlap.matches(a))) for a in ("block", "report"))
+    if add_pairs:
+        for pairs in list_pairs(overlap.findings):
+            add_pairs(pairs)
     train, *holdout, test = splits
     leaked = overlap.matched(test)
     of_train = tuple(f for f in overlap.findings if f.earlier is train and f.later is test)
@@ -349,7 +384,7 @@ def _check(prepared: Prepared, impact_rows: int | None) -> AuditResult:
         train_rows=len(train),
         test_rows=len(test),
         matched_test_rows=int(leaked.sum()),
-        matched_distinct=count_distinct(test.attributes[KEY].filter(leaked)),
+        matched_distinct=count_distinct(test.attributes[test.example].filter(leaked)),
         blank_rows=sum(rows.blank_rows for rows in splits),
         label_conflicts=sum(match.conflicts for match in matches),
         matches=matches,

@@ -31,7 +31,7 @@ from splitgate.inputs.schema import Schema
 from splitgate.inputs.stored_types import settle_task
 from splitgate.keys.comparison import settle_comparison
 from splitgate.keys.hidden_matches import require_no_hidden_match
-from splitgate.policy import Policy
+from splitgate.policy import MatchMode, Policy
 from splitgate.results import Result, as_json
 
 _BY_ORDER = {2: ("train", "test"), 3: ("train", "holdout", "test")}
@@ -180,6 +180,7 @@ class InitResult(Result):
 def init(
     *files: str | os.PathLike[str],
     out: str | os.PathLike[str] = "splitgate.yaml",
+    match: MatchMode = "all",
     mix_splits: bool = False,
     encoding: str | None = None,
     delimiter: str | None = None,
@@ -198,6 +199,9 @@ def init(
         is, or else their order does.
     out
         Where to write the spec. It must not exist yet.
+    match
+        How two keys match: "all", "any" or "unordered". With the last two, every column of texts
+        joins the key.
     mix_splits
         Let files that are named as different splits make one pool.
     encoding, delimiter, header
@@ -243,7 +247,7 @@ def init(
                 )
         if "pool" in places.splits and not mix_splits:
             require_one_split(places.splits["pool"], f"{NAME_THE_SPLITS}, or add --mix-splits")
-        result = _draft(places, reading, path, mix_splits=mix_splits)
+        result = _draft(places, reading, path, Policy(match=match), mix_splits=mix_splits)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("x", encoding="utf-8") as file:
@@ -253,7 +257,9 @@ def init(
     return result
 
 
-def _draft(places: Places, reading: dict[str, Any], path: Path, *, mix_splits: bool) -> InitResult:
+def _draft(
+    places: Places, reading: dict[str, Any], path: Path, policy: Policy, *, mix_splits: bool
+) -> InitResult:
     inputs = open_inputs(places.splits, ReadOptions(**reading), streamed=places.splits)
     if (doubtful := with_unconfirmed_names(inputs)) and not knows_a_name(doubtful):
         raise InputError(
@@ -264,11 +270,12 @@ def _draft(places: Places, reading: dict[str, Any], path: Path, *, mix_splits: b
     if sample := places.sample:
         asked = read_input("sample", sample, ReadOptions(reading["encoding"])).table.column_names
     schema = Schema(inputs)
-    roles = Roles(schema, asked[1:])
+    roles = Roles(schema, asked[1:], policy.match)
     columns = roles.columns
-    require_no_hidden_match(schema, columns, "columns.key in a spec that you write")
+    if policy.match != "any":  # which finds a shared prompt by itself
+        require_no_hidden_match(schema, columns, "columns.key in a spec that you write")
     sample = sample if asked == [columns.id, columns.label] else None
-    notes = settle_comparison(schema, columns, Policy())[1]
+    notes = settle_comparison(schema, columns, policy)[1]
     doubtful_files = [file for file in places.doubtful if file.shown != sample]
     require_no_rows(doubtful_files, schema, columns.key, ReadOptions(**reading), NAME_THE_SPLITS)
     notes += replace(places, others=[file for file in places.others if file.shown != sample]).notes
@@ -279,12 +286,14 @@ def _draft(places: Places, reading: dict[str, Any], path: Path, *, mix_splits: b
     data = {split: _from(path.parent, place) for split, place in places.splits.items()}
     numbered = all(found.headerless for found in inputs)
     mixing = {"mix_splits": mix_splits or None}
+    settings: dict[str, str] = {} if policy.match == "all" else {"match": policy.match}
+    settings |= {} if "pool" in data else {"repair": "none"}
     keys = {
         "name": _name(places),
         "data": data | reading | ({"header": False} if numbered else {}) | mixing,
         "columns": as_json(columns),
         "task": task,
-        "policy": None if "pool" in data else {"repair": "none"},
+        "policy": settings or None,
         "submission": sample and {"sample": _from(path.parent, sample)},
     }
     text = spec_text(keys, reasons | _POLICY_REASONS, roles.remarks)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import pyarrow as pa
@@ -17,7 +17,7 @@ from splitgate.inputs.default_key import SHORT_TEXT_NAMES, ChosenKey, choose_key
 from splitgate.inputs.input import Input
 from splitgate.inputs.schema import SAMPLE, Field, Schema, rows_within
 from splitgate.keys.times import settle_time
-from splitgate.policy import TimeCheck
+from splitgate.policy import MatchMode, TimeCheck
 
 Kind = Literal["prose", "word", "whole", "fraction", "date", "other"]
 
@@ -110,7 +110,7 @@ def knows_a_name(found: Input) -> bool:
 class Roles:
     """Each step takes its columns out of `free`. What is left at the end makes the key."""
 
-    def __init__(self, schema: Schema, label_hint: Sequence[str]) -> None:
+    def __init__(self, schema: Schema, label_hint: Sequence[str], match: MatchMode = "all") -> None:
         inputs = schema.inputs
         self.schema, self.inputs, self.first = schema, inputs, inputs[0]
         require_texts_named_alike(schema)
@@ -127,7 +127,7 @@ class Roles:
                 self._leave_out(column, "one of the inputs has no value in it")
         group = self._group()
         time = self._time(grouped=bool(group))
-        id, chosen = self._id(), self._key()
+        id, chosen = self._id(), self._key(match)
         key, group = chosen.key, (*group, *chosen.ties)
         usable = tuple(column.name for column in self.free if column.kind != "other")
         features = usable if set(usable) - set(key) else ()
@@ -266,13 +266,19 @@ class Roles:
             return None
         return self._take("time", column, "it holds dates; delete this unless test must come last")
 
-    def _key(self) -> ChosenKey:
+    def _key(self, match: MatchMode) -> ChosenKey:
         if not self.free:
             raise InputError(
                 f"{self.inputs[-1].origin}: has no column with values that {self.first.origin} "
                 "has too, so nothing could be compared; give the files the same column names"
             )
         chosen = choose_key(self.schema, [column.name for column in self.free])
+        if match != "all":  # a text may have moved to any column of texts
+            texts = (c.name for c in self.free if c.kind in ("prose", "other") and not c.repeats)
+            wanted = {*chosen.key, *chosen.ties, *texts}
+            key = tuple(column.name for column in self.free if column.name in wanted)
+            left_out = {name: why for name, why in chosen.left_out.items() if name not in wanted}
+            chosen = replace(chosen, key=key, ties=(), left_out=left_out)
         for name, reason in chosen.left_out.items():
             self._leave_out(next(column for column in self.free if column.name == name), reason)
         self.reasons["key"] = (

@@ -15,7 +15,7 @@ from splitgate.inputs.input import DateOrder, Quoting, ReadOptions
 from splitgate.inputs.read import Source
 from splitgate.inputs.ready_made import require_one_split
 from splitgate.pipeline.prepare import SPLIT, Request, prepare
-from splitgate.policy import DEFAULT_STEPS, Blank, Tokenizer, blocking_policy
+from splitgate.policy import DEFAULT_STEPS, Blank, MatchMode, Tokenizer, blocking_policy
 from splitgate.releases.counts import GroupCounts, counts_of
 from splitgate.releases.manifest import SplitManifest, StoredInput, now, write_manifest
 from splitgate.releases.parts import SplitFolder, split_folders, write_canonical, write_splits
@@ -46,6 +46,7 @@ def split(
     seed: int = 0,
     key: str | Sequence[str] | None = None,
     key_function: str | Callable[[Any], str | None] | None = None,
+    match: MatchMode = "all",
     id: str | None = None,
     label: str | None = None,
     group: str | Sequence[str] | None = None,
@@ -86,6 +87,9 @@ def split(
     key_function
         A function from a key's cell to its canonical text, in place of `normalize`: a callable,
         or "MODULE:NAME" with the module in the current folder. None from it means blank.
+    match
+        How two keys match: in "all" of their columns; in "any" one text, whichever column or turn
+        of a chat holds it; or "unordered", with their cells and their lists' items in any order.
     id, label
         The columns of ids and of labels.
     group
@@ -136,7 +140,8 @@ def split(
     for name, size in sizes.items():
         check_size(name, size)
     check_seed(seed)
-    policy = blocking_policy(as_names(normalize), blank, near, tokenizer, contained, gap, timezone)
+    steps = as_names(normalize)
+    policy = blocking_policy(steps, blank, near, tokenizer, contained, gap, timezone, match)
     named = ColumnFlags(as_names(key), id, label, as_names(group), time)
     options = named.expected_in(ReadOptions(encoding, delimiter, header, date_order, quoting))
     with start_engine(EngineSettings.of(memory_limit, dask, scratch)), new_folder(out) as staged:

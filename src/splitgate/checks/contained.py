@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from splitgate.checks.pairs import pairs_sharing
 from splitgate.checks.protocol import (
     Checker,
     Control,
@@ -21,6 +22,7 @@ from splitgate.checks.protocol import (
     Kind,
     Links,
     Matches,
+    RowPairs,
     plant,
     require_text,
 )
@@ -109,6 +111,25 @@ class ContainedText(Checker):
             np.minimum.at(part.of_streamed, holders, owners)
             np.minimum.at(part.of_indexed, owners, holders)
         return part
+
+    def matching_pairs(self, earlier: Rows, later: Rows) -> Iterator[RowPairs]:
+        for owners, holders in self._held(later, earlier, only_short=False):
+            yield RowPairs(holders, owners)
+        if not self._as_first_recorded:
+            for owners, holders in self._held(earlier, later, only_short=True):
+                yield RowPairs(owners, holders)
+
+    def _held(
+        self, indexed: Rows, streamed: Rows, *, only_short: bool
+    ) -> Iterator[tuple[Indices, Indices]]:
+        """Each indexed row with each streamed row that holds a passage of it."""
+        for start, block in self._cells(indexed).runs(_BLOCK_BYTES):
+            index = self._passages(block.load()).index(only_whole=only_short)
+            for rows, own in self._stream(self._cells(streamed)):
+                cells, which, owned = index.shared_passages(own.passages.words, own.passages.bounds)
+                holders = own.rows_of_cells(cells) + rows.start
+                for pairs in pairs_sharing((owned.owner, owned.row), (holders, which)):
+                    yield pairs.earlier + start, pairs.later
 
     def links(self, rows: Rows) -> Links:
         parts = []

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from splitgate.checks.pairs import equal_pairs, joint_codes
 from splitgate.checks.protocol import (
     Checker,
     Control,
@@ -19,6 +20,7 @@ from splitgate.checks.protocol import (
     Kind,
     Links,
     Matches,
+    RowPairs,
     last_row_with,
     plant,
 )
@@ -27,6 +29,7 @@ from splitgate.engine.frame import Column, Frame
 from splitgate.engine.joins import first_equal, join_equal
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.encoding import TRIM, Steps, encode_keys
+from splitgate.keys.fingerprints import fingerprint_rows
 from splitgate.keys.rows import KEY, Indices, Mask, Rows, digest_of
 from splitgate.keys.rules import ColumnRule
 from splitgate.keys.tokens import text_rules
@@ -113,6 +116,9 @@ class EqualValues(Checker):
         ours, theirs = map(self.count_comparable, (earlier, later))
         return Matches(matched, partners[matched], leaking, (ours, theirs))
 
+    def matching_pairs(self, earlier: Rows, later: Rows) -> Iterator[RowPairs]:
+        return equal_pairs(self.values(earlier), self.values(later))
+
     def links(self, rows: Rows) -> Links:
         return link_equal(self.column or "equal keys", first_equal(self.values(rows)))
 
@@ -150,6 +156,16 @@ class EqualKeys(EqualValues):
         disguised = self._invent(rows, "original", self.comparison.policy.normalize)
         yield Control("a reformatted copy", original, disguised, (0,))
         yield Control("an unrelated row", original, self._invent(rows, "unrelated"), ())
+
+    def matching_pairs(self, earlier: Rows, later: Rows) -> Iterator[RowPairs]:
+        """Those that need no normalizing are `identical`, as in `explain`."""
+        rules = text_rules(self.rules) or self.rules
+        keys = (of_keys(fingerprint_rows, rows.cells, rules, ()) for rows in (earlier, later))
+        ours, theirs = joint_codes(*keys)
+        for pairs in super().matching_pairs(earlier, later):
+            same = ours[pairs.earlier] == theirs[pairs.later]
+            yield RowPairs(pairs.earlier[same], pairs.later[same], kind="identical")
+            yield RowPairs(pairs.earlier[~same], pairs.later[~same])
 
     def explain(self, earlier: Rows, later: Rows) -> list[Explanation]:
         """Find steps that are enough for each match, and of which none can be left out."""

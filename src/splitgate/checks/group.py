@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from splitgate.checks.equal import EqualValues
-from splitgate.checks.protocol import Checker, Control, Kind, Links, Matches, plant
+from splitgate.checks.pairs import joint_codes, pairs_sharing
+from splitgate.checks.protocol import Checker, Control, Kind, Links, Matches, RowPairs, plant
 from splitgate.checks.rounded import RoundedValues
 from splitgate.engine.arrays import positions
 from splitgate.engine.frame import Column, kept_column
@@ -21,21 +23,25 @@ from splitgate.keys.precision import needs_search
 from splitgate.keys.rows import Indices, Rows, group_tie
 from splitgate.keys.rules import ColumnRule
 
+ItemsOf = Callable[[pa.ChunkedArray], tuple[Indices, Column]]
+
 
 @dataclass(frozen=True, kw_only=True)
 class SharedItems(Checker):
-    """Matches rows whose lists in a group column, such as a paper's authors, share an item."""
+    """Matches rows that share an item. The time is linear however many rows share one."""
 
-    rule: ColumnRule
+    @abstractmethod
+    def items(self, rows: Rows) -> tuple[Indices, Column]:
+        """The row of each item, ascending, and the items."""
 
-    def _items(self, rows: Rows) -> tuple[Indices, Column]:
-        column = rows.cells[self.rule.name]
-        parts = list(column.each(partial(_items_of, self.rule)))
+    @staticmethod
+    def _owned(column: Column, items_of: ItemsOf) -> tuple[Indices, Column]:
+        parts = list(column.each(items_of))
         owners = [own + start for (own, _), start in zip(parts, column.starts, strict=False)]
         return np.concatenate(owners), Column.joined([items for _, items in parts])
 
     def compare(self, earlier: Rows, later: Rows) -> Matches:
-        (ours, our_items), (theirs, their_items) = self._items(earlier), self._items(later)
+        (ours, our_items), (theirs, their_items) = self.items(earlier), self.items(later)
         leaking, partners = np.zeros(len(earlier), bool), np.full(len(later), len(earlier))
         if len(ours) and len(theirs):
             shared, first = join_equal(our_items, their_items)
@@ -45,10 +51,25 @@ class SharedItems(Checker):
         compared = len(np.unique(ours)), len(np.unique(theirs))
         return Matches(matched, partners[matched].astype(np.int32), leaking, compared)
 
+    def matching_pairs(self, earlier: Rows, later: Rows) -> Iterator[RowPairs]:
+        (ours, our_items), (theirs, their_items) = self.items(earlier), self.items(later)
+        own, other = joint_codes(our_items, their_items)
+        return pairs_sharing((ours, own), (theirs, other))
+
     def links(self, rows: Rows) -> Links:
-        owners, items = self._items(rows)
+        owners, items = self.items(rows)
         firsts = owners[first_equal(items)] if len(owners) else owners
-        return Links.of(self.rule.name, firsts[firsts != owners], owners[firsts != owners])
+        return Links.of(self.tied_by, firsts[firsts != owners], owners[firsts != owners])
+
+
+@dataclass(frozen=True, kw_only=True)
+class SharedMembers(SharedItems):
+    """Matches rows whose lists in a group column, such as a paper's authors, share an item."""
+
+    rule: ColumnRule
+
+    def items(self, rows: Rows) -> tuple[Indices, Column]:
+        return self._owned(rows.cells[self.rule.name], partial(_items_of, self.rule))
 
     def controls(self, rows: Rows) -> Iterator[Control]:
         earlier, later = (
@@ -67,7 +88,7 @@ def _checkers(comparison: Comparison) -> Iterator[Checker]:
     for rule in comparison.groups:
         named = comparison, GROUP.name, comparison.policy.group.action, rule.name
         if rule.lists:
-            yield SharedItems(*named, rule=rule, always_ties=True)
+            yield SharedMembers(*named, rule=rule, always_ties=True)
         else:
             search = RoundedValues if needs_search(rule.grids, rule.float_bits) else EqualValues
             yield search(*named, group_tie(rule.name), (rule,), always_ties=True)

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from splitgate.checks.differences import differences
+from splitgate.checks.pairs import batches, pairs_sharing
 from splitgate.checks.protocol import (
     Checker,
     Control,
@@ -19,6 +20,7 @@ from splitgate.checks.protocol import (
     Kind,
     Links,
     Matches,
+    RowPairs,
     last_row_with,
     plant,
 )
@@ -33,6 +35,7 @@ from splitgate.policy import NearCheck
 
 _CONTROL_TOKENS = 100
 _BLOCK_BYTES = 32 * 2**20  # of token hashes
+_LISTED_BYTES = 8 * 2**20  # the same, where every pair is listed
 
 
 def _as_sets(lists: pa.ChunkedArray) -> Sets:
@@ -48,6 +51,33 @@ def _sets_of(rows: Rows) -> Frame:
 
 def _count_filled(lists: pa.ChunkedArray) -> int:
     return int(np.count_nonzero(_as_sets(lists).sizes))
+
+
+def _similar_pairs(ours: Sets, theirs: Sets, threshold: Fraction) -> Iterator[RowPairs]:
+    """A prefix filter: similar sets share one of their few rarest tokens. Each is then counted."""
+    from scipy.sparse import csr_array  # which is slow to import
+
+    (above, below), count = threshold.as_integer_ratio(), len(ours.sizes)
+    sizes = np.concatenate([ours.sizes, theirs.sizes])
+    _, codes, holders = np.unique(
+        np.concatenate([ours.tokens, theirs.tokens]), return_inverse=True, return_counts=True
+    )
+    ranks, ends = np.argsort(np.argsort(holders))[codes], np.append(0, np.cumsum(sizes))
+    sets = csr_array((np.ones(len(ranks), bool), ranks, ends), (len(sizes), len(holders)))
+    sets.sort_indices()
+    rows = np.repeat(np.arange(len(sizes)), sizes)
+    in_prefix = np.arange(len(rows)) - ends[rows] <= (sizes + -sizes * above // below)[rows]
+    rows, tokens = rows[in_prefix], sets.indices[in_prefix]
+    is_ours = rows < count
+    prefixes = ((rows[side], tokens[side]) for side in (is_ours, ~is_ours))
+    for candidates in pairs_sharing(*prefixes):
+        totals = sizes[candidates.earlier] + sizes[candidates.later]
+        for batch in batches(totals // 8):
+            own, other = candidates.earlier[batch], candidates.later[batch]
+            shared = np.diff(sets[own].multiply(sets[other]).indptr).astype(np.int64)
+            union = totals[batch] - shared
+            near = shared * below >= union * above
+            yield RowPairs(own[near], other[near] - count, (shared / union)[near])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +107,13 @@ class NearDuplicates(Checker):
         pieces = zip(sets.chunks(), sets.spans, strict=True)
         leaks = np.concatenate([index.probe(_as_sets(chunk), at.start) for chunk, at in pieces])
         return index.partners, index.similarity, leaks
+
+    def matching_pairs(self, earlier: Rows, later: Rows) -> Iterator[RowPairs]:
+        for start, block in _sets_of(later).runs(_LISTED_BYTES):
+            theirs = _as_sets(block[TOKENS].load())
+            for first, run in _sets_of(earlier).runs(_LISTED_BYTES):
+                for pairs in _similar_pairs(_as_sets(run[TOKENS].load()), theirs, self._threshold):
+                    yield pairs._replace(earlier=pairs.earlier + first, later=pairs.later + start)
 
     def links(self, rows: Rows) -> Links:
         sets = _sets_of(rows)

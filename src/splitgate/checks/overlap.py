@@ -14,7 +14,7 @@ from splitgate.checks.registry import checkers, kind_named, outside_checkers
 from splitgate.engine.arrays import blocks, positions
 from splitgate.errors import InputError, suggest
 from splitgate.keys.comparison import Comparison
-from splitgate.keys.rows import KEY, Indices, Mask, Rows
+from splitgate.keys.rows import Indices, Mask, Rows
 from splitgate.keys.tokens import stream_texts, text_rules, words
 from splitgate.policy import Action
 
@@ -248,7 +248,7 @@ class Repeats:
 
 
 def count_repeats(rows: Rows) -> Repeats:
-    first, total = rows.codes(KEY), len(rows) - rows.blank_rows
+    first, total = rows.codes(rows.example), len(rows) - rows.blank_rows
     repeated, repeats = np.zeros(len(rows), bool), 0
     for block in blocks(len(rows)):
         own = first[block]

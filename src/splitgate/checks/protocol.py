@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
 from pathlib import Path
-from typing import Any, ClassVar, TypedDict
+from typing import Any, ClassVar, NamedTuple, TypedDict
 
 import numpy as np
 import pyarrow as pa
 
 from splitgate.checks.ledger import Ledgers
-from splitgate.engine.arrays import Floats, as_arrow, valid
+from splitgate.engine.arrays import Floats, as_arrow, positions, valid
 from splitgate.engine.frame import Frame
 from splitgate.errors import InputError, SplitgateError
 from splitgate.inputs.columns import Columns, Task
@@ -56,6 +56,15 @@ class Matches:
     leaking: Mask  # the earlier rows that take part in a match
     compared: tuple[int, int]
     similarity: Floats | None = None  # of each matched row to its partner
+
+
+class RowPairs(NamedTuple):
+    """A batch of matching pairs, by the rows' places in their splits."""
+
+    earlier: Indices
+    later: Indices
+    similarity: Floats | None = None
+    kind: str | None = None  # one of the kind's `aliases`
 
 
 class Explanation(TypedDict, total=False):
@@ -145,6 +154,21 @@ class Checker(ABC):
         """The earlier and the later side of each comparison. By default, every two splits."""
         return combinations(splits, 2)
 
+    def matching_pairs(self, earlier: Rows, later: Rows) -> Iterator[RowPairs]:
+        """Every pair that matches, in batches that fit in memory. In any order, and may repeat.
+
+        The default needs only `compare`: it halves the later rows until one is left, and keeps the
+        earlier rows that match each half. A check that can list its pairs itself is faster.
+        """
+        found = self.compare(earlier, later)
+        ours, theirs = positions(found.leaking), found.matched
+        if min(len(ours), len(theirs)) <= 1:
+            yield RowPairs(np.tile(ours, len(theirs)), np.repeat(theirs, len(ours)))
+            return
+        for half in np.array_split(theirs, 2):
+            for pairs in self.matching_pairs(earlier.pick(found.leaking), later.pick(half)):
+                yield RowPairs(ours[pairs.earlier], half[pairs.later])
+
     def why_set_aside(self, finding: Finding) -> str:
         """The reason that a repair records for a row that matches something outside the splits."""
         return f"{self.kind}: it matches {finding.earlier.name}"
@@ -193,6 +217,7 @@ class Kind:
     # A frozen dataclass, which makes `policy.<name>` a key of the spec. The kind is off without
     # that key, and a bare value there is the first field's. None for a kind that is always on.
     settings: type[Any] | None = None
+    when: Callable[[Policy], bool] | None = None  # in place of settings, whether it is on
     # The column of each check that a spec calls for, or None for the key. A release in which one
     # did not run cannot pass. By default there is one check, of the settings' `column` if any.
     required: Callable[[Columns], Iterable[str | None]] | None = None
@@ -222,6 +247,8 @@ class Kind:
         return self.examine is not None
 
     def is_on(self, policy: Policy) -> bool:
+        if self.when:
+            return self.when(policy)
         return self.settings is None or self.settings_in(policy) is not None
 
     def settings_in(self, policy: Policy) -> Any:

@@ -20,6 +20,8 @@ from splitgate.policy import POLICY_KEYS, Policy
 _KINDS = (
     "equal:NORMALIZED",
     "rounded:ROUNDED",
+    "parts:UNORDERED",
+    "parts:ANY",
     "near:NEAR",
     "contained:CONTAINED",
     "semantic:SEMANTIC",
@@ -68,7 +70,7 @@ def checkers(comparison: Comparison) -> list[Checker]:
 
 def checks_more_than_keys(policy: Policy) -> bool:
     """Whether an optional check is switched on."""
-    return any(kind.settings for kind in _switched_on(policy))
+    return any(kind.settings or kind.when for kind in _switched_on(policy))
 
 
 def advice_on(blocking: Sequence[Check]) -> str | None:
@@ -124,7 +126,7 @@ def key_part(policy: Policy) -> Policy:
     blocking = blocking_part(policy)
     names = (kind.name for kind in kinds() if kind.settings and kind.name in POLICY_KEYS)
     optional = {name: getattr(blocking, name) for name in names}
-    return Policy(policy.normalize, added=blocking.added, **optional)
+    return Policy(policy.normalize, match=policy.match, added=blocking.added, **optional)
 
 
 def blocking_part(policy: Policy) -> Policy:

@@ -15,7 +15,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from splitgate.checks.protocol import Checker, Control, Kind, Links, Matches, plant
+from splitgate.checks.pairs import pairs_sharing
+from splitgate.checks.protocol import Checker, Control, Kind, Links, Matches, RowPairs, plant
 from splitgate.engine.arrays import Indices, Mask, as_arrow, one_array, positions, valid
 from splitgate.engine.frame import Column, Frame
 from splitgate.engine.joins import first_equal
@@ -60,6 +61,10 @@ class RoundedValues(Checker):
 
     def count_comparable(self, rows: Rows) -> int:
         return len(rows) - rows.attributes[self.attribute].null_count
+
+    def matching_pairs(self, earlier: Rows, later: Rows) -> Iterator[RowPairs]:
+        ours, theirs = self._join(earlier, later)
+        return pairs_sharing(ours, (theirs.rows - len(earlier), theirs.blocks))
 
     def links(self, rows: Rows) -> Links:
         ours, theirs = self._join(rows)

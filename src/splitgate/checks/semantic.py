@@ -18,12 +18,14 @@ from numpy.typing import NDArray
 
 from splitgate import telemetry
 from splitgate.checks.differences import differences, key_texts
+from splitgate.checks.pairs import batches
 from splitgate.checks.protocol import (
     Checker,
     Control,
     Explanation,
     Kind,
     Matches,
+    RowPairs,
     plant,
     require_text,
 )
@@ -40,6 +42,7 @@ _TOKENIZER = "tokenizer.json"
 _POOLING = "1_Pooling/config.json"
 _LONGEST_TOKENS = 256
 _BATCH = 32
+_EMBEDDED_AT_ONCE = 4096
 _SCORES_AT_ONCE = 8_000_000
 _ROUNDING = 1e-5  # in float32, a text's cosine with itself can fall just short of 1
 
@@ -131,7 +134,7 @@ class Paraphrases(Checker):
         asked, threshold = self._embed(later, theirs), self.settings.threshold - _ROUNDING
         best, partner = np.full(len(theirs), -np.inf), np.zeros(len(theirs), np.int64)
         leaking = np.zeros(len(earlier), bool)
-        step = max(1, min(4096, _SCORES_AT_ONCE // len(theirs)))
+        step = max(1, min(_EMBEDDED_AT_ONCE, _SCORES_AT_ONCE // len(theirs)))
         starts = range(0, len(ours), step)
         for start in tracked(starts, len(starts), f"embedding {earlier.name}"):
             block = ours[start : start + step]
@@ -143,6 +146,18 @@ class Paraphrases(Checker):
         found, compared = best >= threshold, (len(ours), len(theirs))
         similarity = np.minimum(best[found], 1).round(4)
         return Matches(theirs[found], partner[found], leaking, compared, similarity)
+
+    def matching_pairs(self, earlier: Rows, later: Rows) -> Iterator[RowPairs]:
+        ours, theirs = (positions(r.attributes[KEY].gather(valid, bool)) for r in (earlier, later))
+        asked, threshold = self._embed(later, theirs), self.settings.threshold - _ROUNDING
+        for start in range(0, len(ours), _EMBEDDED_AT_ONCE):
+            block = ours[start : start + _EMBEDDED_AT_ONCE]
+            known = self._embed(earlier, block).T
+            for some in batches(np.full(len(theirs), len(block))):
+                scores = asked[some] @ known
+                other, own = np.nonzero(scores >= threshold)
+                similarity = np.minimum(scores[other, own].astype(float), 1).round(4)
+                yield RowPairs(block[own], theirs[some][other], similarity)
 
     def explain(self, earlier: Rows, later: Rows) -> list[Explanation]:
         return differences(earlier, later, self.comparison)

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from splitgate.checks.protocol import Checker, Control, Kind, Matches, plant
-from splitgate.engine.arrays import positions
+from splitgate.checks.protocol import Checker, Control, Kind, Matches, RowPairs, plant
+from splitgate.engine.arrays import blocks, positions
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.rows import TIME, Rows
 from splitgate.keys.rules import ColumnRule
@@ -52,6 +52,12 @@ class OutOfOrder(Checker):
                 latest, low = highs[-1], low + len(reached)
         matched = positions(first >= 0)
         return Matches(matched, first[matched], leaking, (len(earlier), len(later)))
+
+    def matching_pairs(self, earlier: Rows, later: Rows) -> Iterator[RowPairs]:
+        """Each row that is too early, with one row that proves it. No two rows are alike here."""
+        found = self.compare(earlier, later)
+        for block in blocks(len(found.matched)):
+            yield RowPairs(found.partners[block], found.matched[block])
 
     def controls(self, rows: Rows) -> Iterator[Control]:
         times: list[Any] = [1.0, 1.0, 2 * self.rule.gap + 2]

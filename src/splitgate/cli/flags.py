@@ -7,7 +7,7 @@ from cyclopts import App, Parameter
 
 from splitgate.engine.settings import EngineSettings
 from splitgate.errors import InputError
-from splitgate.policy import DEFAULT_STEPS, STEPS, Blank, Tokenizer
+from splitgate.policy import DEFAULT_STEPS, STEPS, Blank, MatchMode, Tokenizer
 
 _OTHER_STEPS = ", ".join(step for step in STEPS if step not in DEFAULT_STEPS)
 _STEPS_HELP = f"Steps, with commas, or none. Also: {_OTHER_STEPS}."
@@ -42,6 +42,8 @@ class TableFlags(ReadFlags):
     """A column, or a path such as pair.en, that makes two rows the same example. Repeatable."""
     key_function: str | None = None
     """MODULE:NAME of your function from a key's cell to its canonical text."""
+    match: MatchMode = "all"
+    """Keys match in all their columns, in any one text, or unordered, as swapped pairs do."""
     id: str | None = None
     """The id column."""
     label: str | None = None

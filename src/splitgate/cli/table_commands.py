@@ -12,7 +12,7 @@ from splitgate.cli import summaries
 from splitgate.cli.flags import HERE, NO_FLAGS, Engine, Json, ReadFlags, Table, parse_size
 from splitgate.cli.terminal import say, show
 from splitgate.engine.settings import limit_notes
-from splitgate.policy import DEFAULT_MODEL
+from splitgate.policy import DEFAULT_MODEL, MatchMode
 from splitgate.scoring.scores import MAX_ROWS
 
 
@@ -32,6 +32,8 @@ class AuditFlags:
     """For --impact: sample splits that are larger than this."""
     show_text: bool = False
     """Print the keys of matched rows."""
+    matches: str | None = None
+    """Write every matching pair of rows to this .parquet or .csv file."""
     junit: str | None = None
     """Write JUnit XML to this file, with one test case for each check."""
     markdown: str | None = None
@@ -124,6 +126,7 @@ def split(
 def init(
     *files: str,
     out: Annotated[str, Parameter(help="Where to write the spec; a new file.")] = "splitgate.yaml",
+    match: Annotated[MatchMode, Parameter(help="How two keys match, as for audit.")] = "all",
     mix_splits: _MixSplits = False,
     flags: Annotated[ReadFlags, Parameter(name="*")] = _PLAIN_READING,
     json: Json = False,
@@ -132,7 +135,9 @@ def init(
 
     Example: splitgate init train.csv test.csv
     """
-    result = splitgate.init(*files, out=out, mix_splits=mix_splits, **flags.arguments())
+    result = splitgate.init(
+        *files, out=out, match=match, mix_splits=mix_splits, **flags.arguments()
+    )
     advice = f"Wrote {result.path}. Check it, then run: splitgate release {shlex.quote(out)}"
     show(result, json, [*result.text.split("\n"), advice], result.notes)
     return 0

@@ -20,12 +20,20 @@ from splitgate.inputs.schema import Schema
 from splitgate.keys.encoding import TRIM
 from splitgate.keys.fingerprints import fingerprint_rows
 from splitgate.keys.key_function import KeyFunction
+from splitgate.keys.parts import (
+    multiset_fingerprints,
+    settle_part,
+    stock_prompts,
+    text_fingerprints,
+)
 from splitgate.keys.passages import stock_texts
 from splitgate.keys.precision import require_unrounded_ids
 from splitgate.keys.rows import (
     FORMER_GROUP,
     KEY,
+    MULTISET,
     PINNED,
+    TEXTS,
     TIES,
     TIME,
     TOKENS,
@@ -51,6 +59,7 @@ class Comparison:
     stock: tuple[str, ...] = ()  # digests of the templates that `contained` sets aside
     paths: tuple[str, ...] = ()  # derived columns, which the rows have and their files do not
     key_function: KeyFunction | None = None  # that derived the key's columns
+    stock_prompts: tuple[str, ...] = ()  # and of the system prompts that `match: any` does
 
     @property
     def columns(self) -> list[str]:
@@ -99,6 +108,11 @@ class Comparison:
             attributes[TOKENS] = token_sets(
                 table, self.key, self.policy.normalize, self.policy.near
             )
+        steps = self.policy.normalize
+        if self.policy.match == "unordered":
+            attributes[MULTISET] = multiset_fingerprints(table, self.key, steps)
+        if self.policy.match == "any":
+            attributes[TEXTS] = text_fingerprints(table, self.key, steps, self.stock_prompts)
         for rule in self.groups:
             attributes[group_tie(rule.name)] = fingerprint_rows(table, [rule], TRIM)
         return pa.table(attributes)
@@ -109,7 +123,8 @@ def settle_comparison(
 ) -> tuple[Comparison, list[str]]:
     inputs = schema.inputs
     _require_subjects(inputs, columns, policy)
-    key = [settle_key(schema[name]) for name in columns.key]
+    settle = settle_key if policy.match == "all" else partial(settle_part, policy=policy)
+    key = [settle(schema[name]) for name in columns.key]
     groups = [settle_group(schema[name]) for name in columns.group]
     if columns.id and policy.id.action == "block":
         ids = [(found, found.table[columns.id]) for found in inputs]
@@ -124,6 +139,7 @@ def settle_comparison(
         time,
         REVISION,
         stock_texts(inputs, [rule for rule, _ in key], policy),
+        stock_prompts=stock_prompts(inputs, [rule for rule, _ in key], policy),
     )
     notes = [note for found in inputs for note in found.notes]
     notes += [note for _, assumed in (*key, *groups) for note in assumed]
@@ -202,7 +218,7 @@ def index_inputs(inputs: Sequence[Input], comparison: Comparison) -> tuple[list[
                 "2025-03-04 or 2025-03-04T12:00:00+01:00"
             )
         for rule in comparison.key:
-            if not rows.cells[rule.name].has_values:
+            if comparison.policy.match != "any" and not rows.cells[rule.name].has_values:
                 notes.append(_empty_column(rule.name, found, inputs))
         for rule in comparison.groups:
             if blank := rows.attributes[group_tie(rule.name)].null_count:

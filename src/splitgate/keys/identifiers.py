@@ -65,7 +65,7 @@ def list_items(column: pa.ChunkedArray, *, marks_are_null: bool) -> tuple[Indice
     if is_text(cells.type):
         is_spelled = matches(cells, SPELLED_LIST).to_pylist()
         pairs = zip(cells.to_pylist(), is_spelled, strict=True)
-        lists = [_parse_list(cell) if spelled else [cell] for cell, spelled in pairs]
+        lists = [parse_list(cell) if spelled else [cell] for cell, spelled in pairs]
         cells = pa.array(lists, pa.large_list(pa.large_string()))
     rows = np.arange(len(cells))
     while is_list(cells.type):
@@ -75,7 +75,7 @@ def list_items(column: pa.ChunkedArray, *, marks_are_null: bool) -> tuple[Indice
     return rows[np.asarray(items.is_valid())], items.drop_null()
 
 
-def _parse_list(text: str) -> list[str]:
+def parse_list(text: str) -> list[str]:
     items = []
     for item in _ITEM.findall(_NUMPY.sub(r"\1", text.strip()[1:-1])):
         if item[0] in "'\"":

@@ -23,6 +23,8 @@ QUARANTINE = "quarantine"
 KEY = "key"
 TIME = "time"
 TOKENS = "tokens"
+MULTISET = "multiset"  # under `match: unordered`, a fingerprint of the key in any order
+TEXTS = "texts"  # under `match: any`, a fingerprint of each text of the key
 FORMER_GROUP = "former group"
 PINNED = "pinned"
 TIES = "ties"
@@ -68,6 +70,11 @@ class Rows:
     @property
     def blank_rows(self) -> int:
         return int(self.attributes[KEY].null_count)
+
+    @property
+    def example(self) -> str:
+        """The attribute that is equal in copies of one example. A shared text makes no copy."""
+        return MULTISET if MULTISET in self.attributes.columns else KEY
 
     def require_keys(self) -> None:
         if self.blank_rows == len(self):

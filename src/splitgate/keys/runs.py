@@ -246,6 +246,10 @@ class PassageIndex:
         pairs = _spread(rows, which, owned.best(owned.row, owned.owner))
         return pairs.best(pairs.row, pairs.owner)
 
+    def shared_passages(self, words: Words, bounds: Places) -> tuple[Places, Places, Pairs]:
+        """What `all_pairs` multiplies out: rows, a passage of each, and each passage's owners."""
+        return self._search(words, bounds)
+
     def first_owners_in(self, words: Words, bounds: Places) -> Pairs:
         """Each row, with the first owner of each passage in it."""
         rows, which, owned = self._search(words, bounds)

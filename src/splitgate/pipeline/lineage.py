@@ -98,8 +98,8 @@ def _begin(run: Run, latest: int, new_lineage: bool) -> Run:
 
 
 def _continue(run: Run, past: History, function: Canonicalizer | None) -> Run:
-    versions, ties = run.versions, ties_of(run.comparison)
-    if changes := [*ties_changed(past, ties), *_cuts_changed(run, past, _cuts_asked_for(run))]:
+    versions, cuts = run.versions, _cuts_asked_for(run)
+    if changes := [*ties_changed(past, run.comparison), *_cuts_changed(run, past, cuts)]:
         raise lineage_broken(run, "; ".join(changes))
     if function and (change := _texts_changed(run, past, function)):
         raise lineage_broken(run, change)
@@ -173,7 +173,9 @@ def _reconcile(run: Run, past: History) -> Run:
 
     That is how two inputs of one release are reconciled, or refused.
     """
-    splits, comparison = run.load_all(), run.comparison
+    # Without the earlier system prompts, rows that were published apart could come to match.
+    prompts = tuple(sorted({*past.comparison.stock_prompts, *run.comparison.stock_prompts}))
+    splits, comparison = run.load_all(), replace(run.comparison, stock_prompts=prompts)
     for tie in ties_of(run.comparison):
         if tie.attribute == "id" or not len(past.ledgers.get(tie.attribute, ())):
             continue

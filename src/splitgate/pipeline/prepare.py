@@ -164,9 +164,24 @@ def _columns(request: Request, command: Command, schema: Schema) -> tuple[Column
         return named, []
     fuzzy = bool(policy.near or policy.contained)
     columns, notes = choose_columns(schema, command.name, named, fuzzy=fuzzy)
-    if not named.key:
+    if not named.key and policy.match != "all":
+        _require_whole_key(schema, columns, named, policy)
+    if not named.key and policy.match != "any":  # which finds a shared prompt by itself
         require_no_hidden_match(schema, columns, "--key")
     return columns, notes
+
+
+def _require_whole_key(
+    schema: Schema, columns: Columns, named: ColumnFlags, policy: Policy
+) -> None:
+    """A key that splitgate chose may lack the column that a text has moved to."""
+    used = {*columns.key, *named.group, named.id, named.label, named.time}
+    for found in schema.inputs:
+        if left := [name for name in found.table.columns if name not in used]:
+            raise InputError(
+                f"{found.origin}: --match {policy.match} reads only the key, which would leave out "
+                f"'{left[0]}'; name each column of the key with --key"
+            )
 
 
 def _narrowed(request: Request, inputs: list[Input], columns: Columns) -> list[Input]:

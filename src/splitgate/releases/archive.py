@@ -195,7 +195,8 @@ def find_resemblances(
     if not asked and not recovered.inputs:
         return None
     inputs = [*ours, *recovered.inputs]
-    joint = replace(joint_comparison(tie, inputs, comparison.policy), stock=comparison.stock)
+    joint = joint_comparison(tie, inputs, comparison.policy)
+    joint = replace(joint, stock=comparison.stock, stock_prompts=comparison.stock_prompts)
     if not (loose := _loose_checkers(joint, tie)):
         return None
     whole = joint.index("published", stack([found.table for found in inputs])[0])

@@ -45,6 +45,11 @@ trusted = [{trusted}]
 model = skops.io.load("{path}", trusted=trusted)
 predicted = model.{method}(pd.read_parquet("test"))
 """
+_MATCHING = {
+    "all": "",
+    "any": " Two keys match if they share any one text.",
+    "unordered": " Two keys match if they have the same cells and items in any order.",
+}
 
 
 def write_descriptions(folder: Path, manifest: ReleaseManifest) -> list[Path]:
@@ -203,14 +208,15 @@ def _columns(manifest: ReleaseManifest, schemas: Mapping[str, pa.Schema]) -> Ite
 
 
 def _checks(manifest: ReleaseManifest) -> Iterator[str]:
-    steps = ", ".join(manifest.comparison.restored().policy.normalize) or "none"
+    policy = manifest.comparison.restored().policy
+    steps = ", ".join(policy.normalize) or "none"
     how = f"The steps that normalize keys are: {steps}."
     if function := manifest.comparison.key_function:
         how = f"Keys were compared by the texts that {code(function.name)} gave, in `{CANONICAL}/`."
     yield "## Overlap"
     yield (
         "No row has a blocking match in an earlier split under this policy. That is no proof "
-        f"that nothing leaks. {how}"
+        f"that nothing leaks. {how}{_MATCHING[policy.match]}"
     )
     rows = (
         [

@@ -143,8 +143,11 @@ def _begin_at_format_1(versions: Versions, version: int, manifest: ReleaseManife
     return History(version, manifest, lineage, extended({}, ties, splits, version), (note,))
 
 
-def ties_changed(past: History, ties: list[Tie]) -> Iterator[str]:
-    for tie in ties:
+def ties_changed(past: History, now: Comparison) -> Iterator[str]:
+    # Either way, rows that one policy published apart would be the same example under the other.
+    if (then := past.comparison.policy.match) != now.policy.match:
+        yield f"policy.match was {then} and is now {now.policy.match}"
+    for tie in ties_of(now):
         if tie.attribute != "id" and len(past.ledgers.get(tie.attribute, ())):
             yield from redefinitions(past.ties[tie.attribute], tie)
 

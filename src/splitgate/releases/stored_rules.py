@@ -116,6 +116,7 @@ class StoredComparison:
     stock: tuple[str, ...] = ()
     paths: tuple[str, ...] = field(default=(), metadata={UNLESS_DEFAULT: True})
     key_function: StoredKeyFunction | None = field(default=None, metadata={UNLESS_DEFAULT: True})
+    stock_prompts: tuple[str, ...] = field(default=(), metadata={UNLESS_DEFAULT: True})
 
     @classmethod
     def of(cls, comparison: Comparison) -> Self:
@@ -131,6 +132,7 @@ class StoredComparison:
             stock=comparison.stock,
             paths=comparison.paths,
             key_function=StoredKeyFunction(function.name, function.sha256) if function else None,
+            stock_prompts=comparison.stock_prompts,
         )
 
     def restored(self) -> Comparison:
@@ -146,6 +148,7 @@ class StoredComparison:
             stock=self.stock,
             paths=self.paths,
             key_function=KeyFunction(function.name, function.sha256) if function else None,
+            stock_prompts=self.stock_prompts,
         )
 
 

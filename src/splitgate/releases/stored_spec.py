@@ -59,6 +59,7 @@ class StoredPolicy(TypedDict, total=False):
     repair: str
     max_set_aside: float
     history: StoredAction
+    match: str
 
 
 class StoredData(TypedDict, total=False):

@@ -21,7 +21,7 @@ from splitgate.inputs.stored_types import settle_task
 from splitgate.keys.comparison import index_inputs, settle_comparison
 from splitgate.keys.labels import class_names, strata_of
 from splitgate.keys.rows import Indices, Mask
-from splitgate.policy import DEFAULT_STEPS, Tokenizer, blocking_policy
+from splitgate.policy import DEFAULT_STEPS, MatchMode, Tokenizer, blocking_policy
 from splitgate.splitting.carve import check_seed
 from splitgate.splitting.groups import Groups, group_rows
 from splitgate.splitting.splitter import choose_rows
@@ -41,6 +41,8 @@ class DuplicateAwareKFold(BaseCrossValidator):  # type: ignore[misc]
     key
         The columns of X that make two rows the same example, by position for an array. By
         default it is every column that is not a group.
+    match
+        How two keys match: in "all" of their columns, in "any" one text, or "unordered".
     group
         Columns of X whose values must stay in one fold.
     near
@@ -72,6 +74,7 @@ class DuplicateAwareKFold(BaseCrossValidator):  # type: ignore[misc]
         n_splits: int = 5,
         *,
         key: str | Sequence[str] | None = None,
+        match: MatchMode = "all",
         group: str | Sequence[str] | None = None,
         near: float | None = None,
         tokenizer: Tokenizer = "words",
@@ -83,7 +86,7 @@ class DuplicateAwareKFold(BaseCrossValidator):  # type: ignore[misc]
         if n_splits < 2:
             raise InputError(f"n_splits: {n_splits} is fewer than 2")
         check_seed(seed)
-        self.n_splits, self.key, self.group = n_splits, key, group
+        self.n_splits, self.key, self.match, self.group = n_splits, key, match, group
         self.near, self.tokenizer, self.contained = near, tokenizer, contained
         self.normalize, self.task, self.seed = normalize, task, seed
 
@@ -142,7 +145,9 @@ class DuplicateAwareKFold(BaseCrossValidator):  # type: ignore[misc]
                     "name the columns that make two rows the same example in `key`"
                 )
         steps = as_names(self.normalize)
-        policy = blocking_policy(steps, "warn", self.near, self.tokenizer, self.contained)
+        policy = blocking_policy(
+            steps, "warn", self.near, self.tokenizer, self.contained, match=self.match
+        )
         comparison, _ = settle_comparison(schema, columns, policy)
         (rows,), _ = index_inputs(inputs, comparison)
         require_comparable(rows, comparison)

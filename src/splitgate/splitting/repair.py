@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from splitgate.checks.equal import link_equal
 from splitgate.checks.overlap import Overlap, cleared_by, find_overlap, is_blocking
 from splitgate.checks.protocol import Finding
 from splitgate.engine.arrays import blocks, look_up
@@ -29,10 +30,13 @@ class Copies:
     @classmethod
     def of(cls, groups: Groups) -> Copies:
         among = np.zeros(len(groups.rows), bool)
-        for starts, ends in groups.links[0].blocks():
+        example, links = groups.rows.example, groups.links[0]
+        if example != KEY:
+            links = link_equal(example, groups.rows.codes(example))
+        for starts, ends in links.blocks():
             among[starts] = among[ends] = True
         rows = groups.rows.pick(among)
-        first, labels = rows.codes(KEY), rows.codes("label")
+        first, labels = rows.codes(example), rows.codes("label")
         highest, conflicting = np.full(len(rows), -1, np.int32), np.zeros(len(rows), bool)
         np.maximum.at(highest, first, labels)
         for block in blocks(len(rows)):
