@@ -7,6 +7,7 @@ import pytest
 import splitgate
 from splitgate import InputError, init
 from splitgate.policy import Policy
+from splitgate.results import as_json
 from splitgate.spec import load_spec
 
 COUNT = 60
@@ -22,7 +23,7 @@ def drafted(*files, **options):
     """What the written spec says, which the result must agree with."""
     result = init(*files, **options)
     spec = load_spec(result.path)
-    assert result.to_dict()["columns"] == json.loads(json.dumps(vars(spec.columns)))
+    assert result.to_dict()["columns"] == as_json(spec.columns)
     return {role: value for role, value in vars(spec.columns).items() if value}, spec
 
 

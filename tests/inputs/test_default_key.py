@@ -1,9 +1,10 @@
 import json
+import re
 
 import pyarrow.parquet as pq
 import pytest
 
-from splitgate import InputError, audit, init, split
+from splitgate import InputError, audit, init, release, split
 from splitgate.spec import load_spec
 
 TRAIN, TEST = range(60), range(100, 120)
@@ -139,8 +140,6 @@ def chat(example, row):
 
 
 HIDING = {
-    "a chat": {"messages": chat},
-    "a chat as text": {"messages": lambda *at: json.dumps(chat(*at))},
     "a transcript": {"log": lambda e, row: f"Human: {asked(e)}\nAssistant: {other(e, row)}"},
     "turns": {"dialog": lambda e, row: [asked(e), other(e, row)]},
     "a record": {"pair": lambda e, row: {"question": asked(e), "answer": other(e, row)}},
@@ -166,6 +165,54 @@ def test_a_match_that_no_key_can_express_is_refused(write, shape):
         split(pool, "out", test=0.2, label="label")
     with pytest.raises(InputError, match=r"row 0 has the same .*columns\.key"):
         init(train, test)
+
+
+ASKED = "messages[role=user].content"
+AT_A_PATH = {
+    "a chat": ({"messages": chat}, [ASKED], []),
+    "a chat as text": ({"messages": lambda *at: json.dumps(chat(*at))}, [ASKED], []),
+    "ShareGPT": (
+        {"chat": lambda *at: [{"from": "human", "value": asked(at[0])}, {"value": other(*at)}]},
+        ["chat[from=human].value"],
+        [],
+    ),
+    "a translation": (
+        {"translation": lambda e, row: {"de": other(e, row), "en": asked(e)}},
+        ["translation.de"],
+        ["translation.en"],
+    ),
+}
+
+
+@pytest.mark.parametrize("shape", AT_A_PATH)
+def test_a_chat_or_a_translation_is_keyed_by_a_path(write, shape):
+    cells, key, groups = AT_A_PATH[shape]
+
+    def save(name, rows, leak):
+        return write(f"{name}.parquet", table(rows, cells, leak=leak))
+
+    train = save("train", TRAIN, False)
+    assert audit(train, save("test", TEST, False), label="label").verdict == "clean"
+    test, pool = save("test", TEST, True), save("pool", [*TRAIN, *TEST], True)
+    result = audit(train, test, label="label")
+    assert (result.policy["key"], result.matched_test_rows) == (key, COPIES)
+    with pytest.raises(InputError, match=re.escape(key[0])):
+        audit(train, test)
+    split(pool, "out", test=0.5, label="label")
+    assert audit("out/train", "out/test", label="label").verdict == "clean"
+    drafted = init(train, test)
+    assert (drafted.columns["key"], drafted.columns["group"]) == (key, groups)
+    assert release(drafted.path, prefect=False).status == "blocked"
+
+
+def test_files_with_other_columns_are_sent_to_test_key_and_scan(write):
+    train = write("train.csv", f"instruction,output\n{asked(1)},a\n{asked(2)},b\n")
+    test = write("test.csv", f"question,answer\n{asked(1)},a\n{asked(3)},b\n")
+    for command in (audit, init):
+        with pytest.raises(InputError, match=r"--test-key.*splitgate scan"):
+            command(train, test)
+    with pytest.raises(InputError, match=r"it has question, answer.*--test-key"):
+        audit(train, test, key="output")
 
 
 def test_small_counts_beside_a_text_are_no_key(write):

@@ -52,6 +52,16 @@ def test_it_is_given_each_value_of_a_path():
     assert pairs(result) == [(1, 0)]
 
 
+@pytest.mark.parametrize(("match", "found"), [("any", [(0, 0), (1, 0)]), ("unordered", [(0, 0)])])
+def test_it_comes_before_the_way_of_matching(match, found):
+    train = pd.DataFrame({"a": ["ab"], "b": ["cd"]})
+    test = pd.DataFrame({"a": ["dc", "dc", "AB"], "b": ["ba", "x", "y"]})
+    result = splitgate.audit(
+        train, test, key=["a", "b"], key_function=lambda c: "".join(sorted(c)), match=match
+    )
+    assert pairs(result) == found
+
+
 @pytest.mark.parametrize(
     ("body", "said"),
     [

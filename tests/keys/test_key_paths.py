@@ -93,6 +93,7 @@ def test_one_turn_of_several_never_passes():
         splitgate.audit(train, test, key=ASKED, test_key="q")
     with pytest.raises(InputError, match="--match any"):
         splitgate.audit(test, train, key="q", test_key=ASKED)
+    assert pairs(splitgate.audit(train, test, key=ASKED, test_key="q", match="any")) == [(1, 1)]
 
 
 def test_the_test_key_replaces_a_column_of_the_same_name():
@@ -185,3 +186,12 @@ def test_features_may_not_hold_the_label(publish):
     columns = {"key": ASKED, "label": "meta.label", "features": "meta"}
     with pytest.raises(InputError, match="given the answer"):
         publish(data={"pool": save("pool.jsonl", records(range(20)))}, columns=columns)
+
+
+def test_one_row_with_its_label_in_the_key_is_enough():
+    rows = [chat(f"q{n}", reply="ab"[n % 2]) for n in range(150)] + [chat("b", reply="b")]
+    train, label = save("train.jsonl", rows), "messages[role=assistant].content"
+    assert splitgate.audit(train, train, key=ASKED, label=label).matched_test_rows == 151
+    train = save("train.jsonl", [*rows[:-1], {"messages": chat("last")["messages"][:1]}])
+    with pytest.raises(InputError, match="holds the label"):
+        splitgate.audit(train, train, key=ASKED, label="messages[-1].content")

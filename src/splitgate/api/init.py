@@ -16,6 +16,7 @@ from splitgate.engine.runtime import start_engine
 from splitgate.engine.settings import EngineSettings
 from splitgate.errors import InputError
 from splitgate.inputs.columns import Task
+from splitgate.inputs.default_paths import with_default_paths
 from splitgate.inputs.files import find_files
 from splitgate.inputs.input import DateOrder, Quoting, ReadOptions, with_unconfirmed_names
 from splitgate.inputs.read import open_inputs, read_input
@@ -272,6 +273,13 @@ def _draft(
     schema = Schema(inputs)
     roles = Roles(schema, asked[1:], policy.match)
     columns = roles.columns
+    if policy.match == "all":
+        schema, columns = with_default_paths(schema, columns, sides=True)
+    if columns.group != roles.columns.group:
+        roles.reasons["key"] = "one side of the translation"
+        roles.reasons["group"] = "each other side matches by itself"
+    elif columns.key != roles.columns.key:
+        roles.reasons["key"] = "the user's turns, since another reply would hide a copy"
     if policy.match != "any":  # which finds a shared prompt by itself
         require_no_hidden_match(schema, columns, "columns.key in a spec that you write")
     sample = sample if asked == [columns.id, columns.label] else None

@@ -72,7 +72,8 @@ def require_texts_named_alike(schema: Schema) -> None:
         if (own := unshared_text(found, first)) and (theirs := unshared_text(first, found)):
             raise InputError(
                 f"{found.origin}: has its text in '{own}', and {first.origin} in '{theirs}', so "
-                "they would not be compared; give the files the same column names"
+                "they would not be compared; for a release, give the files the same column names, "
+                "and else use `splitgate audit` with --key and --test-key, or `splitgate scan`"
             )
 
 

@@ -125,7 +125,7 @@ def _require_nothing_inside(found: Input, columns: Columns) -> None:
 
 def holds(cells: Frame, outer: str, inner: str) -> bool:
     """Whether the values at the path `inner` are part of those at `outer`."""
-    return lies_in(inner, outer, cells.select([inner, outer]).head(_LOOKED_AT))
+    return lies_in(inner, outer, cells.select([inner, outer]).tables())
 
 
 def _fields(found: Input) -> list[pa.Field]:
@@ -161,7 +161,7 @@ def require_names(found: Input, names: Iterable[str | None]) -> None:
 
 def _has_sure_names(found: Input) -> bool:
     """Whether its names cannot be the cells of a first row."""
-    return not found.doubtful_names and not any("header" in how for how in found.read_as)
+    return not found.doubtful_names and not found.headerless
 
 
 def _resembles(name: str, other: str) -> bool:

@@ -25,6 +25,7 @@ from splitgate.inputs.columns import (
     require_columns,
     require_names,
 )
+from splitgate.inputs.default_paths import paths_for
 from splitgate.inputs.input import Input, with_unconfirmed_names
 from splitgate.inputs.schema import GLANCE, Field, Schema, rows_within
 
@@ -71,6 +72,10 @@ _DATE_OR_TIME = (
     r"([-+:.,/\dtz ]|[ap]m|\b[a-z]{3,4}\b)*$"
 )
 _SINCE_1970 = r"^1[0-9]{9}([0-9]{3}){0,3}(\.[0-9]*)?$"  # in seconds, or down to nanoseconds
+NAMED_OTHERWISE = (
+    "name the key with --key, and with --test-key where test calls it otherwise; or search every "
+    "text with `splitgate scan TRAIN TEST`"
+)
 _SENTENCE_WORDS = 5
 _FEWEST_SERIALS = 10
 _CHANCE_MATCHES = 0.05  # expected among all the pairs of rows, for measurements to be a key
@@ -130,7 +135,7 @@ class Sketch:
         """Free text, as opposed to a class or a template that many rows share."""
         name = self.name.lower()
         if self.kind == "other":
-            return name in {*_NESTED_NAMES, *_MEDIA_NAMES, *_TEXT_WORDS}
+            return name in {*_NESTED_NAMES, *_MEDIA_NAMES, *_TEXT_WORDS, "translation"}
         if self.kind == "prose" and self.rank < len(_TEXT_WORDS):
             return not self.is_stock or name in SHORT_TEXT_NAMES
         if self.kind == "prose":
@@ -334,9 +339,19 @@ def choose_columns(
             f"'{name}' may be the main text, so it is also checked as a group; --key settles it"
             for name in ties
         ]
+    if named.key and len(inputs) > 1:
+        _require_key_in_test(inputs, keys)
     columns = Columns(keys, named.id, named.label, groups, time=named.time)
     require_columns(inputs, columns)
     return columns, notes
+
+
+def _require_key_in_test(inputs: Sequence[Input], key: Sequence[str]) -> None:
+    require_names(inputs[0], key)
+    try:
+        require_names(inputs[-1], key)
+    except InputError as error:
+        raise InputError(f"{error}; if test has another name for it, give --test-key") from None
 
 
 def _infer_key(
@@ -355,8 +370,8 @@ def _infer_key(
         is_json = any(how.get("format") == "json" for how in inputs[-1].read_as)
         cause = "expected nonempty strings, or a field" if is_json else "has no column left"
         raise InputError(
-            f"{inputs[-1].origin}: {cause} to compare with {first.origin}; give the "
-            "files the same column names, or use --no-header if they have none"
+            f"{inputs[-1].origin}: {cause} to compare with {first.origin}; use --no-header if "
+            f"the files have no column names, or else {NAMED_OTHERWISE}"
         )
     if all(found.width == 1 for found in inputs):
         return tuple(shared), ()
@@ -385,8 +400,12 @@ def _infer_key(
         return chosen.key, chosen.ties
     words = ["splitgate", command, *(found.origin for found in inputs if found.name != "holdout")]
     places = [("holdout", found.origin) for found in inputs if found.name == "holdout"]
-    keys = [("key", name) for name in chosen.key if name not in ids + marks]
-    for flag, name in [*places, *keys, *(("group", name) for name in chosen.ties), *flags]:
+    key, ties = [name for name in chosen.key if name not in ids + marks], chosen.ties
+    if len(key) == 1:
+        key[0], *sides = paths_for(schema, key[0])
+        ties += tuple(sides)
+    keys = [("key", name) for name in key]
+    for flag, name in [*places, *keys, *(("group", name) for name in ties), *flags]:
         words += [f"--{flag}", name]
     causes = [
         *(f"'{name}' looks like an id or an index, which" for name in ids),
@@ -409,5 +428,5 @@ def _require_no_renaming(inputs: Sequence[Input], known: list[str]) -> None:
     if len(inputs) > 1 and all(spare):
         raise InputError(
             f"{inputs[-1].origin}: has '{spare[-1]}' where {inputs[0].origin} has '{spare[0]}', "
-            "and neither would be compared; give them one name, or name the key with --key"
+            f"and neither would be compared; {NAMED_OTHERWISE}"
         )

@@ -19,7 +19,7 @@ from splitgate.engine.frame import Column, Frame
 from splitgate.errors import InputError
 from splitgate.inputs.cells import is_list, joined_values, plain
 from splitgate.inputs.input import Input
-from splitgate.inputs.paths import column_of, follow
+from splitgate.inputs.paths import column_of, follow, is_path
 
 
 def with_paths(
@@ -41,8 +41,10 @@ def with_paths(
         if root == path:
             added[name] = own[path]
             untyped |= {name} if path in found.untyped else set()
-        elif root and (cells := _followed(found, root, path)) and (keep_empty or cells.has_values):
-            added[name] = (name in single and as_single(cells)) or cells
+        elif root and is_path(path):
+            cells = _followed(found, root, path)
+            if cells is not None and (keep_empty or cells.has_values):
+                added[name] = (name in single and as_single(cells)) or cells
     if not added:
         return found
     table, derived = Frame(own.columns | added), (*found.derived, *added)

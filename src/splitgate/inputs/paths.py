@@ -55,17 +55,31 @@ def is_path(name: str) -> bool:
     return bool(_STEP.search(name))
 
 
-def lies_in(path: str, outer: str, rows: pa.Table) -> bool:
-    """Whether the values at `path` are part of those at `outer`. `rows` has a column of each."""
+def lies_in(path: str, outer: str, pieces: Iterable[pa.Table]) -> bool:
+    """Whether any value at `path` is part of one at `outer`. `pieces` have a column of each."""
     inner, fields = (gist(_BRACKET.sub("", name)).split(".") for name in (path, outer))
-    if inner[: len(fields)] != fields:
+    if inner[: len(fields)] != fields or _select_apart(path, outer):
         return False
     if "[" not in outer:
         return True
-    # Only the rows show whether two filters keep the same records.
-    pairs = zip(rows[path].to_pylist(), rows[outer].to_pylist(), strict=True)
-    held = [str(value) in map(str, _leaves(cell)) for value, cell in pairs if value is not None]
-    return 2 * sum(held) > len(held)
+    # Only the rows show whether [role=user] and [-1] keep the same record.
+    return any(
+        value is not None and str(value) in map(str, _leaves(cell))
+        for rows in pieces
+        for value, cell in zip(rows[path].to_pylist(), rows[outer].to_pylist(), strict=True)
+    )
+
+
+def _select_apart(one: str, other: str) -> bool:
+    """Whether they part at brackets that no record fits both of, as [role=a] and [role=b]."""
+    for a, b in zip(_BRACKET.finditer(gist(one)), _BRACKET.finditer(gist(other)), strict=False):
+        if a.string[: a.start()] != b.string[: b.start()]:
+            break
+        if a["name"] and a["name"] == b["name"] and a["value"] != b["value"]:
+            return True
+        if a["place"] and b["place"] and int(a["place"]) != int(b["place"]):
+            return (int(a["place"]) < 0) == (int(b["place"]) < 0)
+    return False
 
 
 def _leaves(cell: Any) -> list[Any]:

@@ -42,7 +42,7 @@ _SAMPLE_ROWS, _BATCH_ROWS = 20, 256
 def require_no_hidden_match(schema: Schema, columns: Columns, option: str) -> None:
     """`option` is how the user names a key."""
     with suppress(UnicodeDecodeError):  # indexing names the file and the row
-        for name in columns.key:
+        for name in (n for n in columns.key if n not in schema.inputs[0].derived):
             _check_parts(schema.inputs, columns, name, option)
         _check_stock_texts(schema, columns, option)
 
@@ -54,7 +54,7 @@ def require_no_match_of_an_item(
 
     Whole lists are compared, so it would pass. Inside one pool it gets a note.
     """
-    if getattr(comparison.policy, "match", "all") == "any":
+    if comparison.policy.match == "any":
         return []
     notes = []
     for name in (rule.name for rule in comparison.key):
@@ -117,8 +117,8 @@ def _check_parts(inputs: Sequence[Input], columns: Columns, name: str, option: s
         if row := _hidden(inputs, columns, name, read, most_rows):
             raise InputError(
                 f"{row} has the same prompt or text in '{name}' as an earlier row, and differs in "
-                f"a reply or another part; put that text in a column of its own and name it as "
-                f"{option}, or name '{name}' to compare whole cells"
+                f"a reply or another part; name that text, by its path or in a column of its own, "
+                f"as {option}, or name '{name}' to compare whole cells"
             )
 
 

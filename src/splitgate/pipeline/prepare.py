@@ -16,6 +16,7 @@ from splitgate.engine.runtime import require_room
 from splitgate.errors import InputError
 from splitgate.inputs.columns import ColumnFlags, Columns, Task, require_columns
 from splitgate.inputs.default_key import choose_columns
+from splitgate.inputs.default_paths import with_default_paths
 from splitgate.inputs.derived import as_features, canonical_name, shaped_alike, stored_paths
 from splitgate.inputs.files import FoundFile
 from splitgate.inputs.input import Input, ReadOptions
@@ -91,7 +92,7 @@ def prepare(request: Request, command: Command) -> Prepared:
     schema = Schema(_open(request, command))
     rows = sum(len(found.table) for found in schema.inputs)
     require_room(schema.inputs[0].origin, rows, command.base_bytes, command.row_bytes)
-    columns, chosen = _columns(request, command, schema)
+    schema, columns, chosen = _columns(request, command, schema)
     require_no_rows(request.strays, schema, columns.key, request.options, NAME_THE_SPLITS)
     if not command.stores_rows:
         narrowed = _narrowed(request, schema.inputs, columns)
@@ -157,18 +158,26 @@ def _streamed(columns: Columns | ColumnFlags, policy: Policy) -> list[str]:
     return [] if others or checks_more_than_keys(policy) else ["train"]
 
 
-def _columns(request: Request, command: Command, schema: Schema) -> tuple[Columns, list[str]]:
+def _columns(
+    request: Request, command: Command, schema: Schema
+) -> tuple[Schema, Columns, list[str]]:
     named, policy = request.columns, request.policy
     if isinstance(named, Columns):
         require_columns(schema.inputs, named)
-        return named, []
+        return schema, named, []
     fuzzy = bool(policy.near or policy.contained)
     columns, notes = choose_columns(schema, command.name, named, fuzzy=fuzzy)
     if not named.key and policy.match != "all":
         _require_whole_key(schema, columns, named, policy)
+    elif not named.key and not request.key_function:  # which is written for whole cells
+        whole = columns
+        schema, columns = with_default_paths(schema, whole, sides=not fuzzy)
+        if columns != whole:
+            notes = [f"key: {columns.key[0]}", *(n for n in notes if not n.startswith("key: "))]
+            notes += [f"'{n}' is checked as a group" for n in columns.group[len(whole.group) :]]
     if not named.key and policy.match != "any":  # which finds a shared prompt by itself
         require_no_hidden_match(schema, columns, "--key")
-    return columns, notes
+    return schema, columns, notes
 
 
 def _require_whole_key(
