@@ -234,3 +234,11 @@ def test_a_killed_scan_leaves_no_copy_and_the_next_one_clears_up(corpus, quiz):
     assert not [*Path("made").glob("[!.]*")]
     scan("corpus", quiz, out="made/clean")
     assert [path.name for path in Path("made").iterdir()] == ["clean"]
+
+
+def test_each_document_of_a_benchmark_is_an_item(write, corpus, questions):
+    write("tasks/a.md", questions[0])
+    write("tasks/b.py", f'"""{questions[1]}"""')
+    write("tasks/README.md", questions[2])
+    (tasks,) = scan(corpus, "tasks").benchmarks
+    assert (tasks.items, tasks.matched_items) == (2, 2)

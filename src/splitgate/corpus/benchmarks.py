@@ -12,11 +12,11 @@ from pathlib import Path
 import pyarrow as pa
 
 from splitgate.corpus.blocks import Reader
-from splitgate.corpus.formats import InMemory, open_reader, paired_by_line
+from splitgate.corpus.formats import InMemory, benchmark_files, open_reader, paired_by_line
 from splitgate.corpus.texts import lists_of_texts, schema_of, texts_of
 from splitgate.engine.runtime import current, run_each
 from splitgate.errors import InputError, reading, without_credentials
-from splitgate.inputs.files import FoundFile, find_files, require_unchanged, stamp_of
+from splitgate.inputs.files import FoundFile, require_unchanged, stamp_of
 from splitgate.inputs.input import InputFile, ReadOptions
 from splitgate.inputs.names import DATA_SUFFIXES, DOCUMENT_SUFFIXES
 from splitgate.inputs.paths import no_such_path
@@ -90,7 +90,7 @@ def read_benchmarks(
 def _read(name: str, source: Source, fields: Sequence[str], options: ReadOptions) -> Benchmark:
     is_path = isinstance(source, str | os.PathLike)
     origin = without_credentials(os.fspath(source)) if is_path else name
-    found = find_files(os.fspath(source), Path()) if is_path else []
+    found = benchmark_files(os.fspath(source), Path()) if is_path else []
     tables, files, notes, schemas, used = [], [], list[str](), [], Counter[str]()
 
     def read(reader: Reader) -> int:

@@ -60,6 +60,19 @@ def corpus_files(location: str) -> list[FoundFile]:
     return files if has_documents and not has_tables else rest
 
 
+def benchmark_files(location: str, base: Path) -> list[FoundFile]:
+    """Markdown files are items too, unless they describe the benchmark or its tables."""
+
+    def wanted(path: PurePath) -> bool:
+        is_document = _DOCUMENT.fullmatch(path.name) and not _ABOUT.fullmatch(path.name)
+        return may_hold_data(path) or bool(is_document)
+
+    files = locate_files(location, base, wanted)
+    if any(text_suffix(file) in DATA_SUFFIXES for file in files):
+        files = locate_files(location, base)
+    return [file.fetched() for file in files]
+
+
 def paired_by_line(files: Sequence[FoundFile]) -> list[bool]:
     """Which files are one side of a parallel text, as train.en is beside train.de."""
     sides = find_sides(files)

@@ -239,7 +239,7 @@ class _FileSearch:
         if engine.submit:
             submit = partial(engine.submit, self._search)
             yield from _in_order(
-                submit, self.reader.blocks(), lambda: max(1, 2 * engine.width // len(_open_files))
+                submit, self.reader.blocks(), lambda: max(1, engine.width // len(_open_files))
             )
         else:
             yield from map(self._search, self.reader.blocks())
