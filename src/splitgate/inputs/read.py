@@ -176,7 +176,7 @@ def read_files(
     shown = [file.shown for file in firsts]
     parts = name_alike([part for part, _ in paired], shown, options.names)
     table = _join_parts(parts, firsts)
-    expect_rows(len(table))  # so that numba loads while the files are still being hashed
+    expect_rows(len(table))
     require_harmless_quoting(parts, shown, options.names)
     # The rows of files that pair by line are counted once, with the first of them.
     sizes = [(0, part.read_as) for part in parsed]
