@@ -155,9 +155,10 @@ def test_roles_and_system_prompts_match_nothing():
         [ORDER + " {}"],
         ["Answer the question below in as few words as you can: {}\nAnswer:"],
         [f"{own(90, 30)}\n{own(91, 30)}\nQ: {{}}\nA:"],
+        ["Answer the question below in as few words as you can {}"],
         [f"{own(90 + group, 20)}. {{}}" for group in range(4)],
     ],
-    ids=["long", "short", "few-shot", "groups"],
+    ids=["long", "short", "few-shot", "unpunctuated", "groups"],
 )
 def test_a_template_is_set_aside(templates):
     asked = [f"What is the {own(n, 3 + n % 2 * 12)}?" for n in range(16)]
@@ -167,6 +168,14 @@ def test_a_template_is_set_aside(templates):
     counts = coverage(items)
     assert (counts.templated_items, counts.whole_only, counts.unsearched) == (16, 8, ())
     assert len(templates) <= counts.templates <= len(templates) + 1
+
+
+def test_in_a_large_benchmark_a_few_shared_words_are_no_template(monkeypatch):
+    monkeypatch.setattr(_compile, "_LOADING_SECONDS", -1)
+    items = [f"{own(n, 3)} {own(2000 + n % 2, 9 + n % 2 * 4)} r{n}z r{n}y" for n in range(20)]
+    items += [own(n, 2) for n in range(20, 1100)]
+    rows = [item.partition(" ")[2] for item in items[:2]]
+    assert found(items, rows) == [(0, 0, "run")]
 
 
 def test_a_licence_that_one_item_carries_is_set_aside():
@@ -232,6 +241,11 @@ def test_items_with_little_text_are_searched_whole_or_counted():
     counts = coverage(items)
     assert (counts.whole_only, counts.unsearched) == (3, (4,))
     assert "b: 1 item(s) have no text to search for, first item 4" in counts.notes("b")
+
+
+def test_a_tiny_question_must_be_equal_and_a_sum_must_have_its_answer():
+    items = [{"question": "Oh?", "answer": "No"}, {"question": "2+2?", "answer": "four"}]
+    assert found(items, ["oh", "Oh dear", "22", items[1]]) == [(0, 0, "equal"), (3, 1, "equal")]
 
 
 @pytest.mark.parametrize("cells", [[1, 2], ["", "..."], pa.array([], pa.string())])
@@ -346,7 +360,7 @@ class Text:
         count = len(self.words)
         edges = {(0, at) for at in self.breaks} | {(at, count) for at in self.breaks}
         yield from ((b, e, True) for b, e in edges if b < e and self.size(b, e) <= 40)
-        yield from ((at, at + 13, False) for at in range(count - 12))
+        yield from ((at, at + 8, False) for at in range(count - 7))
 
     def runs(self, length):
         left = [at for at in range(len(self.words)) if at not in self.aside]
@@ -392,6 +406,12 @@ def sought(question, answer, length):
             question.size(begin, end) >= min(4, length) and len(question.letters(begin, end)) >= 8
         )
 
+    left = [at for at in range(len(question.words)) if at not in question.aside]
+    if left and left[0] and question.size(left[0], left[-1] + 1) < 8:
+        end = question.rest()[1]
+        for begin in range(max(left[0] - 8, 0), left[0] + 1):
+            if stands_out(begin, end):
+                yield question.letters(begin, end), "equal"
     for text in (question, answer):
         runs = list(text.runs(length))
         yield from ((run, "run") for run in runs)
@@ -405,7 +425,8 @@ def sought(question, answer, length):
             if stands_out(0, len(text.words)):
                 yield text.letters(), "inside"
             else:
-                yield text.letters() + answer.letters() * (len(text.letters()) < 4), "equal"
+                is_sum = len(text.letters()) < 4 and text.words[0].isdigit()
+                yield text.letters() + answer.letters() * is_sum, "equal"
 
 
 def brute_force(items, rows, length):

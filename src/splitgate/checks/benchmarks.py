@@ -48,7 +48,7 @@ from splitgate.keys.templates import (
 )
 from splitgate.keys.texts import ASSISTANT, SYSTEM, USER, Texts, text_array, texts_of
 from splitgate.keys.tokens import blank_separators
-from splitgate.keys.words import words_of
+from splitgate.keys.words import PROSE, words_of
 from splitgate.policy import DEFAULT_STEPS
 
 KINDS = ("equal", "inside", "run")  # strongest first
@@ -288,8 +288,10 @@ class _Items:
         is_short = is_left[item] & (role == Role.QUESTION) & (self._letters(rests) >= 4)
         is_short &= (passages.size(rests) >= 2) | ~self.templated[item]
         is_short[: len(self.texts)] &= np.repeat(np.diff(groups) == 1, np.diff(groups))
+        guesses = passages.other_starts(wholes.pick(role == Role.QUESTION))
         return [
             (RUN, self.runs),
+            (EQUAL, guesses.pick(self._stands_out(guesses, _FEWEST_WORDS))),
             (INSIDE, rests.pick(is_sought)),
             (INSIDE, wholes.pick(is_sought & is_cut)),
             (EQUAL, rests.pick(is_short)),
@@ -301,7 +303,9 @@ class _Items:
         asked, everything = self._joined(Role.OPTION), self._joined(Role.ANSWER)
         is_asked = asked.begin < asked.end
         is_inside = self._stands_out(asked, _FEWEST_WORDS)
-        is_equal = ~is_inside & (self._letters(asked) >= 4)
+        # Without its signs, 2+2 would equal every 22, so it is sought with its answer.
+        is_word = is_asked & (np.append(self.passages.kinds, 0)[asked.begin] == PROSE)
+        is_equal = ~is_inside & (is_word | (self._letters(asked) >= 4))
         # A bare answer such as B, of an item with no question, would match every other B.
         is_last = ~is_inside & ~is_equal & (is_asked | (self._letters(everything) >= 4))
         return [

@@ -21,11 +21,10 @@ from splitgate.inputs.cells import as_text, is_text, plain
 from splitgate.inputs.input import Input
 from splitgate.keys.normalize import normalizer
 from splitgate.keys.rules import ColumnRule
-from splitgate.keys.runs import DISTINCTIVE_WORDS, RUN, PassageIndex, Passages, Stretches
+from splitgate.keys.runs import RUN, PassageIndex, Passages, Stretches
 from splitgate.keys.spans import Offsets, first_equal, hash_letters
 from splitgate.keys.templates import (
     MANY_ROWS,
-    WINDOW,
     Candidates,
     count_distinct,
     distinct_templates,
@@ -77,7 +76,7 @@ class KeyPassages:
 
     @cached_property
     def candidates(self) -> Candidates:
-        return Candidates.of(self.passages, min(WINDOW, max(self.length, DISTINCTIVE_WORDS)))
+        return Candidates.of(self.passages)
 
     @cached_property
     def same(self) -> Offsets:

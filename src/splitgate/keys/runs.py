@@ -37,7 +37,7 @@ class Stretches(NamedTuple):
     def joined(cls, *parts: Stretches) -> Stretches:
         return cls(*_end_to_end(parts))
 
-    def pick(self, which: Mask | NDArray[np.integer[Any]]) -> Stretches:
+    def pick(self, which: slice | Mask | NDArray[np.integer[Any]]) -> Stretches:
         return Stretches(self.begin[which], self.end[which])
 
     def within(self, others: Stretches) -> Mask:
@@ -60,7 +60,8 @@ class Passages:
             raise too_much_text()
         self.words, self.groups, self.bounds = words, groups, words.firsts[groups]
         self.weights = words.weights() if prose else np.full(len(words), WORD, np.uint8)
-        self.kinds = words.kinds() if prose else None
+        self.kinds = words.kinds() if prose else np.full(len(words), PROSE, np.uint8)
+        self._is_prose = prose
         self.aside = np.zeros(len(words), bool)  # the words of templates
         self._offsets = words.starts.astype(np.int32)
 
@@ -71,7 +72,7 @@ class Passages:
     @cached_property
     def _sizes(self) -> Places:
         counted = self.weights
-        if self.kinds is not None:
+        if self._is_prose:
             counted = counted * ((self.kinds != PREDICTABLE) & ~self.words.endings())
         sizes = np.zeros(len(counted) + 1, np.int64)
         np.cumsum(counted, out=sizes[1:])
@@ -103,7 +104,7 @@ class Passages:
         """
         own, need = self.weights * ~self.aside, length * WORD
         ends = self._ends(own, need)
-        if self.kinds is not None:
+        if self._is_prose:
             half = self._ends(own * (self.kinds != PROSE), need // 2 + 1, from_any=True)
             if (is_thin := (half > 0) & (half <= ends)).any():
                 halved = (own >> (self.kinds == FIGURE)) * (self.kinds != PREDICTABLE)
@@ -125,13 +126,27 @@ class Passages:
         """
         if not self.aside.any():
             return stretches
+        rest, is_short = self._rests(stretches)
+        wide = self.sentences(rest)
+        return Stretches(*(np.where(is_short, *sides) for sides in zip(wide, rest, strict=True)))
+
+    def other_starts(self, stretches: Stretches) -> Stretches:
+        """Each short rest from each of the words before it, since no stop may show its start."""
+        if not self.aside.any():
+            return stretches.pick(slice(0))
+        rest, is_short = self._rests(stretches)
+        is_short &= rest.begin > stretches.begin
+        rest, first = rest.pick(is_short), stretches.begin[is_short]
+        which, begins = ranges(np.maximum(first, rest.begin - DISTINCTIVE_WORDS), rest.begin + 1)
+        return Stretches(begins, self.sentences(rest).end[which])
+
+    def _rests(self, stretches: Stretches) -> tuple[Stretches, Mask]:
+        """And which of them are short, but not empty."""
         own = np.append(np.flatnonzero(~self.aside), len(self.aside))
         low, high = np.searchsorted(own, stretches.begin), np.searchsorted(own, stretches.end)
         is_left = low < high
         rest = Stretches(*(np.where(is_left, at, 0) for at in (own[low], own[high - 1] + 1)))
-        is_short = is_left & (self.size(rest) < DISTINCTIVE_WORDS)
-        wide = self.sentences(rest)
-        return Stretches(*(np.where(is_short, *sides) for sides in zip(wide, rest, strict=True)))
+        return rest, is_left & (self.size(rest) < DISTINCTIVE_WORDS)
 
     def sentences(self, stretches: Stretches) -> Stretches:
         """Widened to the nearest start and end of a sentence or line, where that is near."""

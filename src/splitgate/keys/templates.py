@@ -14,7 +14,7 @@ from splitgate.keys.spans import Offsets, SpanIndex, first_equal, may_recur, ran
 from splitgate.keys.texts import text_array
 from splitgate.keys.words import TEXT_START, Words, words_of
 
-WINDOW = 13  # words, whatever the length of a run
+_LONG_TEMPLATE = 13  # words, whatever the length of a run
 MANY_ROWS = 10  # fewer may be the questions about one passage
 _LONGEST_EDGE = 40  # words
 _SHORTEST_TURN = 4  # a list of shorter texts is a list of words
@@ -27,9 +27,9 @@ class Candidates(NamedTuple):
     edges: int  # so many, at the start, are openings and closings; the others are windows
 
     @classmethod
-    def of(cls, passages: Passages, window: int = WINDOW) -> Candidates:
+    def of(cls, passages: Passages) -> Candidates:
         edges = _edges(passages)
-        return cls(Stretches.joined(edges, passages.windows(window)), len(edges.begin))
+        return cls(Stretches.joined(edges, passages.windows(DISTINCTIVE_WORDS)), len(edges.begin))
 
 
 def _edges(passages: Passages) -> Stretches:
@@ -67,11 +67,20 @@ def shared_in(passages: Passages, candidates: Candidates, owners: Places, same: 
     marks = passages.words.marks
     is_text = marks[stretches.begin] & marks[stretches.end] & TEXT_START > 0
     is_edge = which < candidates.edges
-    is_telling = ~is_edge | is_text | (passages.size(stretches) >= DISTINCTIVE_WORDS)
+    is_telling = is_edge & (is_text | (passages.size(stretches) >= DISTINCTIVE_WORDS))
+    is_window = ~is_edge & (rows >= MANY_ROWS)
+    is_telling[is_window] = _chained_sizes(passages, stretches.pick(is_window)) >= _LONG_TEMPLATE
     is_common = (rows >= MANY_ROWS) & (is_telling | (100 * rows >= total))
     is_common |= is_edge & (rows >= 3) & (10 * rows >= total)
     in_most = (rows >= 2) & (2 * rows > total)
     return Shared(stretches, rows, is_common | in_most, in_most)
+
+
+def _chained_sizes(passages: Passages, windows: Stretches) -> Places:
+    """For each, the words of the stretch that it and those that overlap it cover."""
+    is_first = windows.begin >= np.append(0, windows.end[:-1])
+    chains = Stretches(windows.begin[is_first], windows.end[np.roll(is_first, -1)])
+    return passages.size(chains.pick(np.cumsum(is_first) - 1))
 
 
 def count_distinct(first: Offsets) -> int:
