@@ -91,6 +91,15 @@ def test_a_value_is_the_same_in_a_column_of_any_type(match):
     assert matched(train, test, match) == [(0, 0)]
 
 
+@pytest.mark.parametrize("match", ["any", "unordered"])
+def test_numbers_that_were_swapped_and_rounded_match(match, tiny_pieces):
+    tiny_pieces(25)
+    a, b = np.random.default_rng(0).random((2, 60))
+    test = {"a": b[20:].round(10), "b": np.append(a[20:30], a[30:] / 3).round(10)}
+    found = matched({"a": a[:40], "b": b[:40]}, test, match)
+    assert found == [(n, n + 20) for n in range(20 if match == "any" else 10)]
+
+
 @pytest.mark.parametrize("spell", [json.dumps, repr, lambda items: str(np.array(items)), tuple])
 def test_a_list_that_a_cell_spells_is_a_list(write, spell):
     lists = [["it's", "two,\nlines", "é"], ["x", "y", "z"]]

@@ -19,9 +19,9 @@ from splitgate.policy import POLICY_KEYS, Policy
 # Strongest first: a row that several checks match is listed under the first.
 _KINDS = (
     "equal:NORMALIZED",
-    "rounded:ROUNDED",
     "parts:UNORDERED",
     "parts:ANY",
+    "rounded:ROUNDED",
     "near:NEAR",
     "contained:CONTAINED",
     "semantic:SEMANTIC",

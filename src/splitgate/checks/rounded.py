@@ -23,9 +23,10 @@ from splitgate.engine.joins import first_equal
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.encoding import TRIM, Steps, hollow_cells
 from splitgate.keys.fingerprints import cell_numbers, fingerprint_rows
+from splitgate.keys.parts import numbers_apart
 from splitgate.keys.precision import Grid, needs_search
 from splitgate.keys.rows import KEY, Rows
-from splitgate.keys.rules import ColumnRule
+from splitgate.keys.rules import REVISION, ColumnRule
 
 _REST = "rest"
 _NEIGHBOURS = np.arange(-3, 3)  # one narrow float has several spellings
@@ -108,6 +109,36 @@ class RoundedValues(Checker):
             planted = (_as_cells(rule, values) for values in (fine, coarse))
             earlier, later = (plant(self.comparison, {rule.name: cells}) for cells in planted)
             yield Control("a rounded copy, and another number", earlier, later, (0,))
+
+
+class RoundedParts(RoundedValues):
+    """Under `policy.match`, a rounded number may also stand in another place of the key."""
+
+    def _join(self, *splits: Rows) -> tuple[_Side, _Side]:
+        in_place = super()._join(*splits)
+        grids = {g: None for rule in self.rules for g in rule.grids if g.unit != "microseconds"}
+        owners, entries = zip(*map(self._entries, splits), strict=True)
+        if not grids or not all(map(len, owners)):
+            return in_place
+        rules = (
+            ColumnRule("rest", "bytes", empty_is_null=False),
+            ColumnRule("numbers", "nested", False, revision=REVISION, grids=tuple(grids)),
+        )
+        moved = RoundedValues(self.comparison, self.kind, self.action, rules=rules)._join(*entries)
+        rows = np.concatenate([owners[0], *(own + len(splits[0]) for own in owners[1:])])
+        first = max(side.blocks.max(initial=-1) for side in in_place) + 1
+        ours, theirs = (
+            _Side(np.append(old.rows, rows[new.rows]), np.append(old.blocks, new.blocks + first))
+            for old, new in zip(in_place, moved, strict=True)
+        )
+        return ours, theirs
+
+    def _entries(self, rows: Rows) -> tuple[Indices, Rows]:
+        cells = rows.cells.select(rule.name for rule in self.rules)
+        pieces = list(cells.each(partial(numbers_apart, self.rules, self.comparison.policy)))
+        owners = [own + start for (own, _), start in zip(pieces, cells.any.starts, strict=False)]
+        entries = Frame.of(pa.concat_tables([table for _, table in pieces]))
+        return np.concatenate(owners), Rows(rows.name, entries, Frame({KEY: entries["rest"]}))
 
 
 def _as_cells(rule: ColumnRule, values: Any) -> Any:
@@ -247,7 +278,8 @@ def _firsts(side: _Side, count: int = 0) -> Indices:
 
 def _checkers(comparison: Comparison) -> Iterator[Checker]:
     if any(needs_search(rule.grids, rule.float_bits) for rule in comparison.key):
-        yield RoundedValues(comparison, ROUNDED.name, "block", None, KEY, comparison.key)
+        search = RoundedValues if comparison.policy.match == "all" else RoundedParts
+        yield search(comparison, ROUNDED.name, "block", None, KEY, comparison.key)
 
 
 # The data calls for it, not the spec.

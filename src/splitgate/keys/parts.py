@@ -21,7 +21,15 @@ import pyarrow.compute as pc
 
 from splitgate.engine.arrays import Indices, Mask, as_arrow, one_array, positions, valid
 from splitgate.engine.hashing import Words, hash_bytes, mix
-from splitgate.inputs.cells import QUOTED, SPELLED_LIST, as_text, is_text, matches, plain
+from splitgate.inputs.cells import (
+    EXACT_DIGITS,
+    QUOTED,
+    SPELLED_LIST,
+    as_text,
+    is_text,
+    matches,
+    plain,
+)
 from splitgate.inputs.dates import ISO_DATE
 from splitgate.inputs.derived import is_canonical
 from splitgate.inputs.input import Input
@@ -86,8 +94,7 @@ def settle_part(field: Field, policy: Policy) -> tuple[ColumnRule, list[str]]:
 def multiset_fingerprints(table: pa.Table, rules: Sequence[ColumnRule], steps: Steps) -> pa.Array:
     """One for each row, which its parts decide in any order; null where it has none."""
     parts = _parts_of(table, rules, steps, as_texts=False)
-    words = np.zeros((len(table), 2), np.uint64)
-    np.add.at(words, parts.rows, mix(hash_bytes(parts.encoded)))
+    words = _sums(parts, len(table))
     has_parts = np.bincount(parts.rows, minlength=len(table)) > 0
     return pc.if_else(pa.array(has_parts), _fingerprints(words), None)
 
@@ -103,6 +110,46 @@ def text_fingerprints(
         parts = parts.where(kept)
     ends = np.searchsorted(parts.rows, np.arange(len(table) + 1))
     return pa.LargeListArray.from_arrays(as_arrow(ends), _fingerprints(hash_bytes(parts.encoded)))
+
+
+def numbers_apart(
+    rules: Sequence[ColumnRule], policy: Policy, table: pa.Table
+) -> tuple[Indices, pa.Table]:
+    """Rows, and for each the `numbers` that may be rounded and the `rest` that must be equal.
+
+    Under `any` each number is an entry. Otherwise each row is, with its numbers in ascending
+    order, which rounding keeps.
+    """
+    wide, is_any = [replace(rule, float_bits=64) for rule in rules], policy.match == "any"
+    parts = _parts_of(table, wide, policy.normalize, as_texts=is_any)
+    values = np.array(list(map(_value_of, parts.encoded.to_pylist())), np.float64)
+    is_number = np.isfinite(values)
+    rows, values = parts.rows[is_number], values[is_number]
+    if is_any:
+        owners, ends = rows, np.arange(len(rows) + 1)
+        rest = np.zeros((len(rows), 2), np.uint64)
+    else:
+        owners, values = np.unique(rows), values[np.lexsort((values, rows))]
+        ends = np.append(np.searchsorted(rows, owners), len(rows))
+        rest = _sums(parts.where(~is_number), len(table))[owners]
+    numbers = pa.LargeListArray.from_arrays(as_arrow(ends), as_arrow(values))
+    return owners, pa.table({"rest": _fingerprints(rest), "numbers": numbers})
+
+
+def _value_of(part: bytes) -> float:
+    """NaN unless it is a number that a float can stand for."""
+    letter, spelled = part[:1], part.partition(b":")[2]
+    if letter == b"d":
+        return float.fromhex(spelled.decode())
+    is_short = len(spelled.partition(b".")[0]) <= EXACT_DIGITS
+    return float(spelled) if letter in b"ix" and is_short else np.nan
+
+
+def _sums(parts: Parts, rows: int) -> Words:
+    """A hash of each row's parts, which no order changes."""
+    words = np.zeros((rows, 2), np.uint64)
+    np.add.at(words, parts.rows, mix(hash_bytes(parts.encoded)))
+    return words
 
 
 def stock_prompts(
