@@ -9,6 +9,7 @@ from typing import Any
 
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
 
+from splitgate.checks.contamination import BENCHMARK
 from splitgate.pipeline.result import ReleaseResult
 from splitgate.pipeline.state import Run
 from splitgate.releases.counts import of_stage
@@ -84,11 +85,16 @@ def summary(result: ReleaseResult) -> Iterator[str]:
         yield from (f"Folder: {code(result.path)}", "")
         yield from _table(["split", "rows"], [[n, s.rows] for n, s in result.splits.items()])
     found: list[list[object]] = [
-        [c.kind, table_cell(c.column) if c.column else "", " and ".join(c.pair), c.action, c.rows]
+        [c.kind, table_cell(c.column) if c.column else "", _pair(c.pair), c.action, c.rows]
         for c in result.checks
         if c.rows
     ]
     yield from _table(["check", "column", "splits", "action", "rows"], found)
+    benchmarks: list[list[object]] = [
+        [table_cell(b["name"]), b["items"], b["matched_items"], b["matched_rows"]]
+        for b in result.stages.get("overlap", {}).get("benchmarks", ())
+    ]
+    yield from _table(["benchmark", "items", "matched items", "matched rows"], benchmarks)
     scores: list[list[object]] = [
         [
             table_cell(c.name) + " (chosen)" * (c.name == result.chosen),
@@ -100,6 +106,11 @@ def summary(result: ReleaseResult) -> Iterator[str]:
     yield from _table(["candidate", f"{result.metric} on the holdout", "95% interval"], scores)
     if result.notes:
         yield from ("Notes:", "", *_listed(result.notes))
+
+
+def _pair(names: tuple[str, str]) -> str:
+    """A benchmark's name is the user's text."""
+    return " and ".join(table_cell(name) if name.startswith(BENCHMARK) else name for name in names)
 
 
 def _listed(texts: tuple[str, ...]) -> Iterator[str]:

@@ -44,6 +44,8 @@ R = TypeVar("R")
 
 _NAME_THE_SPLITS = "give `data` the keys `train`, `test` and any `holdout`, or else `pool`"
 
+_GIVE_SPLITS = "give either `pool`, or `train` and `test` with an optional `holdout`"
+
 JsonSchema = dict[str, Any]
 
 
@@ -76,8 +78,8 @@ class Data:
     mix_splits: bool = False  # the pool may hold files that are named as different splits
 
     def __post_init__(self) -> None:
-        if set(self.locations) not in ({"pool"}, {"train", "test"}, {"train", "holdout", "test"}):
-            raise InputError("give either `pool`, or `train` and `test` with an optional `holdout`")
+        if set(self.locations) != {"pool"} and (self.pool or not self.train):
+            raise InputError(_GIVE_SPLITS)
 
     @property
     def locations(self) -> dict[str, str]:
@@ -85,9 +87,10 @@ class Data:
         return {name: getattr(self, name) for name in names if getattr(self, name)}
 
     def require_no_mixing(self, base: Path) -> None:
-        if self.pool and not self.mix_splits:
+        whole = self.pool or (None if self.test or self.holdout else self.train)
+        if whole and not self.mix_splits:
             fix = "give `data` the keys `train` and `test`, or add `mix_splits: true` to it"
-            require_one_split(self.pool, fix, base)
+            require_one_split(whole, fix, base)
 
     def options_for(self, columns: Columns) -> ReadOptions:
         options = ReadOptions(
@@ -195,6 +198,26 @@ class SuiteFile:
 
 
 @dataclass(frozen=True)
+class BenchmarkFile:
+    path: str
+    fields: tuple[str, ...] = ()  # none: every text but metadata
+    encoding: str | None = None
+    delimiter: str | None = None
+    header: bool | None = None
+    quoting: Quoting | None = None
+
+    def __post_init__(self) -> None:
+        if not self.path.strip():
+            raise InputError("path: give a file, a folder, a glob or a URL")
+
+    @property
+    def options(self) -> ReadOptions:
+        return ReadOptions(
+            self.encoding, self.delimiter, self.header, None, self.quoting, self.fields
+        )
+
+
+@dataclass(frozen=True)
 class Spec:
     name: str
     data: Data
@@ -212,6 +235,7 @@ class Spec:
     engine: EngineSettings = field(default_factory=EngineSettings)
     about: About = field(default_factory=About)
     notify: Notify | None = None
+    benchmarks: dict[str, BenchmarkFile] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"\w[\w.-]{0,99}", self.name):
@@ -219,6 +243,8 @@ class Spec:
                 "name: it names a folder, so use only letters, digits, '_', '-' and '.', "
                 "and no spaces"
             )
+        if not self.data.pool and not self.data.test:
+            self._require_no_need_of_test()
         if self.metric.name and self.task not in (None, METRICS[self.metric.name].task):
             raise InputError(f"metric: {self.metric.name} does not measure {self.task}")
         if self.impact and not self.columns.label:
@@ -248,15 +274,51 @@ class Spec:
                     "`import.path: {parameter: value}`"
                 )
 
+    def _require_no_need_of_test(self) -> None:
+        if not self.benchmarks:
+            raise InputError(f"data: {_GIVE_SPLITS}; only a spec with `benchmarks` needs no test")
+        if self.split.test:
+            if self.data.holdout and not self.resplits:
+                raise InputError(
+                    "split.test: a test is not carved beside a ready-made holdout; give "
+                    "`data.test`, or leave out `data.holdout`"
+                )
+            if not self.impact:
+                return
+        needs = {
+            "impact": self.impact,
+            "policy.repair": self.resplits,
+            "submission.sample": self.submission.sample,
+        }
+        for key in (key for key, needed in needs.items() if needed):
+            what = "resplit" if key == "policy.repair" else "it"
+            raise InputError(f"{key}: {what} needs a test, so give `data.test`")
+
+    @property
+    def is_pool(self) -> bool:
+        """Whether the one input is divided: a pool, or a lone train that is asked for a test."""
+        return bool(self.data.pool or (self.split.test and set(self.data.locations) == {"train"}))
+
+    @property
+    def has_test(self) -> bool:
+        return bool(self.data.test or self.data.pool or self.split.test)
+
+    @property
+    def wants_holdout(self) -> bool:
+        """Unasked, a release with no test carves one only if it has a label to score."""
+        if self.split.holdout is None:
+            return self.has_test or bool(self.columns.label)
+        return self.split.holdout != 0
+
     @property
     def resplits(self) -> bool:
-        return self.policy.repair == "resplit" and not self.data.pool
+        return self.policy.repair == "resplit" and not self.is_pool
 
     @property
     def carved(self) -> tuple[str, ...]:
         """The splits that do not come ready-made."""
-        pooled = bool(self.data.pool) or self.resplits
-        holdout = self.split.holdout != 0 and (pooled or not self.data.holdout)
+        pooled = self.is_pool or self.resplits
+        holdout = self.wants_holdout and (pooled or not self.data.holdout)
         return ("holdout",) * holdout + ("test",) * pooled
 
     @property
@@ -268,7 +330,10 @@ class Spec:
 
     def stored(self) -> StoredSpec:
         """The spec as a manifest records it."""
-        return cast(StoredSpec, as_json(self.without_credentials()))
+        stored = cast(StoredSpec, as_json(self.without_credentials()))
+        if not self.benchmarks:
+            del stored["benchmarks"]
+        return stored
 
     def without_credentials(self) -> Spec:
         """The spec with no passwords in its URLs, and no `notify`."""
@@ -280,6 +345,10 @@ class Spec:
             data=replace(self.data, **places),  # type: ignore[arg-type]
             submission=replace(self.submission, sample=sample),
             expectations=tuple(suites),
+            benchmarks={
+                name: replace(entry, path=without_credentials(entry.path))
+                for name, entry in self.benchmarks.items()
+            },
             store=without_credentials(self.store),
             notify=None,  # it may hold a secret, and changes nothing about a release
         )
@@ -293,7 +362,12 @@ def _is_step(step: Any) -> bool:
 
 
 # Records that may be written as their first key's value alone, as in `near: 0.75`.
-SHORT_FORMS = (MetricChoice, SuiteFile, *(kind.settings for kind in kinds() if kind.settings))
+SHORT_FORMS = (
+    MetricChoice,
+    SuiteFile,
+    BenchmarkFile,
+    *(kind.settings for kind in kinds() if kind.settings),
+)
 
 
 def load_spec(path: Path) -> Spec:
@@ -348,6 +422,14 @@ def _tidy(value: Any, kind: Any, place: str, problems: list[str]) -> Any:
     if get_origin(kind) is tuple:
         items = value if isinstance(value, list) else [value]
         return [_tidy(item, get_args(kind)[0], place, problems) for item in items]
+    if get_origin(kind) is dict:
+        if not isinstance(value, dict):
+            return value
+        inner = get_args(kind)[1]
+        return {
+            str(name): _tidy(item, inner, f"{place}{name}.", problems)
+            for name, item in value.items()
+        }
     record = next((option for option in (kind, *get_args(kind)) if is_dataclass(option)), None)
     if record and record in SHORT_FORMS and isinstance(value, str | int | float):
         value = {fields(record)[0].name: value}
@@ -368,10 +450,6 @@ def _tidy(value: Any, kind: Any, place: str, problems: list[str]) -> Any:
         for name in filter(keys.__contains__, added):
             keys[name] = _with_defaults(keys[name], added[name], f"{place}{name}", problems)
         return keys
-    if get_origin(kind) is dict and isinstance(value, dict):
-        return {
-            str(name): _tidy(item, get_args(kind)[1], place, []) for name, item in value.items()
-        }
     is_name = type(value) in (int, dt.date) and str in (kind, *get_args(kind))
     if isinstance(value, bool) and bool not in (kind, *get_args(kind)) and kind is not Any:
         return str(value).lower()  # else it would pass for the number 0 or 1
@@ -398,6 +476,8 @@ def _describe(error: Any) -> str:
         return f"{place}: this key is required"
     if error["type"] == "dataclass_type":
         return f"{place}: expected keys with values"
+    if error["type"] == "dict_type" and place == "benchmarks":
+        return f"{place}: give each one a name, as in `gsm8k: evals/gsm8k.jsonl`"
     if error["type"].startswith(("int_", "float_")) and error["loc"][-1] in ("int", "float"):
         return f"{place}: expected a number"
     return f"{place}: {error['msg'].replace('Input should be', 'expected')}"

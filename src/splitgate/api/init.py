@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from splitgate.api.roles import Roles, knows_a_name
+from splitgate.corpus.benchmarks import named as by_name
 from splitgate.engine.runtime import start_engine
 from splitgate.engine.settings import EngineSettings
 from splitgate.errors import InputError
@@ -32,8 +33,12 @@ from splitgate.inputs.schema import Schema
 from splitgate.inputs.stored_types import settle_task
 from splitgate.keys.comparison import settle_comparison
 from splitgate.keys.hidden_matches import require_no_hidden_match
+from splitgate.pipeline.benchmarks import read_spec_benchmarks
 from splitgate.policy import MatchMode, Policy
 from splitgate.results import Result, as_json
+from splitgate.spec import BenchmarkFile
+
+Location = str | os.PathLike[str]
 
 _BY_ORDER = {2: ("train", "test"), 3: ("train", "holdout", "test")}
 NAME_THE_SPLITS = "name the splits, as in `splitgate init TRAIN HOLDOUT TEST`"
@@ -42,6 +47,10 @@ _FOOTING = "# To keep near copies of a text on one side too, set `near: 0.75` un
 _PLAIN = re.compile(r"(?ai)(?!(true|false|null|yes|no|on|off)$)(\.\./)*[a-z_/][\w./-]*")
 _COMMENT_COLUMN = 30
 _POLICY_REASONS = {"repair": "overlap blocks; drop-from-train or resplit would repair it"}
+_BENCHMARK_REASONS = {
+    "benchmarks": "searched for in every text of a row, and never published",
+    "repair": "a match blocks; drop-from-train would set its row aside",
+}
 _TASK_REASONS = {
     "classification": "the labels are names, or whole numbers that repeat",
     "regression": "the labels are numbers that have fractions or seldom repeat",
@@ -126,7 +135,7 @@ def _lines(name: str, value: Any, reasons: Mapping[str, str], indent: str) -> It
     written = f"{indent}{name}:" + ("" if is_section else f" {_inline(value)}")
     yield f"{written:<{_COMMENT_COLUMN}}  # {reasons[name]}" if name in reasons else written
     for inner, given in value.items() if is_section else ():
-        yield from _lines(inner, given, reasons, "  ")
+        yield from _lines(inner, given, {} if name == "benchmarks" else reasons, "  ")
 
 
 def _inline(value: Any) -> str:
@@ -182,6 +191,7 @@ def init(
     *files: str | os.PathLike[str],
     out: str | os.PathLike[str] = "splitgate.yaml",
     match: MatchMode = "all",
+    benchmarks: Location | Sequence[Location] | Mapping[str, Location] = (),
     mix_splits: bool = False,
     encoding: str | None = None,
     delimiter: str | None = None,
@@ -203,6 +213,9 @@ def init(
     match
         How two keys match: "all", "any" or "unordered". With the last two, every column of texts
         joins the key.
+    benchmarks
+        Outside test sets that the data must not contain, each named after its file or folder; or
+        a dict by name. A lone input is then all train, and no test is carved.
     mix_splits
         Let files that are named as different splits make one pool.
     encoding, delimiter, header
@@ -230,7 +243,9 @@ def init(
     path = Path(out)
     if os.path.lexists(path):
         raise InputError(f"{path}: exists already; remove it, or choose another name with --out")
-    if not all(isinstance(file, str | os.PathLike) for file in files):
+    if not isinstance(benchmarks, Mapping):
+        benchmarks = by_name(benchmarks if isinstance(benchmarks, list | tuple) else [benchmarks])
+    if not all(isinstance(file, str | os.PathLike) for file in (*files, *benchmarks.values())):
         raise InputError("init: a spec names files, so give paths; save a table as Parquet first")
     reading: dict[str, Any] = {
         "encoding": encoding,
@@ -248,7 +263,13 @@ def init(
                 )
         if "pool" in places.splits and not mix_splits:
             require_one_split(places.splits["pool"], f"{NAME_THE_SPLITS}, or add --mix-splits")
-        result = _draft(places, reading, path, Policy(match=match), mix_splits=mix_splits)
+        entries = {name: BenchmarkFile(os.fspath(place)) for name, place in benchmarks.items()}
+        read_spec_benchmarks(entries, places.splits.values(), Path())
+        if entries and "pool" in places.splits:
+            places = Places(
+                {"train": places.splits["pool"]}, why="with benchmarks, no test is needed"
+            )
+        result = _draft(places, reading, entries, path, Policy(match=match), mix_splits=mix_splits)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("x", encoding="utf-8") as file:
@@ -259,7 +280,13 @@ def init(
 
 
 def _draft(
-    places: Places, reading: dict[str, Any], path: Path, policy: Policy, *, mix_splits: bool
+    places: Places,
+    reading: dict[str, Any],
+    benchmarks: Mapping[str, BenchmarkFile],
+    path: Path,
+    policy: Policy,
+    *,
+    mix_splits: bool,
 ) -> InitResult:
     inputs = open_inputs(places.splits, ReadOptions(**reading), streamed=places.splits)
     if (doubtful := with_unconfirmed_names(inputs)) and not knows_a_name(doubtful):
@@ -282,6 +309,10 @@ def _draft(
         roles.reasons["key"] = "the user's turns, since another reply would hide a copy"
     if policy.match != "any":  # which finds a shared prompt by itself
         require_no_hidden_match(schema, columns, "columns.key in a spec that you write")
+    if columns.label and set(places.splits) == {"train"}:  # a label would cost it a holdout
+        roles.remarks.append(f"to carve a holdout and score on it, add `label: {columns.label}`")
+        columns = replace(columns, label=None, features=())
+        roles.reasons = {k: v for k, v in roles.reasons.items() if k not in ("label", "features")}
     sample = sample if asked == [columns.id, columns.label] else None
     notes = settle_comparison(schema, columns, policy)[1]
     doubtful_files = [file for file in places.doubtful if file.shown != sample]
@@ -301,10 +332,14 @@ def _draft(
         "data": data | reading | ({"header": False} if numbered else {}) | mixing,
         "columns": as_json(columns),
         "task": task,
+        "benchmarks": {_inline(n): _from(path.parent, b.path) for n, b in benchmarks.items()}
+        or None,
         "policy": settings or None,
         "submission": sample and {"sample": _from(path.parent, sample)},
     }
-    text = spec_text(keys, reasons | _POLICY_REASONS, roles.remarks)
+    text = spec_text(
+        keys, reasons | (_BENCHMARK_REASONS if benchmarks else _POLICY_REASONS), roles.remarks
+    )
     return InitResult(path, data, as_json(columns), task, reasons, text, tuple(notes))
 
 
@@ -319,9 +354,9 @@ def _from(folder: Path, place: str) -> str:
 
 def _name(places: Places) -> str:
     """A pool's own, or else that of the nearest folder that says more than `data`."""
-    (split, place), *_ = places.splits.items()
+    (_, place), *others = places.splits.items()
     path = Path(place).absolute()
-    names = [path.name.split(".")[0]] * (split == "pool") + [p.name for p in path.parents]
+    names = [path.name.split(".")[0]] * (not others) + [p.name for p in path.parents]
     dull = ("", "data", "train", "..")
     name = next((n for n in names if n.lower() not in dull and not glob.has_magic(n)), "")
     return re.sub(r"[^\w.-]+", "-", name).strip(".-")[:100] or "dataset"

@@ -23,6 +23,7 @@ from splitgate.releases.diff import (
     RowChanges,
     ShareShift,
     compare_splits,
+    edited_benchmarks,
     share_shifts,
     why_not_comparable,
 )
@@ -84,6 +85,11 @@ def verify(
         with reading(release):
             problems = release_problems(versions.fetch(name), notes)
         if isinstance(manifest, ReleaseManifest):
+            if names := ", ".join(manifest.spec.get("benchmarks", ())):
+                notes.append(
+                    f"the benchmarks were not searched for again, since a release does not hold "
+                    f"them ({names}); `splitgate scan` does that"
+                )
             if is_in_its_store(versions, name, manifest):
                 problems += chain_problems(versions, name, manifest)
             elif manifest.previous:
@@ -248,7 +254,7 @@ class DiffResult(Result):
     splits
         For each split, how many rows were added, removed and relabelled.
     policy_changes
-        The keys of the spec that differ.
+        The keys of the spec that differ, and the hashes of any benchmark that was edited.
     same_lineage
         Whether the later release continues the lineage of the earlier one.
     scores_comparable
@@ -302,11 +308,15 @@ def diff(
         old, new = before[1], after[1]
         forward = old.version <= new.version
         forked = _has_another(there, new, old) if forward else _has_another(here, old, new)
-    reasons = why_not_comparable(splits["test"], old, new)
+    reasons = why_not_comparable(splits.get("test"), old, new)
+    edits = (
+        SpecChange(f"benchmarks.{name}.sha256", *hashes)
+        for name, *hashes in edited_benchmarks(old, new)
+    )
     return DiffResult(
         (old.version, new.version),
         splits,
-        spec_changes(old.spec, new.spec),
+        (*spec_changes(old.spec, new.spec), *edits),
         share_shifts(old, new),
         _lineage(old) == _lineage(new) and not forked,
         not reasons,

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, TypedDict
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypedDict
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +22,9 @@ from splitgate.keys.comparison import Comparison
 from splitgate.keys.rows import Indices, Mask, Rows
 from splitgate.keys.tokens import text_rules
 from splitgate.policy import POLICY_KEYS, Action, Policy
+
+if TYPE_CHECKING:
+    from splitgate.checks.contamination import Search
 
 NameOf = Callable[[str], str]  # the class that a label stands for
 Pair = tuple[str, str]  # the names of an earlier side and a later one
@@ -114,6 +117,9 @@ class Outside:
     ledgers: Ledgers = field(default_factory=dict)  # in which the rows have been looked up
     continues_lineage: bool = False
     holdout_to_come: bool = False  # so train still holds the holdout's rows
+    benchmarks: Sequence[str] = ()  # the names in the spec
+    search: Search | None = None  # for their items
+    waiting: Sequence[Rows] = ()  # the rows of a pool that hold an item, and so got no side
 
 
 @dataclass(frozen=True)
@@ -229,6 +235,7 @@ class Kind:
     implied: bool = False  # it is what a match means unless said otherwise, so it goes unnamed
     # What to do about a run's blocking checks, where no repair mends those of this kind.
     advice: Callable[[Sequence[Check]], str | None] | None = None
+    repairs: Mapping[str, str] | None = None  # what each one does to it, if not the usual
     # In place of `checkers`, for a kind whose earlier side is outside the splits. Its checkers
     # override `pairs`, and `outside_pairs` names the pairs that a release with these splits needs.
     outside_checkers: Callable[[Comparison, Outside], Iterable[Checker]] | None = None

@@ -28,6 +28,7 @@ _KINDS = (
     "group:GROUP",
     "equal:ID",
     "time:OUT_OF_ORDER",
+    "contamination:BENCHMARKS",
     "history:HISTORY",
     "target:TARGET",
 )

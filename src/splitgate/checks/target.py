@@ -71,11 +71,16 @@ def find_target_leaks(
     # Within one pool, a sparse column can miss test by chance.
     apart = train.attributes["source"].head(1) != test.attributes["source"].head(1)
     leaks: list[tuple[str | None, int, str]] = [
-        (name, len(train), f"{train.name} has the column '{name}', and test has no values for it")
+        (
+            name,
+            len(train),
+            f"{train.name} has the column '{name}', and {test.name} has no values for it",
+        )
         for name in columns
         if apart and _has_values(train, name) and not _has_values(test, name)
     ]
     samples = [_sample(rows, comparison, task, name_of) for rows in (train, test)]
+    samples[1] = None if test is train else samples[1]
     # In test, only what comes with its rows matters: their ids and their order.
     for sample, names in zip(
         samples, (columns, [n for n in columns if n == comparison.id]), strict=True

@@ -52,7 +52,7 @@ def release_texts(result: ReleaseResult, spec: Spec, base: Path, engine: EngineS
         (split, row)
         for m in (*result.matches, *result.reported)
         for split, row in ((m.split, m.row), (m.earlier_split, m.earlier_row))
-        if row is not None
+        if row is not None and split in spec.data.locations
     ]
     options = spec.data.options_for(spec.columns)
     return _read(places, spec.data.locations, spec.columns.key, options, base, engine)

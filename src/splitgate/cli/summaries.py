@@ -93,6 +93,7 @@ def release(result: ReleaseResult, texts: Texts) -> Iterator[str]:
     yield f"{result.status.upper()} {result.name} v{result.version}: {short(result.path)}"
     yield "rows: " + ", ".join(f"{name} {part.rows}" for name, part in result.splits.items())
     yield from _groups(result.stages["group"])
+    yield from _benchmarks(result, "set aside")
     before = result.stages["overlap"]["before_repair"]
     repaired = f" ({before} before the repair)" if before else ""
     yield f"overlap={result.overlap}{repaired}: no match under this policy; not proof of no leak"
@@ -110,10 +111,17 @@ def release(result: ReleaseResult, texts: Texts) -> Iterator[str]:
         yield f"{result.metric} of {result.chosen} on test: {_score(result.test_score)}"
     if result.test_score and result.version != 1 and result.scores_comparable is False:
         yield "this score is not comparable with the last release's; `splitgate diff` says why"
-    if result.chosen:
+    if result.chosen and "test" in result.splits:
         yield f"submission.csv is valid: {result.stages['submission']['rows']} rows"
     if result.status == "published":
         yield f"report: {short(result.path)}/report.html"
+
+
+def _benchmarks(result: ReleaseResult, where: str) -> Iterator[str]:
+    for found in result.stages.get("overlap", {}).get("benchmarks", ()):
+        rows = f", in {found['matched_rows']} row(s) {where}" * bool(found["matched_rows"])
+        items = f"{found['matched_items']} of {found['items']} items found"
+        yield f"benchmark {found['name']}: {items}{rows}"
 
 
 def _blocked(result: ReleaseResult, texts: Texts) -> Iterator[str]:
@@ -121,6 +129,7 @@ def _blocked(result: ReleaseResult, texts: Texts) -> Iterator[str]:
 
     yield f"BLOCKED {result.name}: nothing was published"
     yield from (f"- {problem}" for problem in result.problems)
+    yield from _benchmarks(result, "of the data")
     yield from _row_matches(result.matches, texts)
     if result.overlap:
         if more := result.overlap - len(result.matches):

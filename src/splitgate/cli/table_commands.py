@@ -127,6 +127,10 @@ def init(
     *files: str,
     out: Annotated[str, Parameter(help="Where to write the spec; a new file.")] = "splitgate.yaml",
     match: Annotated[MatchMode, Parameter(help="How two keys match, as for audit.")] = "all",
+    benchmark: Annotated[
+        list[str] | None,
+        Parameter(help="A test set that the data must not contain; repeat it for several."),
+    ] = None,
     mix_splits: _MixSplits = False,
     flags: Annotated[ReadFlags, Parameter(name="*")] = _PLAIN_READING,
     json: Json = False,
@@ -136,7 +140,12 @@ def init(
     Example: splitgate init train.csv test.csv
     """
     result = splitgate.init(
-        *files, out=out, match=match, mix_splits=mix_splits, **flags.arguments()
+        *files,
+        out=out,
+        benchmarks=benchmark or (),
+        match=match,
+        mix_splits=mix_splits,
+        **flags.arguments(),
     )
     advice = f"Wrote {result.path}. Check it, then run: splitgate release {shlex.quote(out)}"
     show(result, json, [*result.text.split("\n"), advice], result.notes)

@@ -117,9 +117,15 @@ def _relabelled(rows: Rows, labels: Labels, task: Task) -> Rows:
 
 
 def open_release(release: str | os.PathLike[str]) -> Release:
-    """A release, or a folder that `split` wrote. One that is damaged is refused."""
+    """A release, or a folder that `split` wrote. One that is damaged or has no test is refused."""
     versions, name = store.open_release(release)
     with reading(shown := without_credentials(os.fspath(release))):
         if damage := find_damage(folder := versions.fetch(name)):
             raise BlockedError(f"{shown}: the release is damaged: {'; '.join(damage)}")
-        return Release(folder, shown, read_manifest(folder))
+        manifest = read_manifest(folder)
+    if "test" not in manifest.splits:
+        raise InputError(
+            f"{shown}: has no test, so there is nothing to predict; give its spec `data.test`, "
+            "and release it again"
+        )
+    return Release(folder, shown, manifest)

@@ -75,22 +75,28 @@ def _parts(location: str) -> list[str]:
 
 
 def read_benchmarks(
-    sources: Mapping[str, Source], fields: Sequence[str], options: ReadOptions
+    sources: Mapping[str, Source],
+    fields: Sequence[str],
+    options: ReadOptions,
+    base: Path = Path(),
+    flag: str = "--field",
 ) -> dict[str, Benchmark]:
     each = map if current().remote else run_each  # the index is made here, so they are read here
-    read = each(lambda name: _read(name, sources[name], fields, options), list(sources))
+    read = each(lambda name: _read(name, sources[name], fields, options, base, flag), list(sources))
     benchmarks = dict(zip(sources, read, strict=True))
     for field in fields:
         if not any(field in benchmark.fields for benchmark in benchmarks.values()):
             existing = {str(f): f for own in benchmarks.values() for f in own.schema}
-            raise no_such_path("--field", field, existing.values())
+            raise no_such_path(flag, field, existing.values())
     return benchmarks
 
 
-def _read(name: str, source: Source, fields: Sequence[str], options: ReadOptions) -> Benchmark:
+def _read(
+    name: str, source: Source, fields: Sequence[str], options: ReadOptions, base: Path, flag: str
+) -> Benchmark:
     is_path = isinstance(source, str | os.PathLike)
     origin = without_credentials(os.fspath(source)) if is_path else name
-    found = benchmark_files(os.fspath(source), Path()) if is_path else []
+    found = benchmark_files(os.fspath(source), base) if is_path else []
     tables, files, notes, schemas, used = [], [], list[str](), [], Counter[str]()
 
     def read(reader: Reader) -> int:
@@ -107,7 +113,7 @@ def _read(name: str, source: Source, fields: Sequence[str], options: ReadOptions
         notes.extend(reader.notes)
         if unnamed:
             notes.append(
-                f"{reader.file.shown}: --field finds nothing in {unnamed:,} item(s), so their "
+                f"{reader.file.shown}: {flag} finds nothing in {unnamed:,} item(s), so their "
                 "other texts were searched for"
             )
         return rows

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from splitgate.corpus.blocks import Cells
 from splitgate.engine.arrays import Mask, as_arrow, one_array, valid
 from splitgate.errors import InputError
-from splitgate.inputs.cells import is_text
+from splitgate.inputs.cells import is_list, is_text
 from splitgate.inputs.input import too_deep
 from splitgate.inputs.maps import json_type
 from splitgate.inputs.paths import column_of, follow
@@ -151,10 +151,24 @@ def is_textless(cells: Cells) -> bool:
     return not any(may_be_text)
 
 
+def _has_sentence_keys(values: pa.Array) -> bool:
+    """Whether a map at any depth has keys that are texts, which the search does not read."""
+    kind = values.type
+    if pa.types.is_map(kind):
+        keys = pc.unique(values.keys).drop_null().to_pylist() if is_text(kind.key_type) else ()
+        return any(map(is_sentence, keys)) or _has_sentence_keys(values.items)
+    if pa.types.is_struct(kind):
+        return any(map(_has_sentence_keys, values.flatten()))
+    return is_list(kind) and _has_sentence_keys(values.flatten())
+
+
 def _unpacked(table: pa.Table) -> pa.Table:
     for place, column in enumerate(table.columns):
         leaves = (leaf for leaf in _text_arrays(column) if is_text(leaf.type))
-        if any(pc.any(pc.match_substring_regex(leaf, _SPELLED)).as_py() for leaf in leaves):
+        is_spelled = any(
+            pc.any(pc.match_substring_regex(leaf, _SPELLED)).as_py() for leaf in leaves
+        )
+        if is_spelled or any(map(_has_sentence_keys, column.chunks)):
             texts = lists_of_texts(column.to_pylist())
             table = table.set_column(place, table.column_names[place], texts)
     return table

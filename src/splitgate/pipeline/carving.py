@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -20,6 +21,7 @@ from splitgate.keys.rows import (
     join_rows,
     side_bit,
 )
+from splitgate.pipeline.benchmarks import matched_rows
 from splitgate.pipeline.state import Run
 from splitgate.releases.lineage import moment
 from splitgate.splitting.carve import Carver, sides_by_time
@@ -63,7 +65,8 @@ def pin_to_history(run: Run, groups: Groups, among: Sequence[str]) -> tuple[Rows
 def _carver(run: Run) -> Carver:
     """A size that the spec leaves out is that of the input, if there is one."""
     split = run.spec.split
-    holdout = (run.rows_in("holdout") or _HOLDOUT_SHARE) if split.holdout is None else split.holdout
+    usual = _HOLDOUT_SHARE if run.spec.wants_holdout else 0
+    holdout = (run.rows_in("holdout") or usual) if split.holdout is None else split.holdout
     sizes = {"test": split.test or run.rows_in("test") or _TEST_SHARE, "holdout": holdout}
     return Carver(run.comparison, run.task, split.seed, sizes, run.lineage.cuts)
 
@@ -141,8 +144,13 @@ def _carve(run: Run, groups: Groups, name: str, pool_rows: int, stage: str) -> R
 def collapse(run: Run, rows: Rows, later: list[Rows], stage: str) -> tuple[Run, Rows]:
     if run.spec.policy.duplicates != "collapse":
         return run, rows
-    kept, copies = collapse_duplicates(rows, later, run.comparison)
+    kept, copies = collapse_duplicates(rows, later, run.comparison, matched_rows(run, rows))
     return set_aside(run, [copies], stage), kept
+
+
+def limit_for(rows: int, total: int) -> float:
+    """The lowest `max_set_aside`, in hundredths, that lets so many rows be set aside."""
+    return math.ceil(100 * rows / total) / 100
 
 
 def set_aside(run: Run, leaving: Sequence[Rows], stage: str) -> Run:
@@ -157,4 +165,6 @@ def set_aside(run: Run, leaving: Sequence[Rows], stage: str) -> Run:
         f"{len(quarantine)} of {total} rows ({len(quarantine) / total:.1%}) would be set aside, "
         f"more than policy.max_set_aside ({limit:g}); mend the data or raise the limit"
     )
+    if run.spec.benchmarks:  # which a large share of sound data may match
+        problem += f": set `max_set_aside: {limit_for(len(quarantine), total):g}` under `policy`"
     return run.blocked_by([problem])

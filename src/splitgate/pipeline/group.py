@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from splitgate.keys.rows import (
-    join_rows,
-)
+from splitgate.keys.rows import Rows, join_rows
+from splitgate.pipeline.benchmarks import matched_rows
 from splitgate.pipeline.carving import collapse, split_pool
 from splitgate.pipeline.state import Run
 from splitgate.releases.counts import GroupCounts, counts_of
 from splitgate.splitting.group_report import report_groups
-from splitgate.splitting.groups import group_rows
+from splitgate.splitting.groups import Groups, group_rows
 
 
 def group(run: Run) -> Run:
@@ -22,11 +21,25 @@ def group(run: Run) -> Run:
         rows = ", ".join(report.label_conflicts[0].first_rows)
         notes.append(f"{report.conflicting_keys} key(s) have conflicting labels, such as {rows}")
     run = run.counted("group", counts_of(GroupCounts, report), notes)
-    if run.spec.data.pool:
-        return split_pool(run, splits[0], "group", groups)
+    if run.spec.is_pool:
+        return _split_clean_rows(run, splits[0], groups)
     del groups
     if run.spec.resplits:
         return run
     # A ready-made test or holdout is used as given.
     run, train = collapse(run, splits[0], splits[1:], "group")
     return run if train is splits[0] else run.keep(train)
+
+
+def _split_clean_rows(run: Run, pool: Rows, groups: Groups) -> Run:
+    """Rows that hold a benchmark's item get no side: they stay in the pool for the overlap stage.
+
+    So they count toward no size, tie no rows together, and are never collapsed out of sight.
+    """
+    matched = matched_rows(run, pool)
+    if not matched.any():
+        return split_pool(run, pool, "group", groups)
+    if matched.all():
+        return run.blocked_by([f"{pool.name}: every row holds an item of a benchmark"])
+    run = split_pool(run, pool.pick(~matched), "group")
+    return run if run.problems else run.keep(pool.pick(matched, "pool"))

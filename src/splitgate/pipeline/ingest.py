@@ -2,16 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 from splitgate.adapters import adapter
+from splitgate.checks.contamination import BENCHMARK
 from splitgate.checks.registry import located
+from splitgate.corpus.formats import benchmark_files
 from splitgate.engine.runtime import run_each
 from splitgate.engine.settings import EngineSettings
 from splitgate.errors import InputError
-from splitgate.inputs.files import changed_during_run, find_files, hash_unchanged, stamp_of
+from splitgate.inputs.files import (
+    FoundFile,
+    changed_during_run,
+    find_files,
+    hash_unchanged,
+    stamp_of,
+)
 from splitgate.inputs.input import InputFile
+from splitgate.pipeline.benchmarks import index_benchmarks, read_spec_benchmarks
 from splitgate.pipeline.lineage import follow_latest
 from splitgate.pipeline.prepare import RELEASE, Request, prepare
 from splitgate.pipeline.sample import read_sample
@@ -25,6 +35,7 @@ from splitgate.spec import Spec
 
 
 def ingest(spec: Spec, base: Path, workdir: Path, *, new_lineage: bool = False) -> Run:
+    benchmarks = read_spec_benchmarks(spec.benchmarks, spec.data.locations.values(), base)
     spec.data.require_no_mixing(base)
     task = METRICS[spec.metric.name].task if spec.metric.name else spec.task
     options, policy = spec.data.options_for(spec.columns), located(spec.policy, base)
@@ -45,6 +56,7 @@ def ingest(spec: Spec, base: Path, workdir: Path, *, new_lineage: bool = False) 
     files = {found.name: found.files for found in prepared.inputs}
     for name, places in _side_files(spec).items():
         files[name] = _hash_files(places, base)
+    files |= {BENCHMARK + name: benchmark.files for name, benchmark in benchmarks.items()}
     if sources := source_files(spec.candidates):
         files["candidates"] = sources
     if (function := prepared.canonicalizer) and function.files:
@@ -68,7 +80,8 @@ def ingest(spec: Spec, base: Path, workdir: Path, *, new_lineage: bool = False) 
     }
     notes = [*assumed.reading, *assumed.task, *assumed.types, *assumed.blanks, *assumed.classes]
     run = run.counted("ingest", counts, notes, labels=labels)
-    return follow_latest(run, function, new_lineage=new_lineage)
+    run = follow_latest(run, function, new_lineage=new_lineage)
+    return run if run.release else index_benchmarks(run, benchmarks)
 
 
 def _side_files(spec: Spec) -> dict[str, list[str]]:
@@ -79,8 +92,10 @@ def _side_files(spec: Spec) -> dict[str, list[str]]:
     return {name: listed for name, listed in places.items() if listed}
 
 
-def _hash_files(places: list[str], base: Path) -> tuple[InputFile, ...]:
-    files = [file for place in places for file in find_files(place, base)]
+def _hash_files(
+    places: list[str], base: Path, find: Callable[[str, Path], list[FoundFile]] = find_files
+) -> tuple[InputFile, ...]:
+    files = [file.fetched() for place in places for file in find(place, base)]
     hashes = run_each(hash_unchanged, [(file, stamp_of(file)) for file in files], "hashing")
     return tuple(InputFile(file.shown, sha) for file, sha in zip(files, hashes, strict=True))
 
@@ -88,9 +103,11 @@ def _hash_files(places: list[str], base: Path) -> tuple[InputFile, ...]:
 def require_same_inputs(run: Run) -> None:
     """Fail if any input was edited, added or removed since it was read."""
     places = {name: [place] for name, place in run.spec.data.locations.items()}
-    for name, listed in (places | _side_files(run.spec)).items():
+    benchmarks = {BENCHMARK + name: [entry.path] for name, entry in run.spec.benchmarks.items()}
+    for name, listed in (places | benchmarks | _side_files(run.spec)).items():
+        find = benchmark_files if name in benchmarks else find_files
         try:
-            now = {(file.path, file.sha256) for file in _hash_files(listed, run.base)}
+            now = {(file.path, file.sha256) for file in _hash_files(listed, run.base, find)}
         except InputError:
             now = set()
         if different := now ^ {(file.path, file.sha256) for file in run.inputs[name]}:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, islice
 
 import numpy as np
 
+from splitgate.checks.contamination import BENCHMARKS
 from splitgate.checks.history import count_moved, find_moves
 from splitgate.checks.overlap import (
     Cleared,
@@ -18,14 +19,18 @@ from splitgate.checks.overlap import (
     count_repeats,
     find_outside_overlap,
     find_overlap,
+    run_checks,
 )
-from splitgate.checks.registry import examine_columns
+from splitgate.checks.protocol import Finding
+from splitgate.checks.registry import examine_columns, outside_checkers
 from splitgate.keys.rows import (
+    SPLITS,
     Rows,
     join_rows,
     join_with_clashes,
 )
-from splitgate.pipeline.carving import set_aside, split_pool
+from splitgate.pipeline.benchmarks import count_by_benchmark, without_telling_ids
+from splitgate.pipeline.carving import limit_for, set_aside, split_pool
 from splitgate.pipeline.lineage import lineage_broken
 from splitgate.pipeline.state import Run
 from splitgate.policy import Action
@@ -50,19 +55,25 @@ def check_overlap(run: Run) -> Run:
 
     The checks that are left on the run's record are those after the repair.
     """
-    splits, repair = run.load_all(), run.spec.policy.repair
+    run = without_telling_ids(run)
+    splits, repair = run.load_all(SPLITS), run.spec.policy.repair
     within = _find_within(run)
-    outside = Overlap((), 0) if run.spec.resplits else _find_outside(run)
+    outside = _find_benchmarks(run) if run.spec.resplits else _find_outside(run)
     repeats, found = count_repeats(splits[0]), (within + outside).rows
     counts = OverlapCounts(
         repair=repair, before_repair=found, train_repeats=counts_of(RepeatCounts, repeats)
     )
-    equal_keys = next(f for f in within.findings if f.check.pair == ("train", "test"))
-    run = _record_impact(run.counted("overlap", counts, chance_notes(equal_keys, repeats)), within)
+    equal_keys = next((f for f in within.findings if f.check.pair == ("train", "test")), None)
+    notes = chance_notes(equal_keys, repeats) if equal_keys else []
+    run = _record_benchmarks(run.counted("overlap", counts, notes), outside)
+    run = _record_impact(run, within)
     if run.spec.resplits:
-        run = _resplit(run, splits)
+        run, splits = _drop_benchmarks(run, splits, outside)
+        run = run if run.problems else _resplit(run, splits)
     elif repair == "drop-from-train" and found:
         run = _drop_from_train(run, splits, within, outside)
+    elif repair == "resplit" and "pool" in run.splits:
+        run = _drop_benchmarks(run, [], outside)[0]
     else:
         return record_checks(run, "overlap", within)
     if run.problems:
@@ -76,31 +87,74 @@ def check_overlap(run: Run) -> Run:
 
 def _find_within(run: Run, cleared: Collection[Cleared] = ()) -> Overlap:
     """Compare the splits with each other. Slow checks never block, so they wait for the holdout."""
-    splits = run.load_all()
+    splits = run.load_all(SPLITS)
     return find_overlap(splits, run.comparison, lambda c: not c.slow, inputs=False, cleared=cleared)
 
 
 def _find_outside(run: Run) -> Overlap:
-    return find_outside_overlap(run.load_all(), run.comparison, run.outside)
+    return find_outside_overlap(run.load_all(SPLITS), run.comparison, run.outside)
 
 
-def _drop_from_train(run: Run, splits: list[Rows], within: Overlap, outside: Overlap) -> Run:
-    """Set aside the matched rows of every split but the last, which is never touched."""
+def _find_benchmarks(run: Run) -> Overlap:
+    """Alone, for inputs that are about to lose their sides and so have none to have changed."""
+    wanted = outside_checkers(run.comparison, run.outside)
+    return run_checks([c for c in wanted if c.kind == BENCHMARKS.name], run.load_all(SPLITS))
+
+
+def _record_benchmarks(run: Run, outside: Overlap) -> Run:
+    if not run.spec.benchmarks:
+        return run
+    policy, rows, total = run.spec.policy, outside.rows, run.rows_in()
+    notes = []
+    if policy.repair == "none" and rows / total > policy.max_set_aside:
+        notes.append(
+            f"{rows / total:.1%} of the rows match, so a repair also needs "
+            f"`max_set_aside: {limit_for(rows, total):g}` under `policy`"
+        )
+    counts = OverlapCounts(benchmarks=list(count_by_benchmark(outside.findings)))
+    return run.counted("overlap", counts, notes)
+
+
+def _without_matches(
+    splits: Sequence[Rows], findings: Sequence[Finding]
+) -> tuple[list[Rows], list[Rows]]:
+    """The splits without the rows that match something outside them, and those rows."""
     kept, aside = [], []
-    for rows in splits[:-1]:
+    for rows in splits:
         gone = np.zeros(len(rows), bool)
-        for finding in (f for f in outside.blocking if f.later.name == rows.name):
+        for finding in (f for f in findings if f.later.name == rows.name):
             matched = np.zeros(len(rows), bool)
             matched[finding.found.matched] = True
             aside.append(rows.set_aside(matched & ~gone, finding.checker.why_set_aside(finding))[1])
             gone |= matched
         kept.append(rows.pick(~gone))
-    kept, overlapping = drop_from_train([*kept, splits[-1]], run.comparison, within)
+    return kept, aside
+
+
+def _drop_benchmarks(run: Run, splits: list[Rows], outside: Overlap) -> tuple[Run, list[Rows]]:
+    """For a resplit, which can find no side for a row that holds an item."""
+    found = [f for f in outside.blocking if f.checker.kind == BENCHMARKS.name and f.check.rows]
+    if not found:
+        return run, splits
+    kept, aside = _without_matches([*splits, *run.load_all(["pool"])], found)
+    if splits and not any(map(len, kept)):
+        return run.blocked_by(["every row holds an item of a benchmark"]), splits
+    run = set_aside(run, aside, "overlap")
+    return run if run.problems else run.keep(instead_of=["pool"]), list(filter(len, kept))
+
+
+def _drop_from_train(run: Run, splits: list[Rows], within: Overlap, outside: Overlap) -> Run:
+    """Set aside the matched rows of every split but test, which is never touched."""
+    test = [rows for rows in splits if rows.name == "test"]
+    kept, aside = _without_matches(splits[: len(splits) - len(test)], outside.blocking)
+    aside += _without_matches(run.load_all(["pool"]), outside.blocking)[1]
+    kept, overlapping = drop_from_train([*kept, *test], run.comparison, within)
     if emptied := [rows.name for rows in kept if not len(rows)]:
-        problem = f"{emptied[0]}: every row matches another split, so none would be left"
+        others = "another split" + " or a benchmark" * bool(run.spec.benchmarks)
+        problem = f"{emptied[0]}: every row matches {others}, so none would be left"
         return run.blocked_by([problem])
     run = set_aside(run, [*aside, *overlapping], "overlap")
-    return run if run.problems else run.keep(*kept[:-1])
+    return run if run.problems else run.keep(*kept, instead_of=["pool"])
 
 
 def _resplit(run: Run, splits: list[Rows]) -> Run:
@@ -124,7 +178,7 @@ def _count_moved(run: Run) -> int:
 
 def record_checks(run: Run, stage: str, overlap: Overlap) -> Run:
     """Add the outside and column checks to `overlap`, record them all, and list the matches."""
-    splits, tallied = run.load_all(), Counter[str]()
+    splits, tallied = run.load_all(SPLITS), Counter[str]()
     overlap += _find_outside(run)
     shown: dict[str, list[RowMatch]] = {"matches": [], "reported": []}
 
@@ -161,7 +215,7 @@ def _record_impact(run: Run, overlap: Overlap) -> Run:
     """Measure how much the matched rows raise a score on test, if the spec asks."""
     if not run.spec.impact:
         return run
-    *earlier, test = splits = run.load_all()
+    *earlier, test = splits = run.load_all(SPLITS)
     if not overlap.rows or not test.labelled:
         cause = "test has no labels" if overlap.rows else "no match blocks"
         return run.counted("overlap", {}, [f"the impact was not measured, because {cause}"])

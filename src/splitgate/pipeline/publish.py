@@ -15,11 +15,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from splitgate.checks.contamination import BENCHMARKS
 from splitgate.checks.ledger import extended
 from splitgate.competition.form import SUBMISSION
 from splitgate.errors import SplitgateError
 from splitgate.keys.digests import ties_of
 from splitgate.keys.rows import QUARANTINE, SPLITS, Mask, Rows
+from splitgate.pipeline.benchmarks import matched_rows, shared_span, without_benchmark_text
 from splitgate.pipeline.ingest import require_same_inputs
 from splitgate.pipeline.state import Run
 from splitgate.releases.card import write_descriptions
@@ -41,7 +43,7 @@ from splitgate.releases.staging import require_sound
 from splitgate.releases.store import BLOCKED, Versions
 from splitgate.releases.stored_rules import StoredComparison, StoredLabels, StoredLineage
 from splitgate.releases.verify import link_to_latest, release_problems
-from splitgate.report.release import Place, ReportDetails, write_release_report
+from splitgate.report.release import ReportDetails, write_release_report
 from splitgate.scoring.saving import MODEL
 
 _Record = TypeVar("_Record", ReleaseManifest, BlockedManifest)
@@ -50,11 +52,12 @@ _MOST_COMPARED_ROWS = 1_000_000  # beyond which the report leaves train to `diff
 
 
 def compare_with_previous(run: Run, new: Release) -> bool | None:
-    """Whether test scores are comparable; None if the earlier test is gone."""
+    """Whether test scores are comparable; None if the earlier test is gone, or neither has one."""
     if not (old := _previous(run)):
         return None
     small = max(old.rows_in, run.rows_in()) <= _MOST_COMPARED_ROWS
-    for names in [(*SPLITS, QUARANTINE)] * small + [("test",)]:
+    tested = old.has_test or new[1].has_test
+    for names in [(*SPLITS, QUARANTINE)] * small + [("test",)] * tested:
         try:
             changes = compare_splits(
                 (run.versions.fetch(f"v{old.version}", names), old), new, names
@@ -62,15 +65,17 @@ def compare_with_previous(run: Run, new: Release) -> bool | None:
         except DamagedReleaseError:
             continue
         except NoSharedKeyError:
-            return False
+            return False if tested else None
         run.keep_details(row_changes=changes)
-        return not why_not_comparable(changes["test"], old, new[1])
+        return not why_not_comparable(changes["test"], old, new[1]) if tested else None
     return None
 
 
 def write_report(run: Run, staged: Path, record: RunManifest) -> Path:
     splits = [rows for rows in run.load_all(("pool", *SPLITS, QUARANTINE)) if len(rows)]
     classed = [rows for rows in splits if rows.labelled and rows.name != QUARANTINE]
+    if run.problems and run.spec.benchmarks:  # a class may be the text of an item
+        classed = [rows for rows in classed if not _has_telling_labels(run, rows)]
     kept, named = run.details, run.results.labels.named
     details = replace(
         kept,
@@ -80,10 +85,15 @@ def write_report(run: Run, staged: Path, record: RunManifest) -> Path:
             for r in classed
             if run.task == "classification"
         },
-        cells=_matched_cells(run, kept, splits) if run.show_text else None,
         previous=_previous(run),
     )
+    if run.show_text:
+        details = _with_text(run, details, splits)
     return write_release_report(staged, record, details)
+
+
+def _has_telling_labels(run: Run, rows: Rows) -> bool:
+    return bool(matched_rows(run, replace(rows, cells=rows.attributes.select(["label"]))).any())
 
 
 def _previous(run: Run) -> ReleaseManifest | None:
@@ -94,24 +104,31 @@ def _previous(run: Run) -> ReleaseManifest | None:
     return old if isinstance(old, ReleaseManifest) else None
 
 
-def _matched_cells(
-    run: Run, details: ReportDetails, splits: list[Rows]
-) -> dict[Place, dict[str, str]]:
+def _with_text(run: Run, details: ReportDetails, splits: list[Rows]) -> ReportDetails:
+    """Add the cells of the listed rows. A release never shows one that holds a benchmark's item."""
     wanted: dict[str, list[int | None]] = defaultdict(list)
     for match in details.matches:
         wanted[match.split].append(match.row)
         wanted[match.earlier_split].append(match.earlier_row)
     named = (match.column for match in details.matches if match.column)
     columns, cells = list(dict.fromkeys([*run.spec.columns.key, *named])), {}
+    search, spans = run.load_search(), {}
+    items = {(m.split, m.row): m for m in details.blocking if m.kind == BENCHMARKS.name}
     for rows in splits if wanted else ():
         places = rows.attributes.select(["source", "row"])
         picked = rows.pick(np.concatenate(list(places.each(partial(_is_among, dict(wanted))))))
+        if not run.problems:
+            picked = picked.pick(~matched_rows(run, picked))
         found = picked.attributes.select(["source", "row"]).load().to_pylist()
         for place, row in zip(found, picked.cells.select(columns).load().to_pylist(), strict=True):
             cells[place["source"], place["row"]] = {
                 name: "" if cell is None else str(cell) for name, cell in row.items()
             }
-    return cells
+        whole = picked.cells.load() if items else None
+        for at, place in enumerate(found):
+            if search and whole and (own := items.get((place["source"], place["row"]))):
+                spans[own] = shared_span(search, whole.slice(at, 1), own)
+    return replace(details, cells=cells, spans=spans)
 
 
 def _is_among(wanted: dict[str, list[int | None]], places: pa.Table) -> Mask:
@@ -162,7 +179,8 @@ def _write_next_version(run: Run, versions: Versions) -> int | None:
 
 def _write_data(run: Run, staged: Path, number: int) -> ReleaseManifest:
     """Write the splits, the history and what the stages made, and return their manifest."""
-    rows, derived = run.load_all((*SPLITS, QUARANTINE)), run.comparison.paths
+    rows = [without_benchmark_text(run, own) for own in run.load_all((*SPLITS, QUARANTINE))]
+    derived = run.comparison.paths
     splits = write_splits(staged, rows, run.task, run.results.labels, derived)
     ledgers = extended(run.load_ledgers(), ties_of(run.comparison), run.load_all(), number)
     folders, history = write_ledgers(staged, ledgers)

@@ -32,7 +32,8 @@ def score_candidates(run: Run) -> Run:
     if not run.spec.columns.label or "holdout" not in run.splits:
         lacking = "holdout" if run.spec.columns.label else "label"
         note = f"there is no {lacking}, so no candidate was scored and no submission written"
-        return run.counted("scoring", {"candidates": 0}, [note])
+        expected = run.spec.has_test or run.spec.columns.label
+        return run.counted("scoring", {"candidates": 0}, [note] if expected else [])
     train, holdout = run.load("train"), run.load("holdout")
     trial = run.trial([train, holdout])
     if trial.probabilities and (sample := read_sample(run.spec, run.base)):

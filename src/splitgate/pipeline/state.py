@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from splitgate.checks.contamination import Search
 from splitgate.checks.ledger import Ledgers
 from splitgate.checks.overlap import RowMatch
 from splitgate.checks.protocol import Check, Outside
@@ -68,6 +69,7 @@ class Run:
     previous: PreviousRelease | None = None  # the release that this run has checked itself against
     lineage: Lineage = field(default_factory=Lineage)
     ledgers: Path | None = None  # None if the run starts a lineage
+    search: Path | None = None  # for the items of the spec's benchmarks, if it has any
     release: int | None = None  # the version that holds these inputs, once there is one
     show_text: bool = False
 
@@ -114,7 +116,17 @@ class Run:
             self.load_ledgers(),
             continues_lineage=bool(self.lineage.first_version),
             holdout_to_come="holdout" not in self.splits,
+            benchmarks=tuple(self.spec.benchmarks),
+            search=self.load_search(),
+            waiting=self.load_all(["pool"]) if "train" in self.splits else (),
         )
+
+    def load_search(self) -> Search | None:
+        return pickle.loads(self.search.read_bytes()) if self.search else None
+
+    def keep_search(self, search: Search) -> Run:
+        (path := self.workdir / "search").write_bytes(pickle.dumps(search))
+        return replace(self, search=path)
 
     def keep_ledgers(self, ledgers: Ledgers) -> Run:
         (path := self.workdir / "ledgers").write_bytes(pickle.dumps(ledgers))

@@ -36,8 +36,9 @@ def write_and_read_back(run: Run) -> tuple[Run, tuple[SubmissionProblem, ...] | 
     """
     if not (chosen := run.results.chosen):
         return run.counted("submission", {"rows": 0}), None
-    train, holdout, test = run.load_all()
-    known, trial = join_rows("train", [train, holdout]), run.trial([train, holdout, test])
+    train, holdout, *_ = splits = run.load_all()
+    test = splits[-1]  # with no test, the model is still saved, and tried on the holdout
+    known, trial = join_rows("train", [train, holdout]), run.trial(splits)
     # Default candidates depend on the rows, so they are made from those that chose this one.
     candidate = run.spec.candidates or trial.candidates(
         {}, train.pick(sample_for(run, train, "train")[1])
@@ -46,9 +47,12 @@ def write_and_read_back(run: Run) -> tuple[Run, tuple[SubmissionProblem, ...] | 
     try:
         refit = fit_and_predict(candidate[chosen], trial, known.pick(fitted), test)
     except CandidateError as error:
-        problem = f"candidate {chosen} failed on test after its refit: {error}"
+        problem = f"candidate {chosen} failed on {test.name} after its refit: {error}"
         return run.blocked_by([problem]), None
     run, predicted = _keep_model(run, refit, trial, test), refit.predictions
+    if test is holdout:
+        note = "there is no test, so no submission was written"
+        return run.counted("submission", {"refit_rows": int(fitted.sum()), "rows": 0}, [note]), None
 
     # Ids and features both come from `test`, so no reordering can pair them wrongly.
     ids = (

@@ -15,6 +15,7 @@ from pyarrow import types
 from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString as Quoted
 
+from splitgate.checks.contamination import BENCHMARK
 from splitgate.inputs.cells import type_name
 from splitgate.inputs.input import ClassNames
 from splitgate.inputs.paths import column_of
@@ -26,6 +27,8 @@ from splitgate.results import as_json, figure
 from splitgate.scoring.scores import TRUSTED
 
 CARD, CROISSANT = "README.md", "croissant.json"
+
+_HASHES_SHOWN = 3  # of one benchmark
 
 _DTYPES = {"halffloat": "float16", "float": "float32", "double": "float64"}
 _DTYPES |= {"date32[day]": "date32", "date64[ms]": "date64"}
@@ -43,7 +46,7 @@ import skops.io
 
 trusted = [{trusted}]
 model = skops.io.load("{path}", trusted=trusted)
-predicted = model.{method}(pd.read_parquet("test"))
+predicted = model.{method}(pd.read_parquet("{split}"))
 """
 _MATCHING = {
     "all": "",
@@ -166,6 +169,7 @@ def dataset_card(
             *_splits(manifest, schemas),
             *_columns(manifest, schemas),
             *_checks(manifest),
+            *_benchmarks(manifest),
             *_model(manifest),
             *_terms(about),
         ]
@@ -221,7 +225,7 @@ def _checks(manifest: ReleaseManifest) -> Iterator[str]:
     rows = (
         [
             check.kind + (f": {code(said)}" if (said := check.detail or check.column) else ""),
-            " and ".join(check.pair),
+            " and ".join(code(n) if n.startswith(BENCHMARK) else n for n in check.pair),
             check.action,
             check.rows,
         ]
@@ -231,16 +235,39 @@ def _checks(manifest: ReleaseManifest) -> Iterator[str]:
     yield "`manifest.json` is the full record, and `splitgate verify .` checks the files."
 
 
+def _benchmarks(manifest: ReleaseManifest) -> Iterator[str]:
+    if not (files := manifest.benchmarks):
+        return
+    yield "## Benchmarks"
+    yield (
+        "No row holds an item of these benchmarks, whole or as a long run of words. A translated "
+        f"or reworded item is not found. A row that held one is counted in `{QUARANTINE}/`, with "
+        "none of its cells."
+    )
+    rows = (
+        [
+            code(found["name"]),
+            codes(manifest.spec["benchmarks"][found["name"]]["fields"]) or "all",
+            found["items"],
+            found["matched_items"],
+            found["matched_rows"],
+            codes(file.sha256 for file in files[found["name"]][:_HASHES_SHOWN])
+            + " ..." * (len(files[found["name"]]) > _HASHES_SHOWN),
+        ]
+        for found in manifest.stages["overlap"]["benchmarks"]
+    )
+    yield table(["benchmark", "fields", "items", "items found", "rows set aside", "SHA-256"], rows)
+
+
 def _model(manifest: ReleaseManifest) -> Iterator[str]:
     if not manifest.chosen:
         return
     chosen = next(c for c in manifest.candidates if c.name == manifest.chosen)
     scores = {"holdout": chosen, "test": manifest.test_score}
     yield "## Model"
-    yield (
-        f"{code(chosen.name)} was chosen on the holdout, and refitted on train and holdout to "
-        "write `submission.csv`."
-    )
+    last = "test" if manifest.has_test else "holdout"
+    aim = " to write `submission.csv`" * manifest.has_test
+    yield f"{code(chosen.name)} was chosen on the holdout, and refitted on train and holdout{aim}."
     rows = ([split, figure(s.score)] for split, s in scores.items() if s)
     yield table(["split", str(manifest.metric)], rows)
     if model := manifest.model:
@@ -249,7 +276,8 @@ def _model(manifest: ReleaseManifest) -> Iterator[str]:
         lines += [f'"{name}",  # of this candidate: know what it does first' for name in own]
         trusted = "".join(f"\n    {line}" for line in lines) + "\n"
         yield block(
-            _PREDICTING.format(path=model.path, method=model.method, trusted=trusted), "python"
+            _PREDICTING.format(path=model.path, method=model.method, split=last, trusted=trusted),
+            "python",
         )
         yield (
             "Whoever can change the model can change this card too, so take the list of types "

@@ -122,9 +122,17 @@ class HoldoutCounts(CarvingCounts, MatchCounts):
     pass
 
 
+class BenchmarkCounts(TypedDict):
+    name: str
+    items: int
+    matched_items: int
+    matched_rows: int
+
+
 class OverlapCounts(CarvingCounts, MatchCounts, total=False):
     repair: str
     before_repair: int
+    benchmarks: list[BenchmarkCounts]  # before any repair
     train_repeats: RepeatCounts
     impact: ImpactCounts | None
 

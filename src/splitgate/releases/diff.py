@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -112,8 +112,20 @@ def _labels(found: Input, label: str | None) -> Column:
     return digest_column(Frame({"label": found.table[label].view(as_text)}), _LABEL)[0]
 
 
-def why_not_comparable(test: RowChanges, old: RunManifest, new: RunManifest) -> list[str]:
+def edited_benchmarks(
+    old: RunManifest, new: RunManifest
+) -> Iterator[tuple[str, list[str], list[str]]]:
+    """Each benchmark that both name and whose files differ, with its hashes before and after."""
+    for name in filter(old.benchmarks.__contains__, new.benchmarks):
+        before, after = ([file.sha256 for file in m.benchmarks[name]] for m in (old, new))
+        if before != after:
+            yield name, before, after
+
+
+def why_not_comparable(test: RowChanges | None, old: RunManifest, new: RunManifest) -> list[str]:
     """The reasons why scores on the two releases' tests cannot be compared, if any."""
+    if test is None:
+        return ["neither release has a test"]
     counts = {"added": test.added, "removed": test.removed, "relabelled": test.relabelled}
     reasons = [f"{count} test row(s) were {how}" for how, count in counts.items() if count]
     if old.metric and new.metric and old.metric != new.metric:

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
 from splitgate.adapters import AS_WRITTEN, adapter
+from splitgate.checks.contamination import BENCHMARK
 from splitgate.checks.overlap import RowMatch
 from splitgate.checks.protocol import Check
 from splitgate.errors import BlockedError, newer_format
@@ -172,6 +173,16 @@ class RunManifest:
     @property
     def has_sample(self) -> bool:
         return bool(self.spec["submission"]["sample"])
+
+    @property
+    def benchmarks(self) -> dict[str, tuple[StoredInput, ...]]:
+        """The files of each, by its name."""
+        return {name: self.inputs[BENCHMARK + name] for name in self.spec.get("benchmarks", ())}
+
+    @property
+    def has_test(self) -> bool:
+        """Whether the spec calls for one, as every spec without benchmarks does."""
+        return self.was_given("test") or self.was_given("pool") or bool(self.spec["split"]["test"])
 
     def was_given(self, name: str) -> bool:
         """Whether the spec named this input, such as `pool` or `holdout`."""

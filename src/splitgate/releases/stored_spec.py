@@ -102,6 +102,15 @@ class StoredSuite(TypedDict, total=False):
     splits: list[str]
 
 
+class StoredBenchmark(TypedDict, total=False):
+    path: str
+    fields: list[str]
+    encoding: str | None
+    delimiter: str | None
+    header: bool | None
+    quoting: str | None
+
+
 class StoredSpec(TypedDict, total=False):
     name: str
     data: StoredData
@@ -119,6 +128,7 @@ class StoredSpec(TypedDict, total=False):
     engine: dict[str, str | int | None]
     about: dict[str, str | None]
     notify: None  # it may hold a secret, so it is never stored
+    benchmarks: dict[str, StoredBenchmark]  # absent if there is none
 
 
 def stored_policy(policy: Policy) -> StoredPolicy:

@@ -97,7 +97,9 @@ def find_damage(folder: Path) -> list[str]:
     stored = sum(split.rows for split in manifest.splits.values())
     if stored != manifest.rows_in:
         problems.append(f"{MANIFEST}: {manifest.rows_in} rows came in, {stored} are stored")
-    return [*problems, *_leaks(tables, comparison)]
+    has_test = not isinstance(manifest, ReleaseManifest) or manifest.has_test
+    needed = ("train", "test") if has_test else ("train",)
+    return [*problems, *_leaks(tables, comparison, needed)]
 
 
 def _changed_files(folder: Path, manifest: Manifest, hashes: dict[str, str]) -> Iterator[str]:
@@ -130,11 +132,13 @@ def _read_split(folder: Path, name: str, manifest: Manifest, comparison: Compari
     return found if name not in SPLITS else with_derived_columns(found, folder, manifest, needed)
 
 
-def _leaks(tables: dict[str, Frame], comparison: Comparison) -> Iterator[str]:
+def _leaks(
+    tables: dict[str, Frame], comparison: Comparison, needed: Sequence[str]
+) -> Iterator[str]:
     splits = []
     for name in SPLITS:
         if not len(tables.get(name, ())):
-            if name != "holdout":
+            if name in needed:
                 yield f"{name}: its overlap with the other splits is unchecked"
             continue
         try:

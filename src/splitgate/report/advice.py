@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from splitgate.checks.protocol import Check
-from splitgate.checks.registry import advice_on
+from splitgate.checks.registry import advice_on, kind_named
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,9 @@ def overlap_advice(checks: Iterable[Check], repair: str) -> Advice | None:
         return Advice(advice)
     if not blocking or repair != "none":
         return None
+    own = [kind_named(check.kind).repairs for check in blocking]
+    if own[0] and all(own):
+        return Advice("To repair the overlap, set policy.repair in the spec to:", dict(own[0]))
     return Advice(
         "To repair the overlap, set policy.repair in the spec to one of:",
         {

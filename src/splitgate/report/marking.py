@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from itertools import groupby
 from typing import Literal
@@ -48,6 +48,16 @@ def legible(text: str) -> str:
 
 def unmarked(text: str) -> list[Span]:
     return _shortened(text, _COMPARED, 0)
+
+
+def passage(text: str, start: int, end: int) -> list[Span]:
+    """Mark one passage, and keep a little of the text around it."""
+    inside = _shortened(text[start:end], _COMPARED // 2, _COMPARED // 2)
+    return [
+        *_shortened(text[:start], 0, _CONTEXT),
+        *(replace(span, differs=span.kind == "text") for span in inside),
+        *_shortened(text[end:], _CONTEXT, 0),
+    ]
 
 
 def marked(a: str, b: str) -> tuple[list[Span], list[Span]]:

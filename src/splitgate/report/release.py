@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from splitgate.checks.benchmarks import SharedSpan
 from splitgate.checks.overlap import RowMatch
 from splitgate.checks.protocol import Check
 from splitgate.checks.registry import kind_named, unchecked
@@ -17,7 +18,7 @@ from splitgate.releases.manifest import BlockedManifest, ReleaseManifest, RunMan
 from splitgate.report import charts
 from splitgate.report.advice import overlap_advice
 from splitgate.report.charts import BLUE, GREY, RED, TEAL, Estimate, row_flow
-from splitgate.report.marking import Span, marked, unmarked
+from splitgate.report.marking import Span, marked, passage, unmarked
 from splitgate.report.mistakes import Confusion, Residuals
 from splitgate.report.page import REPORT, write_page
 from splitgate.scoring.metrics import DEFAULT_METRICS
@@ -43,6 +44,7 @@ class ReportDetails:
     repaired: tuple[RowMatch, ...] = ()
     checks_before_repair: tuple[Check, ...] = ()
     cells: dict[Place, dict[str, str]] | None = None  # of matched rows, only with --show-text
+    spans: dict[RowMatch, SharedSpan | None] = field(default_factory=dict)  # with benchmarks' items
     sources: dict[str, dict[str, int]] = field(default_factory=dict)  # of each split's rows
     classes: dict[str, dict[str, int]] = field(default_factory=dict)
     mistakes: tuple[str, Confusion | Residuals] | None = None  # with the split they were made on
@@ -68,6 +70,7 @@ def write_release_report(folder: Path, record: RunManifest, details: ReportDetai
         advice=overlap_advice(checks, overlap.get("repair", "none")),
         before_repair=overlap.get("before_repair", 0) if details.checks_before_repair else 0,
         findings=[check for check in checks if check.rows and check.action == "report"],
+        benchmarks=overlap.get("benchmarks", ()),
         matrix=_matrix(checks),
         matrix_before=_matrix(details.checks_before_repair),
         column_checks=[(c, kind) for c in checks if (kind := kind_named(c.kind)).of_columns],
@@ -134,7 +137,10 @@ def list_matches(details: ReportDetails, key: Sequence[str]) -> list[ListedMatch
 
 
 def _cells(match: RowMatch, details: ReportDetails, key: Sequence[str]) -> Iterator[CellPair]:
-    if details.cells is None:
+    if span := details.spans.get(match):
+        yield CellPair("", passage(*span[:3]), passage(*span[3:]))
+        return
+    if details.cells is None or (match.split, match.row) not in details.cells:
         return
     later = details.cells[match.split, match.row]
     earlier = details.cells.get((match.earlier_split, match.earlier_row))

@@ -60,13 +60,13 @@ class Copies:
 
 
 def collapse_duplicates(
-    rows: Rows, later: Sequence[Rows], comparison: Comparison
+    rows: Rows, later: Sequence[Rows], comparison: Comparison, spared: Mask | None = None
 ) -> tuple[Rows, Rows]:
     """Return the rows that stay and the rows set aside.
 
-    A row that matches a `later` split stays, so that collapsing never hides overlap.
+    A row that matches a `later` split or is `spared` stays, so that collapsing never hides overlap.
     """
-    sound = np.ones(len(rows), bool)
+    sound = np.ones(len(rows), bool) if spared is None else ~spared
     for other in later:
         for finding in find_overlap([rows, other], comparison, is_blocking, inputs=False).findings:
             sound &= ~finding.found.leaking
