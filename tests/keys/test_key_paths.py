@@ -96,6 +96,18 @@ def test_one_turn_of_several_never_passes():
     assert pairs(splitgate.audit(train, test, key=ASKED, test_key="q", match="any")) == [(1, 1)]
 
 
+@pytest.mark.parametrize("key", [ASKED, None])
+def test_one_turn_of_several_is_never_split_from_its_chat(key):
+    chats = [chat(f"what is number {n}") for n in range(20)]
+    pool = save("pool.jsonl", [*chats, chat("and then", "What is number 4")])
+    with pytest.raises(InputError, match=r"first row 4.*--match any"):
+        splitgate.split(pool, "refused", test=0.5, key=key)
+    assert splitgate.split(pool, "tied", test=0.5, key=ASKED, match="any").groups["groups"] == 20
+    assert (
+        splitgate.split(pool, "whole", test=0.5, key="messages[role=user]").groups["groups"] == 21
+    )
+
+
 def test_the_test_key_replaces_a_column_of_the_same_name():
     train = pd.DataFrame({"a": ["x", "p"], "b": ["y", "q"]})
     test = pd.DataFrame({"a": ["y", "p"], "b": ["x", "q"]})

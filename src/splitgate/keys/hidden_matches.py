@@ -49,14 +49,13 @@ def require_no_hidden_match(schema: Schema, columns: Columns, option: str) -> No
 
 def require_no_match_of_an_item(
     inputs: Sequence[Input], splits: Sequence[Rows], comparison: Comparison
-) -> list[str]:
-    """Refuse a lone text that is one of several in another input's row, as a turn of a chat is.
+) -> None:
+    """Refuse a lone text that is one of several in another row, as a turn of a chat is.
 
-    Whole lists are compared, so it would pass. Inside one pool it gets a note.
+    Whole lists are compared, so it would pass, or in a pool might land on the other side.
     """
     if comparison.policy.match == "any":
-        return []
-    notes = []
+        return
     for name in (rule.name for rule in comparison.key):
         is_listed = all(is_flat_list(found.table[name].type) for found in inputs)
         if not is_listed or not any(name in found.derived for found in inputs):
@@ -69,18 +68,13 @@ def require_no_match_of_an_item(
             is_item = join_equal(items[several], keys)[1] >= 0
             if lone != several:  # else it is found as it is
                 is_item &= join_equal(splits[several].attributes[KEY], keys)[1] < 0
-            if not is_item.any():
-                continue
-            said = (
-                f"{inputs[lone].origin}: the key of {is_item.sum()} row(s), first row "
-                f"{is_item.argmax()}, is one of several texts at '{name}' in a row of "
-                f"{inputs[several].origin}, and only whole lists are compared; add --match any "
-                "(policy.match) to match each text, or name one of them with [0]"
-            )
-            if lone != several:
-                raise InputError(said)
-            notes.append(said)
-    return notes
+            if is_item.any():
+                raise InputError(
+                    f"{inputs[lone].origin}: the key of {is_item.sum()} row(s), first row "
+                    f"{is_item.argmax()}, is one of several texts at '{name}' in a row of "
+                    f"{inputs[several].origin}, and only whole lists are compared; add --match any "
+                    "(policy.match) to match each text, or name one of them with [0]"
+                )
 
 
 def _keys_by_item(comparison: Comparison, name: str, table: pa.Table) -> pa.Table:

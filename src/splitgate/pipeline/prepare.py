@@ -117,7 +117,7 @@ def prepare(request: Request, command: Command) -> Prepared:
         schema, clashes = assign_types(schema, columns, task)
     inputs = schema.inputs
     splits, blanks = index_inputs(inputs, comparison)
-    assumed += require_no_match_of_an_item(inputs, splits, comparison)
+    require_no_match_of_an_item(inputs, splits, comparison)
     splits, labels, classes = settle_labels(inputs, splits, columns.label, task)
     types = _predictor_types(schema, columns) if command.predicts and columns.label else {}
     notes = Notes(chosen, assumed, guessed, clashes, blanks, classes)
