@@ -289,3 +289,49 @@ def test_rows_that_each_have_a_key_of_their_own_make_no_columns(write, quiz, que
     before = pool.total_bytes_allocated()
     assert found(scan(corpus, quiz)) == [(777, 0)]
     assert pool.total_bytes_allocated() - before < 10**8  # a column for each would take 10**9
+
+
+def chat(*turns):
+    roles = ("user", "assistant")
+    return {"messages": [{"role": roles[n % 2], "content": t} for n, t in enumerate(turns)]}
+
+
+@pytest.mark.parametrize("form", [lines, json.dumps])
+@pytest.mark.parametrize("other", ["Hi", '{"a": 1}', [{"type": "text", "text": "Hi"}]])
+def test_a_chat_is_read_alike_in_any_file_and_beside_any_row(write, form, other):
+    asked = ["Which river runs through the old town of Vienna?", "Name two moons of Mars"]
+    items = [chat(asked[0], "I am sorry, I cannot help"), chat(asked[1], other)]
+    rows = [
+        chat("Which river runs through", "the old town of Vienna?"),
+        chat("Which river runs through", "Go on", "the old town of Vienna?"),
+        chat(other, "I am sorry, I cannot help"),
+    ]
+    assert found(scan(write("a.json", form(rows)), write("b.json", form(items)))) == [
+        (0, 0),
+        (1, 0),
+    ]
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.json", "a.parquet"])
+def test_escapes_and_markup_hide_no_item(write, quiz, questions, name):
+    wrapped = textwrap.fill(questions[0], 30)
+    texts = [
+        f"<tool_call>{json.dumps({'q': wrapped})}</tool_call>",
+        "Plain <b>words</b> &amp; a \\n",
+        f"Calling {json.dumps({'arguments': json.dumps({'q': questions[2]})})}",
+        "<p>" + questions[1].replace(" the ", " <a href='x'>the</a> "),
+        questions[1].replace(" the ", "&nbsp;th&#101; "),
+        ascii([{"content": questions[2]}]),
+    ]
+    content = {"a.jsonl": lines(records(texts)), "a.json": texts, "a.parquet": {"text": texts}}
+    result = scan(write(name, content[name]), quiz, show_text=True)
+    assert found(result) == [(0, 0), (2, 2), (3, 1), (4, 1), (5, 2)]
+    assert result.excerpts(result.matches[1])[0].shared == questions[2][:-1]
+
+
+@pytest.mark.parametrize("form", [lines, json.dumps])
+def test_tokens_do_not_pass_for_having_an_id(write, quiz, form):
+    rows = [{"id": f"doc-{n}", "input_ids": [n, 7, 9]} for n in range(3)]
+    with pytest.raises(InputError, match="hold no text"):
+        scan(write("a.json", form(rows)), quiz)
+    assert scan(write("b.json", form([r | {"text": "A poem"} for r in rows])), quiz).rows == 3

@@ -2,29 +2,42 @@
 
 from __future__ import annotations
 
+import html
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from splitgate.corpus.blocks import Cells
+from splitgate.corpus.blocks import Cells, Places
 from splitgate.engine.arrays import Mask, as_arrow, one_array, valid
 from splitgate.errors import InputError
-from splitgate.inputs.cells import is_list, is_text
+from splitgate.inputs.cells import is_text
 from splitgate.inputs.input import too_deep
 from splitgate.inputs.maps import json_type
 from splitgate.inputs.paths import column_of, follow
+from splitgate.keys import texts as flat
 
 _SPELLED = r"""^\s*(\[\s*)*[\[{]\s*["']"""  # a list or a record that a cell holds as text
 _IS_SPELLED = re.compile(_SPELLED, re.ASCII)
-_ESCAPE = re.compile(r"\\[nrt]")
+_TAG = (
+    r"</?(?:[abipsu]|br|em|strong|span|code|pre|div|li|su[bp]|t[dhr]|font|mark|h[1-6]|math|m[ino])"
+    r"(?:\s[^<>]*|/)?>"
+)
+_ENTITY = r"&(?:#[0-9]+|#[xX][0-9a-fA-F]+|[a-zA-Z][a-zA-Z0-9]+);"
+_BREAK = r"\\\\{0,7}[nrt]"  # each level of quoting doubles the backslashes
+_CODE_POINT = r"\\\\{0,7}u[0-9a-fA-F]{4}"
+# Apart, since a search skips quickly to a pattern's first character only if there is just one.
+_CODED = (_SPELLED, _BREAK, _CODE_POINT, _TAG, _ENTITY)
+_TOKEN_FIELDS = ("input_ids", "token_ids", "tokens")
+_PROSE = r"\S\s+\S|[^\x00-\x7f]"  # which no id or URL is
 _SENTENCE_WORDS, _SENTENCE_BYTES = 4, 48
 _REST = "*"  # the column for the rows in which no path finds anything
+_READINGS = "**"  # and for what a row's coded texts stand for
 
 
 @dataclass(frozen=True)
@@ -42,10 +55,12 @@ def texts_of(cells: Cells, paths: Sequence[str], shown: str, *, by_field: bool =
             if names := dict.fromkeys(name for record in records for name in record):
                 cells = _by_field(records, names, paths)
         if paths and len(cells):
-            return _at_paths(cells, paths, shown)
-        if isinstance(cells, pa.Table):
-            return Texts(_unpacked(cells))
-        return Texts(pa.table({_REST: lists_of_texts(cells)}))
+            texts = _at_paths(cells, paths, shown)
+        elif isinstance(cells, pa.Table):
+            texts = Texts(cells)
+        else:
+            texts = Texts(pa.table({_REST: lists_of_texts(list(map(_columns_of, cells)))}))
+        return replace(texts, table=(_unpacked if by_field else _with_readings)(texts.table))
     except RecursionError:
         raise too_deep(shown) from None
 
@@ -61,31 +76,79 @@ def _as_record(row: Any) -> dict[str, Any]:
     return row if isinstance(row, dict) else {"text": row}
 
 
-def _leaves(value: Any, found: list[str]) -> list[str]:
-    if isinstance(value, str):
-        found.append(value)
-        if _IS_SPELLED.match(value):  # its escapes would hide words
-            try:
-                _leaves(json.loads(value), found)
-            except (ValueError, RecursionError):
-                found += [_ESCAPE.sub(" ", value)] * ("\\" in value)
-    elif isinstance(value, dict):
-        for key, inner in value.items():
-            if len(key) > 2 * _SENTENCE_WORDS and is_sentence(key):
-                found.append(key)
-            _leaves(inner, found)
-    elif isinstance(value, list | tuple):
-        for inner in value:
-            _leaves(inner, found)
-    elif isinstance(value, bytes):
-        found.append(value.decode(errors="replace"))
-    return found
+def _columns_of(row: Any) -> Any:
+    """As a table has them, where a column named `type` or `role` is text like any other."""
+    if not isinstance(row, dict) or not any(map(_is_tag, row, row.values())):
+        return row
+    return [value if _is_tag(key, value) else {key: value} for key, value in row.items()]
+
+
+def _is_tag(key: str, value: Any) -> bool:
+    is_word = isinstance(value, str) and value.isascii() and value.isalpha()
+    return is_word and key.lower() in flat.TAG_FIELDS
+
+
+class _Leaves:
+    """The texts of Python values, each with its speaker, as the search finds them in a table."""
+
+    def __init__(self, *, decodes: bool = False) -> None:
+        self.decodes, self.texts, self.speakers = decodes, list[str](), list[str | None]()
+
+    def add(self, value: Any, speaker: str | None = None) -> int:
+        """Returns how many texts there are by now."""
+        if isinstance(value, str):
+            if not (self.decodes and self._add_spelled(value, speaker)):
+                self.texts.append(_plain(value) if self.decodes else value)
+                self.speakers.append(speaker)
+        elif isinstance(value, dict):
+            tags = [key for key, inner in value.items() if _is_tag(key, inner)]
+            speaker = next((value[key] for key in tags if key.lower() != "type"), speaker)
+            for key, inner in value.items():
+                if len(key) > 2 * _SENTENCE_WORDS and is_sentence(key):
+                    self.add(key, speaker)
+                if key not in tags:
+                    self.add(inner, speaker)
+        elif isinstance(value, list | tuple):
+            for inner in value:
+                self.add(inner, speaker)
+        elif isinstance(value, bytes):
+            self.add(value.decode(errors="replace"), speaker)
+        return len(self.texts)
+
+    def _add_spelled(self, text: str, speaker: str | None) -> bool:
+        if not _IS_SPELLED.match(text):
+            return False
+        try:
+            value = json.loads(text, strict=False)
+        except (ValueError, RecursionError):
+            return False
+        self.add(value, speaker)
+        return True
+
+    def as_lists(self, ends: Sequence[int] | Places) -> pa.Array:
+        values = _strings(self.texts)
+        if any(self.speakers):
+            values = pa.StructArray.from_arrays(
+                [_strings(self.speakers), values], ["role", "content"]
+            )
+        return pa.LargeListArray.from_arrays(as_arrow(np.append(0, ends).astype(np.int64)), values)
+
+
+def _plain(text: str) -> str:
+    """Without the escapes of a quoted string, and the tags and entities of HTML."""
+    text = re.sub(f"{_CODE_POINT}(?:{_CODE_POINT})*", _characters, text)
+    text = re.sub(_TAG, " ", re.sub(_BREAK, " ", text))
+    return re.sub(_ENTITY, lambda entity: html.unescape(entity[0]), text)
+
+
+def _characters(escapes: re.Match[str]) -> str:
+    units = bytes.fromhex(escapes[0].replace("\\", "").replace("u", ""))
+    return units.decode("utf-16-be", errors="replace")
 
 
 def lists_of_texts(values: Sequence[Any]) -> pa.Array:
-    texts: list[str] = []
-    offsets = np.array([0, *(len(_leaves(value, texts)) for value in values)], np.int64)
-    return pa.LargeListArray.from_arrays(as_arrow(offsets), _strings(texts))
+    leaves = _Leaves()
+    return leaves.as_lists([leaves.add(value) for value in values])
 
 
 def _strings(texts: Sequence[str | None]) -> pa.Array:
@@ -110,7 +173,7 @@ def _by_field(records: list[dict[str, Any]], names: Iterable[str], paths: Sequen
 
 
 def _field(cells: list[Any]) -> pa.Array:
-    if all(c is None or (isinstance(c, str) and not _IS_SPELLED.match(c)) for c in cells):
+    if all(cell is None or isinstance(cell, str) for cell in cells):
         return _strings(cells)
     return lists_of_texts(cells)
 
@@ -140,37 +203,58 @@ def _text_arrays(column: pa.ChunkedArray) -> Iterator[pa.Array]:
 
 def has_text(table: pa.Table) -> bool:
     leaves = (leaf for column in table.columns for leaf in _text_arrays(column))
-    return any(pc.any(pc.match_substring_regex(leaf, r"\S")).as_py() for leaf in leaves)
+    return any(_holds(leaf, r"\S") for leaf in leaves)
 
 
 def is_textless(cells: Cells) -> bool:
-    """Whether rows hold nothing but numbers and the like, as those of a tokenized corpus do."""
+    """Whether rows hold nothing but numbers, or tokens and ids, as a tokenized corpus does."""
     if not isinstance(cells, pa.Table):
-        return not any(_leaves(row, []) or None in _as_record(row).values() for row in cells)
-    may_be_text = (c.type == pa.null() or any(True for _ in _text_arrays(c)) for c in cells.columns)
-    return not any(may_be_text)
+        return all(map(_is_textless_record, map(_as_record, cells)))
+    leaves = [list(_text_arrays(column)) for column in cells.columns]
+    if any(
+        f.name in _TOKEN_FIELDS and not own for f, own in zip(cells.schema, leaves, strict=True)
+    ):
+        return not any(_holds(leaf, _PROSE) for own in leaves for leaf in own)
+    return not any(leaves) and pa.null() not in cells.schema.types
 
 
-def _has_sentence_keys(values: pa.Array) -> bool:
-    """Whether a map at any depth has keys that are texts, which the search does not read."""
-    kind = values.type
-    if pa.types.is_map(kind):
-        keys = pc.unique(values.keys).drop_null().to_pylist() if is_text(kind.key_type) else ()
-        return any(map(is_sentence, keys)) or _has_sentence_keys(values.items)
-    if pa.types.is_struct(kind):
-        return any(map(_has_sentence_keys, values.flatten()))
-    return is_list(kind) and _has_sentence_keys(values.flatten())
+def _is_textless_record(record: dict[str, Any]) -> bool:
+    (leaves := _Leaves()).add(_columns_of(record))
+    if any(record.get(name) and not _Leaves().add(record[name]) for name in _TOKEN_FIELDS):
+        return not any(re.search(_PROSE, text) for text in leaves.texts)
+    return not leaves.texts and None not in record.values()
+
+
+def _holds(texts: pa.Array, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(texts, pattern)).as_py())
+
+
+def _with_readings(table: pa.Table) -> pa.Table:
+    """Escapes and markup hide words. What such texts stand for follows the row's own texts."""
+    leaves = [leaf for column in table.columns for leaf in _text_arrays(column)]
+    patterns = [pattern for pattern in _CODED if any(_holds(leaf, pattern) for leaf in leaves)]
+    if not patterns:
+        return table
+    texts, readings = flat.texts_of(table), _Leaves(decodes=True)
+    is_coded = [np.array(pc.match_substring_regex(texts.values, pattern)) for pattern in patterns]
+    coded = texts.take(np.flatnonzero(np.any(is_coded, axis=0)))
+    ends = np.array([0, *map(readings.add, coded.values.to_pylist())])
+    return table.append_column(_READINGS, readings.as_lists(ends[coded.firsts[1:]]))
 
 
 def _unpacked(table: pa.Table) -> pa.Table:
+    """In a benchmark, a field of JSON gives way to its texts, which keep the field's name."""
     for place, column in enumerate(table.columns):
-        leaves = (leaf for leaf in _text_arrays(column) if is_text(leaf.type))
-        is_spelled = any(
-            pc.any(pc.match_substring_regex(leaf, _SPELLED)).as_py() for leaf in leaves
-        )
-        if is_spelled or any(map(_has_sentence_keys, column.chunks)):
-            texts = lists_of_texts(column.to_pylist())
-            table = table.set_column(place, table.column_names[place], texts)
+        if is_text(column.type) and any(_holds(leaf, _SPELLED) for leaf in _text_arrays(column)):
+            leaves, ends = _Leaves(), []
+            for cell in column.to_pylist():
+                before, leaves.decodes = len(leaves.texts), bool(cell and _IS_SPELLED.match(cell))
+                leaves.add(cell)
+                if leaves.decodes and not any(leaves.speakers[before:]):  # no chat, so keys count
+                    leaves.decodes = False
+                    leaves.add(None if leaves.texts[before:] == [cell] else cell)
+                ends.append(len(leaves.texts))
+            table = table.set_column(place, table.column_names[place], leaves.as_lists(ends))
     return table
 
 
@@ -184,7 +268,7 @@ def _at_paths(cells: Cells, paths: Sequence[str], shown: str) -> Texts:
     missed: Mask = np.ones(len(cells), bool)
     for column in columns.values():
         missed &= ~valid(one_array(column))
-    chosen = _unpacked(pa.table(columns))
+    chosen = pa.table(columns)
     found = frozenset(path for path in columns if has_text(chosen.select([path])))
     if not missed.any():
         return Texts(chosen, found)

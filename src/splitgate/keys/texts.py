@@ -20,7 +20,7 @@ Path = tuple[str, ...]  # a column, and then the fields of records
 USER, ASSISTANT, SYSTEM = 1, 2, 3  # who speaks a text, if its record says
 _SPEAKERS = {USER: "user|human", ASSISTANT: "assistant|gpt|model|bot", SYSTEM: "system|developer"}
 # With one word for a value, these say what a part of a chat is, and are no part of its text.
-_TAG_FIELDS = ("role", "from", "speaker", "type")
+TAG_FIELDS = ("role", "from", "speaker", "type")
 
 
 @dataclass(frozen=True)
@@ -132,11 +132,7 @@ class _Reader:
         speaker, parts = np.zeros(len(array), np.uint8), []
         for name, values in fields:
             found = self.read(values, (*path, name))
-            if (
-                name.lower() in _TAG_FIELDS
-                and len(found[0])
-                and not pa.types.is_nested(values.type)
-            ):
+            if name.lower() in TAG_FIELDS and len(found[0]) and not pa.types.is_nested(values.type):
                 found = found.pick(~_fits(self.leaves[-1], "[a-z]+")[found.parent])
                 speaker = np.maximum(speaker, _speakers(self.leaves[-1]))
             parts.append(found)
@@ -148,7 +144,7 @@ class _Reader:
         (keys, values), parents = lists.flatten().flatten(), _parents(lists)
         keys, found = pc.utf8_lower(keys.cast(pa.large_string())), self.read(values, path)
         if len(found[0]) and not pa.types.is_nested(values.type):
-            is_tag = _fits(keys, "|".join(_TAG_FIELDS)) & _fits(self.leaves[-1], "[a-z]+")
+            is_tag = _fits(keys, "|".join(TAG_FIELDS)) & _fits(self.leaves[-1], "[a-z]+")
             speaker = np.zeros(len(array), np.uint8)
             np.maximum.at(speaker, parents[is_tag], _speakers(self.leaves[-1])[is_tag])
             found = found._replace(speaker=speaker[parents[found.parent]])
