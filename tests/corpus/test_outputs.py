@@ -215,7 +215,7 @@ def test_a_code_page_is_written_back(write, quiz, questions):
 @pytest.mark.parametrize("names", [["z.xlsx"], ["z.feather"], ["z.de", "z.en"]])
 def test_what_cannot_be_copied_is_refused_before_the_work(write, quiz, texts, names):
     write("corpus/a.jsonl", '{"text": "a"}\n{"cut')  # which the work would stop at
-    frame = pd.DataFrame({"text": texts})
+    frame = pd.DataFrame({"text": texts}, dtype="category")
     for name in names:
         ways = {"xlsx": frame.to_excel, "feather": frame.to_feather}
         ways.get(name[2:], lambda path: write(path, "Hello\n"))(f"corpus/{name}")
@@ -242,3 +242,35 @@ def test_each_document_of_a_benchmark_is_an_item(write, corpus, questions):
     write("tasks/README.md", questions[2])
     (tasks,) = scan(corpus, "tasks").benchmarks
     assert (tasks.items, tasks.matched_items) == (2, 2)
+
+
+@pytest.mark.parametrize("codec", [None, "lz4", "zstd"])
+@pytest.mark.parametrize("kind", ["stream", "file"])
+def test_arrow_keeps_its_schema_metadata_and_codec(write, tiny_pieces, quiz, texts, kind, codec):
+    tiny_pieces(7)
+    column = pa.array(texts).dictionary_encode() if kind == "stream" else texts
+    table = pa.table({"text": column, "n": range(40)}, metadata={"huggingface": "{}"})
+    beside = ["dataset_dict.json", "train/dataset_info.json", "train/state.json"]
+    for name in beside:
+        write(f"saved/{name}", {"name": name})
+    options = pa.ipc.IpcWriteOptions(compression=codec)
+    with getattr(pa.ipc, f"new_{kind}")("saved/train/a.arrow", table.schema, options=options) as to:
+        to.write_table(table, 16)
+    assert scan("saved", quiz, out="clean").matched_rows == 3
+    data = Path("clean/train/a.arrow").read_bytes()
+    copy, rows = getattr(pa.ipc, f"open_{kind}")(data).read_all(), table.to_pylist()
+    assert copy.schema.equals(table.schema, check_metadata=True)
+    assert copy.to_pylist() == rows[1:17] + rows[18:39]
+    assert b"hills" not in data
+    frames = {"lz4": b"\x04\x22\x4d\x18", "zstd": b"\x28\xb5\x2f\xfd"}
+    assert [name for name, start in frames.items() if start in data] == [codec] * bool(codec)
+    assert all(Path("clean", n).read_text() == Path("saved", n).read_text() for n in beside)
+    assert scan("clean", quiz).summary == "overlap=0/37 rows"
+
+
+def test_a_copy_that_lost_every_row_is_clean(write, quiz, questions):
+    write("corpus/a.jsonl", lines({"text": text} for text in questions))
+    write("corpus/b.json", {"version": 1, "rows": [{"text": questions[0]}]})
+    assert scan("corpus", quiz, out="clean").summary == "overlap=4/4 rows"
+    assert scan("clean", quiz, text="text", out="again").summary == "overlap=0/0 rows"
+    assert scan("again", quiz).verdict == "clean"

@@ -335,3 +335,26 @@ def test_tokens_do_not_pass_for_having_an_id(write, quiz, form):
     with pytest.raises(InputError, match="hold no text"):
         scan(write("a.json", form(rows)), quiz)
     assert scan(write("b.json", form([r | {"text": "A poem"} for r in rows])), quiz).rows == 3
+
+
+@pytest.mark.parametrize("layout", ["columns", "index", "split", "lists", "ids", "questions"])
+def test_the_rows_of_an_object_are_told_apart(write, quiz, questions, layout):
+    asked = ["Name two moons of Mars", questions[1], "Who wrote the play Hamlet?"]
+    frame = pd.DataFrame({"question": asked, "answer": "B"})
+    others = {
+        "lists": frame.to_dict("list"),
+        "ids": frame.set_axis(["a", "b", "c"]).to_dict("index"),
+        "questions": dict.fromkeys(asked, "B"),
+    }
+    write("a.json", others.get(layout) or frame.to_json(orient=layout))
+    assert found(scan("a.json", quiz)) == [(1, 1)]
+    assert found(scan(write("b.json", ["B", f"So: {asked[2]}"]), "a.json")) == [(1, 2)]
+    with pytest.raises(InputError, match=r"a\.json: --out cannot write"):
+        scan("a.json", quiz, out="clean")
+
+
+def test_the_readme_of_a_repository_is_searched(write, quiz, questions):
+    write("repo/README.md", questions[0])
+    write("repo/index.js", "let x = 1")
+    write("repo/package.json", {"name": "x"})
+    assert scan("repo", quiz).summary == "overlap=1/3 rows"

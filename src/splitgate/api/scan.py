@@ -15,8 +15,8 @@ import pyarrow as pa
 
 from splitgate.checks.benchmarks import KINDS, BenchmarkIndex
 from splitgate.corpus.benchmarks import Benchmark, named, read_benchmarks
-from splitgate.corpus.clean_copy import clean_copy
-from splitgate.corpus.formats import InMemory, corpus_files, paired_by_line
+from splitgate.corpus.clean_copy import EMPTIED, SAVED_DATASET, Staged, clean_copy
+from splitgate.corpus.formats import InMemory, corpus_files, files_beside, paired_by_line
 from splitgate.corpus.searching import (
     LISTED,
     Excerpt,
@@ -31,7 +31,7 @@ from splitgate.engine.arrays import Mask, as_arrow
 from splitgate.engine.progress import tracked
 from splitgate.engine.runtime import start_engine
 from splitgate.engine.settings import EngineSettings
-from splitgate.errors import InputError, require_count, without_credentials
+from splitgate.errors import InputError, reading, require_count, without_credentials
 from splitgate.inputs.columns import as_names
 from splitgate.inputs.files import FoundFile
 from splitgate.inputs.input import InputFile, Quoting, ReadOptions
@@ -278,7 +278,10 @@ def scan(
                     tally.add(found)
                     if staged and isinstance(job.source, FoundFile):
                         staged.sizes[job.source.relative] = found.written
-        tally.require_texts(origin, paths)
+        if tally.rows or is_table or not files_beside(os.fspath(corpus), [EMPTIED]):
+            tally.require_texts(origin, paths)
+        if staged:
+            _complete(staged, os.fspath(corpus), tally)
         policy = {"text": paths, "field": fields, "contained": contained}
         result = tally.result(read, policy, outputs.get("--out"), corpus if is_table else None)
         if page:
@@ -286,6 +289,17 @@ def scan(
 
             write_page(page, "scan.html", result=result, corpus=origin, show_text=show_text)
     return result
+
+
+def _complete(staged: Staged, corpus: str, tally: _Tally) -> None:
+    """Add the files that hold no rows, but without which the copy could not be read."""
+    if any(file.read_as.get("format") == "arrow" for file in tally.files):
+        for file in files_beside(corpus, SAVED_DATASET):
+            if file.relative not in staged.sizes:
+                with reading(file.shown), file.open() as opened:
+                    staged.put(file.relative, opened.read())
+    if tally.rows == tally.all.matched_rows:
+        staged.put(EMPTIED, b"splitgate scan removed every row of this corpus.\n")
 
 
 def _require_safe(
@@ -323,6 +337,10 @@ class _Tally:
         self.matches: list[list[ItemMatch]] = [[] for _ in index.names]
         self.excerpts: dict[ItemMatch, tuple[Excerpt, Excerpt]] = {}
         self.columns: dict[str, pa.Field] = {}
+
+    @property
+    def rows(self) -> int:
+        return sum(file.rows or 0 for file in self.files)
 
     def listed(self) -> frozenset[int]:
         return frozenset(n for n, own in enumerate(self.matches) if len(own) >= LISTED)
@@ -364,7 +382,7 @@ class _Tally:
 
     def require_texts(self, origin: str, paths: Sequence[str]) -> None:
         """A corpus with nothing to search would pass."""
-        if not any(file.rows for file in self.files):
+        if not self.rows:
             raise InputError(f"{origin}: there are no rows, so nothing can be checked")
         for path in paths:
             if path not in self.all.found_paths:
@@ -410,7 +428,7 @@ class _Tally:
         table = table.copy(deep=False) if hasattr(table, "iloc") else table
         return ScanResult(
             "overlap" if self.all.matched_rows else "clean",
-            sum(file.rows or 0 for file in self.files),
+            self.rows,
             self.all.matched_rows,
             scanned,
             tuple(match for own in self.matches for match in own),

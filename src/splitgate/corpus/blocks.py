@@ -41,6 +41,12 @@ def block_bytes(*, in_python: bool = False) -> int:
     return min(_BLOCK_BYTES // (4 if in_python else 1), _ROW_BYTES * current().sizes.piece_rows)
 
 
+def slices(table: pa.Table) -> Iterator[pa.Table]:
+    """Each makes a block."""
+    step = max(1, len(table) * block_bytes() // (table.nbytes + 1))
+    return (table.slice(at, step) for at in range(0, len(table), step))
+
+
 @dataclass(frozen=True)
 class Block:
     cells: Callable[[], Cells] = list  # parses it, on any thread

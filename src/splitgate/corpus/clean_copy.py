@@ -18,6 +18,9 @@ _PART_BYTES = 16 * 2**20  # of an upload; S3 takes 10,000 parts
 _MOST_PARTS = 5000
 _COPIES_AT_ONCE = 16
 
+SAVED_DATASET = ("dataset_dict.json", "dataset_info.json", "state.json")  # for `load_from_disk`
+EMPTIED = ".splitgate-emptied"  # tells a copy that lost every row from a failed download
+
 
 @dataclass(frozen=True)
 class Staged:
@@ -57,6 +60,11 @@ class Staged:
             upload.discard()
 
         yield from _finished(_Sink(upload, lambda: reaching(self.out)), abandon)
+
+    def put(self, relative: str, data: bytes) -> None:
+        with self.open(relative, len(data)) as sink:
+            sink.write(data)
+        self.sizes[relative] = len(data)
 
 
 class _Sink:

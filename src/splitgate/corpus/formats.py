@@ -7,7 +7,7 @@ import html
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path, PurePath
@@ -17,7 +17,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from splitgate.corpus.blocks import Block, Places, Reader, TextReader, block_bytes, without
+from splitgate.corpus.blocks import Block, Places, Reader, TextReader, block_bytes, slices, without
 from splitgate.corpus.json_rows import JsonDocument, JsonLines
 from splitgate.engine.arrays import Mask, as_arrow
 from splitgate.errors import InputError
@@ -27,7 +27,6 @@ from splitgate.inputs.files import FoundFile, locate_files, stamp_of
 from splitgate.inputs.formats import is_json, open_text, parse_file, text_suffix
 from splitgate.inputs.grid import Record, Row, Start, text_column
 from splitgate.inputs.input import MOST_CHARACTERS, NO_DELIMITER, Parsed, ReadOptions, too_long
-from splitgate.inputs.ipc import ipc_tables
 from splitgate.inputs.json import is_json_lines
 from splitgate.inputs.lines import FASTTEXT_LABELS
 from splitgate.inputs.names import DATA_SUFFIXES, DOCUMENT_SUFFIXES, may_hold_data
@@ -47,17 +46,23 @@ _MARKUP = (".html", ".htm", ".xhtml", ".xml", ".md", ".markdown", ".mdx")
 
 def corpus_files(location: str) -> list[FoundFile]:
     """Unlike other inputs, with documents. READMEs and licences count only among documents."""
-
-    def wanted(path: PurePath) -> bool:
-        return may_hold_data(path) or bool(_DOCUMENT.fullmatch(path.name))
-
-    files = locate_files(location, Path(), wanted)
+    files = locate_files(location, Path(), _is_wanted)
     rest = [file for file in files if not _ABOUT.fullmatch(file.path.name)]
     if not rest:  # one that was named outright is read, and a folder of nothing else is refused
         return locate_files(location, Path())
-    has_documents = any(text_suffix(file) in (*DOCUMENT_SUFFIXES, ".txt") for file in rest)
-    has_tables = any(text_suffix(file) in DATA_SUFFIXES for file in rest)
-    return files if has_documents and not has_tables else rest
+    suffixes = set(map(text_suffix, rest))
+    is_prose = ".txt" in suffixes and suffixes.isdisjoint(DATA_SUFFIXES)
+    return files if is_prose or not suffixes.isdisjoint(DOCUMENT_SUFFIXES) else rest
+
+
+def files_beside(location: str, names: Collection[str]) -> list[FoundFile]:
+    """The files with these names, which hold no rows, in the folders of a corpus."""
+    files = locate_files(location, Path(), lambda path: path.name in names or _is_wanted(path))
+    return [file for file in files if file.path.name in names]
+
+
+def _is_wanted(path: PurePath) -> bool:
+    return may_hold_data(path) or bool(_DOCUMENT.fullmatch(path.name))
 
 
 def benchmark_files(location: str, base: Path) -> list[FoundFile]:
@@ -101,7 +106,11 @@ def open_reader(
             from splitgate.corpus.parquet import Parquet
 
             return Parquet(file, paths)
-        return _Ipc(file, start) if ".arrow" in known.suffixes else _Whole(file, options)
+        if ".arrow" in known.suffixes:
+            from splitgate.corpus.ipc import Ipc
+
+            return Ipc(file, start)
+        return _Whole(file, options)
     (text, notes), suffix = open_text(file, start, options, _JUDGED_ROWS), text_suffix(file)
     if suffix in DOCUMENT_SUFFIXES and not is_side:
         return _Document(text, {"format": "document"}, notes)
@@ -262,17 +271,6 @@ class _Delimited(TextReader):
         return Block(cells, kept)
 
 
-class _Ipc(Reader):
-    unwritable = "Arrow IPC"  # which does not tell how it was compressed
-
-    def __init__(self, file: FoundFile, start: bytes) -> None:
-        super().__init__(file, {"format": "arrow"})
-        self.start = start
-
-    def blocks(self) -> Iterator[Block]:
-        return chain.from_iterable(map(table_blocks, ipc_tables(self.file, self.start)))
-
-
 class _Whole(Reader):
     """Any other format, through its usual reader."""
 
@@ -305,5 +303,4 @@ class InMemory(Reader):
 
 
 def table_blocks(table: pa.Table) -> Iterator[Block]:
-    step = max(1, len(table) * block_bytes() // (table.nbytes + 1))
-    return (Block(partial(takeable, table.slice(at, step))) for at in range(0, len(table), step))
+    return (Block(partial(takeable, piece)) for piece in slices(table))

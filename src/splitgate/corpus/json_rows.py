@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.json
 
 from splitgate.corpus.blocks import Block, Cells, Places, TextReader, block_bytes, without
-from splitgate.corpus.texts import is_sentence
+from splitgate.corpus.texts import is_sentence, is_textless
 from splitgate.engine.arrays import Mask, one_array, valid
 from splitgate.errors import InputError
 from splitgate.inputs.input import MOST_CHARACTERS, too_long
@@ -146,7 +146,7 @@ def _follows(value: Any, kind: pa.DataType) -> bool:
 
 
 class JsonDocument(TextReader):
-    """One JSON value. An object that has no list of rows is one row."""
+    """One JSON value. An object that has no list of rows is read whole."""
 
     def __init__(self, text: TextFile, notes: tuple[str, ...]) -> None:
         super().__init__(text, {"format": "json"}, notes)
@@ -185,9 +185,8 @@ class JsonDocument(TextReader):
             advice = "what is beside its list of rows; put that in a row, or remove it"
             yield Block(lambda: [beside], aside=advice)
         elif self.is_object:
-            row = cursor.value()
-            whole = cursor.taken().encode()
-            yield Block(lambda: [row], lambda keep: whole if keep[0] else b"[]")
+            rows = _rows_in(cursor.value())
+            yield Block(lambda: rows, partial(self._whole_or_none, cursor.taken()))
         elif cursor.peek() == "[":
             yield from self._rows(cursor)
         else:
@@ -195,6 +194,12 @@ class JsonDocument(TextReader):
             raise InputError(f"{self.file.shown}: expected a list of strings, records or rows")
         cursor.expect("", "Extra data")
         yield _verbatim(cursor.taken())
+
+    def _whole_or_none(self, spelling: str, keep: Mask) -> bytes:
+        if keep.any() and not keep.all():
+            self.unwritable = "JSON whose rows are keyed by id or stored by column"
+            raise self.refusal()
+        return spelling.encode() if keep.all() else b"[]"
 
     def _rows(self, cursor: _Cursor) -> Iterator[Block]:
         rows, spellings, size, most = list[Any](), list[str](), 0, block_bytes(in_python=True)
@@ -216,6 +221,34 @@ class JsonDocument(TextReader):
         if text and not self.has_written:
             text, self.has_written = text.lstrip(", \t\r\n"), True
         return text.encode()
+
+
+def _rows_in(whole: dict[str, Any]) -> list[Any]:
+    """Of an object that is keyed by ids or texts, or is a table of pandas. Else it is the row."""
+    values, first = list(whole.values()), next(iter(whole.values()), None)
+    if is_textless([whole]) and [] in values:  # its list has lost every row
+        return []
+    if 2 * sum(map(is_sentence, whole)) > len(whole):
+        return [{"question": key, "answer": value} for key, value in whole.items()]
+    if whole.keys() - {"index"} == {"columns", "data"} and _are(list, values):
+        names, cells = whole["columns"], whole["data"]
+        if _are(str, names) and _are(list, cells) and {*map(len, cells)} == {len({*names})}:
+            return [dict(zip(names, row, strict=False)) for row in cells]
+    if _are(list, values) and len({*map(len, values)}) == 1:
+        texts = (cell for column in values for cell in column if isinstance(cell, str))
+        if any(map(is_sentence, texts)):  # else they may be the words of one text, and their tags
+            return [dict(zip(whole, row, strict=True)) for row in zip(*values, strict=True)]
+    if _are(dict, values) and first and all(map(str.isdigit, first)):
+        numbers = dict.fromkeys(number for column in values for number in column)
+        return [{name: column.get(n) for name, column in whole.items()} for n in numbers]
+    are_alike = _are(dict, values) and bool(set.intersection(*map(set, values)))
+    if len(whole) > 1 and (are_alike or all(map(str.isdigit, whole))):
+        return [{key: row} if is_sentence(key) else row for key, row in whole.items()]
+    return [whole]
+
+
+def _are(kind: type, values: Any) -> bool:
+    return bool(values) and all(isinstance(value, kind) for value in values)
 
 
 def _verbatim(text: str) -> Block:

@@ -86,8 +86,7 @@ class Parquet(Reader):
                 held.append(kept[0])
                 if kept[1] or sum(table.nbytes for table in held) >= _GROUP_BYTES:
                     if len(table := pa.concat_tables(held)):
-                        table = pa.table(list(map(_without_unused, table)), schema=table.schema)
-                        writer.write_table(table, row_group_size=len(table))
+                        writer.write_table(without_unused(table), row_group_size=len(table))
                     held.clear()
 
             yield write
@@ -135,12 +134,20 @@ def _may_be_text(kind: pa.DataType) -> bool:
 
 
 def _kept(table: pa.Table, ends_group: bool, keep: Mask) -> tuple[pa.Table, bool]:
+    return kept_rows(table, keep), ends_group
+
+
+def kept_rows(table: pa.Table, keep: Mask) -> pa.Table:
     if keep.all():
-        return table, ends_group
+        return table
     # In slices, since Arrow cannot filter every type.
     edges = np.flatnonzero(np.diff(keep, prepend=False, append=False)).reshape(-1, 2).tolist()
     runs = [table[:0], *(table[start:end] for start, end in edges)]
-    return pa.concat_tables(runs).combine_chunks(), ends_group
+    return pa.concat_tables(runs).combine_chunks()
+
+
+def without_unused(table: pa.Table) -> pa.Table:
+    return pa.table(list(map(_without_unused, table)), schema=table.schema)
 
 
 def _without_unused(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
