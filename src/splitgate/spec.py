@@ -374,6 +374,9 @@ def load_spec(path: Path) -> Spec:
     document = load_document(path, str(path))
     if not isinstance(document, dict):
         raise InputError(f"{path}: expected the keys `name`, `data` and `columns`")
+    if document.get("benchmarks") and document.get("name") is None:
+        # After the file, so that neither new data nor a moved folder starts another lineage.
+        document["name"] = "dataset" if path.stem == "splitgate" else path.stem
     if not isinstance(document.get("data"), str):
         return validated(document, Spec, path)
     # `data: FOLDER` is short for the ready-made splits there.
@@ -505,6 +508,9 @@ class _WithShortForms(GenerateJsonSchema):
             if {"type": "null"} not in options:  # a key with nothing after it is as if absent
                 options = [*options, {"type": "null"}]
             keys[name] = {"anyOf": options, **default}
+        if kind is Spec:
+            record["required"].remove("name")
+            record["if"], record["else"] = {"required": ["benchmarks"]}, {"required": ["name"]}
         if kind is Data:
             return {"anyOf": [record, {"type": "string", "description": "A folder of splits."}]}
         return {"anyOf": [record, keys[fields(kind)[0].name]]} if kind in SHORT_FORMS else record

@@ -5,6 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
+import fsspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -126,6 +127,11 @@ def test_chats_are_blocked_and_then_published_without_a_test(cli, datasets):
     assert "not searched for again" in verified.notes[0]
     with pytest.raises(InputError, match="has no test"):
         splitgate.pack(result.path, "task")
+
+
+def test_a_spec_with_benchmarks_needs_no_name():
+    assert release({"train": rows()}, name=None).name == "dataset"
+    assert splitgate.release(Path("splitgate.yaml").rename("sft.yaml"), prefect=False).name == "sft"
 
 
 def test_only_a_blocked_report_marks_the_span_and_only_if_asked(dirty):
@@ -258,18 +264,38 @@ def test_an_id_or_a_class_that_is_an_item_is_not_listed(policy):
     assert telling_files() == []
 
 
-@pytest.mark.parametrize("others", [9, 39])
-def test_an_item_that_is_the_key_of_a_record_is_found_and_not_stored(others):
-    answers = [{f"What is the colour of house {n}?": "red"} for n in range(others)]
-    train = [
-        row | {"note": a} for row, a in zip(rows(), [*answers, {QUESTIONS[0]: "B"}], strict=False)
-    ]
-    if others == 9:  # so few keys are read as fields, which every row has
-        with pytest.raises(InputError, match="item 0 of quiz is the name of a column or the key"):
-            release({"train": train}, policy=REPAIR)
-    else:
-        assert sizes(release({"train": train}, policy=REPAIR)) == {"train": 39, "quarantine": 1}
+def test_an_item_that_is_a_key_is_set_aside_from_a_map_and_refused_as_a_field():
+    answers = [{f"What is the colour of house {n}?": "red"} for n in range(9)]
+    answers.append({QUESTIONS[0]: "B"})
+    for name, kind in (("map", pa.map_(pa.string(), pa.string())), ("record", None)):
+        columns = {"text": [f"row {n}" for n in range(10)], "answers": pa.array(answers, kind)}
+        pq.write_table(pa.table(columns), f"{name}.parquet")
+    assert sizes(release({"train": "map.parquet"}, policy=REPAIR)) == {"train": 9, "quarantine": 1}
+    with pytest.raises(InputError, match="item 0 of quiz is the name of a column or the key"):
+        release({"train": "record.parquet"}, policy=REPAIR)
     assert telling_files() == []
+
+
+def test_prefect_gets_the_counts_and_no_text(prefect_client, dirty):
+    from prefect.client.schemas.filters import ArtifactFilter
+
+    release({"train": dirty}, name="gated")
+    assert splitgate.release("splitgate.yaml", show_text=True).status == "blocked"
+    keys = ArtifactFilter(key={"like_": "gated-"})
+    found = {a.key: str(a.data) for a in prefect_client.read_artifacts(artifact_filter=keys)}
+    assert "benchmarks.0.matched_rows" in found["gated-overlap"]
+    assert "| `quiz` | 3 | 2 | 3 |" in found["gated-summary"]
+    assert not TELLING.search(str(found))
+
+
+def test_a_benchmark_may_be_on_s3(s3, dirty):
+    files, entry = fsspec.filesystem("s3"), {"quiz": f"{s3}/evals"}
+    files.put_file("evals/quiz.jsonl", f"{s3}/evals/quiz.jsonl")
+    assert sizes(release({"train": dirty}, benchmarks=entry, policy=REPAIR))["train"] == 37
+    files.put_file(quiz(QUESTIONS[2]), f"{s3}/evals/quiz.jsonl")
+    assert sizes(release({"train": dirty}, benchmarks=entry, policy=REPAIR))["train"] == 39
+    with pytest.raises(InputError, match="also among the data's files"):
+        release({"train": s3}, benchmarks=entry)
 
 
 def test_an_item_is_found_over_the_lines_of_plain_text():

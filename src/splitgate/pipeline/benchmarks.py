@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +17,6 @@ from splitgate.checks.contamination import BENCHMARK, BENCHMARKS, Search
 from splitgate.checks.overlap import RowMatch
 from splitgate.checks.protocol import Finding
 from splitgate.corpus.benchmarks import Benchmark, read_benchmarks
-from splitgate.corpus.formats import benchmark_files
 from splitgate.corpus.texts import has_text, is_sentence, texts_of
 from splitgate.corpus.wrapped import REACH, lines_with_words, wrapped_passages
 from splitgate.engine.arrays import Mask, one_array
@@ -38,7 +38,7 @@ def read_spec_benchmarks(
     read: dict[str, Benchmark] = {}
     for name, entry in benchmarks.items():
         try:
-            _require_apart(benchmark_files(entry.path, base), given)
+            _require_apart(entry.path, base, given)
             sources = {name: entry.path}
             read |= read_benchmarks(sources, entry.fields, entry.options, base, "fields")
         except InputError as error:
@@ -46,8 +46,11 @@ def read_spec_benchmarks(
     return read
 
 
-def _require_apart(files: list[FoundFile], data: list[FoundFile]) -> None:
-    ours = {_identity(file): file for file in files}
+def _require_apart(location: str, base: Path, data: list[FoundFile]) -> None:
+    try:
+        ours = {_identity(file): file for file in locate_files(location, base)}
+    except InputError:  # it has no file that could be data, and reading it says if it has none
+        return
     for other in data:
         own = ours.get(_identity(other))
         if own and (None in (own.sheet, other.sheet) or own.sheet == other.sheet):
@@ -59,7 +62,7 @@ def _require_apart(files: list[FoundFile], data: list[FoundFile]) -> None:
 
 def _identity(file: FoundFile) -> object:
     if file.remote:
-        return file.shown.partition("#")[0]
+        return urlsplit(file.remote.url).netloc, file.remote.path
     return file.path.resolve()
 
 
