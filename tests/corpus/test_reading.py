@@ -358,3 +358,24 @@ def test_the_readme_of_a_repository_is_searched(write, quiz, questions):
     write("repo/index.js", "let x = 1")
     write("repo/package.json", {"name": "x"})
     assert scan("repo", quiz).summary == "overlap=1/3 rows"
+
+
+@pytest.mark.parametrize("width", [16, 24, 32])
+def test_every_line_of_a_wrapped_item_is_removed(write, quiz, questions, width):
+    write("a.txt", f"A title\n{textwrap.fill(questions[0], width)}\nThe end\n")
+    scan("a.txt", quiz, out="clean")
+    assert Path("clean/a.txt").read_text() == "A title\nThe end\n"
+
+
+def test_a_benchmarks_keys_that_are_data_are_searched_for_and_never_named(write):
+    items = [{"Who is the play's author?": "Will", "ann@example.com": "http://a.example"}]
+    result = scan(write("a.json", ["So who is the play's author?"]), write("b.jsonl", lines(items)))
+    assert result.matched_rows == 1
+    assert not any(word in str(result.to_dict()) for word in ("author", "ann@"))
+
+
+def test_bytes_with_a_stray_one_are_text_and_a_long_row_shows_its_span(quiz, questions):
+    cells = [b"\x89PNG\0\xff", b"caf\xe9 " * 3000 + questions[0].encode() + b" Hm."]
+    result = scan(pa.table({"page": cells}), quiz, show_text=True)
+    assert found(result) == [(1, 0)]
+    assert result.excerpts(result.matches[0])[0].shared == questions[0][:-1]

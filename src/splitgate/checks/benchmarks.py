@@ -6,11 +6,13 @@ benchmark's on no other benchmark.
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_left
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -54,6 +56,7 @@ from splitgate.policy import DEFAULT_STEPS
 KINDS = ("equal", "inside", "run")  # strongest first
 _FEWEST_WORDS, _FEWEST_LETTERS = 4, 8  # of a question that is looked for inside longer texts
 _SEQUENCE = 48  # letters that are enough with fewer words, as in a gene
+_PART = re.compile(r".{1,4096}[^ \n]*[ \n]?", re.DOTALL)  # which ends at a space
 _SECONDS_A_BYTE = 1e-5  # of a search that is not compiled
 
 
@@ -353,17 +356,21 @@ def _as_written(values: pa.Array, start: int, length: int) -> tuple[str, int, in
     def letters(text: str) -> int:
         return len(blank_separators(normalize(mend(text))).replace(" ", "").encode())
 
+    # In parts, so that a long text is not normalized again at each step of a bisection.
+    parts = [part for cell in cells for part in _PART.findall(f"{cell}\n")]
+    ends = list(accumulate(map(letters, parts)))
+
     def place(wanted: int) -> int:
         """The fewest characters that give so many bytes."""
-        before = 0
-        for cell in cells:
-            if wanted <= (own := letters(cell)):
-                places = range(len(cell) + 1)
-                if mend(cell) != cell:  # cut inside a garbled character, it would count otherwise
-                    places = [at for at in places if cell[at : at + 1].isascii()]  # type: ignore[assignment]
-                return before + places[bisect_left(places, wanted, key=lambda n: letters(cell[:n]))]
-            before, wanted = before + len(cell) + 1, wanted - own
-        return before - 1
+        number = bisect_left(ends, wanted)
+        before = sum(map(len, parts[:number]))
+        if number == len(parts):
+            return before - 1
+        part, wanted = parts[number], wanted - (ends[number - 1] if number else 0)
+        places: Sequence[int] = range(len(part) + 1)
+        if mend(part) != part:  # cut inside a garbled character, it would count otherwise
+            places = [at for at in places if part[at : at + 1].isascii()]
+        return before + places[bisect_left(places, wanted, key=lambda n: letters(part[:n]))]
 
     return "\n".join(cells), place(start + 1) - 1, place(start + length)
 

@@ -22,6 +22,7 @@ from splitgate.engine.arrays import Mask, one_array, valid
 from splitgate.errors import InputError
 from splitgate.inputs.input import MOST_CHARACTERS, too_long
 from splitgate.inputs.json import Decoder, key_of_rows, under
+from splitgate.inputs.maps import is_datum
 from splitgate.inputs.storage import require_readable
 from splitgate.inputs.text import TextFile
 
@@ -115,7 +116,7 @@ def _names(kind: Any) -> Iterator[str]:
 
 def _are_names(kind: Any) -> bool:
     names = list(_names(kind))
-    return len(names) <= _MOST_FIELDS and not any(map(is_sentence, names))
+    return len(names) <= _MOST_FIELDS and not any(is_sentence(n) or is_datum(n) for n in names)
 
 
 def _as_text(kind: pa.DataType) -> pa.DataType:

@@ -18,7 +18,7 @@ from splitgate.engine.arrays import Mask, as_arrow, one_array, valid
 from splitgate.errors import InputError
 from splitgate.inputs.cells import is_text
 from splitgate.inputs.input import too_deep
-from splitgate.inputs.maps import json_type
+from splitgate.inputs.maps import is_datum, json_type
 from splitgate.inputs.paths import column_of, follow
 from splitgate.keys import texts as flat
 
@@ -51,7 +51,7 @@ def texts_of(cells: Cells, paths: Sequence[str], shown: str, *, by_field: bool =
     """Unless `by_field`, rows that fit no table give one list each, in their own order."""
     try:
         if by_field and isinstance(cells, list):
-            records = list(map(_as_record, cells))
+            records = [_with_named_fields(_as_record(row)) for row in cells]
             if names := dict.fromkeys(name for record in records for name in record):
                 cells = _by_field(records, names, paths)
         if paths and len(cells):
@@ -74,6 +74,16 @@ def is_sentence(key: str) -> bool:
 
 def _as_record(row: Any) -> dict[str, Any]:
     return row if isinstance(row, dict) else {"text": row}
+
+
+def _with_named_fields(record: dict[str, Any]) -> dict[str, Any]:
+    """Keys that are data become cells, so that they are searched for and no note names them."""
+    named = {key: cell for key, cell in record.items() if not (is_sentence(key) or is_datum(key))}
+    if len(named) == len(record):
+        return record
+    others = {key: cell for key, cell in record.items() if key not in named}
+    questions = {"(question in a key)": list(filter(is_sentence, others))}
+    return named | questions | {"(value of a key)": list(others.values())}
 
 
 def _columns_of(row: Any) -> Any:

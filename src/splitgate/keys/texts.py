@@ -180,7 +180,7 @@ def _is_binary(kind: pa.DataType) -> bool:
 
 
 def _decoded(array: pa.Array) -> pa.Array:
-    """Bytes are text where they are UTF-8, which an image or a sound is not."""
+    """Bytes are text unless they are not UTF-8 and hold a NUL, as an image or a sound does."""
     try:
         return array.cast(pa.large_binary()).cast(pa.large_string())
     except pa.ArrowInvalid:
@@ -188,7 +188,9 @@ def _decoded(array: pa.Array) -> pa.Array:
 
 
 def _spelled(cell: object) -> str | None:
+    if not isinstance(cell, bytes):
+        return None if cell is None else str(cell)
     try:
-        return cell.decode() if isinstance(cell, bytes) else None if cell is None else str(cell)
+        return cell.decode()
     except UnicodeDecodeError:
-        return None
+        return None if b"\0" in cell else cell.decode(errors="replace")
