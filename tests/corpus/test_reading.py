@@ -322,10 +322,11 @@ def test_escapes_and_markup_hide_no_item(write, quiz, questions, name):
         "<p>" + questions[1].replace(" the ", " <a href='x'>the</a> "),
         questions[1].replace(" the ", "&nbsp;th&#101; "),
         ascii([{"content": questions[2]}]),
+        questions[1].replace(" the ", " [the](https://a.example/b) "),
     ]
     content = {"a.jsonl": lines(records(texts)), "a.json": texts, "a.parquet": {"text": texts}}
     result = scan(write(name, content[name]), quiz, show_text=True)
-    assert found(result) == [(0, 0), (2, 2), (3, 1), (4, 1), (5, 2)]
+    assert found(result) == [(0, 0), (2, 2), (3, 1), (4, 1), (5, 2), (6, 1)]
     assert result.excerpts(result.matches[1])[0].shared == questions[2][:-1]
 
 
@@ -379,3 +380,25 @@ def test_bytes_with_a_stray_one_are_text_and_a_long_row_shows_its_span(quiz, que
     result = scan(pa.table({"page": cells}), quiz, show_text=True)
     assert found(result) == [(1, 0)]
     assert result.excerpts(result.matches[0])[0].shared == questions[0][:-1]
+
+
+def test_a_sentence_in_the_key_of_a_map_is_text(quiz, questions):
+    cells = pa.array([[("a", "b")], [(questions[1], "b")]], pa.map_(pa.string(), pa.string()))
+    assert found(scan(pa.table({"votes": cells}), quiz)) == [(1, 1)]
+
+
+def test_an_answer_stays_one_in_records_whose_types_differ(write, questions):
+    answers = ["The first of these", 3]
+    items = [
+        {"doc": {"q": q, "answer": a}, "\ud83d": 1}
+        for q, a in zip(questions[:2], answers, strict=True)
+    ]
+    corpus = write("a.json", [answers[0], questions[1]])
+    assert found(scan(corpus, write("b.jsonl", lines(items)))) == [(1, 1)]
+
+
+def test_an_item_with_markup_is_found_with_and_without_it(write, questions):
+    items = [questions[1].replace(" the ", " <em>the</em> "), "What&#39;s the capital of Peru?"]
+    rows = [*items, questions[1], "So what's the capital of Peru?"]
+    result = scan(write("a.json", rows), write("b.jsonl", lines({"question": i} for i in items)))
+    assert found(result) == [(0, 0), (1, 1), (2, 0), (3, 1)]

@@ -74,7 +74,7 @@ class Reader(ABC):
     def refusal(self) -> InputError:
         return InputError(
             f"{self.file.shown}: --out cannot write {self.unwritable} back as it is; save the "
-            "corpus as Parquet or JSON Lines, or list the rows to remove with --matches"
+            "corpus as Parquet or JSON records, or list the rows to remove with --matches"
         )
 
     def sha256(self) -> str:

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from splitgate.corpus.blocks import Cells, Places
 from splitgate.engine.arrays import Mask, as_arrow, one_array, valid
 from splitgate.errors import InputError
-from splitgate.inputs.cells import is_text
+from splitgate.inputs.cells import is_list, is_text
 from splitgate.inputs.input import too_deep
 from splitgate.inputs.maps import is_datum, json_type
 from splitgate.inputs.paths import column_of, follow
@@ -29,10 +29,13 @@ _TAG = (
     r"(?:\s[^<>]*|/)?>"
 )
 _ENTITY = r"&(?:#[0-9]+|#[xX][0-9a-fA-F]+|[a-zA-Z][a-zA-Z0-9]+);"
+_LINK = r"\]\((?:https?:|[/#.])[^()\s]*\)"  # the address of one in Markdown
 _BREAK = r"\\\\{0,7}[nrt]"  # each level of quoting doubles the backslashes
 _CODE_POINT = r"\\\\{0,7}u[0-9a-fA-F]{4}"
 # Apart, since a search skips quickly to a pattern's first character only if there is just one.
-_CODED = (_SPELLED, _BREAK, _CODE_POINT, _TAG, _ENTITY)
+_CODED = (_SPELLED, _BREAK, _CODE_POINT, _TAG, _ENTITY, _LINK)
+_READING_WORDS = 13
+_MOST_NESTED = 64  # fields of a record; more are likely to be data
 _TOKEN_FIELDS = ("input_ids", "token_ids", "tokens")
 _PROSE = r"\S\s+\S|[^\x00-\x7f]"  # which no id or URL is
 _SENTENCE_WORDS, _SENTENCE_BYTES = 4, 48
@@ -60,7 +63,7 @@ def texts_of(cells: Cells, paths: Sequence[str], shown: str, *, by_field: bool =
             texts = Texts(cells)
         else:
             texts = Texts(pa.table({_REST: lists_of_texts(list(map(_columns_of, cells)))}))
-        return replace(texts, table=(_unpacked if by_field else _with_readings)(texts.table))
+        return replace(texts, table=(_as_items if by_field else _with_readings)(texts.table))
     except RecursionError:
         raise too_deep(shown) from None
 
@@ -76,9 +79,13 @@ def _as_record(row: Any) -> dict[str, Any]:
     return row if isinstance(row, dict) else {"text": row}
 
 
+def _is_name(key: str) -> bool:
+    return key.isprintable() and not is_sentence(key) and not is_datum(key)
+
+
 def _with_named_fields(record: dict[str, Any]) -> dict[str, Any]:
     """Keys that are data become cells, so that they are searched for and no note names them."""
-    named = {key: cell for key, cell in record.items() if not (is_sentence(key) or is_datum(key))}
+    named = {key: cell for key, cell in record.items() if _is_name(key)}
     if len(named) == len(record):
         return record
     others = {key: cell for key, cell in record.items() if key not in named}
@@ -145,9 +152,14 @@ class _Leaves:
 
 
 def _plain(text: str) -> str:
-    """Without the escapes of a quoted string, and the tags and entities of HTML."""
+    """Without a quoted string's escapes, HTML's tags and entities, or the addresses of links."""
     text = re.sub(f"{_CODE_POINT}(?:{_CODE_POINT})*", _characters, text)
-    text = re.sub(_TAG, " ", re.sub(_BREAK, " ", text))
+    for pattern in (_BREAK, _TAG, _LINK):
+        text = re.sub(pattern, " ", text)
+    return _without_entities(text)
+
+
+def _without_entities(text: str) -> str:
     return re.sub(_ENTITY, lambda entity: html.unescape(entity[0]), text)
 
 
@@ -178,8 +190,17 @@ def _by_field(records: list[dict[str, Any]], names: Iterable[str], paths: Sequen
         except (pa.ArrowException, OverflowError, UnicodeError):
             if any(column_of(path, [name]) for path in paths):
                 return records
-            columns[name] = lists_of_texts(cells)
+            columns[name] = _mixed(cells)
     return pa.table(columns)
+
+
+def _mixed(cells: list[Any]) -> pa.Array:
+    if all(cell is None or isinstance(cell, dict) for cell in cells):
+        records = [_with_named_fields(cell or {}) for cell in cells]
+        names = dict.fromkeys(name for record in records for name in record)
+        if 0 < len(names) <= _MOST_NESTED:
+            return one_array(pa.table(_by_field(records, names, ())).to_struct_array())
+    return lists_of_texts(cells)
 
 
 def _field(cells: list[Any]) -> pa.Array:
@@ -221,16 +242,19 @@ def is_textless(cells: Cells) -> bool:
     if not isinstance(cells, pa.Table):
         return all(map(_is_textless_record, map(_as_record, cells)))
     leaves = [list(_text_arrays(column)) for column in cells.columns]
-    if any(
-        f.name in _TOKEN_FIELDS and not own for f, own in zip(cells.schema, leaves, strict=True)
-    ):
+    fields = zip(cells.schema, leaves, strict=True)
+    if _are_tokens({field.name: is_list(field.type) and not own for field, own in fields}):
         return not any(_holds(leaf, _PROSE) for own in leaves for leaf in own)
     return not any(leaves) and pa.null() not in cells.schema.types
 
 
+def _are_tokens(are_numbers: dict[str, bool]) -> bool:
+    return "text" not in are_numbers and any(map(are_numbers.get, _TOKEN_FIELDS))
+
+
 def _is_textless_record(record: dict[str, Any]) -> bool:
     (leaves := _Leaves()).add(_columns_of(record))
-    if any(record.get(name) and not _Leaves().add(record[name]) for name in _TOKEN_FIELDS):
+    if _are_tokens({n: isinstance(c, list) and int in map(type, c[:1]) for n, c in record.items()}):
         return not any(re.search(_PROSE, text) for text in leaves.texts)
     return not leaves.texts and None not in record.values()
 
@@ -239,8 +263,22 @@ def _holds(texts: pa.Array, pattern: str) -> bool:
     return bool(pc.any(pc.match_substring_regex(texts, pattern)).as_py())
 
 
+def _has_text_in_keys(values: pa.Array) -> bool:
+    """The search reads only the values of a map."""
+    if pa.types.is_map(values.type):
+        keys = values.keys.unique().to_pylist() if is_text(values.type.key_type) else []
+        return any(map(is_sentence, keys)) or _has_text_in_keys(values.items)
+    if pa.types.is_struct(values.type):
+        return any(map(_has_text_in_keys, values.flatten()))
+    return is_list(values.type) and _has_text_in_keys(values.flatten())
+
+
 def _with_readings(table: pa.Table) -> pa.Table:
     """Escapes and markup hide words. What such texts stand for follows the row's own texts."""
+    for column in table.columns:
+        if "map<" in str(column.type) and any(map(_has_text_in_keys, column.chunks)):
+            cells = column.to_pylist()
+            table = table.append_column(_READINGS, lists_of_texts(cells))
     leaves = [leaf for column in table.columns for leaf in _text_arrays(column)]
     patterns = [pattern for pattern in _CODED if any(_holds(leaf, pattern) for leaf in leaves)]
     if not patterns:
@@ -250,6 +288,24 @@ def _with_readings(table: pa.Table) -> pa.Table:
     coded = texts.take(np.flatnonzero(np.any(is_coded, axis=0)))
     ends = np.array([0, *map(readings.add, coded.values.to_pylist())])
     return table.append_column(_READINGS, readings.as_lists(ends[coded.firsts[1:]]))
+
+
+def _as_items(table: pa.Table) -> pa.Table:
+    """A benchmark's texts, which rows may hold with or without their markup."""
+    texts = flat.texts_of(table)
+    readings: list[list[str]] = [[] for _ in range(len(table))]
+    is_marked = np.array(pc.match_substring_regex(texts.values, f"{_TAG}|{_ENTITY}|{_LINK}"))
+    marked = texts.take(np.flatnonzero(is_marked & (texts.speaker != flat.SYSTEM)))
+    for row, text in zip(marked.row.tolist(), marked.values.to_pylist(), strict=True):
+        # A short one may be an answer, which its own field would show and this one does not.
+        if len((plain := _plain(text)).split()) >= _READING_WORDS:
+            readings[row].append(plain)
+    for place, column in enumerate(table.columns):
+        if is_text(column.type) and any(_holds(leaf, _ENTITY) for leaf in _text_arrays(column)):
+            cells = [cell and _without_entities(cell) for cell in column.to_pylist()]
+            table = table.set_column(place, table.column_names[place], _strings(cells))
+    table = _unpacked(table)
+    return table.append_column(_READINGS, lists_of_texts(readings)) if any(readings) else table
 
 
 def _unpacked(table: pa.Table) -> pa.Table:
@@ -328,6 +384,6 @@ def schema_of(cells: Cells) -> pa.Schema:
 
 def _type_of(value: Any) -> pa.DataType:
     if isinstance(value, dict):
-        named = (key for key in value if key.isprintable() and not is_sentence(key))
+        named = (key for key in value if _is_name(key))
         return pa.struct({key: _type_of(value[key]) for key in named})
     return _type_of(value[0]) if isinstance(value, list) and value else pa.string()
