@@ -8,6 +8,7 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from splitgate import InputError, SplitgateError, scan
@@ -141,3 +142,13 @@ def test_workers_read_and_write_s3_and_one_may_die(s3, bucket, upload, quiz, clu
     assert len(sent) == 1
     assert b"biscuits" not in pickle.dumps(returned)
     assert b"baker" not in pickle.dumps(returned)
+
+
+def test_a_saved_data_set_that_loses_every_row_is_copied(s3, bucket, write, quiz, questions):
+    write("saved/dataset_info.json", {"features": {}})
+    pd.DataFrame({"text": questions}).to_feather("saved/a.arrow")
+    bucket.put("saved", f"{s3}/saved", recursive=True)
+    assert scan(f"{s3}/saved", quiz, out=f"{s3}/clean").matched_rows == 3
+    names = {"a.arrow", "dataset_info.json", ".splitgate-emptied"}
+    assert contents(bucket, f"{s3}/clean").keys() == names
+    assert scan(f"{s3}/clean", quiz).summary == "overlap=0/0 rows"
