@@ -120,14 +120,14 @@ def test_submits_at_once_keep_to_the_limit(create, wrong_on):
 
 # One start for both, since the imports take longer than the submits.
 KILLED = """
-from splitgate.competition.board import Board, Ledger
+from splitgate.competition.board import Board, BoardStore
 import os, signal, sys
 for name in ("keep", "add"):
     if not os.fork():
-        def then_die(*arguments, step=getattr(Ledger, name)):
+        def then_die(*arguments, step=getattr(BoardStore, name)):
             step(*arguments)
             os.kill(os.getpid(), signal.SIGKILL)
-        setattr(Ledger, name, then_die)
+        setattr(BoardStore, name, then_die)
         Board("board").submit(sys.argv[1])
     assert os.waitstatus_to_exitcode(os.wait()[1]) == -signal.SIGKILL
 """

@@ -108,6 +108,15 @@ def test_one_turn_of_several_is_never_split_from_its_chat(key):
     )
 
 
+@pytest.mark.parametrize(
+    ("listed", "text"),
+    [(["my", "card"], "my card"), (["my", "card"], "['my', 'card']"), (["card"], '["card"]')],
+)
+def test_a_list_and_the_text_that_stands_for_it_are_never_clean(listed, text):
+    with pytest.raises(InputError, match="give the column one type"):
+        splitgate.audit(pa.table({"q": [listed]}), pa.table({"q": [text]}), key="q")
+
+
 def test_the_test_key_replaces_a_column_of_the_same_name():
     train = pd.DataFrame({"a": ["x", "p"], "b": ["y", "q"]})
     test = pd.DataFrame({"a": ["y", "p"], "b": ["x", "q"]})

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from splitgate.engine.arrays import one_array, valid
 from splitgate.engine.frame import Column, Frame
 from splitgate.errors import InputError
-from splitgate.inputs.cells import is_list, joined_values, plain
+from splitgate.inputs.cells import SPELLED_LIST, any_match, as_text, is_list, joined_values, plain
 from splitgate.inputs.input import Input
 from splitgate.inputs.paths import column_of, follow, is_path
 
@@ -125,18 +125,26 @@ def as_one_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def shaped_alike(inputs: Sequence[Input], names: Iterable[str]) -> list[Input]:
-    """Make a list of one item equal that item, for inputs that are compared and never stored."""
+    """Make a list of one item equal that item, for inputs that are compared and never stored.
+
+    Where a text may stand for a whole list, as its spelling or as its words, the types still clash.
+    """
     inputs = list(inputs)
     for name in names:
         columns = [found.table[name] for found in inputs]
         lists = [is_flat_list(column.type) for column in columns]
         nested = [pa.types.is_nested(column.type) for column in columns]
-        is_path = any(name in found.derived for found in inputs)
-        if lists != nested or not any(lists) or (all(lists) and not is_path):
+        is_derived = any(name in found.derived for found in inputs)
+        if lists != nested or not any(lists) or (all(lists) and not is_derived):
             continue
         pairs = list(zip(columns, lists, strict=True))
+        texts = (column.view(as_text) for column, listed in pairs if not listed)
+        if any(any_match(column, SPELLED_LIST) for column in texts):
+            continue
         shaped = [as_single(column) if listed else column for column, listed in pairs]
         if None in shaped:
+            if not is_derived:
+                continue
             shaped = [column if listed else column.view(_as_lists) for column, listed in pairs]
         inputs = [
             found if not cells or cells is found.table[name] else with_derived(found, name, cells)

@@ -96,7 +96,7 @@ def prepare(request: Request, command: Command) -> Prepared:
     require_no_rows(request.strays, schema, columns.key, request.options, NAME_THE_SPLITS)
     if not command.stores_rows:
         narrowed = _narrowed(request, schema.inputs, columns)
-        schema = schema.over(shaped_alike(narrowed, (*columns.key, *columns.group)))
+        schema = schema.over(shaped_alike(narrowed, columns.key))
 
     compared, policy = columns, request.policy
     if function:

@@ -1,6 +1,6 @@
 import pytest
 
-from splitgate.releases.parts import _inert
+from splitgate.releases.parts import inert
 
 
 @pytest.mark.parametrize(
@@ -16,4 +16,4 @@ from splitgate.releases.parts import _inert
     ],
 )
 def test_no_cell_starts_as_a_formula(cell, written):
-    assert _inert(cell) == written
+    assert inert(cell) == written
