@@ -16,6 +16,7 @@ def release(
     *,
     prefect: bool = True,
     new_lineage: bool = False,
+    accept_shrinkage: bool = False,
     show_text: bool = False,
     memory_limit: str | int | None = None,
     dask: str | None = None,
@@ -32,6 +33,8 @@ def release(
         release is the same and Prefect is not imported.
     new_lineage
         Forget the sides that earlier releases gave their rows.
+    accept_shrinkage
+        Publish even if an input has lost more rows or classes than the spec's `shrinkage` allows.
     show_text
         Put the text of matched rows in the report.
     memory_limit, dask, scratch
@@ -49,19 +52,21 @@ def release(
     ('published', 1)
     """
     settings = EngineSettings.of(memory_limit, dask, scratch)
+    flags = {
+        "new_lineage": new_lineage,
+        "accept_shrinkage": accept_shrinkage,
+        "show_text": show_text,
+    }
     if not prefect:
         from splitgate.expectations.gates import EXPECTATIONS
         from splitgate.pipeline.runner import run_without_prefect
 
-        return run_without_prefect(
-            Path(spec), EXPECTATIONS, settings, new_lineage=new_lineage, show_text=show_text
-        )
+        return run_without_prefect(Path(spec), EXPECTATIONS, settings, **flags)
     load_spec(Path(spec))  # a typing mistake should not wait for a server to start
     from splitgate.flows.release import release_flow
     from splitgate.flows.server import run_flow
 
-    options = {"new_lineage": new_lineage, "show_text": show_text, **asdict(settings)}
-    outcome = run_flow(release_flow, "publish", os.fspath(spec), **options)
+    outcome = run_flow(release_flow, "publish", os.fspath(spec), **flags, **asdict(settings))
     if isinstance(outcome, BlockedReleaseError):
         return outcome.result
     assert isinstance(outcome, ReleaseResult)

@@ -31,11 +31,13 @@ def release_flow(
     scratch: str | None = None,
     new_lineage: bool = False,
     show_text: bool = False,
+    accept_shrinkage: bool = False,
 ) -> ReleaseResult | State:
     """Check, split, score and publish the dataset that `spec` describes.
 
     `new_lineage` forgets the sides that earlier releases gave their rows, and `show_text` puts
-    matched text in the report. The others stand in for the keys under the spec's `engine`.
+    matched text in the report. `accept_shrinkage` publishes an input that has lost many rows or a
+    class. The others stand in for the keys under the spec's `engine`.
     """
     try:
         with without_cells():
@@ -43,6 +45,7 @@ def release_flow(
                 spec,
                 _stages,
                 new_lineage=new_lineage,
+                accept_shrinkage=accept_shrinkage,
                 show_text=show_text,
                 memory_limit=memory_limit,
                 dask=dask,

@@ -39,7 +39,8 @@ def _task(stage: str, summary: str) -> Task[[ReleaseRun], ReleaseRun]:
 
 ingest = logged_task("ingest", start, _log, block_of)
 check_expectations = _task(
-    "expectations", "Validate the inputs against the built-in suites and the spec's own."
+    "expectations",
+    "Validate the inputs against the suites, and their sizes against the last release.",
 )
 group = _task("group", "Tie together the rows that must stay on one side, and split a pool.")
 check_overlap = _task(
@@ -60,6 +61,7 @@ def run_stages(
     stages: Callable[[ReleaseRun], object],
     *,
     new_lineage: bool = False,
+    accept_shrinkage: bool = False,
     show_text: bool = False,
     memory_limit: str | int | None = None,
     dask: str | None = None,
@@ -74,7 +76,7 @@ def run_stages(
     stages
         It gets the run, and must call every task in order. It is not called if the latest
         release already holds these inputs, and is called again if another run publishes first.
-    new_lineage, show_text, memory_limit, dask, scratch
+    new_lineage, accept_shrinkage, show_text, memory_limit, dask, scratch
         As for `splitgate.release`.
 
     Returns
@@ -91,7 +93,7 @@ def run_stages(
     path = Path(spec)
 
     def begin(workdir: Path) -> ReleaseRun:
-        return ingest(path, workdir, new_lineage, show_text)
+        return ingest(path, workdir, new_lineage, show_text, accept_shrinkage)
 
     with announcing("release", path, announce) as tell:
         settings = EngineSettings.of(memory_limit, dask, scratch)

@@ -340,11 +340,13 @@ def release(prefect_client, spec_file):
 def publish(spec_file):
     """Like `release`, without Prefect. There are no models unless `columns` names a label."""
 
-    def publish(new_lineage=False, **keys):
+    def publish(new_lineage=False, *, accept_shrinkage=False, **keys):
         columns = keys.setdefault("columns", {"id": "id", "key": ["text"]})
         cheapest = {"constant": "sklearn.dummy.DummyClassifier"} if "label" in columns else None
         spec = spec_file(**{"candidates": cheapest} | keys)
-        return splitgate.release(spec, prefect=False, new_lineage=new_lineage)
+        return splitgate.release(
+            spec, prefect=False, new_lineage=new_lineage, accept_shrinkage=accept_shrinkage
+        )
 
     return publish
 

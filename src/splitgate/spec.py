@@ -21,7 +21,7 @@ from splitgate.checks.registry import added_settings, kinds
 from splitgate.documents import load_document
 from splitgate.engine.runtime import start_engine
 from splitgate.engine.settings import EngineSettings
-from splitgate.errors import InputError, suggest, without_credentials
+from splitgate.errors import InputError, require_count, suggest, without_credentials
 from splitgate.inputs.columns import Columns, Task, expecting, require_names
 from splitgate.inputs.derived import with_paths
 from splitgate.inputs.files import FoundFile, find_files
@@ -31,7 +31,7 @@ from splitgate.inputs.ready_made import require_no_rows, require_one_split, requ
 from splitgate.inputs.schema import Schema
 from splitgate.policy import POLICY_KEYS, Policy
 from splitgate.releases.stored_spec import StoredSpec
-from splitgate.results import as_json
+from splitgate.results import UNLESS_DEFAULT, as_json
 from splitgate.scoring.metrics import METRICS, Points
 from splitgate.scoring.scores import BASELINE, MAX_ROWS, check_max_rows
 from splitgate.splitting.carve import check_seed, check_size
@@ -159,6 +159,19 @@ class Scoring:
 
 
 @dataclass(frozen=True)
+class Shrinkage:
+    """How much an input may lose between two releases. A bound of 0 is no bound."""
+
+    min_share: float = 0.5
+    class_rows: int = 10
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.min_share <= 1:
+            raise InputError(f"min_share: {self.min_share:g} is not a fraction from 0 to 1")
+        require_count("class_rows", self.class_rows, 0)
+
+
+@dataclass(frozen=True)
 class Submission:
     sample: str | None = None
 
@@ -236,6 +249,7 @@ class Spec:
     about: About = field(default_factory=About)
     notify: Notify | None = None
     benchmarks: dict[str, BenchmarkFile] = field(default_factory=dict)
+    shrinkage: Shrinkage = field(default=Shrinkage(), metadata={UNLESS_DEFAULT: True})
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"\w[\w.-]{0,99}", self.name):
@@ -539,7 +553,7 @@ def spec_changes(old: StoredSpec, new: StoredSpec) -> tuple[SpecChange, ...]:
 def _completed(spec: StoredSpec) -> dict[str, object]:
     """The spec with today's defaults, so that a key added in an upgrade is no change."""
     whole = as_json(adapter(Spec).validate_python(spec))
-    return {key: value for key, value in whole.items() if key not in ("store", "engine")}
+    return {k: value for k, value in whole.items() if k not in ("store", "engine", "shrinkage")}
 
 
 def _changes(old: Any, new: Any, key: str = "") -> Iterator[SpecChange]:

@@ -66,7 +66,13 @@ def test_log_and_diff_tell_the_story(history, cli):
 def test_diff_counts_the_rows_that_a_new_lineage_moved(publish, tickets):
     publish(train=tickets(0, 60), test=tickets(60, 20))
     columns = {"key": ["text", "id"], "label": "label"}
-    publish(train=tickets(5, 60), test=tickets(0, 5), columns=columns, new_lineage=True)
+    publish(
+        train=tickets(5, 60),
+        test=tickets(0, 5),
+        columns=columns,
+        new_lineage=True,
+        accept_shrinkage=True,
+    )
     result = splitgate.diff(1, 2)
     assert (result.same_lineage, result.splits["test"].moved_in) == (False, 5)
 

@@ -32,6 +32,9 @@ def release(
     new_lineage: Annotated[
         bool, Parameter(help="Forget the sides that earlier releases gave their rows.")
     ] = False,
+    accept_shrinkage: Annotated[
+        bool, Parameter(help="Publish even if an input has lost many rows or a whole class.")
+    ] = False,
     engine: Engine = HERE,
     show_text: ShowText = False,
     verbose: Verbose = False,
@@ -50,7 +53,12 @@ def release(
     settings = engine_for(loaded, spec.parent, engine.settings())
     with flow_output(verbose, prefect=prefect):
         result = splitgate.release(
-            spec, prefect=prefect, new_lineage=new_lineage, show_text=show_text, **asdict(engine)
+            spec,
+            prefect=prefect,
+            new_lineage=new_lineage,
+            accept_shrinkage=accept_shrinkage,
+            show_text=show_text,
+            **asdict(engine),
         )
     texts = release_texts(result, loaded, spec.parent, settings) if show_text else {}
     notes = (*result.notes, *limit_notes(settings.memory_limit))

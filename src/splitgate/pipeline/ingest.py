@@ -31,7 +31,7 @@ from splitgate.releases.manifest import checksum
 from splitgate.results import as_json
 from splitgate.scoring.candidates import source_files
 from splitgate.scoring.metrics import METRICS
-from splitgate.spec import Spec
+from splitgate.spec import Shrinkage, Spec
 
 
 def ingest(spec: Spec, base: Path, workdir: Path, *, new_lineage: bool = False) -> Run:
@@ -63,11 +63,12 @@ def ingest(spec: Spec, base: Path, workdir: Path, *, new_lineage: bool = False) 
         files["key_function"] = function.files
     read_sample(spec, base)  # a bad sample should fail now, not after the models are fitted
     hashes = {name: [file.sha256 for file in group] for name, group in files.items()}
-    # The store and the engine change nothing about a release; the values in folder names do.
+    # The store, the engine and the bounds change nothing in a release; values in folder names do.
     locations = spec.data.locations.values()
     paths = [file.partitions for place in locations for file in find_files(place, base)]
     # Without its defaults, so that a key added in an upgrade does not make a new version.
     essence = replace(spec.without_credentials(), store="", engine=EngineSettings())
+    essence = replace(essence, shrinkage=Shrinkage())
     chosen = adapter(Spec).dump_python(essence, exclude_defaults=True)
     fingerprint = checksum(as_json({"spec": chosen, **hashes, "paths": paths}))
 

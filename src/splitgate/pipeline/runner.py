@@ -32,6 +32,7 @@ from splitgate.pipeline import events, group, holdout, ingest, overlap, publish,
 from splitgate.pipeline.expectations import Expectations
 from splitgate.pipeline.notices import Notice, announce, announcing
 from splitgate.pipeline.result import ReleaseResult, read_result
+from splitgate.pipeline.shrinkage import check_shrinkage
 from splitgate.pipeline.state import Run
 from splitgate.releases.counts import Stages
 from splitgate.spec import Spec, load_spec
@@ -148,18 +149,21 @@ class ReleaseRun:
         return self._require_open()
 
 
-def start(spec: Path, workdir: Path, new_lineage: bool, show_text: bool) -> ReleaseRun:
+def start(
+    spec: Path, workdir: Path, new_lineage: bool, show_text: bool, accept_shrinkage: bool
+) -> ReleaseRun:
     """Read and hash the inputs, and see whether the latest release already holds them."""
     run = ingest.ingest(load_spec(spec), spec.parent, workdir, new_lineage=new_lineage)
     to_come = ("publish",) if run.release else tuple(STAGES)
-    return ReleaseRun(replace(run, show_text=show_text), Attempt(), to_come)
+    run = replace(run, show_text=show_text, accept_shrinkage=accept_shrinkage)
+    return ReleaseRun(run, Attempt(), to_come)
 
 
 def do_stage(stage: str, expectations: Expectations, run: Run) -> Run:
     """Do any stage after `ingest`. The run that it returns has `problems` if it is blocked."""
     match stage:
         case "expectations":
-            return expectations.check_inputs(run)
+            return check_shrinkage(expectations.check_inputs(run))
         case "group":
             return group.group(run)
         case "overlap":
@@ -243,11 +247,13 @@ def run_without_prefect(
     *,
     new_lineage: bool = False,
     show_text: bool = False,
+    accept_shrinkage: bool = False,
 ) -> ReleaseResult:
     """The stages, retries and webhooks of the Prefect flow, in this process and without it."""
 
     def begin(workdir: Path) -> ReleaseRun:
-        return _with_retries("ingest", partial(start, spec, workdir, new_lineage, show_text))
+        ingested = partial(start, spec, workdir, new_lineage, show_text, accept_shrinkage)
+        return _with_retries("ingest", ingested)
 
     def stages(run: ReleaseRun) -> None:
         for stage in run._to_come:

@@ -72,6 +72,7 @@ class Run:
     search: Path | None = None  # for the items of the spec's benchmarks, if it has any
     release: int | None = None  # the version that holds these inputs, once there is one
     show_text: bool = False
+    accept_shrinkage: bool = False
 
     @property
     def versions(self) -> Versions:

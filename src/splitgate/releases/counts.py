@@ -94,6 +94,7 @@ class IngestCounts(TypedDict, total=False):
 class ExpectationCounts(TypedDict, total=False):
     evaluated: int
     failed: int
+    accepted_shrinkage: list[str]  # what would have blocked the run
 
 
 class GroupCounts(CarvingCounts, total=False):

@@ -129,6 +129,7 @@ class StoredSpec(TypedDict, total=False):
     about: dict[str, str | None]
     notify: None  # it may hold a secret, so it is never stored
     benchmarks: dict[str, StoredBenchmark]  # absent if there is none
+    shrinkage: dict[str, float]  # absent if it has the defaults
 
 
 def stored_policy(policy: Policy) -> StoredPolicy:

@@ -27,7 +27,7 @@ def sides(result, by=lambda table: table["text"].str.split().str[0]):
 @CHECKS
 def test_a_match_for_a_row_that_has_left_takes_its_side(publish, policy):
     first = sides(publish(pool={"text": texts(0, 30)}, policy=policy, **PLAIN))
-    publish(pool={"text": texts(100, 10)}, policy=policy, **PLAIN)
+    publish(pool={"text": texts(100, 10)}, policy=policy, accept_shrinkage=True, **PLAIN)
     third = publish(pool={"text": texts(0, 30, " thanks")}, policy=policy, **PLAIN)
     assert sides(third) == first
     assert splitgate.verify(third.path).ok

@@ -73,6 +73,7 @@ def test_the_terminal_says_where_a_row_was(cli, prefect_client, publish, spec_fi
 def test_a_ready_made_holdout_is_a_side_of_its_own(publish, tickets):
     publish(train=tickets(0, 60), holdout=tickets(60, 10))
     swapped = {"train": tickets(3, 59), "holdout": tickets(0, 3) | {"id": ["a", "b", "c"]}}
+    swapped["accept_shrinkage"] = True
     assert moves(publish(**swapped)) == {
         (("past holdout", "train"), None, "block"): 2,
         (("past train", "holdout"), None, "block"): 3,

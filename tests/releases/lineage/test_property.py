@@ -94,6 +94,7 @@ def test_no_key_or_group_is_ever_on_two_sides(publish, kind, lineage_seed):
         "columns": {"id": "id", "key": "text", "label": "label", "group": "who"}
         | SETTINGS[kind].get("columns", {}),
         "policy": {"max_set_aside": 0.9} | SETTINGS[kind].get("policy", {}),
+        "shrinkage": {"min_share": 0, "class_rows": 0},  # a ready-made test is drawn afresh
     }
 
     def ties(row):

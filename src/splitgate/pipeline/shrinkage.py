@@ -1,0 +1,116 @@
+"""Catch a bad export: an input that has lost most of its rows, or a class, since the last release.
+
+A file that was cut short leaks nothing, so no other gate would stop it.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from splitgate.checks.contamination import BENCHMARK
+from splitgate.inputs.input import InputFile
+from splitgate.keys.labels import match_classes
+from splitgate.keys.rows import SPLITS, Rows
+from splitgate.pipeline.state import Run
+from splitgate.releases.manifest import DamagedReleaseError, ReleaseManifest, StoredInput
+
+_INPUTS = ("pool", *SPLITS)
+_TOGETHER = "the inputs together"
+_NAMED = 5
+_REMEDY = (
+    "if the export is whole and the change is meant, release once with --accept-shrinkage "
+    "(accept_shrinkage=True in Python or as a flow parameter); `shrinkage` in the spec sets "
+    "the bounds"
+)
+
+
+def check_shrinkage(run: Run) -> Run:
+    """Block the run if an input has shrunk past the spec's bounds, or record that it may."""
+    old = _last_readable(run)
+    found = [*_lost_rows(run, old), *_lost_classes(run, old)] if old else []
+    if not found:
+        return run
+    if not run.accept_shrinkage:
+        return run.blocked_by([*found, _REMEDY])
+    notes = [f"accepted for this release: {change}" for change in found]
+    return run.counted("expectations", {"accepted_shrinkage": found}, notes)
+
+
+def _last_readable(run: Run) -> ReleaseManifest | None:
+    """A new lineage may follow a damaged release, and is then held to the one before that."""
+    for number in range(run.previous.version if run.previous else 0, 0, -1):
+        with suppress(DamagedReleaseError):
+            return run.versions.release_manifest(number)
+    return None
+
+
+def _rows_of(files: Sequence[InputFile | StoredInput]) -> int:
+    return sum(file.rows or 0 for file in files)
+
+
+def _lost_rows(run: Run, old: ReleaseManifest) -> Iterator[str]:
+    """A benchmark counts as an input: rows that hold the items it lost would pass unseen."""
+    before = {name: _rows_of(files) for name, files in old.inputs.items()}
+    shared = [n for n in run.inputs if n in before and (n in _INPUTS or n.startswith(BENCHMARK))]
+    sizes = {name: (before[name], _rows_of(run.inputs[name])) for name in shared}
+    if not _has_same_inputs(run, old):
+        sizes[_TOGETHER] = sum(before.get(name, 0) for name in _INPUTS), run.rows_in()
+    share = run.spec.shrinkage.min_share
+    for name, (then, now) in sizes.items():
+        if now < share * then:
+            yield f"{name}: {now} rows, fewer than {100 * share:g}% of the {then} in v{old.version}"
+
+
+def _has_same_inputs(run: Run, old: ReleaseManifest) -> bool:
+    return {*run.spec.data.locations} == {*filter(old.was_given, _INPUTS)}
+
+
+def _lost_classes(run: Run, old: ReleaseManifest) -> Iterator[str]:
+    fewest, label = run.spec.shrinkage.class_rows, run.spec.columns.label
+    if not fewest or not label or run.task != "classification":
+        return
+    for name, then, inputs in _classes_by_input(run, old):
+        kept = _kept_classes(run, old, then, inputs)
+        if not kept and label != old.spec["columns"]["label"]:  # another label, not a renamed one
+            continue
+        lost = [own for own, rows in then.most_common() if rows >= fewest and own not in kept]
+        if lost:
+            named = ", ".join(f"'{own}' ({then[own]} rows)" for own in lost[:_NAMED])
+            more = f" and {len(lost) - _NAMED} more" * (len(lost) > _NAMED)
+            yield f"{name}: no row has {len(lost)} class(es) of v{old.version}: {named}{more}"
+
+
+def _classes_by_input(
+    run: Run, old: ReleaseManifest
+) -> Iterator[tuple[str, Counter[str], list[Rows]]]:
+    """Each input's name, the classes that were published from it, and its rows today."""
+    published = {name: Counter(split.classes) for name, split in old.splits.items()}
+    inputs = run.load_all()
+    if len(inputs) > 1 and _has_same_inputs(run, old) and old.spec["policy"]["repair"] != "resplit":
+        if not old.was_given("holdout"):
+            published["train"] += published.get("holdout", Counter())
+        yield from ((rows.name, published.get(rows.name, Counter()), [rows]) for rows in inputs)
+    else:
+        name = inputs[0].name if len(inputs) == 1 else _TOGETHER
+        yield name, sum(published.values(), Counter[str]()), inputs
+
+
+def _kept_classes(
+    run: Run, old: ReleaseManifest, then: Counter[str], inputs: Sequence[Rows]
+) -> set[str]:
+    """The earlier classes that some row still has: by name, by code, or spelled another way."""
+    labels = run.results.labels
+    now = sum((rows.attributes["label"].counts for rows in inputs), Counter[str]())
+    named = labels.named(now)
+    kept = {*named, *match_classes(named, then)[0].values()}
+    # Where only one of the two releases has names for its codes, the codes are compared.
+    earlier = old.labels.restored() if old.labels else None
+    if not earlier or earlier.column not in earlier.class_names:
+        kept |= {*now}
+    elif labels.column not in labels.class_names:
+        kept |= {*map(earlier.name_of, now)}
+    if not earlier:  # formats 1 and 2 took a test's own spellings, and its -1, for classes
+        kept |= {*labels.spellings, "-1"}
+    return kept & then.keys()
