@@ -15,6 +15,7 @@ def release(
     spec: str | os.PathLike[str] = "splitgate.yaml",
     *,
     prefect: bool = True,
+    dry_run: bool = False,
     new_lineage: bool = False,
     accept_shrinkage: bool = False,
     show_text: bool = False,
@@ -31,6 +32,8 @@ def release(
     prefect
         Whether to run as a Prefect flow, with an artifact for each stage. Without it, the
         release is the same and Prefect is not imported.
+    dry_run
+        Take every gate, but write nothing to the store, notify nobody and start no Prefect flow.
     new_lineage
         Forget the sides that earlier releases gave their rows.
     accept_shrinkage
@@ -44,6 +47,7 @@ def release(
     -------
     ReleaseResult
         Its `status` is `published`, `unchanged` or `blocked`. A blocked run is no exception.
+        A dry run gives a `DryRunResult`, which adds the `changes` since the latest version.
 
     Examples
     --------
@@ -57,6 +61,14 @@ def release(
         "accept_shrinkage": accept_shrinkage,
         "show_text": show_text,
     }
+    if dry_run:
+        from splitgate.api.dry_run import preview
+        from splitgate.expectations.gates import EXPECTATIONS
+        from splitgate.pipeline.runner import require_no_block
+
+        if not prefect:
+            require_no_block(Path(spec))
+        return preview(Path(spec), EXPECTATIONS, settings, **flags)
     if not prefect:
         from splitgate.expectations.gates import EXPECTATIONS
         from splitgate.pipeline.runner import run_without_prefect

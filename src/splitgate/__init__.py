@@ -29,6 +29,7 @@ _HOMES = {
     "DuplicateAwareKFold": "splitting.cross_validation",
     "release": "flows.launch",
     "ReleaseResult": "pipeline.result",
+    "DryRunResult": "api.dry_run",
     "check_submission": "competition.check",
     "CheckResult": "competition.check",
     "score_submission": "competition.score",
@@ -57,6 +58,7 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from splitgate.api.audit import AuditResult, audit
+    from splitgate.api.dry_run import DryRunResult
     from splitgate.api.init import InitResult, init
     from splitgate.api.releases import DiffResult, LogResult, VerifyResult, diff, load, log, verify
     from splitgate.api.scan import ScanResult, scan
@@ -99,6 +101,7 @@ __all__ = [
     "BoardResult",
     "CheckResult",
     "DiffResult",
+    "DryRunResult",
     "DuplicateAwareKFold",
     "GoldCompareResult",
     "GoldImportResult",

@@ -151,3 +151,47 @@ def test_releases_of_two_stores_are_not_one_lineage(publish, tickets):
     pairs = [(theirs, first), (first, alone[1]), (ours, theirs), (first, apart), alone]
     assert [splitgate.diff(*pair).same_lineage for pair in pairs] == [True] * 2 + [False] * 3
     assert splitgate.diff(first, theirs).same_lineage
+
+
+def test_diff_shows_changed_columns_and_both_test_scores(publish, tickets, cli):
+    columns = {"id": "id", "key": ["text"], "label": "label"}
+    old = publish(train=tickets(0, 60) | {"a": [1] * 60, "b": [1] * 60}, columns=columns)
+    new = publish(
+        train=tickets(0, 60) | {"b": [0.5] * 60, "c": ["x"] * 60},
+        test=tickets(100, 21),
+        columns=columns,
+    )
+    changes = splitgate.diff(1, 2)
+    assert [own.score for own in changes.test_scores] == [r.test_score.score for r in (old, new)]
+    assert changes.test_scores[0].score != changes.test_scores[1].score
+    said = cli("diff", "v1", "v2").out
+    assert "column 'a': removed (train, holdout)\ncolumn 'b': int64 -> double (train" in said
+    assert "column 'c': added" in said
+    assert f"test score: {old.metric} {old.test_score.score:.3f}" in said
+
+
+def test_load_finds_the_latest_version_or_takes_a_folder(publish, tickets, datasets, tmp_path):
+    first = publish().path
+    publish(test=tickets(100, 25))
+    for source in ("splitgate.yaml", "releases", "releases/tickets", "releases/tickets/v2"):
+        assert len(splitgate.load(source, split="test")) == 25
+    assert splitgate.load(first) == splitgate.load("releases/tickets", version=1)
+    with pytest.raises(splitgate.InputError, match="is not version 2"):
+        splitgate.load(first, version=2)
+    with pytest.raises(splitgate.InputError, match="evidence of a blocked run"):
+        splitgate.load(publish(train=tickets(0, 101)).path)
+    publish(name="other")
+    with pytest.raises(splitgate.InputError, match="give one of other, tickets"):
+        splitgate.load("releases")
+    splitgate.split("train.csv", "splits", test=7, key="text")
+    dataset = datasets.Dataset(splitgate.load("splits", split="test"))
+    assert (len(dataset), dataset.cache_files, (tmp_path / "cache").exists()) == (7, [], False)
+
+
+def test_a_leak_that_was_set_aside_last_week_counts_once(publish, tickets):
+    repair = {"repair": "drop-from-train"}
+    first = publish(train=tickets(0, 103), policy=repair)
+    second = publish(train=tickets(-1, 104), policy=repair)
+    moved = publish(train=tickets(-1, 104), test=tickets(101, 20), policy=repair)
+    for result in (first, second, moved):
+        assert result.stages["overlap"]["before_repair"] == result.splits["quarantine"].rows == 3

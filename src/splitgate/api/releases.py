@@ -19,15 +19,25 @@ from splitgate.errors import InputError, reading
 from splitgate.inputs.remote import is_remote
 from splitgate.keys.rows import QUARANTINE, SPLITS
 from splitgate.releases.diff import (
+    ColumnChange,
     Release,
+    ReleaseScore,
     RowChanges,
     ShareShift,
+    column_changes,
     compare_splits,
     edited_benchmarks,
+    score_on_test,
     share_shifts,
     why_not_comparable,
 )
-from splitgate.releases.manifest import BlockedManifest, DamagedReleaseError, ReleaseManifest
+from splitgate.releases.manifest import (
+    MANIFEST,
+    BlockedManifest,
+    DamagedReleaseError,
+    Manifest,
+    ReleaseManifest,
+)
 from splitgate.releases.parts import damaged, parts_of
 from splitgate.releases.store import BLOCKED, Versions, open_release, open_versions
 from splitgate.releases.verify import chain_problems, is_in_its_store, release_problems
@@ -99,7 +109,7 @@ def verify(
 
 def load(
     store: str | os.PathLike[str],
-    name: str,
+    name: str | None = None,
     version: int | str = "latest",
     split: str = "train",
 ) -> pa.Table:
@@ -108,7 +118,8 @@ def load(
     Parameters
     ----------
     store
-        The folder or URL that the spec's `store` names.
+        With a `name`, the folder or URL that the spec's `store` names. Without one: a spec, a
+        dataset's folder, a release's folder, or a folder that `split` wrote.
     name
         The dataset's name.
     version
@@ -129,11 +140,10 @@ def load(
     Examples
     --------
     >>> train = splitgate.load("releases", "tickets", version=1).to_pandas()
+    >>> test = splitgate.load("releases/tickets/v1", split="test")
     """
     with start_engine(EngineSettings()):
-        versions = open_versions(store, name)
-        number = versions.number(version)
-        release, manifest = f"v{number}", versions.release_manifest(number)
+        versions, release, manifest = _find(store, name, version)
         if split not in manifest.splits:
             known = ", ".join(manifest.splits)
             raise InputError(f"{versions.place(release)}: has no split '{split}', only {known}")
@@ -146,6 +156,28 @@ def load(
                 raise damaged(manifest, f"{path}: its SHA-256 differs from the manifest's")
             parts.append(pq.ParquetFile(pa.BufferReader(data)).read())
     return pa.concat_tables(parts)
+
+
+def _find(
+    source: str | os.PathLike[str], name: str | None, version: int | str
+) -> tuple[Versions, str, Manifest]:
+    """The store that holds what `load` was asked for, its folder there, and its manifest."""
+    if name is None and {MANIFEST, *SPLITS} & {*open_versions(source).names()}:
+        versions, folder = open_release(source)
+        if isinstance(manifest := versions.manifest(folder), BlockedManifest):
+            raise InputError(f"{versions.place(folder)}: holds the evidence of a blocked run")
+        own = manifest.version if isinstance(manifest, ReleaseManifest) else None
+        if version != "latest" and str(version).removeprefix("v") != str(own):
+            raise InputError(
+                f"{versions.place(folder)}: is not version {version}; give the dataset's folder"
+            )
+        return versions, folder, manifest
+    versions, *others = datasets_at(source) if name is None else [open_versions(source, name)]
+    if others:
+        names = ", ".join(found.name for found in (versions, *others))
+        raise InputError(f"name: the store has several datasets, so give one of {names}")
+    number = versions.number(version)
+    return versions, f"v{number}", versions.release_manifest(number)
 
 
 @dataclass(frozen=True)
@@ -259,6 +291,10 @@ class DiffResult(Result):
         Whether the later release continues the lineage of the earlier one.
     scores_comparable
         Whether scores on the two test splits can be compared.
+    columns
+        The columns that were added, removed or given another type.
+    test_scores
+        Each release's score on test, or None if it has none.
     """
 
     versions: tuple[int, int]
@@ -268,6 +304,8 @@ class DiffResult(Result):
     same_lineage: bool
     scores_comparable: bool
     reasons: tuple[str, ...]  # why they are not
+    columns: tuple[ColumnChange, ...] = ()
+    test_scores: tuple[ReleaseScore | None, ReleaseScore | None] = (None, None)
 
 
 def diff(
@@ -279,7 +317,7 @@ def diff(
     dask: str | None = None,
     scratch: str | os.PathLike[str] | None = None,
 ) -> DiffResult:
-    """Compare the rows, the specs and the class shares of two releases.
+    """Compare the rows, columns, specs, class shares and test scores of two releases.
 
     Parameters
     ----------
@@ -303,11 +341,16 @@ def diff(
     (0, True)
     """
     with start_engine(EngineSettings.of(memory_limit, dask, scratch)):
-        (here, before), (there, after) = _open(a, Path(spec)), _open(b, Path(spec))
-        splits = compare_splits(before, after, _ALL_SPLITS)
-        old, new = before[1], after[1]
-        forward = old.version <= new.version
-        forked = _has_another(there, new, old) if forward else _has_another(here, old, new)
+        return compare_releases(_locate(a, Path(spec)), _locate(b, Path(spec)))
+
+
+def compare_releases(a: tuple[Versions, str], b: tuple[Versions, str]) -> DiffResult:
+    """Each is a dataset's folder, and the name of a release in it."""
+    here, there, before, after = a[0], b[0], _fetch(*a), _fetch(*b)
+    splits = compare_splits(before, after, _ALL_SPLITS)
+    old, new = before[1], after[1]
+    forward = old.version <= new.version
+    forked = _has_another(there, new, old) if forward else _has_another(here, old, new)
     reasons = why_not_comparable(splits.get("test"), old, new)
     edits = (
         SpecChange(f"benchmarks.{name}.sha256", *hashes)
@@ -321,19 +364,25 @@ def diff(
         _lineage(old) == _lineage(new) and not forked,
         not reasons,
         tuple(reasons),
+        columns=column_changes(before, after),
+        test_scores=(score_on_test(old), score_on_test(new)),
     )
 
 
-def _open(release: int | str | os.PathLike[str], spec: Path) -> tuple[Versions, Release]:
+def _locate(release: int | str | os.PathLike[str], spec: Path) -> tuple[Versions, str]:
     if re.fullmatch(r"v?[0-9]+|latest", text := str(release)) and not Path(text).is_dir():
         loaded = load_spec(spec)
         versions = open_versions(loaded.store, loaded.name, spec.parent)
-        folder = f"v{versions.release_manifest(versions.number(text)).version}"
-    else:
-        versions, folder = open_release(text)
+        return versions, f"v{versions.release_manifest(versions.number(text)).version}"
+    return open_release(text)
+
+
+def _fetch(versions: Versions, folder: str) -> Release:
     if not isinstance(manifest := versions.manifest(folder), ReleaseManifest):
-        raise InputError(f"{release}: is not a release; give a folder such as releases/NAME/v1")
-    return versions, (versions.fetch(folder, _ALL_SPLITS), manifest)
+        raise InputError(
+            f"{versions.place(folder)}: is not a release; give a folder such as releases/NAME/v1"
+        )
+    return versions.fetch(folder, _ALL_SPLITS), manifest
 
 
 def _lineage(manifest: ReleaseManifest) -> tuple[str, int]:

@@ -29,6 +29,9 @@ def release(
         bool,
         Parameter(negative="--no-prefect", help="Run as a Prefect flow, with its artifacts."),
     ] = True,
+    dry_run: Annotated[
+        bool, Parameter(help="Take every gate and show the changes, but write and send nothing.")
+    ] = False,
     new_lineage: Annotated[
         bool, Parameter(help="Forget the sides that earlier releases gave their rows.")
     ] = False,
@@ -51,10 +54,11 @@ def release(
 
     loaded = load_spec(spec)  # before Prefect's slow import
     settings = engine_for(loaded, spec.parent, engine.settings())
-    with flow_output(verbose, prefect=prefect):
+    with flow_output(verbose, prefect=prefect and not dry_run):
         result = splitgate.release(
             spec,
             prefect=prefect,
+            dry_run=dry_run,
             new_lineage=new_lineage,
             accept_shrinkage=accept_shrinkage,
             show_text=show_text,

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from splitgate.api.releases import LogEntry
     from splitgate.checks.overlap import Reason, RowMatch
     from splitgate.checks.protocol import Check
+    from splitgate.releases.diff import ColumnChange, ReleaseScore
     from splitgate.scoring.scores import CandidateScore, Impact
 
 Place = tuple[str, int | None]
@@ -87,10 +88,23 @@ def verify(result: VerifyResult, folder: str) -> Iterator[str]:
 
 
 def release(result: ReleaseResult, texts: Texts) -> Iterator[str]:
-    if result.status == "blocked":
-        yield from _blocked(result, texts)
+    from splitgate.api.dry_run import DryRunResult
+
+    if not isinstance(result, DryRunResult):
+        yield from _release(result, texts, written=True)
         return
-    yield f"{result.status.upper()} {result.name} v{result.version}: {short(result.path)}"
+    yield from _release(result, texts, written=False)
+    if result.changes:
+        yield from diff(result.changes)
+    yield "this was a dry run: nothing was written to the store, and nobody was notified"
+
+
+def _release(result: ReleaseResult, texts: Texts, *, written: bool) -> Iterator[str]:
+    if result.status == "blocked":
+        yield from _blocked(result, texts, written=written)
+        return
+    status = f"{'' if written else 'WOULD BE '}{result.status.upper()}"
+    yield f"{status} {result.name} v{result.version}: {short(result.path)}"
     yield "rows: " + ", ".join(f"{name} {part.rows}" for name, part in result.splits.items())
     yield from _groups(result.stages["group"])
     yield from _benchmarks(result, "set aside")
@@ -113,7 +127,7 @@ def release(result: ReleaseResult, texts: Texts) -> Iterator[str]:
         yield "this score is not comparable with the last release's; `splitgate diff` says why"
     if result.chosen and "test" in result.splits:
         yield f"submission.csv is valid: {result.stages['submission']['rows']} rows"
-    if result.status == "published":
+    if result.status == "published" and written:
         yield f"report: {short(result.path)}/report.html"
 
 
@@ -124,16 +138,16 @@ def _benchmarks(result: ReleaseResult, where: str) -> Iterator[str]:
         yield f"benchmark {found['name']}: {items}{rows}"
 
 
-def _blocked(result: ReleaseResult, texts: Texts) -> Iterator[str]:
+def _blocked(result: ReleaseResult, texts: Texts, *, written: bool) -> Iterator[str]:
     from splitgate.report.advice import overlap_advice
 
-    yield f"BLOCKED {result.name}: nothing was published"
+    yield f"{'' if written else 'WOULD BE '}BLOCKED {result.name}: nothing was published"
     yield from (f"- {problem}" for problem in result.problems)
     yield from _benchmarks(result, "of the data")
     yield from _row_matches(result.matches, texts)
     if result.overlap:
         if more := result.overlap - len(result.matches):
-            yield f"... and {more} more, in the evidence's matches.csv"
+            yield f"... and {more} more" + ", in the evidence's matches.csv" * written
         if advice := overlap_advice(result.checks, result.stages["overlap"]["repair"]):
             yield from textwrap.wrap(advice.text, _WIDTH)
             for name, effect in advice.choices.items():
@@ -141,7 +155,8 @@ def _blocked(result: ReleaseResult, texts: Texts) -> Iterator[str]:
                     f"  {name:<17}{effect}", _WIDTH, subsequent_indent=" " * 19
                 )
     yield from _findings(result.checks, result.impact)
-    yield f"evidence: {short(result.path)}/report.html"
+    if written:
+        yield f"evidence: {short(result.path)}/report.html"
 
 
 def _groups(report: Mapping[str, Any]) -> Iterator[str]:
@@ -209,12 +224,27 @@ def _remarks(run: LogEntry) -> Iterator[str]:
         yield "new lineage"
 
 
+def _column_change(column: ColumnChange) -> str:
+    if column.before and column.after:
+        change = f"{column.before} -> {column.after}"
+    else:
+        change = "added" if column.after else "removed"
+    return f"{change} ({', '.join(column.splits)})"
+
+
+def _test_score(scored: ReleaseScore | None) -> str:
+    if not scored:
+        return "none"
+    return f"{scored.metric} {figures(scored.score, scored.interval)} by {scored.candidate}"
+
+
 def diff(result: DiffResult) -> Iterator[str]:
     lineage = "one lineage" if result.same_lineage else "two lineages, so rows may change sides"
     yield "v{} -> v{}: ".format(*result.versions) + lineage
     yield f"{'':<10}" + "".join(f"{title:>12}" for title in _TITLES)
     for name, changes in result.splits.items():
         yield f"{name:<10}" + "".join(f"{count:>12}" for count in astuple(changes))
+    yield from (f"column '{column.name}': {_column_change(column)}" for column in result.columns)
     for change in result.policy_changes:
         old, new = (json.dumps(v, ensure_ascii=False) for v in (change.before, change.after))
         yield f"{change.key}: {old} -> {new}"
@@ -223,6 +253,8 @@ def diff(result: DiffResult) -> Iterator[str]:
         yield f"share of '{shift.label}' in {shift.split}: {shift.before:.1%} -> {shift.after:.1%}"
     if len(shifts) > _SHIFTS_SHOWN:
         yield f"... and {len(shifts) - _SHIFTS_SHOWN} smaller shifts, which --json lists"
+    if any(result.test_scores):
+        yield "test score: {} -> {}".format(*map(_test_score, result.test_scores))
     if result.scores_comparable:
         yield "test scores are comparable: test has the same keys and labels"
     else:

@@ -34,7 +34,9 @@ from splitgate.scoring.metrics import METRICS
 from splitgate.spec import Shrinkage, Spec
 
 
-def ingest(spec: Spec, base: Path, workdir: Path, *, new_lineage: bool = False) -> Run:
+def ingest(
+    spec: Spec, base: Path, workdir: Path, *, new_lineage: bool = False, dry_run: bool = False
+) -> Run:
     benchmarks = read_spec_benchmarks(spec.benchmarks, spec.data.locations.values(), base)
     spec.data.require_no_mixing(base)
     task = METRICS[spec.metric.name].task if spec.metric.name else spec.task
@@ -73,7 +75,7 @@ def ingest(spec: Spec, base: Path, workdir: Path, *, new_lineage: bool = False) 
     fingerprint = checksum(as_json({"spec": chosen, **hashes, "paths": paths}))
 
     settled = prepared.comparison, prepared.task, prepared.types
-    run = Run(spec, base, workdir, files, fingerprint, *settled).keep(*splits)
+    run = Run(spec, base, workdir, files, fingerprint, *settled, dry_run=dry_run).keep(*splits)
     counts: IngestCounts = {
         "files": sum(map(len, files.values())),
         "rows": {rows.name: len(rows) for rows in splits},

@@ -60,6 +60,8 @@ def check_overlap(run: Run) -> Run:
     within = _find_within(run)
     outside = _find_benchmarks(run) if run.spec.resplits else _find_outside(run)
     repeats, found = count_repeats(splits[0]), (within + outside).rows
+    if repair == "drop-from-train":
+        found -= _counted_twice(splits, within, outside)
     counts = OverlapCounts(
         repair=repair, before_repair=found, train_repeats=counts_of(RepeatCounts, repeats)
     )
@@ -83,6 +85,23 @@ def check_overlap(run: Run) -> Run:
     run.keep_details(repaired=repaired, checks_before_repair=before.checks)
     cleared = set() if run.spec.resplits else cleared_by(within.checks)
     return record_checks(run, "overlap", _find_within(run, cleared))
+
+
+def _counted_twice(splits: Sequence[Rows], within: Overlap, outside: Overlap) -> int:
+    """The rows that seem to have changed sides only because they leak into a later split.
+
+    Last week's test had the same key, and the leak is already counted by its row in today's test.
+    """
+    count = 0
+    for rows in splits:
+        (moved, leaking), counted = np.zeros((2, len(rows)), bool), within.matched(rows)
+        for finding in (f for f in outside.blocking if f.later.name == rows.name):
+            marked = counted if finding.checker.kind == BENCHMARKS.name else moved
+            marked[finding.found.matched] = True
+        for finding in (f for f in within.blocking if f.earlier.name == rows.name):
+            leaking |= finding.found.leaking
+        count += int((moved & leaking & ~counted).sum())
+    return count
 
 
 def _find_within(run: Run, cleared: Collection[Cleared] = ()) -> Overlap:

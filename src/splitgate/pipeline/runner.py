@@ -150,10 +150,17 @@ class ReleaseRun:
 
 
 def start(
-    spec: Path, workdir: Path, new_lineage: bool, show_text: bool, accept_shrinkage: bool
+    spec: Path,
+    workdir: Path,
+    new_lineage: bool,
+    show_text: bool,
+    accept_shrinkage: bool,
+    dry_run: bool = False,
 ) -> ReleaseRun:
     """Read and hash the inputs, and see whether the latest release already holds them."""
-    run = ingest.ingest(load_spec(spec), spec.parent, workdir, new_lineage=new_lineage)
+    run = ingest.ingest(
+        load_spec(spec), spec.parent, workdir, new_lineage=new_lineage, dry_run=dry_run
+    )
     to_come = ("publish",) if run.release else tuple(STAGES)
     run = replace(run, show_text=show_text, accept_shrinkage=accept_shrinkage)
     return ReleaseRun(run, Attempt(), to_come)
@@ -214,7 +221,11 @@ def run_release(
             result = _attempt(run, last_stage if run._record.release else stages)
         if result:
             return result
-    raise SplitgateError(f"{spec}: other runs published first {_MOST_ATTEMPTS} times; run again")
+    raise _always_overtaken(spec)
+
+
+def _always_overtaken(spec: Path) -> SplitgateError:
+    return SplitgateError(f"{spec}: other runs published first {_MOST_ATTEMPTS} times; run again")
 
 
 def _attempt(run: ReleaseRun, stages: Callable[[ReleaseRun], object]) -> ReleaseResult | None:
@@ -255,20 +266,50 @@ def run_without_prefect(
         ingested = partial(start, spec, workdir, new_lineage, show_text, accept_shrinkage)
         return _with_retries("ingest", ingested)
 
-    def stages(run: ReleaseRun) -> None:
-        for stage in run._to_come:
-            work = partial(do_stage, stage, expectations)
-            run = _with_retries(stage, partial(run._through, stage, work))
-
+    stages = partial(_remaining_stages, expectations)
     with announcing("release", spec, announce) as tell:
-        if (notify := load_spec(spec).notify) and notify.block:
-            raise InputError(
-                f"{spec}: notify.block is kept on a Prefect server, and this run uses none; "
-                "notify with `webhook_env`, or run with Prefect"
-            )
+        require_no_block(spec)
         result = run_release(spec, settings, begin, stages, stages)
     tell(Notice.of_release(result))
     return result
+
+
+def require_no_block(spec: Path) -> None:
+    if (notify := load_spec(spec).notify) and notify.block:
+        raise InputError(
+            f"{spec}: notify.block is kept on a Prefect server, and this run uses none; "
+            "notify with `webhook_env`, or run with Prefect"
+        )
+
+
+@contextmanager
+def run_dry(
+    spec: Path,
+    expectations: Expectations,
+    settings: EngineSettings,
+    *,
+    new_lineage: bool = False,
+    show_text: bool = False,
+    accept_shrinkage: bool = False,
+) -> Iterator[tuple[Run, ReleaseResult]]:
+    """Take every stage, with the store overlaid and nobody told.
+
+    Until the block ends, the run's `versions` hold what it would have written.
+    """
+    for _ in range(_MOST_ATTEMPTS):
+        with without_cells(), workspace(spec, settings) as workdir:
+            flags = new_lineage, show_text, accept_shrinkage
+            run = _with_retries("ingest", partial(start, spec, workdir, *flags, dry_run=True))
+            if result := _attempt(run, partial(_remaining_stages, expectations)):
+                yield run._record, result
+                return
+    raise _always_overtaken(spec)
+
+
+def _remaining_stages(expectations: Expectations, run: ReleaseRun) -> None:
+    for stage in run._to_come:
+        work = partial(do_stage, stage, expectations)
+        run = _with_retries(stage, partial(run._through, stage, work))
 
 
 def _with_retries(stage: str, work: Callable[[], ReleaseRun]) -> ReleaseRun:

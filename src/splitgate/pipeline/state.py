@@ -22,7 +22,8 @@ from splitgate.keys.rows import SPLITS, Rows
 from splitgate.releases.counts import Counts, Stages, with_counts
 from splitgate.releases.lineage import Lineage
 from splitgate.releases.manifest import PreviousRelease, StoredModel
-from splitgate.releases.store import Versions, open_versions
+from splitgate.releases.overlay import Overlay
+from splitgate.releases.store import FolderStore, Versions, open_versions
 from splitgate.report.release import ReportDetails
 from splitgate.scoring.fitting import Trial
 from splitgate.scoring.metrics import DEFAULT_METRICS
@@ -73,10 +74,12 @@ class Run:
     release: int | None = None  # the version that holds these inputs, once there is one
     show_text: bool = False
     accept_shrinkage: bool = False
+    dry_run: bool = False
 
     @property
     def versions(self) -> Versions:
-        return open_versions(self.spec.store, self.spec.name, self.base)
+        store = open_versions(self.spec.store, self.spec.name, self.base)
+        return Overlay(store, FolderStore(self.workdir / "store")) if self.dry_run else store
 
     @property
     def metric(self) -> str:

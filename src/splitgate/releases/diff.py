@@ -1,4 +1,4 @@
-"""How the rows and the class shares differ between two releases."""
+"""How the rows, the columns, the class shares and the test scores differ between two releases."""
 
 from __future__ import annotations
 
@@ -8,12 +8,13 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from splitgate.engine.arrays import Indices, look_up, tally
 from splitgate.engine.frame import Column, Frame
 from splitgate.engine.joins import first_equal
 from splitgate.errors import InputError
-from splitgate.inputs.cells import as_text
+from splitgate.inputs.cells import as_text, type_name
 from splitgate.inputs.input import Input
 from splitgate.inputs.schema import Schema
 from splitgate.keys.digests import DIGEST, Tie, digest_column
@@ -51,6 +52,24 @@ class ShareShift:
     def is_visible(self) -> bool:
         """Whether the shift shows in a percentage with one decimal."""
         return abs(self.after - self.before) >= 0.0005
+
+
+@dataclass(frozen=True)
+class ColumnChange:
+    """A column that came, went or changed its type. A type is None where it is absent."""
+
+    name: str
+    before: str | None
+    after: str | None
+    splits: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class ReleaseScore:
+    candidate: str
+    metric: str | None
+    score: float
+    interval: tuple[float, float] | None
 
 
 class NoSharedKeyError(InputError):
@@ -110,6 +129,30 @@ def _labels(found: Input, label: str | None) -> Column:
     if label is None or label not in found.table.columns:
         return found.table.any.repeat(pa.scalar(None, DIGEST))
     return digest_column(Frame({"label": found.table[label].view(as_text)}), _LABEL)[0]
+
+
+def column_changes(old: Release, new: Release) -> tuple[ColumnChange, ...]:
+    """In the splits that both releases have, whose files must have been checked."""
+    splits: dict[tuple[str, str | None, str | None], list[str]] = {}
+    for split in (name for name in SPLITS if name in old[1].splits and name in new[1].splits):
+        before, after = _column_types(old, split), _column_types(new, split)
+        for name in before | after:
+            if before.get(name) != after.get(name):
+                splits.setdefault((name, before.get(name), after.get(name)), []).append(split)
+    return tuple(ColumnChange(*change, tuple(names)) for change, names in splits.items())
+
+
+def _column_types(release: Release, split: str) -> dict[str, str]:
+    folder, manifest = release
+    schema = pq.read_schema(folder / manifest.splits[split].files[0].path)
+    return {column.name: type_name(column.type) for column in schema}
+
+
+def score_on_test(manifest: RunManifest) -> ReleaseScore | None:
+    own = manifest.test_score
+    if not own or own.score is None:
+        return None
+    return ReleaseScore(own.name, manifest.metric, own.score, own.interval)
 
 
 def edited_benchmarks(
