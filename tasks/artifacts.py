@@ -12,7 +12,7 @@ from prefect.artifacts import create_markdown_artifact, create_table_artifact
 from splitgate.checks.contamination import BENCHMARK
 from splitgate.pipeline.result import ReleaseResult
 from splitgate.pipeline.state import Run
-from splitgate.releases.counts import of_stage
+from splitgate.releases.counts import of_stage, scored_on
 from splitgate.releases.markdown import code, code_if_needed, table, table_cell
 from splitgate.results import as_json, figure
 from splitgate.tasks.announcing import warn
@@ -103,7 +103,8 @@ def summary(result: ReleaseResult) -> Iterator[str]:
         ]
         for c in result.candidates
     ]
-    yield from _table(["candidate", f"{result.metric} on the holdout", "95% interval"], scores)
+    measured = f"{result.metric} on {scored_on(result.stages)}"
+    yield from _table(["candidate", measured, "95% interval"], scores)
     if result.notes:
         yield from ("Notes:", "", *_listed(result.notes))
 

@@ -47,7 +47,7 @@ check_overlap = _task(
     "overlap", "Look for matches between the splits, after any repair that the spec asks for."
 )
 carve_holdout = _task("holdout", "Carve the holdout out of train, and check the final splits.")
-score_candidates = _task("scoring", "Choose a candidate on the holdout.")
+score_candidates = _task("scoring", "Choose a candidate on the holdout, or over the folds.")
 write_submission = _task(
     "submission", "Refit the chosen candidate, write its predictions for test and validate them."
 )

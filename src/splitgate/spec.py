@@ -35,6 +35,7 @@ from splitgate.results import UNLESS_DEFAULT, as_json
 from splitgate.scoring.metrics import METRICS, Points
 from splitgate.scoring.scores import BASELINE, MAX_ROWS, check_max_rows
 from splitgate.splitting.carve import check_seed, check_size
+from splitgate.splitting.folds import check_folds
 
 Ending = Literal["blocked", "crashed", "published", "unchanged", "finished"]
 
@@ -195,6 +196,7 @@ class SplitSizes:
     holdout: int | float | None = None  # None: 0.1, or as many rows as before a resplit
     seed: int = 0
     cuts: Cuts = None
+    folds: int | None = field(default=None, metadata={UNLESS_DEFAULT: True})
 
     def __post_init__(self) -> None:
         if self.test is not None:
@@ -202,6 +204,8 @@ class SplitSizes:
         if self.holdout:
             check_size("holdout", self.holdout)
         check_seed(self.seed)
+        if self.folds is not None:
+            check_folds(self.folds)
 
 
 @dataclass(frozen=True)
@@ -266,9 +270,10 @@ class Spec:
         if self.candidates or self.metric.name or self.submission.sample:
             if not self.columns.label:
                 raise InputError("columns.label: candidates, a metric or a submission need a label")
-            if self.split.holdout == 0 and not self.data.holdout:
+            if self.split.holdout == 0 and not self.data.holdout and not self.split.folds:
                 raise InputError(
-                    "split.holdout: candidates are chosen on a holdout, so it cannot be 0"
+                    "split.holdout: candidates are chosen on a holdout, so it cannot be 0 "
+                    "unless `split.folds` is set"
                 )
         for name in (name for suite in self.expectations for name in suite.splits):
             if name not in self.data.locations:
@@ -323,6 +328,11 @@ class Spec:
         if self.split.holdout is None:
             return self.has_test or bool(self.columns.label)
         return self.split.holdout != 0
+
+    @property
+    def cross_validates(self) -> bool:
+        """Whether candidates are chosen over the folds of train, for want of a holdout."""
+        return bool(self.split.folds) and self.split.holdout == 0 and not self.data.holdout
 
     @property
     def resplits(self) -> bool:

@@ -123,7 +123,7 @@ def test_old_rows_can_be_deleted_if_their_manifests_stay(history, publish, ticke
     for folder in (path for n in (1, 2) for path in (STORE / f"v{n}").iterdir() if path.is_dir()):
         shutil.rmtree(folder)
     assert splitgate.verify(STORE / "v3").ok
-    assert publish(train=tickets(0, 101), test=tickets(200, 9)).overlap == 1
+    assert publish(train=tickets(0, 101), test=tickets(200, 9), accept_shrinkage=True).overlap == 1
 
 
 def test_verify_finds_a_history_that_lacks_published_rows(history):

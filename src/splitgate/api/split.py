@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from splitgate.engine.runtime import start_engine
 from splitgate.engine.settings import EngineSettings
@@ -22,19 +24,21 @@ from splitgate.releases.parts import SplitFolder, split_folders, write_canonical
 from splitgate.releases.staging import new_folder, require_sound
 from splitgate.releases.stored_rules import StoredComparison, StoredLabels
 from splitgate.releases.verify import find_damage
-from splitgate.results import Result
+from splitgate.results import UNLESS_DEFAULT, Result
 from splitgate.splitting.carve import Carver, check_seed, check_size
+from splitgate.splitting.folds import assign_folds, check_folds, require_no_fold_column, with_folds
 from splitgate.splitting.group_report import report_groups
 from splitgate.splitting.groups import group_rows
 
 
 @dataclass(frozen=True)
 class SplitResult(Result):
-    """What `split` wrote: each split's folder and rows, and a summary of the pool's groups."""
+    """What `split` wrote: each split's folder and rows, the pool's groups, and the folds' sizes."""
 
     splits: dict[str, SplitFolder]
     groups: GroupCounts
     notes: tuple[str, ...]
+    fold_rows: tuple[int, ...] = field(default=(), metadata={UNLESS_DEFAULT: True})
 
 
 def split(
@@ -43,6 +47,7 @@ def split(
     *,
     test: float,
     holdout: float | None = None,
+    folds: int | None = None,
     seed: int = 0,
     key: str | Sequence[str] | None = None,
     key_function: str | Callable[[Any], str | None] | None = None,
@@ -79,6 +84,8 @@ def split(
         A new or empty folder for the splits and their manifest.
     test, holdout
         Each is a fraction of the pool or a row count. By default there is no holdout.
+    folds
+        Give train a `fold` column with this many folds, numbered from 0.
     seed
         Another seed gives another split.
     key
@@ -140,6 +147,8 @@ def split(
     for name, size in sizes.items():
         check_size(name, size)
     check_seed(seed)
+    if folds is not None:
+        check_folds(folds)
     steps = as_names(normalize)
     policy = blocking_policy(steps, blank, near, tokenizer, contained, gap, timezone, match)
     named = ColumnFlags(as_names(key), id, label, as_names(group), time)
@@ -155,16 +164,24 @@ def split(
         if label and (unlabelled := rows.attributes["label"].null_count):
             notes.append(f"{unlabelled} row(s) have no label, and are shared out like a class")
 
+        if folds:
+            require_no_fold_column([rows])
+
         groups = group_rows(rows, comparison)
         report = report_groups(groups)
         parts, remarks = Carver(comparison, task, seed, sizes).divide(groups)
         notes += remarks
+        fold_rows = []
+        if folds:
+            own, remarks = assign_folds(group_rows(parts[0], comparison), task, folds, seed)
+            parts[0], fold_rows = with_folds(parts[0], own), np.bincount(own).tolist()
+            notes += remarks
 
         manifest = SplitManifest(
             splits=write_splits(staged, parts, task, labels, comparison.paths),
             files=tuple(write_canonical(staged, parts, comparison.paths)),
             created=now(),
-            split={**sizes, "seed": seed},
+            split={**sizes, **({"folds": folds} if folds else {}), "seed": seed},
             task=task,
             comparison=StoredComparison.of(comparison),
             labels=StoredLabels.of(labels),
@@ -176,4 +193,4 @@ def split(
         write_manifest(staged, manifest)
         require_sound(out, find_damage(staged))
     folders = split_folders(Path(out).resolve().joinpath, manifest)
-    return SplitResult(folders, manifest.groups, tuple(notes))
+    return SplitResult(folders, manifest.groups, tuple(notes), tuple(fold_rows))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import textwrap
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -78,6 +78,12 @@ def split(result: SplitResult) -> Iterator[str]:
     yield from _groups(result.groups)
     for name, folder in result.splits.items():
         yield f"{name:<10}{folder.rows:>9} rows  {short(folder.path)}"
+    yield from _folds(result.fold_rows)
+
+
+def _folds(rows: Sequence[int]) -> Iterator[str]:
+    if rows:
+        yield f"folds of train: {', '.join(map(str, rows))} rows"
 
 
 def verify(result: VerifyResult, folder: str) -> Iterator[str]:
@@ -100,12 +106,15 @@ def release(result: ReleaseResult, texts: Texts) -> Iterator[str]:
 
 
 def _release(result: ReleaseResult, texts: Texts, *, written: bool) -> Iterator[str]:
+    from splitgate.releases.counts import scored_on
+
     if result.status == "blocked":
         yield from _blocked(result, texts, written=written)
         return
     status = f"{'' if written else 'WOULD BE '}{result.status.upper()}"
     yield f"{status} {result.name} v{result.version}: {short(result.path)}"
     yield "rows: " + ", ".join(f"{name} {part.rows}" for name, part in result.splits.items())
+    yield from _folds(result.stages["holdout"].get("fold_rows", ()))
     yield from _groups(result.stages["group"])
     yield from _benchmarks(result, "set aside")
     before = result.stages["overlap"]["before_repair"]
@@ -114,7 +123,7 @@ def _release(result: ReleaseResult, texts: Texts, *, written: bool) -> Iterator[
     yield from _findings(result.checks, result.impact)
     yield from _row_matches(result.reported if texts else (), texts)
     if result.candidates:
-        yield f"{result.metric} on the holdout, with 95% intervals:"
+        yield f"{result.metric} on {scored_on(result.stages)}, with 95% intervals:"
         width = max(len(candidate.name) for candidate in result.candidates)
         for candidate in result.candidates:
             mark = "*" if candidate.name == result.chosen else " "

@@ -29,6 +29,7 @@ from splitgate.keys.parts import (
 from splitgate.keys.passages import stock_texts
 from splitgate.keys.precision import require_unrounded_ids
 from splitgate.keys.rows import (
+    FOLD,
     FORMER_GROUP,
     KEY,
     MULTISET,
@@ -84,6 +85,7 @@ class Comparison:
             "reason": like.repeat(pa.scalar(None, pa.string())),
             FORMER_GROUP: like.repeat(pa.scalar(None, pa.int32())),
             PINNED: like.repeat(pa.scalar(None, pa.uint8())),
+            FOLD: like.repeat(pa.scalar(None, pa.int64())),
             TIES: like.repeat(nothing),
         }
         if not sought:

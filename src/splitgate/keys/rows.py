@@ -28,6 +28,7 @@ TEXTS = "texts"  # under `match: any`, a fingerprint of each text of the key
 FORMER_GROUP = "former group"
 PINNED = "pinned"
 TIES = "ties"
+FOLD = "fold"  # and the name of the column that it becomes in train
 
 Sides = NDArray[np.uint8]  # for each row, a bit for each split
 
@@ -54,6 +55,7 @@ class Rows:
     `reason` (why it was set aside), TIME, TOKENS, the fingerprints of the key and of each group
     column, and FORMER_GROUP, which keeps rows tied once the rows that chained them are gone.
     In a release, PINNED is the side that a row must go to, and TIES the rows that a bridge ties.
+    FOLD is an attribute until train is written, so no check and no model can read it.
     """
 
     name: str

@@ -1,10 +1,11 @@
-"""Stage 5: carve the holdout out of train, and check the final splits."""
+"""Stage 5: carve the holdout out of train, give train its folds, and check the final splits."""
 
 from __future__ import annotations
 
 from splitgate.checks.overlap import cleared_by, find_overlap
 from splitgate.checks.registry import checkers
 from splitgate.pipeline.carving import split_train
+from splitgate.pipeline.folds import fold_train
 from splitgate.pipeline.overlap import (
     record_checks,
 )
@@ -17,6 +18,7 @@ def carve_holdout(run: Run) -> Run:
     before = run.splits
     if "holdout" not in before:
         run = split_train(run)
+    run = fold_train(run)
     waiting = any(checker.slow for checker in checkers(run.comparison))
     if run.splits == before and not waiting:  # they have been through every check
         return run.counted("holdout", counts_of(MatchCounts, run.counts["overlap"]))

@@ -32,6 +32,7 @@ from splitgate.results import as_json
 from splitgate.scoring.candidates import source_files
 from splitgate.scoring.metrics import METRICS
 from splitgate.spec import Shrinkage, Spec
+from splitgate.splitting.folds import require_no_fold_column
 
 
 def ingest(
@@ -44,10 +45,12 @@ def ingest(
     request = Request(spec.data.locations, options, spec.columns, policy, task, base)
     prepared = prepare(replace(request, key_function=spec.columns.key_function), RELEASE)
     splits, labels, assumed = prepared.splits, prepared.labels, prepared.notes
-    if labels.doubts and (spec.data.holdout or "holdout" in spec.carved):
+    if spec.split.folds:
+        require_no_fold_column(splits)
+    if labels.doubts and (spec.data.holdout or "holdout" in spec.carved or spec.cross_validates):
         raise InputError(
             f"{labels.doubts[0]}; write each class as train does, or publish without scores: "
-            "set `split: {holdout: 0}`, and give no holdout, metric, candidates or sample"
+            "set `split: {holdout: 0}`, and give no holdout, folds, metric, candidates or sample"
         )
     if spec.resplits and spec.columns.label and not splits[-1].labelled:
         raise InputError(

@@ -35,7 +35,7 @@ class ReleaseResult(Result):
     matches, reported
         The first matches that block, and the first that are only reported.
     candidates, chosen, lead
-        The scores on the holdout, the best candidate, and a sentence on how far it leads.
+        The scores on the holdout or the folds, the best candidate, and how far it leads.
     scores_comparable
         Whether test scores compare with those of the release before; None if unknown.
     stages

@@ -1,10 +1,14 @@
-"""Stage 6: fit every candidate on train, and choose one on the holdout."""
+"""Stage 6: fit every candidate on train, and choose one on the holdout or over the folds."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import cast
+from typing import Any, cast
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 
 from splitgate.competition.rules import target_of
 from splitgate.keys.labels import sample_mask
@@ -17,6 +21,7 @@ from splitgate.scoring.fitting import CandidateError, Trial, fit_and_predict
 from splitgate.scoring.metrics import METRICS, Values
 from splitgate.scoring.ranking import Ranking, rank
 from splitgate.scoring.scores import BASELINE, CandidateScore
+from splitgate.splitting.folds import folds_of
 from splitgate.splitting.groups import group_rows
 
 _USES = {
@@ -28,55 +33,92 @@ _USES = {
 
 
 def score_candidates(run: Run) -> Run:
-    """Rank the candidates and a baseline on the holdout. It blocks if none can be scored."""
-    if not run.spec.columns.label or "holdout" not in run.splits:
+    """Rank the candidates and a baseline on rows that they never saw. It blocks if none can be."""
+    folded = run.spec.cross_validates
+    if not run.spec.columns.label or not (folded or "holdout" in run.splits):
         lacking = "holdout" if run.spec.columns.label else "label"
         note = f"there is no {lacking}, so no candidate was scored and no submission written"
         expected = run.spec.has_test or run.spec.columns.label
         return run.counted("scoring", {"candidates": 0}, [note] if expected else [])
-    train, holdout = run.load("train"), run.load("holdout")
-    trial = run.trial([train, holdout])
+    train, *_ = known = run.load_all(["train", "holdout"])
+    trial = run.trial(known)
     if trial.probabilities and (sample := read_sample(run.spec, run.base)):
         target_of(trial.metric, sample.predictions, trial.classes, sample.origin)  # fail early
     run, fitted = sample_for(run, train, "train")
-    run, scored = sample_for(run, holdout, "holdout")
-    train, holdout = train.pick(fitted), holdout.pick(scored)
+    unseen = train = train.pick(fitted)
+    if not folded:
+        run, scored = sample_for(run, known[1], "holdout")
+        unseen = known[1].pick(scored)
     predictions, warned, failed = {}, {}, []
     for name, candidate in trial.candidates(run.spec.candidates, train).items():
         try:
-            tried = fit_and_predict(candidate, trial, train, holdout)
-            predictions[name], warned[name] = tried.predictions, tried.warnings
-            del tried  # or its model stays in memory while the next is fitted
+            predictions[name], warned[name] = (
+                _out_of_fold(candidate, trial, train)
+                if folded
+                else _predict(candidate, trial, train, unseen)
+            )
         except CandidateError as error:
             failed.append(CandidateScore(name, None, error=str(error)))
     failures = [f"candidate {score.name} failed: {score.error}" for score in failed]
     counts = ScoringCounts(candidates=len(predictions) + len(failed), failed=len(failed))
+    if folded:
+        counts["folds"] = run.spec.split.folds or 0
     run = run.counted("scoring", counts, metric=run.metric, candidates=failed)
     if not predictions:
         return run.blocked_by(["no candidate works", *failures])
 
-    predictions[BASELINE] = trial.baseline(train, len(holdout))
-    if not metric_is_defined(trial, holdout, predictions[BASELINE]):
-        return run.blocked_by([f"holdout: it has one class, on which {run.metric} is undefined"])
-    ranking = rank_predictions(run, predictions, holdout, trial)
+    predictions[BASELINE] = trial.baseline(train, len(unseen))
+    if not metric_is_defined(trial, unseen, predictions[BASELINE]):
+        return run.blocked_by(
+            [f"{unseen.name}: it has one class, on which {run.metric} is undefined"]
+        )
+    ranking = rank_predictions(run, predictions, unseen, trial)
     verdict = ranking.verdict()
-    record_mistakes(run, trial, holdout, predictions[ranking.leader])
+    record_mistakes(run, trial, unseen, predictions[ranking.leader])
     scores = [replace(score, warnings=warned.get(score.name, ())) for score in ranking.scores]
     by_metric = cast(ScoringCounts, {run.metric: {score.name: score.score for score in scores}})
+    sizes = ScoringCounts(holdout_rows=len(unseen), holdout_groups=ranking.groups)
+    notes = [*failures, *ranking.notes(unseen.name)]
+    if folded:
+        sizes = ScoringCounts(train_groups=ranking.groups)
+        if time := run.comparison.time:
+            notes.append(
+                f"folds are not in order of '{time.name}', so their scores may be too good"
+            )
     return run.counted(
         "scoring",
         {
             "train_rows": len(train),
-            "holdout_rows": len(holdout),
-            "holdout_groups": ranking.groups,
+            **sizes,
             **by_metric,
             "chosen": ranking.leader,
             "verdict": verdict,
         },
-        [*failures, *ranking.notes("holdout")],
+        notes,
         candidates=[*scores, *failed],
         chosen=ranking.leader,
         lead=verdict,
+    )
+
+
+def _predict(
+    candidate: Any, trial: Trial, train: Rows, unseen: Rows
+) -> tuple[Values, tuple[str, ...]]:
+    """Without the model, which would stay in memory while the next is fitted."""
+    tried = fit_and_predict(candidate, trial, train, unseen)
+    return tried.predictions, tried.warnings
+
+
+def _out_of_fold(candidate: Any, trial: Trial, train: Rows) -> tuple[Values, tuple[str, ...]]:
+    """Each row's prediction by a model that was fitted on the other folds."""
+    folds, parts, warnings = folds_of(train), [], set[str]()
+    for fold in np.unique(folds).tolist():
+        fresh = clone(candidate) if isinstance(candidate, Pipeline) else candidate
+        own, raised = _predict(fresh, trial, train.pick(folds != fold), train.pick(folds == fold))
+        parts.append(own)
+        warnings.update(raised)
+    return np.concatenate(parts)[np.argsort(np.argsort(folds, kind="stable"))], tuple(
+        sorted(warnings)
     )
 
 

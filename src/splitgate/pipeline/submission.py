@@ -36,9 +36,10 @@ def write_and_read_back(run: Run) -> tuple[Run, tuple[SubmissionProblem, ...] | 
     """
     if not (chosen := run.results.chosen):
         return run.counted("submission", {"rows": 0}), None
-    train, holdout, *_ = splits = run.load_all()
-    test = splits[-1]  # with no test, the model is still saved, and tried on the holdout
-    known, trial = join_rows("train", [train, holdout]), run.trial(splits)
+    train, *_ = splits = run.load_all()
+    test = splits[-1]  # with no test, the model is still saved, and tried on the last split
+    known = join_rows("train", [rows for rows in splits if rows.name != "test"])
+    trial = run.trial(splits)
     # Default candidates depend on the rows, so they are made from those that chose this one.
     candidate = run.spec.candidates or trial.candidates(
         {}, train.pick(sample_for(run, train, "train")[1])
@@ -50,7 +51,7 @@ def write_and_read_back(run: Run) -> tuple[Run, tuple[SubmissionProblem, ...] | 
         problem = f"candidate {chosen} failed on {test.name} after its refit: {error}"
         return run.blocked_by([problem]), None
     run, predicted = _keep_model(run, refit, trial, test), refit.predictions
-    if test is holdout:
+    if test.name != "test":
         note = "there is no test, so no submission was written"
         return run.counted("submission", {"refit_rows": int(fitted.sum()), "rows": 0}, [note]), None
 

@@ -81,6 +81,14 @@ class Archive:
         lacking = f"{self.versions.place(f'v{first}')}: is damaged: it lacks rows of its history"
         return Recovered(inputs, places, missing, damage.get(first, DamagedReleaseError(lacking)))
 
+    def train_entries(self, number: int, tie: Tie, ledger: Ledger) -> Indices | None:
+        """For each row of that release's train, its entry or -1. None if it lacks the columns."""
+        splits, own_tie = self._read(number, tie)
+        train = [found for found in splits if found.name == f"train of v{number}"]
+        ties = dict.fromkeys([tie, own_tie]) if train else ()
+        found = [entries for rules in ties for _, entries in _looked_up(train, rules, ledger)]
+        return np.where(found[0] >= 0, found[0], found[-1]) if found else None
+
     def _read(self, number: int, tie: Tie) -> tuple[list[Input], Tie]:
         """The splits that have the tie's columns, and the tie as that release had it."""
         manifest = self.versions.release_manifest(number)

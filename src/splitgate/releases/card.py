@@ -19,10 +19,12 @@ from splitgate.checks.contamination import BENCHMARK
 from splitgate.inputs.cells import type_name
 from splitgate.inputs.input import ClassNames
 from splitgate.inputs.paths import column_of
-from splitgate.keys.rows import QUARANTINE, SPLITS
+from splitgate.keys.rows import FOLD, QUARANTINE, SPLITS
+from splitgate.releases.counts import scored_on
 from splitgate.releases.croissant import croissant, is_list, keyed_by_data, stored
 from splitgate.releases.manifest import CANONICAL, ReleaseManifest, checksum
 from splitgate.releases.markdown import block, code, codes, document, table
+from splitgate.releases.parts import has_folds
 from splitgate.results import as_json, figure
 from splitgate.scoring.scores import TRUSTED
 
@@ -180,6 +182,11 @@ def _splits(manifest: ReleaseManifest, schemas: Mapping[str, pa.Schema]) -> Iter
     splits = manifest.splits
     yield "## Splits"
     yield table(["split", "rows"], ([name, splits[name].rows] for name in schemas))
+    if has_folds(manifest):
+        yield (
+            f"Train's `{FOLD}` column numbers {manifest.spec['split']['folds']} folds from 0, for "
+            "cross-validation. Rows that match are in one fold. It is no feature."
+        )
     if QUARANTINE in splits:
         yield f"{splits[QUARANTINE].rows} more row(s) were set aside in `{QUARANTINE}/`."
     yield block(_LOADING, "python")
@@ -194,6 +201,8 @@ def _columns(manifest: ReleaseManifest, schemas: Mapping[str, pa.Schema]) -> Ite
                 roles.setdefault(root or name, []).append(f"{role} at {code(name)}")
             else:
                 roles.setdefault(str(name), []).append(role)
+    if has_folds(manifest):
+        roles[FOLD] = [FOLD]
     found: dict[str, dict[str, str]] = {}
     for split, schema in schemas.items():
         for column in schema:
@@ -263,13 +272,26 @@ def _model(manifest: ReleaseManifest) -> Iterator[str]:
     if not manifest.chosen:
         return
     chosen = next(c for c in manifest.candidates if c.name == manifest.chosen)
-    scores = {"holdout": chosen, "test": manifest.test_score}
+    where, folded = scored_on(manifest.stages), "folds" in manifest.stages["scoring"]
+    scores = {where.removeprefix("the "): chosen, "test": manifest.test_score}
     yield "## Model"
-    last = "test" if manifest.has_test else "holdout"
+    known = [name for name in ("train", "holdout") if name in manifest.splits]
+    last = "test" if manifest.has_test else known[-1]
     aim = " to write `submission.csv`" * manifest.has_test
-    yield f"{code(chosen.name)} was chosen on the holdout, and refitted on train and holdout{aim}."
-    rows = ([split, figure(s.score)] for split, s in scores.items() if s)
-    yield table(["split", str(manifest.metric)], rows)
+    yield f"{code(chosen.name)} was chosen on {where}, and refitted on {' and '.join(known)}{aim}."
+    if folded:  # which is for small data, where a score says little without its noise
+        yield table(
+            ["split", str(manifest.metric), "95% interval"],
+            (
+                [split, figure(s.score), " to ".join(map(figure, s.interval or ()))]
+                for split, s in scores.items()
+                if s
+            ),
+        )
+        yield block(manifest.lead or "")
+    else:
+        rows = ([split, figure(s.score)] for split, s in scores.items() if s)
+        yield table(["split", str(manifest.metric)], rows)
     if model := manifest.model:
         own = [name for name in model.trusted if name not in TRUSTED]
         lines = [f'"{name}",' for name in TRUSTED]

@@ -119,8 +119,9 @@ class MatchCounts(TypedDict, total=False):
     checks: list[CheckCounts]
 
 
-class HoldoutCounts(CarvingCounts, MatchCounts):
-    pass
+class HoldoutCounts(CarvingCounts, MatchCounts, total=False):
+    fold_rows: list[int]
+    folds_since: int  # the version that drew the folds; absent in that version
 
 
 class BenchmarkCounts(TypedDict):
@@ -146,6 +147,8 @@ class ScoringCounts(TypedDict, total=False):
     train_rows: int
     holdout_rows: int
     holdout_groups: int
+    folds: int  # this and the next stand in for the holdout's under cross-validation
+    train_groups: int
     chosen: str
     verdict: str | None
 
@@ -182,6 +185,7 @@ Counts: TypeAlias = (
     | GroupCounts
     | MatchCounts
     | OverlapCounts
+    | HoldoutCounts
     | ScoringCounts
     | SubmissionCounts
     | PublishCounts
@@ -196,6 +200,12 @@ def counts_of(kind: type[T], record: object) -> T:
 def of_stage(stages: Mapping[str, object], stage: str) -> Mapping[str, Any]:
     """The counts of a stage that is named at run time."""
     return cast(Mapping[str, Any], stages.get(stage, {}))
+
+
+def scored_on(stages: Stages) -> str:
+    """What the candidates' scores were measured on, as a sentence would name it."""
+    folds = stages.get("scoring", {}).get("folds")
+    return f"{folds} folds of train" if folds else "the holdout"
 
 
 def with_counts(stages: Stages, stage: str, counts: Counts) -> Stages:

@@ -27,7 +27,7 @@ from splitgate.inputs.input import ClassNames, Input, ReadOptions
 from splitgate.inputs.paths import is_path
 from splitgate.inputs.read import copied, read_files
 from splitgate.keys.labels import Labels
-from splitgate.keys.rows import QUARANTINE, TIES, Rows
+from splitgate.keys.rows import FOLD, QUARANTINE, TIES, Rows
 from splitgate.releases.manifest import (
     CANONICAL,
     DamagedReleaseError,
@@ -138,6 +138,9 @@ def _write_split(
         )
     elif task == "classification":
         record = replace(record, classes=labels.named(_counts(rows.attributes["label"])))
+    if rows.name == "train" and rows.attributes[FOLD].has_values:
+        table = table.with_column(FOLD, rows.attributes[FOLD])
+        record = replace(record, added_columns=(FOLD,))
     files = write_parts(folder, rows.name, table, gapped, labels.class_names)
     return replace(record, files=tuple(files))
 
@@ -228,6 +231,10 @@ def parts_of(folder: Path, manifest: Manifest, name: str) -> dict[str, str]:
     return {path: file.sha256 for path, file in listed.items()}
 
 
+def has_folds(manifest: Manifest) -> bool:
+    return "train" in manifest.splits and FOLD in (manifest.splits["train"].added_columns or ())
+
+
 def read_published(
     folder: Path,
     manifest: Manifest,
@@ -236,6 +243,7 @@ def read_published(
     *,
     streamed: bool = True,
 ) -> Input:
+    """A subfolder's rows. Train's folds are no part of them, unless `only` names the column."""
     hashes = parts_of(folder, manifest, name)
     parts = [FoundFile((folder / path).absolute(), path) for path in hashes]
     try:
@@ -247,6 +255,8 @@ def read_published(
     for file in found.files:
         if file.sha256 != hashes[file.path]:
             raise damaged(manifest, f"{file.path}: its SHA-256 differs from the manifest's")
+    if name == "train" and has_folds(manifest) and FOLD not in (only or ()):
+        found = replace(found, table=own_columns(found.table, [FOLD]))
     try:
         return with_derived_columns(found if streamed else copied(found), folder, manifest, only)
     except InputError as error:

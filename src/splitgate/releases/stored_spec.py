@@ -90,6 +90,7 @@ class StoredSizes(TypedDict, total=False):
     holdout: int | float | None
     seed: int
     cuts: list[str] | dict[str, str] | None
+    folds: int  # absent if there are none
 
 
 class StoredMetric(TypedDict, total=False):

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from splitgate.checks.history import find_moves, unrecorded
@@ -22,7 +23,7 @@ from splitgate.inputs.input import Input, ReadOptions
 from splitgate.inputs.read import read_files
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.digests import ties_of
-from splitgate.keys.rows import SPLITS, Rows
+from splitgate.keys.rows import FOLD, SPLITS, Rows
 from splitgate.releases.history import HISTORY_FOLDER, digested_splits, read_ledgers
 from splitgate.releases.manifest import (
     CANONICAL,
@@ -40,8 +41,9 @@ from splitgate.releases.manifest import (
     read_manifest,
     upgraded,
 )
-from splitgate.releases.parts import listed_files, present_files, with_derived_columns
+from splitgate.releases.parts import has_folds, listed_files, present_files, with_derived_columns
 from splitgate.releases.store import Versions, number_of
+from splitgate.splitting.folds import count_torn_groups
 
 
 def release_problems(folder: Path, notes: list[str] | None = None) -> list[str]:
@@ -99,7 +101,7 @@ def find_damage(folder: Path) -> list[str]:
         problems.append(f"{MANIFEST}: {manifest.rows_in} rows came in, {stored} are stored")
     has_test = not isinstance(manifest, ReleaseManifest) or manifest.has_test
     needed = ("train", "test") if has_test else ("train",)
-    return [*problems, *_leaks(tables, comparison, needed)]
+    return [*problems, *_leaks(tables, comparison, needed, has_folds(manifest))]
 
 
 def _changed_files(folder: Path, manifest: Manifest, hashes: dict[str, str]) -> Iterator[str]:
@@ -127,13 +129,13 @@ def _read_split(folder: Path, name: str, manifest: Manifest, comparison: Compari
     if not paths:
         raise ValueError("no parts")
     parts = [FoundFile(path, f"{name}/{path.name}") for path in paths]
-    needed = columns_read(comparison)
+    needed = [*columns_read(comparison), *[FOLD] * (name == "train" and has_folds(manifest))]
     found = read_files(name, name, parts, ReadOptions(), [*map(source_of, needed)], streamed=True)
     return found if name not in SPLITS else with_derived_columns(found, folder, manifest, needed)
 
 
 def _leaks(
-    tables: dict[str, Frame], comparison: Comparison, needed: Sequence[str]
+    tables: dict[str, Frame], comparison: Comparison, needed: Sequence[str], folded: bool
 ) -> Iterator[str]:
     splits = []
     for name in SPLITS:
@@ -145,6 +147,10 @@ def _leaks(
             rows = comparison.index(name, tables[name])
             rows.require_keys()
             splits.append(rows)
+            if name == "train" and folded:
+                folds = tables[name][FOLD].gather(np.asarray, np.int8)
+                if torn := count_torn_groups(rows, folds, comparison):
+                    yield f"train: {torn} group(s) are in more than one fold"
         except (pa.ArrowException, LookupError, ValueError, TypeError):
             yield f"{name}: its key or group columns are blank or unreadable, so it was not audited"
     if len(splits) > 1:

@@ -13,6 +13,7 @@ from splitgate.checks.benchmarks import SharedSpan
 from splitgate.checks.overlap import RowMatch
 from splitgate.checks.protocol import Check
 from splitgate.checks.registry import kind_named, unchecked
+from splitgate.releases.counts import scored_on
 from splitgate.releases.diff import RowChanges, ShareShift, share_shifts, why_not_comparable
 from splitgate.releases.manifest import BlockedManifest, ReleaseManifest, RunManifest, StoredInput
 from splitgate.report import charts
@@ -79,6 +80,7 @@ def write_release_report(folder: Path, record: RunManifest, details: ReportDetai
         flow_chart=row_flow(details.sources),
         sizes_chart=sizes and charts.group_sizes(sizes),
         classes=_classes(details.classes),
+        scored_on=scored_on(record.stages),
         candidates_chart=_candidates_chart(record),
         mistakes=_mistakes(details),
         impact_chart=_impact_chart(record),
@@ -187,7 +189,9 @@ def _estimates(
 def _candidates_chart(record: RunManifest) -> str | None:
     colours = {record.chosen: BLUE} if record.chosen else {}
     rows = _estimates({score.name: score for score in record.candidates}, colours)
-    return charts.estimates(rows, f"{record.metric} on the holdout") if rows else None
+    return (
+        charts.estimates(rows, f"{record.metric} on {scored_on(record.stages)}") if rows else None
+    )
 
 
 def _impact_chart(record: RunManifest) -> str:

@@ -20,11 +20,11 @@ from splitgate.inputs.schema import Schema
 from splitgate.inputs.stored_types import settle_task
 from splitgate.keys.comparison import index_inputs, settle_comparison
 from splitgate.keys.labels import class_names, strata_of
-from splitgate.keys.rows import Indices, Mask
+from splitgate.keys.rows import Indices
 from splitgate.policy import DEFAULT_STEPS, MatchMode, Tokenizer, blocking_policy
 from splitgate.splitting.carve import check_seed
+from splitgate.splitting.folds import draw_folds
 from splitgate.splitting.groups import Groups, group_rows
-from splitgate.splitting.splitter import choose_rows
 
 _LABEL, _GROUPS = "y (the labels)", "groups (the argument)"
 
@@ -117,13 +117,9 @@ class DuplicateAwareKFold(BaseCrossValidator):  # type: ignore[misc]
             raise BlockedError(
                 f"X: its rows form {tied.count} group(s), too few for {self.n_splits} folds"
             )
-        free = np.ones(len(strata), bool)
-        for folds in range(self.n_splits, 0, -1):
-            fold = free.copy()
-            if folds > 1:
-                fold[free] = self._next_fold(tied.among(free), strata[free], folds, cover)
-            free &= ~fold
-            yield np.flatnonzero(~fold), np.flatnonzero(fold)
+        folds = draw_folds(tied, strata, self.n_splits, self.seed, cover=cover)
+        for fold in range(self.n_splits):
+            yield np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
 
     def _prepare(self, frame: pd.DataFrame, y: Any, groups: Any) -> tuple[Groups, Indices, bool]:
         tying = as_names(self.group)
@@ -154,20 +150,6 @@ class DuplicateAwareKFold(BaseCrossValidator):  # type: ignore[misc]
         classes = class_names([rows], settle_task(self.task, inputs[0], label)[0])
         strata = strata_of(rows, classes, len(rows) // self.n_splits)
         return group_rows(rows, comparison), strata, bool(classes)
-
-    def _next_fold(self, groups: Groups, strata: Indices, folds: int, cover: bool) -> Mask:
-        # A group larger than a fold will be a fold by itself, and the rest share the other folds.
-        sizes, shares = np.sort(groups.sizes()).astype(np.int64), folds
-        while shares > 1 and sizes[-1] * shares > sizes.sum():
-            sizes, shares = sizes[:-1], shares - 1
-        target = max(1, round(int(sizes.sum()) / shares))
-        strata = np.unique(strata, return_inverse=True)[1]
-        for reserve in (folds - 1, 0) if cover else (0,):
-            chosen = choose_rows(groups, strata, target, f"fold {folds}:{self.seed}", reserve)
-            left = len(np.unique(groups.of_row[~chosen]))
-            if left >= folds - 1 and 2 * chosen.sum() >= target:
-                return chosen
-        return np.asarray(groups.of_row == np.lexsort((groups.marks(), groups.sizes()))[0])
 
 
 def _as_frame(data: Any) -> pd.DataFrame:

@@ -103,7 +103,7 @@ class _Tangle:
         ours, theirs, at = positions(sources), positions(targets), SPLITS.index(side)
         pair = self.rows.pick(sources), self.rows.pick(targets)
         for number, checker in reversed(list(enumerate(self.checkers))):  # the strongest stays
-            matched, partners = _matches(checker, *pair)
+            matched, partners = matches_of(checker, *pair)
             self.reach[theirs[matched]] |= side_bit(side)
             self.partner[at, theirs[matched]] = np.where(partners < 0, _UNKNOWN, ours[partners])
             self.checker[at, theirs[matched]] = number
@@ -138,7 +138,7 @@ class _Tangle:
         return ties
 
 
-def _matches(checker: Checker, sources: Rows, targets: Rows) -> tuple[Indices, Indices]:
+def matches_of(checker: Checker, sources: Rows, targets: Rows) -> tuple[Indices, Indices]:
     """The targets that match a source, whichever split comes first, and a source for each."""
     found = checker.compare(sources, targets)
     if checker.symmetric:
