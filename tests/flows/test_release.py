@@ -317,7 +317,7 @@ def test_a_run_that_is_overtaken_checks_itself_against_the_winner(
         return audit(staged)
 
     monkeypatch.setattr(publish, "release_problems", let_a_rival_win)
-    result = splitgate.release(spec_file())
+    result = splitgate.release(spec_file(), accept_shrinkage=True)  # the rival's test is larger
     assert (result.status, result.overlap) == ("blocked", 80)
     assert {match.kind for match in result.matches} == {"history"}
     assert sorted(path.name for path in STORE.iterdir()) == [".published", "blocked", "v1"]

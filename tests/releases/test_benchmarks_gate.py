@@ -21,6 +21,7 @@ QUESTIONS = [
     "Why did the zeppelin stop above the orchard?",
 ]
 TELLING = re.compile("quokka|marzipan|zeppelin", re.IGNORECASE)
+MAY_SHRINK = {"shrinkage": {"min_share": 0}}
 REPAIR = {"repair": "drop-from-train"}
 LABELLED = {
     "columns": {"key": "text", "label": "label"},
@@ -192,7 +193,7 @@ def test_changes_of_benchmarks_continue_the_lineage(dirty):
     assert [c.key for c in splitgate.diff(1, 2).policy_changes] == ["benchmarks.quiz"]
     assert release(data, policy=REPAIR).status == "unchanged"
     quiz(QUESTIONS[1])
-    assert sides(release(data, policy=REPAIR)) == before
+    assert sides(release(data, policy=REPAIR, **MAY_SHRINK)) == before
     changes = splitgate.diff(2, 3)
     assert changes.same_lineage
     assert [c.key for c in changes.policy_changes] == ["benchmarks.quiz.sha256"]
@@ -293,7 +294,8 @@ def test_a_benchmark_may_be_on_s3(s3, dirty):
     files.put_file("evals/quiz.jsonl", f"{s3}/evals/quiz.jsonl")
     assert sizes(release({"train": dirty}, benchmarks=entry, policy=REPAIR))["train"] == 37
     files.put_file(quiz(QUESTIONS[2]), f"{s3}/evals/quiz.jsonl")
-    assert sizes(release({"train": dirty}, benchmarks=entry, policy=REPAIR))["train"] == 39
+    shorter = release({"train": dirty}, benchmarks=entry, policy=REPAIR, **MAY_SHRINK)
+    assert sizes(shorter)["train"] == 39
     with pytest.raises(InputError, match="also among the data's files"):
         release({"train": s3}, benchmarks=entry)
 
