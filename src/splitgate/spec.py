@@ -190,6 +190,20 @@ Cuts = Annotated[
 ]
 
 
+_AsText = Annotated[str, BeforeValidator(str, json_schema_input_type=_Cut)]
+
+
+@dataclass(frozen=True)
+class Rolling:
+    test: _AsText | None = None
+    holdout: _AsText | None = None  # None: as long as test
+    trust_until: _AsText | None = None
+
+    def __post_init__(self) -> None:
+        if self.holdout == "0":
+            raise InputError("holdout: for no holdout, leave this out and set `split.holdout: 0`")
+
+
 @dataclass(frozen=True)
 class SplitSizes:
     test: int | float | None = None  # None: 0.2 of a pool, or as many rows as before a resplit
@@ -197,8 +211,11 @@ class SplitSizes:
     seed: int = 0
     cuts: Cuts = None
     folds: int | None = field(default=None, metadata={UNLESS_DEFAULT: True})
+    rolling: Rolling | None = field(default=None, metadata={UNLESS_DEFAULT: True})
 
     def __post_init__(self) -> None:
+        if self.cuts and self.rolling:
+            raise InputError("cuts: rolling cuts move by themselves, so leave this key out")
         if self.test is not None:
             check_size("test", self.test)
         if self.holdout:
@@ -284,6 +301,8 @@ class Spec:
         if len(self.cuts) < len(self.split.cuts or ()) or not {*self.cuts} <= {*self.carved}:
             carved = " and ".join(self.carved) or "no split"
             raise InputError(f"split.cuts: give only where carved splits start, here {carved}")
+        if self.split.rolling:
+            self._require_windows(self.split.rolling)
         if BASELINE in self.candidates:
             raise InputError(f"candidates: the name '{BASELINE}' is taken; choose another")
         for name, steps in self.candidates.items():
@@ -292,6 +311,19 @@ class Spec:
                     f"candidates.{name}: list its steps, each an import path or "
                     "`import.path: {parameter: value}`"
                 )
+
+    def _require_windows(self, rolling: Rolling) -> None:
+        if not self.columns.time:
+            raise InputError("split.rolling: windows are in time, so name one in `columns.time`")
+        for name in ("test", "holdout"):
+            if getattr(rolling, name) and name not in self.carved:
+                why = "is ready-made" if name in self.data.locations else "is not asked for"
+                fix = ", or give all the rows as `data.pool`" * (not self.is_pool)
+                raise InputError(f"split.rolling.{name}: {name} {why}; leave this key out{fix}")
+        if not self.carved:
+            raise InputError("split.rolling: no split is carved; give the rows as `data.pool`")
+        if not getattr(rolling, last := self.carved[-1]):
+            raise InputError(f"split.rolling.{last}: give the length of its window, such as 4w")
 
     def _require_no_need_of_test(self) -> None:
         if not self.benchmarks:
@@ -326,7 +358,7 @@ class Spec:
     def wants_holdout(self) -> bool:
         """Unasked, a release with no test carves one only if it has a label to score."""
         if self.split.holdout is None:
-            return self.has_test or bool(self.columns.label)
+            return self.has_test or bool(self.columns.label or self.split.rolling)
         return self.split.holdout != 0
 
     @property
@@ -351,6 +383,13 @@ class Spec:
         if isinstance(cuts := self.split.cuts or (), dict):
             return cuts
         return dict(zip(reversed(self.carved), reversed(cuts), strict=False))
+
+    @property
+    def windows(self) -> dict[str, str]:
+        """The length of each rolling window, the earliest first."""
+        if not (rolling := self.split.rolling):
+            return {}
+        return {name: str(getattr(rolling, name) or rolling.test) for name in self.carved}
 
     def stored(self) -> StoredSpec:
         """The spec as a manifest records it."""

@@ -82,7 +82,8 @@ def _own_sides(name: str, outside: Outside) -> tuple[str, ...]:
 
 
 def _other_sides(name: str, outside: Outside) -> list[str]:
-    return [side for side in SPLITS if side not in _own_sides(name, outside)]
+    sides = SPLITS[: SPLITS.index(name)] if outside.rows_age else SPLITS
+    return [side for side in sides if side not in _own_sides(name, outside)]
 
 
 def _was_on(side: str, own: Sequence[str], entries: pa.Table) -> Mask:

@@ -120,6 +120,7 @@ class Outside:
     benchmarks: Sequence[str] = ()  # the names in the spec
     search: Search | None = None  # for their items
     waiting: Sequence[Rows] = ()  # the rows of a pool that hold an item, and so got no side
+    rows_age: bool = False  # under rolling cuts, a row may move to an earlier split
 
 
 @dataclass(frozen=True)

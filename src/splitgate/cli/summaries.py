@@ -115,6 +115,8 @@ def _release(result: ReleaseResult, texts: Texts, *, written: bool) -> Iterator[
     yield f"{status} {result.name} v{result.version}: {short(result.path)}"
     yield "rows: " + ", ".join(f"{name} {part.rows}" for name, part in result.splits.items())
     yield from _folds(result.stages["holdout"].get("fold_rows", ()))
+    if result.windows:
+        yield "windows: " + ", ".join(f"{name} {own}" for name, own in result.windows.items())
     yield from _groups(result.stages["group"])
     yield from _benchmarks(result, "set aside")
     before = result.stages["overlap"]["before_repair"]
@@ -250,9 +252,10 @@ def _test_score(scored: ReleaseScore | None) -> str:
 def diff(result: DiffResult) -> Iterator[str]:
     lineage = "one lineage" if result.same_lineage else "two lineages, so rows may change sides"
     yield "v{} -> v{}: ".format(*result.versions) + lineage
-    yield f"{'':<10}" + "".join(f"{title:>12}" for title in _TITLES)
+    titles = (*_TITLES, "aged") if any(c.aged for c in result.splits.values()) else _TITLES
+    yield f"{'':<10}" + "".join(f"{title:>12}" for title in titles)
     for name, changes in result.splits.items():
-        yield f"{name:<10}" + "".join(f"{count:>12}" for count in astuple(changes))
+        yield f"{name:<10}" + "".join(f"{count:>12}" for count in astuple(changes)[: len(titles)])
     yield from (f"column '{column.name}': {_column_change(column)}" for column in result.columns)
     for change in result.policy_changes:
         old, new = (json.dumps(v, ensure_ascii=False) for v in (change.before, change.after))

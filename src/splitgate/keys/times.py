@@ -61,6 +61,14 @@ class TimeRule:
             pc.floor_temporal(moments, unit="day").cast(pa.int64()).cast(pa.float64(), safe=False)
         )
 
+    def given(self, key: str, written: str) -> float:
+        """A time that the spec gives under this key."""
+        time = replace(self, whole_days=False).read(pa.chunked_array([[written]]))[0].as_py()
+        if time is None:
+            form = "a time such as 2025-03-04" if self.dates else "a number"
+            raise InputError(f"{key}: '{written}' does not suit '{self.name}'; give {form}")
+        return float(time)
+
     def _read(self, column: pa.ChunkedArray) -> pa.Array:
         if self.dates and (pa.types.is_timestamp(column.type) or pa.types.is_date(column.type)):
             return self._from_timestamps(column)
@@ -118,7 +126,7 @@ def settle_time(field: Field, check: TimeCheck) -> tuple[TimeRule, list[str]]:
     except (ZoneInfoNotFoundError, ValueError, OSError):
         raise InputError(f"zone: '{check.zone}' is not a name such as Europe/Oslo") from None
     dates = expected != "numbers"
-    rule = TimeRule(name, dates, check.zone, _gap(check.gap, dates), date_order=order)
+    rule = TimeRule(name, dates, check.zone, length_of("gap", check.gap, dates), date_order=order)
     if not dates:
         _require_one_unit(rule, inputs)
     whole_days = dates and len({_bare_dates(found.table[name]) for found in inputs}) > 1
@@ -170,10 +178,11 @@ def _scales(field: Field, found: Input) -> set[str]:
     return {"times with a zone" if has_zone else "times with no zone" for has_zone in zoned}
 
 
-def _gap(written: str | float | None, dates: bool) -> float:
+def length_of(key: str, written: str | float | None, dates: bool) -> float:
+    """A length of time, such as the gap, on the column's scale."""
     # Not folded to lower case, where 3M, for months, would become three minutes.
     parts = _GAP.fullmatch(str(written or 0).strip())
     if not parts or (float(parts[1]) and bool(parts[2]) != dates):
         form = "a length of time such as 7d, 12h or 30m" if dates else "a plain number"
-        raise InputError(f"gap: '{written}' does not suit the time column; give {form}")
+        raise InputError(f"{key}: '{written}' does not suit the time column; give {form}")
     return float(parts[1]) * (_GAP_SECONDS[parts[2][0].lower()] * 1e6 if parts[2] else 1)

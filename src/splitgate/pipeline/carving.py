@@ -28,6 +28,7 @@ from splitgate.splitting.carve import Carver, sides_by_time
 from splitgate.splitting.groups import Groups, group_rows
 from splitgate.splitting.pins import pin_rows, pins_of
 from splitgate.splitting.repair import collapse_duplicates
+from splitgate.splitting.rolling import roll
 
 _TEST_SHARE = 0.2
 _HOLDOUT_SHARE = 0.1
@@ -51,11 +52,18 @@ def pin_to_history(run: Run, groups: Groups, among: Sequence[str]) -> tuple[Rows
         sides = ledgers[attribute].sides(groups.rows.attributes[entry_of(attribute)])
         return sides & np.uint8(sum(map(side_bit, among)))
 
+    def claimed_by(attribute: str) -> Sides:
+        """Where rows age, the past only keeps a row from a later split than it has reached."""
+        if not run.rows_age:
+            return published_on(attribute)
+        earlier = published_on(attribute) & (sides[sides > 0] - np.uint8(1))
+        return np.asarray(earlier & -earlier, np.uint8)
+
     keys = published_on(KEY)
     for tie in binding_ties(run.comparison):
         for attribute, by in ((tie.attribute, "by"), (like(tie.attribute), "by a match in")):
             if attribute in ledgers:
-                claims[f"an earlier release, {by} {tie.column or KEY}"] = published_on(attribute)
+                claims[f"an earlier release, {by} {tie.column or KEY}"] = claimed_by(attribute)
     # An id that does not bind still keeps an edited row where it was.
     hints = published_on("id") if run.comparison.id else np.zeros_like(keys)
     rows, bridges = pin_rows(groups, run.comparison, claims, keys > 0, hints)
@@ -68,12 +76,36 @@ def _carver(run: Run) -> Carver:
     usual = _HOLDOUT_SHARE if run.spec.wants_holdout else 0
     holdout = (run.rows_in("holdout") or usual) if split.holdout is None else split.holdout
     sizes = {"test": split.test or run.rows_in("test") or _TEST_SHARE, "holdout": holdout}
-    return Carver(run.comparison, run.task, split.seed, sizes, run.lineage.cuts)
+    return Carver(run.comparison, run.task, split.seed, sizes, run.lineage.cuts, run.rows_age)
+
+
+def _roll(run: Run, rows: Rows, stage: str) -> tuple[Run, Rows]:
+    """Move the cuts forward to these rows. Returns them without any that lie far in the future."""
+    rolling, rule, lineage = run.spec.split.rolling, run.comparison.time, run.lineage
+    assert rolling
+    assert rule
+    until = rolling.trust_until
+    trusted = rule.given("split.rolling.trust_until", until) if until else None
+    try:
+        rolled = roll(rows, rule, run.spec.windows, lineage.cuts, lineage.rolled, trusted)
+    except BlockedError as error:
+        return run.blocked_by([str(error)]), rows
+    run = replace(run, lineage=replace(lineage, cuts=rolled.cuts, rolled=rolled.reach))
+    run = run.counted(stage, {}, rolled.notes, windows=rolled.windows)
+    if not rolled.outliers.any():
+        return run, rows
+    rows, outliers = rows.set_aside(rolled.outliers, "time: far after all the other rows")
+    return set_aside(run, [outliers], stage), rows
 
 
 def split_pool(
     run: Run, whole: Rows, stage: str, groups: Groups | None = None, *, anew: bool = False
 ) -> Run:
+    if run.rows_age:
+        run, regular = _roll(run, whole, stage)
+        if run.problems:
+            return run
+        whole, groups = regular, groups if regular is whole else None
     if run.ledgers and not anew:
         run, whole, groups = _pin(run, whole, groups, SPLITS, stage)
         if run.problems:
@@ -88,6 +120,10 @@ def split_train(run: Run) -> Run:
     """Even with a size of 0, rows that were published in the holdout stay there."""
     size, train, groups = _carver(run).sizes["holdout"], run.load("train"), None
     pool_rows = run.pool_rows or len(train)
+    if run.rows_age and not run.results.windows:  # which carving test has set
+        run, train = _roll(run, train, "holdout")
+        if run.problems:
+            return run
     if run.ledgers and not train.attributes[PINNED].has_values:
         run, train, groups = _pin(run, train, None, ("train", "holdout"), "holdout")
         if run.problems:
@@ -121,9 +157,10 @@ def _carve(run: Run, groups: Groups, name: str, pool_rows: int, stage: str) -> R
     """Carving test divides a pool, and so replaces every split that there was."""
     carver = _carver(run)
     wanted, is_test = carver.target(name, pool_rows), name == "test"
-    run = run.counted(
-        stage, {"wanted_test_rows": wanted} if is_test else {"wanted_holdout_rows": wanted}
-    )
+    if not carver.rolling:
+        run = run.counted(
+            stage, {"wanted_test_rows": wanted} if is_test else {"wanted_holdout_rows": wanted}
+        )
     try:
         carved = carver.carve(groups, name, pool_rows)
     except BlockedError as error:

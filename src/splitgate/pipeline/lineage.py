@@ -220,7 +220,7 @@ def _consult(run: Run, splits: list[Rows], ledgers: Ledgers) -> tuple[list[Rows]
     for tie in (tie for tie in ties if tie.attribute != "id"):
         try:
             found = find_resemblances(
-                splits, tie, ledgers[tie.attribute], run.comparison, archive, order
+                splits, tie, ledgers[tie.attribute], run.comparison, archive, order, run.rows_age
             )
         except InputError as error:
             raise lineage_broken(run, str(error).partition(";")[0]) from None
@@ -329,10 +329,7 @@ def _cuts_asked_for(run: Run) -> dict[str, float]:
     cuts, rule = {}, run.comparison.time
     for name, written in run.spec.cuts.items():
         assert rule
-        cuts[name] = replace(rule, whole_days=False).read(pa.chunked_array([[written]]))[0].as_py()
-        if cuts[name] is None:
-            form = "a time such as 2025-03-04" if rule.dates else "a number"
-            raise InputError(f"split.cuts: '{written}' does not suit '{rule.name}'; give {form}")
+        cuts[name] = rule.given("split.cuts", written)
     if len(cuts) > 1 and cuts["holdout"] >= cuts["test"]:
         raise InputError("split.cuts: the holdout must start before test")
     return cuts
@@ -341,6 +338,9 @@ def _cuts_asked_for(run: Run) -> dict[str, float]:
 def _cuts_changed(run: Run, past: History, asked: dict[str, float]) -> Iterator[str]:
     cuts, then, now = past.lineage.cuts, past.comparison.time, run.comparison.time
     wanted = run.spec.carved if now else ()
+    if past.lineage.rolled and not run.spec.split.rolling:
+        yield "its rows age under split.rolling, which the spec no longer has"
+        return
     if not wanted:  # the rows come with their sides, or keep those that they have
         if cuts and run.spec.carved:
             yield f"it is cut by '{then and then.name}', and now there is no time column"

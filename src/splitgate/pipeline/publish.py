@@ -264,6 +264,7 @@ def _record(run: Run) -> RunManifest:
         sampled=results.sampled,
         model=results.model,
         labels=StoredLabels.of(results.labels),
+        windows=results.windows,
         stages=run.counts,
         notes=run.notes,
     )

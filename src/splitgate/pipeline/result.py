@@ -14,8 +14,9 @@ from splitgate.releases.counts import Stages
 from splitgate.releases.manifest import BlockedManifest
 from splitgate.releases.parts import SplitFolder, split_folders
 from splitgate.releases.store import Versions
-from splitgate.results import Result
+from splitgate.results import UNLESS_DEFAULT, Result
 from splitgate.scoring.scores import CandidateScore, Impact
+from splitgate.splitting.rolling import Window
 
 Status = Literal["published", "unchanged", "blocked"]
 
@@ -40,6 +41,8 @@ class ReleaseResult(Result):
         Whether test scores compare with those of the release before; None if unknown.
     stages
         What each stage counted.
+    windows
+        Under `split.rolling`, the first and the last time of the holdout and of test.
     """
 
     status: Status
@@ -62,6 +65,7 @@ class ReleaseResult(Result):
     notes: tuple[str, ...]
     problems: tuple[str, ...] = ()
     sampled: dict[str, dict[str, int]] = field(default_factory=dict)  # where scoring.max_rows bit
+    windows: dict[str, Window] | None = field(default=None, metadata={UNLESS_DEFAULT: True})
 
 
 class BlockedReleaseError(BlockedError):
@@ -95,4 +99,5 @@ def read_result(versions: Versions, folder: str, status: Status) -> ReleaseResul
         notes=manifest.notes,
         problems=manifest.problems if isinstance(manifest, BlockedManifest) else (),
         sampled=manifest.sampled,
+        windows=manifest.windows,
     )

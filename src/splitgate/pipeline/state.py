@@ -29,6 +29,7 @@ from splitgate.scoring.fitting import Trial
 from splitgate.scoring.metrics import DEFAULT_METRICS
 from splitgate.scoring.scores import CandidateScore, Impact
 from splitgate.spec import Spec
+from splitgate.splitting.rolling import Window
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Results:
     test_score: CandidateScore | None = None
     sampled: dict[str, dict[str, int]] = field(default_factory=dict)
     model: StoredModel | None = None
+    windows: dict[str, Window] | None = None
 
 
 @dataclass(frozen=True)
@@ -115,6 +117,10 @@ class Run:
         return pickle.loads(self.ledgers.read_bytes()) if self.ledgers else {}
 
     @property
+    def rows_age(self) -> bool:
+        return self.spec.split.rolling is not None
+
+    @property
     def outside(self) -> Outside:
         return Outside(
             self.load_ledgers(),
@@ -123,6 +129,7 @@ class Run:
             benchmarks=tuple(self.spec.benchmarks),
             search=self.load_search(),
             waiting=self.load_all(["pool"]) if "train" in self.splits else (),
+            rows_age=self.rows_age,
         )
 
     def load_search(self) -> Search | None:

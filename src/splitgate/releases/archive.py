@@ -177,6 +177,7 @@ def find_resemblances(
     comparison: Comparison,
     archive: Archive,
     order: DateOrder | None,
+    rows_age: bool,
 ) -> tuple[list[Rows], Ledger] | None:
     """A ledger of the rows that resemble a published one, and the rows with their entries in it.
 
@@ -214,6 +215,8 @@ def find_resemblances(
 
     published = {side: look_up(np.append(ledger.versions(side), 0), entry) for side in SPLITS}
     arrived = look_up(np.append(ledger.first_versions(), NEVER), entry[:count])
+    if rows_age:  # a row's match may have aged into train long after the two were published
+        arrived = np.full_like(arrived, NEVER)
     found = {}
     for side, since in published.items():
         first = _first_match(loose, whole, since, rows)

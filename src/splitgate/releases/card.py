@@ -187,6 +187,12 @@ def _splits(manifest: ReleaseManifest, schemas: Mapping[str, pa.Schema]) -> Iter
             f"Train's `{FOLD}` column numbers {manifest.spec['split']['folds']} folds from 0, for "
             "cross-validation. Rows that match are in one fold. It is no feature."
         )
+    if windows := manifest.windows:
+        spans = ", and ".join(f"{name} covers {window}" for name, window in windows.items())
+        yield (
+            f"The cuts roll: {spans}. In later versions these rows age into train, so score a "
+            "model only on the version that it was trained on, or on a later one."
+        )
     if QUARANTINE in splits:
         yield f"{splits[QUARANTINE].rows} more row(s) were set aside in `{QUARANTINE}/`."
     yield block(_LOADING, "python")

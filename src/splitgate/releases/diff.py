@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from splitgate.engine.arrays import Indices, look_up, tally
+from splitgate.engine.arrays import Indices, Mask, look_up, tally
 from splitgate.engine.frame import Column, Frame
 from splitgate.engine.joins import first_equal
 from splitgate.errors import InputError
@@ -22,6 +22,7 @@ from splitgate.keys.rows import KEY, SPLITS
 from splitgate.keys.rules import ColumnRule, settle_key
 from splitgate.releases.manifest import ReleaseManifest, RunManifest
 from splitgate.releases.parts import read_published
+from splitgate.results import UNLESS_DEFAULT
 
 Release = tuple[Path, ReleaseManifest]
 Examples = dict[str, tuple[Column, Column]]  # each split's digests of keys and of labels
@@ -39,6 +40,8 @@ class RowChanges:
     removed: int
     relabelled: int
     moved_in: int  # of those added, the rows whose key was in another of these splits
+    # Under rolling cuts, those that came from a later split. They are not in `moved_in`.
+    aged: int | None = field(default=None, metadata={UNLESS_DEFAULT: True})
 
 
 @dataclass(frozen=True)
@@ -85,18 +88,36 @@ def compare_splits(old: Release, new: Release, names: Collection[str]) -> dict[s
     pairs = np.unique(keys.astype(np.int64) << 32 | labels, return_inverse=True)[1]
     spans = map(slice, [0, *ends[:-1]], ends)
     was, now = ({name: next(spans) for name in side} for side in (before, after))
-    known = tally(keys[: ends[len(before) - 1]], len(keys) + 1) > 0
-    known[0] = False
+    order = _order_of_ageing(old[1], new[1])
+
+    def came_from(others: Collection[str], name: str) -> Mask:
+        """For each row of this split, whether its key has come from one of those."""
+        known = np.zeros(len(keys) + 1, bool)
+        for other in was.keys() & others:
+            known[keys[was[other]]] = True
+        known[0] = known[keys[was.get(name, slice(0))]] = False
+        return look_up(known, keys[now.get(name, slice(0))])
+
     changes = {}
     for name in (name for name in names if name in was or name in now):
         a, b = was.get(name, slice(0)), now.get(name, slice(0))
         kept, same = _shared(keys, a, b), _shared(pairs, a, b)
-        moved = look_up(known & (tally(keys[a], len(known)) == 0), keys[b]).sum()
+        at = order.index(name) if name in order else None
+        moved = came_from(was if at is None else order[at + 1 :], name)
+        aged = int((came_from(order[: at or 0], name) & ~moved).sum()) if order else None
         sizes = len(keys[a]), len(keys[b])
         changes[name] = RowChanges(
-            *sizes, sizes[1] - kept, sizes[0] - kept, kept - same, int(moved)
+            *sizes, sizes[1] - kept, sizes[0] - kept, kept - same, int(moved.sum()), aged
         )
     return changes
+
+
+def _order_of_ageing(old: ReleaseManifest, new: ReleaseManifest) -> Sequence[str]:
+    """The splits in the order that rows pass through them from `old` to `new`, if they do."""
+    first, last = sorted((old, new), key=lambda manifest: manifest.version)
+    if not (last.windows and last.lineage and last.lineage.first_version <= first.version):
+        return ()
+    return SPLITS[::-1] if last is new else SPLITS
 
 
 def _shared(codes: Indices, a: slice, b: slice) -> int:
@@ -171,6 +192,9 @@ def why_not_comparable(test: RowChanges | None, old: RunManifest, new: RunManife
         return ["neither release has a test"]
     counts = {"added": test.added, "removed": test.removed, "relabelled": test.relabelled}
     reasons = [f"{count} test row(s) were {how}" for how, count in counts.items() if count]
+    before, after = ((manifest.windows or {}).get("test") for manifest in (old, new))
+    if reasons and before and after and before != after:
+        reasons.insert(0, f"the test window was {before} and is now {after}")
     if old.metric and new.metric and old.metric != new.metric:
         reasons.append(f"the metric was {old.metric} and is now {new.metric}")
     samples = [m.sampled.get("test", {}).get("rows") for m in (old, new)]

@@ -32,6 +32,7 @@ from splitgate.keys.rows import KEY, Rows
 from splitgate.keys.rules import REVISION, ColumnRule, Kind
 from splitgate.keys.times import TimeRule
 from splitgate.policy import DEFAULT_STEPS
+from splitgate.splitting.rolling import Reach
 
 Ways = dict[str, tuple[str, ...]]  # by aspect; one that the cells do not show is absent
 
@@ -214,6 +215,7 @@ class Lineage:
     history: dict[str, str] = field(default_factory=dict)  # each ledger's folder, by its attribute
     origin: str | None = None  # the fingerprint of its first release
     former: tuple[Tie, ...] = ()  # rules that made digests whose rows can no longer be read
+    rolled: Reach | None = None  # None unless the cuts roll
 
     def seen_here(self, *, unassigned: bool) -> Lineage:
         """Record this Python's Unicode version, and whether it lacks a code point of some key."""

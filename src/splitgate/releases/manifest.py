@@ -12,7 +12,7 @@ import json
 import platform
 import unicodedata
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
@@ -28,8 +28,9 @@ from splitgate.keys.encoding import KEY_ENCODING
 from splitgate.releases.counts import GroupCounts, Stages
 from splitgate.releases.stored_rules import StoredComparison, StoredLabels, StoredLineage
 from splitgate.releases.stored_spec import StoredSpec
-from splitgate.results import as_json
+from splitgate.results import UNLESS_DEFAULT, as_json
 from splitgate.scoring.scores import CandidateScore, Impact
+from splitgate.splitting.rolling import Window
 
 FORMAT_VERSION = 3
 CANONICAL = "canonical"  # the folder of what a key function made of each split
@@ -159,6 +160,7 @@ class RunManifest:
     sampled: dict[str, dict[str, int]]
     model: StoredModel | None
     labels: StoredLabels | None  # None before format 3
+    windows: dict[str, Window] | None = field(default=None, metadata={UNLESS_DEFAULT: True})
     stages: Annotated[Stages, AS_WRITTEN]
     notes: tuple[str, ...]
 

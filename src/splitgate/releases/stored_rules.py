@@ -23,6 +23,7 @@ from splitgate.policy import Policy
 from splitgate.releases.lineage import Lineage, Spelling
 from splitgate.releases.stored_spec import StoredPolicy, stored_policy
 from splitgate.results import UNLESS_DEFAULT
+from splitgate.splitting.rolling import Reach
 
 
 @dataclass(frozen=True)
@@ -205,6 +206,12 @@ class StoredTie:
 
 
 @dataclass(frozen=True)
+class StoredReach:
+    end: float
+    has_outliers: bool
+
+
+@dataclass(frozen=True)
 class StoredLineage:
     first_version: int
     new_lineage: bool
@@ -217,10 +224,12 @@ class StoredLineage:
     history: dict[str, str] = field(default_factory=dict)
     origin: str | None = None
     former: tuple[StoredTie, ...] = ()
+    rolled: StoredReach | None = field(default=None, metadata={UNLESS_DEFAULT: True})
 
     @classmethod
     def of(cls, lineage: Lineage) -> Self:
         assert lineage.first_version, "only a published lineage is stored"
+        rolled = lineage.rolled
         return cls(
             first_version=lineage.first_version,
             new_lineage=lineage.new_lineage,
@@ -233,6 +242,7 @@ class StoredLineage:
             history=lineage.history,
             origin=lineage.origin,
             former=tuple(map(StoredTie.of, lineage.former)),
+            rolled=StoredReach(rolled.end, rolled.has_outliers) if rolled else None,
         )
 
     def restored(self) -> Lineage:
@@ -248,4 +258,5 @@ class StoredLineage:
             history=self.history,
             origin=self.origin,
             former=tuple(tie.restored() for tie in self.former),
+            rolled=Reach(self.rolled.end, self.rolled.has_outliers) if self.rolled else None,
         )

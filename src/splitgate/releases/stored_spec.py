@@ -91,6 +91,7 @@ class StoredSizes(TypedDict, total=False):
     seed: int
     cuts: list[str] | dict[str, str] | None
     folds: int  # absent if there are none
+    rolling: dict[str, str | None]  # absent if the cuts do not roll
 
 
 class StoredMetric(TypedDict, total=False):

@@ -225,7 +225,8 @@ def _history_problems(folder: Path, manifest: Manifest, notes: list[str]) -> lis
     splits = looked_up(splits, ledgers)
     earlier = {attribute: ledger.before(manifest.version) for attribute, ledger in ledgers.items()}
     continues = lineage.first_version != manifest.version
-    return [*_gaps(splits, ledgers), *_moves(splits, earlier if continues else {}, comparison)]
+    outside = Outside(earlier if continues else {}, rows_age=bool(manifest.windows))
+    return [*_gaps(splits, ledgers), *_moves(splits, outside, comparison)]
 
 
 def _gaps(splits: Sequence[Rows], ledgers: Ledgers) -> Iterator[str]:
@@ -235,7 +236,7 @@ def _gaps(splits: Sequence[Rows], ledgers: Ledgers) -> Iterator[str]:
                 yield f"{HISTORY_FOLDER}: it lacks {count} row(s) of {rows.name} ({attribute})"
 
 
-def _moves(splits: Sequence[Rows], ledgers: Ledgers, comparison: Comparison) -> Iterator[str]:
-    for finding in find_moves(splits, comparison, Outside(ledgers)).blocking:
+def _moves(splits: Sequence[Rows], outside: Outside, comparison: Comparison) -> Iterator[str]:
+    for finding in find_moves(splits, comparison, outside).blocking:
         if (check := finding.check).rows:
             yield f"{check.pair[1]}: {check.rows} row(s) overlap {check.pair[0]} ({check.kind})"

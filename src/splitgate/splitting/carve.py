@@ -132,9 +132,10 @@ class Carver:
     seed: int
     sizes: Mapping[str, float]  # of test and the holdout: a share of the pool, a row count or 0
     cuts: Mapping[str, float] = field(default_factory=dict)  # in time, where they are fixed
+    rolling: bool = False  # so the cuts alone decide, and no split has a size
 
     def target(self, name: str, pool_rows: int) -> int:
-        return rows_for(self.sizes[name], pool_rows) if self.sizes[name] else 0
+        return rows_for(self.sizes[name], pool_rows) if self.sizes[name] and not self.rolling else 0
 
     def divide(self, groups: Groups) -> tuple[list[Rows], list[str]]:
         """Every split of a pool, with any rows that were set aside, and notes.
@@ -167,11 +168,12 @@ class Carver:
             chosen = _top_up(groups, name, target, classes, seed, reserve)
             train, part = rows.pick(~chosen, "train"), rows.pick(chosen, name)
             cause = "the lineage's cut is fixed" if self.cuts else "published rows keep their side"
-            return Carved(train, part, (), _drift_notes(train, part, target, classes, cause))
+            drift = self._drift(train, part, target, classes, cause)
+            return Carved(train, part, (), drift)
         if time := self.comparison.time:
             cut = self.cuts[name] if name in self.cuts else choose_cut(rows, name, target, time)
             train, part, aside = cut_by_time(groups, name, cut, time)
-            notes = list(_drift_notes(train, part, target, classes, "it is cut by time"))
+            notes = list(self._drift(train, part, target, classes, "it is cut by time"))
             if count := sum(map(len, aside)):
                 notes.append(f"the cut by time before {name} set {count} row(s) aside")
             return Carved(train, part, tuple(aside), tuple(notes), cut)
@@ -192,6 +194,13 @@ class Carver:
                 f"{_largest_group(groups)}"
             )
         return Carved(rows.pick(~chosen, "train"), rows.pick(chosen, name), (), tuple(notes))
+
+    def _drift(
+        self, train: Rows, part: Rows, target: int, classes: list[str], cause: str
+    ) -> tuple[str, ...]:
+        if self.rolling:
+            target, cause = len(part), "it is cut by time"
+        return _drift_notes(train, part, target, classes, cause)
 
 
 def _top_up(
