@@ -30,6 +30,7 @@ from splitgate.inputs.read import read_files
 from splitgate.inputs.ready_made import require_no_rows, require_one_split, require_splits
 from splitgate.inputs.schema import Schema
 from splitgate.policy import POLICY_KEYS, Policy
+from splitgate.releases.lineage import ColumnChanges
 from splitgate.releases.stored_spec import StoredSpec
 from splitgate.results import UNLESS_DEFAULT, as_json
 from splitgate.scoring.metrics import METRICS, Points
@@ -268,6 +269,7 @@ class Spec:
     store: str = "releases"
     engine: EngineSettings = field(default_factory=EngineSettings)
     about: About = field(default_factory=About)
+    lineage: ColumnChanges | None = field(default=None, metadata={UNLESS_DEFAULT: True})
     notify: Notify | None = None
     benchmarks: dict[str, BenchmarkFile] = field(default_factory=dict)
     shrinkage: Shrinkage = field(default=Shrinkage(), metadata={UNLESS_DEFAULT: True})

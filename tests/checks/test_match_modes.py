@@ -184,10 +184,10 @@ def pairs(numbers, a="the left side {}", b="the right side {}"):
 
 @pytest.fixture
 def released(publish):
-    def released(match, policy=(), new_lineage=False, **splits):
+    def released(match, policy=(), **splits):
         data = {name: pa.Table.from_pylist(rows).to_pydict() for name, rows in splits.items()}
         policy = {"match": match, **dict(policy)}
-        return publish(new_lineage, **data, columns={"id": "id", "key": PAIR}, policy=policy)
+        return publish(**data, columns={"id": "id", "key": PAIR}, policy=policy)
 
     return released
 
@@ -209,19 +209,16 @@ def test_a_match_for_a_row_that_has_left_comes_back_to_its_side(released, match,
     assert [now[row["id"]] for row in returned] == [first[f"lr{n}"] for n in range(30)]
     assert splitgate.verify(third.path).ok
     assert "Two keys match if" in (Path(third.path) / "README.md").read_text()
-    with pytest.raises(InputError, match=f"match was {match} and is now all"):
-        released("all", pool=pairs(range(30, 90)))
+    assert sides(released("all", pool=pairs(range(30, 90)))).items() <= now.items()
 
 
 def test_ready_made_splits_are_blocked_repaired_and_held_to_their_history(released):
     train, swapped = pairs(range(40)), pairs([3], "the right side {}", "the left side {}")
     assert released("all", train=train, test=pairs(range(50, 60)) + swapped).status == "published"
-    with pytest.raises(InputError, match="match was all and is now unordered"):
-        released("unordered", train=train, test=pairs(range(50, 60)))
-    blocked = released("unordered", (), True, train=train, test=pairs(range(50, 60)) + swapped)
+    blocked = released("unordered", train=train, test=pairs(range(50, 60)) + swapped)
     assert (blocked.status, [m.kind for m in blocked.matches]) == ("blocked", ["unordered"])
     repair = {"repair": "drop-from-train"}
-    mended = released("unordered", repair, True, train=train, test=pairs(range(50, 60)) + swapped)
+    mended = released("unordered", repair, train=train, test=pairs(range(50, 60)) + swapped)
     assert sides(mended)["lr3"] == "quarantine"
     gone = [row for row in train if sides(mended)[row["id"]] == "train"][:1]
     moved = [{"id": "moved", "a": gone[0]["b"], "b": gone[0]["a"]}]

@@ -122,9 +122,11 @@ def test_a_lineage_outlives_only_an_edit_that_changes_no_text(publish):
     Path("own.py").write_text(f"# a remark\n{SORTED}")
     assert release(range(50), swapped=True).version == 4
     Path("own.py").write_text(SORTED.replace("' '", "'-'"))
-    with pytest.raises(InputError, match=r"gives other texts for rows of v1.*--new-lineage"):
-        release(range(50))
-    last = release(range(50), new_lineage=True)
+    last = release(range(50))
+    assert in_test(last) == in_test(third)
+    Path("own.py").write_text("form = lambda text: 0 if 'y7 ' in text else text")
+    with pytest.raises(InputError, match=r"of v1: row \d+, 'text'.* returned int.*--new-lineage"):
+        release(range(10, 50))
     Path("own.py").write_text("raise SystemExit")
     assert not splitgate.verify(last.path).problems
 

@@ -38,6 +38,17 @@ class Ledger:
     def __len__(self) -> int:
         return len(self.entries)
 
+    @classmethod
+    def of(cls, digests: Column, versions: Mapping[str, Indices]) -> Ledger:
+        """An entry for each digest, with its version on each side. `united` makes them distinct."""
+        sides = {side: digests.beside(partial(part_of, versions[side])) for side in SPLITS}
+        return cls(Frame({"digest": digests, **sides}))
+
+    def united(self, others: Sequence[Ledger]) -> Ledger:
+        """One ledger, in which equal digests have the pasts of all."""
+        whole = Ledger(Frame.joined([ledger.entries for ledger in (self, *others)]))
+        return whole.rekeyed([whole.entries["digest"]], np.arange(len(whole), dtype=np.int32))
+
     def _firsts(self, columns: Sequence[Column]) -> tuple[Column, Indices, list[Indices]]:
         """The entries and then the columns; the first equal of each; and that for each column."""
         digests = Column.joined([self.entries["digest"], *columns])
@@ -64,7 +75,7 @@ class Ledger:
 
     def first_versions(self) -> Indices:
         """For each entry, the first version that had it on any side."""
-        return reduce(_earlier, map(self.versions, SPLITS))
+        return reduce(earlier_of, map(self.versions, SPLITS))
 
     def rekeyed(self, digests: Sequence[Column], entries: Indices) -> Ledger:
         """A ledger of these digests, each with the past of its entry. Equal ones unite theirs."""
@@ -139,7 +150,7 @@ def part_of(values: Indices, span: slice) -> pa.Array:
     return as_arrow(values[span])
 
 
-def _earlier(ours: Indices, theirs: Indices) -> Indices:
+def earlier_of(ours: Indices, theirs: Indices) -> Indices:
     return np.where((ours == 0) | ((theirs > 0) & (theirs < ours)), theirs, ours)
 
 

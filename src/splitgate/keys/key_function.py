@@ -35,6 +35,10 @@ _NAME = re.compile(r"([^\W\d]\w*(?:\.\w+)*):\w+(\.\w+)*")
 _REMEMBERED_BYTES, _ENTRY_BYTES = 64 * 2**20, 200
 
 
+class KeyFunctionError(InputError):
+    """The function failed on a cell."""
+
+
 @dataclass(frozen=True)
 class KeyFunction:
     """What a result and a manifest say of the function."""
@@ -100,7 +104,7 @@ class Canonicalizer:
                 except (_FaultError, UnicodeError) as fault:
                     at = array.value_parent_indices()[len(texts)].as_py() if by_item else len(texts)
                     cause = fault if isinstance(fault, _FaultError) else "met invalid Unicode"
-                    raise InputError(
+                    raise KeyFunctionError(
                         f"{_place(found, span.start + at)}, '{name}': the key function "
                         f"{self.identity.name} {cause}; it must return text, or None for a blank"
                     ) from None

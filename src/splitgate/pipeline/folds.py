@@ -22,6 +22,7 @@ from splitgate.releases.archive import Archive
 from splitgate.releases.counts import HoldoutCounts
 from splitgate.releases.manifest import DamagedReleaseError
 from splitgate.releases.parts import read_published
+from splitgate.releases.published import Published
 from splitgate.splitting.folds import (
     FREE,
     SEVERAL,
@@ -68,7 +69,8 @@ def _versions_with_these_folds(run: Run) -> tuple[range, list[str]]:
     if before != run.spec.split.folds:
         return range(0), [f"v{old.version} had {before} folds, {again}"]
     tying = {rule.name for rule in old.comparison.groups}
-    if added := [rule.name for rule in run.comparison.groups if rule.name not in tying]:
+    names = (rule.name for rule in run.comparison.groups)
+    if added := [name for name in names if run.lineage.name_in(old.version, name) not in tying]:
         return range(0), [f"the folds of v{old.version} were not grouped by '{added[0]}', {again}"]
     return range(old.stages["holdout"].get("folds_since", old.version), old.version + 1), []
 
@@ -95,7 +97,7 @@ class _Search:
         return np.asarray(first[(first > 0) & (look_up(self.folds, self.entries) == FREE)])
 
     def read(self, archive: Archive, number: int, folds: Indices) -> None:
-        entries = archive.train_entries(number, self.tie, self.ledger)
+        entries = archive.entries(number, self.tie, self.ledger).get(f"train of v{number}")
         if entries is not None:
             found = one_fold_of(entries, len(self.folds), folds)
             new = (self.folds == FREE) & (found != FREE)
@@ -126,7 +128,8 @@ def _claims(run: Run, train: Rows, numbers: range) -> Claims:
 
 def _read_back(run: Run, searches: Sequence[_Search], numbers: range) -> None:
     """From the latest version, and further back only for rows that left and have come back."""
-    archive, damage = Archive(run.versions, numbers), dict[int, DamagedReleaseError]()
+    archive = Archive(numbers, Published(run.versions, run.lineage))
+    damage: dict[int, DamagedReleaseError] = {}
     for number in reversed(numbers):
         if not (wanted := [search for search in searches if (search.pending() <= number).any()]):
             break

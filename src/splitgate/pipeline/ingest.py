@@ -21,8 +21,9 @@ from splitgate.inputs.files import (
     stamp_of,
 )
 from splitgate.inputs.input import InputFile
+from splitgate.pipeline.afresh import with_forecast
 from splitgate.pipeline.benchmarks import index_benchmarks, read_spec_benchmarks
-from splitgate.pipeline.lineage import follow_latest
+from splitgate.pipeline.lineage import LineageError, follow_latest
 from splitgate.pipeline.prepare import RELEASE, Request, prepare
 from splitgate.pipeline.sample import read_sample
 from splitgate.pipeline.state import Run
@@ -86,8 +87,15 @@ def ingest(
     }
     notes = [*assumed.reading, *assumed.task, *assumed.types, *assumed.blanks, *assumed.classes]
     run = run.counted("ingest", counts, notes, labels=labels)
-    run = follow_latest(run, function, new_lineage=new_lineage)
-    return run if run.release else index_benchmarks(run, benchmarks)
+
+    def placed(*, new_lineage: bool) -> Run:
+        followed = follow_latest(run, function, new_lineage=new_lineage)
+        return followed if followed.release else index_benchmarks(followed, benchmarks)
+
+    try:
+        return placed(new_lineage=new_lineage)
+    except LineageError as refusal:
+        raise with_forecast(refusal, lambda: placed(new_lineage=True)) from None
 
 
 def _side_files(spec: Spec) -> dict[str, list[str]]:

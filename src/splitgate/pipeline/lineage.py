@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -19,35 +18,38 @@ from splitgate.checks.overlap import (
 )
 from splitgate.engine.frame import Frame
 from splitgate.errors import InputError
-from splitgate.inputs.derived import source_of
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.digests import Tie, ties_of, with_digests
-from splitgate.keys.key_function import Canonicalizer
-from splitgate.keys.rows import KEY, SPLITS, Rows, digest_of
+from splitgate.keys.key_function import Canonicalizer, KeyFunctionError
+from splitgate.keys.rows import SPLITS, Rows, digest_of
 from splitgate.keys.times import TimeRule
 from splitgate.pipeline.state import Run
-from splitgate.releases.archive import Archive, as_input, find_resemblances, joint_comparison
+from splitgate.pipeline.succession import Tracing, carry_over, published_for, with_stale_texts
+from splitgate.releases.archive import Archive, find_resemblances
 from splitgate.releases.counts import IngestCounts
 from splitgate.releases.history import (
     History,
-    continued_ledgers,
+    Succession,
     read_history,
-    ties_changed,
     with_former_digests,
 )
 from splitgate.releases.lineage import (
     Lineage,
     carried_on,
     moment,
-    respelled,
-    retypings,
     spellings_of,
 )
 from splitgate.releases.manifest import DamagedReleaseError, ReleaseManifest
 from splitgate.releases.parts import read_published
+from splitgate.releases.published import Published
+from splitgate.releases.renames import UntracedError
 from splitgate.releases.verify import link_problems, link_to_latest, release_problems
 
 _AFRESH = "start afresh with --new-lineage, after which rows may change sides"
+
+
+class LineageError(InputError):
+    """A refusal that proposes `--new-lineage`."""
 
 
 def follow_latest(run: Run, function: Canonicalizer | None = None, *, new_lineage: bool) -> Run:
@@ -73,8 +75,8 @@ def follow_latest(run: Run, function: Canonicalizer | None = None, *, new_lineag
         if latest and not new_lineage:
             followed = _continue(run, read_history(versions, latest), function)
         else:
-            followed = _begin(run, latest, new_lineage)
-        if repeated and _still_holds(followed, repeated):
+            followed = _begin(run, new_lineage)
+        if repeated and _still_holds(followed, repeated, function):
             return replace(run, release=latest)
     except DamagedReleaseError as error:
         raise _sides_unknown(error) from None
@@ -87,133 +89,76 @@ def _digested(run: Run) -> tuple[list[Rows], bool]:
     return [rows for rows, _ in digested], any(unassigned for _, unassigned in digested)
 
 
-def _begin(run: Run, latest: int, new_lineage: bool) -> Run:
+def _begin(run: Run, new_lineage: bool) -> Run:
     splits, unassigned = _digested(run)
     cuts, spellings = _cuts_asked_for(run), spellings_of(splits, ties_of(run.comparison))
     carved = "test" in run.spec.carved
     fresh = Lineage(None, new_lineage, carved, cuts, spellings=spellings, origin=run.fingerprint)
-    notes = [f"this starts a new lineage: rows may have changed sides since v{latest}"]
-    run = replace(run, lineage=fresh.seen_here(unassigned=unassigned)).keep(*splits)
-    return run.counted("ingest", {}, notes if latest else ())
+    return replace(run, lineage=fresh.seen_here(unassigned=unassigned)).keep(*splits)
 
 
 def _continue(run: Run, past: History, function: Canonicalizer | None) -> Run:
-    versions, cuts = run.versions, _cuts_asked_for(run)
-    if changes := [*ties_changed(past, run.comparison), *_cuts_changed(run, past, cuts)]:
+    tracing = Tracing(run, past)
+    try:
+        traced = tracing.lineage()
+        try:
+            return _take_up(run, tracing, published_for(run, traced, function))
+        except (InputError, UntracedError):  # perhaps only the sign of a mix-up of columns
+            tracing.require_same_columns(traced)
+            raise
+    except UntracedError as error:
+        raise lineage_broken(run, *error.args) from None
+
+
+def _take_up(run: Run, tracing: Tracing, published: Published) -> Run:
+    past = tracing.past
+    if changes := list(_cuts_changed(run, past, _cuts_asked_for(run), published.lineage)):
         raise lineage_broken(run, "; ".join(changes))
-    if function and (change := _texts_changed(run, past, function)):
-        raise lineage_broken(run, change)
-    run = _reconcile(run, past)
+    try:
+        published = with_stale_texts(run, past, published)
+        run, ledgers, started = carry_over(run, Succession(past, published, _strays(run, past)))
+    except KeyFunctionError as error:
+        raise lineage_broken(run, f"in {str(error).partition(';')[0]}") from None
     if run.comparison.policy.contained:  # or rows that were published apart could come to match
         stock = tuple(sorted({*past.comparison.stock, *run.comparison.stock}))
         run = replace(run, comparison=replace(run.comparison, stock=stock))
     ties, (splits, unassigned) = ties_of(run.comparison), _digested(run)
-    ledgers, started, former = continued_ledgers(ties, past, versions)
-    lineage = replace(
-        past.lineage,
-        new_lineage=False,
-        spellings=carried_on(past.lineage.spellings, spellings_of(splits, ties)),
-        former=tuple(
-            old
-            for old in (*past.lineage.former, *former)
-            if old.attribute != "id" and len(ledgers.get(old.attribute, ()))
-        ),
-    ).seen_here(unassigned=unassigned)
+    spellings = carried_on(run.lineage.spellings, spellings_of(splits, ties))
+    lineage = replace(run.lineage, new_lineage=False, spellings=spellings)
+    lineage = lineage.seen_here(unassigned=unassigned)
     if lineage.unicode_change:
         raise lineage_broken(run, lineage.unicode_change)
     for old in lineage.former:
         ledgers[old.attribute] = with_former_digests(ledgers[old.attribute], old, splits)
     run = replace(run, lineage=lineage)
-    splits, consulted = _consult(run, splits, ledgers)
+    splits, consulted = _consult(run, splits, ledgers, published.function)
+    tracing.check(run, splits, consulted)
     run = run.keep(*splits).keep_ledgers(consulted)
     remembered = {attribute: len(ledger) for attribute, ledger in ledgers.items()}
     counts = IngestCounts(lineage_since=lineage.first_version, remembered=remembered)
-    breaks = [
-        f"{problem}; rows that only the earlier release had may change sides"
-        for problem in (
-            link_problems(versions, past.manifest) if lineage.first_version != past.version else ()
-        )
-    ]
-    notes = [*past.notes, *started, *breaks, *_all_new(splits, ties, consulted)]
+    notes = [*past.notes, *started, *_all_new(splits, ties, consulted)]
     return run.counted("ingest", counts, notes)
 
 
-def _texts_changed(run: Run, past: History, function: Canonicalizer) -> str | None:
-    """Where the key function no longer gives the canonical texts that were published.
-
-    An edit is tried on every version. Otherwise the latest shows if a library has changed it.
-    """
-    if past.comparison.key_function != function.identity:
-        changes = (_changed_in(run, n, function) for n in past.archive(run.versions).numbers)
-        return next(filter(None, changes), None)
-    with suppress(DamagedReleaseError):  # the history may do without those splits
-        return _changed_in(run, past.version, function)
-    return None
+def _strays(run: Run, past: History) -> tuple[int, ...]:
+    """Versions that the latest was published without, as where two copies of a store were mixed."""
+    versions, link, strays = run.versions, past.manifest.previous, []
+    if link and past.version != past.numbers[0] and any(link_problems(versions, past.manifest)):
+        for number in range(link.version, past.version):
+            with suppress(DamagedReleaseError):  # which is no other release, so hides no rows
+                versions.release_manifest(number)
+                strays.append(number)
+    return tuple(strays)
 
 
-def _changed_in(run: Run, number: int, function: Canonicalizer) -> str | None:
-    manifest = run.versions.release_manifest(number)
-    folder = run.versions.fetch(f"v{number}", SPLITS)
-    for split, rule in product((s for s in SPLITS if s in manifest.splits), run.comparison.key):
-        name = source_of(rule.name)
-        found = read_published(folder, manifest, split, [name, rule.name])
-        found = replace(found, origin=f"{split} of v{number}", file_rows=())
-        try:
-            now = function.column(found, name, is_path=name in found.derived)
-        except InputError as error:
-            return f"in {str(error).partition(';')[0]}"
-        pairs = zip(now.chunks(), found.table[rule.name].chunks(), strict=True)
-        if any(ours.to_pylist() != theirs.to_pylist() for ours, theirs in pairs):
-            return f"the key function now gives other texts for rows of v{number}"
-    return None
-
-
-def _reconcile(run: Run, past: History) -> Run:
-    """Work out the rules of a retyped or respelled column again, over the published rows too.
-
-    That is how two inputs of one release are reconciled, or refused.
-    """
-    # Without the earlier system prompts, rows that were published apart could come to match.
-    prompts = tuple(sorted({*past.comparison.stock_prompts, *run.comparison.stock_prompts}))
-    splits, comparison = run.load_all(), replace(run.comparison, stock_prompts=prompts)
-    for tie in ties_of(run.comparison):
-        if tie.attribute == "id" or not len(past.ledgers.get(tie.attribute, ())):
-            continue
-        spellings = spellings_of(splits, [tie])
-        before = past.lineage.spellings
-        changes = [*retypings(past.ties[tie.attribute], tie), *respelled(before, spellings)]
-        if not changes:
-            continue
-        (recovered := past.recover(tie.attribute, run.versions)).require_all()
-        order = run.spec.data.date_order
-        ours = [as_input(r.name, r.cells.select(tie.names), tie.rules, order) for r in splits]
-        try:
-            joint = joint_comparison(tie, [*ours, *recovered.inputs], comparison.policy)
-        except InputError:
-            raise lineage_broken(run, "; ".join(changes)) from None
-        rules = joint.key if tie.attribute == KEY else joint.groups
-        seen = {rule.name: spellings[rule.name].as_seen_by(rule) for rule in rules}
-        if changes := list(respelled(before, seen)):
-            raise lineage_broken(run, "; ".join(changes))
-        if tie.attribute == KEY:
-            comparison = replace(comparison, key=rules)
-        else:
-            groups = (rules[0] if r.name == tie.column else r for r in comparison.groups)
-            comparison = replace(comparison, groups=tuple(groups))
-    if comparison == run.comparison:
-        return run
-    indexed = (
-        comparison.index(r.name, r.cells).with_attribute("label", r.attributes["label"])
-        for r in splits
-    )
-    return replace(run, comparison=comparison).keep(*indexed)
-
-
-def _consult(run: Run, splits: list[Rows], ledgers: Ledgers) -> tuple[list[Rows], Ledgers]:
+def _consult(
+    run: Run, splits: list[Rows], ledgers: Ledgers, function: Canonicalizer | None
+) -> tuple[list[Rows], Ledgers]:
     """The rows with their entries, and the ledgers with those of the rows' resemblances."""
     assert run.previous
     assert run.lineage.first_version
-    archive = Archive(run.versions, range(run.lineage.first_version, run.previous.version + 1))
+    numbers = range(run.lineage.first_version, run.previous.version + 1)
+    archive = Archive(numbers, published_for(run, run.lineage, function))
     ties = ties_of(run.comparison)
     consulted = {tie.attribute: ledgers[tie.attribute] for tie in ties}
     splits, order = looked_up(splits, consulted), run.spec.data.date_order
@@ -242,7 +187,7 @@ def _lost_versions(run: Run, latest: int) -> Iterator[str]:
 
 
 def _sides_unknown(damage: object) -> InputError:
-    return InputError(
+    return LineageError(
         f"{damage}; the sides that rows have been on are unknown without it, so restore it, "
         f"or {_AFRESH}"
     )
@@ -270,11 +215,12 @@ def _any_found(entries: pa.ChunkedArray) -> bool:
     return bool((np.asarray(entries) >= 0).any())
 
 
-def lineage_broken(run: Run, change: str) -> InputError:
+def lineage_broken(run: Run, change: str, remedy: str = "") -> InputError:
     assert run.previous
-    return InputError(
+    remedies = f"{remedy}; or else undo the change" if remedy else "undo the change"
+    return LineageError(
         f"{run.spec.name}: the lineage of v{run.previous.version} cannot go on, because {change}; "
-        f"undo the change, or {_AFRESH}"
+        f"{remedies}, or {_AFRESH}"
     )
 
 
@@ -296,7 +242,7 @@ def _has_same_rules(then: Comparison, now: Comparison) -> bool:
     return (then.revision, then.policy) == (now.revision, now.policy)
 
 
-def _still_holds(run: Run, manifest: ReleaseManifest) -> bool:
+def _still_holds(run: Run, manifest: ReleaseManifest, function: Canonicalizer | None) -> bool:
     """Whether a release that was made under other rules passes those of this run."""
     folder, comparison = run.versions.fetch(f"v{manifest.version}", SPLITS), run.comparison
     stored = [read_published(folder, manifest, n) for n in SPLITS if n in manifest.splits]
@@ -310,7 +256,7 @@ def _still_holds(run: Run, manifest: ReleaseManifest) -> bool:
     if not run.ledgers:
         return True
     splits = [with_digests(rows, ties_of(comparison))[0] for rows in splits]
-    splits, ledgers = _consult(run, splits, run.load_ledgers())
+    splits, ledgers = _consult(run, splits, run.load_ledgers(), function)
     outside = replace(run.outside, ledgers=ledgers, holdout_to_come=False)
     return not find_outside_overlap(splits, comparison, outside).rows
 
@@ -335,8 +281,12 @@ def _cuts_asked_for(run: Run) -> dict[str, float]:
     return cuts
 
 
-def _cuts_changed(run: Run, past: History, asked: dict[str, float]) -> Iterator[str]:
+def _cuts_changed(
+    run: Run, past: History, asked: dict[str, float], traced: Lineage
+) -> Iterator[str]:
     cuts, then, now = past.lineage.cuts, past.comparison.time, run.comparison.time
+    if then and now and traced.name_in(past.version, now.name) == then.name:
+        then = replace(then, name=now.name)
     wanted = run.spec.carved if now else ()
     if past.lineage.rolled and not run.spec.split.rolling:
         yield "its rows age under split.rolling, which the spec no longer has"

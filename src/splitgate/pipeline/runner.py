@@ -29,6 +29,7 @@ from splitgate.errors import (
     without_cells,
 )
 from splitgate.pipeline import events, group, holdout, ingest, overlap, publish, scoring, submission
+from splitgate.pipeline.afresh import note_changed_sides
 from splitgate.pipeline.expectations import Expectations
 from splitgate.pipeline.notices import Notice, announce, announcing
 from splitgate.pipeline.result import ReleaseResult, read_result
@@ -176,7 +177,7 @@ def do_stage(stage: str, expectations: Expectations, run: Run) -> Run:
         case "overlap":
             return _judge_overlap(overlap.check_overlap(run), expectations)
         case "holdout":
-            return _judge_overlap(holdout.carve_holdout(run), expectations)
+            return note_changed_sides(_judge_overlap(holdout.carve_holdout(run), expectations))
         case "scoring":
             return scoring.score_candidates(run)
         case "submission":

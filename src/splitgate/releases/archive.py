@@ -13,21 +13,20 @@ from splitgate.checks.ledger import NEVER, Ledger, entry_of, like, part_of
 from splitgate.checks.protocol import Checker, run_controls
 from splitgate.checks.registry import checkers, key_part
 from splitgate.engine.arrays import Indices, Mask, as_arrow, look_up
-from splitgate.engine.frame import Column, Frame
+from splitgate.engine.frame import Frame
 from splitgate.errors import InputError
-from splitgate.inputs.cells import as_text, is_text, leaf_types, plain
+from splitgate.inputs.cells import as_text, is_text, leaf_types
 from splitgate.inputs.columns import Columns
 from splitgate.inputs.input import DateOrder, Input
 from splitgate.inputs.schema import Schema
 from splitgate.inputs.stack import stack
 from splitgate.keys.comparison import Comparison, settle_comparison
-from splitgate.keys.digests import DIGEST, Tie, digest_column, ties_of
+from splitgate.keys.digests import DIGEST, Tie, digest_column
 from splitgate.keys.rows import KEY, SPLITS, Rows, join_rows
-from splitgate.keys.rules import REVISION, ColumnRule, settle_group
+from splitgate.keys.rules import REVISION, settle_group
 from splitgate.policy import Policy
 from splitgate.releases.manifest import DamagedReleaseError
-from splitgate.releases.parts import read_published
-from splitgate.releases.store import Versions
+from splitgate.releases.published import Published, as_input, holds_text
 
 
 @dataclass(frozen=True)
@@ -50,8 +49,8 @@ class Archive:
     any other question the rows themselves are needed, and history holds no text.
     """
 
-    versions: Versions
     numbers: range  # of the lineage's releases
+    published: Published
 
     def recover(self, tie: Tie, ledger: Ledger, wanted: Mask) -> Recovered:
         """Read each wanted entry from the first release that still has it, and no other release."""
@@ -78,36 +77,22 @@ class Archive:
         if not missing.any():
             return Recovered(inputs, places, missing, None)
         first = int(since[missing].min())
-        lacking = f"{self.versions.place(f'v{first}')}: is damaged: it lacks rows of its history"
+        place = self.published.versions.place(f"v{first}")
+        lacking = f"{place}: is damaged: it lacks rows of its history"
         return Recovered(inputs, places, missing, damage.get(first, DamagedReleaseError(lacking)))
 
-    def train_entries(self, number: int, tie: Tie, ledger: Ledger) -> Indices | None:
-        """For each row of that release's train, its entry or -1. None if it lacks the columns."""
-        splits, own_tie = self._read(number, tie)
-        train = [found for found in splits if found.name == f"train of v{number}"]
-        ties = dict.fromkeys([tie, own_tie]) if train else ()
-        found = [entries for rules in ties for _, entries in _looked_up(train, rules, ledger)]
-        return np.where(found[0] >= 0, found[0], found[-1]) if found else None
+    def entries(self, number: int, tie: Tie, ledger: Ledger) -> dict[str, Indices]:
+        """For each split of a version that has the tie's columns, its rows' places, or -1."""
+        (splits, own_tie), places = self._read(number, tie), dict[str, Indices]()
+        for rules in dict.fromkeys([own_tie, tie]) if splits else ():
+            for found, entries in _looked_up(splits, rules, ledger):
+                places[found.name] = np.where(entries >= 0, entries, places.get(found.name, -1))
+        return places
 
     def _read(self, number: int, tie: Tie) -> tuple[list[Input], Tie]:
         """The splits that have the tie's columns, and the tie as that release had it."""
-        manifest = self.versions.release_manifest(number)
-        folder, ties = (
-            self.versions.fetch(f"v{number}", SPLITS),
-            ties_of(manifest.comparison.restored()),
-        )
-        own = next((t for t in ties if (t.attribute, t.names) == (tie.attribute, tie.names)), tie)
-        order, splits = manifest.date_order, []
-        for name in (name for name in SPLITS if name in manifest.splits):
-            cells = read_published(folder, manifest, name, tie.names).table
-            if not {*tie.names} <= {*cells.columns}:
-                continue
-            if tie.attribute == "id":
-                cells = Frame({column: cells[column].view(as_text) for column in tie.names})
-            splits.append(
-                as_input(f"{name} of v{number}", cells.select(tie.names), own.rules, order)
-            )
-        return splits, own
+        own = self.published.tie_in(number, tie)
+        return self.published.inputs(number, tie, own=own), own
 
 
 def _looked_up(splits: Sequence[Input], tie: Tie, ledger: Ledger) -> list[tuple[Input, Indices]]:
@@ -118,19 +103,6 @@ def _looked_up(splits: Sequence[Input], tie: Tie, ledger: Ledger) -> list[tuple[
     return [
         (s, column.gather(np.asarray, np.int32)) for s, column in zip(splits, found, strict=True)
     ]
-
-
-def as_input(
-    name: str, cells: Frame, rules: Sequence[ColumnRule], order: DateOrder | None
-) -> Input:
-    """Present cells as an input whose text may stand for numbers or dates, whatever its format."""
-    texts = frozenset(title for title, column in cells.columns.items() if _holds_text(column))
-    order = order or next((rule.date_order for rule in rules if rule.date_order), None)
-    return Input(name, name, cells, untyped=texts, date_order=order)
-
-
-def _holds_text(column: Column) -> bool:
-    return is_text(column.view(plain).type)
 
 
 def joint_comparison(tie: Tie, inputs: Sequence[Input], policy: Policy) -> Comparison:
@@ -153,7 +125,7 @@ def joint_comparison(tie: Tie, inputs: Sequence[Input], policy: Policy) -> Compa
 
 def _numbers_as_text(inputs: Sequence[Input], names: Sequence[str]) -> list[Input] | None:
     """Numbers are stored as numbers once the last word has left their column."""
-    mixed = [n for n in names if {_holds_text(f.table[n]) for f in inputs} == {True, False}]
+    mixed = [n for n in names if {holds_text(f.table[n]) for f in inputs} == {True, False}]
     numeric = (pa.types.is_integer, pa.types.is_floating, is_text)
     mixed = [n for n in mixed if all(any(t(f.table[n].type) for t in numeric) for f in inputs)]
     spelled = [

@@ -88,6 +88,7 @@ class IngestCounts(TypedDict, total=False):
     rows: dict[str, int]
     blank_rows: int
     lineage_since: int | None
+    changed_sides: int  # published rows, in a release that starts a new lineage
     remembered: dict[str, int]  # the entries of each ledger
 
 

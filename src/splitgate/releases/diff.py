@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +16,10 @@ from splitgate.engine.frame import Column, Frame
 from splitgate.engine.joins import first_equal
 from splitgate.errors import InputError
 from splitgate.inputs.cells import as_text, type_name
+from splitgate.inputs.derived import source_of
 from splitgate.inputs.input import Input
 from splitgate.inputs.schema import Schema
+from splitgate.keys.comparison import Comparison
 from splitgate.keys.digests import DIGEST, Tie, digest_column
 from splitgate.keys.rows import KEY, SPLITS
 from splitgate.keys.rules import ColumnRule, settle_key
@@ -27,6 +30,7 @@ from splitgate.results import UNLESS_DEFAULT
 Release = tuple[Path, ReleaseManifest]
 Examples = dict[str, tuple[Column, Column]]  # each split's digests of keys and of labels
 
+_OWN_LABEL = "\0label"  # which no column is called, since the label may have been renamed too
 _LABEL = Tie("label", (ColumnRule("label", "text", empty_is_null=True),))
 
 
@@ -131,6 +135,14 @@ def _examples(releases: Sequence[Release], names: Collection[str]) -> list[Examp
         for folder, manifest in releases
     ]
     comparisons = [manifest.comparison.restored() for _, manifest in releases]
+    first, last = sorted(range(2), key=lambda at: releases[at][1].version)
+    version, lineage = releases[first][1].version, releases[last][1].lineage
+    if lineage and lineage.first_version <= version:
+        if version <= lineage.stale_texts or not all(c.key_function for c in comparisons):
+            comparisons = list(map(_without_function, comparisons))
+        name_in = partial(lineage.restored().name_in, version, later=releases[last][1].version)
+        names = {name_in(n) or "": n for found in read[last] for n in found.table.columns}
+        read[first], comparisons[first] = _renamed(read[first], comparisons[first], names)
     shared = set.intersection(*({*found.table.columns} for splits in read for found in splits))
     usable = [c for c in comparisons if shared >= {rule.name for rule in c.key}]
     if not usable:
@@ -144,6 +156,35 @@ def _examples(releases: Sequence[Release], names: Collection[str]) -> list[Examp
             {f.name: (digest_column(f.table, tie)[0], _labels(f, own.label)) for f in splits}
         )
     return examples
+
+
+def _without_function(comparison: Comparison) -> Comparison:
+    """Where the two releases' canonical texts may differ, the cells are compared."""
+    if not comparison.key_function:
+        return comparison
+    key = tuple(
+        ColumnRule(source_of(r.name), "text", True, revision=r.revision) for r in comparison.key
+    )
+    return replace(comparison, key=key)
+
+
+def _renamed(
+    splits: Sequence[Input], comparison: Comparison, names: Mapping[str, str]
+) -> tuple[list[Input], Comparison]:
+    """An earlier release under a later one's names, without the columns that have none there."""
+    tables = (
+        Frame({names[n]: c for n, c in f.table.columns.items() if n in names}) for f in splits
+    )
+    key = tuple(replace(rule, name=names.get(rule.name, "")) for rule in comparison.key)
+    label = comparison.label or ""
+    labels = {f.name: f.table[label] for f in splits if label in f.table.columns}
+    inputs = [
+        replace(
+            f, table=table.with_column(_OWN_LABEL, labels[f.name]) if f.name in labels else table
+        )
+        for f, table in zip(splits, tables, strict=True)
+    ]
+    return inputs, replace(comparison, key=key, label=_OWN_LABEL)
 
 
 def _labels(found: Input, label: str | None) -> Column:

@@ -6,7 +6,7 @@ import datetime as dt
 import math
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -25,10 +25,11 @@ from splitgate.inputs.cells import (
     plain,
 )
 from splitgate.inputs.dates import DATE, TWO_WAYS, date_spellings, proven_order
+from splitgate.inputs.derived import canonical_name, is_canonical, source_of
 from splitgate.inputs.input import Input
 from splitgate.inputs.numerals import has_units
 from splitgate.keys.digests import DIGEST_ENCODING, Tie
-from splitgate.keys.rows import KEY, Rows
+from splitgate.keys.rows import KEY, Rows, group_tie
 from splitgate.keys.rules import REVISION, ColumnRule, Kind
 from splitgate.keys.times import TimeRule
 from splitgate.policy import DEFAULT_STEPS
@@ -87,7 +88,7 @@ class Spelling:
         if rule.kind == "number":
             ways = {aspect: ways for aspect, ways in self.ways.items() if aspect != "missing"}
             return Spelling(ways) if rule.lost_zeros else replace(self, ways=ways)
-        return self if rule.kind == "text" else Spelling()
+        return self if rule.kind in ("text", "identifier") else Spelling()
 
     def followed_by(self, now: Spelling) -> Spelling:
         fewest = min(filter(None, (self.fewest_digits, now.fewest_digits)), default=None)
@@ -98,11 +99,13 @@ Spellings = Mapping[str, Spelling]  # by column
 
 
 def spellings_of(splits: Sequence[Rows], ties: Sequence[Tie]) -> dict[str, Spelling]:
+    return spellings_in([rows.cells for rows in splits], ties)
+
+
+def spellings_in(tables: Sequence[Frame], ties: Sequence[Tie]) -> dict[str, Spelling]:
     return {
         # Beside other columns, a missing value is part of a key.
-        rule.name: _spelling(
-            [rows.cells[rule.name] for rows in splits], rule.kind, len(tie.rules) > 1
-        )
+        rule.name: _spelling([table[rule.name] for table in tables], rule.kind, len(tie.rules) > 1)
         for tie in reversed(ties)
         if tie.attribute != "id"
         for rule in tie.rules
@@ -125,11 +128,14 @@ def _spelling(columns: Sequence[Column], kind: Kind, missing_counts: bool) -> Sp
         return Spelling({"items": tuple(sorted(items))} if items else {})
     if kind == "number" and not any(is_text(column.type) for column in columns):
         return _of_numbers(columns, {"form": ("plain numbers",)}, missing_counts)
-    if kind not in ("text", "number"):
+    is_text_group = kind == "identifier" and all(is_text(c.view(plain).type) for c in columns)
+    if kind not in ("text", "number") and not is_text_group:
         return Spelling()
     texts = Column.joined([column.view(as_text) for column in columns])
     if shapes := date_spellings(texts):
         return Spelling(_of_dates(texts, shapes))
+    if is_text_group:  # whose rule sees through the spellings of a number
+        return Spelling()
     first = texts.head(_LOOKED_AT).drop_null()
     first = first.filter(pc.invert(pc.is_in(_folded(first), pa.array(_MARKS, first.type))))
     if 2 * len(first.filter(matches(first, _NUMBER_LIKE))) > len(first):
@@ -203,6 +209,39 @@ def _folded(texts: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 @dataclass(frozen=True)
+class ColumnChanges:
+    """`lineage` in a spec: what became of published columns, where their values cannot show it."""
+
+    renamed: dict[str, str] = field(default_factory=dict, hash=False)  # from the published name
+    dropped: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for old, new in self.renamed.items():
+            if old in self.dropped:
+                raise InputError(f"dropped: '{old}' is under `renamed` too; choose one")
+            if [*self.renamed.values()].count(new) > 1:
+                raise InputError(f"renamed: two columns cannot both be '{new}' now")
+
+    def since(self, earlier: ColumnChanges, unused: Collection[str]) -> ColumnChanges:
+        """The entries that have not been acted on, or a swap would be made at every release.
+
+        One for a column that has just become `unused` always counts.
+        """
+        pairs = self.renamed.items()
+        return ColumnChanges(
+            {old: new for old, new in pairs if old in unused or earlier.renamed.get(old) != new},
+            tuple(old for old in self.dropped if old in unused or old not in earlier.dropped),
+        )
+
+
+@dataclass(frozen=True)
+class Rename:
+    until: int  # the last version that had the old name
+    was: str | None  # None: what that version has under this name is another column
+    now: str
+
+
+@dataclass(frozen=True)
 class Lineage:
     first_version: int | None = None  # None until it is published
     new_lineage: bool = False  # this release was told to forget the earlier ones
@@ -212,10 +251,24 @@ class Lineage:
     newest_unicode: str = field(default_factory=lambda: unicodedata.unidata_version)
     unassigned_in: str | None = None  # the oldest Unicode that lacked a code point of some key
     spellings: dict[str, Spelling] = field(default_factory=dict)  # by column
+    renames: tuple[Rename, ...] = ()
+    stale_texts: int = 0  # the last version whose canonical texts are not the key function's
     history: dict[str, str] = field(default_factory=dict)  # each ledger's folder, by its attribute
     origin: str | None = None  # the fingerprint of its first release
     former: tuple[Tie, ...] = ()  # rules that made digests whose rows can no longer be read
     rolled: Reach | None = None  # None unless the cuts roll
+
+    def name_in(self, version: int, name: str, later: int | None = None) -> str | None:
+        """What a version called the column that the latest, or a `later` one, calls `name`.
+
+        None if the version cannot have it, though it may have another column of that name.
+        """
+        old: str | None = source_of(name)
+        steps = {r.until for r in self.renames if version <= r.until < (later or r.until + 1)}
+        for until in sorted(steps, reverse=True):
+            step = {r.now: r.was for r in self.renames if r.until == until}
+            old = old and step.get(old, None if old in step.values() else old)
+        return canonical_name(old) if old and is_canonical(name) else old
 
     def seen_here(self, *, unassigned: bool) -> Lineage:
         """Record this Python's Unicode version, and whether it lacks a code point of some key."""
@@ -252,15 +305,17 @@ def _numbers(version: str) -> tuple[int, ...]:
     return tuple(map(int, version.split(".")))
 
 
-def redefinitions(then: Tie, now: Tie) -> Iterator[str]:
-    """How the spec has changed what makes two rows the same."""
+def renamed(tie: Tie, names: Mapping[str, str]) -> Tie:
+    rules = tuple(replace(rule, name=names[rule.name]) for rule in tie.rules)
+    attribute = tie.attribute if tie.attribute in (KEY, "id") else group_tie(rules[0].name)
+    return replace(tie, attribute=attribute, rules=rules)
+
+
+def is_renormalized(then: Tie, now: Tie) -> bool:
+    """Whether the spec has other steps, as opposed to an upgrade having added to the default."""
     added = {*now.steps} - {*then.steps}
     upgraded = then.rules[0].revision < REVISION and now.steps == DEFAULT_STEPS
-    if then.names != now.names:
-        yield f"the key was {', '.join(then.names)} and is now {', '.join(now.names)}"
-    elif now.attribute == KEY and ({*then.steps} - {*now.steps} or (added and not upgraded)):
-        old, new = (", ".join(tie.steps) or "none" for tie in (then, now))
-        yield f"the normalization was {old} and is now {new}"
+    return now.attribute == KEY and bool({*then.steps} - {*now.steps} or (added and not upgraded))
 
 
 def retypings(then: Tie, now: Tie) -> Iterator[str]:

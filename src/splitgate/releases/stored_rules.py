@@ -20,7 +20,7 @@ from splitgate.keys.precision import Grid
 from splitgate.keys.rules import ColumnRule, Kind
 from splitgate.keys.times import TimeRule
 from splitgate.policy import Policy
-from splitgate.releases.lineage import Lineage, Spelling
+from splitgate.releases.lineage import Lineage, Rename, Spelling
 from splitgate.releases.stored_spec import StoredPolicy, stored_policy
 from splitgate.results import UNLESS_DEFAULT
 from splitgate.splitting.rolling import Reach
@@ -212,6 +212,13 @@ class StoredReach:
 
 
 @dataclass(frozen=True)
+class StoredRename:
+    until: int
+    was: str | None
+    now: str
+
+
+@dataclass(frozen=True)
 class StoredLineage:
     first_version: int
     new_lineage: bool
@@ -221,6 +228,8 @@ class StoredLineage:
     newest_unicode: str
     unassigned_in: str | None
     spellings: dict[str, StoredSpelling] = field(default_factory=dict)
+    renames: tuple[StoredRename, ...] = field(default=(), metadata={UNLESS_DEFAULT: True})
+    stale_texts: int = field(default=0, metadata={UNLESS_DEFAULT: True})
     history: dict[str, str] = field(default_factory=dict)
     origin: str | None = None
     former: tuple[StoredTie, ...] = ()
@@ -239,6 +248,8 @@ class StoredLineage:
             newest_unicode=lineage.newest_unicode,
             unassigned_in=lineage.unassigned_in,
             spellings={name: StoredSpelling.of(own) for name, own in lineage.spellings.items()},
+            renames=tuple(StoredRename(r.until, r.was, r.now) for r in lineage.renames),
+            stale_texts=lineage.stale_texts,
             history=lineage.history,
             origin=lineage.origin,
             former=tuple(map(StoredTie.of, lineage.former)),
@@ -255,6 +266,8 @@ class StoredLineage:
             newest_unicode=self.newest_unicode,
             unassigned_in=self.unassigned_in,
             spellings={name: own.restored() for name, own in self.spellings.items()},
+            renames=tuple(Rename(r.until, r.was, r.now) for r in self.renames),
+            stale_texts=self.stale_texts,
             history=self.history,
             origin=self.origin,
             former=tuple(tie.restored() for tie in self.former),

@@ -113,6 +113,11 @@ class StoredBenchmark(TypedDict, total=False):
     quoting: str | None
 
 
+class StoredColumnChanges(TypedDict, total=False):
+    renamed: dict[str, str]
+    dropped: list[str]
+
+
 class StoredSpec(TypedDict, total=False):
     name: str
     data: StoredData
@@ -129,6 +134,7 @@ class StoredSpec(TypedDict, total=False):
     store: str
     engine: dict[str, str | int | None]
     about: dict[str, str | None]
+    lineage: StoredColumnChanges  # absent unless the spec has it
     notify: None  # it may hold a secret, so it is never stored
     benchmarks: dict[str, StoredBenchmark]  # absent if there is none
     shrinkage: dict[str, float]  # absent if it has the defaults

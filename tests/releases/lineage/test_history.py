@@ -19,21 +19,17 @@ def lineage(result):
     return json.loads((result.path / "manifest.json").read_text())["lineage"]
 
 
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        ({"columns": {"key": ["id", "text"], "label": "label"}}, "was text and is now id, text"),
-        ({"policy": {"normalize": ["nfkc"]}}, "whitespace and is now nfkc"),
-    ],
-)
-def test_a_change_of_key_stops_until_a_new_lineage_is_asked_for(publish, change, message):
+def test_a_key_that_was_never_published_stops_until_a_new_lineage_is_asked_for(publish, tickets):
     publish()
+    train, test = (own | {"lang": ["en"] * 40} for own in (tickets(100, 40), tickets(0, 40)))
+    change = {"train": train, "test": test, "columns": {"key": ["lang", "text"]}}
+    message = "the key is now lang, text, and v1 lacks"
     with pytest.raises(InputError, match=f"^tickets: the lineage of v1 .*{message}.*--new-lineage"):
         publish(**change)
     assert [path.name for path in STORE.glob("v*")] == ["v1"]
     second = publish(**change, new_lineage=True)
     assert (lineage(second)["first_version"], lineage(second)["new_lineage"]) == (2, True)
-    assert "this starts a new lineage: rows may have changed sides since v1" in second.notes
+    assert "this starts a new lineage: 60 published row(s) changed sides since v1" in second.notes
     assert publish(**change, new_lineage=True).status == "unchanged"
     third = lineage(publish(**change, split={"seed": 1}))
     assert (third["first_version"], third["new_lineage"]) == (2, False)
@@ -200,19 +196,17 @@ def test_an_old_release_copied_to_the_next_number_is_not_taken_as_the_latest(pub
     assert [run.version for run in splitgate.log().runs if run.status == "damaged"] == [3]
 
 
-def test_a_group_column_that_goes_and_values_that_are_all_new_draw_a_note(publish, tickets):
-    def grouped(prefix, size):
-        pool = tickets(0, size) | {"who": [f"{prefix}{n}" for n in range(size)]}
+def test_values_that_are_all_new_draw_a_note(publish, tickets):
+    def grouped(start, size):
+        pool = tickets(start, size) | {"who": [f"c{start + n}" for n in range(size)]}
         return {"pool": pool, "columns": {"key": "text", "group": "who"}, **UNLABELLED}
 
-    publish(**grouped("c", 20))
-    (usual,) = publish(**grouped("c", 25)).notes
+    publish(**grouped(0, 20))
+    (usual,) = publish(**grouped(0, 25)).notes
     assert usual.startswith("there is no label")
-    note, _ = publish(**grouped("customer-", 25)).notes
-    assert note.startswith("no value of 'who' was in an earlier release")
-    dropped, new, _ = publish(pool=tickets(25, 25), columns={"key": "text"}, **UNLABELLED).notes
-    assert dropped.startswith("'who' is no longer a group column")
-    assert new.startswith("no key was in an earlier release")
+    keys, values, _ = publish(**grouped(25, 25)).notes
+    assert keys.startswith("no key was in an earlier release")
+    assert values.startswith("no value of 'who' was in an earlier release")
 
 
 def test_numbers_that_have_lost_their_zeros_are_known_again(swap):
