@@ -33,7 +33,7 @@ from splitgate.policy import POLICY_KEYS, Policy
 from splitgate.releases.lineage import ColumnChanges
 from splitgate.releases.stored_spec import StoredSpec
 from splitgate.results import UNLESS_DEFAULT, as_json
-from splitgate.scoring.metrics import METRICS, Points
+from splitgate.scoring.metrics import METRICS, Points, require_metric
 from splitgate.scoring.scores import BASELINE, MAX_ROWS, check_max_rows
 from splitgate.splitting.carve import check_seed, check_size
 from splitgate.splitting.folds import check_folds
@@ -142,10 +142,8 @@ class MetricChoice:
             if self.points:
                 raise InputError("points: give the metric's `name` too")
             return
-        if self.name not in METRICS:
-            raise InputError(f"name: '{self.name}' is not a metric; {suggest(self.name, METRICS)}")
+        higher = require_metric(self.name).higher_is_better
         if self.points:
-            higher = METRICS[self.name].higher_is_better
             rise = self.points.full_at - self.points.zero_at
             if not math.isfinite(rise) or (rise if higher else -rise) <= 0:
                 side = "above" if higher else "below"

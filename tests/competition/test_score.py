@@ -140,7 +140,7 @@ def test_subtasks_may_want_different_things_in_one_column(score, write):
     ("answers", "options", "cause"),
     [
         (ANSWERS, {}, "metric: give one"),
-        (ANSWERS, {"metric": "f1"}, "did you mean"),
+        (ANSWERS, {"metric": "f2"}, "did you mean"),
         (ANSWERS, {"metric": "rmse"}, "4 row.* first row 0; give each a finite number"),
         (ANSWERS, {"metric": "accuracy", "points": (1, 0)}, "full_at must be above"),
         (ANSWERS, {"metric": "accuracy", "classes": "a"}, "first row 2; give each one of the"),

@@ -30,7 +30,7 @@ TimeLimit = Annotated[float | None, Parameter(help="The seconds that a rehearsal
 @dataclass(frozen=True, kw_only=True)
 class ScoringFlags:
     metric: str | None = None
-    """f1_macro, accuracy, balanced_accuracy, log_loss, roc_auc, rmse, mae, rmsle or r2."""
+    """A name such as f1_macro, roc_auc, map@3 or rmse. An unknown one lists them all."""
     points: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
     """ZERO:FULL, the scores that earn 0 and 100 points."""
     rules: str | None = None

@@ -21,7 +21,7 @@ from splitgate.errors import InputError
 from splitgate.inputs.cells import any_match, as_text, is_text, ungrouped
 from splitgate.inputs.input import Input
 from splitgate.inputs.numerals import read_separators
-from splitgate.scoring.metrics import METRICS, Values
+from splitgate.scoring.metrics import METRICS, Values, ordered_classes
 
 USAGE, USAGE_GROUP = "usage", "usage_group"
 SIDES = ("public", "private")
@@ -179,7 +179,8 @@ def _with_classes(rules: Rules, sources: Sequence[Answers]) -> Rules:
             for source in sources
             if other.column == part.column
         )
-        return part.classes or tuple(sorted({name for some in found for name in some.to_pylist()}))
+        names = part.classes or sorted({name for some in found for name in some.to_pylist()})
+        return ordered_classes(part.metric_name, names, listed=bool(part.classes))
 
     if not rules.subtasks:
         return replace(rules, classes=classes_of(rules.parts[0]))

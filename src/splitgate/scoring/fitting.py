@@ -27,7 +27,7 @@ from splitgate.keys.labels import class_codes, class_names, label_numbers
 from splitgate.keys.rows import Rows
 from splitgate.scoring.candidates import build_pipeline
 from splitgate.scoring.features import as_read, documents, feature_frame, features
-from splitgate.scoring.metrics import METRICS, Values, constant_prediction
+from splitgate.scoring.metrics import METRICS, Values, constant_prediction, ordered_classes
 
 _MASK = "<redacted>"
 _QUOTED = re.compile(r"""(?<!\w)b?['"].*['"]|(?<!\w)b?['"].*|[\[({].*[\])}]|[\[({].*|\S*\d\S*""")
@@ -56,8 +56,8 @@ class Trial:
     def of(
         cls, columns: Columns, types: ColumnTypes, metric: str, splits: Sequence[Rows], seed: int
     ) -> Trial:
-        classes = class_names(splits, METRICS[metric].task)
-        return cls(columns.model_inputs, columns.label or "", metric, tuple(classes), seed, types)
+        classes = ordered_classes(metric, class_names(splits, METRICS[metric].task))
+        return cls(columns.model_inputs, columns.label or "", metric, classes, seed, types)
 
     @property
     def task(self) -> Task:
