@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, Literal, get_args
 
+import snowballstemmer
+
 from splitgate.documents import load_document
+from splitgate.keys.normalize import normalizer
 
 Language = Literal["en", "ru"]
 LANGUAGES: tuple[Language, ...] = get_args(Language)
+
+_normalize = normalizer(("invisible", "nfkc", "casefold", "whitespace"))
 
 
 @cache
@@ -41,3 +46,15 @@ def spellings(kind: str) -> dict[str, str]:
 def language_of(text: str) -> Language:
     cyrillic, latin = (len(re.findall(letter, text.lower())) for letter in ("[а-я]", "[a-z]"))
     return "ru" if cyrillic > latin else "en"
+
+
+@lru_cache(maxsize=2**14)
+def fold(text: str) -> str:
+    return _normalize(text).replace("ё", "е")
+
+
+@lru_cache(maxsize=2**16)
+def stem(word: str) -> str:
+    # A stemmer keeps state, so threads cannot share one.
+    stemmer = snowballstemmer.stemmer(language_file(language_of(word))["stemmer"])
+    return str(stemmer.stemWord(word))

@@ -99,6 +99,58 @@ words:
     "10080": week weeks
     "43200": month months
   of_time: working calendar
+# What values.py reads. The names of numbers, months, currencies and units come from CLDR.
+values:
+  comparisons:
+    ">": over, above, more, greater, exceed, exceeds, exceeding, higher, larger, bigger, longer,
+      in excess of
+    "<": under, below, less, fewer, lower, smaller, shorter
+    "≥": at least
+    "≤": at most
+    "=": equal, equals, exactly
+  # These compare only when a value follows.
+  bounds:
+    ">": after, later, beyond, past
+    "<": before, earlier, sooner, prior to
+    "≥": minimum, min
+    "≤": within, up to, until, till, maximum, max
+    "≈": about, around, roughly, approximately, approx
+  date_bounds: {"≤": "by, on or before", "≥": "from, since, on or after"}
+  trailing:
+    "≥": or more, or above, or over, or higher, or greater, or later, or longer, and above,
+      and over, and up, at least, minimum, at the earliest
+    "≤": or less, or fewer, or below, or under, or lower, or earlier, or sooner, and below,
+      and under, at most, maximum, max, at the latest
+  negation: {not: "not, no"}
+  between: {"": "than, to, of, a, an, the"}
+  joining: {and: and, or: or}
+  articles: {"1": "a, an"}
+  minus: {"-": "minus, negative"}
+  fractions: {"0.5": half, "0.25": "quarter, quarters"}
+  multiples:
+    {"12": dozen, "100": hundred, "1e3": "thousand, k", "1e6": "million, mn, mln", "1e9": "billion, bn"}
+  seconds:
+    "1": second, seconds, sec, secs
+    "60": minute, minutes, min, mins
+    "3600": hour, hours, h, hr, hrs
+    "86400": day, days, d
+    "604800": week, weeks, wk, wks
+    "1209600": fortnight
+  months: {"1": "month, months", "12": "year, years, yr, yrs"}
+  halved: {}
+  collective: {}
+  calendars: {working: "working, business", "": calendar}
+  clock: {"12:00": "noon, midday", "00:00": midnight}
+  percent: {"%": "percent, per cent"}
+  currencies:
+    USD: dollar, dollars, usd
+    EUR: euro, euros, eur
+    GBP: pound, pounds, pounds sterling, gbp
+    RUB: ruble, rubles, rouble, roubles, rub
+    JPY: yen, jpy
+    CNY: yuan, cny
+  units: {liter: "litre, litres", meter: "metre, metres", kilogram: "kilo, kilos", pound: lbs,
+    metric_ton: "tonne, tonnes"}
 # Regular expressions that give a question's topic, each matched at the start of a word.
 questions:
   actor: who(m|se)?\b|responsib|actor|role|perform(s|er)|person\b|in charge|owner|carries out|department|(which|what) (team|employee)
