@@ -39,9 +39,10 @@ _HOMES = {
     "rehearse": "competition.rehearse",
     "RehearseResult": "competition.rehearse",
     "Board": "competition.board",
-    "BoardResult": "competition.board",
-    "ShakeupResult": "competition.board",
-    "SubmitResult": "competition.board",
+    "BoardResult": "competition.standings",
+    "InviteResult": "competition.teams",
+    "ShakeupResult": "competition.shakeup",
+    "SubmitResult": "competition.judging",
     "gold_import": "gold.single",
     "GoldImportResult": "gold.single",
     "gold_render": "gold.single",
@@ -63,11 +64,15 @@ if TYPE_CHECKING:
     from splitgate.api.releases import DiffResult, LogResult, VerifyResult, diff, load, log, verify
     from splitgate.api.scan import ScanResult, scan
     from splitgate.api.split import SplitResult, split
-    from splitgate.competition.board import Board, BoardResult, ShakeupResult, SubmitResult
+    from splitgate.competition.board import Board
     from splitgate.competition.check import CheckResult, check_submission
+    from splitgate.competition.judging import SubmitResult
     from splitgate.competition.pack import PackResult, pack
     from splitgate.competition.rehearse import RehearseResult, rehearse
     from splitgate.competition.score import ScoreResult, score_submission
+    from splitgate.competition.shakeup import ShakeupResult
+    from splitgate.competition.standings import BoardResult
+    from splitgate.competition.teams import InviteResult
     from splitgate.flows.gold import gold_run
     from splitgate.flows.launch import release
     from splitgate.gold.compare import GoldCompareResult, gold_compare
@@ -111,6 +116,7 @@ __all__ = [
     "GoldScoreResult",
     "InitResult",
     "InputError",
+    "InviteResult",
     "LogResult",
     "PackResult",
     "RehearseResult",

@@ -1,9 +1,11 @@
 import json
 from functools import partial
 
+import numpy as np
 import pytest
 
 import splitgate
+from tests.competition.boards import ANSWERS, TRUTH
 
 
 @pytest.fixture
@@ -39,3 +41,24 @@ def published():
 @pytest.fixture
 def tickets_release(published, spec_file):
     return lambda **keys: published(spec_file(**keys)).path
+
+
+@pytest.fixture
+def wrong_on(write):
+    """A file that has these rows wrong."""
+
+    def wrong_on(*rows):
+        name = f"file-{hash(rows)}.csv"
+        return write(name, {"id": range(200), "y": TRUTH ^ np.isin(range(200), rows)})
+
+    return wrong_on
+
+
+@pytest.fixture
+def create(write):
+    def create(answers=ANSWERS, **options):
+        sample = write("sample.csv", {"id": answers["id"][::-1], "y": [0] * len(answers["id"])})
+        options = {"metric": "accuracy", "limit": 3, "answers": write("a.csv", answers)} | options
+        return splitgate.Board.create("board", sample=sample, **options)
+
+    return create

@@ -15,31 +15,8 @@ import pytest
 
 import splitgate
 from splitgate import Board
-from splitgate.competition import board as _board
-
-TRUTH = np.arange(200) % 2
-ANSWERS = {"id": range(200), "y": TRUTH, "usage": ["public"] * 100 + ["private"] * 100}
-
-
-@pytest.fixture
-def wrong_on(write):
-    """A file that has these rows wrong."""
-
-    def wrong_on(*rows):
-        name = f"file-{hash(rows)}.csv"
-        return write(name, {"id": range(200), "y": TRUTH ^ np.isin(range(200), rows)})
-
-    return wrong_on
-
-
-@pytest.fixture
-def create(write):
-    def create(answers=ANSWERS, **options):
-        sample = write("sample.csv", {"id": answers["id"][::-1], "y": [0] * len(answers["id"])})
-        options = {"metric": "accuracy", "limit": 3} | options
-        return Board.create("board", answers=write("a.csv", answers), sample=sample, **options)
-
-    return create
+from splitgate.competition import shakeup
+from tests.competition.boards import ANSWERS, TRUTH
 
 
 @pytest.mark.parametrize(("free", "remaining"), [(False, 2), (True, 3)])
@@ -120,7 +97,8 @@ def test_submits_at_once_keep_to_the_limit(create, wrong_on):
 
 # One start for both, since the imports take longer than the submits.
 KILLED = """
-from splitgate.competition.board import Board, BoardStore
+from splitgate import Board
+from splitgate.competition.board_store import BoardStore
 import os, signal, sys
 for name in ("keep", "add"):
     if not os.fork():
@@ -145,7 +123,7 @@ def test_a_killed_submit_spends_nothing_and_loses_nothing(create, wrong_on):
 @pytest.mark.parametrize("cost", [0, 1000])
 @pytest.mark.parametrize("groups", [range(8), [0, 0, 1, 1, 2, 3, 4, 5]])
 def test_a_shakeup_agrees_with_trying_every_public_set(create, write, monkeypatch, cost, groups):
-    monkeypatch.setattr(_board, "_CELL_COST", cost)
+    monkeypatch.setattr(shakeup, "_CELL_COST", cost)
     usage = ["public"] * 4 + ["private"] * 4
     board = create(
         {"id": range(8), "y": [0] * 8, "usage": usage, "usage_group": groups}, metric="mae"
@@ -211,7 +189,7 @@ def test_a_board_of_format_1_opens_and_a_newer_one_is_refused(repository, refuse
     assert board.submit("board/submissions/2.csv", team="larks").number == 3
     assert [(s.team, s.private) for s in board.reveal().ranking] == [("owls", 1), ("larks", 1)]
     with closing(sqlite3.connect("board/board.sqlite")) as connection, connection:
-        connection.execute("UPDATE board SET format_version = 2")
+        connection.execute("UPDATE board SET format_version = 3")
     assert "upgrade splitgate" in refused("board", "show", "board")
 
 

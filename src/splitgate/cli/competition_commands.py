@@ -178,7 +178,12 @@ def rehearse(
 
 # A leaderboard.
 
-board = command_group("board", "Run a local leaderboard.\n\nExample: splitgate board show board")
+board = command_group("board", "Run a leaderboard.\n\nExample: splitgate board show board")
+
+Place = Annotated[str, Parameter(help="The board's folder, or the URL of its site.")]
+Token = Annotated[
+    str | None, Parameter(help="Your team's token, for a site; by default SPLITGATE_TOKEN.")
+]
 
 
 @board.command
@@ -186,80 +191,144 @@ def create(
     folder: str,
     /,
     *,
-    answers: Answers,
-    sample: Sample,
-    limit: Annotated[int, Parameter(help="The submissions that each team has.")],
+    pack: Annotated[str | None, Parameter(help="A folder that `pack` wrote.")] = None,
+    answers: Annotated[
+        str | None, Parameter(help="With no pack: a table with an id, an answer and a `usage`.")
+    ] = None,
+    sample: Annotated[str | None, Parameter(help="With no pack: the sample submission.")] = None,
+    limit: Annotated[int | None, Parameter(help="The submissions a team has in all.")] = None,
+    daily_limit: Annotated[
+        int | None, Parameter(help="The submissions a team has a day; 5 if no limit is given.")
+    ] = None,
+    final: Annotated[int, Parameter(help="How many of a team's submissions count.")] = 1,
+    deadline: Annotated[
+        str | None, Parameter(help="When it closes, as in '2031-05-30 17:00 Europe/Oslo'.")
+    ] = None,
+    title: Annotated[str | None, Parameter(help="The competition's name on the site.")] = None,
+    description: Annotated[
+        str | None, Parameter(help="A Markdown file that the site shows as the task.")
+    ] = None,
     flags: Scoring = NO_SCORING,
     ordered: Ordered = False,
     free_rejections: Annotated[bool, Parameter(help="A rejected file spends nothing.")] = False,
     ladder: Annotated[bool, Parameter(help="Show a new score only if it is a clear gain.")] = False,
     json: Json = False,
 ) -> int:
-    """Start a leaderboard. The answers need a `usage` column of `public` and `private`.
+    """Start a leaderboard, from a pack or else from answers and a sample.
 
-    Example: splitgate board create board --answers answers.csv --sample sample.csv
-    --metric rmse --limit 4
+    Example: splitgate board create board --pack task --daily-limit 3
     """
     created = splitgate.Board.create(
         folder,
+        pack=pack,
         answers=answers,
         sample=sample,
         limit=limit,
+        daily_limit=daily_limit,
+        final=final,
+        deadline=deadline,
+        title=title,
+        description=description,
         ordered=ordered,
         free_rejections=free_rejections,
         ladder=ladder,
         **flags.arguments(),
     )
-    result = created.show()
-    _report(result, _board_lines(result), json, created.notes)
+    return _show_board(created.show(), json, created.notes)
+
+
+@board.command
+def invite(
+    folder: str,
+    /,
+    *teams: str,
+    roster: Annotated[
+        str | None, Parameter(help="A file with one name a line, or with a column `team`.")
+    ] = None,
+    replace: Annotated[bool, Parameter(help="Give these teams new tokens for lost ones.")] = False,
+    organiser: Annotated[bool, Parameter(help="Make, or replace, the organiser's token.")] = False,
+    url: Annotated[str | None, Parameter(help="The site's address, to print links.")] = None,
+    json: Json = False,
+) -> int:
+    """Give teams their tokens, which are shown only once.
+
+    Example: splitgate board invite board owls larks --organiser
+    """
+    result = splitgate.Board(folder).invite(
+        *teams, roster=roster, replace=replace, organiser=organiser, url=url
+    )
+    _report(result, _invited_lines(result), json)
     return 0
 
 
 @board.command
 def submit(
-    folder: str,
+    folder: Place,
     file: str,
     /,
     *,
-    team: Annotated[str, Parameter(help="Whose submission it is.")] = "default",
+    team: Annotated[str, Parameter(help="Whose submission it is, for a folder.")] = "default",
+    token: Token = None,
     json: Json = False,
 ) -> int:
     """Spend one submission. Exits 1 unless the file is scored.
 
     Example: splitgate board submit board submission.csv --team owls
     """
-    result = splitgate.Board(folder).submit(file, team=team)
+    result = splitgate.Board(folder).submit(file, team=team, token=token)
     _report(result, _submitted_lines(result), json)
     return int(result.status != "scored")
 
 
 @board.command
 def select(
-    folder: str,
+    folder: Place,
     number: int,
     /,
-    *,
+    *more: int,
     team: Annotated[str | None, Parameter(help="Refuse another team's submission.")] = None,
+    token: Token = None,
     json: Json = False,
 ) -> int:
-    """Make a submission count for its team, in place of its best public one.
+    """Make submissions count for their team, in place of its best public ones.
 
     Example: splitgate board select board 3
     """
-    result = splitgate.Board(folder).select(number, team=team)
-    _report(result, _board_lines(result), json)
-    return 0
+    return _show_board(splitgate.Board(folder).select(number, *more, team=team, token=token), json)
 
 
 @board.command(name="show")
-def show_(folder: str, /, *, json: Json = False) -> int:
+def show_(folder: Place, /, *, json: Json = False) -> int:
     """Show the public table, or the final one after `reveal`.
 
     Example: splitgate board show board
     """
-    result = splitgate.Board(folder).show()
-    _report(result, _board_lines(result), json)
-    return 0
+    return _show_board(splitgate.Board(folder).show(), json)
+
+
+@board.command
+def withdraw(
+    folder: str,
+    number: int,
+    /,
+    *,
+    reason: Annotated[str, Parameter(help="Why. Everyone can read it.")],
+    json: Json = False,
+) -> int:
+    """Take a submission out of the ranking for good.
+
+    Example: splitgate board withdraw board 3 --reason "used the test labels"
+    """
+    return _show_board(splitgate.Board(folder).withdraw(number, reason=reason), json)
+
+
+@board.command
+def close(folder: str, /, *, json: Json = False) -> int:
+    """End submissions and selections for good, and keep the private scores hidden.
+
+    Example: splitgate board close board
+    """
+    return _show_board(splitgate.Board(folder).close(), json)
 
 
 @board.command
@@ -268,9 +337,22 @@ def reveal(folder: str, /, *, json: Json = False) -> int:
 
     Example: splitgate board reveal board
     """
-    result = splitgate.Board(folder).reveal()
-    _report(result, _board_lines(result), json)
-    return 0
+    return _show_board(splitgate.Board(folder).reveal(), json)
+
+
+@board.command
+def export(
+    folder: Place,
+    /,
+    *,
+    out: Annotated[str, Parameter(help="A new CSV file.")],
+    json: Json = False,
+) -> int:
+    """Write the ranking as CSV.
+
+    Example: splitgate board export board --out results.csv
+    """
+    return _show_board(splitgate.Board(folder).export(out), json)
 
 
 @board.command
@@ -301,6 +383,11 @@ def _report(result: Any, lines: Iterable[str], json: bool, notes: Iterable[str] 
     show(result, json, lines, getattr(result, "notes", notes))
     for warning in getattr(result, "warnings", ()):
         warn(f"WARNING: {warning}")
+
+
+def _show_board(result: splitgate.BoardResult, json: bool, notes: Iterable[str] = ()) -> int:
+    _report(result, _board_lines(result), json, notes)
+    return 0
 
 
 def _table(*rows: Sequence[object]) -> Iterator[str]:
@@ -378,26 +465,43 @@ def _submitted_lines(result: splitgate.SubmitResult) -> Iterable[str]:
         gain = "a new best" if result.improved else "no new best"
         return [f"SCORED {result.number}: public {figure(result.public)}, {gain}; {left}"]
     if result.status == "rejected":
-        return _problems(f"REJECTED {result.number}: {left}", result.problems)
+        return _problems(f"REJECTED {result.number or 'and not kept'}: {left}", result.problems)
     cause = "the board is closed" if result.status == "closed" else left
     return [f"{result.status.upper()}: {cause}, so the file was not scored"]
 
 
+def _invited_lines(result: splitgate.InviteResult) -> Iterator[str]:
+    if result.teams:
+        yield from _table(*((each.team, each.link or each.token) for each in result.teams))
+    if result.organiser:
+        yield f"for the organiser alone: {result.organiser.link or result.organiser.token}"
+
+
 def _board_lines(result: splitgate.BoardResult) -> Iterator[str]:
-    state = "closed" if result.closed else "open, as a Ladder" if result.ladder else "open"
-    yield f"{result.metric}, {result.limit} submission(s) a team; the board is {state}"
-    end = None if result.closed else -1
+    state = "open" + f" until {result.deadline}" * bool(result.deadline)
+    state += ", as a Ladder" * result.ladder
+    if result.closed:
+        state = "closed" if result.revealed else "closed, and not yet revealed"
+    limits = ((result.limit, "a team"), (result.daily_limit, "a day"))
+    allowed = " and ".join(f"{count} submission(s) {each}" for count, each in limits if count)
+    yield f"{result.metric}, {allowed}; the board is {state}"
+    end = None if result.revealed else -1
     if result.ranking:
-        teams = [(s.rank, s.team, s.spent, s.number, s.public, s.private) for s in result.ranking]
+        teams = [
+            (s.rank, s.team, s.spent, ",".join(map(str, s.finals)), s.public, s.private)
+            for s in result.ranking
+        ]
         titles = ("rank", "team", "spent", "selected", "public", "private")
         yield from ("", *_table(*(row[:end] for row in (titles, *teams))))
     entries: list[tuple[Any, ...]] = [
         (s.number, s.team, s.sha256[:12], "rejected" if s.public is None else s.public, s.private)
         for s in (*result.submissions, *result.rejected)
     ]
+    entries += [(s.number, s.team, s.sha256[:12], "withdrawn", None) for s in result.withdrawn]
     if entries:
         rows = [("number", "team", "sha256", "public", "private"), *sorted(entries)]
         yield from ("", *_table(*(row[:end] for row in rows)))
+    yield from (f"{s.number} was withdrawn: {s.reason}" for s in result.withdrawn)
 
 
 def _shakeup_lines(result: splitgate.ShakeupResult) -> Iterator[str]:

@@ -1,107 +1,40 @@
-"""`board`: a local leaderboard with a limit on submissions, and private scores."""
+"""`Board`: a leaderboard with limits on submissions and private scores, in a folder or at a URL."""
 
 from __future__ import annotations
 
 import datetime as dt
 import os
+import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from itertools import permutations
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
-import numpy as np
-
-from splitgate.competition.agreement import shuffle_warnings
-from splitgate.competition.board_store import BoardStore, Entry, transaction, write_board
+from splitgate.competition import client, judging, quota, teams
+from splitgate.competition.board_store import (
+    DESCRIPTION,
+    PUBLIC,
+    BoardRules,
+    transaction,
+    write_board,
+)
 from splitgate.competition.check import class_list
 from splitgate.competition.grader import grader_for_sample, undeclared_classes
-from splitgate.competition.problems import SubmissionProblem
+from splitgate.competition.judging import SubmitResult
 from splitgate.competition.rules import load_rules, with_flags
+from splitgate.competition.shakeup import ShakeupResult, shake_up
+from splitgate.competition.standings import BoardResult, results_csv, standings
 from splitgate.competition.submission import require_file
-from splitgate.engine.arrays import Floats, Indices, Mask
-from splitgate.engine.hashing import Words, mix
+from splitgate.competition.task_files import RULES, SAMPLE, require_checksums
+from splitgate.competition.teams import InviteResult
 from splitgate.engine.runtime import start_engine
 from splitgate.engine.settings import EngineSettings
-from splitgate.errors import InputError, require_count
-from splitgate.inputs.files import sha256_of
+from splitgate.errors import InputError, reading, require_count, writing
 from splitgate.inputs.read import Source
 from splitgate.releases.staging import new_folder
-from splitgate.results import Result
-from splitgate.scoring.metrics import Tally, Values
-from splitgate.scoring.ranking import bootstrap, scores_under
 from splitgate.splitting.carve import check_seed
 
-_LADDER_DRAWS = 500
-_CELL_COST = 8  # of drawing from a cell, against that of drawing one group
-
 _MOST = 10**7  # submissions of a team, or draws
-
-
-@dataclass(frozen=True)
-class SubmitResult(Result):
-    """What a team is told of a submission, and how many it has `remaining`."""
-
-    status: Literal["scored", "rejected", "limit_reached", "closed"]
-    team: str
-    remaining: int
-    number: int | None = None  # None if the file was not taken
-    sha256: str | None = None
-    public: float | None = None  # on a Ladder, the team's best
-    improved: bool = False
-    problems: tuple[SubmissionProblem, ...] = ()
-    warnings: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Listed:
-    number: int
-    team: str
-    time: str
-    sha256: str
-    public: float | None
-    private: float | None
-
-
-@dataclass(frozen=True)
-class Standing:
-    rank: int  # equal scores share one
-    team: str
-    number: int  # the submission that counts
-    public: float  # the team's best while the board is open, then that submission's
-    private: float | None
-    spent: int
-
-
-@dataclass(frozen=True)
-class BoardResult(Result):
-    """A board's ranking and submissions. It has private scores only once it is `closed`."""
-
-    closed: bool
-    metric: str
-    limit: int
-    ladder: bool
-    ranking: tuple[Standing, ...]
-    submissions: tuple[Listed, ...]  # those that were scored
-    rejected: tuple[Listed, ...]
-
-
-@dataclass(frozen=True)
-class Win:
-    a: int
-    b: int
-    share: float  # of the draws in which a leads b; a tie counts for neither
-
-
-@dataclass(frozen=True)
-class ShakeupResult(Result):
-    """For each pair of submissions, how often one leads when the public rows are redrawn."""
-
-    draws: int
-    seed: int
-    wins: tuple[Win, ...]
-    notes: tuple[str, ...]
+_DAILY_LIMIT = 5  # where no limit is given
 
 
 @dataclass(frozen=True)
@@ -111,7 +44,8 @@ class Board:
     Parameters
     ----------
     folder
-        A folder that `Board.create` wrote.
+        A folder that `Board.create` wrote. For `submit`, `select` and `show`, it may be the URL
+        of a board's site.
     notes
         What `Board.create` remarked on the answers and the sample.
 
@@ -132,9 +66,15 @@ class Board:
         cls,
         folder: str | os.PathLike[str],
         *,
-        answers: Source,
-        sample: Source,
-        limit: int,
+        pack: str | os.PathLike[str] | None = None,
+        answers: Source | None = None,
+        sample: Source | None = None,
+        limit: int | None = None,
+        daily_limit: int | None = None,
+        final: int = 1,
+        deadline: str | dt.datetime | None = None,
+        title: str | None = None,
+        description: str | os.PathLike[str] | None = None,
         metric: str | None = None,
         points: Sequence[float] | None = None,
         rules: str | os.PathLike[str] | None = None,
@@ -145,18 +85,31 @@ class Board:
         free_rejections: bool = False,
         ladder: bool = False,
     ) -> Board:
-        """Start a board.
+        """Start a board, from a pack or else from answers and a sample.
 
         Parameters
         ----------
         folder
             A new or empty folder.
+        pack
+            A folder that `pack` wrote. It gives the answers, the sample, the rules and the files
+            that the site offers.
         answers
             A table with an id, the true answer and the `usage` of each row, as in a pack.
         sample
             The sample submission, which gives the columns and the ids.
         limit
-            The submissions that each team has.
+            The submissions that each team has in all.
+        daily_limit
+            The submissions that each team has a day. It is 5 if neither limit is given.
+        final
+            How many of a team's submissions count.
+        deadline
+            When the board closes, with a zone, such as "2031-05-30 17:00 Europe/Oslo".
+        title
+            The competition's name on the site.
+        description
+            A Markdown file that the site shows as the task.
         metric
             A name such as "f1_macro" or "rmse".
         points
@@ -181,29 +134,70 @@ class Board:
 
         Examples
         --------
-        >>> board = splitgate.Board.create(
-        ...     "board",
-        ...     answers="task/private/answers.csv",
-        ...     sample="task/public/sample_submission.csv",
-        ...     rules="task/public/rules.json",
-        ...     limit=5,
-        ... )
+        >>> board = splitgate.Board.create("board", pack="task", daily_limit=3, final=2)
         """
-        require_count("limit", limit, most=_MOST)
+        for name, count in (("limit", limit), ("daily_limit", daily_limit), ("final", final)):
+            if count is not None:
+                require_count(name, count, most=_MOST)
+        if title is not None and not (title.strip() and title.isprintable()):
+            raise InputError("title: give one line of printable characters")
+        chosen = BoardRules(
+            limit=int(limit or 0),
+            daily_limit=int(daily_limit) if daily_limit else None if limit else _DAILY_LIMIT,
+            final=int(final),
+            deadline=None if deadline is None else quota.deadline_text(deadline),
+            free_rejections=free_rejections,
+            ladder=ladder,
+            title=title,
+        )
         keys = {
             "classes": class_list(classes),
             "id": id,
             "label": label,
             "ordered": ordered or None,
         }
+        if pack is not None:
+            if any(x is not None for x in (answers, sample, rules, metric, points, *keys.values())):
+                raise InputError(
+                    f"{pack}: a pack has its own answers, sample and rules of scoring; "
+                    "leave those out, or give `pack` other --rules"
+                )
+            answers, sample, rules = _files_of(Path(pack))
+        if answers is None or sample is None:
+            raise InputError(f"{folder}: give --pack, or else both --answers and --sample")
         task = with_flags(load_rules(rules), metric, points, **keys)
         with start_engine(EngineSettings()), new_folder(folder) as staged:
             grader = grader_for_sample(answers, sample, task)
             grader.require_sides()
-            write_board(staged, grader, int(limit), free_rejections=free_rejections, ladder=ladder)
-        return cls(folder, (*grader.notes, *undeclared_classes(task, grader)))
+            if pack is not None:
+                shutil.copytree(Path(pack, PUBLIC), staged / PUBLIC, symlinks=True)
+            write_board(staged, grader, chosen)
+            if description is not None:
+                (staged / PUBLIC / DESCRIPTION).unlink(missing_ok=True)
+                (staged / PUBLIC / DESCRIPTION).write_text(_text_of(Path(description)), "utf-8")
+        notes = [*grader.notes, *undeclared_classes(task, grader)]
+        if chosen.deadline and quota.parse_deadline(chosen.deadline) <= quota.now():
+            notes.append("the deadline has passed, so the board is closed")
+        return cls(folder, tuple(notes))
 
-    def submit(self, file: str | os.PathLike[str], *, team: str = "default") -> SubmitResult:
+    @property
+    def _path(self) -> Path:
+        if client.is_site(self.folder):
+            raise InputError(f"{self.folder}: a site cannot be asked for this; give the folder")
+        return Path(self.folder)
+
+    def _site(self, team: str | None, token: str | None) -> client.Site | None:
+        if not client.is_site(self.folder):
+            if token is not None:
+                raise InputError(f"{self.folder}: a token is for a site; give its https:// URL")
+            return None
+        if team not in (None, "default"):
+            raise InputError(f"{self.folder}: a site knows a team by its token; leave out --team")
+        return client.Site(os.fspath(self.folder), token)
+
+    def submit(
+        self, file: str | os.PathLike[str], *, team: str = "default", token: str | None = None
+    ) -> SubmitResult:
         """Spend one of a team's submissions. A file that cannot be opened spends none.
 
         Parameters
@@ -212,60 +206,138 @@ class Board:
             The submission, a CSV file.
         team
             Whose submission it is.
+        token
+            The team's token, for a site. By default it is the variable SPLITGATE_TOKEN.
 
         Returns
         -------
         SubmitResult
             Its public score, or why it has none.
         """
-        if not (team := team.strip()) or not team.isprintable():
-            raise InputError("team: give a name, in printable characters")
         require_file(Path(file))
-        with start_engine(EngineSettings()), transaction(Path(self.folder), write=True) as ledger:
-            entries = ledger.entries()
-            own = [entry for entry in entries if entry.team == team]
-            if ledger.closed or spent(ledger, own) >= ledger.limit:
-                return SubmitResult("closed" if ledger.closed else "limit_reached", team, 0)
-            entry, result = _judge(ledger, Path(file), len(entries) + 1, team, own)
-            ledger.add(entry)
-        return replace(result, remaining=ledger.limit - spent(ledger, [*own, entry]))
+        with Path(file).open("rb") as opened:
+            if site := self._site(team, token):
+                return site.submit(opened)
+            return judging.submit(self._path, opened, team, quota.now())
 
-    def select(self, number: int, *, team: str | None = None) -> BoardResult:
-        """Make a submission count for its team, in place of its best public one.
+    def select(
+        self, number: int, *more: int, team: str | None = None, token: str | None = None
+    ) -> BoardResult:
+        """Make submissions count for their team, in place of its best public ones.
+
+        If the team has then selected too many, its earliest selections are dropped.
 
         Parameters
         ----------
-        number
-            The number that `submit` gave it.
+        number, more
+            The numbers that `submit` gave them.
         team
             If given, another team's submission is refused.
+        token
+            The team's token, for a site.
 
         Returns
         -------
         BoardResult
             The public table.
         """
-        with transaction(Path(self.folder), write=True) as ledger:
-            entry = next((entry for entry in ledger.entries() if entry.number == number), None)
-            if ledger.closed:
-                raise InputError(f"{self.folder}: the board is closed, so nothing can be selected")
-            if not entry or entry.public is None:
-                raise InputError(f"{self.folder}: no scored submission has the number {number}")
-            if team is not None and team.strip() != entry.team:
-                raise InputError(f"{self.folder}: submission {number} is not from team '{team}'")
-            ledger.select(entry)
+        if site := self._site(team, token):
+            return site.select([number, *more])
+        with transaction(self._path, write=True) as ledger:
+            judging.select(ledger, [int(each) for each in (number, *more)], team)
             return standings(ledger)
 
     def show(self) -> BoardResult:
-        """The public table, or the final one if the board is closed."""
-        with transaction(Path(self.folder)) as ledger:
+        """The public table, or the final one if the board is revealed."""
+        if site := self._site(None, None):
+            return site.show()
+        with transaction(self._path) as ledger:
+            return standings(ledger)
+
+    def invite(
+        self,
+        *names: str,
+        roster: str | os.PathLike[str] | None = None,
+        replace: bool = False,
+        organiser: bool = False,
+        url: str | None = None,
+    ) -> InviteResult:
+        """Give teams their tokens. From then on, a name that the board does not know is an error.
+
+        Parameters
+        ----------
+        names
+            The teams. One that is already invited keeps its token.
+        roster
+            A file with one name a line, or a table with the column `team`.
+        replace
+            Give these teams new tokens, and end their old ones.
+        organiser
+            Make the organiser's token, and end any earlier one.
+        url
+            The site's address, to make invitation links with.
+
+        Returns
+        -------
+        InviteResult
+            The tokens. The board keeps only their hashes.
+        """
+        if url is not None and not client.is_site(url):
+            raise InputError(f"url: '{url}' does not start with https:// or http://")
+        if roster is not None:
+            with start_engine(EngineSettings()):
+                names += tuple(teams.read_roster(roster))
+        with transaction(self._path, write=True) as ledger:
+            return teams.invite(ledger, names, replace=replace, organiser=organiser, url=url)
+
+    def withdraw(self, number: int, *, reason: str) -> BoardResult:
+        """Take a submission out of the ranking for good. It stays spent, and its file is kept.
+
+        Parameters
+        ----------
+        number
+            The number that `submit` gave it.
+        reason
+            Why. Everyone can read it.
+
+        Returns
+        -------
+        BoardResult
+            The table without it.
+        """
+        with transaction(self._path, write=True) as ledger:
+            judging.withdraw(ledger, int(number), reason)
+            return standings(ledger)
+
+    def close(self) -> BoardResult:
+        """End submissions and selections for good, and keep the private scores hidden."""
+        with transaction(self._path, write=True) as ledger:
+            ledger.change(closed=True)
             return standings(ledger)
 
     def reveal(self) -> BoardResult:
-        """Close the board for good, and rank each team's selected submission by private score."""
-        with transaction(Path(self.folder), write=True) as ledger:
-            ledger.close()
+        """Close the board for good, and rank each team's selected submissions by private score."""
+        with transaction(self._path, write=True) as ledger:
+            ledger.change(closed=True, revealed=True)
             return standings(ledger)
+
+    def export(self, out: str | os.PathLike[str]) -> BoardResult:
+        """Write the ranking as CSV.
+
+        Parameters
+        ----------
+        out
+            A file that does not exist yet.
+
+        Returns
+        -------
+        BoardResult
+            The table that was written.
+        """
+        result = self.show()
+        with writing(out), Path(out).open("xb") as file:
+            file.write(results_csv(result))
+        return result
 
     def shakeup(self, *, draws: int = 1000, seed: int = 0) -> ShakeupResult:
         """Redraw the public rows. It uses the private answers, so it is not for participants.
@@ -284,152 +356,26 @@ class Board:
         """
         require_count("draws", draws, most=_MOST)
         check_seed(seed)
-        with transaction(Path(self.folder)) as ledger:
-            scored = [entry for entry in ledger.entries() if entry.public is not None]
-        if len(scored) < 2:
-            return ShakeupResult(draws, seed, (), ("fewer than two submissions were scored",))
-        with start_engine(EngineSettings()):
-            tallies, grader = [_tally(ledger, entry) for entry in scored], ledger.grader
-            public = grader.require_sides()
-            scores = redrawn_scores(tallies, grader.answers.groups, public, draws, seed)
-        usable = ~np.isnan(scores[0])
-        scores, notes = ledger.sign * scores[:, usable], []
-        if not usable.all():
-            notes.append(f"{(~usable).sum()} draw(s) lacked a subtask or a class, and are left out")
-        wins = (
-            Win(a.number, b.number, int(leads(ours, theirs).sum()) / max(len(ours), 1))
-            for (a, ours), (b, theirs) in permutations(zip(scored, scores, strict=True), 2)
-        )
-        return ShakeupResult(draws, seed, tuple(wins), tuple(notes))
+        return shake_up(self._path, draws, seed)
 
 
-def _tally(ledger: BoardStore, entry: Entry) -> Tally:
-    grader = ledger.grader
-    return grader.tally(grader.predictions(grader.read(ledger.kept(entry))))
+def _files_of(pack: Path) -> tuple[Path, Path, Path]:
+    """A pack's answers, sample and rules."""
+    answers = pack / "private/answers.csv"
+    with reading(pack):
+        if not answers.is_file() or not (pack / PUBLIC).is_dir():
+            raise InputError(f"{pack}: is not a pack; give the folder with public/ and private/")
+    require_checksums(pack / PUBLIC)
+    return answers, pack / PUBLIC / SAMPLE, pack / PUBLIC / RULES
 
 
-def _judge(
-    ledger: BoardStore, file: Path, number: int, team: str, own: Sequence[Entry]
-) -> tuple[Entry, SubmitResult]:
-    """The kept copy is what is hashed and scored, whatever becomes of the team's file."""
-    grader, kept = ledger.grader, ledger.keep(file, number)
-    now = dt.datetime.now(dt.UTC).isoformat(timespec="seconds")
-    entry, submission = Entry(number, team, now, sha256_of(kept)), grader.read(kept)
-    result = SubmitResult("rejected", team, 0, number, entry.sha256, problems=submission.problems)
-    if submission.problems:
-        return entry, result
-    predictions, public = grader.predictions(submission), grader.require_sides()
-    tally, best = grader.tally(predictions), best_shown(ledger, own)
-    score = tally.score(public)
-    entry = replace(entry, public=score, private=tally.score(~public), shown=score)
-    result, groups = replace(result, status="scored", notes=grader.notes), grader.answers.groups
-    if (
-        ledger.ladder
-        and best
-        and not climbs(tally, _tally(ledger, best), ledger.sign, groups, public)
-    ):
-        # No warning either, since it would tell something of the hidden score.
-        return replace(entry, shown=best.shown), replace(result, public=best.shown)
-    improved = best_shown(ledger, [*own, entry]) is entry
-    warnings = tuple(shuffle_warnings(grader, predictions, public))
-    return entry, replace(result, public=score, improved=improved, warnings=warnings)
-
-
-def spent(ledger: BoardStore, entries: Sequence[Entry]) -> int:
-    return sum(entry.public is not None or not ledger.free_rejections for entry in entries)
-
-
-def best_shown(ledger: BoardStore, entries: Sequence[Entry]) -> Entry | None:
-    """The earliest of equals, which on a Ladder is the one that made the step."""
-    scored = (entry for entry in entries if entry.shown is not None)
-    return max(scored, key=lambda entry: _merit(ledger, entry.shown), default=None)
-
-
-def _merit(ledger: BoardStore, score: float | None) -> float:
-    """Higher is better, and sums that were taken in another order still tie."""
-    return float(f"{ledger.sign * (score or 0):.12g}")
-
-
-def standings(ledger: BoardStore) -> BoardResult:
-    """Rank the teams. Private scores enter a result only here, once the board is closed."""
-    entries, selected, closed = ledger.entries(), ledger.selections(), ledger.closed
-    listed = {
-        e.number: Listed(
-            e.number,
-            e.team,
-            e.time,
-            e.sha256,
-            *((e.public, e.private) if closed else (e.shown, None)),
-        )
-        for e in entries
-    }
-    by_team: dict[str, list[Entry]] = {}
-    for entry in entries:
-        by_team.setdefault(entry.team, []).append(entry)
-    rows = []
-    for team, own in by_team.items():
-        if best := best_shown(ledger, own):
-            number = selected.get(team, best.number)
-            shown = listed[number if closed else best.number]
-            merit = _merit(ledger, shown.private if closed else shown.public)
-            rows.append((merit, number, shown, spent(ledger, own)))
-    rows.sort(key=lambda row: (-row[0], row[2].number))
-    merits = [merit for merit, *_ in rows]
-    ranking = (
-        Standing(
-            merits.index(merit) + 1, shown.team, number, shown.public or 0.0, shown.private, used
-        )
-        for merit, number, shown, used in rows
-    )
-    scored = tuple(row for row in listed.values() if row.public is not None)
-    rejected = tuple(row for row in listed.values() if row.public is None)
-    settings = closed, ledger.metric, ledger.limit, ledger.ladder
-    return BoardResult(*settings, tuple(ranking), scored, rejected)
-
-
-def leads(ours: Floats, theirs: Floats) -> Mask:
-    """Whether one score is higher by more than rounding, so that equal scores tie."""
-    return np.asarray(ours - theirs > 1e-12 * np.abs(ours))
-
-
-def redrawn_scores(
-    tallies: Sequence[Tally], groups: Indices, public: Mask, draws: int, seed: int
-) -> Floats:
-    """A row of scores for each tally, on draws of as many whole groups as are public.
-
-    Groups on which every submission does the same form one cell of a joint confusion table, and
-    a draw only counts how many it takes from each cell.
-    """
-    count, taken = int(groups.max()) + 1, len(np.unique(groups[public]))
-    summed = [tally.summed(groups, count) for tally in tallies]
-    marks = np.zeros(count, np.uint64)
-    for tally in summed:
-        marks = mix(marks + _hash_rows(tally))
-    _, firsts, sizes = np.unique(marks, return_index=True, return_counts=True)
-    random = np.random.default_rng(seed)
-    method: Literal["marginals", "count"] = "count"
-    if _CELL_COST * len(sizes) < taken:
-        method = "marginals"
-
-    def weights(size: int) -> Values:
-        return random.multivariate_hypergeometric(sizes, taken, size, method)
-
-    return scores_under([tally.of(firsts) for tally in summed], weights, draws)
-
-
-def _hash_rows(tally: Tally) -> Words:
-    terms = tally.terms
-    hashed = mix(mix(terms.indices.astype(np.uint64) + np.uint64(1)) ^ terms.data.view(np.uint64))
-    running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(hashed)])
-    return np.asarray(np.diff(running[terms.indptr]))
-
-
-def climbs(new: Tally, best: Tally, sign: int, groups: Indices, public: Mask) -> bool:
-    """The Ladder's test: a gain on the public rows of more than its paired standard error."""
-    rows = np.flatnonzero(public)
-    new, best = new.of(rows), best.of(rows)
-    drawn = bootstrap(
-        [new, best], np.unique(groups[rows], return_inverse=True)[1], 0, _LADDER_DRAWS
-    )
-    noise = np.nanstd(drawn[0] - drawn[1])
-    return bool(leads(np.array(sign * new.score()), sign * best.score() + noise))
+def _text_of(path: Path) -> str:
+    with reading(path):
+        data = path.read_bytes()
+    try:
+        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except UnicodeError:
+        text = "\0"
+    if "\0" in text:
+        raise InputError(f"{path}: is not UTF-8 text; save the description as UTF-8 Markdown")
+    return text

@@ -19,7 +19,7 @@ from splitgate.scoring.scores import BASELINE, CandidateScore, Lead
 
 DRAWS = 2000
 _WEIGHTS_AT_ONCE = 2_000_000
-_FEW_GROUPS = 10
+FEW_GROUPS = 10
 
 Interval = tuple[float, float]
 
@@ -65,7 +65,7 @@ class Ranking:
     groups: int
 
     def notes(self, split: str) -> list[str]:
-        if self.groups >= _FEW_GROUPS:
+        if self.groups >= FEW_GROUPS:
             return []
         return [f"{split} has only {self.groups} group(s), too few for a reliable interval"]
 
@@ -83,7 +83,7 @@ class Ranking:
             return f"{self.leader} ties with {rival}, so the choice is within noise."
         verb = "leads" if lead.by > 0 else "trails"
         said = f"{self.leader} {verb} {rival} by {figure(abs(lead.by))}"
-        if lead.interval is None or self.groups < _FEW_GROUPS:
+        if lead.interval is None or self.groups < FEW_GROUPS:
             return f"{said}, which is within noise for only {self.groups} group(s)."
         low, high = map(figure, lead.interval)
         size = "within noise" if lead.within_noise else "a clear gap"
@@ -126,7 +126,7 @@ def rank(
         if name != leader:
             paired = spread(sign * (draws[leader] - draws[name]))
             by = sign * (exact[leader] - exact[name])
-            noise = not paired or count < _FEW_GROUPS or paired[0] <= 0 <= paired[1]
+            noise = not paired or count < FEW_GROUPS or paired[0] <= 0 <= paired[1]
             score = replace(score, lead=Lead(by, paired, noise))
         scores.append(score)
     return Ranking(tuple(scores), leader, count)
