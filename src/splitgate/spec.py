@@ -25,7 +25,7 @@ from splitgate.errors import InputError, require_count, suggest, without_credent
 from splitgate.inputs.columns import Columns, Task, expecting, require_names
 from splitgate.inputs.derived import with_paths
 from splitgate.inputs.files import FoundFile, find_files
-from splitgate.inputs.input import DateOrder, Quoting, ReadOptions
+from splitgate.inputs.input import DateOrder, Quoting, ReadOptions, TextFormat
 from splitgate.inputs.read import read_files
 from splitgate.inputs.ready_made import require_no_rows, require_one_split, require_splits
 from splitgate.inputs.schema import Schema
@@ -78,6 +78,7 @@ class Data:
     date_order: DateOrder | None = None
     quoting: Quoting | None = None
     mix_splits: bool = False  # the pool may hold files that are named as different splits
+    format: TextFormat | None = field(default=None, metadata={UNLESS_DEFAULT: True})
 
     def __post_init__(self) -> None:
         if set(self.locations) != {"pool"} and (self.pool or not self.train):
@@ -96,7 +97,12 @@ class Data:
 
     def options_for(self, columns: Columns) -> ReadOptions:
         options = ReadOptions(
-            self.encoding, self.delimiter, self.header, self.date_order, self.quoting
+            self.encoding,
+            self.delimiter,
+            self.header,
+            self.date_order,
+            self.quoting,
+            format=self.format,
         )
         return expecting(options, **asdict(columns) | {"key_function": None})
 
@@ -238,6 +244,7 @@ class BenchmarkFile:
     delimiter: str | None = None
     header: bool | None = None
     quoting: Quoting | None = None
+    format: TextFormat | None = field(default=None, metadata={UNLESS_DEFAULT: True})
 
     def __post_init__(self) -> None:
         if not self.path.strip():
@@ -246,7 +253,13 @@ class BenchmarkFile:
     @property
     def options(self) -> ReadOptions:
         return ReadOptions(
-            self.encoding, self.delimiter, self.header, None, self.quoting, self.fields
+            self.encoding,
+            self.delimiter,
+            self.header,
+            None,
+            self.quoting,
+            self.fields,
+            format=self.format,
         )
 
 

@@ -31,7 +31,7 @@ from splitgate.engine.settings import EngineSettings
 from splitgate.errors import InputError, require_choice
 from splitgate.inputs.columns import ColumnFlags, Columns, Task, as_names
 from splitgate.inputs.files import locate_files
-from splitgate.inputs.input import DateOrder, InputFile, Quoting, ReadOptions
+from splitgate.inputs.input import DateOrder, InputFile, Quoting, ReadOptions, TextFormat
 from splitgate.inputs.read import Source, open_inputs
 from splitgate.inputs.ready_made import audit_sources
 from splitgate.inputs.remote import is_remote
@@ -211,6 +211,7 @@ def audit(
     header: bool | None = None,
     date_order: DateOrder | None = None,
     quoting: Quoting | None = None,
+    format: TextFormat | None = None,
     max_rows: int = MAX_ROWS,
     matches: str | os.PathLike[str] | None = None,
     memory_limit: str | int | None = None,
@@ -278,6 +279,8 @@ def audit(
         Whether 03/04/2025 has the day first ("dmy") or the month ("mdy").
     quoting
         Whether quotes in TSV files enclose cells ("csv") or are text ("none").
+    format
+        "conll" or "fasta", for text files whose extension and content do not show it.
     max_rows
         For `impact`, splits that are larger than this are sampled.
     matches
@@ -318,7 +321,7 @@ def audit(
     check_max_rows(max_rows)
     sources, folder = audit_sources(train, test, holdout)
     named = ColumnFlags(as_names(key), id, label, as_names(group), time)
-    reading = ReadOptions(encoding, delimiter, header, date_order, quoting)
+    reading = ReadOptions(encoding, delimiter, header, date_order, quoting, format=format)
     options = named.expected_in(reading, as_names(test_key))
     request = Request(
         sources, options, named, policy, task, strays=folder.doubtful if folder else ()

@@ -19,7 +19,13 @@ from splitgate.errors import InputError
 from splitgate.inputs.columns import Task
 from splitgate.inputs.default_paths import with_default_paths
 from splitgate.inputs.files import find_files
-from splitgate.inputs.input import DateOrder, Quoting, ReadOptions, with_unconfirmed_names
+from splitgate.inputs.input import (
+    DateOrder,
+    Quoting,
+    ReadOptions,
+    TextFormat,
+    with_unconfirmed_names,
+)
 from splitgate.inputs.read import open_inputs, read_input
 from splitgate.inputs.ready_made import (
     ReadyMade,
@@ -198,6 +204,7 @@ def init(
     header: bool | None = None,
     date_order: DateOrder | None = None,
     quoting: Quoting | None = None,
+    format: TextFormat | None = None,
 ) -> InitResult:
     r"""Write a spec for a pool, a folder of splits, or the files of train, any holdout and test.
 
@@ -225,6 +232,8 @@ def init(
         Whether 03/04/2025 has the day first ("dmy") or the month ("mdy").
     quoting
         Whether quotes in TSV files enclose cells ("csv") or are text ("none").
+    format
+        "conll" or "fasta", for text files whose extension and content do not show it.
 
     Returns
     -------
@@ -253,6 +262,7 @@ def init(
         "header": header,
         "date_order": date_order,
         "quoting": quoting,
+        "format": format,
     }
     with start_engine(EngineSettings()):
         places = place_files([os.fspath(file) for file in files], mix_splits=mix_splits)

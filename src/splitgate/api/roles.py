@@ -12,7 +12,7 @@ import pyarrow as pa
 from splitgate.engine.joins import count_distinct
 from splitgate.errors import InputError
 from splitgate.inputs.cells import as_text
-from splitgate.inputs.columns import ID_NAME, Columns
+from splitgate.inputs.columns import ID_NAME, Columns, sequence_column
 from splitgate.inputs.default_key import SHORT_TEXT_NAMES, ChosenKey, choose_key, sketch
 from splitgate.inputs.input import Input
 from splitgate.inputs.schema import SAMPLE, Field, Schema, rows_within
@@ -162,6 +162,7 @@ class Roles:
             column
             for column in self.free
             if self._is_in(column, labelled)
+            and column.name != sequence_column(self.inputs)
             and column.kind not in ("other", "date")
             and (column.kind != "prose" or column.repeats)
         ]

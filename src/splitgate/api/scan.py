@@ -34,7 +34,7 @@ from splitgate.engine.settings import EngineSettings
 from splitgate.errors import InputError, reading, require_count, without_credentials
 from splitgate.inputs.columns import as_names
 from splitgate.inputs.files import FoundFile
-from splitgate.inputs.input import InputFile, Quoting, ReadOptions
+from splitgate.inputs.input import InputFile, Quoting, ReadOptions, TextFormat
 from splitgate.inputs.paths import no_such_path
 from splitgate.inputs.read import Source, from_memory
 from splitgate.inputs.remote import is_remote
@@ -178,6 +178,7 @@ def scan(
     delimiter: str | None = None,
     header: bool | None = None,
     quoting: Quoting | None = None,
+    format: TextFormat | None = None,
     memory_limit: str | int | None = None,
     dask: str | None = None,
     scratch: str | os.PathLike[str] | None = None,
@@ -209,7 +210,7 @@ def scan(
         An .html file for the report.
     show_text
         Keep the shared text of the listed matches, for the report and for `excerpts`.
-    encoding, delimiter, header, quoting
+    encoding, delimiter, header, quoting, format
         How text files are read, where they do not show it themselves.
     memory_limit
         The most memory to use, such as "2GB". A low one means fewer threads.
@@ -244,7 +245,7 @@ def scan(
     outputs = {flag: os.fspath(place) for flag, place in given.items() if place is not None}
 
     def options(names: tuple[str, ...]) -> ReadOptions:
-        return ReadOptions(encoding, delimiter, header, None, quoting, names)
+        return ReadOptions(encoding, delimiter, header, None, quoting, names, format=format)
 
     settings = EngineSettings.of(memory_limit, dask, scratch)
     with start_engine(EngineSettings.of(memory_limit, None, scratch)), ExitStack() as stack:

@@ -13,7 +13,7 @@ import numpy as np
 from splitgate.engine.runtime import start_engine
 from splitgate.engine.settings import EngineSettings
 from splitgate.inputs.columns import ColumnFlags, Task, as_names
-from splitgate.inputs.input import DateOrder, Quoting, ReadOptions
+from splitgate.inputs.input import DateOrder, Quoting, ReadOptions, TextFormat
 from splitgate.inputs.read import Source
 from splitgate.inputs.ready_made import require_one_split
 from splitgate.pipeline.prepare import SPLIT, Request, prepare
@@ -69,6 +69,7 @@ def split(
     header: bool | None = None,
     date_order: DateOrder | None = None,
     quoting: Quoting | None = None,
+    format: TextFormat | None = None,
     mix_splits: bool = False,
     memory_limit: str | int | None = None,
     dask: str | None = None,
@@ -119,7 +120,7 @@ def split(
         The steps that are applied to keys before they are compared, or "none".
     blank
         "warn" or "error", for a row whose key is blank.
-    encoding, delimiter, header, date_order, quoting
+    encoding, delimiter, header, date_order, quoting, format
         How to read text files, as under a spec's `data`.
     mix_splits
         Allow a pool of files that are named as different splits.
@@ -152,7 +153,8 @@ def split(
     steps = as_names(normalize)
     policy = blocking_policy(steps, blank, near, tokenizer, contained, gap, timezone, match)
     named = ColumnFlags(as_names(key), id, label, as_names(group), time)
-    options = named.expected_in(ReadOptions(encoding, delimiter, header, date_order, quoting))
+    reading = ReadOptions(encoding, delimiter, header, date_order, quoting, format=format)
+    options = named.expected_in(reading)
     with start_engine(EngineSettings.of(memory_limit, dask, scratch)), new_folder(out) as staged:
         if not mix_splits:
             require_one_split(pool, "check them with `splitgate audit`, or add --mix-splits")

@@ -37,7 +37,8 @@ def audit_texts(
         for m in (*result.matches, *result.reported)
         for place in ((m.split, m.test), (m.earlier_split, m.train))
     ]
-    options = ReadOptions(**{n: flags[n] for n in ("encoding", "delimiter", "header", "quoting")})
+    reading = ("encoding", "delimiter", "header", "quoting", "format")
+    options = ReadOptions(**{name: flags[name] for name in reading})
     key = result.policy["key"]
     roles = {role: flags[role] for role in ("key", "id", "label", "group", "time")}
     roles["key"] = flags["key"] or [*filter(is_path, key)]

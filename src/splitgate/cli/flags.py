@@ -27,6 +27,8 @@ class ReadFlags:
     """Whether 03/04/2025 has the day or the month first."""
     quoting: Literal["csv", "none"] | None = None
     """Whether quotes in TSV files enclose cells, as in CSV, or are text."""
+    format: Literal["conll", "fasta"] | None = None
+    """The format of text files whose extension and content do not show it."""
 
     def arguments(self) -> dict[str, Any]:
         if self.header and self.no_header:

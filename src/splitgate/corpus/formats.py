@@ -285,7 +285,11 @@ class _Whole(Reader):
         self.read_as, self.notes, self.doubt = parsed.read_as, parsed.notes, parsed.doubt
         advice = "what was taken for its header; use --no-header if that is a row"
         yield Block(lambda: [parsed.table.column_names] * parsed.doubtful_names, aside=advice)
-        yield from chain.from_iterable(map(table_blocks, parsed.table.tables()))
+        # Annotations such as `O O O` are no text, and would match each other.
+        table = (
+            parsed.table.select(["tokens"]) if self.read_as["format"] == "conll" else parsed.table
+        )
+        yield from chain.from_iterable(map(table_blocks, table.tables()))
 
 
 class InMemory(Reader):

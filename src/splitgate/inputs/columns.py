@@ -21,6 +21,7 @@ Names = str | Sequence[str] | None
 Task = Literal["classification", "regression"]
 
 _LOOKED_AT = 100  # rows
+_SEQUENCES = {"conll": "tokens", "fasta": "sequence"}
 
 ID_NAME = re.compile(
     r"(?i:unnamed: ?\d+|__index_level_\d+__|level_0|index|idx|row|row[ _]?(num|number|no)"
@@ -172,6 +173,13 @@ def as_names(given: Names) -> tuple[str, ...]:
     if given is None:
         return ()
     return tuple(map(str, [given] if isinstance(given, str | Integral) else given))
+
+
+def sequence_column(inputs: Sequence[Input]) -> str | None:
+    """The example itself, where a format such as CoNLL says which column that is."""
+    formats = {str(how.get("format")) for found in inputs for how in found.read_as}
+    names = (name for kind, name in _SEQUENCES.items() if kind in formats)
+    return next((n for n in names if all(n in found.table.columns for found in inputs)), None)
 
 
 def is_a_file_of_lines(found: Input, name: str) -> bool:

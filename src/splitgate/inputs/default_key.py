@@ -24,6 +24,7 @@ from splitgate.inputs.columns import (
     is_a_file_of_lines,
     require_columns,
     require_names,
+    sequence_column,
 )
 from splitgate.inputs.default_paths import paths_for
 from splitgate.inputs.input import Input, with_unconfirmed_names
@@ -215,6 +216,8 @@ def _is_a_serial(name: str, numbers: pa.ChunkedArray, distinct: int) -> bool:
 
 def choose_key(schema: Schema, names: Sequence[str], main: str | None = None) -> ChosenKey:
     """Among these columns, which every input has. `main` is the key if it is given."""
+    if not main and (sequence := sequence_column(schema.inputs)) and sequence in names:
+        return ChosenKey((sequence,), (), True, {})
     inputs, sketches = schema.inputs, [sketch(schema[name]) for name in names]
     usable = [c for c in sketches if all(found.table[c.name].has_values for found in inputs)]
     texts = [c for c in usable if c.is_text and not c.is_reply]
@@ -375,6 +378,8 @@ def _infer_key(
         )
     if all(found.width == 1 for found in inputs):
         return tuple(shared), ()
+    if (sequence := sequence_column(inputs)) and sequence in shared:
+        return (sequence,), ()
     if shared == ["text"]:
         return ("text",), ()
     if "text" in shared:

@@ -10,9 +10,12 @@ from itertools import chain, islice
 
 from splitgate.errors import InputError
 from splitgate.inputs import dialect
+from splitgate.inputs.conll import is_conll, read_conll
+from splitgate.inputs.fasta import is_fasta, read_fasta
 from splitgate.inputs.grid import Grid, named_cells
 from splitgate.inputs.input import NO_DELIMITER, Parsed, ReadAs, ReadOptions, too_long
 from splitgate.inputs.lines import is_fasttext, read_fasttext, read_lines
+from splitgate.inputs.names import SEQUENCE_SUFFIXES
 from splitgate.inputs.text import TextFile
 
 EXCEL_HINT = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*(\r\n|\n|\r)')
@@ -24,6 +27,8 @@ _SET_DELIMITER = "set the delimiter (--delimiter, data.delimiter)"
 
 def read_text(file: TextFile, suffix: str, options: ReadOptions, *, is_side: bool) -> Parsed:
     delimiter = (options.delimiter or "").replace("\\t", "\t")
+    if kind := _sequence_format(file, suffix, options):
+        return read_conll(file) if kind == "conll" else read_fasta(file)
     if suffix not in _USUAL_DELIMITERS:
         if not delimiter and is_fasttext(file):
             return read_fasttext(file, options)
@@ -60,6 +65,22 @@ def read_text(file: TextFile, suffix: str, options: ReadOptions, *, is_side: boo
             f"{_SET_DELIMITER}"
         )
     return parsed
+
+
+def _sequence_format(file: TextFile, suffix: str, options: ReadOptions) -> str | None:
+    """As lines, a sentence would match by one token, and a sequence only if wrapped alike."""
+    if suffix == ".csv":
+        return None
+    if named := SEQUENCE_SUFFIXES.get(suffix) or options.format:
+        return named
+    if options.delimiter:
+        return None
+    if is_fasta(file):
+        return "fasta"
+    is_numbered = any(map(str.isdecimal, options.names)) and "\t" in file.head
+    if is_numbered or _has_named_header(file, options):
+        return None
+    return "conll" if is_conll(file, may_be_table=suffix in _USUAL_DELIMITERS) else None
 
 
 def _has_named_header(file: TextFile, options: ReadOptions) -> bool:

@@ -18,7 +18,12 @@ from splitgate.inputs.files import FoundFile, Request, Stamp, require_unchanged
 from splitgate.inputs.input import NO_DELIMITER, Parsed, ReadOptions
 from splitgate.inputs.json import read_json
 from splitgate.inputs.lakes import DeltaFile
-from splitgate.inputs.names import DATA_SUFFIXES, DOCUMENT_SUFFIXES, PACKED_SUFFIXES
+from splitgate.inputs.names import (
+    DATA_SUFFIXES,
+    DOCUMENT_SUFFIXES,
+    PACKED_SUFFIXES,
+    SEQUENCE_SUFFIXES,
+)
 from splitgate.inputs.registry import ZIP, format_of
 from splitgate.inputs.text import TextFile
 
@@ -93,6 +98,8 @@ def open_text(
 
 
 def is_json(text: TextFile, suffix: str, options: ReadOptions) -> bool:
+    if suffix in SEQUENCE_SUFFIXES:
+        return False
     if suffix == ".txt":
         return _is_mostly_json(text.head)
     return suffix in (".json", ".jsonl", ".ndjson") or (

@@ -48,6 +48,7 @@ NO_DELIMITER = "none"  # each line is one text
 
 DateOrder = Literal["dmy", "mdy"]
 Quoting = Literal["csv", "none"]
+TextFormat = Literal["conll", "fasta"]
 ReadAs = dict[str, str | bool | int]
 ClassNames = Mapping[str, tuple[str, ...]]  # by column: what its codes 0, 1, ... stand for
 
@@ -65,12 +66,15 @@ class ReadOptions:
     verbatim: tuple[str, ...] = ()  # those among them that are never numbers, such as ids
     single: tuple[str, ...] = ()  # those that are one value a row, even at a path through a list
     test_key: tuple[str, ...] = ()  # what the first of `names`, the key, are called in test
+    format: TextFormat | None = None  # of the text files whose names do not say
 
     def __post_init__(self) -> None:
         if self.date_order is not None:
             require_choice("date_order", self.date_order, get_args(DateOrder))
         if self.quoting is not None:
             require_choice("quoting", self.quoting, get_args(Quoting))
+        if self.format is not None:
+            require_choice("format", self.format, get_args(TextFormat))
 
     def of_split(self, split: str) -> ReadOptions:
         """With the names that this split has. A holdout may name its key either way."""

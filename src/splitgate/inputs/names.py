@@ -17,7 +17,13 @@ _NOT_DATA = re.compile(
     r"|delta_index|checkpoints?|impala_insert_staging|(started|committed)_\w+)(\.\w+)?",
     re.IGNORECASE,
 )
+# Not .fa, which is also Persian in a parallel text.
+SEQUENCE_SUFFIXES = {
+    **dict.fromkeys((".conll", ".conllu", ".conllx", ".iob", ".iob2"), "conll"),
+    **dict.fromkeys((".fasta", ".fas", ".faa", ".fna", ".ffn"), "fasta"),
+}
 DATA_SUFFIXES = (
+    *SEQUENCE_SUFFIXES,
     *(suffix for known in FORMATS for suffix in known.suffixes),
     *(".csv", ".tsv", ".tab", ".json", ".jsonl", ".ndjson", *PACKED_SUFFIXES),
 )

@@ -73,6 +73,7 @@ class StoredData(TypedDict, total=False):
     date_order: DateOrder | None
     quoting: str | None
     mix_splits: bool
+    format: str  # absent unless it was given
 
 
 class StoredColumns(TypedDict, total=False):
@@ -111,6 +112,7 @@ class StoredBenchmark(TypedDict, total=False):
     delimiter: str | None
     header: bool | None
     quoting: str | None
+    format: str
 
 
 class StoredColumnChanges(TypedDict, total=False):
