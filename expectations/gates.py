@@ -46,17 +46,22 @@ def _verdict(success: bool, unexpected: int) -> dict[str, Any]:
 
 
 class ExpectSplitsToShareNothing(BatchExpectation):
-    """On a table of checks: all `required` ones ran on some rows, and none that blocks matched."""
+    """On a table of checks: all `required` ones ran on some rows, and none that blocks matched.
+
+    A row may count as waived only if the run has `waivers` on its record.
+    """
 
     required: list[str]
+    waivers: int = 0
 
     metric_dependencies: ClassVar[tuple[str, ...]] = (_RECORDS,)
-    success_keys: ClassVar[tuple[str, ...]] = ("required",)
+    success_keys: ClassVar[tuple[str, ...]] = ("required", "waivers")
 
     def _validate(self, metrics: dict[str, Any], *_: Any, **__: Any) -> dict[str, Any]:
         checks = metrics[_RECORDS]
         ran = {check["name"] for check in checks if check["ran"]}
         matched = sum(check["rows"] for check in checks if check["action"] != "report")
+        matched += 0 if self.waivers else sum(check.get("waived", 0) for check in checks)
         return _verdict(bool(self.required) and ran >= set(self.required) and not matched, matched)
 
 
@@ -80,11 +85,13 @@ def confirm_overlap(run: Run, checks: Sequence[Check], found: list[str]) -> None
             "name": check_name(check),
             "action": check.action,
             "rows": check.rows,
+            "waived": check.waived,
             "ran": has_run(check),
         }
         for check in checks
     )
-    (outcome,) = validate([ExpectSplitsToShareNothing(required=required_checks(run))], frame)
+    gate = ExpectSplitsToShareNothing(required=required_checks(run), waivers=len(run.used_waivers))
+    (outcome,) = validate([gate], frame)
     _require_agreement(run, "the overlap check", outcome, found)
 
 

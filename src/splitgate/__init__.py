@@ -19,6 +19,8 @@ _HOMES = {
     "InitResult": "api.init",
     "split": "api.split",
     "SplitResult": "api.split",
+    "waive": "api.waive",
+    "WaiveResult": "api.waive",
     "verify": "api.releases",
     "VerifyResult": "api.releases",
     "load": "api.releases",
@@ -64,6 +66,7 @@ if TYPE_CHECKING:
     from splitgate.api.releases import DiffResult, LogResult, VerifyResult, diff, load, log, verify
     from splitgate.api.scan import ScanResult, scan
     from splitgate.api.split import SplitResult, split
+    from splitgate.api.waive import WaiveResult, waive
     from splitgate.competition.board import Board
     from splitgate.competition.check import CheckResult, check_submission
     from splitgate.competition.judging import SubmitResult
@@ -128,6 +131,7 @@ __all__ = [
     "SplitgateError",
     "SubmitResult",
     "VerifyResult",
+    "WaiveResult",
     "audit",
     "check_submission",
     "diff",
@@ -147,4 +151,5 @@ __all__ = [
     "score_submission",
     "split",
     "verify",
+    "waive",
 ]

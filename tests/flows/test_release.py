@@ -91,7 +91,7 @@ def test_overlap_blocks_and_says_what_matched_and_how_to_repair(
         assert expected in ran.out
     (evidence,) = (STORE / "blocked").iterdir()
     (match,) = csv.DictReader((evidence / "matches.csv").read_text().splitlines())
-    assert (match["id"], match["earlier_id"], match["kind"]) == ("'=SUM(1)", "t4", "normalized")
+    assert (match["row_id"], match["earlier_id"], match["kind"]) == ("'=SUM(1)", "t4", "normalized")
     kept = "".join(path.read_text() for path in evidence.iterdir())
     assert SECRET not in (ran.out + ran.err + kept).lower()
     assert SECRET in cli("release", "--show-text").out

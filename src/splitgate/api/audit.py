@@ -37,6 +37,7 @@ from splitgate.inputs.ready_made import audit_sources
 from splitgate.inputs.remote import is_remote
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.rows import Mask
+from splitgate.keys.waivers import Waiver, unused, unused_notes
 from splitgate.pipeline.prepare import AUDIT, Prepared, Request, prepare
 from splitgate.policy import (
     DEFAULT_MODEL,
@@ -49,8 +50,10 @@ from splitgate.policy import (
 )
 from splitgate.results import Result, as_json
 from splitgate.scoring.scores import MAX_ROWS, Impact, check_max_rows
+from splitgate.waiver_file import read_waivers
 
 _AddPairs = Callable[[pa.Table], None]
+_OF_REASON = tuple(field.name for field in fields(Reason))
 
 
 @dataclass(frozen=True)
@@ -110,7 +113,9 @@ class AuditResult(Result):
         The matches that are one example under two labels.
     matches, reported
         Each blocked row with the first earlier row that it matches, and the same for the other
-        rows that a check only reports. Rows are numbered from 0.
+        rows that a check only reports. Rows are numbered from 0, and each match has an `id`.
+    waived, unused_waivers
+        How many rows have blocking matches that are all waived, and the waivers that cover nothing.
     checks
         What each check found between each pair of splits.
     train_repeats
@@ -151,6 +156,8 @@ class AuditResult(Result):
     notes: tuple[str, ...]
     holdout_rows: int = 0
     matched_holdout_rows: int = 0
+    waived: int = 0
+    unused_waivers: tuple[Waiver, ...] = ()
     audited: InitVar[_Audited | None] = None  # no field, since it is not part of the JSON
 
     def __post_init__(self, audited: _Audited | None) -> None:
@@ -214,6 +221,7 @@ def audit(
     format: TextFormat | None = None,
     max_rows: int = MAX_ROWS,
     matches: str | os.PathLike[str] | None = None,
+    waivers: str | os.PathLike[str] | None = None,
     memory_limit: str | int | None = None,
     dask: str | None = None,
     scratch: str | os.PathLike[str] | None = None,
@@ -286,6 +294,8 @@ def audit(
     matches
         A .parquet or .csv file for every matching pair of rows, with its `test` row, its `train`
         row and its `kind`. The result's own `matches` has one pair for each matched row.
+    waivers
+        A waivers.yaml, as `waive` writes it. The matches that it covers do not count.
     memory_limit
         The most memory to use, such as "2GB".
     dask
@@ -326,6 +336,7 @@ def audit(
     request = Request(
         sources, options, named, policy, task, strays=folder.doubtful if folder else ()
     )
+    request = replace(request, waivers=() if waivers is None else read_waivers(waivers))
     engine = EngineSettings.of(memory_limit, dask, scratch)
     with start_engine(engine), _pair_writer(matches, [train, *sources.values()]) as add_pairs:
         prepared = prepare(replace(request, key_function=key_function), AUDIT)
@@ -375,7 +386,8 @@ def _check(prepared: Prepared, impact_rows: int | None, add_pairs: _AddPairs | N
     notes = [*assumed.key, *assumed.reading, *assumed.blanks, *overlap.notes()]
     if inputs[0].untyped or inputs[0].width > 1:  # not a bare list of texts
         notes += chance_notes(of_train[0], repeats)
-    notes += assumed.classes
+    idle = unused(comparison.waivers, overlap.waivers)
+    notes += [*assumed.classes, *unused_notes(idle)]
     of_columns = examine_columns(splits, comparison, prepared.types, prepared.task, labels.name_of)
     cost = None
     if impact_rows:
@@ -400,13 +412,15 @@ def _check(prepared: Prepared, impact_rows: int | None, add_pairs: _AddPairs | N
         notes=tuple(notes),
         holdout_rows=sum(map(len, holdout)),
         matched_holdout_rows=sum(int(overlap.matched(rows).sum()) for rows in holdout),
+        waived=overlap.waived,
+        unused_waivers=idle,
     )
 
 
 def _as_match(match: RowMatch) -> Match:
-    reason = {field.name: getattr(match, field.name) for field in fields(Reason)}
+    reason = {name: getattr(match, name) for name in _OF_REASON}
     assert match.earlier_row is not None
-    places = match.row, match.earlier_row, match.id, match.earlier_id
+    places = match.row, match.earlier_row, match.row_id, match.earlier_id
     return Match(*places, match.split, match.earlier_split, **reason)
 
 

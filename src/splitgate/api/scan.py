@@ -38,12 +38,14 @@ from splitgate.inputs.input import InputFile, Quoting, ReadOptions, TextFormat
 from splitgate.inputs.paths import no_such_path
 from splitgate.inputs.read import Source, from_memory
 from splitgate.inputs.remote import is_remote
+from splitgate.keys.waivers import Waiver, unused, unused_notes
 from splitgate.releases.outputs import new_file, pair_file, place_of, require_no_input
 from splitgate.results import Result
+from splitgate.waiver_file import read_waivers
 
 _PAIRS = pa.schema(
     {"benchmark": "string", "item": "int64", "file": "string", "row": "int64", "kind": "string"}
-)
+).append(pa.field("id", pa.string()))
 _MOST_NOTES = 20  # about files
 _REPORT_SUFFIXES = (".html", ".htm")
 
@@ -57,6 +59,7 @@ class ItemMatch:
     file: str
     row: int
     kind: str
+    id: str
 
 
 @dataclass(frozen=True)
@@ -99,6 +102,8 @@ class ScanResult(Result):
     matches
         The first 20 matched rows of each benchmark, each with its best item. Rows are numbered
         from 0 in each file, and items from 0 in each benchmark.
+    waived, unused_waivers
+        How many rows have matches that are all waived, and the waivers that cover nothing.
     out
         Where the corpus was written without its matched rows, if it was.
     policy, files
@@ -128,6 +133,8 @@ class ScanResult(Result):
     policy: dict[str, Any]
     files: tuple[InputFile, ...]
     notes: tuple[str, ...]
+    waived: int = 0
+    unused_waivers: tuple[Waiver, ...] = ()
     private: InitVar[_Private | None] = None
 
     def __post_init__(self, private: _Private | None) -> None:
@@ -174,6 +181,7 @@ def scan(
     matches: str | os.PathLike[str] | None = None,
     report: str | os.PathLike[str] | None = None,
     show_text: bool = False,
+    waivers: str | os.PathLike[str] | None = None,
     encoding: str | None = None,
     delimiter: str | None = None,
     header: bool | None = None,
@@ -210,6 +218,8 @@ def scan(
         An .html file for the report.
     show_text
         Keep the shared text of the listed matches, for the report and for `excerpts`.
+    waivers
+        A waivers.yaml, as `waive` writes it. The pairs that it covers are no matches.
     encoding, delimiter, header, quoting, format
         How text files are read, where they do not show it themselves.
     memory_limit
@@ -247,6 +257,7 @@ def scan(
     def options(names: tuple[str, ...]) -> ReadOptions:
         return ReadOptions(encoding, delimiter, header, None, quoting, names, format=format)
 
+    waived = () if waivers is None else read_waivers(waivers)
     settings = EngineSettings.of(memory_limit, dask, scratch)
     with start_engine(EngineSettings.of(memory_limit, None, scratch)), ExitStack() as stack:
         is_table = not isinstance(corpus, str | os.PathLike)
@@ -268,7 +279,9 @@ def scan(
         BenchmarkIndex.expect(table.nbytes if table else sum(file.size for file in files))
         tables = {name: benchmark.table for name, benchmark in read.items()}
         index = BenchmarkIndex(tables, contained, chosen=tables if fields else ())
-        plan = Plan(index, paths, options(paths), staged, bool(matches) or is_table, show_text)
+        plan = Plan(
+            index, paths, options(paths), staged, bool(matches) or is_table, show_text, waived
+        )
         tally = _Tally(index, add, None if table is None else np.ones(len(table), bool))
         with workers(plan, None if is_table else settings.dask) as run_each:
             if staged:
@@ -284,7 +297,9 @@ def scan(
         if staged:
             _complete(staged, os.fspath(corpus), tally)
         policy = {"text": paths, "field": fields, "contained": contained}
-        result = tally.result(read, policy, outputs.get("--out"), corpus if is_table else None)
+        result = tally.result(
+            read, waived, policy, outputs.get("--out"), corpus if is_table else None
+        )
         if page:
             from splitgate.report.page import write_page
 
@@ -358,14 +373,16 @@ class _Tally:
                 "texts were searched"
             )
         total.matched_rows += found.matched_rows
+        total.waived += found.waived
+        total.waivers |= found.waivers
         total.rows_by_benchmark += found.rows_by_benchmark
         total.items |= found.items
         total.has_text |= found.has_text
         total.found_paths |= found.found_paths
         self.columns = self.columns or {column.name: column for column in found.schema or ()}
-        for row, benchmark, item, kind, excerpts in found.examples:
+        for row, benchmark, item, kind, excerpts, name in found.examples:
             if len(self.matches[benchmark]) < LISTED:
-                match = ItemMatch(names[benchmark], item, shown, row, KINDS[kind])
+                match = ItemMatch(names[benchmark], item, shown, row, KINDS[kind], name)
                 self.matches[benchmark].append(match)
                 self.excerpts |= {match: excerpts} if excerpts else {}
         for pairs in found.pairs():
@@ -378,6 +395,7 @@ class _Tally:
                     pa.array([shown]).take(as_arrow(np.zeros(len(pairs), np.int8))),
                     pairs["row"],
                     pa.array(KINDS).take(pairs["kind"]),
+                    pairs["id"],
                 ]
                 self.add_pairs(pa.table(columns, schema=_PAIRS))
 
@@ -403,6 +421,7 @@ class _Tally:
     def result(
         self,
         benchmarks: Mapping[str, Benchmark],
+        waivers: Sequence[Waiver],
         policy: dict[str, Any],
         out: str | None,
         table: Any,
@@ -427,6 +446,7 @@ class _Tally:
         )
         # A shallow copy of a frame keeps its rows if the original is then changed.
         table = table.copy(deep=False) if hasattr(table, "iloc") else table
+        idle = unused(waivers, self.all.waivers)
         return ScanResult(
             "overlap" if self.all.matched_rows else "clean",
             self.rows,
@@ -436,6 +456,8 @@ class _Tally:
             out and without_credentials(out),
             policy,
             tuple(self.files) if table is None else (),
-            tuple(self._notes(benchmarks)),
+            (*self._notes(benchmarks), *unused_notes(idle)),
+            self.all.waived,
+            idle,
             _Private(self.excerpts, table, self.keep),
         )

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from splitgate.checks.overlap import find_overlap, is_blocking
 from splitgate.engine.runtime import start_engine
 from splitgate.engine.settings import EngineSettings
 from splitgate.inputs.columns import ColumnFlags, Task, as_names
 from splitgate.inputs.input import DateOrder, Quoting, ReadOptions, TextFormat
 from splitgate.inputs.read import Source
 from splitgate.inputs.ready_made import require_one_split
+from splitgate.keys.rows import SPLITS
+from splitgate.keys.waivers import Waiver, unused, unused_notes
 from splitgate.pipeline.prepare import SPLIT, Request, prepare
 from splitgate.policy import DEFAULT_STEPS, Blank, MatchMode, Tokenizer, blocking_policy
 from splitgate.releases.counts import GroupCounts, counts_of
@@ -29,6 +32,7 @@ from splitgate.splitting.carve import Carver, check_seed, check_size
 from splitgate.splitting.folds import assign_folds, check_folds, require_no_fold_column, with_folds
 from splitgate.splitting.group_report import report_groups
 from splitgate.splitting.groups import group_rows
+from splitgate.waiver_file import read_waivers
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,8 @@ class SplitResult(Result):
     groups: GroupCounts
     notes: tuple[str, ...]
     fold_rows: tuple[int, ...] = field(default=(), metadata={UNLESS_DEFAULT: True})
+    waived: int = 0  # rows whose matches in an earlier split are all waived
+    unused_waivers: tuple[Waiver, ...] = ()
 
 
 def split(
@@ -71,6 +77,7 @@ def split(
     quoting: Quoting | None = None,
     format: TextFormat | None = None,
     mix_splits: bool = False,
+    waivers: str | os.PathLike[str] | None = None,
     memory_limit: str | int | None = None,
     dask: str | None = None,
     scratch: str | os.PathLike[str] | None = None,
@@ -124,6 +131,8 @@ def split(
         How to read text files, as under a spec's `data`.
     mix_splits
         Allow a pool of files that are named as different splits.
+    waivers
+        A waivers.yaml, as `waive` writes it. The matches that it covers tie no rows together.
     memory_limit, dask, scratch
         The most memory to use, such as "2GB"; the address of a Dask scheduler, or "local"; and the
         folder that rows spill to.
@@ -159,6 +168,7 @@ def split(
         if not mix_splits:
             require_one_split(pool, "check them with `splitgate audit`, or add --mix-splits")
         request = Request({"pool": pool}, options, named, policy, task, key_function=key_function)
+        request = replace(request, waivers=() if waivers is None else read_waivers(waivers))
         prepared = prepare(request, SPLIT)
         (rows,), comparison, labels = prepared.splits, prepared.comparison, prepared.labels
         task, assumed = prepared.task, prepared.notes
@@ -172,7 +182,12 @@ def split(
         groups = group_rows(rows, comparison)
         report = report_groups(groups)
         parts, remarks = Carver(comparison, task, seed, sizes).divide(groups)
-        notes += remarks
+        idle = unused(comparison.waivers, groups.waivers)
+        notes += [*remarks, *unused_notes(idle)]
+        waived = 0
+        if used := tuple(waiver for waiver in comparison.waivers if waiver.name in groups.waivers):
+            sides = [part for part in parts if part.name in SPLITS and len(part)]
+            waived = find_overlap(sides, comparison, is_blocking, inputs=False).waived
         fold_rows = []
         if folds:
             own, remarks = assign_folds(group_rows(parts[0], comparison), task, folds, seed)
@@ -185,7 +200,7 @@ def split(
             created=now(),
             split={**sizes, **({"folds": folds} if folds else {}), "seed": seed},
             task=task,
-            comparison=StoredComparison.of(comparison),
+            comparison=StoredComparison.of(replace(comparison, waivers=used)),
             labels=StoredLabels.of(labels),
             inputs={"pool": StoredInput.of(prepared.inputs[0].files)},
             rows_in=len(rows),
@@ -195,4 +210,4 @@ def split(
         write_manifest(staged, manifest)
         require_sound(out, find_damage(staged))
     folders = split_folders(Path(out).resolve().joinpath, manifest)
-    return SplitResult(folders, manifest.groups, tuple(notes), tuple(fold_rows))
+    return SplitResult(folders, manifest.groups, tuple(notes), tuple(fold_rows), waived, idle)

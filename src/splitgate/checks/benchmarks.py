@@ -10,7 +10,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import accumulate
 from typing import NamedTuple
@@ -20,13 +20,14 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from splitgate.checks.protocol import control_failed
-from splitgate.engine.arrays import Mask
+from splitgate.engine.arrays import Mask, as_arrow
 from splitgate.engine.compile import pays_to_compile
-from splitgate.engine.hashing import Bytes, Places
+from splitgate.engine.hashing import Bytes, Places, Words
 from splitgate.engine.runtime import current
 from splitgate.errors import InputError, require_count
 from splitgate.keys.garbled import mend
 from splitgate.keys.item_fields import Role, roles_of
+from splitgate.keys.marks import marks_of_texts
 from splitgate.keys.normalize import normalizer
 from splitgate.keys.runs import (
     DISTINCTIVE_WORDS,
@@ -50,6 +51,7 @@ from splitgate.keys.templates import (
 )
 from splitgate.keys.texts import ASSISTANT, SYSTEM, USER, Texts, text_array, texts_of
 from splitgate.keys.tokens import blank_separators
+from splitgate.keys.waivers import WaivedPairs
 from splitgate.keys.words import PROSE, words_of
 from splitgate.policy import DEFAULT_STEPS
 
@@ -67,6 +69,21 @@ class Hits(NamedTuple):
     benchmark: NDArray[np.int32]
     item: Places
     kind: Bytes  # into KINDS
+
+    def where(self, kept: Mask | Places) -> Hits:
+        return Hits(self.row[kept], self.benchmark[kept], self.item[kept], self.kind[kept])
+
+    @classmethod
+    def joined(cls, parts: Sequence[Hits]) -> Hits:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+class Sifted(NamedTuple):
+    """Hits, apart from those that waivers cover."""
+
+    hits: Hits
+    waived: Hits
+    waivers: frozenset[str] = frozenset()  # the names of those that were used
 
 
 class SharedSpan(NamedTuple):
@@ -153,6 +170,48 @@ class BenchmarkIndex:
         benchmark = self._index.table_of(pairs.owner)
         item = pairs.owner - self._index.first_owners[benchmark]
         return Hits(pairs.row, benchmark.astype(np.int32), item, pairs.kind)
+
+    def marks(self, piece: pa.Table, hits: Hits) -> tuple[Words, Words]:
+        """Of the item and of the row of each hit, for its id."""
+        rows, places = np.unique(hits.row, return_inverse=True)
+        items = np.zeros(len(hits.row), np.uint64)
+        for number in np.unique(hits.benchmark).tolist():
+            own = hits.benchmark == number
+            items[own] = self.item_marks(number, hits.item[own])
+        return items, marks_of_texts(texts_of(piece.take(as_arrow(rows))))[places]
+
+    def item_marks(self, benchmark: int, items: Places) -> Words:
+        (wanted, places), texts = np.unique(items, return_inverse=True), self._texts[benchmark]
+        own = texts.take(np.flatnonzero(np.isin(texts.row, wanted)))
+        numbered = replace(own, row=np.searchsorted(wanted, own.row), rows=len(wanted))
+        return marks_of_texts(numbered)[places]
+
+    def sift(self, piece: pa.Table, hits: Hits, waivers: WaivedPairs) -> Sifted:
+        """Divide these very hits."""
+        covered, used = np.zeros(len(hits.row), bool), set[str]()
+        for at, names in (
+            waivers.covering(*self.marks(piece, hits)) if waivers and len(covered) else ()
+        ):
+            covered[at] = True
+            used.update(names)
+        return Sifted(hits.where(~covered), hits.where(covered), frozenset(used))
+
+    def unwaived(self, piece: pa.Table, best: Hits, waivers: WaivedPairs) -> Sifted:
+        """What `search` would give if the waived pairs did not match, from what it gave.
+
+        A waived pair may have been the best of its row or of its item, so both are sought again.
+        """
+        if not len(waived := (sifted := self.sift(piece, best, waivers)).waived.row):
+            return sifted
+        rows = np.unique(best.row)
+        named = waivers.names_row(marks_of_texts(texts_of(piece.take(as_arrow(rows)))))
+        parts = [best.where(waived[:0])]
+        for some, every_pair in ((rows[named], True), (rows[~named], False)):
+            if len(some):
+                hits = self.search(piece.take(as_arrow(some)), every_pair=every_pair)
+                parts.append(hits._replace(row=some[hits.row]))
+        hits = Hits.joined(parts)
+        return self.sift(piece, hits.where(np.argsort(hits.row, kind="stable")), waivers)
 
     def shared_span(
         self, row: pa.Table | pa.RecordBatch, benchmark: int, item: int

@@ -25,13 +25,17 @@ from splitgate.checks.protocol import (
     Pair,
     plant,
 )
-from splitgate.engine.arrays import Mask, as_arrow
+from splitgate.engine.arrays import Indices, Mask, as_arrow
 from splitgate.engine.frame import Frame
+from splitgate.engine.hashing import Words
 from splitgate.keys.comparison import Comparison
+from splitgate.keys.marks import marks_of_texts
 from splitgate.keys.rows import Rows
+from splitgate.keys.texts import texts_of
+from splitgate.keys.waivers import OF_TEXTS, WaivedPairs, Waiver
 
 if TYPE_CHECKING:
-    from splitgate.checks.benchmarks import BenchmarkIndex, Hits
+    from splitgate.checks.benchmarks import BenchmarkIndex, Hits, Sifted
 
 BENCHMARK = "benchmark "  # before its name, which may well be "test"
 
@@ -47,20 +51,30 @@ class Search:
     texts_of: TextsOf
     # By input and row: the lines of plain text that hold only a part of an item.
     wrapped: Mapping[str, Hits] = field(default_factory=dict)
-    _found: dict[int, tuple[Rows, Hits]] = field(default_factory=dict, init=False, compare=False)
+    waivers: tuple[Waiver, ...] = ()
+    _found: dict[int, tuple[Rows, list[Sifted]]] = field(
+        default_factory=dict, init=False, compare=False
+    )
 
     def hits(self, rows: Rows) -> Hits:
         """Enough pairs to name every row and every item that matches. One pass serves them all."""
+        parts = [part.hits for part in self.sifted(rows)]
+        return type(parts[0]).joined(parts)
+
+    def sifted(self, rows: Rows) -> list[Sifted]:
         if id(rows) not in self._found:
             self.index.expect(rows.cells.size)
-            found = rows.cells.each(partial(_search, self.index, self.texts_of), "benchmarks")
-            starts = rows.cells.any.starts.tolist()
-            parts = [h._replace(row=h.row + at) for h, at in zip(found, starts, strict=False)]
-            parts += self._wrapped_among(rows)
-            self._found[id(rows)] = (
-                rows,
-                type(parts[0])(*map(np.concatenate, zip(*parts, strict=True))),
-            )
+            waivers = WaivedPairs(self.waivers, OF_TEXTS)
+            search = partial(_search, self.index, self.texts_of, waivers)
+            found = zip(rows.cells.each(search, "benchmarks"), rows.cells.any.spans, strict=True)
+            parts = [_placed(part, np.arange(at.start, at.stop)) for part, at in found]
+            for hits in (hits for hits in self._wrapped_among(rows) if len(hits.row)):
+                lines, places = np.unique(hits.row, return_inverse=True)
+                texts = self.texts_of(rows.cells.take(lines))
+                parts.append(
+                    _placed(self.index.sift(texts, hits._replace(row=places), waivers), lines)
+                )
+            self._found[id(rows)] = rows, parts
         return self._found[id(rows)][1]
 
     def matched(self, rows: Rows) -> Mask:
@@ -74,7 +88,7 @@ class Search:
             own = np.flatnonzero(rows.attributes["source"].gather(partial(_is, source), bool))
             numbers = pa.array(rows.attributes["row"].gather(np.asarray, np.int64)[own])
             places = np.asarray(pc.index_in(as_arrow(hits.row), numbers).fill_null(-1))
-            here = _picked(hits, places >= 0)
+            here = hits.where(places >= 0)
             yield here._replace(row=own[places[places >= 0]])
 
     def items(self, number: int) -> Items:
@@ -86,12 +100,14 @@ class Search:
         return Items(name, numbers, Frame(numbers.columns | same), self, number)
 
 
-def _search(index: BenchmarkIndex, texts_of: TextsOf, cells: pa.Table) -> Hits:
-    return index.search(texts_of(cells))
+def _search(index: BenchmarkIndex, read: TextsOf, waivers: WaivedPairs, cells: pa.Table) -> Sifted:
+    texts = read(cells)
+    return index.unwaived(texts, index.search(texts), waivers)
 
 
-def _picked(hits: Hits, which: Mask) -> Hits:
-    return type(hits)(hits.row[which], hits.benchmark[which], hits.item[which], hits.kind[which])
+def _placed(part: Sifted, rows: Indices) -> Sifted:
+    hits, waived = (own._replace(row=rows[own.row]) for own in (part.hits, part.waived))
+    return part._replace(hits=hits, waived=waived)
 
 
 def _is(name: str, sources: pa.ChunkedArray) -> Mask:
@@ -109,6 +125,14 @@ class Contaminated(Checker):
     search: Search
     waiting: Sequence[Rows]
 
+    applies_waivers = True
+
+    def marks(self, rows: Rows) -> Words:
+        if rows.name.startswith(BENCHMARK):
+            number = self.search.index.names.index(rows.name.removeprefix(BENCHMARK))
+            return self.search.index.item_marks(number, np.asarray(rows.cells["row"].load()))
+        return marks_of_texts(texts_of(self.search.texts_of(rows.cells.load())))
+
     def pairs(self, splits: Sequence[Rows]) -> Iterator[tuple[Rows, Rows]]:
         for items in map(self.search.items, range(len(self.search.index.names))):
             yield from ((items, rows) for rows in (*self.waiting, *splits))
@@ -119,19 +143,24 @@ class Contaminated(Checker):
     def compare(self, earlier: Rows, later: Rows) -> Matches:
         assert isinstance(earlier, Items)
         hits = earlier.search.hits(later)
-        own = _picked(hits, hits.benchmark == earlier.number)
+        own = hits.where(hits.benchmark == earlier.number)
         order = np.lexsort((own.item, own.kind, own.row))
         rows, best = np.unique(own.row[order], return_index=True)
         leaking = np.zeros(len(earlier), bool)
         leaking[own.item] = True
         searched = len(earlier) - len(earlier.search.index.coverage[earlier.number].unsearched)
         matched, partners = rows.astype(np.int32), own.item[order][best].astype(np.int32)
-        return Matches(matched, partners, leaking, (searched, len(later)))
+        parts = earlier.search.sifted(later)
+        excused = np.concatenate(
+            [p.waived.row[p.waived.benchmark == earlier.number] for p in parts]
+        )
+        used = frozenset(name for part in parts for name in part.waivers)
+        return Matches(matched, partners, leaking, (searched, len(later)), None, excused, used)
 
     def controls(self, rows: Rows) -> Iterator[Control]:
         """The index proves its own rules. These prove the way from a split's cells to it."""
         index = type(self.search.index)({"control": pa.table({"question": [_PLANTED]})})
-        items = replace(self.search, index=index, wrapped={}).items(0)
+        items = replace(self.search, index=index, wrapped={}, waivers=()).items(0)
         name = max(self.comparison.columns, key=len) + " and more"
         turns = [[{"role": "user", "content": text}] for text in ("Hello", f"So: {_PLANTED}")]
         for how, cells in (("a column", ["Hello", _PLANTED.upper()]), ("a chat", turns)):

@@ -23,8 +23,10 @@ from splitgate.checks.protocol import (
     Pair,
     last_row_with,
 )
+from splitgate.checks.waived_moves import marks_in_history, without_waived_moves
 from splitgate.engine.arrays import Indices, Mask, look_up, positions
 from splitgate.engine.frame import Frame
+from splitgate.engine.hashing import Words
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.digests import Tie, ties_of, with_digests
 from splitgate.keys.rows import KEY, SPLITS, Rows, digest_of, side_bit
@@ -38,6 +40,17 @@ class ChangedSides(Checker):
     tie: Tie
     outside: Outside
     attribute: str  # of the ledger: the tie's own, or that of the rows that resemble it
+
+    applies_waivers = True
+
+    def marks(self, rows: Rows) -> Words:
+        return marks_in_history(self, rows, is_past=rows.name.startswith(PAST))
+
+    def without_waived(self, finding: Finding, splits: Sequence[Rows]) -> Matches:
+        side, own = finding.earlier.name.removeprefix(PAST), finding.later.name
+        there = [rows for rows in splits if side in _own_sides(rows.name, self.outside)]
+        ledger, sides = self.outside.ledgers[self.attribute], _own_sides(own, self.outside)
+        return without_waived_moves(finding, self.attribute, ledger, sides, there)
 
     def pairs(self, splits: Sequence[Rows]) -> Iterator[tuple[Rows, Rows]]:
         for rows in splits:

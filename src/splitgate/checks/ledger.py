@@ -34,6 +34,7 @@ def like(attribute: str) -> str:
 @dataclass(frozen=True)
 class Ledger:
     entries: Frame = field(default_factory=lambda: Frame.of(_SCHEMA.empty_table()))  # 0: never
+    waivers: frozenset[str] = frozenset()  # that kept rows out of a ledger of resemblances
 
     def __len__(self) -> int:
         return len(self.entries)

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow.compute as pc
 
 from splitgate.checks.protocol import Check, Checker, Finding, Matches, Outside, run_controls
 from splitgate.checks.registry import checkers, kind_named, outside_checkers
+from splitgate.checks.waivers import unwaived_matches
 from splitgate.engine.arrays import blocks, positions
 from splitgate.errors import InputError, suggest
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.rows import Indices, Mask, Rows
 from splitgate.keys.tokens import stream_texts, text_rules, words
+from splitgate.keys.waivers import match_ids
 from splitgate.policy import Action
 
 _PLACE = ("source", "row", "id")
@@ -40,6 +42,7 @@ class Reason:
     similarity: float | None
     steps: tuple[str, ...] = ()  # of normalization, that an equal key needed
     differs_in: tuple[str, ...] = ()  # `number`, `negation`
+    id: str | None = None  # of the match, for a waiver; None in what earlier formats stored
 
     @property
     def conflicts(self) -> bool:
@@ -53,7 +56,7 @@ class RowMatch(Reason):
 
     split: str
     row: int
-    id: str | None
+    row_id: str | None
     earlier_split: str
     earlier_row: int | None  # None for a row of an earlier release
     earlier_id: str | None
@@ -80,6 +83,21 @@ class Overlap:
         """Rows, once each, with a blocking match in an earlier split."""
         splits = {finding.later.name: finding.later for finding in self.findings}
         return sum(int(self.matched(rows).sum()) for rows in splits.values())
+
+    @property
+    def waived(self) -> int:
+        """Rows, once each, whose blocking matches are all waived."""
+        by_split: dict[str, Mask] = {}
+        for finding in (f for f in self.blocking if f.found.excused is not None):
+            none = np.zeros(len(finding.later), bool)
+            by_split.setdefault(finding.later.name, none)[finding.found.excused] = True
+        splits = {finding.later.name: finding.later for finding in self.blocking}
+        return sum(int((own & ~self.matched(splits[n])).sum()) for n, own in by_split.items())
+
+    @property
+    def waivers(self) -> frozenset[str]:
+        """The names of those that covered a match."""
+        return frozenset(name for finding in self.findings for name in finding.found.waivers)
 
     def matched(self, rows: Rows) -> Mask:
         matched = np.zeros(len(rows), bool)
@@ -131,6 +149,7 @@ def _explain(finding: Finding, which: Indices) -> list[RowMatch]:
         later.attributes["label"].load(), earlier.attributes["label"].load()
     ).to_pylist()
     scores = [None] * len(which) if found.similarity is None else found.similarity[which].tolist()
+    ids = match_ids(checker.marks(earlier), checker.marks(later)).to_pylist()
     return [
         RowMatch(
             *place,
@@ -141,9 +160,10 @@ def _explain(finding: Finding, which: Indices) -> list[RowMatch]:
             similarity=score,
             steps=more.get("steps", ()),
             differs_in=more.get("differs_in", ()),
+            id=name,
         )
-        for place, agrees, score, more in zip(
-            places, agree, scores, checker.explain(earlier, later), strict=True
+        for place, agrees, score, name, more in zip(
+            places, agree, scores, ids, checker.explain(earlier, later), strict=True
         )
     ]
 
@@ -191,16 +211,21 @@ def run_checks(
     for checker in wanted:
         for pair in checker.pairs(splits):
             is_clear = (checker.kind, checker.column, pair[0].name, pair[1].name) in cleared
-            found = (is_clear and _no_matches(checker, *pair)) or checker.compare(*pair)
+            found = (is_clear and _no_matches(checker, *pair)) or unwaived_matches(checker, *pair)
             if inputs and is_blocking(checker) and 0 in found.compared:
                 raise _nothing_to_compare(checker, pair[found.compared.index(0)])
-            findings.append(Finding(checker, *pair, found))
+            finding = Finding(checker, *pair, found)
+            findings.append(replace(finding, found=checker.without_waived(finding, splits)))
     return Overlap(tuple(findings), controls)
 
 
 def cleared_by(checks: Iterable[Check]) -> set[Cleared]:
     """The checks that matched nothing, and so cannot match once rows have left the splits."""
-    return {(check.kind, check.column, *check.pair) for check in checks if not check.rows}
+    return {
+        (check.kind, check.column, *check.pair)
+        for check in checks
+        if not (check.rows or check.waived)
+    }
 
 
 def _no_matches(checker: Checker, earlier: Rows, later: Rows) -> Matches | None:

@@ -12,12 +12,15 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from splitgate.checks.protocol import Finding, RowPairs
+from splitgate.checks.waivers import Waiving
 from splitgate.engine.arrays import Indices, as_arrow, positions
 from splitgate.engine.frame import Column
+from splitgate.engine.hashing import Words
 from splitgate.engine.joins import first_equal
 from splitgate.engine.runtime import current
 from splitgate.errors import writing
 from splitgate.keys.rows import SPLITS
+from splitgate.keys.waivers import match_ids
 
 PAIRS = pa.schema(
     {
@@ -29,6 +32,7 @@ PAIRS = pa.schema(
         "similarity": pa.float64(),
         "split": pa.string(),
         "earlier_split": pa.string(),
+        "id": pa.string(),
     }
 )
 
@@ -36,7 +40,15 @@ Held = tuple[Indices, Indices]  # rows, and a code for something that each one h
 
 _BATCH_PAIRS = 2**18
 # `pair` has the later row in its high bits, and `source` is a place in a list of checks and kinds.
-_RECORD = np.dtype([("pair", np.int64), ("source", np.int16), ("similarity", np.float64)])
+_RECORD = np.dtype(
+    [
+        ("pair", np.int64),
+        ("source", np.int16),
+        ("similarity", np.float64),
+        ("ours", np.uint64),
+        ("theirs", np.uint64),
+    ]
+)
 
 
 def _batch_size() -> int:
@@ -97,7 +109,7 @@ def _between_two_splits(findings: Sequence[Finding]) -> Iterator[pa.Table]:
     def records() -> Iterator[NDArray[Any]]:
         for finding in findings:
             kinds: dict[str, int] = {}
-            for pairs in _pairs_of(finding):
+            for pairs, ours, theirs in _pairs_of(finding):
                 if (kind := pairs.kind or finding.checker.kind) not in kinds:
                     kinds[kind] = len(sources)
                     sources.append((finding, kind))
@@ -105,6 +117,7 @@ def _between_two_splits(findings: Sequence[Finding]) -> Iterator[pa.Table]:
                 batch["pair"] = pairs.later.astype(np.int64) << 32 | pairs.earlier
                 batch["source"] = kinds[kind]
                 batch["similarity"] = np.nan if pairs.similarity is None else pairs.similarity
+                batch["ours"], batch["theirs"] = ours, theirs
                 yield batch
 
     for batch in _sorted_on_disk(records(), len(findings[0].later)):
@@ -119,19 +132,27 @@ def _between_two_splits(findings: Sequence[Finding]) -> Iterator[pa.Table]:
         )
         rows = map(as_arrow, np.divmod(batch["pair"], 2**32))
         similarity = pa.array(scores, mask=np.isnan(scores))
-        yield pa.table([*rows, kind, action, column, similarity, *splits], schema=PAIRS)
+        ids = match_ids(batch["ours"], batch["theirs"])
+        yield pa.table([*rows, kind, action, column, similarity, *splits, ids], schema=PAIRS)
 
 
-def _pairs_of(finding: Finding) -> Iterator[RowPairs]:
-    """Only the rows that match something are searched again."""
+def _pairs_of(finding: Finding) -> Iterator[tuple[RowPairs, Words, Words]]:
+    """With the marks of their rows. Only the rows that match something are searched again."""
     found, matched = finding.found, np.zeros(len(finding.later), bool)
     matched[found.matched] = True
     ours, sides = (
         positions(found.leaking),
         (finding.earlier.pick(found.leaking), finding.later.pick(matched)),
     )
-    for pairs in finding.checker.matching_pairs(*sides):
-        yield pairs._replace(earlier=ours[pairs.earlier], later=found.matched[pairs.later])
+    checker, waiving = finding.checker, Waiving(finding.checker)
+    own, other = map(waiving.mark, sides)
+    proofs = [RowPairs(np.searchsorted(ours, found.partners), np.arange(len(found.matched)))]
+    for listed in checker.matching_pairs(*sides) if checker.lists_every_pair else proofs:
+        pairs = listed
+        if found.waivers:
+            pairs = pairs.where(~waiving.covers(own.at(pairs.earlier), other.at(pairs.later)))
+        placed = pairs._replace(earlier=ours[pairs.earlier], later=found.matched[pairs.later])
+        yield placed, own.words[pairs.earlier], other.words[pairs.later]
 
 
 def _distinct(records: NDArray[Any]) -> NDArray[Any]:

@@ -15,13 +15,16 @@ import pyarrow as pa
 from splitgate.checks.ledger import Ledgers
 from splitgate.engine.arrays import Floats, as_arrow, positions, valid
 from splitgate.engine.frame import Frame
+from splitgate.engine.hashing import Words
 from splitgate.errors import InputError, SplitgateError
 from splitgate.inputs.columns import Columns, Task
 from splitgate.inputs.schema import ColumnTypes
 from splitgate.keys.comparison import Comparison
+from splitgate.keys.marks import marks_of
 from splitgate.keys.rows import Indices, Mask, Rows
 from splitgate.keys.tokens import text_rules
 from splitgate.policy import POLICY_KEYS, Action, Policy
+from splitgate.results import UNLESS_DEFAULT
 
 if TYPE_CHECKING:
     from splitgate.checks.contamination import Search
@@ -41,6 +44,7 @@ class Check:
     compared: tuple[int, int]  # rows of each split that had a value to compare
     column: str | None = None
     detail: str | None = None  # for a leak that is not one row matching another
+    waived: int = field(default=0, metadata={UNLESS_DEFAULT: True})  # rows with every match waived
 
     def __str__(self) -> str:
         if self.detail:
@@ -59,6 +63,8 @@ class Matches:
     leaking: Mask  # the earlier rows that take part in a match
     compared: tuple[int, int]
     similarity: Floats | None = None  # of each matched row to its partner
+    excused: Indices | None = None  # the later rows of the pairs that were waived
+    waivers: frozenset[str] = frozenset()  # the names of those that covered a pair
 
 
 class RowPairs(NamedTuple):
@@ -68,6 +74,10 @@ class RowPairs(NamedTuple):
     later: Indices
     similarity: Floats | None = None
     kind: str | None = None  # one of the kind's `aliases`
+
+    def where(self, kept: Mask) -> RowPairs:
+        scores = None if self.similarity is None else self.similarity[kept]
+        return RowPairs(self.earlier[kept], self.later[kept], scores, self.kind)
 
 
 class Explanation(TypedDict, total=False):
@@ -84,6 +94,8 @@ class Links:
 
     by: str
     pairs: Frame  # `start`, `end` and perhaps `similarity`
+    freed: Indices | None = None  # the rows of the pairs that were waived
+    waivers: frozenset[str] = frozenset()  # the names of those that covered a pair
 
     @classmethod
     def of(cls, by: str, starts: Indices, ends: Indices, similarity: Floats | None = None) -> Links:
@@ -135,6 +147,8 @@ class Checker(ABC):
 
     symmetric: ClassVar[bool] = True  # two rows match whichever of them is the earlier
     slow: ClassVar[bool] = False  # so it waits for the final splits, and must never block
+    lists_every_pair: ClassVar[bool] = True  # in `matching_pairs`, and not just one for each row
+    applies_waivers: ClassVar[bool] = False  # itself, as a check must whose sides are not both rows
 
     @property
     def ties(self) -> bool:
@@ -175,6 +189,14 @@ class Checker(ABC):
         for half in np.array_split(theirs, 2):
             for pairs in self.matching_pairs(earlier.pick(found.leaking), later.pick(half)):
                 yield RowPairs(ours[pairs.earlier], half[pairs.later])
+
+    def marks(self, rows: Rows) -> Words:
+        """What names each row, of either side, in the ids of its matches."""
+        return marks_of(rows, self.comparison, self.column).words
+
+    def without_waived(self, finding: Finding, splits: Sequence[Rows]) -> Matches:
+        """For a check that applies waivers itself, and does not do so in `compare`."""
+        return finding.found
 
     def why_set_aside(self, finding: Finding) -> str:
         """The reason that a repair records for a row that matches something outside the splits."""
@@ -296,8 +318,10 @@ class Finding:
     @property
     def check(self) -> Check:
         pair, checker = (self.earlier.name, self.later.name), self.checker
-        rows = len(self.found.matched)
-        return Check(checker.kind, pair, checker.action, rows, self.found.compared, checker.column)
+        found, excused = self.found, self.found.excused
+        waived = 0 if excused is None else len(np.setdiff1d(excused, found.matched))
+        counts = len(found.matched), found.compared
+        return Check(checker.kind, pair, checker.action, *counts, checker.column, waived=waived)
 
 
 def run_controls(checkers: Iterable[Checker], rows: Rows) -> int:

@@ -23,6 +23,7 @@ class OutOfOrder(Checker):
     rule: TimeRule
 
     symmetric = False
+    lists_every_pair = False
 
     @property
     def ties(self) -> bool:

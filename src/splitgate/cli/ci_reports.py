@@ -339,11 +339,12 @@ def _markdown_error(command: str, subject: str, message: str) -> str:
 
 def _counts(result: AuditResult) -> str:
     test = f"**{result.matched_test_rows} of {result.test_rows}** test rows"
+    waived = f" {result.waived} more have only waived matches." * bool(result.waived)
     if not result.holdout_rows:
-        return f"{test} have a blocking match among {result.train_rows} train rows."
+        return f"{test} have a blocking match among {result.train_rows} train rows.{waived}"
     return (
         f"{test} and **{result.matched_holdout_rows} of {result.holdout_rows}** holdout rows have "
-        f"a blocking match in an earlier split. Train has {result.train_rows} rows."
+        f"a blocking match in an earlier split. Train has {result.train_rows} rows.{waived}"
     )
 
 

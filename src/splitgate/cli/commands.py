@@ -11,6 +11,7 @@ from splitgate.cli import (
     release_commands,
     scan_command,
     table_commands,
+    waiver_commands,
 )
 from splitgate.errors import InputError
 
@@ -27,6 +28,7 @@ for module in (
     table_commands,
     scan_command,
     release_commands,
+    waiver_commands,
     competition_commands,
     gold_commands,
 ):

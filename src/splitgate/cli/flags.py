@@ -69,6 +69,8 @@ class TableFlags(ReadFlags):
     normalize: str = field(default=",".join(DEFAULT_STEPS), metadata={"help": _STEPS_HELP})
     blank: Blank = "warn"
     """What to do about a row whose key is blank."""
+    waivers: str | None = None
+    """A waivers.yaml, as `splitgate waive` writes it."""
 
     def arguments(self) -> dict[str, Any]:
         return super().arguments() | {"normalize": self.normalize.replace(",", " ").split()}

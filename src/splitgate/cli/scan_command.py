@@ -10,6 +10,7 @@ from cyclopts import Parameter
 
 import splitgate
 from splitgate.cli.flags import HERE, Engine, ReadFlags
+from splitgate.cli.summaries import waived
 from splitgate.cli.terminal import show
 from splitgate.engine.settings import limit_notes
 from splitgate.errors import InputError
@@ -34,6 +35,8 @@ class ScanFlags:
     """Write a report to this .html file."""
     show_text: bool = False
     """Show the shared text, here and in the report."""
+    waivers: str | None = None
+    """A waivers.yaml, as `splitgate waive` writes it."""
     junit: str | None = None
     """Write JUnit XML to this file, with one test case for each benchmark."""
     markdown: str | None = None
@@ -94,6 +97,7 @@ def _lines(result: "splitgate.ScanResult") -> Iterator[str]:
                 before = "…" * (len(before) > _CONTEXT) + before[-_CONTEXT:]
                 after = after[:_CONTEXT] + "…" * (len(after) > _CONTEXT)
                 yield f"  {side:<5}{before}>>{shared}<<{after}"
+            yield f"  id {m.id}"
         if benchmark.matched_rows > _SHOWN:
             yield f"and {benchmark.matched_rows - _SHOWN} more row(s), which --matches lists"
     heads = ("items", "matched items", "matched rows", "templates", "only whole")
@@ -105,6 +109,7 @@ def _lines(result: "splitgate.ScanResult") -> Iterator[str]:
         yield "  ".join([b.name.ljust(width), *cells])
     if result.out:
         yield f"Wrote the other {result.rows - result.matched_rows} row(s) to {result.out}"
+    yield from waived(result.waived)
     yield result.summary
 
 

@@ -51,9 +51,20 @@ def _match(later: Place, earlier: Place, why: Reason, texts: Texts) -> Iterator[
         yield f"  equal after {', '.join(why.steps)}"
 
 
+def _id(match: Reason) -> Iterator[str]:
+    if match.id:
+        yield f"  id {match.id}"
+
+
+def waived(rows: int) -> Iterator[str]:
+    if rows:
+        yield f"waived: {rows} row(s) have only matches that a waiver covers"
+
+
 def _row_matches(matches: Iterable[RowMatch], texts: Texts) -> Iterator[str]:
     for m in matches:
         yield from _match((m.split, m.row), (m.earlier_split, m.earlier_row), m, texts)
+        yield from _id(m)
 
 
 def _findings(checks: Iterable[Check], impact: Impact | None) -> Iterator[str]:
@@ -65,17 +76,20 @@ def _findings(checks: Iterable[Check], impact: Impact | None) -> Iterator[str]:
             yield f"  {s.metric:<9} {s.subset:<7}{s.rows:>8} rows  {score}"
 
 
-def audit(result: AuditResult, texts: Texts) -> Iterator[str]:
+def audit(result: AuditResult, texts: Texts, *, ids: bool = False) -> Iterator[str]:
     from splitgate.checks.registry import kind_named
 
     for m in (*result.matches, *(m for m in result.reported if not kind_named(m.kind).quiet)):
         yield from _match((m.split, m.test), (m.earlier_split, m.train), m, texts)
+        yield from _id(m) if ids else ()
     yield from _findings(result.checks, result.impact)
+    yield from waived(result.waived)
     yield result.summary
 
 
 def split(result: SplitResult) -> Iterator[str]:
     yield from _groups(result.groups)
+    yield from waived(result.waived)
     for name, folder in result.splits.items():
         yield f"{name:<10}{folder.rows:>9} rows  {short(folder.path)}"
     yield from _folds(result.fold_rows)
@@ -122,6 +136,7 @@ def _release(result: ReleaseResult, texts: Texts, *, written: bool) -> Iterator[
     before = result.stages["overlap"]["before_repair"]
     repaired = f" ({before} before the repair)" if before else ""
     yield f"overlap={result.overlap}{repaired}: no match under this policy; not proof of no leak"
+    yield from waived(result.waived)
     yield from _findings(result.checks, result.impact)
     yield from _row_matches(result.reported if texts else (), texts)
     if result.candidates:
@@ -165,6 +180,8 @@ def _blocked(result: ReleaseResult, texts: Texts, *, written: bool) -> Iterator[
                 yield from textwrap.wrap(
                     f"  {name:<17}{effect}", _WIDTH, subsequent_indent=" " * 19
                 )
+        yield "For a false alarm: splitgate review, or splitgate waive --match ID --reason WHY"
+    yield from waived(result.waived)
     yield from _findings(result.checks, result.impact)
     if written:
         yield f"evidence: {short(result.path)}/report.html"

@@ -1,6 +1,7 @@
 """The commands that work on plain files."""
 
 import shlex
+import sys
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Annotated
@@ -87,7 +88,9 @@ def _audit_and_show(
 
         texts = audit_texts(result, train, test, own.holdout, flags.arguments(), engine.settings())
     notes = (*result.notes, *limit_notes(engine.memory_limit))
-    show(result, own.json, summaries.audit(result, texts), notes)
+    # Scripts read these lines, so in a pipe the ids come only with --waivers.
+    ids = flags.waivers is not None or sys.stdout.isatty()
+    show(result, own.json, summaries.audit(result, texts, ids=ids), notes)
     return result
 
 

@@ -26,6 +26,7 @@ from splitgate.engine.runtime import Engine, current, running
 from splitgate.errors import InputError, reading, writing
 from splitgate.inputs.files import FoundFile, changed_during_run, stamp_of
 from splitgate.inputs.input import InputFile, ReadOptions
+from splitgate.keys.waivers import OF_TEXTS, WaivedPairs, Waiver, match_ids
 
 J = TypeVar("J")
 R = TypeVar("R")
@@ -46,6 +47,7 @@ class Plan:
     staged: Staged | None = None
     lists_pairs: bool = False
     shows_text: bool = False
+    waivers: tuple[Waiver, ...] = ()
 
 
 class Job(NamedTuple):
@@ -68,6 +70,7 @@ class Example(NamedTuple):
     item: int
     kind: int
     excerpts: tuple[Excerpt, Excerpt] | None  # of the row and of the item
+    id: str
 
 
 @dataclass
@@ -77,6 +80,8 @@ class Findings:
     file: InputFile
     notes: tuple[str, ...] = ()
     matched_rows: int = 0
+    waived: int = 0  # rows whose matches are all waived
+    waivers: set[str] = field(default_factory=set)  # the names of those that were used
     rows_by_benchmark: Counter[int] = field(default_factory=Counter)
     items: set[tuple[int, int]] = field(default_factory=set)  # each after its benchmark
     examples: list[Example] = field(default_factory=list)
@@ -88,7 +93,7 @@ class Findings:
     spool: Path | bytes | None = None  # its pairs, compressed
 
     def pairs(self) -> Iterator[pa.RecordBatch]:
-        """With the columns of `Hits`. They can be read once."""
+        """With the columns of `Hits`, and `id`. They can be read once."""
         if self.spool:
             on_disk = isinstance(self.spool, Path)
             with pa.OSFile(str(self.spool)) if on_disk else pa.BufferReader(self.spool) as source:
@@ -205,6 +210,7 @@ class _FileSearch:
             {n: LISTED for n in range(len(self.index.names)) if n not in job.listed}
         )
         self.rows, self.is_textless, self.spool = 0, True, _Spool()
+        self.waivers = WaivedPairs(plan.waivers, OF_TEXTS)
 
     def run(self) -> Findings:
         reader, found, staged = self.reader, self.found, self.plan.staged
@@ -300,6 +306,10 @@ class _FileSearch:
             found.found_paths |= searched.texts.found
             found.unnamed_rows += searched.texts.unnamed
             found.schema = found.schema or searched.schema
+        hits, waived, used = self.index.unwaived(table, hits, self.waivers)
+        searched.hits = hits
+        found.waived += len(np.setdiff1d(waived.row, hits.row))
+        found.waivers |= used
         if len(hits.row):
             order = np.lexsort((hits.item, hits.kind, hits.benchmark, hits.row))
             places = hits.row[order] * len(self.index.names) + hits.benchmark[order]
@@ -312,17 +322,25 @@ class _FileSearch:
             for at in range(0, len(rows) * self.plan.lists_pairs, step):
                 some = rows[at : at + step]
                 pairs = self.index.search(table.take(as_arrow(some)), every_pair=True)
-                self.spool.add(pairs._replace(row=some[pairs.row] + self.rows))
+                pairs = self.index.sift(
+                    table, pairs._replace(row=some[pairs.row]), self.waivers
+                ).hits
+                ids = match_ids(*self.index.marks(table, pairs))
+                self.spool.add(pairs._replace(row=pairs.row + self.rows), ids)
         self.rows += len(table)
 
     def _list(self, table: pa.Table, hits: Hits, best: Places) -> None:
         for benchmark in +self.room:
-            for at in best[hits.benchmark[best] == benchmark][: self.room[benchmark]]:
+            if not len(some := best[hits.benchmark[best] == benchmark][: self.room[benchmark]]):
+                continue
+            ids = match_ids(*self.index.marks(table, hits.where(some))).to_pylist()
+            for at, name in zip(some, ids, strict=True):
                 row, item = int(hits.row[at]), int(hits.item[at])
                 span = None
                 if self.plan.shows_text:
                     span = self.index.shared_span(table.slice(row, 1), benchmark, item)
-                example = Example(self.rows + row, benchmark, item, int(hits.kind[at]), _cut(span))
+                kind = int(hits.kind[at])
+                example = Example(self.rows + row, benchmark, item, kind, _cut(span), name)
                 self.found.examples.append(example)
                 self.room[benchmark] -= 1
 
@@ -350,8 +368,9 @@ class _Spool:
         self.stack = ExitStack()
         self.stream: Any = None
 
-    def add(self, pairs: Hits) -> None:
+    def add(self, pairs: Hits, ids: pa.Array) -> None:
         batch = pa.record_batch({name: as_arrow(part) for name, part in pairs._asdict().items()})
+        batch = batch.append_column("id", ids)
         with writing(current().scratch.parent):
             if self.stream is None:
                 self.path = current().scratch.new_file()

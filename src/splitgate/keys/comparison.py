@@ -45,6 +45,7 @@ from splitgate.keys.rows import (
 from splitgate.keys.rules import REVISION, ColumnRule, settle_group, settle_key
 from splitgate.keys.times import TimeRule, settle_time
 from splitgate.keys.token_sets import token_sets
+from splitgate.keys.waivers import Waiver
 from splitgate.policy import ROW_ORDER, Policy
 
 
@@ -61,6 +62,7 @@ class Comparison:
     paths: tuple[str, ...] = ()  # derived columns, which the rows have and their files do not
     key_function: KeyFunction | None = None  # that derived the key's columns
     stock_prompts: tuple[str, ...] = ()  # and of the system prompts that `match: any` does
+    waivers: tuple[Waiver, ...] = ()
 
     @property
     def columns(self) -> list[str]:

@@ -92,7 +92,9 @@ def index_benchmarks(run: Run, benchmarks: Mapping[str, Benchmark]) -> Run:
         for (name, benchmark), coverage in zip(benchmarks.items(), index.coverage, strict=True)
         for note in (*benchmark.notes, *coverage.notes(name))
     ]
-    search = Search(index, partial(_all_texts, run.comparison.paths), wrapped)
+    search = Search(
+        index, partial(_all_texts, run.comparison.paths), wrapped, run.comparison.waivers
+    )
     return run.keep_search(search).counted("ingest", {}, notes)
 
 

@@ -23,6 +23,7 @@ from splitgate.keys.rows import (
 )
 from splitgate.pipeline.benchmarks import matched_rows
 from splitgate.pipeline.state import Run
+from splitgate.pipeline.waived_rows import sides_for_waived
 from splitgate.releases.lineage import moment
 from splitgate.splitting.carve import Carver, sides_by_time
 from splitgate.splitting.groups import Groups, group_rows
@@ -50,6 +51,7 @@ def pin_to_history(run: Run, groups: Groups, among: Sequence[str]) -> tuple[Rows
 
     def published_on(attribute: str) -> Sides:
         sides = ledgers[attribute].sides(groups.rows.attributes[entry_of(attribute)])
+        sides = sides_for_waived(run, groups.rows, attribute, sides)
         return sides & np.uint8(sum(map(side_bit, among)))
 
     def claimed_by(attribute: str) -> Sides:

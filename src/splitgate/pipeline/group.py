@@ -20,7 +20,7 @@ def group(run: Run) -> Run:
     if report.conflicting_keys:
         rows = ", ".join(report.label_conflicts[0].first_rows)
         notes.append(f"{report.conflicting_keys} key(s) have conflicting labels, such as {rows}")
-    run = run.counted("group", counts_of(GroupCounts, report), notes)
+    run = run.counted("group", counts_of(GroupCounts, report), notes).having_used(groups.waivers)
     if run.spec.is_pool:
         return _split_clean_rows(run, splits[0], groups)
     del groups

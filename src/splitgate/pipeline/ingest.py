@@ -34,6 +34,7 @@ from splitgate.scoring.candidates import source_files
 from splitgate.scoring.metrics import METRICS
 from splitgate.spec import Shrinkage, Spec
 from splitgate.splitting.folds import require_no_fold_column
+from splitgate.waiver_file import waivers_beside
 
 
 def ingest(
@@ -44,6 +45,7 @@ def ingest(
     task = METRICS[spec.metric.name].task if spec.metric.name else spec.task
     options, policy = spec.data.options_for(spec.columns), located(spec.policy, base)
     request = Request(spec.data.locations, options, spec.columns, policy, task, base)
+    request = replace(request, waivers=waivers_beside(base))
     prepared = prepare(replace(request, key_function=spec.columns.key_function), RELEASE)
     splits, labels, assumed = prepared.splits, prepared.labels, prepared.notes
     if spec.split.folds:
@@ -69,6 +71,8 @@ def ingest(
         files["key_function"] = function.files
     read_sample(spec, base)  # a bad sample should fail now, not after the models are fitted
     hashes = {name: [file.sha256 for file in group] for name, group in files.items()}
+    if request.waivers:
+        hashes["waivers"] = sorted(checksum(as_json(waiver)) for waiver in request.waivers)
     # The store, the engine and the bounds change nothing in a release; values in folder names do.
     locations = spec.data.locations.values()
     paths = [file.partitions for place in locations for file in find_files(place, base)]

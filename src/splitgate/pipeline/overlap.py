@@ -68,6 +68,7 @@ def check_overlap(run: Run) -> Run:
     equal_keys = next((f for f in within.findings if f.check.pair == ("train", "test")), None)
     notes = chance_notes(equal_keys, repeats) if equal_keys else []
     run = _record_benchmarks(run.counted("overlap", counts, notes), outside)
+    run = run.having_used((within + outside).waivers)
     run = _record_impact(run, within)
     if run.spec.resplits:
         run, splits = _drop_benchmarks(run, splits, outside)
@@ -227,6 +228,7 @@ def record_checks(run: Run, stage: str, overlap: Overlap) -> Run:
     blocking, reported = map(tuple, shown.values())
     run.keep_details(blocking=blocking, reported=reported, reported_rows=tallied["reported"])
     first = {name: kept[:_MATCHES_SHOWN] for name, kept in shown.items()}
+    run = run.having_used(overlap.waivers).counted(stage, {}, waived=overlap.waived)
     return run.counted(stage, counts, overlap.notes(), overlap=overlap.rows, checks=checks, **first)
 
 

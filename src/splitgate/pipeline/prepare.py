@@ -30,6 +30,7 @@ from splitgate.keys.hidden_matches import require_no_hidden_match, require_no_ma
 from splitgate.keys.key_function import Canonicalizer, Function
 from splitgate.keys.labels import Labels, settle_labels
 from splitgate.keys.rows import Rows
+from splitgate.keys.waivers import Waiver
 from splitgate.policy import DEFAULT_STEPS, Policy
 
 
@@ -60,6 +61,7 @@ class Request:
     base: Path = Path()  # that paths are relative to
     strays: Sequence[FoundFile] = ()  # files beside the splits, which must hold no rows
     key_function: str | Function | None = None
+    waivers: tuple[Waiver, ...] = ()
 
 
 class Notes(NamedTuple):
@@ -106,6 +108,7 @@ def prepare(request: Request, command: Command) -> Prepared:
         policy = replace(policy, normalize=())
     comparison, assumed = settle_comparison(schema, compared, policy)
     comparison = replace(comparison, key_function=function.identity if function else None)
+    comparison = replace(comparison, waivers=request.waivers)
     if command.stores_rows:
         comparison = replace(comparison, paths=stored_paths(schema.inputs))
     else:

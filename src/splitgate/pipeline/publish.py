@@ -21,6 +21,7 @@ from splitgate.competition.form import SUBMISSION
 from splitgate.errors import SplitgateError
 from splitgate.keys.digests import ties_of
 from splitgate.keys.rows import QUARANTINE, SPLITS, Mask, Rows
+from splitgate.keys.waivers import unused_notes
 from splitgate.pipeline.benchmarks import matched_rows, shared_span, without_benchmark_text
 from splitgate.pipeline.ingest import require_same_inputs
 from splitgate.pipeline.state import Run
@@ -237,6 +238,7 @@ def _rows_written(run: Run, name: str) -> int | None:
 def _record(run: Run) -> RunManifest:
     """The manifest of a run that has written nothing yet."""
     results = run.results
+    used = tuple(waiver for waiver in run.comparison.waivers if waiver.name in run.used_waivers)
     return RunManifest(
         created=now(),
         name=run.spec.name,
@@ -245,12 +247,14 @@ def _record(run: Run) -> RunManifest:
         fingerprint=run.fingerprint,
         spec=run.spec.stored(),
         task=run.task,
-        comparison=StoredComparison.of(run.comparison),
+        comparison=StoredComparison.of(replace(run.comparison, waivers=used)),
         inputs={name: StoredInput.of(files) for name, files in run.inputs.items()},
         rows_in=run.rows_in(),
         splits={},
         files=(),
         overlap=results.overlap,
+        waived=results.waived,
+        unused_waivers=run.unused_waivers,
         metric=results.metric,
         chosen=results.chosen,
         lead=results.lead,
@@ -266,5 +270,5 @@ def _record(run: Run) -> RunManifest:
         labels=StoredLabels.of(results.labels),
         windows=results.windows,
         stages=run.counts,
-        notes=run.notes,
+        notes=(*run.notes, *unused_notes(run.unused_waivers)),
     )

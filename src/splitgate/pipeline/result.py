@@ -10,6 +10,7 @@ from typing import Literal
 from splitgate.checks.overlap import RowMatch
 from splitgate.checks.protocol import Check
 from splitgate.errors import BlockedError
+from splitgate.keys.waivers import Waiver
 from splitgate.releases.counts import Stages
 from splitgate.releases.manifest import BlockedManifest
 from splitgate.releases.parts import SplitFolder, split_folders
@@ -33,6 +34,8 @@ class ReleaseResult(Result):
         A blocked run has no version, and `problems` say what blocked it.
     overlap, checks
         How many rows have a blocking match, and what each check found.
+    waived, waivers, unused_waivers
+        How many rows have only waived matches; the waivers that were used; and the others.
     matches, reported
         The first matches that block, and the first that are only reported.
     candidates, chosen, lead
@@ -66,6 +69,9 @@ class ReleaseResult(Result):
     problems: tuple[str, ...] = ()
     sampled: dict[str, dict[str, int]] = field(default_factory=dict)  # where scoring.max_rows bit
     windows: dict[str, Window] | None = field(default=None, metadata={UNLESS_DEFAULT: True})
+    waived: int = 0
+    waivers: tuple[Waiver, ...] = ()
+    unused_waivers: tuple[Waiver, ...] = ()
 
 
 class BlockedReleaseError(BlockedError):
@@ -100,4 +106,7 @@ def read_result(versions: Versions, folder: str, status: Status) -> ReleaseResul
         problems=manifest.problems if isinstance(manifest, BlockedManifest) else (),
         sampled=manifest.sampled,
         windows=manifest.windows,
+        waived=manifest.waived,
+        waivers=manifest.comparison.waivers,
+        unused_waivers=manifest.unused_waivers,
     )

@@ -19,6 +19,7 @@ from splitgate.inputs.schema import ColumnTypes
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.labels import Labels
 from splitgate.keys.rows import SPLITS, Rows
+from splitgate.keys.waivers import Waiver, unused
 from splitgate.releases.counts import Counts, Stages, with_counts
 from splitgate.releases.lineage import Lineage
 from splitgate.releases.manifest import PreviousRelease, StoredModel
@@ -38,6 +39,7 @@ class Results:
 
     labels: Labels = field(default_factory=Labels)
     overlap: int | None = None
+    waived: int = 0
     checks: Sequence[Check] = ()
     matches: Sequence[RowMatch] = ()
     reported: Sequence[RowMatch] = ()
@@ -77,6 +79,7 @@ class Run:
     show_text: bool = False
     accept_shrinkage: bool = False
     dry_run: bool = False
+    used_waivers: frozenset[str] = frozenset()  # by name
 
     @property
     def versions(self) -> Versions:
@@ -160,6 +163,15 @@ class Run:
             results=replace(self.results, **results),
             notes=tuple(dict.fromkeys((*self.notes, *notes))),
         )
+
+    def having_used(self, waivers: Iterable[str]) -> Run:
+        return replace(self, used_waivers=self.used_waivers.union(waivers))
+
+    @property
+    def unused_waivers(self) -> tuple[Waiver, ...]:
+        """None are known to be until the overlap has been checked."""
+        is_known = self.results.overlap is not None
+        return unused(self.comparison.waivers, self.used_waivers) if is_known else ()
 
     def blocked_by(self, problems: Iterable[str]) -> Run:
         return replace(self, problems=(*self.problems, *problems))

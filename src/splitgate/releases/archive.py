@@ -12,6 +12,7 @@ import pyarrow as pa
 from splitgate.checks.ledger import NEVER, Ledger, entry_of, like, part_of
 from splitgate.checks.protocol import Checker, run_controls
 from splitgate.checks.registry import checkers, key_part
+from splitgate.checks.waivers import unwaived_matches
 from splitgate.engine.arrays import Indices, Mask, as_arrow, look_up
 from splitgate.engine.frame import Frame
 from splitgate.errors import InputError
@@ -178,6 +179,7 @@ def find_resemblances(
     inputs = [*ours, *recovered.inputs]
     joint = joint_comparison(tie, inputs, comparison.policy)
     joint = replace(joint, stock=comparison.stock, stock_prompts=comparison.stock_prompts)
+    joint = replace(joint, waivers=comparison.waivers if tie.attribute == KEY else ())
     if not (loose := _loose_checkers(joint, tie)):
         return None
     whole = joint.index("published", stack([found.table for found in inputs])[0])
@@ -189,15 +191,18 @@ def find_resemblances(
     arrived = look_up(np.append(ledger.first_versions(), NEVER), entry[:count])
     if rows_age:  # a row's match may have aged into train long after the two were published
         arrived = np.full_like(arrived, NEVER)
-    found = {}
+    found, used = {}, set[str]()
     for side, since in published.items():
-        first = _first_match(loose, whole, since, rows)
+        first = _first_match(loose, whole, since, rows, used)
         # Of two published rows that match, the one that came later is the leak. Those that came
         # together, under a laxer policy, are left to the checks within the release.
         found[side] = np.where((first < arrived) & (since[:count] == 0), first, 0).astype(np.int32)
     matched = np.any(list(found.values()), axis=0)
     table = {side: as_arrow(versions[matched]) for side, versions in found.items()}
     resembling = Ledger(Frame.of(pa.table({"digest": pa.nulls(matched.sum(), DIGEST), **table})))
+    # Each row matches its published self, which is no use of a text waiver.
+    pairs = (waiver.match for waiver in comparison.waivers if waiver.match)
+    resembling = replace(resembling, waivers=frozenset(used.intersection(pairs)))
     places = np.where(matched, np.cumsum(matched) - 1, -1).astype(np.int32)
     return list(_with_entries(splits, like(tie.attribute), places)), resembling
 
@@ -216,8 +221,10 @@ def _may_be_rounded(tie: Tie) -> bool:
     return tie.attribute != KEY or any(rule.kind not in ("text", "bytes") for rule in tie.rules)
 
 
-def _first_match(loose: Sequence[Checker], whole: Rows, since: Indices, rows: Rows) -> Indices:
-    """For each of the rows, the first version that published a match for it."""
+def _first_match(
+    loose: Sequence[Checker], whole: Rows, since: Indices, rows: Rows, used: set[str]
+) -> Indices:
+    """For each of the rows, the first version that published a match for it. Adds to `used`."""
     first, numbers = np.full(len(rows), NEVER, np.int32), np.unique(since[since > 0])
     if not len(numbers):
         return first
@@ -226,7 +233,8 @@ def _first_match(loose: Sequence[Checker], whole: Rows, since: Indices, rows: Ro
     earlier = join_rows("published", [whole.pick(mask) for mask in masks])
     versions = np.repeat(numbers, [mask.sum() for mask in masks])
     for checker in loose:
-        found = checker.compare(earlier, rows)
+        found = unwaived_matches(checker, earlier, rows)
+        used |= found.waivers
         first[found.matched] = np.minimum(first[found.matched], versions[found.partners])
     return first
 

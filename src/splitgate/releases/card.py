@@ -247,6 +247,13 @@ def _checks(manifest: ReleaseManifest) -> Iterator[str]:
         for check in manifest.checks
     )
     yield table(["check", "between", "action", "rows"], rows)
+    if waivers := manifest.comparison.waivers:
+        yield (
+            f"That leaves out the matches that {len(waivers)} waiver(s) cover. "
+            f"{manifest.waived} row(s) have only such matches."
+        )
+        listed = ([code(w.name), code(w.reason), w.date or ""] for w in waivers)
+        yield table(["waiver", "reason", "date"], listed)
     yield "`manifest.json` is the full record, and `splitgate verify .` checks the files."
 
 
@@ -258,6 +265,8 @@ def _benchmarks(manifest: ReleaseManifest) -> Iterator[str]:
         "No row holds an item of these benchmarks, whole or as a long run of words. A translated "
         f"or reworded item is not found. A row that held one is counted in `{QUARANTINE}/`, with "
         "none of its cells."
+        + " The matches that waivers cover are left in."
+        * bool(manifest.comparison.waivers)
     )
     rows = (
         [

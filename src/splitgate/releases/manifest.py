@@ -25,6 +25,7 @@ from splitgate.errors import BlockedError, newer_format
 from splitgate.inputs.columns import Task
 from splitgate.inputs.input import DateOrder, InputFile
 from splitgate.keys.encoding import KEY_ENCODING
+from splitgate.keys.waivers import Waiver
 from splitgate.releases.counts import GroupCounts, Stages
 from splitgate.releases.stored_rules import StoredComparison, StoredLabels, StoredLineage
 from splitgate.releases.stored_spec import StoredSpec
@@ -147,6 +148,8 @@ class RunManifest:
     splits: dict[str, StoredSplit]
     files: tuple[StoredFile, ...]
     overlap: int | None
+    waived: int = field(default=0, metadata={UNLESS_DEFAULT: True})
+    unused_waivers: tuple[Waiver, ...] = field(default=(), metadata={UNLESS_DEFAULT: True})
     metric: str | None
     chosen: str | None
     lead: str | None
@@ -220,8 +223,13 @@ def _from_format_1(document: Document) -> Document:
 
 
 def _from_format_2(document: Document) -> Document:
-    """Upgrade format 2, which did not record how labels were read."""
-    return {"labels": None} | document
+    """Upgrade format 2, which did not record how labels were read, and whose matches had no id."""
+    matches = {
+        name: [match | {"row_id": match["id"], "id": None} for match in document[name]]
+        for name in ("matches", "reported")
+        if name in document
+    }
+    return {"labels": None} | document | matches
 
 
 _UPGRADES: dict[int, Callable[[Document], Document]] = {1: _from_format_1, 2: _from_format_2}

@@ -92,7 +92,9 @@ def pair_file(output: str, schema: pa.Schema) -> Iterator[Callable[[pa.Table], N
 
     def add(pairs: pa.Table) -> None:
         pairs = pairs.cast(schema)
-        held.append(pa.table(list(map(_inert, pairs)), schema=schema) if is_csv else pairs)
+        if is_csv:  # a match's id, which comes last, is ours
+            pairs = pa.table([*map(_inert, pairs.columns[:-1]), pairs["id"]], schema=schema)
+        held.append(pairs)
         if sum(map(len, held)) >= _GROUP_ROWS or len(held) >= _GROUP_ROWS // 256:
             flush()
 
@@ -117,9 +119,11 @@ def _require_only_pairs(output: str, suffix: str, names: list[str]) -> None:
         if not system.isfile(path) or not system.size(path):
             return
         with system.open(path) as file, suppress(pa.ArrowException, OSError):
-            if suffix == ".csv" and file.read(1000).splitlines()[0] == ",".join(names).encode():
-                return
-            if suffix == ".parquet" and pq.read_schema(file).names == names:
+            if suffix == ".csv":
+                found = file.read(1000).splitlines()[0].decode(errors="replace").split(",")
+            else:
+                found = pq.read_schema(file).names
+            if found in (names, names[:-1]):  # the last is the id, which older lists lack
                 return
     raise InputError(f"{output}: holds other data than matches; give --matches another path")
 

@@ -19,6 +19,7 @@ from splitgate.keys.labels import Labels
 from splitgate.keys.precision import Grid
 from splitgate.keys.rules import ColumnRule, Kind
 from splitgate.keys.times import TimeRule
+from splitgate.keys.waivers import Waiver
 from splitgate.policy import Policy
 from splitgate.releases.lineage import Lineage, Rename, Spelling
 from splitgate.releases.stored_spec import StoredPolicy, stored_policy
@@ -118,6 +119,7 @@ class StoredComparison:
     paths: tuple[str, ...] = field(default=(), metadata={UNLESS_DEFAULT: True})
     key_function: StoredKeyFunction | None = field(default=None, metadata={UNLESS_DEFAULT: True})
     stock_prompts: tuple[str, ...] = field(default=(), metadata={UNLESS_DEFAULT: True})
+    waivers: tuple[Waiver, ...] = field(default=(), metadata={UNLESS_DEFAULT: True})  # those used
 
     @classmethod
     def of(cls, comparison: Comparison) -> Self:
@@ -134,6 +136,7 @@ class StoredComparison:
             paths=comparison.paths,
             key_function=StoredKeyFunction(function.name, function.sha256) if function else None,
             stock_prompts=comparison.stock_prompts,
+            waivers=comparison.waivers,
         )
 
     def restored(self) -> Comparison:
@@ -150,6 +153,7 @@ class StoredComparison:
             paths=self.paths,
             key_function=KeyFunction(function.name, function.sha256) if function else None,
             stock_prompts=self.stock_prompts,
+            waivers=self.waivers,
         )
 
 

@@ -11,6 +11,7 @@ from splitgate.checks.equal import link_equal
 from splitgate.checks.protocol import Checker, Links
 from splitgate.checks.registry import checkers
 from splitgate.checks.union_find import number_components, unite
+from splitgate.checks.waivers import unwaived_links
 from splitgate.engine.arrays import look_up, tally, valid
 from splitgate.engine.hashing import Words
 from splitgate.keys.comparison import Comparison
@@ -26,6 +27,11 @@ class Groups:
     of_row: Indices
     count: int
     links: tuple[Links, ...] = ()  # equal keys first
+    freed: Mask | None = None  # the rows that a waiver keeps from being tied to their match
+
+    @property
+    def waivers(self) -> frozenset[str]:
+        return frozenset(name for links in self.links for name in links.waivers)
 
     def sizes(self) -> Indices:
         return tally(self.of_row, self.count)
@@ -34,10 +40,12 @@ class Groups:
         """A number for each group that its contents decide, whatever the order of the rows."""
         marks, keys = np.full(self.count, ~np.uint64(0)), self.rows.attributes[KEY]
         for span, words in zip(keys.spans, keys.each(first_words), strict=True):
-            np.minimum.at(marks, self.of_row[span], words)
-        if keys.null_count:
-            blank = ~keys.gather(valid, bool)
-            np.minimum.at(marks, self.of_row[blank], self.rows.pick(blank).content_digests())
+            tied = slice(None) if self.freed is None else ~self.freed[span]
+            np.minimum.at(marks, self.of_row[span][tied], words[tied])
+        if keys.null_count or self.freed is not None:  # then a key may be in several groups
+            loose = ~keys.gather(valid, bool) | (False if self.freed is None else self.freed)
+            if loose.any():
+                np.minimum.at(marks, self.of_row[loose], self.rows.pick(loose).content_digests())
         return marks
 
     def by_contents(self) -> Indices:
@@ -49,7 +57,8 @@ class Groups:
         own = self.of_row[which]
         present = tally(own, self.count) > 0
         numbers = np.cumsum(present, dtype=np.int32) - 1
-        return Groups(self.rows.pick(which), look_up(numbers, own), int(present.sum()))
+        freed = None if self.freed is None else self.freed[which]
+        return Groups(self.rows.pick(which), look_up(numbers, own), int(present.sum()), (), freed)
 
 
 def tying_checkers(rows: Rows, comparison: Comparison) -> list[Checker]:
@@ -58,11 +67,15 @@ def tying_checkers(rows: Rows, comparison: Comparison) -> list[Checker]:
 
 
 def group_rows(rows: Rows, comparison: Comparison) -> Groups:
-    links = list(filter(None, (c.links(rows) for c in tying_checkers(rows, comparison))))
+    tying = tying_checkers(rows, comparison)
+    links, freed = list(filter(None, (unwaived_links(checker, rows) for checker in tying))), None
+    if waived := [tie.freed for tie in links if tie.freed is not None]:
+        freed = np.zeros(len(rows), bool)
+        freed[np.concatenate(waived)] = True
     if rows.attributes[FORMER_GROUP].null_count < len(rows):
         links.append(link_equal("collapsed duplicates", rows.codes(FORMER_GROUP)))
     edges = (block for tie in links for block in tie.blocks())
-    return Groups(rows, *components(len(rows), edges), tuple(links))
+    return Groups(rows, *components(len(rows), edges), tuple(links), freed)
 
 
 def components(rows: int, edges: Iterable[tuple[Indices, Indices]]) -> tuple[Indices, int]:

@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from splitgate.checks.protocol import Checker
+from splitgate.checks.waivers import unwaived_matches
 from splitgate.engine.arrays import blocks, look_up, positions
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.rows import PINNED, SPLITS, TIES, Indices, Mask, Rows, Sides, side_bit
@@ -140,10 +141,10 @@ class _Tangle:
 
 def matches_of(checker: Checker, sources: Rows, targets: Rows) -> tuple[Indices, Indices]:
     """The targets that match a source, whichever split comes first, and a source for each."""
-    found = checker.compare(sources, targets)
+    found = unwaived_matches(checker, sources, targets)
     if checker.symmetric:
         return found.matched, found.partners
-    back = checker.compare(targets, sources)
+    back = unwaived_matches(checker, targets, sources)
     partner, matches = np.full(len(targets), _UNKNOWN, np.int32), back.leaking
     partner[back.partners], partner[found.matched] = back.matched, found.partners
     matches[found.matched] = True

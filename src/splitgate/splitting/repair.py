@@ -31,7 +31,7 @@ class Copies:
     def of(cls, groups: Groups) -> Copies:
         among = np.zeros(len(groups.rows), bool)
         example, links = groups.rows.example, groups.links[0]
-        if example != KEY:
+        if example != KEY or links.waivers:  # waived copies are still copies
             links = link_equal(example, groups.rows.codes(example))
         for starts, ends in links.blocks():
             among[starts] = among[ends] = True

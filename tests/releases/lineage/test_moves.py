@@ -43,7 +43,11 @@ def test_a_key_that_left_test_for_train_blocks_however_long_ago(publish, tickets
     assert (blocked.status, blocked.overlap) == ("blocked", 1)
     assert moves(blocked) == {(("past test", "train"), None, "block"): 1}
     (match,) = csv.DictReader((blocked.path / "matches.csv").read_text().splitlines())
-    assert (match["id"], match["earlier_split"], match["kind"]) == ("t4", "test of v1", "history")
+    assert (match["row_id"], match["earlier_split"], match["kind"]) == (
+        "t4",
+        "test of v1",
+        "history",
+    )
 
     assert publish(train=train, test=tickets(200, 20), policy=DROP).overlap == 0
     aside = splitgate.load("releases", "tickets", split="quarantine").to_pydict()
@@ -104,7 +108,7 @@ def test_a_reported_move_is_published_and_reported_ever_after(publish, tickets):
         options["train"]["text"][0] = tickets(100, 1)["text"][0]
         result = publish(**options, policy={"history": {"action": "report"}})
         assert (result.status, result.overlap) == ("published", 0)
-        assert [(m.kind, m.id) for m in result.reported] == [("history", "t0")]
+        assert [(m.kind, m.row_id) for m in result.reported] == [("history", "t0")]
     assert splitgate.verify(result.path).ok
 
 

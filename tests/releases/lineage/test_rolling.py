@@ -126,7 +126,7 @@ def test_ready_made_splits_age_and_a_row_that_went_back_is_found(publish):
     test = [*days(28, 35), row("copy", day(34), text="text 0-0")]
     given = {"train": columns(days(1, 28)), "test": columns(test), **keys}
     blocked = publish(**given)
-    assert [(m.id, m.kind) for m in blocked.matches] == [("copy", "history")]
+    assert [(m.row_id, m.kind) for m in blocked.matches] == [("copy", "history")]
     result = publish(**given, policy={"history": {"action": "report"}})
     assert windows(result) == [(day(21), day(27))]
     assert Counter(sides(result).values()) == {"train": 40, "holdout": 14, "test": 15}
