@@ -128,3 +128,7 @@ def without_cells() -> Iterator[None]:
         raise
     except Exception as error:
         raise crash(error) from None
+
+
+class UndecodableError(Exception):
+    """Why an image or a clip cannot be decoded. The code that knows its name reports it."""

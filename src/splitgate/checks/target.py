@@ -23,7 +23,7 @@ from splitgate.inputs.cells import (
 )
 from splitgate.inputs.columns import Task
 from splitgate.inputs.dates import as_iso_text
-from splitgate.inputs.derived import is_canonical
+from splitgate.inputs.derived import source_of
 from splitgate.inputs.numerals import split_numbers
 from splitgate.inputs.paths import column_of
 from splitgate.inputs.schema import ColumnType, ColumnTypes
@@ -63,7 +63,7 @@ def find_target_leaks(
     policy = comparison.policy.target
     # Groups stay on one side, so a model can gain nothing from knowing them.
     exempt = {comparison.label, *policy.ignore, *(rule.name for rule in comparison.groups)}
-    exempt.update(filter(is_canonical, comparison.paths))
+    exempt.update(name for name in comparison.paths if source_of(name) != name)
     if comparison.label in comparison.paths:  # the record that holds it gives it away, of course
         own = [name for name in train.cells.columns if name not in comparison.paths]
         exempt.add(column_of(comparison.label, own) or comparison.label)

@@ -1,11 +1,12 @@
 """Derived columns: what a path finds, kept beside an input's own columns under the path's name.
 
-The canonical text that a key function gives is one too. Every check reads them as it reads any
-column, and they are left out wherever rows are written.
+The canonical text that a key function gives is one too, as is what an image or a clip decodes to.
+Every check reads them as it reads any column, and they are left out wherever rows are written.
 """
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -19,7 +20,12 @@ from splitgate.engine.frame import Column, Frame
 from splitgate.errors import InputError
 from splitgate.inputs.cells import SPELLED_LIST, any_match, as_text, is_list, joined_values, plain
 from splitgate.inputs.input import Input
+from splitgate.inputs.names import Medium
 from splitgate.inputs.paths import column_of, follow, is_path
+
+DECODED: dict[Medium, str] = {"image": "decoded_image", "audio": "decoded_audio"}
+THUMBNAIL = "image_thumbnail"
+_MADE = re.compile(rf"(key_function|{THUMBNAIL}|{'|'.join(DECODED.values())})\((.*)\)", re.DOTALL)
 
 
 def with_paths(
@@ -70,14 +76,23 @@ def canonical_name(column: str) -> str:
     return f"key_function({column})"
 
 
+def decoded_name(form: str, column: str) -> str:
+    """Of the derived column that holds one of DECODED, or the THUMBNAIL, of each file."""
+    return f"{form}({column})"
+
+
 def source_of(name: str) -> str:
-    """The reverse of `canonical_name`, and any other name as it is."""
-    inner = name.removeprefix("key_function(").removesuffix(")")
-    return inner if canonical_name(inner) == name else name
+    """The reverse of `canonical_name` and `decoded_name`, and any other name as it is."""
+    made = _MADE.fullmatch(name)
+    return made[2] if made else name
 
 
 def is_canonical(name: str) -> bool:
-    return source_of(name) != name
+    return name == canonical_name(source_of(name))
+
+
+def is_decoded(name: str) -> bool:
+    return source_of(name) != name and not is_canonical(name)
 
 
 def own_columns(cells: Frame, derived: Iterable[str]) -> Frame:

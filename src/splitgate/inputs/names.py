@@ -4,10 +4,26 @@ from __future__ import annotations
 
 import re
 from pathlib import Path, PurePath
+from typing import Literal
 
 from splitgate.inputs.registry import FORMATS
 
 PACKED_SUFFIXES = (".gz", ".gzip", ".zst", ".zstd")
+
+Medium = Literal["image", "audio"]
+
+# With some that nothing here decodes, so that they are refused by name and never passed over.
+_MEDIA: dict[Medium, str] = {
+    "image": "png apng jpg jpeg jpe jfif webp tif tiff bmp gif ppm pgm pbm pnm jp2 avif heic heif",
+    "audio": "wav wave flac ogg oga opus mp3 aif aiff aifc caf sph w64 m4a aac wma",
+}
+MEDIA_SUFFIXES = {suffix: medium for medium, own in _MEDIA.items() for suffix in own.split()}
+
+
+def medium_named(name: str) -> Medium | None:
+    stem, _, suffix = name.rpartition(".")
+    return MEDIA_SUFFIXES.get(suffix.lower()) if stem else None
+
 
 # Anything else in a folder is read or refused: skipping a data file would hide its rows.
 _NOT_DATA = re.compile(

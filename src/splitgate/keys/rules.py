@@ -35,7 +35,7 @@ from splitgate.inputs.dates import (
     spelled_unevenly,
     split_times,
 )
-from splitgate.inputs.derived import is_canonical
+from splitgate.inputs.derived import is_canonical, is_decoded
 from splitgate.inputs.input import Cells, DateOrder, Input
 from splitgate.inputs.numerals import PADDED
 from splitgate.inputs.schema import Field, Storage, storage_of
@@ -75,6 +75,8 @@ class ColumnRule:
 def settle_key(field: Field) -> tuple[ColumnRule, list[str]]:
     """Return the rule for a column of the key, and notes on anything that was assumed."""
     name = field.name
+    if is_decoded(name):
+        return ColumnRule(name, "bytes", empty_is_null=True, revision=REVISION), []
     if is_canonical(name) and not field.is_nested:  # text, even where it looks like a number
         return ColumnRule(name, "text", empty_is_null=True, revision=REVISION), []
     typed = {own.storage: f for f, own in field.filled.items() if name not in f.untyped}
@@ -93,6 +95,8 @@ def settle_key(field: Field) -> tuple[ColumnRule, list[str]]:
 
 def settle_group(field: Field) -> tuple[ColumnRule, list[str]]:
     """Like `settle_key`, for a column whose values tie rows together."""
+    if is_decoded(field.name):
+        return settle_key(field)
     cells, texts = field.cells, field.texts.values()
     lists = any(is_list(column.type) for _, column in cells) or any(
         any_match(own.cells, SPELLED_LIST) for own in texts

@@ -17,9 +17,10 @@ from splitgate.errors import InputError
 from splitgate.inputs.columns import ColumnFlags, Columns, Task, require_columns
 from splitgate.inputs.default_key import choose_columns
 from splitgate.inputs.default_paths import with_default_paths
-from splitgate.inputs.derived import as_features, canonical_name, shaped_alike, stored_paths
+from splitgate.inputs.derived import DECODED, THUMBNAIL, as_features, canonical_name, decoded_name, is_decoded, shaped_alike, stored_paths
 from splitgate.inputs.files import FoundFile
 from splitgate.inputs.input import Input, ReadOptions
+from splitgate.inputs.media import media_in, with_decoded
 from splitgate.inputs.paths import is_path
 from splitgate.inputs.read import Source, copied, open_inputs, read_inputs
 from splitgate.inputs.ready_made import NAME_THE_SPLITS, require_no_rows
@@ -106,6 +107,7 @@ def prepare(request: Request, command: Command) -> Prepared:
         compared = replace(columns, key=tuple(map(canonical_name, columns.key)))
         columns = replace(columns, key_function=function.identity.name)
         policy = replace(policy, normalize=())
+    schema, compared = _decoded(schema, compared, policy)
     comparison, assumed = settle_comparison(schema, compared, policy)
     comparison = replace(comparison, key_function=function.identity if function else None)
     comparison = replace(comparison, waivers=request.waivers)
@@ -127,6 +129,19 @@ def prepare(request: Request, command: Command) -> Prepared:
     return Prepared(inputs, splits, columns, types, comparison, task, labels, notes, function)
 
 
+def _decoded(schema: Schema, columns: Columns, policy: Policy) -> tuple[Schema, Columns]:
+    """Images and clips are compared by what they decode to."""
+    media = media_in(schema.inputs, (*columns.key, *columns.group))
+    if not media:
+        return schema, columns
+    names = {name: decoded_name(DECODED[medium], name) for name, medium in media.items()}
+    pictures = [name for name in columns.key if media.get(name) == "image"]
+    wanted = [*names.values(), *(decoded_name(THUMBNAIL, name) for name in pictures)]
+    key, group = (tuple(names.get(n, n) for n in own) for own in (columns.key, columns.group))
+    inputs = [with_decoded(found, wanted) for found in schema.inputs]
+    return schema.over(inputs), replace(columns, key=key, group=group)
+
+
 def _key_function(request: Request) -> Canonicalizer | None:
     if request.key_function is None:
         return None
@@ -140,7 +155,7 @@ def _predictor_types(schema: Schema, columns: Columns) -> ColumnTypes:
     features = columns.model_inputs
     schema = schema.over([replace(f, table=as_features(f.table, f.derived)) for f in schema.inputs])
     names = dict.fromkeys(name for found in schema.inputs for name in found.table.columns)
-    others = (name for name in names if name != columns.label)
+    others = (name for name in names if name != columns.label and not is_decoded(name))
     return schema.types(name for name in others if name in features or not schema[name].is_nested)
 
 

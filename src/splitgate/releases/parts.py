@@ -24,6 +24,7 @@ from splitgate.inputs.columns import Task
 from splitgate.inputs.derived import is_canonical, own_columns, source_of, with_derived, with_paths
 from splitgate.inputs.files import FoundFile, sha256_of
 from splitgate.inputs.input import ClassNames, Input, ReadOptions
+from splitgate.inputs.media import with_decoded
 from splitgate.inputs.paths import is_path
 from splitgate.inputs.read import copied, read_files
 from splitgate.keys.labels import Labels
@@ -270,9 +271,10 @@ def with_derived_columns(
     if found.name not in manifest.splits:
         return found
     names = manifest.comparison.paths if only is None else only
-    paths = [name for name in names if is_path(name) and not is_canonical(name)]
+    paths = list(filter(is_path, (source_of(name) for name in names if not is_canonical(name))))
     single = manifest.comparison.restored().single
     found = with_paths(found, {path: path for path in paths}, single, keep_empty=True)
+    found = with_decoded(found, names)
     if canonical := [n for n in names if is_canonical(n) and n in manifest.comparison.paths]:
         texts = read_published(folder, manifest, f"{CANONICAL}/{found.name}", streamed=False).table
         if len(texts) != len(found.table):
