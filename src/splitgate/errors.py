@@ -130,5 +130,9 @@ def without_cells() -> Iterator[None]:
         raise crash(error) from None
 
 
+def changed_during_run(shown: str) -> SplitgateError:
+    return SplitgateError(f"{shown}: changed during the run; run again once it is fully written")
+
+
 class UndecodableError(Exception):
     """Why an image or a clip cannot be decoded. The code that knows its name reports it."""

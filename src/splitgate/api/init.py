@@ -33,9 +33,9 @@ from splitgate.inputs.ready_made import (
     is_doubtful,
     require_no_rows,
     require_one_split,
-    split_named,
 )
 from splitgate.inputs.schema import Schema
+from splitgate.inputs.split_names import split_named
 from splitgate.inputs.stored_types import settle_task
 from splitgate.keys.comparison import settle_comparison
 from splitgate.keys.hidden_matches import require_no_hidden_match

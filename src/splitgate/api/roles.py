@@ -13,7 +13,7 @@ from splitgate.engine.joins import count_distinct
 from splitgate.errors import InputError
 from splitgate.inputs.cells import as_text
 from splitgate.inputs.columns import ID_NAME, Columns, sequence_column
-from splitgate.inputs.default_key import SHORT_TEXT_NAMES, ChosenKey, choose_key, sketch
+from splitgate.inputs.default_key import PEOPLE, SHORT_TEXT_NAMES, ChosenKey, choose_key, sketch
 from splitgate.inputs.input import Input
 from splitgate.inputs.schema import SAMPLE, Field, Schema, rows_within
 from splitgate.keys.times import settle_time
@@ -99,8 +99,7 @@ _LABEL_NAMES = (  # the likeliest first
     *("outcome", "quality", "rating", "score"),
 )
 _SPLIT_NAMES = ("split", "subset", "partition", "fold", "kfold")
-_PEOPLE = {"customer", "user", "patient", "subject", "speaker", "author", "participant", "person"}
-_GROUP_WORDS = {*_PEOPLE, "account", "session", "device", "conversation", "thread", "group"}
+_GROUP_WORDS = {*PEOPLE, "account", "session", "device", "conversation", "thread", "group"}
 _FEWEST_GROUPS = 10  # and none with over a fifth of the rows, or no split could reach its size
 
 
@@ -232,7 +231,7 @@ class Roles:
             and _FEWEST_GROUPS <= column.distinct <= 0.9 * column.filled
         ]
         # Only one: two, such as users and items, chain nearly all the rows into one group.
-        named.sort(key=lambda column: (not column.words & _PEOPLE, -column.distinct))
+        named.sort(key=lambda column: (not column.words & PEOPLE, -column.distinct))
         chosen: tuple[str, ...] = ()
         for column in named:
             if len(self.free) == 1:

@@ -91,7 +91,8 @@ def expecting(
     values = [name for given in others.values() for name in as_names(given)]
     codes = tuple(name for name in (*as_names(id), *as_names(group)) if name not in values)
     single = tuple(filter(None, (id, *as_names(others["label"]), *as_names(others["time"]))))
-    return replace(options, names=(*values, *codes), verbatim=codes, single=single)
+    names, has_key = (*values, *codes), bool(others["key"])
+    return replace(options, names=names, verbatim=codes, single=single, has_key=has_key)
 
 
 def require_columns(inputs: Sequence[Input], columns: Columns) -> None:

@@ -28,6 +28,7 @@ from splitgate.inputs.columns import (
 )
 from splitgate.inputs.default_paths import paths_for
 from splitgate.inputs.input import Input, with_unconfirmed_names
+from splitgate.inputs.media import media_in
 from splitgate.inputs.schema import GLANCE, Field, Schema, rows_within
 
 Kind = Literal["prose", "word", "number", "stamp", "other"]
@@ -53,6 +54,8 @@ _NESTED_NAMES = {
     *("chat", "turns", "history"),
 }
 _MEDIA_NAMES = {"image", "img", "audio"}
+_MASK_WORDS = {"mask", "masks", "label", "annotation", "segmentation", "seg", "target", "gt"}
+PEOPLE = {"customer", "user", "patient", "subject", "speaker", "author", "participant", "person"}
 _REMARK_WORDS = {"note", "notes", "remark", "remarks", "memo"}
 _DESCRIPTION_WORDS = {"description", "desc", "comment", "comments", *_REMARK_WORDS}
 _HEADING_WORDS = {"title", "subject", "headline", "name", "system", "address", *_REMARK_WORDS}
@@ -322,6 +325,10 @@ def choose_columns(
     """With a note if the key had to be inferred. `fuzzy` checks, such as `near`, read only it."""
     inputs, keys, groups = schema.inputs, named.key, named.group
     notes: list[str] = []
+    roles = (named.id, named.label, named.time, *groups)
+    spare = [name for name in inputs[0].table.columns if name not in roles]
+    if not keys and (media := media_key(schema, spare)):
+        return _media_columns(inputs, named, media)
     if not keys:
         flags = [
             ("id", named.id),
@@ -347,6 +354,36 @@ def choose_columns(
     columns = Columns(keys, named.id, named.label, groups, time=named.time)
     require_columns(inputs, columns)
     return columns, notes
+
+
+def media_key(schema: Schema, names: Sequence[str]) -> ChosenKey | None:
+    """If there are images or clips, they are the example, whatever is said of them."""
+    shared = (n for n in names if all(n in found.table.columns for found in schema.inputs))
+    media = sorted(media_in(schema.inputs, shared), key=lambda n: n.lower() not in _MEDIA_NAMES)
+    # Different pictures have the same mask, above all an empty one.
+    own = [name for name in media if not _words(name) & _MASK_WORDS] or media[:1]
+    return ChosenKey((own[0],), tuple(own[1:]), False, {}) if own else None
+
+
+def people_in_paths(found: Input) -> tuple[str, ...]:
+    """The first column from file names that says whose file it is."""
+    return tuple(name for name in found.from_paths if _words(name) & PEOPLE)[:1]
+
+
+def _media_columns(
+    inputs: Sequence[Input], named: ColumnFlags, chosen: ChosenKey
+) -> tuple[Columns, list[str]]:
+    people = () if named.group else people_in_paths(inputs[0])
+    added = [name for name in (*chosen.ties, *people) if name not in (named.id, named.label)]
+    taught = [found for found in inputs if found.name != "test"]
+    label = named.label
+    if not label and all(f.is_media_folder and "label" in f.table.columns for f in taught):
+        is_free = "label" not in (named.id, *named.group)
+        label = "label" if is_free and not inputs[0].table["label"].type.num_fields else None
+    columns = Columns(chosen.key, named.id, label, (*named.group, *added), time=named.time)
+    require_columns(inputs, columns)
+    notes = [f"'{name}' is checked as a group, which --key would turn off" for name in added]
+    return columns, [f"key: {chosen.key[0]}", *notes]
 
 
 def _require_key_in_test(inputs: Sequence[Input], key: Sequence[str]) -> None:

@@ -7,15 +7,16 @@ import hashlib
 import os
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
 from typing import BinaryIO
 
 from splitgate.engine.runtime import current
-from splitgate.errors import InputError, SplitgateError, reading
+from splitgate.errors import InputError, changed_during_run, reading, without_credentials
 from splitgate.inputs.input import ReadOptions
 from splitgate.inputs.lakes import DeltaFile, current_files
-from splitgate.inputs.names import may_hold_data
+from splitgate.inputs.media_files import MediaFile, hash_files, list_folder
+from splitgate.inputs.names import may_hold_data, medium_named
 from splitgate.inputs.remote import RemoteFile, is_remote, list_files, local_path
 
 Stamp = tuple[int, int]  # a file's size, and when it was last written
@@ -30,6 +31,8 @@ class FoundFile:
     delta: DeltaFile | None = None
     relative: str = ""  # its path below the folder that was given, or else its name
     remote: RemoteFile | None = None  # until it is fetched, `path` is only its name
+    # Of a folder of images or clips, which counts as one file: their names are cells.
+    members: tuple[MediaFile, ...] = field(default=(), repr=False)
 
     def open(self, buffer: int = 2**20) -> BinaryIO:
         return self.remote.open(self.shown, buffer) if self.remote else self.path.open("rb")
@@ -57,7 +60,17 @@ class Request:
 
 def find_files(location: str, base: Path) -> list[FoundFile]:
     """List the data files at `location`, which is relative to `base`, in a stable order."""
-    return [file.fetched() for file in locate_files(location, base)]
+    path, members = base / location, list[MediaFile]()
+    with reading(location):
+        if not is_remote(location):
+            path = base / os.path.expanduser(local_path(location))  # noqa: PTH111
+            members = list_folder(path) if path.is_dir() else []  # far quicker than what follows
+        files = [] if members else [file.fetched() for file in locate_files(location, base)]
+        if any(medium_named(file.relative) for file in files):
+            members = [MediaFile.at(file.relative, os.fspath(file.path)) for file in files]
+    if members:
+        return [FoundFile(path.absolute(), without_credentials(location), members=tuple(members))]
+    return files
 
 
 def locate_files(
@@ -131,6 +144,8 @@ def sha256_of(path: Path) -> str:
 
 
 def hash_unchanged(stamped: tuple[FoundFile, Stamp]) -> str:
+    if stamped[0].members:
+        return hash_files(stamped[0].members)
     with reading(stamped[0].shown):
         digest = sha256_of(stamped[0].path)
     require_unchanged(*stamped)
@@ -138,6 +153,8 @@ def hash_unchanged(stamped: tuple[FoundFile, Stamp]) -> str:
 
 
 def stamp_of(file: FoundFile) -> Stamp:
+    if file.members:
+        return sum(own.size for own in file.members), max(own.written for own in file.members)
     with reading(file.shown):
         if file.path.exists() and not file.path.is_file():
             raise InputError(f"{file.shown}: is a pipe or a device; save the data to a file")
@@ -148,7 +165,3 @@ def stamp_of(file: FoundFile) -> Stamp:
 def require_unchanged(file: FoundFile, stamp: Stamp) -> None:
     if stamp_of(file) != stamp:
         raise changed_during_run(file.shown)
-
-
-def changed_during_run(shown: str) -> SplitgateError:
-    return SplitgateError(f"{shown}: changed during the run; run again once it is fully written")

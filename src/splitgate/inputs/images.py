@@ -53,7 +53,7 @@ def thumbnail(picture: Picture) -> bytes:
 
 
 def _decoded(image: Image.Image, data: bytes) -> Picture:
-    digest, shown, pixels = xxhash.xxh3_128(), [], 0
+    digest, shown, pixels = xxhash.xxh3_128(), list[Image.Image](), 0
     # The further frames of a camera's JPEG are previews, which a copy loses.
     is_stack = image.format != "MPO" and getattr(image, "is_animated", False)
     for frame in ImageSequence.Iterator(image) if is_stack else [image]:
@@ -122,7 +122,7 @@ def _narrowest(values: NDArray[Any]) -> NDArray[Any]:
     whole = values.astype("<i4")
     for factor in (1, 257, 256):  # the ways in which programs widen 8 bits to 16
         if whole.min() >= 0 and whole.max() <= 255 * factor and not (whole % factor).any():
-            return (whole // factor).astype(np.uint8)
+            return np.asarray(whole // factor, np.uint8)
     return whole
 
 

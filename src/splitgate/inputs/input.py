@@ -9,6 +9,7 @@ from typing import Literal, get_args
 
 from splitgate.engine.frame import Column, Frame
 from splitgate.errors import InputError, require_choice
+from splitgate.inputs.names import Medium
 
 MOST_CHARACTERS = 32_000_000  # in a line or a cell
 MOST_COLUMNS = 100_000
@@ -45,6 +46,7 @@ def require_modest_expansion(expanded: int, packed: int, shown: str, fix: str) -
 
 
 NO_DELIMITER = "none"  # each line is one text
+NO_MEDIA = "none"  # paths are only text
 
 DateOrder = Literal["dmy", "mdy"]
 Quoting = Literal["csv", "none"]
@@ -67,6 +69,9 @@ class ReadOptions:
     single: tuple[str, ...] = ()  # those that are one value a row, even at a path through a list
     test_key: tuple[str, ...] = ()  # what the first of `names`, the key, are called in test
     format: TextFormat | None = None  # of the text files whose names do not say
+    has_key: bool = False  # the user named one
+    path_columns: str | None = None  # a pattern for the names of images and clips
+    media_root: str | None = None  # where a table's paths of images and clips start
 
     def __post_init__(self) -> None:
         if self.date_order is not None:
@@ -131,6 +136,7 @@ class Input:
     doubt: str | None = None
     guessed_quoting: bool = False
     derived: tuple[str, ...] = ()  # the columns of `table` that are not the input's own
+    from_paths: tuple[str, ...] = ()  # the columns that were taken from the names of files
 
     @property
     def files(self) -> tuple[InputFile, ...]:
@@ -143,6 +149,10 @@ class Input:
     @property
     def headerless(self) -> bool:
         return {how.get("header") for how in self.read_as} == {False}
+
+    @property
+    def is_media_folder(self) -> bool:
+        return any(how.get("format") in get_args(Medium) for how in self.read_as)
 
     def with_only(self, names: Collection[str]) -> Input:
         kept = self.table.select(name for name in self.table.columns if name in names)

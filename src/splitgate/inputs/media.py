@@ -28,9 +28,6 @@ from splitgate.inputs.derived import DECODED, THUMBNAIL, decoded_name, source_of
 from splitgate.inputs.input import Input
 from splitgate.inputs.names import Medium, medium_named
 
-# As Hugging Face stores a file. Its `datasets` takes no wider type for an Image or an Audio.
-FILE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
-
 _STARTS: dict[Medium, bytes] = {
     "image": rb"\x89PNG\r\n|\xff\xd8\xff[\xc0-\xfe]|GIF8[79]a|II[*+]\0|MM\0[*+]|RIFF....WEBP"
     rb"|BM....\0{4}|....ftypavi[fs]|\0\0\0\x0cjP  |P[1-6]\s+(#|\d+\s+\d+\s)",
@@ -45,7 +42,7 @@ _SNIFFED_ROWS = 3
 
 def holds_files(kind: pa.DataType) -> bool:
     """Whether its cells are `{bytes, path}` records."""
-    return pa.types.is_struct(kind) and {field.name for field in kind} | {"path"} == {*FILE.names}
+    return pa.types.is_struct(kind) and {*kind.names} - {"path"} == {"bytes"}
 
 
 def _is_binary(kind: pa.DataType) -> bool:
@@ -110,7 +107,7 @@ class Decoding:
             return Frame.joined(list(each_piece(_read, work, jobs, label, small=False)))
 
     def _of_piece(self, origin: str, loaded: tuple[pa.Array, int]) -> Frame:
-        rows = []
+        rows: list[Sequence[Any]] = []
         for row, (data, path) in enumerate(files_in(loaded[0]), loaded[1]):
             current().scratch.require_open()
             try:

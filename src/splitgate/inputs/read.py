@@ -23,6 +23,7 @@ from splitgate.inputs.files import FoundFile, find_files, hash_unchanged, stamp_
 from splitgate.inputs.formats import parse_file
 from splitgate.inputs.input import ClassNames, Input, InputFile, Parsed, ReadOptions
 from splitgate.inputs.maps import is_datum
+from splitgate.inputs.media_tables import read_media_folder, with_listed_files, with_path_columns
 from splitgate.inputs.numerals import read_separators
 from splitgate.inputs.parallel import find_sides, pair_by_line
 from splitgate.inputs.paths import with_roots
@@ -100,7 +101,7 @@ def copied(found: Input) -> Input:
 
 def read_input(name: str, source: Source, options: ReadOptions, base: Path = Path()) -> Input:
     """One that is compared with no other, so its names and numbers stay as they are written."""
-    found = _open(name, source, options, base, None, False)
+    found = _open(name, source, options, base, None, False, media=False)
     if found.doubt:
         raise InputError(found.doubt)
     return copied(found)
@@ -113,19 +114,25 @@ def _open(
     base: Path,
     only: Collection[str] | None,
     streamed: bool,
+    *,
+    media: bool = True,
 ) -> Input:
     """An input with no rows is an error: it would pass any check."""
     if isinstance(source, str | os.PathLike):
         origin, files = without_credentials(os.fspath(source)), find_files(os.fspath(source), base)
         found = read_files(name, origin, files, options, only, streamed)
+        folders = [files[0].path.parent, base]
     else:
+        folders = [base]
         table = from_memory(name, source)
         require_readable(table.schema, name)
         found = Input(name, name, Frame.of(takeable(table)), date_order=options.date_order)
         found = replace(found, class_names=class_names_of(table.schema))
     if not len(found.table):
         raise InputError(f"{found.origin}: there are no rows, so nothing can be checked")
-    return found
+    if media:
+        found = with_listed_files(found, folders, options)
+    return with_path_columns(found, options.path_columns) if options.path_columns else found
 
 
 def from_memory(name: str, source: Any) -> pa.Table:
@@ -162,6 +169,8 @@ def read_files(
     only: Collection[str] | None = None,
     streamed: bool = False,
 ) -> Input:
+    if found[0].members:
+        return read_media_folder(name, origin, found[0], options)
     stamped = [(file, stamp_of(file)) for file in found]
     large = sum(size for _, (size, _) in stamped) > current().sizes.piece_bytes // 8
     hashes = in_background(

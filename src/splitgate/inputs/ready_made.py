@@ -19,31 +19,15 @@ from splitgate.inputs.cells import as_text, is_text
 from splitgate.inputs.columns import ID_NAME
 from splitgate.inputs.default_key import Sketch, sketch
 from splitgate.inputs.derived import with_paths
-from splitgate.inputs.files import FoundFile, find_files
+from splitgate.inputs.files import FoundFile, find_files, locate_files
 from splitgate.inputs.input import Input, ReadOptions
-from splitgate.inputs.names import DATA_SUFFIXES, PACKED_SUFFIXES
+from splitgate.inputs.media_files import MediaFile
+from splitgate.inputs.names import DATA_SUFFIXES, PACKED_SUFFIXES, may_hold_data, medium_named
 from splitgate.inputs.paths import is_path
 from splitgate.inputs.read import Source, read_files
 from splitgate.inputs.schema import Schema
+from splitgate.inputs.split_names import SplitName, is_no_data, split_named
 
-_SPLIT_WORDS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("holdout", "heldout", "validation", "valid", "val"), "holdout"),
-    **dict.fromkeys(("dev", "devel", "eval", "evaluation", "testa"), "holdout"),
-    **dict.fromkeys(("test", "testing", "tst", "testb"), "test"),
-}
-_WORD = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])"
-# As in `y_train.csv` and `test_labels.csv`, which go with a split and are not the split.
-_COMPANION_WORDS = {"y", "label", "labels", "target", "targets", "answers", "solution", "metadata"}
-_NO_ROWS = (
-    r"(?is).*\.(py|pyc|ipynb|r|sh|ya?ml|toml|cfg|ini|lock|pdf|html?|rst|docx|names|bib|cff"
-    r"|md5|sha256|dvc|skops|png|jpe?g|svg)|makefile|dockerfile|thumbs\.db"
-    r"|(citation|changelog|notice|copying|requirements|.*(readme|description))(\.txt)?"
-    r"|(labels?|class(es)?|categories|tags|vocab)([-_]?(names|map|list))?\.(txt|json)"
-    r"|vocab\.[a-z]{2}"
-    r"|(.*[-_.])?(manifest|croissant|metadata|config|schema|stats|id2label|label2id)\.json"
-    r"|((sample|example|gender)[-_ ]?submission[^.]*|submission([-_ ]?(sample|format))?)\.[\w.]+"
-)
 # What people keep beside their data, and what may yet be a file of lines.
 _LOG = r"(?i).*\.log(\.\d+)?|(.*[-_.])?logs?\.txt|nohup\.out"
 _REMARKS = rf"{_LOG}|(notes?|todo|info|about|sources?|authors|credits|version)(\.txt)?"
@@ -66,58 +50,6 @@ class ReadyMade:
         return [f"{listed}: left out, since no rows of the data are there"] if names else []
 
 
-@dataclass(frozen=True)
-class _Name:
-    """A file's or a folder's name with a split's word in it: `banking_` `train` `-01` `.csv`."""
-
-    split: str
-    before: str
-    word: str
-    after: str
-    suffixes: str
-
-    @classmethod
-    def of(cls, name: str) -> _Name | None:
-        words = [(_split_of(word[0]), word) for word in re.finditer(_WORD, name)]
-        named = [(split, word) for split, word in words if split]
-        if len({split for split, _ in named}) != 1:
-            return None
-        split, word = named[0]
-        after, dot, suffixes = name[word.end() :].partition(".")
-        found = cls(split, name[: word.start()], word[0], after, dot + suffixes)
-        if "=" in name:  # a partition, whose value is a cell: `env=dev` is no split
-            about_splits = split != "holdout" or re.search("(?i)split|set", found.before)
-            return found if about_splits and name.endswith(f"={word[0]}") else None
-        return found
-
-    @property
-    def series(self) -> str:
-        """What the parts of one split have in common."""
-        return self.before + self.word + re.sub(r"[-_ ]?[0-9].*", "", self.after)
-
-    @property
-    def is_bare(self) -> bool:
-        return self.series == self.word or self.before.endswith("=")
-
-    @property
-    def is_companion(self) -> bool:
-        return any(word.lower() in _COMPANION_WORDS for word in re.findall(_WORD, self.series))
-
-
-def _split_of(word: str) -> str | None:
-    return _SPLIT_WORDS.get(word.lower().removesuffix("set").removesuffix("data"))
-
-
-def split_named(name: str) -> str | None:
-    found = _Name.of(name)
-    return found.split if found else None
-
-
-def is_no_data(name: str) -> bool:
-    """By its name alone: code, a document, a list of classes or a sample submission."""
-    return bool(re.fullmatch(_NO_ROWS, name))
-
-
 def is_doubtful(file: FoundFile) -> bool:
     """Whether it must be opened to tell: `labels.json` may be a list of classes, or the records."""
     return not is_no_data(file.path.name) or file.path.suffix == ".json"
@@ -132,7 +64,7 @@ def _path_of(file: FoundFile) -> Parts:
 def _split_at(parts: Parts) -> tuple[str | None, int]:
     """A file's split, and the part of its path that says so: the last bare name, else the last."""
     own = parts[:-1] if parts and is_no_data(parts[-1]) else parts
-    names = [(n.is_bare, depth, n.split) for depth, p in enumerate(own) if (n := _Name.of(p))]
+    names = [(n.is_bare, depth, n.split) for depth, p in enumerate(own) if (n := SplitName.of(p))]
     _, depth, split = max(names, default=(False, 0, None))
     return split, depth
 
@@ -165,8 +97,8 @@ def _without_logs(files: Collection[Parts]) -> Collection[Parts]:
     return others if has_train else files
 
 
-def _name_of(holder: Parts) -> _Name:
-    name = _Name.of(holder[-1])
+def _name_of(holder: Parts) -> SplitName:
+    name = SplitName.of(holder[-1])
     assert name
     return name
 
@@ -212,7 +144,13 @@ def find_splits(folder: str, base: Path, fix: str) -> ReadyMade | None:
     root = Path(folder).expanduser() if folder.startswith("~/") else Path(folder)
     if not (base / root).is_dir():
         return None
-    files = {_path_of(file)[len(root.parts) :]: file for file in find_files(folder, base)}
+    listed = find_files(folder, base)
+    if members := listed[0].members:
+        if found := _media_splits(root, members, fix):
+            return found
+        # Else they are figures, or the files that the tables list.
+        listed = locate_files(folder, base, _is_no_medium) if _has_tables(members) else []
+    files = {_path_of(file)[len(root.parts) :]: file for file in listed}
     holders = _holders(_without_logs(files))
     if "train" not in holders or len(holders) < 2:
         return None
@@ -242,6 +180,62 @@ def find_splits(folder: str, base: Path, fix: str) -> ReadyMade | None:
     return ReadyMade(splits, list(others.values()), doubtful)
 
 
+def _is_no_medium(path: PurePath) -> bool:
+    return may_hold_data(path) and not medium_named(path.name)
+
+
+def _has_tables(members: Sequence[MediaFile]) -> bool:
+    return any(not medium_named(f.name) and may_hold_data(Path(f.path)) for f in members)
+
+
+def _media_holders(members: Sequence[MediaFile]) -> dict[str | None, set[Parts]]:
+    """The folders of images or clips that are named for each split, and under None the others.
+
+    The outermost name counts, since a class may be called `train`.
+    """
+    holders: dict[str | None, set[Parts]] = {}
+    for folder in {file.name.rpartition("/")[0] for file in members if medium_named(file.name)}:
+        parts = tuple(filter(None, folder.split("/")))
+        named = ((split, parts[: n + 1]) for n, p in enumerate(parts) if (split := split_named(p)))
+        split, holder = next(named, (None, parts))
+        holders.setdefault(split, set()).add(holder)
+    return holders
+
+
+def _media_splits(root: Path, members: Sequence[MediaFile], fix: str) -> ReadyMade | None:
+    holders = _media_holders(members)
+    strays = holders.pop(None, set()) - {()}  # a picture at the top is the folder's banner
+    if "train" not in holders or len(holders) < 2:
+        return None
+    if "test" not in holders:
+        holders["test"] = holders.pop("holdout")
+    if strays:
+        raise InputError(
+            f"{root.joinpath(*min(strays))}: is in no split and holds images or clips, which would "
+            f"go unchecked; move it away, or {fix}"
+        )
+    splits: dict[str, str] = {}
+    for split in (split for split in ("train", "holdout", "test") if split in holders):
+        first, *rivals = sorted(holders[split])
+        if odd := [own for own in rivals if (len(own), own[-1]) != (len(first), first[-1])]:
+            one, other = root.joinpath(*first), root.joinpath(*odd[0])
+            raise InputError(f"{root}: both {one} and {other} could be {split}; {fix}")
+        wild = Path(glob.escape(str(root)), *"*" * len(first[1:]), glob.escape(first[-1]))
+        splits[split] = str(wild if rivals else root.joinpath(*first))  # as in cat/train
+    inside = tuple("/".join((*holder, "")) for own in holders.values() for holder in own)
+    outside = [file for file in members if not file.name.startswith(inside)]
+    stems = {PurePath(file.name).stem for file in members if outside and medium_named(file.name)}
+    others = [FoundFile(Path(file.path), str(root / file.name)) for file in outside]
+    for file in others:
+        name = SplitName.of(file.path.name)
+        if name and name.is_bare and name.split == "train" and file.path.suffix in DATA_SUFFIXES:
+            raise InputError(
+                f"{root}: both {file.shown} and {splits['train']} could be train; {fix}"
+            )
+    doubtful = [file for file in others if file.path.stem not in stems and is_doubtful(file)]
+    return ReadyMade(splits, others, doubtful)
+
+
 def require_splits(folder: str, base: Path, fix: str) -> ReadyMade:
     if found := find_splits(folder, base, fix):
         return found
@@ -261,6 +255,8 @@ def require_one_split(pool: Source, fix: str, base: Path = Path()) -> None:
         return
     pool = os.fspath(pool)
     files = [file for file in find_files(pool, base) if not is_no_data(file.path.name)]
+    if files and files[0].members:
+        files = _one_of_each_split(files[0])
     paths = list(map(_path_of, files))
     shared = len(os.path.commonprefix(paths))  # noqa: RUF071 (of parts, not of characters)
     first: dict[str, str] = {}
@@ -278,6 +274,16 @@ def require_one_split(pool: Source, fix: str, base: Path = Path()) -> None:
             f"{without_credentials(pool)}: {one} and {other} are named as different splits, which "
             f"a pool would mix; {fix}"
         )
+
+
+def _one_of_each_split(folder: FoundFile) -> list[FoundFile]:
+    """Stand-ins for the folders, or else the files, that are named as splits."""
+    holders = _media_holders(folder.members)
+    names = [min(own)[-1] for split, own in holders.items() if split]
+    if len(names) < 2:
+        starts = (re.search(r"(?i)(?:^|/)(train|test)[-_]\d[^/]*$", f.name) for f in folder.members)
+        names = [f"{word}_*" for word in sorted({start[1] for start in starts if start})]
+    return [FoundFile(folder.path / name, f"{folder.shown}/{name}") for name in names]
 
 
 NAME_THE_SPLITS = "name the splits, as in `splitgate audit TRAIN TEST --holdout HOLDOUT`"

@@ -12,15 +12,15 @@ from splitgate.checks.registry import located
 from splitgate.corpus.formats import benchmark_files
 from splitgate.engine.runtime import run_each
 from splitgate.engine.settings import EngineSettings
-from splitgate.errors import InputError
+from splitgate.errors import InputError, changed_during_run
 from splitgate.inputs.files import (
     FoundFile,
-    changed_during_run,
     find_files,
     hash_unchanged,
     stamp_of,
 )
 from splitgate.inputs.input import InputFile
+from splitgate.inputs.media_tables import LISTED
 from splitgate.pipeline.afresh import with_forecast
 from splitgate.pipeline.benchmarks import index_benchmarks, read_spec_benchmarks
 from splitgate.pipeline.lineage import LineageError, follow_latest
@@ -128,5 +128,7 @@ def require_same_inputs(run: Run) -> None:
             now = {(file.path, file.sha256) for file in _hash_files(listed, run.base, find)}
         except InputError:
             now = set()
-        if different := now ^ {(file.path, file.sha256) for file in run.inputs[name]}:
+        # The files that a table lists are checked each time that they are read.
+        own = (file for file in run.inputs[name] if file.read_as.get("format") != LISTED)
+        if different := now ^ {(file.path, file.sha256) for file in own}:
             raise changed_during_run(min(different)[0])

@@ -17,10 +17,20 @@ from splitgate.errors import InputError
 from splitgate.inputs.columns import ColumnFlags, Columns, Task, require_columns
 from splitgate.inputs.default_key import choose_columns
 from splitgate.inputs.default_paths import with_default_paths
-from splitgate.inputs.derived import DECODED, THUMBNAIL, as_features, canonical_name, decoded_name, is_decoded, shaped_alike, stored_paths
+from splitgate.inputs.derived import (
+    DECODED,
+    THUMBNAIL,
+    as_features,
+    canonical_name,
+    decoded_name,
+    is_decoded,
+    shaped_alike,
+    stored_paths,
+)
 from splitgate.inputs.files import FoundFile
 from splitgate.inputs.input import Input, ReadOptions
 from splitgate.inputs.media import media_in, with_decoded
+from splitgate.inputs.media_tables import require_listed_files
 from splitgate.inputs.paths import is_path
 from splitgate.inputs.read import Source, copied, open_inputs, read_inputs
 from splitgate.inputs.ready_made import NAME_THE_SPLITS, require_no_rows
@@ -96,6 +106,7 @@ def prepare(request: Request, command: Command) -> Prepared:
     rows = sum(len(found.table) for found in schema.inputs)
     require_room(schema.inputs[0].origin, rows, command.base_bytes, command.row_bytes)
     schema, columns, chosen = _columns(request, command, schema)
+    require_listed_files(schema.inputs, columns.key, request.options)
     require_no_rows(request.strays, schema, columns.key, request.options, NAME_THE_SPLITS)
     if not command.stores_rows:
         narrowed = _narrowed(request, schema.inputs, columns)
