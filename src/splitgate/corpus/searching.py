@@ -23,7 +23,7 @@ from splitgate.corpus.texts import Texts, has_text, is_textless, schema_of, text
 from splitgate.corpus.wrapped import REACH, lines_with_words, wrapped_passages
 from splitgate.engine.arrays import as_arrow, one_array
 from splitgate.engine.runtime import Engine, current, running
-from splitgate.errors import changed_during_run, InputError, reading, writing
+from splitgate.errors import InputError, changed_during_run, reading, writing
 from splitgate.inputs.files import FoundFile, stamp_of
 from splitgate.inputs.input import InputFile, ReadOptions
 from splitgate.keys.waivers import OF_TEXTS, WaivedPairs, Waiver, match_ids

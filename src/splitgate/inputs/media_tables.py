@@ -33,9 +33,7 @@ LISTED = "listed files"  # the format, in the record of the files that a table n
 _METADATA = re.compile(r"(?i)metadata\.(csv|tsv|jsonl|parquet)")
 _ANNOTATIONS = {".txt", ".xml", ".json", ".lab", ".textgrid", ".phn", ".wrd", ".xmp", ".log"}
 # Folders that hold the files and say nothing of them.
-_WRAPPERS = re.compile(
-    r"(?i)(jpeg)?images?|imgs?|photos|audio|clips|wavs?|recordings|data"
-)
+_WRAPPERS = re.compile(r"(?i)(jpeg)?images?|imgs?|photos|audio|clips|wavs?|recordings|data")
 _FIELD = re.compile(r"\{([^{}:]+)(:d)?\}|(\*)")
 _GLANCED_ROWS, _GLANCED_BYTES = 20, 2**20
 
