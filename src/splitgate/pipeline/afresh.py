@@ -56,7 +56,8 @@ def _in_words(rows: int, is_whole: bool) -> str:
 
 def _count_changed_sides(run: Run) -> tuple[int, bool] | None:
     """The rows that are not on the side that they last had, and whether every version was read."""
-    assert run.previous
+    if not run.previous:  # the only version is lost
+        return None
     versions, latest = run.versions, run.previous.version
     try:
         manifest = versions.release_manifest(latest)

@@ -49,7 +49,8 @@ def swap(publish, write):
             data = {
                 n: write(f"in/{n}.{suffix}", c) for n, c in zip(names, (cells, other), strict=True)
             }
-            result = publish(data=data, columns={"key": key[:: -1 if number else 1]}, **UNLABELLED)
+            columns = {"key": key[:: -1 if number else 1]}
+            result = publish(data=data, columns=columns, accept_shrinkage=True, **UNLABELLED)
         return result.overlap
 
     return swap
