@@ -292,7 +292,7 @@ class DiffResult(Result):
     scores_comparable
         Whether scores on the two test splits can be compared.
     columns
-        The columns that were added, removed or given another type.
+        The columns that were added, removed, renamed or given another type.
     test_scores
         Each release's score on test, or None if it has none.
     """

@@ -254,7 +254,9 @@ def _remarks(run: LogEntry) -> Iterator[str]:
 
 def _column_change(column: ColumnChange) -> str:
     if column.before and column.after:
-        change = f"{column.before} -> {column.after}"
+        renamed = [f"renamed from '{column.renamed_from}'"] * bool(column.renamed_from)
+        retyped = [f"{column.before} -> {column.after}"] * (column.before != column.after)
+        change = ", ".join(renamed + retyped)
     else:
         change = "added" if column.after else "removed"
     return f"{change} ({', '.join(column.splits)})"

@@ -63,12 +63,13 @@ class ShareShift:
 
 @dataclass(frozen=True)
 class ColumnChange:
-    """A column that came, went or changed its type. A type is None where it is absent."""
+    """A column that came, went, or changed its name or type. A type is None where it is absent."""
 
     name: str
     before: str | None
     after: str | None
     splits: tuple[str, ...]
+    renamed_from: str | None = field(default=None, metadata={UNLESS_DEFAULT: True})
 
 
 @dataclass(frozen=True)
@@ -195,13 +196,30 @@ def _labels(found: Input, label: str | None) -> Column:
 
 def column_changes(old: Release, new: Release) -> tuple[ColumnChange, ...]:
     """In the splits that both releases have, whose files must have been checked."""
-    splits: dict[tuple[str, str | None, str | None], list[str]] = {}
+    splits: dict[ColumnChange, list[str]] = {}
+    renames = _renames(old[1], new[1])
     for split in (name for name in SPLITS if name in old[1].splits and name in new[1].splits):
         before, after = _column_types(old, split), _column_types(new, split)
+        was = {now: then for then, now in renames.items() if then in before and now in after}
+        before = {n: kind for n, kind in before.items() if n not in was.values()} | {
+            now: before[then] for now, then in was.items()
+        }
         for name in before | after:
-            if before.get(name) != after.get(name):
-                splits.setdefault((name, before.get(name), after.get(name)), []).append(split)
-    return tuple(ColumnChange(*change, tuple(names)) for change, names in splits.items())
+            if before.get(name) != after.get(name) or name in was:
+                change = ColumnChange(name, before.get(name), after.get(name), (), was.get(name))
+                splits.setdefault(change, []).append(split)
+    return tuple(replace(change, splits=tuple(names)) for change, names in splits.items())
+
+
+def _renames(old: ReleaseManifest, new: ReleaseManifest) -> dict[str, str]:
+    """The name in `new` of each column of `old` that their lineage has followed to another."""
+    first, last = sorted((old, new), key=lambda manifest: manifest.version)
+    if not last.lineage or last.lineage.first_version > first.version:
+        return {}
+    lineage = last.lineage.restored()
+    pairs = ((lineage.name_in(first.version, r.now), r.now) for r in lineage.renames)
+    found = {then: now for then, now in pairs if then and then != now}
+    return found if last is new else {now: then for then, now in found.items()}
 
 
 def _column_types(release: Release, split: str) -> dict[str, str]:

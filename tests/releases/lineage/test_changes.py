@@ -69,6 +69,26 @@ def refusal(release, *arguments, **keys):
 
 
 class TestRenames:
+    def test_diff_tells_of_them_in_both_directions(self, pool):
+        pool(rows(range(20)), GROUPED)
+        for name in ("body", "message"):
+            pool(called(rows(range(20)), text=name), GROUPED | {"key": name})
+        found = [splitgate.diff(*pair).columns for pair in ((1, 3), (2, 1))]
+        assert [(c.renamed_from, c.name) for (c,) in found] == [
+            ("text", "message"),
+            ("body", "text"),
+        ]
+
+    def test_rows_keep_their_folds(self, pool):
+        def folds(result):
+            train = splitgate.load(result.path)
+            return dict(zip(train["n"].to_pylist(), train["fold"].to_pylist(), strict=True))
+
+        first = folds(pool(rows(range(40)), GROUPED, split={"folds": 3}))
+        table, columns = called(rows(range(60)), text="body", who="client"), {"key": "body"}
+        later = folds(pool(table, columns | {"group": "client"}, split={"folds": 3}))
+        assert first.items() <= later.items()
+
     def test_rows_that_have_left_are_known_across_several_renames(self, pool):
         first = pool(rows(range(40)), GROUPED, {"near": 0.6})
         second = called(rows(range(20, 60)), text="body", who="client")
