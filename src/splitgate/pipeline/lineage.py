@@ -288,7 +288,7 @@ def _cuts_changed(
     if then and now and traced.name_in(past.version, now.name) == then.name:
         then = replace(then, name=now.name)
     wanted = run.spec.carved if now else ()
-    if past.lineage.rolled and not run.spec.split.rolling:
+    if past.lineage.rolled is not None and not run.spec.split.rolling:
         yield "its rows age under split.rolling, which the spec no longer has"
         return
     if not wanted:  # the rows come with their sides, or keep those that they have

@@ -33,7 +33,7 @@ from splitgate.pipeline.afresh import note_changed_sides
 from splitgate.pipeline.expectations import Expectations
 from splitgate.pipeline.notices import Notice, announce, announcing
 from splitgate.pipeline.result import ReleaseResult, read_result
-from splitgate.pipeline.shrinkage import check_shrinkage
+from splitgate.pipeline.shrinkage import check_shrinkage, check_windows
 from splitgate.pipeline.state import Run
 from splitgate.releases.counts import Stages
 from splitgate.spec import Spec, load_spec
@@ -177,7 +177,8 @@ def do_stage(stage: str, expectations: Expectations, run: Run) -> Run:
         case "overlap":
             return _judge_overlap(overlap.check_overlap(run), expectations)
         case "holdout":
-            return note_changed_sides(_judge_overlap(holdout.carve_holdout(run), expectations))
+            carved = _judge_overlap(holdout.carve_holdout(run), expectations)
+            return note_changed_sides(check_windows(carved))
         case "scoring":
             return scoring.score_candidates(run)
         case "submission":

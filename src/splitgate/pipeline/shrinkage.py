@@ -29,13 +29,42 @@ _REMEDY = (
 def check_shrinkage(run: Run) -> Run:
     """Block the run if an input has shrunk past the spec's bounds, or record that it may."""
     old = _last_readable(run)
-    found = [*_lost_rows(run, old), *_lost_classes(run, old)] if old else []
+    return _judged(run, [*_lost_rows(run, old), *_lost_classes(run, old)] if old else [])
+
+
+def check_windows(run: Run) -> Run:
+    """Hold rolling windows to the same bound, since wrong dates can draw them past the data."""
+    windows = run.results.windows
+    old = _last_readable(run) if windows and not run.problems else None
+    if not windows or not old or old.windows == windows or not _has_same_lengths(run, old):
+        return run
+    share = run.spec.shrinkage.min_share
+    sizes = ((name, old.splits[name].rows, len(run.load(name))) for name in windows)
+    found = [
+        f"{name}: its window would move on to {windows[name]} and hold {now} rows, fewer than "
+        f"{100 * share:g}% of the {then} in v{old.version}; look for wrong dates and missing days"
+        for name, then, now in sizes
+        if now < share * then
+    ]
+    return _judged(run, found)
+
+
+def _has_same_lengths(run: Run, old: ReleaseManifest) -> bool:
+    then = old.spec["split"].get("rolling") or {}
+    now = run.spec.split.rolling
+    assert now
+    is_same = (then.get("test"), then.get("holdout")) == (now.test, now.holdout)
+    return is_same and run.spec.windows.keys() == (old.windows or {}).keys()
+
+
+def _judged(run: Run, found: Sequence[str]) -> Run:
     if not found:
         return run
     if not run.accept_shrinkage:
         return run.blocked_by([*found, _REMEDY])
     notes = [f"accepted for this release: {change}" for change in found]
-    return run.counted("expectations", {"accepted_shrinkage": found}, notes)
+    accepted = [*run.counts.get("expectations", {}).get("accepted_shrinkage", ()), *found]
+    return run.counted("expectations", {"accepted_shrinkage": accepted}, notes)
 
 
 def _last_readable(run: Run) -> ReleaseManifest | None:

@@ -33,7 +33,6 @@ from splitgate.keys.rows import KEY, Rows, group_tie
 from splitgate.keys.rules import REVISION, ColumnRule, Kind
 from splitgate.keys.times import TimeRule
 from splitgate.policy import DEFAULT_STEPS
-from splitgate.splitting.rolling import Reach
 
 Ways = dict[str, tuple[str, ...]]  # by aspect; one that the cells do not show is absent
 
@@ -256,7 +255,7 @@ class Lineage:
     history: dict[str, str] = field(default_factory=dict)  # each ledger's folder, by its attribute
     origin: str | None = None  # the fingerprint of its first release
     former: tuple[Tie, ...] = ()  # rules that made digests whose rows can no longer be read
-    rolled: Reach | None = None  # None unless the cuts roll
+    rolled: float | None = None  # the end of the last window, if the cuts roll
 
     def name_in(self, version: int, name: str, later: int | None = None) -> str | None:
         """What a version called the column that the latest, or a `later` one, calls `name`.

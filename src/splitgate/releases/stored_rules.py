@@ -24,7 +24,6 @@ from splitgate.policy import Policy
 from splitgate.releases.lineage import Lineage, Rename, Spelling
 from splitgate.releases.stored_spec import StoredPolicy, stored_policy
 from splitgate.results import UNLESS_DEFAULT
-from splitgate.splitting.rolling import Reach
 
 
 @dataclass(frozen=True)
@@ -210,12 +209,6 @@ class StoredTie:
 
 
 @dataclass(frozen=True)
-class StoredReach:
-    end: float
-    has_outliers: bool
-
-
-@dataclass(frozen=True)
 class StoredRename:
     until: int
     was: str | None
@@ -237,12 +230,11 @@ class StoredLineage:
     history: dict[str, str] = field(default_factory=dict)
     origin: str | None = None
     former: tuple[StoredTie, ...] = ()
-    rolled: StoredReach | None = field(default=None, metadata={UNLESS_DEFAULT: True})
+    rolled: float | None = field(default=None, metadata={UNLESS_DEFAULT: True})
 
     @classmethod
     def of(cls, lineage: Lineage) -> Self:
         assert lineage.first_version, "only a published lineage is stored"
-        rolled = lineage.rolled
         return cls(
             first_version=lineage.first_version,
             new_lineage=lineage.new_lineage,
@@ -257,7 +249,7 @@ class StoredLineage:
             history=lineage.history,
             origin=lineage.origin,
             former=tuple(map(StoredTie.of, lineage.former)),
-            rolled=StoredReach(rolled.end, rolled.has_outliers) if rolled else None,
+            rolled=lineage.rolled,
         )
 
     def restored(self) -> Lineage:
@@ -275,5 +267,5 @@ class StoredLineage:
             history=self.history,
             origin=self.origin,
             former=tuple(tie.restored() for tie in self.former),
-            rolled=Reach(self.rolled.end, self.rolled.has_outliers) if self.rolled else None,
+            rolled=self.rolled,
         )

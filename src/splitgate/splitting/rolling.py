@@ -27,7 +27,8 @@ Times = NDArray[np.float64]
 
 _SECOND, _DAY = 1e6, 86_400e6
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
-_SPARSER = 10  # times fewer rows after a pause than it would have held, for them to be outliers
+_SPARSER = 4  # times fewer rows since a pause began than the recent rate brings, for outliers
+_HARMLESS = 0.1  # of the window, by which a pause may move it without a look at what follows
 _LONGER = 1.5  # times the longest recent pause, such as a weekend, for a pause to be unusual
 
 
@@ -54,17 +55,9 @@ class Window:
 
 
 @dataclass(frozen=True)
-class Reach:
-    """How far a lineage's cuts have rolled."""
-
-    end: float  # of the last window
-    has_outliers: bool  # beyond it
-
-
-@dataclass(frozen=True)
 class Rolled:
     cuts: dict[str, float]
-    reach: Reach
+    reach: float  # the end of the last window
     windows: dict[str, Window]  # the earliest first
     outliers: Mask
     notes: tuple[str, ...]
@@ -75,7 +68,7 @@ def roll(
     rule: TimeRule,
     lengths: Mapping[str, str],
     cuts: Mapping[str, float],
-    reach: Reach | None,
+    reach: float | None,
     trusted: float | None,
 ) -> Rolled:
     """Move a lineage's `cuts` and `reach` forward to these rows. `lengths` has the earliest first.
@@ -94,12 +87,12 @@ def roll(
             f"as {rows.describe(int(outliers.argmax()))}, so they were set aside and did not move "
             "the windows; mend their times, or if those are right set split.rolling.trust_until"
         )
-    if reach and kept[-1] < reach.end:
+    if reach is not None and kept[-1] < reach:
         notes.append(
             f"the rows now end at {scale.shown(kept[-1])}, but the windows never move back: they "
-            f"still end at {scale.shown(reach.end)}"
+            f"still end at {scale.shown(reach)}"
         )
-    end = float(max(reach.end, kept[-1]) if reach else kept[-1])
+    end = float(kept[-1] if reach is None else max(reach, kept[-1]))
 
     moved, windows, until, back = {}, dict[str, Window](), end, 0.0
     for name in spans:
@@ -123,7 +116,7 @@ def roll(
             f"train: no row has a '{rule.name}' of {scale.shown(until)} or earlier, so the windows "
             "would take every row; make them shorter under split.rolling"
         )
-    return Rolled(moved, Reach(end, len(kept) < len(times)), windows, outliers, tuple(notes))
+    return Rolled(moved, end, windows, outliers, tuple(notes))
 
 
 def _span(name: str, written: str, rule: TimeRule) -> float:
@@ -140,31 +133,45 @@ def _any_between(times: Times, first: float, last: float) -> bool:
     return bool(np.searchsorted(times, first) < np.searchsorted(times, last, "right"))
 
 
-def _count_regular(times: Times, window: float, reach: Reach | None, trusted: float | None) -> int:
+def _count_regular(times: Times, window: float, reach: float | None, trusted: float | None) -> int:
     """How many of these sorted times come before the outliers.
 
-    Outliers follow a pause that is unusual, longer than half the window, and would at the recent
-    rate have held far more rows than follow it. Times that the lineage has reached stay.
+    Outliers follow an unusual pause, and never make up for it: up to any of them, the recent rate
+    would have brought several times as many rows. Times that the lineage has reached stay.
     """
-    total, accepted = len(times), reach.end if reach else -math.inf
-    # Or an outlier would pull the windows ahead as soon as the data came near it.
-    shortest = 0 if reach and reach.has_outliers else window / 2
+    total, accepted = len(times), -math.inf if reach is None else reach
     sure = accepted if trusted is None else max(accepted, trusted)
-    first = int(np.searchsorted(times, sure, "right"))
-    for block in blocks(total - 1):
-        after = np.arange(max(block.start + 1, first), min(block.stop + 1, total))
-        before = np.maximum(times[after - 1], accepted)
-        long = times[after] - before > shortest
-        after, before = after[long], before[long]
-        pause, recent = times[after] - before, (after - 1) // 2
-        rate = (after - recent) / np.maximum(times[after - 1] - times[recent], window)
-        is_sparse = _SPARSER * (total - after) <= rate * pause
+    shortest = _HARMLESS * window
+    ends, pauses = _pauses(times, shortest / _LONGER)
+    for at in np.flatnonzero(times[ends] > sure):
+        after = int(ends[at])
+        before, recent = max(times[after - 1], accepted), (after - 1) // 2
+        usual = pauses[np.searchsorted(ends, recent, "right") : at].max(initial=0)
         # Else the odd ones are those before the pause, unless those after it are one placeholder.
-        is_odd = (2 * after > total) | ((times[after] == times[-1]) & (times[0] < before))
-        for at in np.flatnonzero(is_sparse & is_odd):
-            if pause[at] > _LONGER * np.diff(times[recent[at] : after[at]]).max(initial=0):
-                return int(after[at])
+        is_odd = 2 * after > total or (times[after] == times[-1] and times[0] < before)
+        if is_odd and times[after] - before > max(shortest, _LONGER * usual):
+            rate = (after - recent) / max(times[after - 1] - times[recent], window)
+            if not _catches_up(times[after:], before, rate / _SPARSER):
+                return after
     return total
+
+
+def _pauses(times: Times, shortest: float) -> tuple[NDArray[np.intp], Times]:
+    """The place of each time that follows a longer pause, and the pause's length."""
+    found = (
+        block.start + 1 + np.flatnonzero(np.diff(times[block.start : block.stop + 1]) > shortest)
+        for block in blocks(len(times))
+    )
+    ends = np.concatenate([*found])
+    return ends, times[ends] - times[ends - 1]
+
+
+def _catches_up(times: Times, since: float, rate: float) -> bool:
+    """Whether, by any of these times, more of them have come than that rate would bring."""
+    return any(
+        (block.start + 1 + np.arange(len(times[block])) > rate * (times[block] - since)).any()
+        for block in blocks(len(times))
+    )
 
 
 @dataclass(frozen=True)

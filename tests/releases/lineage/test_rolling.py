@@ -151,7 +151,13 @@ def test_late_and_removed_rows_move_nothing_back(roll):
 
 @pytest.mark.parametrize("is_first", [True, False])
 @pytest.mark.parametrize(
-    "wild", [["9999-12-31"], [day(392)], [day(38)], [day(392), day(757), *["9999-12-31"] * 9]]
+    "wild",
+    [
+        ["9999-12-31"],
+        [day(30)],
+        [day(392), day(757), *["9999-12-31"] * 9],
+        [day(n) for n in range(35, 240, 30) for _ in range(2)],  # days taken for months
+    ],
 )
 def test_a_wild_date_is_set_aside(roll, wild, is_first):
     if not is_first:
@@ -172,6 +178,23 @@ def test_a_wild_date_waits_until_the_data_reaches_it(roll):
     assert [sides(result)["wild"] for result in seen] == ["quarantine", "quarantine", "test"]
 
 
+def test_a_wild_date_does_not_take_the_rows_after_a_holiday_with_it(roll):
+    result = roll([*days(0, 28), *days(31, 36), row("wild", "9999-12-31")])
+    assert (result.windows["test"].end, result.splits["quarantine"].rows) == (day(35), 1)
+
+
+def test_a_trickle_of_later_dates_cannot_thin_out_the_windows(roll):
+    roll(days(0, 28, each=4))
+    rows = [*days(0, 28, each=4), *days(28, 35, each=1)]
+    problem = roll(rows).problems[0]
+    assert problem.startswith(
+        f"test: its window would move on to {day(28)} to {day(34)} and hold 7"
+    )
+    accepted = roll(rows, accept_shrinkage=True).stages["expectations"]["accepted_shrinkage"]
+    assert accepted == [problem]
+    assert roll([*rows, *days(35, 36, each=1)], WEEKS | {"test": "2d"}).status == "published"
+
+
 def test_a_placeholder_in_most_rows_does_not_become_test(roll):
     rows = [*days(0, 14), *days(20, 40, lambda _: "9999-12-31")]
     (problem,) = roll(rows, {"test": "1w"}, {"holdout": 0}).problems
@@ -187,7 +210,7 @@ def test_a_real_pause_is_no_wild_date(roll):
 def test_a_far_date_can_be_trusted(roll):
     rows, rolling = [*days(0, 28, each=4), row("far", day(34))], WEEKS | {"trust_until": day(34)}
     assert sides(roll(rows))["far"] == "quarantine"
-    assert sides(roll(rows, rolling))["far"] == "test"
+    assert sides(roll(rows, rolling, accept_shrinkage=True))["far"] == "test"
     assert sides(roll(rows))["far"] == "test"
 
 
