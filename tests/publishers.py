@@ -3,6 +3,7 @@
 import itertools
 import multiprocessing
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -87,3 +88,30 @@ def race(patch, spec, barrier, results):
     patch.setattr(_publish, "release_problems", wait_for_the_others)
     result = splitgate.release(spec, prefect=False)
     results.put((spec, result.status, result.version))
+
+
+def erase(_patch, spec, id, barrier=None):
+    if barrier:
+        barrier.wait(300)
+    splitgate.erase(spec, id=id, reason="a request")
+
+
+def die_erasing_at(patch, spec, id, step, s3):
+    """Before that step among those that change what the store holds."""
+    import s3fs
+
+    steps = itertools.count()
+
+    def counted(call):
+        def step_or_death(*arguments, **named):
+            is_read = s3 and arguments[1].startswith(("get_", "head_", "list_"))
+            if not is_read and next(steps) == step:
+                os.kill(os.getpid(), signal.SIGKILL)
+            return call(*arguments, **named)
+
+        return step_or_death
+
+    on_disk = [(os, "rename"), (os, "replace"), (shutil, "rmtree"), (Path, "unlink")]
+    for owner, name in [(s3fs.S3FileSystem, "_call_s3")] if s3 else on_disk:
+        patch.setattr(owner, name, counted(getattr(owner, name)))
+    erase(patch, spec, id)

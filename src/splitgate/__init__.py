@@ -28,6 +28,8 @@ _HOMES = {
     "LogResult": "api.releases",
     "diff": "api.releases",
     "DiffResult": "api.releases",
+    "erase": "api.erase",
+    "EraseResult": "api.erase",
     "DuplicateAwareKFold": "splitting.cross_validation",
     "release": "flows.launch",
     "ReleaseResult": "pipeline.result",
@@ -62,6 +64,7 @@ _HOMES = {
 if TYPE_CHECKING:
     from splitgate.api.audit import AuditResult, audit
     from splitgate.api.dry_run import DryRunResult
+    from splitgate.api.erase import EraseResult, erase
     from splitgate.api.init import InitResult, init
     from splitgate.api.releases import DiffResult, LogResult, VerifyResult, diff, load, log, verify
     from splitgate.api.scan import ScanResult, scan
@@ -111,6 +114,7 @@ __all__ = [
     "DiffResult",
     "DryRunResult",
     "DuplicateAwareKFold",
+    "EraseResult",
     "GoldCompareResult",
     "GoldImportResult",
     "GoldRenderResult",
@@ -135,6 +139,7 @@ __all__ = [
     "audit",
     "check_submission",
     "diff",
+    "erase",
     "gold_compare",
     "gold_import",
     "gold_render",

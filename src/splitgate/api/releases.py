@@ -6,7 +6,8 @@ import hashlib
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -31,6 +32,7 @@ from splitgate.releases.diff import (
     share_shifts,
     why_not_comparable,
 )
+from splitgate.releases.erasures import erasure_numbers, read_erasure, record_name, unfinished
 from splitgate.releases.manifest import (
     MANIFEST,
     BlockedManifest,
@@ -144,6 +146,9 @@ def load(
     """
     with start_engine(EngineSettings()):
         versions, release, manifest = _find(store, name, version)
+        erasures = len(erasure_numbers(versions))
+        if isinstance(manifest, ReleaseManifest) and len(manifest.erasures) < erasures:
+            raise damaged(manifest, unfinished(len(manifest.erasures) + 1, manifest))
         if split not in manifest.splits:
             known = ", ".join(manifest.splits)
             raise InputError(f"{versions.place(release)}: has no split '{split}', only {known}")
@@ -182,7 +187,7 @@ def _find(
 
 @dataclass(frozen=True)
 class LogEntry:
-    status: Literal["published", "blocked", "damaged"]
+    status: Literal["published", "blocked", "erased", "damaged"]
     name: str
     version: int | None
     path: Path | str
@@ -194,6 +199,8 @@ class LogEntry:
     test_score: float | None = None
     scores_comparable: bool | None = None
     problems: tuple[str, ...] = ()
+    erased_rows: int = 0  # that an erasure took, or that a version is without
+    reason: str | None = None  # of an erasure, whose `rows` are by version
 
 
 @dataclass(frozen=True)
@@ -204,7 +211,7 @@ class LogResult(Result):
 
 
 def log(source: str | os.PathLike[str] = "splitgate.yaml") -> LogResult:
-    """List the releases and the blocked runs of a dataset, from their manifests alone.
+    """List the releases, blocked runs and erasures of a dataset, from their records alone.
 
     Parameters
     ----------
@@ -214,7 +221,7 @@ def log(source: str | os.PathLike[str] = "splitgate.yaml") -> LogResult:
     Returns
     -------
     LogResult
-        Its `runs` each have a `status`: `published`, `blocked` or `damaged`.
+        Its `runs` each have a `status`: `published`, `blocked`, `erased` or `damaged`.
 
     Examples
     --------
@@ -271,10 +278,34 @@ def _entries(versions: Versions) -> Iterator[LogEntry]:
             manifest.test_score.score if manifest.test_score else None,
             manifest.scores_comparable,
             manifest.problems if isinstance(manifest, BlockedManifest) else (),
+            erased_rows=manifest.erased_rows,
         )
+    yield from map(partial(_erasure_entry, versions), erasure_numbers(versions))
+
+
+def _erasure_entry(versions: Versions, number: int) -> LogEntry:
+    entry = LogEntry("erased", versions.name, None, versions.place(record_name(number)))
+    try:
+        erasure = read_erasure(versions, number).erasure
+    except DamagedReleaseError as error:
+        return replace(entry, status="damaged", problems=(str(error).partition("damaged: ")[2],))
+    rows = {f"v{own.version}": sum(own.rows.values()) for own in erasure.versions if own.rows}
+    return replace(
+        entry, created=erasure.created, rows=rows, erased_rows=erasure.rows, reason=erasure.reason
+    )
 
 
 _ALL_SPLITS = (*SPLITS, QUARANTINE)
+
+
+@dataclass(frozen=True)
+class ErasedRows:
+    """The rows that an erasure took from each of two releases, or kept out of it."""
+
+    erasure: int
+    reason: str | None  # None for a release that is not in its store
+    before: int
+    after: int
 
 
 @dataclass(frozen=True)
@@ -295,6 +326,8 @@ class DiffResult(Result):
         The columns that were added, removed, renamed or given another type.
     test_scores
         Each release's score on test, or None if it has none.
+    erasures
+        How many rows each erasure took from the two releases, which `splits` no longer counts.
     """
 
     versions: tuple[int, int]
@@ -306,6 +339,7 @@ class DiffResult(Result):
     reasons: tuple[str, ...]  # why they are not
     columns: tuple[ColumnChange, ...] = ()
     test_scores: tuple[ReleaseScore | None, ReleaseScore | None] = (None, None)
+    erasures: tuple[ErasedRows, ...] = ()
 
 
 def diff(
@@ -366,7 +400,20 @@ def compare_releases(a: tuple[Versions, str], b: tuple[Versions, str]) -> DiffRe
         tuple(reasons),
         columns=column_changes(before, after),
         test_scores=(score_on_test(old), score_on_test(new)),
+        erasures=tuple(_erased_rows(there, old, new)),
     )
+
+
+def _erased_rows(
+    versions: Versions, old: ReleaseManifest, new: ReleaseManifest
+) -> Iterator[ErasedRows]:
+    before, after = ({e.number: sum(e.rows.values()) for e in m.erasures} for m in (old, new))
+    for number in sorted(n for n in before | after if before.get(n) or after.get(n)):
+        try:
+            reason = read_erasure(versions, number).erasure.reason
+        except DamagedReleaseError:
+            reason = None
+        yield ErasedRows(number, reason, before.get(number, 0), after.get(number, 0))
 
 
 def _locate(release: int | str | os.PathLike[str], spec: Path) -> tuple[Versions, str]:

@@ -7,6 +7,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from splitgate.cli import (
     competition_commands,
+    erase_command,
     gold_commands,
     release_commands,
     scan_command,
@@ -29,6 +30,7 @@ for module in (
     scan_command,
     release_commands,
     waiver_commands,
+    erase_command,
     competition_commands,
     gold_commands,
 ):

@@ -128,6 +128,8 @@ def _release(result: ReleaseResult, texts: Texts, *, written: bool) -> Iterator[
     status = f"{'' if written else 'WOULD BE '}{result.status.upper()}"
     yield f"{status} {result.name} v{result.version}: {short(result.path)}"
     yield "rows: " + ", ".join(f"{name} {part.rows}" for name, part in result.splits.items())
+    if erased := result.stages["ingest"].get("erased_rows"):
+        yield f"left out: {erased} erased row(s)"
     yield from _folds(result.stages["holdout"].get("fold_rows", ()))
     if result.windows:
         yield "windows: " + ", ".join(f"{name} {own}" for name, own in result.windows.items())
@@ -242,8 +244,14 @@ def log(result: LogResult) -> Iterator[str]:
 
 def _remarks(run: LogEntry) -> Iterator[str]:
     yield from run.problems
+    if run.status == "erased":
+        where = ", ".join(f"{name} {rows}" for name, rows in run.rows.items())
+        yield f"{run.erased_rows} row(s){f' ({where})' if where else ''}: {run.reason}"
+        return
     if run.rows:
         yield ", ".join(f"{name} {rows}" for name, rows in run.rows.items())
+    if run.erased_rows:
+        yield f"{run.erased_rows} erased"
     if run.test_score is not None:
         yield f"{run.metric} {figure(run.test_score)} on test"
     if run.version and run.version > 1 and run.scores_comparable is False:
@@ -276,6 +284,10 @@ def diff(result: DiffResult) -> Iterator[str]:
     for name, changes in result.splits.items():
         yield f"{name:<10}" + "".join(f"{count:>12}" for count in astuple(changes)[: len(titles)])
     yield from (f"column '{column.name}': {_column_change(column)}" for column in result.columns)
+    for own in result.erasures:
+        counts = zip((own.before, own.after), result.versions, strict=True)
+        rows = ", ".join(f"{count} row(s) erased from v{version}" for count, version in counts)
+        yield f"erasure {own.erasure}: {rows}" + f": {own.reason}" * bool(own.reason)
     for change in result.policy_changes:
         old, new = (json.dumps(v, ensure_ascii=False) for v in (change.before, change.after))
         yield f"{change.key}: {old} -> {new}"

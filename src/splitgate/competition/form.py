@@ -22,7 +22,6 @@ from splitgate.inputs.spelling import gist
 
 Kind = Literal["classes", "numbers", "numbers above -1", "probabilities"]
 
-SUBMISSION = "submission.csv"
 
 _TABLE_BYTES = 48  # a row, in a hash table
 

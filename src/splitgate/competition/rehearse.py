@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Literal
 
 from splitgate.competition.answers import Answers
-from splitgate.competition.form import SUBMISSION, sample_from
+from splitgate.competition.form import sample_from
 from splitgate.competition.grader import Grader
 from splitgate.competition.problems import SubmissionProblem
 from splitgate.competition.references import read_reference
@@ -32,6 +32,7 @@ from splitgate.engine.frame import Frame
 from splitgate.engine.runtime import start_engine
 from splitgate.engine.settings import EngineSettings
 from splitgate.errors import InputError, SplitgateError, reading
+from splitgate.releases.parts import SUBMISSION
 from splitgate.releases.staging import new_folder
 from splitgate.results import Result
 

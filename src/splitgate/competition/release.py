@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from splitgate.checks.registry import kind_named
-from splitgate.competition.form import SUBMISSION, Sample, sample_from
+from splitgate.competition.form import Sample, sample_from
 from splitgate.competition.references import read_reference
 from splitgate.competition.rules import Rules, rules_from
 from splitgate.engine.frame import Frame
@@ -20,7 +20,7 @@ from splitgate.keys.labels import Labels, settle_labels
 from splitgate.keys.rows import SPLITS, Rows
 from splitgate.releases import store
 from splitgate.releases.manifest import MANIFEST, Manifest, RunManifest, read_manifest
-from splitgate.releases.parts import read_published
+from splitgate.releases.parts import SUBMISSION, read_published
 from splitgate.releases.verify import find_damage
 from splitgate.scoring.metrics import DEFAULT_METRICS
 

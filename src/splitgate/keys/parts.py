@@ -168,6 +168,12 @@ def stock_prompts(
     return tuple(sorted(stock))
 
 
+def system_prompts(table: pa.Table, rules: Sequence[ColumnRule], steps: Steps) -> set[str]:
+    """Their digests, as `stock_prompts` gives them."""
+    parts = _parts_of(table, rules, steps, as_texts=True)
+    return set(_digests(parts.where(parts.is_system)))
+
+
 def _count_prompts(
     found: Input, rules: Sequence[ColumnRule], steps: Steps
 ) -> tuple[Counter[str], int]:

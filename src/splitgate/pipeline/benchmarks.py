@@ -27,6 +27,7 @@ from splitgate.inputs.input import NO_DELIMITER
 from splitgate.keys.rows import QUARANTINE, Rows, join_rows
 from splitgate.pipeline.state import Run
 from splitgate.releases.counts import BenchmarkCounts
+from splitgate.releases.traces import only_used_values
 from splitgate.spec import BenchmarkFile
 
 
@@ -149,7 +150,8 @@ def _wrapped_hits(index: BenchmarkIndex, rows: Rows) -> Hits | None:
     if not passages:
         return None
     hits = index.search(pa.table({"text": list(passages.values())}), every_pair=True)
-    return hits._replace(row=np.array(list(passages))[hits.row])
+    numbers = rows.attributes["row"].take(np.array(list(passages)))  # erased lines leave gaps
+    return hits._replace(row=np.asarray(numbers)[hits.row])
 
 
 def matched_rows(run: Run, rows: Rows) -> Mask:
@@ -197,19 +199,8 @@ def without_benchmark_text(run: Run, rows: Rows) -> Rows:
         parts = [rows.pick(~matched), replace(held, cells=Frame(empty))]
         rows = join_rows(QUARANTINE, [part for part in parts if len(part)])
     coded = {n: c for n, c in rows.cells.columns.items() if "dictionary<" in str(c.type)}
-    pruned = {name: column.view(_only_used_values) for name, column in coded.items()}
+    pruned = {name: column.view(only_used_values) for name, column in coded.items()}
     return replace(rows, cells=Frame(rows.cells.columns | pruned))
-
-
-def _only_used_values(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Parquet stores a categorical's whole dictionary, with the values of rows that have left."""
-    if not pa.types.is_dictionary(cells.type):
-        return pa.chunked_array([pa.array(cells.to_pylist(), cells.type)])
-    coded = one_array(cells)
-    used = pc.unique(coded.indices).drop_null().sort()
-    indices = pc.index_in(coded.indices, used).cast(coded.indices.type)
-    values, ordered = coded.dictionary.take(used), cells.type.ordered
-    return pa.chunked_array([pa.DictionaryArray.from_arrays(indices, values, ordered=ordered)])
 
 
 def shared_span(search: Search, cells: pa.Table, match: RowMatch) -> SharedSpan | None:

@@ -23,6 +23,7 @@ from splitgate.inputs.input import InputFile
 from splitgate.inputs.media_tables import LISTED
 from splitgate.pipeline.afresh import with_forecast
 from splitgate.pipeline.benchmarks import index_benchmarks, read_spec_benchmarks
+from splitgate.pipeline.erasure import after_erasures
 from splitgate.pipeline.lineage import LineageError, follow_latest
 from splitgate.pipeline.prepare import RELEASE, Request, prepare
 from splitgate.pipeline.sample import read_sample
@@ -92,14 +93,17 @@ def ingest(
     notes = [*assumed.reading, *assumed.task, *assumed.types, *assumed.blanks, *assumed.classes]
     run = run.counted("ingest", counts, notes, labels=labels)
 
-    def placed(*, new_lineage: bool) -> Run:
-        followed = follow_latest(run, function, new_lineage=new_lineage)
+    def placed(own: Run, *, new_lineage: bool) -> Run:
+        followed = follow_latest(own, function, new_lineage=new_lineage)
         return followed if followed.release else index_benchmarks(followed, benchmarks)
 
-    try:
-        return placed(new_lineage=new_lineage)
-    except LineageError as refusal:
-        raise with_forecast(refusal, lambda: placed(new_lineage=True)) from None
+    def follow(own: Run) -> Run:
+        try:
+            return placed(own, new_lineage=new_lineage)
+        except LineageError as refusal:
+            raise with_forecast(refusal, lambda: placed(own, new_lineage=True)) from None
+
+    return after_erasures(run, follow)
 
 
 def _side_files(spec: Spec) -> dict[str, list[str]]:

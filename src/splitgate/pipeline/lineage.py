@@ -234,7 +234,8 @@ def _repeated(run: Run, latest: int, new_lineage: bool) -> ReleaseManifest | Non
     starts_one = lineage is not None and lineage.first_version == latest
     if manifest.fingerprint != run.fingerprint or (new_lineage and not starts_one):
         return None
-    return manifest
+    # A model and its scores are made again without the rows that an erasure took.
+    return None if manifest.chosen and manifest.lost_rows.keys() & {*SPLITS} else manifest
 
 
 def _has_same_rules(then: Comparison, now: Comparison) -> bool:

@@ -17,12 +17,12 @@ import pyarrow.compute as pc
 
 from splitgate.checks.contamination import BENCHMARKS
 from splitgate.checks.ledger import extended
-from splitgate.competition.form import SUBMISSION
 from splitgate.errors import SplitgateError
 from splitgate.keys.digests import ties_of
 from splitgate.keys.rows import QUARANTINE, SPLITS, Mask, Rows
 from splitgate.keys.waivers import unused_notes
 from splitgate.pipeline.benchmarks import matched_rows, shared_span, without_benchmark_text
+from splitgate.pipeline.erasure import finish_erasures, is_outdated
 from splitgate.pipeline.ingest import require_same_inputs
 from splitgate.pipeline.state import Run
 from splitgate.releases.card import write_descriptions
@@ -39,7 +39,13 @@ from splitgate.releases.manifest import (
     now,
     write_manifest,
 )
-from splitgate.releases.parts import MATCH_LIST, file_record, write_canonical, write_splits
+from splitgate.releases.parts import (
+    MATCH_LIST,
+    SUBMISSION,
+    file_record,
+    write_canonical,
+    write_splits,
+)
 from splitgate.releases.staging import require_sound
 from splitgate.releases.store import BLOCKED, Versions
 from splitgate.releases.stored_rules import StoredComparison, StoredLabels, StoredLineage
@@ -147,7 +153,7 @@ def publish(run: Run) -> Run:
     require_same_inputs(run)
     versions, is_new = run.versions, run.release is None
     if is_new:
-        run = replace(run, release=_write_next_version(run, versions))
+        run = replace(run, release=_unless_erased(run, versions))
     if run.release is None:
         return run.counted("publish", {"status": "overtaken"})
     manifest = versions.manifest(f"v{run.release}")
@@ -160,11 +166,28 @@ def publish(run: Run) -> Run:
     return run.counted("publish", counts)
 
 
+def _unless_erased(run: Run, versions: Versions) -> int | None:
+    """An erasure overtakes a run as another release does.
+
+    It is recorded before it lists the versions, and a run looks for it after its commit. So at
+    least one of the two sees the other, and takes the rows out of the new version.
+    """
+    try:
+        number = _write_next_version(run, versions)
+    except Exception:
+        if not is_outdated(run):  # else it replaced files that this run was reading
+            raise
+        number = None
+    if is_outdated(run):
+        finish_erasures(versions)
+    return number
+
+
 def _write_next_version(run: Run, versions: Versions) -> int | None:
     # In this order, so that a version that is under way is either finished or not counted.
     number = max(versions.used_numbers(), default=0) + 1
     versions.recover()
-    if link_to_latest(versions) != run.previous:
+    if link_to_latest(versions) != run.previous or is_outdated(run):
         return None
     with versions.staging() as staged:
         manifest = _write_data(run, staged, number)
@@ -175,7 +198,7 @@ def _write_next_version(run: Run, versions: Versions) -> int | None:
         manifest = _listing(manifest, staged, *write_descriptions(staged, manifest))
         write_manifest(staged, _listing(manifest, staged, write_report(run, staged, manifest)))
         require_sound(versions.place(), release_problems(staged))
-        return number if versions.commit(staged, f"v{number}") else None
+        return number if not is_outdated(run) and versions.commit(staged, f"v{number}") else None
 
 
 def _write_data(run: Run, staged: Path, number: int) -> ReleaseManifest:
@@ -213,6 +236,8 @@ def keep_evidence(run: Run) -> str:
             manifest = BlockedManifest(**vars(record), problems=run.problems)
             write_manifest(staged, _listing(manifest, staged, write_report(run, staged, manifest)))
             versions.commit(staged, folder)
+        if is_outdated(run):
+            finish_erasures(versions)
     except SplitgateError as error:
         raise type(error)(f"{error}. The run was blocked: {'; '.join(run.problems)}") from None
     return folder
@@ -271,4 +296,5 @@ def _record(run: Run) -> RunManifest:
         windows=results.windows,
         stages=run.counts,
         notes=(*run.notes, *unused_notes(run.unused_waivers)),
+        erasures=run.erasures,
     )

@@ -16,7 +16,6 @@ from typing import NoReturn
 
 import pyarrow as pa
 
-from splitgate.competition.form import SUBMISSION
 from splitgate.competition.problems import SubmissionProblem
 from splitgate.engine.runtime import start_engine
 from splitgate.engine.settings import EngineSettings
@@ -36,6 +35,7 @@ from splitgate.pipeline.result import ReleaseResult, read_result
 from splitgate.pipeline.shrinkage import check_shrinkage, check_windows
 from splitgate.pipeline.state import Run
 from splitgate.releases.counts import Stages
+from splitgate.releases.parts import SUBMISSION
 from splitgate.spec import Spec, load_spec
 
 # Each stage after `ingest`, in the only order allowed, with the name of its task.

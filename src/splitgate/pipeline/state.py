@@ -22,7 +22,7 @@ from splitgate.keys.rows import SPLITS, Rows
 from splitgate.keys.waivers import Waiver, unused
 from splitgate.releases.counts import Counts, Stages, with_counts
 from splitgate.releases.lineage import Lineage
-from splitgate.releases.manifest import PreviousRelease, StoredModel
+from splitgate.releases.manifest import PreviousRelease, StoredErasure, StoredModel
 from splitgate.releases.overlay import Overlay
 from splitgate.releases.store import FolderStore, Versions, open_versions
 from splitgate.report.release import ReportDetails
@@ -80,6 +80,7 @@ class Run:
     accept_shrinkage: bool = False
     dry_run: bool = False
     used_waivers: frozenset[str] = frozenset()  # by name
+    erasures: tuple[StoredErasure, ...] = ()  # whose rows were left out of the inputs
 
     @property
     def versions(self) -> Versions:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from splitgate.competition.form import SUBMISSION
 from splitgate.competition.problems import SubmissionProblem
 from splitgate.competition.rules import target_of
 from splitgate.competition.submission import read_submission
@@ -12,6 +11,7 @@ from splitgate.inputs.derived import own_columns
 from splitgate.inputs.paths import column_of
 from splitgate.keys.labels import class_names
 from splitgate.keys.rows import Rows, join_rows
+from splitgate.pipeline.erasure import without_erased_ids
 from splitgate.pipeline.sample import default_sample, read_sample
 from splitgate.pipeline.scoring import (
     metric_is_defined,
@@ -22,6 +22,7 @@ from splitgate.pipeline.scoring import (
 from splitgate.pipeline.state import Run
 from splitgate.releases.counts import SubmissionCounts
 from splitgate.releases.manifest import StoredModel
+from splitgate.releases.parts import SUBMISSION
 from splitgate.scoring.features import on_stored_rows
 from splitgate.scoring.fitting import CandidateError, Fitted, Trial, fit_and_predict
 from splitgate.scoring.saving import UnsavedModelError, save_model
@@ -63,6 +64,7 @@ def write_and_read_back(run: Run) -> tuple[Run, tuple[SubmissionProblem, ...] | 
     )
     taught = class_names([known], trial.task)
     sample = read_sample(run.spec, run.base) or default_sample(run.spec, trial, taught, ids)
+    sample = without_erased_ids(run, sample, ids)
     target = target_of(trial.metric, sample.predictions, taught, sample.origin)
     path = run.workdir / SUBMISSION
     write_submission(path, sample, ids, spelled(target, predicted, trial.classes))

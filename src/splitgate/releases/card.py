@@ -22,7 +22,7 @@ from splitgate.inputs.paths import column_of
 from splitgate.keys.rows import FOLD, QUARANTINE, SPLITS
 from splitgate.releases.counts import scored_on
 from splitgate.releases.croissant import croissant, is_list, keyed_by_data, stored
-from splitgate.releases.manifest import CANONICAL, ReleaseManifest, checksum
+from splitgate.releases.manifest import CANONICAL, ReleaseManifest, StoredFile, checksum
 from splitgate.releases.markdown import block, code, codes, document, table
 from splitgate.releases.parts import has_folds
 from splitgate.results import as_json, figure
@@ -57,14 +57,20 @@ _MATCHING = {
 }
 
 
-def write_descriptions(folder: Path, manifest: ReleaseManifest) -> list[Path]:
-    """`folder` holds the splits, which `manifest` lists."""
+def write_descriptions(
+    folder: Path, manifest: ReleaseManifest, others: Path | None = None
+) -> list[Path]:
+    """`folder` holds the parts that `manifest` lists, apart from any that are in `others`."""
+
+    def place(file: StoredFile) -> Path:
+        return (others if others and not (folder / file.path).exists() else folder) / file.path
+
     schemas = {
-        name: pq.read_schema(folder / manifest.splits[name].files[0].path)
+        name: pq.read_schema(place(manifest.splits[name].files[0]))
         for name in SPLITS
         if name in manifest.splits
     }
-    parts = [folder / file.path for name in schemas for file in manifest.splits[name].files]
+    parts = [place(file) for name in schemas for file in manifest.splits[name].files]
     private = keyed_by_data(parts)
     texts = {
         CARD: dataset_card(manifest, schemas, private),
@@ -195,6 +201,8 @@ def _splits(manifest: ReleaseManifest, schemas: Mapping[str, pa.Schema]) -> Iter
         )
     if QUARANTINE in splits:
         yield f"{splits[QUARANTINE].rows} more row(s) were set aside in `{QUARANTINE}/`."
+    if manifest.erased_rows:
+        yield f"{manifest.erased_rows} more row(s) were erased, and are in no file."
     yield block(_LOADING, "python")
 
 

@@ -87,6 +87,7 @@ class IngestCounts(TypedDict, total=False):
     files: int
     rows: dict[str, int]
     blank_rows: int
+    erased_rows: int  # of those, the rows that were left out
     lineage_since: int | None
     changed_sides: int  # published rows, in a release that starts a new lineage
     remembered: dict[str, int]  # the entries of each ledger

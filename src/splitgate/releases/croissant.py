@@ -199,7 +199,7 @@ def keyed_by_data(parts: Sequence[Path]) -> set[str]:
             names = [field.name for field in file.schema_arrow if "struct" in type_name(field.type)]
             for batch in file.iter_batches(_BATCH_ROWS, columns=names) if names else ():
                 for name in names:
-                    for path, held, given in _fields(batch[name], (name,)):
+                    for path, held, given in struct_fields(batch[name], (name,)):
                         records[path] += held
                         filled[path] += given
     return {p[0] for p in records if 2 * filled[p] <= records[p] or not _is_plain(p[-1])}
@@ -210,19 +210,21 @@ def _is_plain(name: str) -> bool:
     return name in LANGUAGES.split() or _PLAIN_WORDS.issuperset(words)
 
 
-def _fields(cells: pa.Array, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], int, int]]:
+def struct_fields(
+    cells: pa.Array, path: tuple[str, ...]
+) -> Iterator[tuple[tuple[str, ...], int, int]]:
     """Each field at any depth, how many structs have it, and in how many it is filled."""
     kind = cells.type
     if isinstance(kind, pa.BaseExtensionType):
-        yield from _fields(cells.storage, path)
+        yield from struct_fields(cells.storage, path)
     elif types.is_map(kind):
         pairs = cells.cast(pa.list_(kind.field(0))).flatten()
         for side in pairs.flatten():
-            yield from _fields(side, path)
+            yield from struct_fields(side, path)
     elif types.is_struct(kind):
         for field, values in zip(kind, cells.flatten(), strict=True):
             own = (*path, field.name)
             yield own, len(cells) - cells.null_count, len(values) - values.null_count
-            yield from _fields(values, own)
+            yield from struct_fields(values, own)
     elif types.is_nested(kind):
-        yield from _fields(cells.flatten(), path)
+        yield from struct_fields(cells.flatten(), path)

@@ -254,6 +254,9 @@ def why_not_comparable(test: RowChanges | None, old: RunManifest, new: RunManife
     before, after = ((manifest.windows or {}).get("test") for manifest in (old, new))
     if reasons and before and after and before != after:
         reasons.insert(0, f"the test window was {before} and is now {after}")
+    # The earlier score was measured on rows that its test no longer has.
+    if (lost := [m.lost_rows.get("test", 0) for m in (old, new)])[0] != lost[1]:
+        reasons.append(f"{abs(lost[0] - lost[1])} test row(s) were erased after they were scored")
     if old.metric and new.metric and old.metric != new.metric:
         reasons.append(f"the metric was {old.metric} and is now {new.metric}")
     samples = [m.sampled.get("test", {}).get("rows") for m in (old, new)]

@@ -11,6 +11,7 @@ import hashlib
 import json
 import platform
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from importlib.metadata import version
@@ -109,6 +110,16 @@ class PreviousRelease:
     manifest_sha256: str | None
 
 
+@dataclass(frozen=True)
+class StoredErasure:
+    """An erasure that was carried out in this folder, or on the inputs that it was made from."""
+
+    number: int
+    sha256: str  # of its record
+    rows: dict[str, int]  # by the split that lost them, or the input that they were left out of
+    manifest_sha256: str | None = None  # before it; None if the folder was written afterwards
+
+
 @dataclass(frozen=True, kw_only=True)
 class SplitManifest:
     """The manifest of a folder that `split` wrote."""
@@ -166,6 +177,18 @@ class RunManifest:
     windows: dict[str, Window] | None = field(default=None, metadata={UNLESS_DEFAULT: True})
     stages: Annotated[Stages, AS_WRITTEN]
     notes: tuple[str, ...]
+    erasures: tuple[StoredErasure, ...] = field(default=(), metadata={UNLESS_DEFAULT: True})
+
+    @property
+    def erased_rows(self) -> int:
+        """Of those that came in."""
+        return sum(sum(entry.rows.values()) for entry in self.erasures)
+
+    @property
+    def lost_rows(self) -> dict[str, int]:
+        """Those that were erased from each split after it was published."""
+        lost = (Counter(entry.rows) for entry in self.erasures if entry.manifest_sha256)
+        return dict(sum(lost, Counter[str]()))
 
     @property
     def about(self) -> dict[str, str | None]:
@@ -244,7 +267,8 @@ def now() -> str:
     return dt.datetime.now(dt.UTC).isoformat(timespec="microseconds")
 
 
-def write_manifest(folder: Path, manifest: Manifest) -> None:
+def write_manifest(folder: Path, manifest: Manifest, replaces: Document | None = None) -> None:
+    """One that `replaces` another still names the libraries that made the release."""
     fields = as_json(manifest)
     fields.pop("checksum", None)
     fields["splits"] = {
@@ -263,6 +287,8 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
             **{name: version(name) for name in _LIBRARIES},
         },
     }
+    if replaces:
+        document["versions"] = replaces["versions"]
     document["checksum"] = checksum(document)
     text = json.dumps(document, indent=2, ensure_ascii=False, allow_nan=False)
     (folder / MANIFEST).write_text(text + "\n", encoding="utf-8")

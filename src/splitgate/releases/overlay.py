@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
+from splitgate.errors import InputError
 from splitgate.releases.store import FolderStore, Versions
 
 
@@ -45,6 +46,27 @@ class Overlay(Versions):
 
     def write(self, name: str, data: bytes) -> None:
         self.written.write(name, data)
+
+    def create(self, name: str, data: bytes) -> bool:
+        return self.written.create(name, data)
+
+    def move(self, source: str, target: str) -> None:
+        raise self._unfinished()
+
+    def remove(self, name: str) -> None:
+        raise self._unfinished()
+
+    def _unfinished(self) -> InputError:
+        return InputError(
+            f"{self.place()}: an erasure is unfinished, and a dry run changes nothing; run "
+            "`splitgate erase` with no flags to finish it"
+        )
+
+    def remove_folder(self, folder: str) -> None:
+        self.written.remove_folder(folder)
+
+    def forget(self) -> None:
+        self.store.forget()
 
     def recover(self) -> None:
         """What killed runs left waits for a real run."""

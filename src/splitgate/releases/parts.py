@@ -42,7 +42,7 @@ _PART_BYTES = 128 * 2**20
 _ROW_GROUP_BYTES = 16 * 2**20
 _ADDED_COLUMNS = {"reason": "reason", "source": "source_split", "row": "source_row", TIES: "ties"}
 
-MATCH_LIST = "matches.csv"
+MATCH_LIST, SUBMISSION = "matches.csv", "submission.csv"
 # Also after what a spreadsheet set to another locale would take for the end of a cell.
 _FORMULA_START = re.compile(r"""(?:^|[;\t\r\n])(?=[\s"]*[-=+@－＝＋＠])""")
 

@@ -97,6 +97,30 @@ class Versions(ABC):
     def write(self, name: str, data: bytes) -> None:
         """Make a small file appear whole. Racing runs must give the same bytes."""
 
+    @abstractmethod
+    def create(self, name: str, data: bytes) -> bool:
+        """Make a small file appear in a folder of its own. Returns False if another is there."""
+
+    @abstractmethod
+    def move(self, source: str, target: str) -> None:
+        """Replace `target` in one step, unless `source` is gone. The source may stay behind."""
+
+    @abstractmethod
+    def remove(self, name: str) -> None:
+        """Delete a file, if it is there."""
+
+    @abstractmethod
+    def remove_folder(self, folder: str) -> None:
+        """Delete a folder and all that is in it."""
+
+    def discard_uploads(self) -> None:
+        """Delete the files of runs that have committed nothing, and may have been killed."""
+        self.recover()
+
+    def forget(self) -> None:
+        """Drop what was fetched of any folder that an erasure may since have changed."""
+        return
+
     def write_receipt(self, version: int) -> None:
         """Record that a version was published. Call it only once its manifest is in place."""
         receipt = {"format_version": _RECEIPT_FORMAT, "version": version}
@@ -232,6 +256,31 @@ class FolderStore(Versions):
             (staged / path.name).replace(path)
             sync(path.parent)
 
+    def create(self, name: str, data: bytes) -> bool:
+        folder, _, file = name.rpartition("/")
+        with self.staging() as staged:
+            (staged / file).write_bytes(data)
+            return self.commit(staged, folder)
+
+    def move(self, source: str, target: str) -> None:
+        with writing(path := self.root / target):
+            with suppress(FileNotFoundError):  # another run has moved it
+                (self.root / source).replace(path)
+            sync(path.parent)
+
+    def remove(self, name: str) -> None:
+        with writing(path := self.root / name), suppress(FileNotFoundError):
+            path.unlink(missing_ok=True)
+            sync(path.parent)
+            with suppress(OSError):  # unless it has other files
+                path.parent.rmdir()
+
+    def remove_folder(self, folder: str) -> None:
+        with writing(path := self.root / folder):
+            while path.exists():
+                with suppress(FileNotFoundError):  # another run is removing it too
+                    shutil.rmtree(path)
+
     def recover(self) -> None:
         clear_staging(self.root)
 
@@ -278,7 +327,7 @@ class ObjectStore(Versions):
         return self.read(f"{_CLAIMS}/{folder}") is not None
 
     def fetch(self, folder: str, only: Collection[str] | None = None) -> Path:
-        mirror = mirror_of(f"{self.url}/{folder}")
+        mirror = mirror_of(self.url) / folder
         files = [f for f in self.files(folder) if only is None or _folder_of(f) in only]
         for name in tracked(iter(files), len(files), f"fetching {folder}"):
             if not (mirror / name).resolve().is_relative_to(mirror.resolve()):
@@ -311,8 +360,14 @@ class ObjectStore(Versions):
                 return False  # and the winner cleared our files away
             raise
         try:
-            self._create(f"{_CLAIMS}/{folder}", upload.encode())
-            self._finish(folder)
+            is_ours = self._create(f"{_CLAIMS}/{folder}", upload.encode())
+            try:
+                self._finish(folder)
+            except InputError:
+                if not is_ours:
+                    raise
+                self._upload(staged, upload)  # an erasure took it for that of a killed run
+                self._finish(folder)
         except SplitgateError as error:
             raise type(error)(
                 f"{error}; {folder} is either absent or whole, and the next run settles it"
@@ -324,6 +379,34 @@ class ObjectStore(Versions):
     def write(self, name: str, data: bytes) -> None:
         with reaching(self.url):
             self.system.pipe_file(self._path(name), data)
+
+    def create(self, name: str, data: bytes) -> bool:
+        return self._create(name, data)
+
+    def move(self, source: str, target: str) -> None:
+        with reaching(self.url), suppress(FileNotFoundError):  # another run has finished
+            self.system.cp_file(self._path(source), self._path(target))
+
+    def remove(self, name: str) -> None:
+        with reaching(self.url), suppress(FileNotFoundError):
+            self.system.rm_file(self._path(name))
+
+    def remove_folder(self, folder: str) -> None:
+        for name in self.files(folder):
+            self.remove(f"{folder}/{name}")
+
+    def discard_uploads(self) -> None:
+        """Nothing tells a dead run's upload from a live one's. `commit` uploads its own again."""
+        self.recover()
+        for upload in self.names(_STAGING):
+            if not self.is_under_way(upload.split("-")[0]):
+                self.remove_folder(f"{_STAGING}/{upload}")
+
+    def forget(self) -> None:
+        for mirror in mirror_of(self.url).glob("*"):
+            copy = mirror / MANIFEST
+            if not copy.is_file() or copy.read_bytes() != self.read(f"{mirror.name}/{MANIFEST}"):
+                shutil.rmtree(mirror)
 
     def recover(self) -> None:
         # By their files, since some servers still list a folder that was emptied.
@@ -406,9 +489,8 @@ class ObjectStore(Versions):
                     self.system.rm_file(self._path(f"{_CLAIMS}/{folder}"))
 
     def _remove(self, folder: str) -> None:
-        with suppress(SplitgateError), reaching(self.url):
-            for name in self.files(folder):
-                self.system.rm_file(self._path(f"{folder}/{name}"))
+        with suppress(SplitgateError):
+            self.remove_folder(folder)
 
 
 def open_versions(location: Location, name: str = "", base: Path = Path()) -> Versions:

@@ -24,6 +24,7 @@ from splitgate.inputs.read import read_files
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.digests import ties_of
 from splitgate.keys.rows import FOLD, SPLITS, Rows
+from splitgate.releases.erasures import erasure_problems
 from splitgate.releases.history import HISTORY_FOLDER, digested_splits, read_ledgers
 from splitgate.releases.manifest import (
     CANONICAL,
@@ -97,10 +98,14 @@ def find_damage(folder: Path) -> list[str]:
             unreadable.append(f"{name}: has {rows} rows; the manifest says {split.rows}")
     problems += [*_changed_files(folder, manifest, hashes), *unreadable]
     stored = sum(split.rows for split in manifest.splits.values())
-    if stored != manifest.rows_in:
-        problems.append(f"{MANIFEST}: {manifest.rows_in} rows came in, {stored} are stored")
+    erased = manifest.erased_rows if isinstance(manifest, ReleaseManifest) else 0
+    if stored + erased != manifest.rows_in:
+        counts = f"{stored} are stored" + f" and {erased} erased" * bool(erased)
+        problems.append(f"{MANIFEST}: {manifest.rows_in} rows came in, {counts}")
     has_test = not isinstance(manifest, ReleaseManifest) or manifest.has_test
-    needed = ("train", "test") if has_test else ("train",)
+    needed = ["train", "test"] if has_test else ["train"]
+    if isinstance(manifest, ReleaseManifest):  # an erasure may have taken a whole split
+        needed = [n for n in needed if n in manifest.splits or n not in manifest.lost_rows]
     return [*problems, *_leaks(tables, comparison, needed, has_folds(manifest))]
 
 
@@ -176,6 +181,7 @@ def chain_problems(versions: Versions, folder: str, manifest: ReleaseManifest) -
     if folder != f"v{version}":
         yield f"{MANIFEST}: it is that of v{version}, in the folder {folder}"
         return
+    yield from erasure_problems(versions, manifest)
     later = (n for n in versions.numbers() if n > version and versions.is_written(f"v{n}"))
     if (following := next(later, None)) is not None:
         with suppress(DamagedReleaseError):  # which is that release's problem
@@ -217,6 +223,8 @@ def _history_problems(folder: Path, manifest: Manifest, notes: list[str]) -> lis
         return []
     lineage = manifest.lineage.restored()
     splits, unassigned = digested_splits(folder, manifest)
+    if not splits:
+        return []
     if change := lineage.seen_here(unassigned=unassigned).unicode_change:
         notes.append(f"the history is unchecked, because {change}")
         return []
