@@ -79,6 +79,8 @@ class Data:
     quoting: Quoting | None = None
     mix_splits: bool = False  # the pool may hold files that are named as different splits
     format: TextFormat | None = field(default=None, metadata={UNLESS_DEFAULT: True})
+    path_columns: str | None = field(default=None, metadata={UNLESS_DEFAULT: True})
+    media_root: str | None = field(default=None, metadata={UNLESS_DEFAULT: True})
 
     def __post_init__(self) -> None:
         if set(self.locations) != {"pool"} and (self.pool or not self.train):
@@ -103,6 +105,8 @@ class Data:
             self.date_order,
             self.quoting,
             format=self.format,
+            path_columns=self.path_columns,
+            media_root=self.media_root,
         )
         return expecting(options, **asdict(columns) | {"key_function": None})
 

@@ -219,6 +219,8 @@ def audit(
     date_order: DateOrder | None = None,
     quoting: Quoting | None = None,
     format: TextFormat | None = None,
+    path_columns: str | None = None,
+    media_root: str | None = None,
     max_rows: int = MAX_ROWS,
     matches: str | os.PathLike[str] | None = None,
     waivers: str | os.PathLike[str] | None = None,
@@ -289,6 +291,12 @@ def audit(
         Whether quotes in TSV files enclose cells ("csv") or are text ("none").
     format
         "conll" or "fasta", for text files whose extension and content do not show it.
+    path_columns
+        A pattern, such as "{label}_{speaker}_{take}.wav", that makes columns of the names of images
+        or clips.
+    media_root
+        The folder where a table's paths of images or clips start, if it is not beside the table.
+        With "none", only the paths are compared.
     max_rows
         For `impact`, splits that are larger than this are sampled.
     matches
@@ -332,6 +340,7 @@ def audit(
     sources, folder = audit_sources(train, test, holdout)
     named = ColumnFlags(as_names(key), id, label, as_names(group), time)
     reading = ReadOptions(encoding, delimiter, header, date_order, quoting, format=format)
+    reading = replace(reading, path_columns=path_columns, media_root=media_root)
     options = named.expected_in(reading, as_names(test_key))
     request = Request(
         sources, options, named, policy, task, strays=folder.doubtful if folder else ()
@@ -339,7 +348,7 @@ def audit(
     request = replace(request, waivers=() if waivers is None else read_waivers(waivers))
     engine = EngineSettings.of(memory_limit, dask, scratch)
     with start_engine(engine), _pair_writer(matches, [train, *sources.values()]) as add_pairs:
-        prepared = prepare(replace(request, key_function=key_function), AUDIT)
+        prepared = prepare(replace(request, key_function=key_function, fits_models=impact), AUDIT)
         result = _check(prepared, max_rows if impact else None, add_pairs)
         if folder:
             taken = ", ".join(f"{place} as {name}" for name, place in folder.splits.items())

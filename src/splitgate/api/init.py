@@ -20,12 +20,14 @@ from splitgate.inputs.columns import Task
 from splitgate.inputs.default_paths import with_default_paths
 from splitgate.inputs.files import find_files
 from splitgate.inputs.input import (
+    NO_MEDIA,
     DateOrder,
     Quoting,
     ReadOptions,
     TextFormat,
     with_unconfirmed_names,
 )
+from splitgate.inputs.media_tables import require_listed_files
 from splitgate.inputs.read import open_inputs, read_input
 from splitgate.inputs.ready_made import (
     ReadyMade,
@@ -205,6 +207,8 @@ def init(
     date_order: DateOrder | None = None,
     quoting: Quoting | None = None,
     format: TextFormat | None = None,
+    path_columns: str | None = None,
+    media_root: str | None = None,
 ) -> InitResult:
     r"""Write a spec for a pool, a folder of splits, or the files of train, any holdout and test.
 
@@ -234,6 +238,12 @@ def init(
         Whether quotes in TSV files enclose cells ("csv") or are text ("none").
     format
         "conll" or "fasta", for text files whose extension and content do not show it.
+    path_columns
+        A pattern, such as "{label}_{speaker}_{take}.wav", that makes columns of the names of images
+        or clips.
+    media_root
+        The folder where a table's paths of images or clips start, if it is not beside the table.
+        With "none", only the paths are compared.
 
     Returns
     -------
@@ -263,6 +273,8 @@ def init(
         "date_order": date_order,
         "quoting": quoting,
         "format": format,
+        "path_columns": path_columns,
+        "media_root": media_root,
     }
     with start_engine(EngineSettings()):
         places = place_files([os.fspath(file) for file in files], mix_splits=mix_splits)
@@ -324,6 +336,7 @@ def _draft(
         columns = replace(columns, label=None, features=())
         roles.reasons = {k: v for k, v in roles.reasons.items() if k not in ("label", "features")}
     sample = sample if asked == [columns.id, columns.label] else None
+    require_listed_files(inputs, columns.key, ReadOptions(**reading))
     notes = settle_comparison(schema, columns, policy)[1]
     doubtful_files = [file for file in places.doubtful if file.shown != sample]
     require_no_rows(doubtful_files, schema, columns.key, ReadOptions(**reading), NAME_THE_SPLITS)
@@ -335,6 +348,8 @@ def _draft(
     data = {split: _from(path.parent, place) for split, place in places.splits.items()}
     numbered = all(found.headerless for found in inputs)
     mixing = {"mix_splits": mix_splits or None}
+    if reading["media_root"] not in (None, NO_MEDIA):
+        reading = reading | {"media_root": _from(path.parent, reading["media_root"])}
     settings: dict[str, str] = {} if policy.match == "all" else {"match": policy.match}
     settings |= {} if "pool" in data else {"repair": "none"}
     keys = {

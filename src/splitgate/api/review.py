@@ -27,6 +27,7 @@ from splitgate.engine.settings import EngineSettings
 from splitgate.errors import InputError
 from splitgate.inputs.derived import own_columns
 from splitgate.inputs.input import InputFile
+from splitgate.inputs.media import describe_file
 from splitgate.keys.marks import text_digests
 from splitgate.keys.rows import KEY, Rows
 from splitgate.pipeline.benchmarks import read_spec_benchmarks
@@ -170,7 +171,10 @@ class Review:
     @staticmethod
     def _cells(row: Rows, names: Sequence[str]) -> dict[str, str]:
         cells = row.cells.load().to_pylist()[0]
-        return {name: "" if cells.get(name) is None else str(cells[name]) for name in names}
+        return {
+            name: "" if cells.get(name) is None else str(describe_file(cells[name]))
+            for name in names
+        }
 
     @cached_property
     def _index(self) -> BenchmarkIndex:

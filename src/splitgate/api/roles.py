@@ -9,12 +9,22 @@ from typing import Literal
 
 import pyarrow as pa
 
+from splitgate.engine.frame import Column
 from splitgate.engine.joins import count_distinct
 from splitgate.errors import InputError
 from splitgate.inputs.cells import as_text
 from splitgate.inputs.columns import ID_NAME, Columns, sequence_column
-from splitgate.inputs.default_key import PEOPLE, SHORT_TEXT_NAMES, ChosenKey, choose_key, sketch
+from splitgate.inputs.default_key import (
+    PEOPLE,
+    SHORT_TEXT_NAMES,
+    ChosenKey,
+    choose_key,
+    media_key,
+    people_in_paths,
+    sketch,
+)
 from splitgate.inputs.input import Input
+from splitgate.inputs.media_tables import naming_columns
 from splitgate.inputs.schema import SAMPLE, Field, Schema, rows_within
 from splitgate.keys.times import settle_time
 from splitgate.policy import MatchMode, TimeCheck
@@ -118,6 +128,9 @@ class Roles:
         self.remarks: list[str] = []
         self.free = [candidate(schema[name]) for name in self.first.table.column_names]
         self.free = [column for column in self.free if column.filled]
+        self.media = media_key(schema, [column.name for column in self.free])
+        names = naming_columns(self.first.table) if self.media else []
+        self.free = [column for column in self.free if column.name not in names]
         for column in [column for column in self.free if self._names_the_split(column)]:
             self._leave_out(column, "it only tells the splits apart")
         label = self._label(label_hint)
@@ -128,9 +141,11 @@ class Roles:
         group = self._group()
         time = self._time(grouped=bool(group))
         id, chosen = self._id(), self._key(match)
+        id = id or self._file_id(names)
         key, group = chosen.key, (*group, *chosen.ties)
         usable = tuple(column.name for column in self.free if column.kind != "other")
-        features = usable if set(usable) - set(key) else ()
+        # What is said of a file often names its class.
+        features = usable if set(usable) - set(key) and not self.media else ()
         if features:
             self.reasons["features"] = "the key and the other columns, for the candidates"
         self.columns = Columns(key, id, label, group, features, time)
@@ -173,6 +188,7 @@ class Roles:
             c
             for c in able
             if not ID_NAME.fullmatch(c.name) and not sketch(self.schema[c.name]).is_text
+            if c.name not in self.first.from_paths[1:] + people_in_paths(self.first)
         ]
         for found, reason in (
             ([c for c in able if c.name in hint], "the sample submission predicts it"),
@@ -221,7 +237,18 @@ class Roles:
                 self._leave_out(column, "it looks like an id")
         return chosen
 
+    def _file_id(self, names: Sequence[str]) -> str | None:
+        for name in names:
+            own = [f.table[name].view(as_text) for f in self.inputs if name in f.table.columns]
+            cells = Column.joined(own)
+            if len(own) == len(self.inputs) and count_distinct(cells) == len(cells):
+                self.reasons["id"] = "so that a match names its files"
+                return name
+        return None
+
     def _group(self) -> tuple[str, ...]:
+        for column in (c for c in self.free if c.name in people_in_paths(self.first)):
+            return (self._take("group", column, f"by its name; {column.distinct} values"),)
         named = [
             column
             for column in self.free
@@ -273,6 +300,11 @@ class Roles:
                 f"{self.inputs[-1].origin}: has no column with values that {self.first.origin} "
                 "has too, so nothing could be compared; give the files the same column names"
             )
+        if self.media:
+            self.reasons["key"] = "files that decode alike are the same example"
+            if self.media.ties:
+                self.reasons.setdefault("group", "each other file of a row matches by itself")
+            return self.media
         chosen = choose_key(self.schema, [column.name for column in self.free])
         if match != "all":  # a text may have moved to any column of texts
             texts = (c.name for c in self.free if c.kind in ("prose", "other") and not c.repeats)

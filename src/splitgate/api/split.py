@@ -76,6 +76,8 @@ def split(
     date_order: DateOrder | None = None,
     quoting: Quoting | None = None,
     format: TextFormat | None = None,
+    path_columns: str | None = None,
+    media_root: str | None = None,
     mix_splits: bool = False,
     waivers: str | os.PathLike[str] | None = None,
     memory_limit: str | int | None = None,
@@ -129,6 +131,12 @@ def split(
         "warn" or "error", for a row whose key is blank.
     encoding, delimiter, header, date_order, quoting, format
         How to read text files, as under a spec's `data`.
+    path_columns
+        A pattern, such as "{label}_{speaker}_{take}.wav", that makes columns of the names of images
+        or clips.
+    media_root
+        The folder where a table's paths of images or clips start, if it is not beside the table.
+        With "none", only the paths are compared.
     mix_splits
         Allow a pool of files that are named as different splits.
     waivers
@@ -163,6 +171,7 @@ def split(
     policy = blocking_policy(steps, blank, near, tokenizer, contained, gap, timezone, match)
     named = ColumnFlags(as_names(key), id, label, as_names(group), time)
     reading = ReadOptions(encoding, delimiter, header, date_order, quoting, format=format)
+    reading = replace(reading, path_columns=path_columns, media_root=media_root)
     options = named.expected_in(reading)
     with start_engine(EngineSettings.of(memory_limit, dask, scratch)), new_folder(out) as staged:
         if not mix_splits:

@@ -13,11 +13,14 @@ import pyarrow as pa
 from splitgate.engine.frame import Frame
 from splitgate.engine.runtime import start_engine
 from splitgate.engine.settings import EngineSettings
-from splitgate.errors import InputError
+from splitgate.errors import InputError, reading
 from splitgate.inputs.columns import as_names
+from splitgate.inputs.derived import DECODED, decoded_name
 from splitgate.inputs.input import Input
+from splitgate.inputs.media import medium_of, with_decoded
+from splitgate.inputs.media_files import FILE, MediaFile
 from splitgate.keys.key_function import Canonicalizer
-from splitgate.keys.marks import text_digest
+from splitgate.keys.marks import decoded_digest, text_digest
 from splitgate.keys.waivers import MATCH_ID, Waiver, fields_in, marks_in
 from splitgate.policy import DEFAULT_STEPS, Policy
 from splitgate.releases.evidence import latest_blocked, listed_matches
@@ -54,6 +57,7 @@ def waive(
     reason: str,
     text: str | Sequence[str] | None = None,
     match: str | None = None,
+    file: str | os.PathLike[str] | None = None,
     waivers: str | os.PathLike[str] | None = None,
     normalize: str | Sequence[str] | None = None,
     key_function: str | None = None,
@@ -70,6 +74,8 @@ def waive(
         The key: one text for each of its columns. Only its digest is written.
     match
         In place of `text`, the `id` of a match of the spec's latest blocked run.
+    file
+        In place of `text`, an image or a clip that is the whole key, such as a placeholder.
     waivers
         In place of `spec`, a file for `audit`, `split` or `scan`. Any match's id may go there.
     normalize, key_function
@@ -95,8 +101,8 @@ def waive(
     >>> splitgate.audit(train, test, key="q", waivers="waivers.yaml").waived
     1
     """
-    if (text is None) == (match is None):
-        raise InputError("waive: give either --text or --match")
+    if [text, match, file].count(None) != 2:
+        raise InputError("waive: give either --text or --match, or --file for an image or a clip")
     if spec is not None and waivers is not None:
         raise InputError(f"--waivers: a spec's waivers are the {WAIVERS} beside it; give only one")
     if (normalize is not None or key_function) and (waivers is None or text is None):
@@ -106,6 +112,10 @@ def waive(
     path = base / WAIVERS if waivers is None else Path(waivers)
     if match is not None:
         return record(path, reason, match=_known_id(match, loaded, base))
+    if file is not None:
+        if loaded and (len(loaded.columns.key) > 1 or loaded.columns.key_function):
+            raise InputError("--file: the key is more than one decoded file, so use --match")
+        return record(path, reason, text=_file_digest(Path(file)))
     assert text is not None
     texts = [text] if isinstance(text, str) else list(text)
     policy = Policy(DEFAULT_STEPS if normalize is None else as_names(normalize))
@@ -159,6 +169,20 @@ def _digest(texts: Sequence[str], policy: Policy, function: str | None, base: Pa
             digest = text_digest(texts, policy.normalize)
     if digest is None:
         raise InputError("--text: this key is blank, and so matches nothing as it is")
+    return digest
+
+
+def _file_digest(file: Path) -> str:
+    with reading(file):
+        cells = pa.array([(MediaFile.at(file.name, str(file)).read(), str(file))], FILE)
+    with start_engine(EngineSettings()):
+        found = Input("--file", "--file", Frame.whole(pa.table({"file": cells})))
+        if not (medium := medium_of(found.table["file"])):
+            raise InputError(f"{file}: is no image or clip; give a text with --text")
+        name = decoded_name(DECODED[medium], "file")
+        digest = decoded_digest(with_decoded(found, [name]).table.select([name]))
+    if digest is None:
+        raise InputError(f"{file}: has no samples, and so matches nothing as it is")
     return digest
 
 

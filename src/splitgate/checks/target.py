@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import get_args
 
 import numpy as np
 import pyarrow as pa
@@ -24,6 +25,8 @@ from splitgate.inputs.cells import (
 from splitgate.inputs.columns import Task
 from splitgate.inputs.dates import as_iso_text
 from splitgate.inputs.derived import source_of
+from splitgate.inputs.media import holds_files
+from splitgate.inputs.names import Medium
 from splitgate.inputs.numerals import split_numbers
 from splitgate.inputs.paths import column_of
 from splitgate.inputs.schema import ColumnType, ColumnTypes
@@ -64,6 +67,8 @@ def find_target_leaks(
     # Groups stay on one side, so a model can gain nothing from knowing them.
     exempt = {comparison.label, *policy.ignore, *(rule.name for rule in comparison.groups)}
     exempt.update(name for name in comparison.paths if source_of(name) != name)
+    exempt.update(name for name, meant in types.items() if meant.kind in get_args(Medium))
+    exempt.update(name for name, own in train.cells.columns.items() if holds_files(own.type))
     if comparison.label in comparison.paths:  # the record that holds it gives it away, of course
         own = [name for name in train.cells.columns if name not in comparison.paths]
         exempt.add(column_of(comparison.label, own) or comparison.label)

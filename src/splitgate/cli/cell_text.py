@@ -15,6 +15,7 @@ from splitgate.engine.runtime import start_engine
 from splitgate.engine.settings import EngineSettings
 from splitgate.inputs.columns import expecting
 from splitgate.inputs.input import ReadOptions
+from splitgate.inputs.media import describe_file
 from splitgate.inputs.paths import is_path
 from splitgate.inputs.read import Source, open_inputs
 from splitgate.inputs.ready_made import audit_sources
@@ -37,7 +38,7 @@ def audit_texts(
         for m in (*result.matches, *result.reported)
         for place in ((m.split, m.test), (m.earlier_split, m.train))
     ]
-    reading = ("encoding", "delimiter", "header", "quoting", "format")
+    reading = ("encoding", "delimiter", "header", "quoting", "format", "path_columns", "media_root")
     options = ReadOptions(**{name: flags[name] for name in reading})
     key = result.policy["key"]
     roles = {role: flags[role] for role in ("key", "id", "label", "group", "time")}
@@ -79,5 +80,5 @@ def _read(
             rows = [row for _, row in wanted]
             cells = tables[split].select(key).take(np.array(rows)).to_pylist()
             for row, record in zip(rows, cells, strict=True):
-                texts[split, row] = ", ".join(map(repr, record.values()))
+                texts[split, row] = ", ".join(repr(describe_file(c)) for c in record.values())
     return texts

@@ -39,7 +39,15 @@ class ReadFlags:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TableFlags(ReadFlags):
+class DataFlags(ReadFlags):
+    path_columns: str | None = None
+    """Columns from the names of images or clips, as in '{label}_{speaker}_{take}.wav'."""
+    media_root: str | None = None
+    """The folder where a table's paths of images or clips start; `none` compares only names."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableFlags(DataFlags):
     key: list[str] | None = None
     """A column, or a path such as pair.en, that makes two rows the same example. Repeatable."""
     key_function: str | None = None

@@ -10,7 +10,7 @@ from cyclopts import Parameter
 
 import splitgate
 from splitgate.cli import summaries
-from splitgate.cli.flags import HERE, NO_FLAGS, Engine, Json, ReadFlags, Table, parse_size
+from splitgate.cli.flags import HERE, NO_FLAGS, DataFlags, Engine, Json, Table, parse_size
 from splitgate.cli.terminal import say, show
 from splitgate.engine.settings import limit_notes
 from splitgate.policy import DEFAULT_MODEL, MatchMode
@@ -44,7 +44,7 @@ class AuditFlags:
 
 
 _OF_OUTPUT = ("json", "show_text", "junit", "markdown")
-_PLAIN_AUDIT, _PLAIN_READING = AuditFlags(), ReadFlags()
+_PLAIN_AUDIT, _PLAIN_READING = AuditFlags(), DataFlags()
 _MixSplits = Annotated[bool, Parameter(help="Pool files that are named as different splits.")]
 
 
@@ -137,7 +137,7 @@ def init(
         Parameter(help="A test set that the data must not contain; repeat it for several."),
     ] = None,
     mix_splits: _MixSplits = False,
-    flags: Annotated[ReadFlags, Parameter(name="*")] = _PLAIN_READING,
+    flags: Annotated[DataFlags, Parameter(name="*")] = _PLAIN_READING,
     json: Json = False,
 ) -> int:
     """Draft a spec for one pool, a folder of splits, or the files of train, holdout and test.

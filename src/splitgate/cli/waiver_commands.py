@@ -38,6 +38,9 @@ def waive(
         Parameter(help="A key that may be on every side. Repeat it for each column of the key."),
     ] = None,
     match: Annotated[str | None, Parameter(help="The id of a match that is no leak.")] = None,
+    file: Annotated[
+        str | None, Parameter(help="An image or a clip that may be on every side.")
+    ] = None,
     waivers: Annotated[
         str | None, Parameter(help="In place of SPEC: a file for audit, split or scan.")
     ] = None,
@@ -58,6 +61,7 @@ def waive(
         reason=reason,
         text=text,
         match=match,
+        file=file,
         waivers=waivers,
         normalize=None if normalize is None else normalize.replace(",", " ").split(),
         key_function=key_function,

@@ -25,9 +25,10 @@ from splitgate.competition.answers import (
 )
 from splitgate.competition.form import require_column
 from splitgate.competition.grader import Grader, Part, grader_for_sample, prediction_columns
+from splitgate.competition.media_task import FILE_LIST, disguised, media_columns
 from splitgate.competition.problems import near_miss
 from splitgate.competition.references import id_column_among, read_reference, require_header
-from splitgate.competition.release import Release, open_release
+from splitgate.competition.release import Release, name_for_numbers, open_release
 from splitgate.competition.rules import Rules, load_rules, with_flags
 from splitgate.competition.score import graded
 from splitgate.competition.submission import numbers_in
@@ -49,6 +50,7 @@ from splitgate.errors import BlockedError, InputError, require_count
 from splitgate.inputs.cells import as_text, is_text, plain
 from splitgate.inputs.columns import as_names, holds
 from splitgate.inputs.derived import own_columns
+from splitgate.inputs.media_tables import naming_columns
 from splitgate.inputs.paths import column_of
 from splitgate.inputs.read import Source
 from splitgate.keys.comparison import Comparison
@@ -149,7 +151,15 @@ def pack(
         known, holdout_rows, notes = _known_rows(source, splits)
         task = replace(source.completed(given, [known, test]), holdout_rows=holdout_rows)
         train, cells = _with_ids(known, task, len(test)), _with_ids(test, task, 0)
-        grader = _grader(source, _answers(source, task, train, cells, answers), renamed=not rules)
+        right, files = _answers(source, task, train, cells, answers), None
+        if media_columns(cells):
+            is_own = task.id in test.cells.columns and task.id not in naming_columns(cells)
+            keep_ids, new_id = is_own or source.has_sample, name_for_numbers([known, test])
+            made = disguised(train, cells, test, right, keep_ids=keep_ids, new_id=new_id)
+            train, cells, test, right, files = made
+            task = replace(task, id=right.rules.id)
+            notes.append("public/ has the files without their names, and test in another order")
+        grader = _grader(source, right, renamed=not rules)
         grader.require_scorable()
         marked, drawn = with_usage(grader, group_rows(test, source.comparison), public, seed)
         train, cells, flattened = _without_records(train, cells, task, source.comparison)
@@ -161,6 +171,8 @@ def pack(
         write_task(staged / "public", train, cells, grader)
         (staged / "private").mkdir(0o700)
         write_table(staged / "private/answers.csv", Frame.of(marked.table))
+        if files:
+            write_table(staged / "private" / FILE_LIST, files)
         (staged / "private/seed.txt").write_bytes(f"{seed}\n".encode())
         write_checksums(staged / "private")
         faults, sample_score = check_pack(staged / "public", staged / "private/answers.csv")
@@ -337,7 +349,8 @@ def check_pack(public: Path, answers: Path) -> tuple[list[str], float | None]:
     grader = replace(grader, answers=replace(grader.answers, origin="test"))
     grader.require_sides()
     sample = grader.read(public / SAMPLE)
-    faults = [*_labels_in(read_table(public, "test"), grader), *_short_of_full_marks(grader)]
+    test = read_table(public, "test", flat=True)
+    faults = [*_labels_in(test, grader), *_short_of_full_marks(grader)]
     faults += [f"{SAMPLE} is not valid: {problem}" for problem in sample.problems]
     if not sample.problems:
         cells = sample.in_order().select(grader.sample.predictions)
@@ -347,8 +360,7 @@ def check_pack(public: Path, answers: Path) -> tuple[list[str], float | None]:
 
 
 def _labels_in(test: pa.Table, grader: Grader) -> Iterator[str]:
-    flat = (n for n in test.column_names if not pa.types.is_nested(test[n].type))
-    for name in flat:
+    for name in test.column_names:
         cells = as_text(test[name])
         filled = cells.drop_null()
         for label in grader.rules.answer_columns:

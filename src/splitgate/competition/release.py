@@ -55,19 +55,16 @@ class Release:
 
     def completed(self, rules: Rules, splits: Sequence[Rows]) -> Rules:
         """The rules with the release's id, and its label and metric unless they name others."""
-        comparison, taken = self.comparison, {name for s in splits for name in s.cells.columns}
+        comparison = self.comparison
         if not (label := rules.label or comparison.label):
             raise InputError(f"{self.shown}: has no label, so there is nothing to predict")
         if rules.id not in (None, comparison.id):
             raise InputError(f"id: a pack has the ids of its release, so leave out '{rules.id}'")
-        numbered = "id"
-        while numbered in taken:
-            numbered = f"row_{numbered}"
         if not rules.subtasks and not rules.metric.name:
             written = self._run.spec["metric"] if self._run else {}
             own = rules_from({"metric": {**written, "name": self.metric}}, self.folder / MANIFEST)
             rules = replace(rules, metric=own.metric)
-        return replace(rules, id=comparison.id or numbered, label=label)
+        return replace(rules, id=comparison.id or name_for_numbers(splits), label=label)
 
     @property
     def giveaways(self) -> list[str]:
@@ -99,6 +96,14 @@ class Release:
         found = read_reference("submission", self.folder / SUBMISSION)
         form = sample_from(found, self.comparison.id, self.comparison.label)
         return form, found.table.select(form.predictions)
+
+
+def name_for_numbers(splits: Sequence[Rows]) -> str:
+    """For a column of ids that a pack makes up."""
+    name = "id"
+    while any(name in rows.cells.columns for rows in splits):
+        name = f"row_{name}"
+    return name
 
 
 def _relabelled(rows: Rows, labels: Labels, task: Task) -> Rows:

@@ -24,6 +24,7 @@ from splitgate.engine.joins import join_equal
 from splitgate.errors import BlockedError, reading
 from splitgate.inputs.cells import any_match, as_text, is_numeric, is_text, plain
 from splitgate.inputs.files import sha256_of
+from splitgate.releases.parts import with_features
 from splitgate.scoring.metrics import Values, constant_prediction
 
 
@@ -62,6 +63,7 @@ def write_table(path: Path, table: Frame) -> None:
     if path.suffix == ".parquet":
         table = Frame({name: column.view(plain) for name, column in table.columns.items()})
         schema = pa.schema((name, column.type) for name, column in table.columns.items())
+        schema = with_features(schema, table, {})
         with path.open("wb") as file, pq.ParquetWriter(file, schema) as parquet:
             for piece in table.tables():
                 parquet.write_table(piece)
@@ -142,11 +144,13 @@ def write_predictions(
     write_submission(path, grader.sample, grader.sample.ids, unscored | cells)
 
 
-def read_table(folder: Path, name: str) -> pa.Table:
-    """What `write_task` wrote, cell for cell."""
+def read_table(folder: Path, name: str, *, flat: bool = False) -> pa.Table:
+    """What `write_task` wrote, cell for cell. With `flat`, no lists, records or files."""
     if (path := folder / f"{name}.parquet").exists():
         with path.open("rb") as file:
-            return pq.ParquetFile(file).read()
+            schema = (parquet := pq.ParquetFile(file)).schema_arrow
+            kept = [field.name for field in schema if not pa.types.is_nested(field.type)]
+            return parquet.read(kept if flat else None)
     with reading(path := folder / f"{name}.csv"), path.open(encoding="utf-8", newline="") as text:
         types = dict.fromkeys(next(csv.reader(text)), pa.large_string())
     return arrow_csv.read_csv(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from itertools import accumulate, chain, groupby
@@ -177,6 +177,23 @@ class Column:
         return Column.joined([kept_column(values_in(span)) for span in self.spans])
 
 
+class _Picked(Piece):
+    """Some rows of a column in any order, which are fetched only when they are read."""
+
+    def __init__(self, column: Column, indices: Indices) -> None:
+        super().__init__(len(indices), column.size * len(indices) // len(column), None)
+        rows, self.order = np.unique(indices, return_inverse=True)
+        wanted = np.zeros(len(column), bool)
+        wanted[rows] = True
+        self.column = column.filter(wanted)
+
+    def read(self) -> pa.Array:
+        return self.take(np.arange(self.rows))
+
+    def take(self, indices: Indices) -> pa.Array:
+        return one_array(self.column.take(self.order[indices]))
+
+
 def kept_column(values: pa.Array | pa.ChunkedArray) -> Column:
     """A column of one piece."""
     return Column(values.type, keep([pa.record_batch([one_array(values)], ["values"])])[0])
@@ -272,6 +289,19 @@ class Frame:
 
     def take(self, indices: Indices) -> pa.Table:
         return pa.table({name: column.take(indices) for name, column in self.columns.items()})
+
+    def pick(self, indices: Indices, left: Collection[str] = ()) -> Frame:
+        """Like `take`, but the cells of the columns in `left` stay where they are until read."""
+        if not left or not len(indices):
+            return Frame.of(self.take(indices))
+        step = rows_per_piece(len(self), self.size)
+        taken = self.select(name for name in self.columns if name not in left).take(indices)
+        spans = [slice(at, at + step) for at in range(0, len(indices), step)]
+        columns = Frame.joined([Frame.whole(taken[at]) for at in spans]).columns
+        for name in left:
+            own = self[name]
+            columns[name] = Column(own.type, (_Picked(own, indices[at]) for at in spans))
+        return Frame(columns).select(self.columns)
 
     def head(self, count: int) -> pa.Table:
         return self.take(np.arange(min(count, len(self))))

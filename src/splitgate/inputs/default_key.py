@@ -376,11 +376,13 @@ def _media_columns(
     people = () if named.group else people_in_paths(inputs[0])
     added = [name for name in (*chosen.ties, *people) if name not in (named.id, named.label)]
     taught = [found for found in inputs if found.name != "test"]
-    label = named.label
-    if not label and all(f.is_media_folder and "label" in f.table.columns for f in taught):
-        is_free = "label" not in (named.id, *named.group)
-        label = "label" if is_free and not inputs[0].table["label"].type.num_fields else None
-    columns = Columns(chosen.key, named.id, label, (*named.group, *added), time=named.time)
+    label, id, used = named.label, named.id, (named.id, named.label, *named.group)
+    if all(f.is_media_folder and "label" in f.table.columns for f in taught):
+        is_plain = not pa.types.is_nested(inputs[0].table["label"].type)
+        label = label or ("label" if is_plain and "label" not in used else None)
+    if all(found.is_media_folder for found in inputs) and "path" not in used:
+        id = id or "path"  # so that a match names its files
+    columns = Columns(chosen.key, id, label, (*named.group, *added), time=named.time)
     require_columns(inputs, columns)
     notes = [f"'{name}' is checked as a group, which --key would turn off" for name in added]
     return columns, [f"key: {chosen.key[0]}", *notes]

@@ -25,7 +25,12 @@ from splitgate.inputs.paths import column_of, follow, is_path
 
 DECODED: dict[Medium, str] = {"image": "decoded_image", "audio": "decoded_audio"}
 THUMBNAIL = "image_thumbnail"
-_MADE = re.compile(rf"(key_function|{THUMBNAIL}|{'|'.join(DECODED.values())})\((.*)\)", re.DOTALL)
+SUMMARY: dict[Medium, str] = {"image": "image_summary", "audio": "audio_summary"}  # for models
+MEDIUM_OF_FORM: dict[str, Medium] = {
+    THUMBNAIL: "image",
+    **{form: medium for forms in (DECODED, SUMMARY) for medium, form in forms.items()},
+}
+_MADE = re.compile(rf"(key_function|{'|'.join(MEDIUM_OF_FORM)})\((.*)\)", re.DOTALL)
 
 
 def with_paths(
@@ -77,7 +82,7 @@ def canonical_name(column: str) -> str:
 
 
 def decoded_name(form: str, column: str) -> str:
-    """Of the derived column that holds one of DECODED, or the THUMBNAIL, of each file."""
+    """Of the derived column that holds this form of each file, such as its THUMBNAIL."""
     return f"{form}({column})"
 
 
@@ -85,6 +90,12 @@ def source_of(name: str) -> str:
     """The reverse of `canonical_name` and `decoded_name`, and any other name as it is."""
     made = _MADE.fullmatch(name)
     return made[2] if made else name
+
+
+def with_source(name: str, source: str) -> str:
+    """The name that a column has when it is made in the same way from another source."""
+    made = _MADE.fullmatch(name)
+    return f"{made[1]}({source})" if made else source
 
 
 def is_canonical(name: str) -> bool:

@@ -6,6 +6,7 @@ Releases remember what `Picture.digest` gives, so it must never change.
 from __future__ import annotations
 
 import io
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,8 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps, ImageSequence
 
 from splitgate.errors import UndecodableError
+from splitgate.inputs.derived import DECODED, SUMMARY, THUMBNAIL
+from splitgate.inputs.media import PICTURE_SIDE
 
 MOST_PIXELS = 150_000_000  # in all the frames of one file
 THUMBNAIL_SIDE = 32
@@ -50,6 +53,19 @@ def thumbnail(picture: Picture) -> bytes:
     """What is kept of each picture to find its edited copies, from the decoding that keys it."""
     size = THUMBNAIL_SIDE, THUMBNAIL_SIDE
     return picture.visible.resize(size, Image.Resampling.BOX).convert("L").tobytes()
+
+
+def _summary(picture: Picture) -> bytes:
+    size = PICTURE_SIDE, PICTURE_SIDE
+    return picture.visible.resize(size, Image.Resampling.BOX).convert("RGB").tobytes()
+
+
+def decode(data: bytes, forms: Sequence[str]) -> dict[str, bytes]:
+    """These forms of one file, from one decoding."""
+    picture = decode_picture(data)
+    makers = {THUMBNAIL: thumbnail, SUMMARY["image"]: _summary}
+    made = {form: makers[form](picture) for form in forms if form in makers}
+    return made | {DECODED["image"]: picture.digest}
 
 
 def _decoded(image: Image.Image, data: bytes) -> Picture:

@@ -8,23 +8,26 @@ from __future__ import annotations
 
 import re
 import warnings
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from importlib import import_module
 from types import ModuleType
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from splitgate.engine.arrays import one_array
 from splitgate.engine.frame import Column, Frame, each_piece
 from splitgate.engine.pieces import Piece
 from splitgate.engine.runtime import current
 from splitgate.errors import InputError, UndecodableError
-from splitgate.inputs.derived import DECODED, THUMBNAIL, decoded_name, source_of, with_derived
+from splitgate.inputs.derived import (
+    MEDIUM_OF_FORM,
+    decoded_name,
+    is_decoded,
+    source_of,
+    with_derived,
+)
 from splitgate.inputs.input import Input
 from splitgate.inputs.names import Medium, medium_named
 
@@ -38,6 +41,8 @@ _DECODERS: dict[Medium, tuple[str, str]] = {
     "audio": ("sound", "audio"),
 }
 _SNIFFED_ROWS = 3
+# The size of a summary: a picture's RGB pixels, and a clip's loudness by time and pitch.
+PICTURE_SIDE, CLIP_PARTS, CLIP_BANDS = 16, 6, 16
 
 
 def holds_files(kind: pa.DataType) -> bool:
@@ -49,7 +54,7 @@ def _is_binary(kind: pa.DataType) -> bool:
     return bool(pa.types.is_binary(kind) or pa.types.is_large_binary(kind))
 
 
-def files_in(cells: pa.Array | pa.ChunkedArray) -> Iterable[tuple[bytes | None, str | None]]:
+def _files_in(cells: pa.Array | pa.ChunkedArray) -> Iterable[tuple[bytes | None, str | None]]:
     """The bytes and the name of each cell's file, one at a time."""
     for cell in cells:
         value = cell.as_py()
@@ -63,11 +68,14 @@ def medium_of(cells: Column) -> Medium | None:
         return None
     first = 0 if not cells.head(1).null_count else cells.first(pc.is_valid) or 0
     for row in range(first, min(first + _SNIFFED_ROWS, len(cells))):
-        ((data, path),) = files_in(cells.take(np.array([row])))
-        by_start = (m for m, start in _STARTS.items() if re.match(start, data or b"", re.DOTALL))
-        if data is not None and (medium := next(by_start, medium_named(path or ""))):
+        ((data, path),) = _files_in(cells.take(np.array([row])))
+        if data is not None and (medium := _medium_starting(data) or medium_named(path or "")):
             return medium
     return None
+
+
+def _medium_starting(data: bytes) -> Medium | None:
+    return next((m for m, start in _STARTS.items() if re.match(start, data, re.DOTALL)), None)
 
 
 def media_in(inputs: Sequence[Input], names: Iterable[str]) -> dict[str, Medium]:
@@ -75,7 +83,7 @@ def media_in(inputs: Sequence[Input], names: Iterable[str]) -> dict[str, Medium]
     media: dict[str, Medium] = {}
     for name in names:
         own = (medium_of(found.table[name]) for found in inputs if name in found.table.columns)
-        if medium := next(filter(None, own), None):
+        if not is_decoded(name) and (medium := next(filter(None, own), None)):
             media[name] = medium
     return media
 
@@ -90,74 +98,52 @@ def decoder(medium: Medium) -> ModuleType:
         ) from None
 
 
-@dataclass(frozen=True)
-class Decoding:
-    """Some columns that are worked out from each file of another."""
-
-    types: dict[str, pa.DataType]
-    decode: Callable[[bytes], Sequence[Any]]  # a cell for each of them
-
-    def of(self, cells: Column, origin: str, label: str | None = None) -> Frame:
-        """On every core, however few the rows: one may take a second."""
-        starts = cells.starts.tolist()
-        jobs = [(p.stream, (p, start)) for p, start in zip(cells.pieces, starts, strict=False)]
+def with_decoded(found: Input, names: Iterable[str]) -> Input:
+    """Add those of these derived columns that come from decoding, in one pass over each source."""
+    passes: dict[tuple[str, Medium], list[str]] = {}
+    for name in dict.fromkeys(filter(is_decoded, names)):
+        form, source = name.partition("(")[0], source_of(name)
+        if name not in found.table.columns and source in found.table.columns:
+            passes.setdefault((source, MEDIUM_OF_FORM[form]), []).append(form)
+    for (source, medium), forms in passes.items():
+        decoder(medium)
+        cells, label = found.table[source], f"decoding {found.name}"
+        starts = zip(cells.pieces, cells.starts.tolist(), strict=False)
+        jobs = [(piece.stream, (piece, start)) for piece, start in starts]
+        work = partial(_decode_piece, found.origin, medium, forms)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module=r"PIL\b")  # of metadata, and of its own limit
-            work = partial(self._of_piece, origin)
-            return Frame.joined(list(each_piece(_read, work, jobs, label, small=False)))
-
-    def _of_piece(self, origin: str, loaded: tuple[pa.Array, int]) -> Frame:
-        rows: list[Sequence[Any]] = []
-        for row, (data, path) in enumerate(files_in(loaded[0]), loaded[1]):
-            current().scratch.require_open()
-            try:
-                if data is None and path is None:
-                    rows.append([None] * len(self.types))
-                elif isinstance(data, bytes):
-                    rows.append(self.decode(data))
-                else:
-                    raise UndecodableError("holds no file's bytes; embed those of every file")
-            except UndecodableError as error:
-                raise InputError(f"{origin}: {path or f'row {row}'}: {error}") from None
-        columns = zip(self.types.items(), zip(*rows, strict=True), strict=False)
-        made = {name: pa.array(cells, kind) for (name, kind), cells in columns}
-        return Frame.whole(pa.table(made) if rows else pa.schema(self.types).empty_table())
+            # On every core, however few the rows: one may take a second.
+            made = Frame.joined(list(each_piece(_read, work, jobs, label, small=False)))
+        for form in forms:
+            found = with_derived(found, decoded_name(form, source), made[form])
+    return found
 
 
 def _read(job: tuple[Piece, int]) -> tuple[pa.Array, int]:
-    return one_array(pa.chunked_array([job[0].read()])), job[1]
+    return job[0].read(), job[1]
 
 
-def _of_image(with_thumbnail: bool, data: bytes) -> list[bytes]:
-    from splitgate.inputs.images import decode_picture, thumbnail
-
-    picture = decode_picture(data)
-    return [picture.digest, thumbnail(picture)] if with_thumbnail else [picture.digest]
-
-
-def _of_clip(data: bytes) -> list[bytes | None]:
-    from splitgate.inputs.sound import digest_samples
-
-    return [digest_samples(data)]
-
-
-def decoded_columns(cells: Column, origin: str, name: str, medium: Medium, thumb: bool) -> Frame:
-    """The digest of what each file decodes to, and for images with `thumb` a thumbnail."""
-    decoder(medium)
-    forms = [DECODED[medium], *[THUMBNAIL] * thumb]
-    types = {decoded_name(form, name): pa.large_binary() for form in forms}
-    decode = partial(_of_image, thumb) if medium == "image" else _of_clip
-    return Decoding(types, decode).of(cells, origin, f"decoding {origin}")
+def _decode_piece(
+    origin: str, medium: Medium, forms: Sequence[str], loaded: tuple[pa.Array, int]
+) -> Frame:
+    decode, scratch = decoder(medium).decode, current().scratch
+    rows: list[Mapping[str, bytes | None]] = []
+    for row, (data, path) in enumerate(_files_in(loaded[0]), loaded[1]):
+        scratch.require_open()
+        try:
+            if not isinstance(data, bytes) and (data or path):
+                raise UndecodableError("holds no file's bytes; embed those of every file")
+            rows.append({} if data is None else decode(data, forms))
+        except UndecodableError as error:
+            raise InputError(f"{origin}: {path or f'row {row}'}: {error}") from None
+    cells = {form: pa.array([row.get(form) for row in rows], pa.large_binary()) for form in forms}
+    return Frame.whole(pa.table(cells))
 
 
-def with_decoded(found: Input, names: Iterable[str]) -> Input:
-    """Add those of these derived columns that come from decoding, in one pass over each source."""
-    wanted = set(names) - found.table.columns.keys()
-    for name in sorted({source_of(name) for name in wanted} & found.table.columns.keys()):
-        thumb = decoded_name(THUMBNAIL, name) in wanted
-        for medium, form in DECODED.items():
-            if decoded_name(form, name) in wanted or (thumb and medium == "image"):
-                made = decoded_columns(found.table[name], found.origin, name, medium, thumb)
-                for title, column in made.columns.items():
-                    found = with_derived(found, title, column)
-    return found
+def describe_file(cell: object) -> object:
+    """For a person to read: a file's name or size, and any other cell as it is."""
+    if isinstance(cell, dict) and cell.keys() - {"path"} == {"bytes"}:
+        return cell.get("path") or describe_file(cell["bytes"])
+    is_file = isinstance(cell, bytes) and _medium_starting(cell)
+    return f"a file of {len(cell):,} bytes" if is_file and isinstance(cell, bytes) else cell

@@ -54,7 +54,9 @@ def read_media_folder(name: str, origin: str, folder: FoundFile, options: ReadOp
             "are empty"
         )
     files = [*listed, *unlisted]
-    own = {"path": [as_text(file.name) for file in files], "label": _classes(files)}
+    # With its folder's name, a path can be the id: train and test may both have a cat/1.png.
+    top = f"{folder.path.name}/" if name != "pool" and folder.path.is_dir() else ""
+    own = {"path": [as_text(top + file.name) for file in files], "label": _classes(files)}
     columns = {title: pa.array(cells, pa.large_string()) for title, cells in own.items()}
     if columns["label"].null_count == len(files):
         del columns["label"]
@@ -223,6 +225,11 @@ def _glance(cells: Column) -> list[str]:
     paths = [_tidied(cell) for cell in head if cell and cell.strip()]
     fitting = [path for path in paths if medium_named(path) and not re.search(r"://|\n", path)]
     return fitting if 2 * len(fitting) > len(paths) else []
+
+
+def naming_columns(cells: Frame) -> list[str]:
+    """Those that hold the names of images or clips."""
+    return [n for n, own in cells.columns.items() if is_text(own.view(plain).type) and _glance(own)]
 
 
 def _root(

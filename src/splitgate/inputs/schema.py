@@ -34,9 +34,10 @@ from splitgate.inputs.cells import (
 from splitgate.inputs.columns import ID_NAME, is_a_file_of_lines
 from splitgate.inputs.dates import ISO_DATE, are_dates, date_spellings, settle_order
 from splitgate.inputs.input import Cells, DateOrder, Input
+from splitgate.inputs.media import media_in
 from splitgate.inputs.numerals import Census
 
-Kind = Literal["number", "time", "duration", "category", "text"]
+Kind = Literal["number", "time", "duration", "category", "text", "image", "audio"]
 Storage = Literal["text", "number", "time", "zoned time", "duration", "bytes", "nested"]
 
 _TOP_ROWS, _ID_ROWS = 1000, 200_000  # to read fewer can only find more ids
@@ -135,6 +136,8 @@ class Field:
     @cached_property
     def type(self) -> ColumnType:
         lead = self._lead
+        if medium := media_in(self.inputs, [self.name]).get(self.name):
+            return ColumnType(medium)
         if lead.storage == "duration":
             return ColumnType("duration")
         if lead.is_number:

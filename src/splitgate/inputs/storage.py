@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from decimal import Decimal, InvalidOperation
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,17 +23,21 @@ def require_readable(schema: pa.Schema, shown: str) -> list[str]:
     return require_distinct(schema.names, shown)
 
 
+def features_of(schema: pa.Schema) -> dict[str, Any]:
+    """What Hugging Face records of each column."""
+    try:
+        return {**json.loads((schema.metadata or {})[b"huggingface"])["info"]["features"]}
+    except (LookupError, ValueError, TypeError, RecursionError):
+        return {}
+
+
 def class_names_of(schema: pa.Schema) -> ClassNames:
     """The names of each ClassLabel column, as Hugging Face records them beside its codes."""
-    try:
-        features = json.loads((schema.metadata or {})[b"huggingface"])["info"]["features"].items()
-    except (LookupError, ValueError, TypeError, AttributeError, RecursionError):
-        return {}
     # The record outlives a column that is dropped, or whose codes are replaced by the names.
     coded = {f.name for f in schema if types.is_integer(f.type) or types.is_floating(f.type)}
     return {
         name: tuple(map(str, feature["names"]))
-        for name, feature in features
+        for name, feature in features_of(schema).items()
         if name in coded and isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
         if isinstance(feature.get("names"), list) and feature["names"]
     }

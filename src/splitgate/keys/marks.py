@@ -25,7 +25,7 @@ from splitgate.keys.digests import DIGEST, Tie, digest_column
 from splitgate.keys.encoding import Steps
 from splitgate.keys.fingerprints import first_words
 from splitgate.keys.rows import KEY, TIME, Rows, group_tie
-from splitgate.keys.rules import REVISION, ColumnRule
+from splitgate.keys.rules import REVISION, ColumnRule, decoded_rule
 from splitgate.keys.texts import Texts
 from splitgate.keys.waivers import OF_ID, OF_KEY, OF_LABEL, OF_OTHERS, OF_TEXTS
 
@@ -112,6 +112,11 @@ def text_digest(texts: Sequence[str | None], steps: Steps) -> str | None:
     rules = [_text_rule(str(at)) for at in range(len(texts))]
     cells = {str(at): pa.array([text], pa.large_string()) for at, text in enumerate(texts)}
     return _named(_key_digests(Frame.whole(pa.table(cells)), rules, steps))[0]
+
+
+def decoded_digest(cell: Frame) -> str | None:
+    """Likewise for a key that is one decoded image or clip."""
+    return _named(_key_digests(cell, [decoded_rule(cell.column_names[0])], ()))[0]
 
 
 def text_digests(rows: Rows, comparison: Comparison) -> list[str | None]:

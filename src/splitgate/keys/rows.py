@@ -15,6 +15,8 @@ from splitgate.engine.frame import Column, Frame
 from splitgate.engine.hashing import Words
 from splitgate.engine.joins import first_equal
 from splitgate.errors import InputError
+from splitgate.inputs.derived import is_decoded, source_of
+from splitgate.inputs.media import holds_files
 from splitgate.inputs.stack import stack
 from splitgate.keys.encoding import digest_contents
 
@@ -86,12 +88,16 @@ class Rows:
             )
 
     def pick(self, which: Mask | Indices, name: str | None = None) -> Rows:
-        """A mask copies nothing. Indices bring their rows into memory, in that order."""
+        """A mask copies nothing. Indices bring rows into memory in order, but for their files."""
         if which.dtype == np.bool_:
             mask = np.asarray(which, bool)
             return Rows(name or self.name, self.cells.filter(mask), self.attributes.filter(mask))
         indices = np.asarray(which, np.int64)
-        cells = Frame.of(self.cells.take(indices))
+        sources = {source_of(title) for title in self.cells.columns if is_decoded(title)}
+        files = [
+            t for t, own in self.cells.columns.items() if t in sources or holds_files(own.type)
+        ]
+        cells = self.cells.pick(indices, files)
         return Rows(name or self.name, cells, Frame.of(self.attributes.take(indices), like=cells))
 
     def set_aside(self, which: Mask, reason: str) -> tuple[Rows, Rows]:

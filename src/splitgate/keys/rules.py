@@ -72,11 +72,16 @@ class ColumnRule:
     marks_are_null: bool = False  # NA is no identifier among numbers, but is Namibia among words
 
 
+def decoded_rule(name: str) -> ColumnRule:
+    """For the digests of decoded images or clips, which no step normalizes."""
+    return ColumnRule(name, "bytes", empty_is_null=True, revision=REVISION)
+
+
 def settle_key(field: Field) -> tuple[ColumnRule, list[str]]:
     """Return the rule for a column of the key, and notes on anything that was assumed."""
     name = field.name
     if is_decoded(name):
-        return ColumnRule(name, "bytes", empty_is_null=True, revision=REVISION), []
+        return decoded_rule(name), []
     if is_canonical(name) and not field.is_nested:  # text, even where it looks like a number
         return ColumnRule(name, "text", empty_is_null=True, revision=REVISION), []
     typed = {own.storage: f for f, own in field.filled.items() if name not in f.untyped}

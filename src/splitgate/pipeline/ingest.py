@@ -45,7 +45,9 @@ def ingest(
     spec.data.require_no_mixing(base)
     task = METRICS[spec.metric.name].task if spec.metric.name else spec.task
     options, policy = spec.data.options_for(spec.columns), located(spec.policy, base)
-    request = Request(spec.data.locations, options, spec.columns, policy, task, base)
+    request = Request(
+        spec.data.locations, options, spec.columns, policy, task, base, fits_models=True
+    )
     request = replace(request, waivers=waivers_beside(base))
     prepared = prepare(replace(request, key_function=spec.columns.key_function), RELEASE)
     splits, labels, assumed = prepared.splits, prepared.labels, prepared.notes

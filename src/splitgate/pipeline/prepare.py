@@ -19,6 +19,7 @@ from splitgate.inputs.default_key import choose_columns
 from splitgate.inputs.default_paths import with_default_paths
 from splitgate.inputs.derived import (
     DECODED,
+    SUMMARY,
     THUMBNAIL,
     as_features,
     canonical_name,
@@ -30,7 +31,7 @@ from splitgate.inputs.derived import (
 from splitgate.inputs.files import FoundFile
 from splitgate.inputs.input import Input, ReadOptions
 from splitgate.inputs.media import media_in, with_decoded
-from splitgate.inputs.media_tables import require_listed_files
+from splitgate.inputs.media_tables import naming_columns, require_listed_files
 from splitgate.inputs.paths import is_path
 from splitgate.inputs.read import Source, copied, open_inputs, read_inputs
 from splitgate.inputs.ready_made import NAME_THE_SPLITS, require_no_rows
@@ -42,7 +43,7 @@ from splitgate.keys.key_function import Canonicalizer, Function
 from splitgate.keys.labels import Labels, settle_labels
 from splitgate.keys.rows import Rows
 from splitgate.keys.waivers import Waiver
-from splitgate.policy import DEFAULT_STEPS, Policy
+from splitgate.policy import DEFAULT_STEPS, ROW_ORDER, Policy
 
 
 class Command(NamedTuple):
@@ -72,6 +73,7 @@ class Request:
     base: Path = Path()  # that paths are relative to
     strays: Sequence[FoundFile] = ()  # files beside the splits, which must hold no rows
     key_function: str | Function | None = None
+    fits_models: bool = False
     waivers: tuple[Waiver, ...] = ()
 
 
@@ -118,7 +120,9 @@ def prepare(request: Request, command: Command) -> Prepared:
         compared = replace(columns, key=tuple(map(canonical_name, columns.key)))
         columns = replace(columns, key_function=function.identity.name)
         policy = replace(policy, normalize=())
-    schema, compared = _decoded(schema, compared, policy)
+    modelled = columns.model_inputs if request.fits_models and columns.label else ()
+    schema, compared = _decoded(schema, compared, policy, modelled)
+    policy = _without_folder_leaks(policy, schema.inputs[0])
     comparison, assumed = settle_comparison(schema, compared, policy)
     comparison = replace(comparison, key_function=function.identity if function else None)
     comparison = replace(comparison, waivers=request.waivers)
@@ -140,17 +144,28 @@ def prepare(request: Request, command: Command) -> Prepared:
     return Prepared(inputs, splits, columns, types, comparison, task, labels, notes, function)
 
 
-def _decoded(schema: Schema, columns: Columns, policy: Policy) -> tuple[Schema, Columns]:
+def _decoded(
+    schema: Schema, columns: Columns, policy: Policy, modelled: Sequence[str]
+) -> tuple[Schema, Columns]:
     """Images and clips are compared by what they decode to."""
-    media = media_in(schema.inputs, (*columns.key, *columns.group))
+    media = media_in(schema.inputs, (*columns.key, *columns.group, *modelled))
     if not media:
         return schema, columns
     names = {name: decoded_name(DECODED[medium], name) for name, medium in media.items()}
     pictures = [name for name in columns.key if media.get(name) == "image"]
     wanted = [*names.values(), *(decoded_name(THUMBNAIL, name) for name in pictures)]
+    wanted += [decoded_name(SUMMARY[media[name]], name) for name in modelled if name in media]
     key, group = (tuple(names.get(n, n) for n in own) for own in (columns.key, columns.group))
     inputs = [with_decoded(found, wanted) for found in schema.inputs]
     return schema.over(inputs), replace(columns, key=key, group=group)
+
+
+def _without_folder_leaks(policy: Policy, found: Input) -> Policy:
+    """Class folders name and order their files by the label. `pack` gives out neither."""
+    if not found.is_media_folder:
+        return policy
+    ignore = dict.fromkeys((*policy.target.ignore, ROW_ORDER, *naming_columns(found.table)))
+    return replace(policy, target=replace(policy.target, ignore=tuple(ignore)))
 
 
 def _key_function(request: Request) -> Canonicalizer | None:

@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 from splitgate.checks.contamination import BENCHMARKS
 from splitgate.checks.ledger import extended
 from splitgate.errors import SplitgateError
+from splitgate.inputs.media import describe_file
 from splitgate.keys.digests import ties_of
 from splitgate.keys.rows import QUARANTINE, SPLITS, Mask, Rows
 from splitgate.keys.waivers import unused_notes
@@ -129,7 +130,7 @@ def _with_text(run: Run, details: ReportDetails, splits: list[Rows]) -> ReportDe
         found = picked.attributes.select(["source", "row"]).load().to_pylist()
         for place, row in zip(found, picked.cells.select(columns).load().to_pylist(), strict=True):
             cells[place["source"], place["row"]] = {
-                name: "" if cell is None else str(cell) for name, cell in row.items()
+                name: "" if cell is None else str(describe_file(cell)) for name, cell in row.items()
             }
         whole = picked.cells.load() if items else None
         for at, place in enumerate(found):

@@ -9,6 +9,7 @@ from splitgate.competition.task_files import spelled, write_submission
 from splitgate.inputs.cells import as_text
 from splitgate.inputs.derived import own_columns
 from splitgate.inputs.paths import column_of
+from splitgate.inputs.schema import rows_within
 from splitgate.keys.labels import class_names
 from splitgate.keys.rows import Rows, join_rows
 from splitgate.pipeline.erasure import without_erased_ids
@@ -27,7 +28,8 @@ from splitgate.scoring.features import on_stored_rows
 from splitgate.scoring.fitting import CandidateError, Fitted, Trial, fit_and_predict
 from splitgate.scoring.saving import UnsavedModelError, save_model
 
-_TRIED_ROWS = 100  # of test, on which a saved model is compared with the one in memory
+# Of test, on which a saved model is compared with the one in memory.
+_TRIED_ROWS, _TRIED_BYTES = 100, 2**23
 
 
 def write_and_read_back(run: Run) -> tuple[Run, tuple[SubmissionProblem, ...] | None]:
@@ -95,9 +97,9 @@ def write_and_read_back(run: Run) -> tuple[Run, tuple[SubmissionProblem, ...] | 
 def _keep_model(run: Run, refit: Fitted, trial: Trial, test: Rows) -> Run:
     stored, paths = own_columns(test.cells, trial.paths), set(trial.paths)
     read = dict.fromkeys(column_of(name, stored.columns) or name for name in trial.features)
-    tried_on, fitted = stored.select(read).head(_TRIED_ROWS), refit.model
-    if followed := [name for name in trial.features if name in paths]:
-        fitted = on_stored_rows(fitted, followed)
+    tried_on = (own := stored.select(read)).head(rows_within(own, _TRIED_ROWS, _TRIED_BYTES))
+    followed = [name for name in trial.features if name in paths]
+    fitted = on_stored_rows(refit.model, followed, trial.media)
     try:
         saved = save_model(fitted, trial.method, run.workdir, tried_on)
     except UnsavedModelError as error:

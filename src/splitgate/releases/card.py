@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +16,11 @@ from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString as Quoted
 
 from splitgate.checks.contamination import BENCHMARK
-from splitgate.inputs.cells import type_name
+from splitgate.inputs.cells import is_text, plain, type_name
+from splitgate.inputs.derived import is_decoded
 from splitgate.inputs.input import ClassNames
 from splitgate.inputs.paths import column_of
+from splitgate.inputs.storage import features_of
 from splitgate.keys.rows import FOLD, QUARANTINE, SPLITS
 from splitgate.releases.counts import scored_on
 from splitgate.releases.croissant import croissant, is_list, keyed_by_data, stored
@@ -73,7 +75,7 @@ def write_descriptions(
     parts = [place(file) for name in schemas for file in manifest.splits[name].files]
     private = keyed_by_data(parts)
     texts = {
-        CARD: dataset_card(manifest, schemas, private),
+        CARD: dataset_card(manifest, schemas, private, _text_classes(manifest, schemas, parts)),
         CROISSANT: json.dumps(croissant(manifest, schemas, private), indent=2) + "\n",
     }
     for name, text in texts.items():
@@ -81,8 +83,31 @@ def write_descriptions(
     return [folder / name for name in texts]
 
 
+def _media(schemas: Iterable[pa.Schema]) -> dict[str, str]:
+    """The columns of images and of clips, each with the name that `datasets` has for its type."""
+    kinds = ((n, own["_type"]) for schema in schemas for n, own in features_of(schema).items())
+    return {name: kind.lower() for name, kind in kinds if kind in ("Image", "Audio")}
+
+
+def _text_classes(
+    manifest: ReleaseManifest, schemas: Mapping[str, pa.Schema], parts: Sequence[Path]
+) -> ClassNames:
+    """The labels of images and clips are stored as text, and `datasets` gives them codes."""
+    label = manifest.comparison.label
+    kinds = [stored(s.field(label).type) for s in schemas.values() if label in s.names]
+    is_coded = manifest.task == "classification" and kinds and all(map(is_text, kinds))
+    if not (label and is_coded and _media(schemas.values())):
+        return {}
+    labelled = (part for part in parts if label in pq.read_schema(part).names)
+    cells = (plain(pq.read_table(part, columns=[label])[label]).drop_null() for part in labelled)
+    return {label: tuple(sorted({name for own in cells for name in own.unique().to_pylist()}))}
+
+
 def front_matter(
-    manifest: ReleaseManifest, schemas: Mapping[str, pa.Schema], private: Collection[str]
+    manifest: ReleaseManifest,
+    schemas: Mapping[str, pa.Schema],
+    private: Collection[str],
+    classes: ClassNames,
 ) -> str:
     """The YAML at the top of a card, from which Hugging Face `datasets` loads a release."""
     parts = {split: manifest.splits[split].files for split in schemas}
@@ -97,9 +122,11 @@ def front_matter(
         "pretty_name": Quoted(f"{manifest.name} v{manifest.version}"),
         **_license(manifest.about.get("license")),
         "configs": [config],
-        "dataset_info": {"features": _features(list(schemas.values()), private, class_names)},
+        "dataset_info": {
+            "features": _features(list(schemas.values()), private, class_names, classes)
+        },
     }
-    if private and not class_names and _needs_no_features(list(schemas.values())):
+    if private and not (class_names or classes) and _needs_no_features(list(schemas.values())):
         del fields["dataset_info"]  # which would make JSON of the private columns
     # Users' strings are quoted and escaped, since its reader takes `no` for false.
     yaml, text = YAML(), io.StringIO()
@@ -121,19 +148,22 @@ def _needs_no_features(schemas: Sequence[pa.Schema]) -> bool:
 
 
 def _features(
-    schemas: Sequence[pa.Schema], private: Collection[str], class_names: ClassNames
+    schemas: Sequence[pa.Schema],
+    private: Collection[str],
+    class_names: ClassNames,
+    text_classes: ClassNames,
 ) -> list[dict[str, Any]]:
     """`datasets` casts every split to one schema. Without this list, it takes train's."""
     kinds: dict[str, list[pa.DataType]] = {}
     for schema in schemas:
         for column in schema:
             kinds.setdefault(column.name, []).append(stored(column.type))
-    features = []
+    features, media = [], _media(schemas)
     for name, found in kinds.items():
         kind = pa.json_() if name in private else _common(found)
-        feature = _feature(kind)
-        if name in class_names and types.is_integer(kind):
-            names = {Quoted(str(code)): Quoted(own) for code, own in enumerate(class_names[name])}
+        feature = {"dtype": media[name]} if name in media else _feature(kind)
+        if classes := (class_names if types.is_integer(kind) else text_classes).get(name):
+            names = {Quoted(str(code)): Quoted(own) for code, own in enumerate(classes)}
             feature = {"dtype": {"class_label": {"names": names}}}
         features.append({"name": Quoted(name), **feature})
     return features
@@ -165,13 +195,16 @@ def _feature(kind: pa.DataType) -> dict[str, Any]:
 
 
 def dataset_card(
-    manifest: ReleaseManifest, schemas: Mapping[str, pa.Schema], private: Collection[str]
+    manifest: ReleaseManifest,
+    schemas: Mapping[str, pa.Schema],
+    private: Collection[str],
+    classes: ClassNames,
 ) -> str:
     """The fields inside the `private` columns are not named."""
     about = manifest.about
     return document(
         [
-            front_matter(manifest, schemas, private),
+            front_matter(manifest, schemas, private, classes),
             f"# {code(manifest.name)} v{manifest.version}",
             about.get("description") or "",  # the author's own Markdown
             *_splits(manifest, schemas),
@@ -240,6 +273,8 @@ def _checks(manifest: ReleaseManifest) -> Iterator[str]:
     how = f"The steps that normalize keys are: {steps}."
     if function := manifest.comparison.key_function:
         how = f"Keys were compared by the texts that {code(function.name)} gave, in `{CANONICAL}/`."
+    elif all(is_decoded(rule.name) for rule in manifest.comparison.key):
+        how = "Files were compared by what they decode to, whatever their names and formats."
     yield "## Overlap"
     yield (
         "No row has a blocking match in an earlier split under this policy. That is no proof "

@@ -25,7 +25,7 @@ from splitgate.inputs.cells import (
     plain,
 )
 from splitgate.inputs.dates import DATE, TWO_WAYS, date_spellings, proven_order
-from splitgate.inputs.derived import canonical_name, is_canonical, source_of
+from splitgate.inputs.derived import source_of, with_source
 from splitgate.inputs.input import Input
 from splitgate.inputs.numerals import has_units
 from splitgate.keys.digests import DIGEST_ENCODING, Tie
@@ -267,7 +267,7 @@ class Lineage:
         for until in sorted(steps, reverse=True):
             step = {r.now: r.was for r in self.renames if r.until == until}
             old = old and step.get(old, None if old in step.values() else old)
-        return canonical_name(old) if old and is_canonical(name) else old
+        return old and with_source(name, old)
 
     def seen_here(self, *, unassigned: bool) -> Lineage:
         """Record this Python's Unicode version, and whether it lacks a code point of some key."""

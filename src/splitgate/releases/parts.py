@@ -24,7 +24,7 @@ from splitgate.inputs.columns import Task
 from splitgate.inputs.derived import is_canonical, own_columns, source_of, with_derived, with_paths
 from splitgate.inputs.files import FoundFile, sha256_of
 from splitgate.inputs.input import ClassNames, Input, ReadOptions
-from splitgate.inputs.media import with_decoded
+from splitgate.inputs.media import holds_files, medium_of, with_decoded
 from splitgate.inputs.paths import is_path
 from splitgate.inputs.read import copied, read_files
 from splitgate.keys.labels import Labels
@@ -107,14 +107,17 @@ def _with_nullable_integers(schema: pa.Schema, gapped: Collection[str]) -> pa.Sc
     return schema.with_metadata(hint.metadata)
 
 
-def _with_class_names(schema: pa.Schema, class_names: ClassNames) -> pa.Schema:
-    """Add the metadata from which Hugging Face `datasets` makes a ClassLabel of a column."""
-    features = {
+def with_features(schema: pa.Schema, table: Frame, class_names: ClassNames) -> pa.Schema:
+    """Add the metadata from which `datasets` makes a ClassLabel, an Image or an Audio."""
+    features: dict[str, dict[str, Any]] = {
         field.name: {"names": class_names[field.name], "_type": "ClassLabel"}
         for field in schema
         if field.name in class_names
         if pa.types.is_integer(field.type) or pa.types.is_floating(field.type)
     }
+    for name, column in table.columns.items():
+        if holds_files(column.type) and (medium := medium_of(column)):
+            features[name] = {"_type": medium.title()}
     if not features:
         return schema
     record = json.dumps({"info": {"features": features}})
@@ -157,7 +160,7 @@ def write_parts(
     """Write the subfolder `name`, and return the records of its files."""
     (folder / name).mkdir(parents=True)
     schema = pa.schema((title, column.type) for title, column in table.columns.items())
-    schema = _with_class_names(_with_nullable_integers(schema, gapped), class_names or {})
+    schema = with_features(_with_nullable_integers(schema, gapped), table, class_names or {})
     parts = [
         (f"{name}/part-{number:05}.parquet", part)
         for number, (_, part) in enumerate(table.runs(_PART_BYTES))

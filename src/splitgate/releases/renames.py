@@ -24,7 +24,7 @@ from splitgate.engine.frame import Column, Frame
 from splitgate.errors import InputError
 from splitgate.inputs.cells import as_text
 from splitgate.inputs.dates import date_spellings, proven_order
-from splitgate.inputs.derived import as_one_text, is_canonical, source_of, with_paths
+from splitgate.inputs.derived import as_one_text, source_of, with_paths
 from splitgate.inputs.input import Input
 from splitgate.inputs.paths import paths_in
 from splitgate.keys.comparison import Comparison
@@ -55,7 +55,7 @@ def roles_of(comparison: Comparison) -> dict[str, list[str]]:
     return {
         "key": [source_of(rule.name) for rule in comparison.key],
         "id": [*filter(None, [comparison.id])],
-        "group": [rule.name for rule in comparison.groups],
+        "group": [source_of(rule.name) for rule in comparison.groups],
         "time": [comparison.time.name] if comparison.time else [],
     }
 
@@ -101,7 +101,7 @@ class Sample:
         picked = (t.filter(np.arange(len(t)) % self.step == 0) for t in tables if len(t))
         self._tables = [_with_paths(table, {*paths, *inner}) for table in picked]
         present = dict.fromkeys(name for table in self._tables for name in table.columns)
-        self.names = [name for name in present if not is_canonical(name)]
+        self.names = [name for name in present if source_of(name) == name]
         self.integers = {name for name, kind in own.items() if pa.types.is_integer(kind)}
         self.values, self.sketch = cache(self._values), cache(self._sketch)
         self._total = cache(self._sum)

@@ -74,6 +74,8 @@ class StoredData(TypedDict, total=False):
     quoting: str | None
     mix_splits: bool
     format: str  # absent unless it was given
+    path_columns: str  # likewise
+    media_root: str  # likewise
 
 
 class StoredColumns(TypedDict, total=False):

@@ -3,7 +3,7 @@
 The steps name only pandas and NumPy, so a saved model takes a release's rows as pandas reads
 them, and needs no splitgate. Each is a function that only converts or reshapes:
 a step that calls a method by name would let a forged file run any code. Only a feature that
-is a path needs splitgate, for `follow_paths`.
+is a path, an image or a clip needs splitgate, for `follow_paths` or `decode_media`.
 """
 
 from __future__ import annotations
@@ -22,8 +22,10 @@ from sklearn.preprocessing import FunctionTransformer
 
 from splitgate.inputs.cells import THOUSANDS_MARKS
 from splitgate.inputs.derived import as_one_text
+from splitgate.inputs.names import Medium
 from splitgate.inputs.paths import column_of, follow
 from splitgate.inputs.schema import ColumnType
+from splitgate.scoring.media_features import decode_media
 
 T = TypeVar("T")
 FeatureKind = Literal[
@@ -90,9 +92,11 @@ def _as_arrow(cells: pd.Series) -> pa.Array:
     return pa.array(plain, from_pandas=True)
 
 
-def on_stored_rows(model: Pipeline, paths: Sequence[str]) -> Pipeline:
-    """A model that was fitted on derived columns, with a first step that derives them."""
-    return Pipeline([("paths", _step(follow_paths, paths=list(paths))), *model.steps])
+def on_stored_rows(model: Pipeline, paths: Sequence[str], media: Mapping[str, Medium]) -> Pipeline:
+    """A model that was fitted on derived columns, with first steps that derive them."""
+    steps = [("paths", _step(follow_paths, paths=list(paths)))] if paths else []
+    steps += [("media", _step(decode_media, media=dict(media)))] if media else []
+    return Pipeline([*steps, *model.steps])
 
 
 def features(schema: pa.Schema, gapped: Collection[str] = ()) -> ColumnTransformer:
@@ -135,6 +139,7 @@ def feature_frame(cells: pa.Table) -> pd.DataFrame:
 
 def feature_kind(column: ColumnType, cells: pd.Series, *, alone: bool) -> FeatureKind:
     """How to present a column of this type, which pandas holds as it holds `cells`."""
+    assert column.kind not in ("image", "audio")  # whose features are numbers by now
     if column.kind == "time":
         if column.iso:
             return "time"

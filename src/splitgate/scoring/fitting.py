@@ -22,11 +22,13 @@ from splitgate.errors import SplitgateError
 from splitgate.inputs.cells import as_text, is_text
 from splitgate.inputs.columns import Columns, Task
 from splitgate.inputs.derived import as_features
-from splitgate.inputs.schema import ColumnTypes
+from splitgate.inputs.names import Medium
+from splitgate.inputs.schema import ColumnType, ColumnTypes
 from splitgate.keys.labels import class_codes, class_names, label_numbers
 from splitgate.keys.rows import Rows
 from splitgate.scoring.candidates import build_pipeline
 from splitgate.scoring.features import as_read, documents, feature_frame, features
+from splitgate.scoring.media_features import with_media_features
 from splitgate.scoring.metrics import METRICS, Values, constant_prediction, ordered_classes
 
 _MASK = "<redacted>"
@@ -71,8 +73,15 @@ class Trial:
     def method(self) -> str:
         return "predict_proba" if self.probabilities else "predict"
 
+    @property
+    def media(self) -> dict[str, Medium]:
+        """The features that are images or clips."""
+        kinds = ((name, own.kind) for name, own in self.types.items() if name in self.features)
+        return {name: kind for name, kind in kinds if kind in ("image", "audio")}
+
     def inputs(self, rows: Rows) -> Frame:
-        return as_features(rows.cells.select(self.features), self.paths)
+        own = with_media_features(rows.cells, rows.cells.select(self.features), self.media)
+        return as_features(own, self.paths)
 
     def truth(self, rows: Rows) -> Values:
         return class_codes(rows, self.classes) if self.classes else label_numbers(rows)
@@ -87,7 +96,11 @@ class Trial:
         from splitgate.scoring.defaults import default_candidates  # it loads many estimators
 
         frame = feature_frame(self.inputs(train).load())
-        return default_candidates(frame, self.types, self.task, self.metric)
+        types = {name: self.types.get(name, ColumnType("number")) for name in frame.columns}
+        candidates = default_candidates(frame, types, self.task, self.metric)
+        if self.media:  # trees would take minutes over their hundreds of features
+            candidates.pop("boosted_trees", None)
+        return candidates
 
 
 @dataclass(frozen=True)
