@@ -68,7 +68,7 @@ def read_media_folder(name: str, origin: str, folder: FoundFile, options: ReadOp
     table = with_files(pa.table(columns), medium, files).select([medium, *columns])
     read_as: ReadAs = {"format": medium, "files": len(folder.members)}
     record = cache(lambda: (InputFile(origin, hash_files(folder.members), len(files), read_as),))
-    untyped = frozenset({"label"}).union(*(part.untyped for part, _ in described))
+    untyped = frozenset(columns.keys() & {"label"}).union(*(part.untyped for part, _ in described))
     notes += [note for part, _ in described for note in part.notes]
     found = Input(name, origin, table, (read_as,), record, untyped, tuple(notes))
     return replace(found, date_order=options.date_order, file_rows=(len(files),))
