@@ -196,6 +196,21 @@ def rows_of():
     return rows_of
 
 
+# Playwright keeps an event loop running, which other tests should not inherit.
+@pytest.fixture(scope="module")
+def browser():
+    names = ("chromium", "chromium-browser", "google-chrome")
+    if not (program := next(filter(None, map(shutil.which, names)), None)):
+        pytest.skip("put Chromium on the PATH to test pages in a browser")
+    from playwright.sync_api import sync_playwright
+
+    quiet = ["background-networking", "component-update", "sync", "quic"]
+    with sync_playwright() as playwright:
+        flags = [f"--disable-{name}" for name in quiet]
+        with playwright.chromium.launch(executable_path=program, args=flags) as browser:
+            yield browser
+
+
 @pytest.fixture(scope="session")
 def background(tmp_path_factory):
     @contextmanager

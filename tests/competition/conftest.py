@@ -1,4 +1,6 @@
 import json
+import re
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -6,6 +8,7 @@ import pytest
 
 import splitgate
 from tests.competition.boards import ANSWERS, TRUTH
+from tests.loopback import await_start
 
 
 @pytest.fixture
@@ -62,3 +65,16 @@ def create(write):
         return splitgate.Board.create("board", sample=sample, **options)
 
     return create
+
+
+@pytest.fixture(scope="session")
+def served(background):
+    """Run `board serve board`. What it yields also has the `url`."""
+
+    @contextmanager
+    def served():
+        with background("splitgate", "board", "serve", "board", "--port", "0") as site:
+            site.url = await_start(site, lambda: re.search(r"http\S+", site.log.read_text())[0])
+            yield site
+
+    return served

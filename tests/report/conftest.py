@@ -1,25 +1,8 @@
-import shutil
 from pathlib import Path
 
 import pytest
 
 import splitgate
-
-_QUIET = ["background-networking", "component-update", "sync", "quic"]
-
-
-# Playwright keeps an event loop running, which other tests should not inherit.
-@pytest.fixture(scope="module")
-def browser():
-    names = ("chromium", "chromium-browser", "google-chrome")
-    if not (program := next(filter(None, map(shutil.which, names)), None)):
-        pytest.skip("put Chromium on the PATH to test the report in a browser")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        flags = [f"--disable-{name}" for name in _QUIET]
-        with playwright.chromium.launch(executable_path=program, args=flags) as browser:
-            yield browser
 
 
 @pytest.fixture

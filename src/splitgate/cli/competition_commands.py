@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import shlex
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,7 +12,7 @@ from cyclopts import Parameter
 
 import splitgate
 from splitgate.cli.flags import Json, command_group, parse_size
-from splitgate.cli.terminal import show, warn
+from splitgate.cli.terminal import say, show, warn
 from splitgate.errors import InputError
 from splitgate.results import figure
 
@@ -258,6 +260,31 @@ def invite(
         *teams, roster=roster, replace=replace, organiser=organiser, url=url
     )
     _report(result, _invited_lines(result), json)
+    return 0
+
+
+@board.command
+def serve(
+    folder: str,
+    /,
+    *,
+    host: Annotated[
+        str, Parameter(help="Where to listen; 0.0.0.0 is every network.")
+    ] = "127.0.0.1",
+    port: Annotated[int, Parameter(help="The port; 0 is any free one.")] = 8000,
+    max_upload: Annotated[int, Parameter(help="The largest file that is taken, in MB.")] = 100,
+) -> int:
+    """Run the board as a site, until it is interrupted.
+
+    Example: splitgate board serve board --port 8000
+    """
+
+    def ready(url: str) -> None:
+        invite = shlex.join(["splitgate", "board", "invite", folder, "--organiser", "--url", url])
+        say([f"SERVING {folder} at {url}", f"for a new link to the organiser's page: {invite}"])
+        sys.stdout.flush()
+
+    splitgate.Board(folder).serve(host=host, port=port, max_upload=max_upload, ready=ready)
     return 0
 
 

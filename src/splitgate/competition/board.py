@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime as dt
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -289,6 +289,31 @@ class Board:
                 names += tuple(teams.read_roster(roster))
         with transaction(self._path, write=True) as ledger:
             return teams.invite(ledger, names, replace=replace, organiser=organiser, url=url)
+
+    def serve(
+        self,
+        *,
+        host: str = "127.0.0.1",
+        port: int = 8000,
+        max_upload: int = 100,
+        ready: Callable[[str], object] | None = None,
+    ) -> None:
+        """Run the board's site until the process is interrupted.
+
+        Parameters
+        ----------
+        host, port
+            Where to listen. The host "0.0.0.0" is every network, and the port 0 is any free one.
+        max_upload
+            The largest file that is taken, in MB.
+        ready
+            Called with the site's address once it listens.
+        """
+        from splitgate.competition.site.app import serve
+
+        require_count("port", port, 0, 65535)
+        require_count("max_upload", max_upload)
+        serve(self._path, host, port, max_upload * 10**6, ready)
 
     def withdraw(self, number: int, *, reason: str) -> BoardResult:
         """Take a submission out of the ranking for good. It stays spent, and its file is kept.

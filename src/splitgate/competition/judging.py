@@ -203,6 +203,15 @@ def public_draws(ledger: BoardStore, entry: Entry) -> Draws:
     return drawn["public"]
 
 
+def draw_old_entries(folder: Path) -> None:
+    """Give the entries that format 1 stored their intervals."""
+    with transaction(folder) as ledger:
+        old = [e for e in ledger.entries() if e.is_ranked and not ledger.draws(e.number, "public")]
+    for entry in old:
+        with transaction(folder, write=True) as ledger:
+            public_draws(ledger, entry)
+
+
 def _step(ledger: BoardStore, entry: Entry, earlier: Sequence[Entry]) -> Entry:
     """Whose score is shown. A Ladder needs a gain of more than its paired standard error."""
     if not ledger.board.ladder or not (ranked := best_first(ledger.sign, earlier)):
