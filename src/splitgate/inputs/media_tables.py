@@ -141,9 +141,10 @@ def _metadata(
     cells = parsed.table.columns
     named = [title for title in cells if gist(title) in ("file_name", "filename")]
     heads = {title: own.head(_GLANCED_ROWS).to_pylist() for title, own in cells.items()}
-    # Classes 0 and 1 are not the files 0.png and 1.png.
-    fitting = (t for t, head in heads.items() if len({*map(find, head)} - {None}) > len(head) / 2)
-    if (title := next(iter(named), None) or next(fitting, None)) is None:
+    # By distinct files, since classes 0 and 1 are not the files 0.png and 1.png.
+    hits = {t: len({*map(find, head)} - {None}) / max(len(head), 1) for t, head in heads.items()}
+    fitting = sorted((t for t in hits if hits[t] >= 0.2), key=lambda t: -hits[t])
+    if (title := next(iter(named or fitting), None)) is None:
         raise InputError(
             f"{file.shown}: is among images or clips, and none of its columns names them; give it "
             "a `file_name` column, or move it away"

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from splitgate.checks.registry import checks_more_than_keys
 from splitgate.engine.runtime import require_room
 from splitgate.errors import InputError
-from splitgate.inputs.columns import ColumnFlags, Columns, Task, require_columns
+from splitgate.inputs.columns import ColumnFlags, Columns, Task, as_names, require_columns
 from splitgate.inputs.default_key import choose_columns
 from splitgate.inputs.default_paths import with_default_paths
 from splitgate.inputs.derived import (
@@ -240,7 +240,7 @@ def _require_whole_key(
 def _narrowed(request: Request, inputs: list[Input], columns: Columns) -> list[Input]:
     """Only the columns that a check reads, decoded once unless one pass will do."""
     if not columns.label:
-        needed = {*columns.key, *columns.group, *request.options.names}
+        needed = {*columns.key, *columns.group, *as_names(columns.id), *request.options.names}
         inputs = [found.with_only(needed) for found in inputs]
     streamed = _streamed(columns, request.policy)
     return [found if found.name in streamed else copied(found) for found in inputs]
