@@ -14,6 +14,7 @@ from splitgate.adapters import adapter
 from splitgate.checks.history import binding_ties
 from splitgate.checks.ledger import Ledger, Ledgers, entry_of
 from splitgate.errors import InputError
+from splitgate.inputs.cells import plain
 from splitgate.inputs.dates import date_spellings
 from splitgate.inputs.derived import is_canonical, source_of
 from splitgate.keys.digests import Tie, digest_column, ties_of
@@ -372,4 +373,5 @@ def _reconciled(
 
 
 def _holds_dates(rows: Rows, name: str) -> bool:
-    return bool(pa.types.is_temporal(rows.cells[name].type) or date_spellings(rows.cells[name]))
+    cells = rows.cells[name].view(plain)
+    return bool(pa.types.is_temporal(cells.type) or date_spellings(cells))

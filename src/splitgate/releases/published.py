@@ -121,6 +121,12 @@ def _order_in(manifest: ReleaseManifest, name: str | None) -> DateOrder | None:
 
 def _with_times(splits: list[Input], name: str, order: DateOrder | None) -> list[Input]:
     """Each version is read by itself, since the day may come first in one and not in the next."""
+    splits = [
+        replace(f, table=f.table.with_column(name, f.table[name].view(plain)))
+        if name in f.table.columns
+        else f
+        for f in splits
+    ]
     holders = [f for f in splits if name in f.table.columns and date_spellings(f.table[name])]
     for zoned in (False, True) if holders else ():
         with suppress(InputError, pa.ArrowException):  # then the text is compared, or refused

@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 from splitgate.engine.arrays import one_array, valid
 from splitgate.engine.frame import Column, Frame
 from splitgate.errors import InputError
-from splitgate.inputs.cells import as_text
+from splitgate.inputs.cells import as_text, plain
 from splitgate.inputs.dates import date_spellings, proven_order
 from splitgate.inputs.derived import as_one_text, source_of, with_paths
 from splitgate.inputs.input import Input
@@ -66,6 +66,7 @@ def names_in(comparison: Comparison) -> list[str]:
 
 def hashed(columns: Sequence[Column]) -> list[Column]:
     """Digests of one column of several tables, blind to its type and to a date's spelling."""
+    columns = [cells.view(plain) for cells in columns]  # repeated texts are read back as codes
     inputs = [Input("", "", Frame({"value": cells})) for cells in columns]
     read = _as_value
     if any(date_spellings(c) or pa.types.is_temporal(c.type) for c in columns):

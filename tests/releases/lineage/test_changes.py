@@ -369,6 +369,19 @@ def test_a_respelled_date_keeps_its_side(pool, role, spellings):
     assert all(kept(results[0], later) for later in results[1:])
 
 
+def test_dates_that_repeat_are_known_after_a_rename_and_in_a_new_spelling(pool):
+    """A column with few values is read back from the store as a dictionary."""
+
+    def table(name, form, text="question {n}"):
+        days = (form.format(d=n % 28 + 1) for n in range(2800))
+        return [{"n": n, "text": text.format(n=n), name: day} for n, day in enumerate(days)]
+
+    first = pool(table("day", "2025-03-{d:02}"), {"key": "text", "group": "day"})
+    columns = {"key": "text", "group": "date"}
+    assert kept(first, pool(table("date", "2025-03-{d:02}"), columns))
+    assert kept(first, pool(table("date", "{d} March 2025", "other {n}"), columns))
+
+
 @pytest.mark.parametrize("name", ["text", "body"])
 def test_a_new_lineage_says_how_many_rows_change_sides(pool, name):
     first = sides(pool(rows(range(40)), GROUPED))
