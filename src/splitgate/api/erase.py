@@ -28,9 +28,10 @@ from splitgate.inputs.read import read_inputs
 from splitgate.inputs.value_list import read_values
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.digests import digest_column, ties_of
+from splitgate.pipeline.erased_waivers import erased_waivers
 from splitgate.pipeline.erasure import erasures_of, finish_erasures
 from splitgate.pipeline.runner import engine_for
-from splitgate.releases.erase import Folder, listed_ids, mark_rows, open_folders
+from splitgate.releases.erase import listed_ids
 from splitgate.releases.erasures import (
     ErasedVersion,
     Erasure,
@@ -38,13 +39,17 @@ from splitgate.releases.erasures import (
     Recorded,
     erasure_numbers,
     record_name,
+    renames_in,
 )
+from splitgate.releases.folders import Folder, mark_rows, open_folders
+from splitgate.releases.lineage import Rename
 from splitgate.releases.manifest import now
 from splitgate.releases.rewrites import last_rewrite
 from splitgate.releases.store import Versions, open_versions
 from splitgate.releases.traces import ERASED
 from splitgate.results import Result
 from splitgate.spec import Spec, load_spec
+from splitgate.waiver_file import WAIVERS, waivers_beside
 
 Values = str | int | float | Iterable[str | int | float]
 Place = str | os.PathLike[str]
@@ -151,7 +156,7 @@ def erase(
         if asked and not reason.strip():
             raise InputError("reason: say why the rows are erased, with --reason; it is recorded")
         while True:
-            records, finished = _settled(versions, dry_run)
+            records, finished = _settled(versions, loaded, base, dry_run)
             seen = last_rewrite(versions)
             try:
                 folders = open_folders(versions)
@@ -177,14 +182,16 @@ def erase(
             if confirm and not confirm(plan):
                 return replace(plan, status="declined")
             if versions.create(record_name(erasure.number), erasure.encoded()):
-                finish_erasures(versions)
+                finish_erasures(versions, loaded, base)
                 return replace(plan, status="erased")
 
 
-def _settled(versions: Versions, dry_run: bool) -> tuple[list[Recorded], list[Recorded]]:
+def _settled(
+    versions: Versions, spec: Spec, base: Path, dry_run: bool
+) -> tuple[list[Recorded], list[Recorded]]:
     if not dry_run:
         versions.recover()
-        return finish_erasures(versions)
+        return finish_erasures(versions, spec, base)
     records, unfinished = erasures_of(versions)
     if unfinished:
         raise InputError(
@@ -239,15 +246,19 @@ def _plan(
     records: Sequence[Recorded],
 ) -> tuple[Erasure | None, list[str]]:
     """The record to be, with only the values that match. The folders' rows are marked."""
-    tables = [(split, f.comparison) for f in folders for split in f.splits.values()]
+    tables, renames = _tables(folders), renames_in(folder.manifest for folder in folders)
     blocked = [folder for folder in folders if not folder.manifest.version]
     salt, marks, notes = secrets.token_hex(16), [], []
     for own in asked:
         beside = set() if own.is_id else _columns_beside(own.column, tables)
         wanted = Marks(own.column, own.is_id, salt, beside=tuple(sorted(beside)))
+        holders = (f.manifest.version or 0 for f in folders if _has_column(f, own.column))
+        wanted = replace(wanted, version=max(holders, default=0))
         places, digests = wanted.digests_of(_cells(own.values))
         wanted = replace(wanted, digests=tuple(sorted({*digests})))
-        found = _found(wanted, tables)
+        found = set[str]().union(
+            *(_found(_as_in(f, wanted, renames), _tables([f])) for f in folders)
+        )
         if blocked and found != {*digests}:  # evidence holds ids and text, but no group values
             listed = _cells([id for f in blocked for id in listed_ids(f)] if own.is_id else [])
             named = {*wanted.digests_of(listed)[1]}
@@ -286,8 +297,10 @@ def _plan(
         f"in {folder.name}, '{name}' is taken for '{own.column}'"
         for folder in folders
         for split, own in product(folder.splits.values(), marks)
-        for name in own.columns_in(split, folder.comparison).keys() - {own.column}
+        for name in _as_in(folder, own, renames).columns_in(split, folder.comparison)
+        if name != own.column
     )
+    notes += _waiver_notes(folders, base)
     rows, copies = _count(folders)
     if copies:
         notes.append(f"{copies} other row(s) have the key of an erased row, and stay")
@@ -295,6 +308,26 @@ def _plan(
         ErasedVersion(f.manifest.version, f.rows, f.sha256) for f in folders if f.manifest.version
     )
     return replace(erasure, rows=rows, versions=tuple(versions)), notes
+
+
+def _tables(folders: Sequence[Folder]) -> list[tuple[Input, Comparison]]:
+    return [(split, folder.comparison) for folder in folders for split in folder.splits.values()]
+
+
+def _has_column(folder: Folder, column: str) -> bool:
+    return any(column in split.table.columns for split in folder.splits.values())
+
+
+def _as_in(folder: Folder, marks: Marks, renames: Sequence[Rename]) -> Marks:
+    return replace(marks, column=marks.name_in(folder.manifest.version or 0, renames))
+
+
+def _waiver_notes(folders: Sequence[Folder], base: Path) -> list[str]:
+    with suppress(InputError):  # an erasure needs no waivers
+        if names := erased_waivers(folders, waivers_beside(base)):
+            listed = ", ".join(names)
+            return [f"{base / WAIVERS} is not changed, and has hashes of these rows in: {listed}"]
+    return []
 
 
 def _columns_beside(column: str, tables: Sequence[tuple[Input, Comparison]]) -> set[str]:

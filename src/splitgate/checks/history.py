@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from splitgate.checks.ledger import Ledger, entry_of, extended, like, looked_up
+from splitgate.checks.ledger import PAST, Ledger, entry_of, extended, like, looked_up
 from splitgate.checks.overlap import Overlap, run_checks
 from splitgate.checks.protocol import (
     Check,
@@ -31,8 +31,6 @@ from splitgate.keys.comparison import Comparison
 from splitgate.keys.digests import Tie, ties_of, with_digests
 from splitgate.keys.rows import KEY, SPLITS, Rows, digest_of, side_bit
 from splitgate.policy import Policy
-
-PAST = "past "  # before a side's name, for all that it has ever held
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,6 +17,7 @@ from splitgate.keys.digests import DIGEST, Tie
 from splitgate.keys.rows import SPLITS, Rows, Sides, digest_of, side_bit
 
 NEVER = np.iinfo(np.int32).max  # later than any version
+PAST = "past "  # before a side's name, for all that it has ever held
 
 _SCHEMA = pa.schema([("digest", DIGEST), *((side, pa.int32()) for side in SPLITS)])
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from splitgate.checks.ledger import Ledger, entry_of, like
+from splitgate.checks.ledger import PAST, Ledger, entry_of, like
 from splitgate.checks.protocol import Checker, Finding, Matches
 from splitgate.engine.arrays import Indices, positions
 from splitgate.engine.hashing import Words
@@ -66,8 +66,12 @@ def without_waived_moves(
     kept[list(covers)] = False
     leaking[found.partners[kept]] = True
     used = ledger.waivers.union(*covers.values())
+    # Of two published rows, only the one that came later counts as waived.
+    since = ledger.versions(finding.earlier.name.removeprefix(PAST))[found.partners]
+    ours = [ledger.versions(side)[found.partners] for side in own]
+    excused = matched[~kept & ~np.any([(first > 0) & (first <= since) for first in ours], axis=0)]
     return Matches(
-        matched[kept], found.partners[kept], leaking, found.compared, None, matched[~kept], used
+        matched[kept], found.partners[kept], leaking, found.compared, None, excused, used
     )
 
 

@@ -26,6 +26,8 @@ OF_LABEL, OF_OTHERS = 0x000000_0000_FFF_000, 0x000000_0000_000_FFF
 EVERY_FIELD = OF_KEY | OF_ID | OF_LABEL | OF_OTHERS
 OF_TEXTS = OF_KEY | OF_ID  # the bits of a mark that is made from all the texts of a row
 
+_NOBODY = "000000"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Waiver:
@@ -40,6 +42,11 @@ class Waiver:
     def name(self) -> str:
         return self.text or self.match or ""
 
+    @property
+    def names(self) -> list[str]:
+        """What its use may be recorded as: its name, or its id with only one of the rows."""
+        return [self.name, *map(one_sided, halves_of(self.match) if self.match else ())]
+
     def __str__(self) -> str:
         return f"{'text' if self.text else 'match'} {self.name} ({self.reason})"
 
@@ -48,6 +55,16 @@ def marks_in(match: str, fields: int = EVERY_FIELD) -> tuple[int, int]:
     """The two marks of an id, as a run would make them that has only these fields."""
     low, high = sorted(int(half.ljust(16, "0"), 16) & fields for half in match.split("-"))
     return low, high
+
+
+def halves_of(match: str) -> list[str]:
+    """Those that stand for a row."""
+    return [half for half in match.split("-") if half != _NOBODY]
+
+
+def one_sided(half: str) -> str:
+    """The id of a pair whose other row is no longer named."""
+    return f"{_NOBODY}-{half}"
 
 
 def fields_in(match: str) -> int:
@@ -75,9 +92,9 @@ class WaivedPairs:
         self._names: dict[tuple[int, int], list[str]] = {}
         self._of_mark: dict[int, list[str]] = {}
         for match in filter(None, (waiver.match for waiver in waivers)):
-            self._names.setdefault(pair := marks_in(match, fields), []).append(match)
-            for mark in pair:
-                self._of_mark.setdefault(mark, []).append(match)
+            self._names.setdefault(marks_in(match, fields), []).append(match)
+            for name in map(one_sided, halves_of(match)):
+                self._of_mark.setdefault(marks_in(name, fields)[1], []).append(name)
 
     def __bool__(self) -> bool:
         return bool(self._names)
@@ -86,6 +103,7 @@ class WaivedPairs:
         return np.isin(marks, np.array(list(self._of_mark), np.uint64))
 
     def of_row(self, mark: int) -> list[str]:
+        """The one-sided ids of the waivers that name it, whichever row they pair it with."""
         return self._of_mark.get(mark, [])
 
     def of_pair(self, ours: int, theirs: int) -> list[str]:
@@ -100,7 +118,7 @@ class WaivedPairs:
 
 def unused(waivers: Iterable[Waiver], used: Iterable[str]) -> tuple[Waiver, ...]:
     names = set(used)
-    return tuple(waiver for waiver in waivers if waiver.name not in names)
+    return tuple(waiver for waiver in waivers if names.isdisjoint(waiver.names))
 
 
 def unused_notes(waivers: Iterable[Waiver]) -> list[str]:

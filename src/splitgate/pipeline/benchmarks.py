@@ -94,7 +94,7 @@ def index_benchmarks(run: Run, benchmarks: Mapping[str, Benchmark]) -> Run:
         for note in (*benchmark.notes, *coverage.notes(name))
     ]
     search = Search(
-        index, partial(_all_texts, run.comparison.paths), wrapped, run.comparison.waivers
+        index, partial(all_texts, run.comparison.paths), wrapped, run.comparison.waivers
     )
     return run.keep_search(search).counted("ingest", {}, notes)
 
@@ -121,7 +121,7 @@ def _field_names(kind: pa.DataType) -> Iterator[str]:
         yield from (field.name, *_field_names(field.type))
 
 
-def _all_texts(derived: Sequence[str], cells: pa.Table) -> pa.Table:
+def all_texts(derived: Sequence[str], cells: pa.Table) -> pa.Table:
     """Of the columns that are published, which the `derived` ones are not."""
     own = [name for name in cells.column_names if name not in derived]
     return texts_of(cells.select(own), (), "data").table

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pickle
+import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -17,17 +18,24 @@ from splitgate.engine.frame import Column, Frame
 from splitgate.engine.joins import join_equal
 from splitgate.errors import InputError, SplitgateError, TransientError
 from splitgate.inputs.input import Input
+from splitgate.keys.key_function import Canonicalizer
 from splitgate.keys.rows import Rows
+from splitgate.pipeline.erased_waivers import erased_waivers
 from splitgate.pipeline.state import Run
 from splitgate.releases.erase import (
+    stage_erasure,
+)
+from splitgate.releases.erased_history import ErasedHistory
+from splitgate.releases.erasures import Recorded, erasure_numbers, read_erasures, renames_in
+from splitgate.releases.folders import (
+    Folder,
     Record,
     clear_leftovers,
     folder_names,
     mark_rows,
     open_folders,
-    stage_erasure,
 )
-from splitgate.releases.erasures import Recorded, erasure_numbers, read_erasures
+from splitgate.releases.lineage import Rename
 from splitgate.releases.manifest import DamagedReleaseError, StoredErasure
 from splitgate.releases.rewrites import apply_rewrites, commit_rewrites, last_rewrite
 from splitgate.releases.store import Versions
@@ -40,11 +48,14 @@ from splitgate.releases.traces import (
     without_traces,
 )
 from splitgate.report.release import ReportDetails, write_release_report
+from splitgate.spec import Spec
 
 _LEFT_OUT = "erased ids"
 
 
-def finish_erasures(versions: Versions) -> tuple[list[Recorded], list[Recorded]]:
+def finish_erasures(
+    versions: Versions, spec: Spec, base: Path
+) -> tuple[list[Recorded], list[Recorded]]:
     """Carry out every recorded erasure in every folder. Any number of runs may do so at once.
 
     Returns all the records, and those that were unfinished.
@@ -65,22 +76,32 @@ def finish_erasures(versions: Versions) -> tuple[list[Recorded], list[Recorded]]
         try:
             folders = open_folders(versions)
             mark_rows(folders, behind[0].erasure)
+            waivers = erased_waivers(folders, [w for f in folders for w in f.comparison.waivers])
+            history = ErasedHistory(versions, folders, _key_function(folders, spec, base))
             with versions.staging() as staged:
-                rewrites = stage_erasure(staged, folders, behind[0], _write_report)
+                rewrites = stage_erasure(
+                    staged, folders, behind[0], waivers, history, _write_report
+                )
                 commit_rewrites(versions, done + 1, staged, rewrites)
         except Exception:
             if last_rewrite(versions) == done:  # else another run replaced what this was reading
                 raise
 
 
+def _key_function(folders: Sequence[Folder], spec: Spec, base: Path) -> Canonicalizer | None:
+    """It is needed only for the rows of versions that were published before it was as it is."""
+    is_needed = any(folder.lineage and folder.lineage.stale_texts for folder in folders)
+    name = spec.columns.key_function
+    return Canonicalizer.load(name, base) if name and is_needed else None
+
+
 def erasures_of(versions: Versions) -> tuple[list[Recorded], list[Recorded]]:
     """All the records, and those that some folder is still without."""
     # The newest release names every erasure, so a store with none need not be read whole.
     is_erased, latest = erasure_numbers(versions), versions.latest()
-    manifests = []
-    for name in folder_names(versions) if is_erased else [f"v{latest}"] * bool(latest):
-        with suppress(DamagedReleaseError):  # which `open_folders` reports, if there is work to do
-            manifests.append(versions.run_manifest(name))
+    manifests = _readable(
+        versions, folder_names(versions) if is_erased else [f"v{latest}"] * bool(latest)
+    )
     try:
         records = read_erasures(versions, manifests)
     except DamagedReleaseError as error:
@@ -88,6 +109,14 @@ def erasures_of(versions: Versions) -> tuple[list[Recorded], list[Recorded]]:
             f"{error}; erased rows could come back without it, so restore it"
         ) from None
     return records, records[min((len(m.erasures) for m in manifests), default=len(records)) :]
+
+
+def _readable(versions: Versions, folders: Sequence[str]) -> list[Record]:
+    manifests = []
+    for name in folders:
+        with suppress(DamagedReleaseError):  # which `open_folders` reports, if there is work to do
+            manifests.append(versions.run_manifest(name))
+    return manifests
 
 
 def _write_report(folder: Path, record: Record) -> Path:
@@ -110,10 +139,15 @@ def is_outdated(run: Run) -> bool:
 
 def after_erasures(run: Run, follow: Callable[[Run], Run]) -> Run:
     """Leave the erased rows out, and `follow` a latest release that is without them too."""
-    run = _leave_out_erased(run)
+    whole, records = run, finish_erasures(run.versions, run.spec, run.base)[0]
+    renames = renames_in(_readable(run.versions, folder_names(run.versions) if records else []))
+    run = _leave_out_erased(whole, sought := _in_inputs(records, renames))
     again = TransientError(f"{run.spec.name}: rows were being erased meanwhile; run again")
     try:
         run = follow(run)
+        # Only now is it known which columns this run renames.
+        if (anew := _in_inputs(records, [*renames, *run.lineage.renames])) != sought:
+            run = follow(_leave_out_erased(whole, anew))
     except SplitgateError:
         if is_outdated(run):  # and so files were replaced as they were read, which is no damage
             raise again from None
@@ -126,9 +160,12 @@ def after_erasures(run: Run, follow: Callable[[Run], Run]) -> Run:
     return run
 
 
-def _leave_out_erased(run: Run) -> Run:
+def _in_inputs(records: Sequence[Recorded], renames: Sequence[Rename]) -> list[Recorded]:
+    return [replace(own, erasure=own.erasure.as_in(sys.maxsize, renames)) for own in records]
+
+
+def _leave_out_erased(run: Run, records: Sequence[Recorded]) -> Run:
     """Take the erased rows out of the inputs, and count them. The others keep their numbers."""
-    records = finish_erasures(run.versions)[0]
     if not records:
         return run
     splits, entries = run.load_all(), []

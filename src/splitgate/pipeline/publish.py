@@ -21,7 +21,6 @@ from splitgate.errors import SplitgateError
 from splitgate.inputs.media import describe_file
 from splitgate.keys.digests import ties_of
 from splitgate.keys.rows import QUARANTINE, SPLITS, Mask, Rows
-from splitgate.keys.waivers import unused_notes
 from splitgate.pipeline.benchmarks import matched_rows, shared_span, without_benchmark_text
 from splitgate.pipeline.erasure import finish_erasures, is_outdated
 from splitgate.pipeline.ingest import require_same_inputs
@@ -29,6 +28,7 @@ from splitgate.pipeline.state import Run
 from splitgate.releases.card import write_descriptions
 from splitgate.releases.counts import PublishCounts
 from splitgate.releases.diff import NoSharedKeyError, Release, compare_splits, why_not_comparable
+from splitgate.releases.erasures import read_erasures, without_erased_paths
 from splitgate.releases.history import write_ledgers
 from splitgate.releases.manifest import (
     BlockedManifest,
@@ -180,7 +180,7 @@ def _unless_erased(run: Run, versions: Versions) -> int | None:
             raise
         number = None
     if is_outdated(run):
-        finish_erasures(versions)
+        finish_erasures(versions, run.spec, run.base)
     return number
 
 
@@ -238,7 +238,7 @@ def keep_evidence(run: Run) -> str:
             write_manifest(staged, _listing(manifest, staged, write_report(run, staged, manifest)))
             versions.commit(staged, folder)
         if is_outdated(run):
-            finish_erasures(versions)
+            finish_erasures(versions, run.spec, run.base)
     except SplitgateError as error:
         raise type(error)(f"{error}. The run was blocked: {'; '.join(run.problems)}") from None
     return folder
@@ -264,8 +264,7 @@ def _rows_written(run: Run, name: str) -> int | None:
 def _record(run: Run) -> RunManifest:
     """The manifest of a run that has written nothing yet."""
     results = run.results
-    used = tuple(waiver for waiver in run.comparison.waivers if waiver.name in run.used_waivers)
-    return RunManifest(
+    record = RunManifest(
         created=now(),
         name=run.spec.name,
         version=None,
@@ -273,14 +272,13 @@ def _record(run: Run) -> RunManifest:
         fingerprint=run.fingerprint,
         spec=run.spec.stored(),
         task=run.task,
-        comparison=StoredComparison.of(replace(run.comparison, waivers=used)),
+        comparison=StoredComparison.of(replace(run.comparison, waivers=run.recorded_waivers)),
         inputs={name: StoredInput.of(files) for name, files in run.inputs.items()},
         rows_in=run.rows_in(),
         splits={},
         files=(),
         overlap=results.overlap,
         waived=results.waived,
-        unused_waivers=run.unused_waivers,
         metric=results.metric,
         chosen=results.chosen,
         lead=results.lead,
@@ -296,6 +294,8 @@ def _record(run: Run) -> RunManifest:
         labels=StoredLabels.of(results.labels),
         windows=results.windows,
         stages=run.counts,
-        notes=(*run.notes, *unused_notes(run.unused_waivers)),
+        notes=run.notes,
         erasures=run.erasures,
     )
+    records = read_erasures(run.versions) if run.erasures else []
+    return without_erased_paths(record, (own.erasure for own in records))

@@ -10,11 +10,11 @@ from typing import Literal
 from splitgate.checks.overlap import RowMatch
 from splitgate.checks.protocol import Check
 from splitgate.errors import BlockedError
-from splitgate.keys.waivers import Waiver
+from splitgate.keys.waivers import Waiver, unused_notes
+from splitgate.pipeline.state import Run
 from splitgate.releases.counts import Stages
 from splitgate.releases.manifest import BlockedManifest
 from splitgate.releases.parts import SplitFolder, split_folders
-from splitgate.releases.store import Versions
 from splitgate.results import UNLESS_DEFAULT, Result
 from splitgate.scoring.scores import CandidateScore, Impact
 from splitgate.splitting.rolling import Window
@@ -82,8 +82,9 @@ class BlockedReleaseError(BlockedError):
         self.result = result
 
 
-def read_result(versions: Versions, folder: str, status: Status) -> ReleaseResult:
-    manifest, place = versions.run_manifest(folder), partial(versions.place, folder)
+def read_result(run: Run, folder: str, status: Status) -> ReleaseResult:
+    manifest, place = run.versions.run_manifest(folder), partial(run.versions.place, folder)
+    unused = run.unused_waivers(manifest)
     return ReleaseResult(
         status=status,
         name=manifest.name,
@@ -102,11 +103,11 @@ def read_result(versions: Versions, folder: str, status: Status) -> ReleaseResul
         test_score=manifest.test_score,
         scores_comparable=manifest.scores_comparable,
         stages=manifest.stages,
-        notes=manifest.notes,
+        notes=(*manifest.notes, *unused_notes(unused)),
         problems=manifest.problems if isinstance(manifest, BlockedManifest) else (),
         sampled=manifest.sampled,
         windows=manifest.windows,
         waived=manifest.waived,
         waivers=manifest.comparison.waivers,
-        unused_waivers=manifest.unused_waivers,
+        unused_waivers=unused,
     )

@@ -242,7 +242,7 @@ def _attempt(run: ReleaseRun, stages: Callable[[ReleaseRun], object]) -> Release
         attempt.closed = True
     with without_cells():
         if blocked := attempt.blocked:
-            return read_result(blocked.versions, publish.keep_evidence(blocked), "blocked")
+            return read_result(blocked, publish.keep_evidence(blocked), "blocked")
         if not (last := attempt.after_publish):
             raise InputError(
                 f"{run._record.spec.name}: the stages ended before publish, so nothing was "
@@ -250,7 +250,7 @@ def _attempt(run: ReleaseRun, stages: Callable[[ReleaseRun], object]) -> Release
             )
         if (status := last.counts["publish"]["status"]) == "overtaken":
             return None
-        return read_result(last.versions, f"v{last.release}", status)
+        return read_result(last, f"v{last.release}", status)
 
 
 def run_without_prefect(

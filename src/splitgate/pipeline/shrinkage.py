@@ -6,7 +6,7 @@ A file that was cut short leaks nothing, so no other gate would stop it.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from splitgate.checks.contamination import BENCHMARK
@@ -14,7 +14,12 @@ from splitgate.inputs.input import InputFile
 from splitgate.keys.labels import match_classes
 from splitgate.keys.rows import SPLITS, Rows
 from splitgate.pipeline.state import Run
-from splitgate.releases.manifest import DamagedReleaseError, ReleaseManifest, StoredInput
+from splitgate.releases.manifest import (
+    DamagedReleaseError,
+    ReleaseManifest,
+    StoredErasure,
+    StoredInput,
+)
 
 _INPUTS = ("pool", *SPLITS)
 _TOGETHER = "the inputs together"
@@ -86,10 +91,28 @@ def _lost_rows(run: Run, old: ReleaseManifest) -> Iterator[str]:
     sizes = {name: (before[name], _rows_of(run.inputs[name])) for name in shared}
     if not _has_same_inputs(run, old):
         sizes[_TOGETHER] = sum(before.get(name, 0) for name in _INPUTS), run.rows_in()
-    share = run.spec.shrinkage.min_share
+    share, left_out = run.spec.shrinkage.min_share, _erased(run.erasures)
+    erased = _erased_by_input(old)
+    left_out[_TOGETHER], erased[_TOGETHER] = left_out.total(), old.erased_rows
     for name, (then, now) in sizes.items():
+        then, now = then - erased[name], now - left_out[name]
         if now < share * then:
             yield f"{name}: {now} rows, fewer than {100 * share:g}% of the {then} in v{old.version}"
+
+
+def _erased(erasures: Iterable[StoredErasure]) -> Counter[str]:
+    return sum((Counter(entry.rows) for entry in erasures), Counter[str]())
+
+
+def _erased_by_input(old: ReleaseManifest) -> Counter[str]:
+    """An export may rightly lack these. A row of a carved split counts for the first input."""
+    erased, is_mixed = Counter[str](), old.spec["policy"]["repair"] == "resplit"
+    given = [name for name in _INPUTS if old.was_given(name)]
+    for split, rows in _erased(old.erasures).items():
+        erased.update(
+            dict.fromkeys(given if is_mixed else [split if split in given else given[0]], rows)
+        )
+    return erased
 
 
 def _has_same_inputs(run: Run, old: ReleaseManifest) -> bool:

@@ -22,9 +22,10 @@ from splitgate.keys.rows import SPLITS, Rows
 from splitgate.keys.waivers import Waiver, unused
 from splitgate.releases.counts import Counts, Stages, with_counts
 from splitgate.releases.lineage import Lineage
-from splitgate.releases.manifest import PreviousRelease, StoredErasure, StoredModel
+from splitgate.releases.manifest import PreviousRelease, RunManifest, StoredErasure, StoredModel
 from splitgate.releases.overlay import Overlay
 from splitgate.releases.store import FolderStore, Versions, open_versions
+from splitgate.releases.traces import ERASED
 from splitgate.report.release import ReportDetails
 from splitgate.scoring.fitting import Trial
 from splitgate.scoring.metrics import DEFAULT_METRICS
@@ -169,10 +170,21 @@ class Run:
         return replace(self, used_waivers=self.used_waivers.union(waivers))
 
     @property
-    def unused_waivers(self) -> tuple[Waiver, ...]:
-        """None are known to be until the overlap has been checked."""
-        is_known = self.results.overlap is not None
-        return unused(self.comparison.waivers, self.used_waivers) if is_known else ()
+    def recorded_waivers(self) -> tuple[Waiver, ...]:
+        """Those that were used. After an erasure, a pair's row that was not met goes unnamed."""
+        recorded = {}
+        for waiver in self.comparison.waivers:
+            used = [name for name in waiver.names if name in self.used_waivers]
+            if used and (waiver.name in used or not self.erasures):
+                recorded[waiver.name] = waiver
+            else:
+                recorded |= {name: replace(waiver, match=name, reason=ERASED) for name in used}
+        return tuple(recorded.values())
+
+    def unused_waivers(self, manifest: RunManifest) -> tuple[Waiver, ...]:
+        """The store does not name them, since one may be the digest of an erased row's text."""
+        used = (waiver.name for waiver in manifest.comparison.waivers)
+        return unused(self.comparison.waivers, used) if manifest.overlap is not None else ()
 
     def blocked_by(self, problems: Iterable[str]) -> Run:
         return replace(self, problems=(*self.problems, *problems))

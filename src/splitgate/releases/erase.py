@@ -1,4 +1,4 @@
-"""Find an erasure's rows in a store, and write each folder's files again without them.
+"""Write each folder's files again without an erasure's rows.
 
 Nothing here touches the store: the new files are staged, and `rewrites` puts them in place.
 """
@@ -6,12 +6,10 @@ Nothing here touches the store: the new files are staged, and `rewrites` puts th
 from __future__ import annotations
 
 import csv
-import hashlib
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -21,26 +19,23 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from splitgate.adapters import adapter
-from splitgate.checks.contamination import BENCHMARK
-from splitgate.checks.ledger import Ledger
 from splitgate.checks.overlap import RowMatch
 from splitgate.engine.arrays import Mask
-from splitgate.engine.frame import Column, Frame
-from splitgate.errors import InputError
+from splitgate.engine.frame import Frame
 from splitgate.inputs.cells import as_text
 from splitgate.inputs.files import sha256_of
-from splitgate.inputs.input import Input
 from splitgate.keys.comparison import Comparison
-from splitgate.keys.digests import Tie, digest_column, ties_of
 from splitgate.keys.labels import Labels
-from splitgate.keys.rows import KEY, QUARANTINE, SPLITS, TIES
+from splitgate.keys.rows import QUARANTINE, SPLITS, TIES
+from splitgate.keys.waivers import Waiver
 from splitgate.releases.card import CARD, CROISSANT, write_descriptions
-from splitgate.releases.erasures import Erasure, Recorded
+from splitgate.releases.erased_history import ErasedHistory
+from splitgate.releases.erasures import Erasure, Recorded, without_erased_paths
+from splitgate.releases.folders import Folder, Record
 from splitgate.releases.manifest import (
     CANONICAL,
     MANIFEST,
     BlockedManifest,
-    DamagedReleaseError,
     ReleaseManifest,
     StoredErasure,
     StoredFile,
@@ -55,10 +50,8 @@ from splitgate.releases.parts import (
     inert,
     listed_files,
     present_files,
-    read_published,
 )
 from splitgate.releases.rewrites import Rewrite
-from splitgate.releases.store import BLOCKED, Versions
 from splitgate.releases.traces import (
     FieldPath,
     own_classes,
@@ -69,7 +62,6 @@ from splitgate.releases.traces import (
 )
 from splitgate.results import as_json
 
-Record = ReleaseManifest | BlockedManifest
 WriteReport = Callable[[Path, Record], Path]
 Edit = Callable[[pa.Table, slice], pa.Table]  # of some rows of a table, given their place in it
 
@@ -77,115 +69,19 @@ _NAMED_ROW = re.compile(r" \(id (.*?)\)(?= by )", re.DOTALL)
 _QUOTING_CLASSES = ("notes", "problems", "checks", "candidates", "test_score", "stages", "labels")
 
 
-@dataclass
-class Folder:
-    """A version or a blocked run, and the rows in it that are to go."""
-
-    name: str
-    path: Path
-    manifest: Record
-    sha256: str  # of the manifest
-    splits: dict[str, Input]  # those that have not been deleted to free space
-    erased: dict[str, Mask] = field(default_factory=dict)
-    lacking: list[str] = field(default_factory=list)  # the columns that it cannot be searched by
-
-    @cached_property
-    def comparison(self) -> Comparison:
-        return self.manifest.comparison.restored()
-
-    @property
-    def rows(self) -> dict[str, int]:
-        return {name: int(mask.sum()) for name, mask in self.erased.items() if mask.any()}
-
-    @property
-    def is_opaque(self) -> bool:
-        """Whether its other files speak of rows whose cells it lacks, and which may be erased."""
-        if isinstance(self.manifest, BlockedManifest):
-            return True
-        aside = self.manifest.splits.get(QUARANTINE)
-        reasons = (aside and aside.reasons) or ()
-        is_blanked = any(reason.startswith(BENCHMARK) for reason in reasons)
-        return is_blanked or self.splits.keys() != self.manifest.splits.keys()
-
-    @property
-    def loses_model(self) -> bool:
-        fitted = self.manifest.splits.keys() & {"train", "holdout"}
-        is_tainted = fitted & self.rows.keys() or fitted - self.splits.keys()
-        return bool(self.manifest.model and is_tainted)
-
-    def cells(self, *, erased: bool, among: Collection[str] | None = None) -> list[Frame]:
-        """The rows that go, or those that stay, of each split that has any."""
-        masks = {n: mask == erased for n, mask in self.erased.items() if n in (among or [n])}
-        return [self.splits[n].table.filter(mask) for n, mask in masks.items() if mask.any()]
-
-    def erased_ids(self, among: Collection[str] | None = None) -> set[str]:
-        name = self.comparison.id
-        frames = self.cells(erased=True, among=among)
-        return {id for f in frames if name in f.columns for id in f[name].view(as_text).counts}
-
-
-def folder_names(versions: Versions) -> list[str]:
-    """The versions, oldest first, and then the blocked runs."""
-    runs = (run for run in versions.names(BLOCKED) if not run.startswith("."))
-    return [*(f"v{n}" for n in versions.finished_numbers()), *(f"{BLOCKED}/{r}" for r in runs)]
-
-
-def open_folders(versions: Versions) -> list[Folder]:
-    """Raises for any file that is not as it was published, since it may hold the rows."""
-    versions.forget()
-    try:
-        return [
-            _open(versions, name)
-            for name in folder_names(versions)
-            # Evidence that has no manifest is not whole, and `clear_leftovers` removes it.
-            if versions.is_written(name) or ("/" not in name and versions.files(name))
-        ]
-    except DamagedReleaseError as error:
-        raise InputError(
-            f"{error}; the rows cannot be erased from a damaged folder, so restore it, or delete "
-            "what is damaged"
-        ) from None
-
-
-def _open(versions: Versions, name: str) -> Folder:
-    before = hashlib.sha256(versions.read(f"{name}/{MANIFEST}") or b"").hexdigest()
-    manifest, path = versions.run_manifest(name), versions.fetch(name)
-    listed, present = listed_files(manifest), present_files(path) - {MANIFEST}
-    for file in sorted(present):
-        if file not in listed:
-            problem = "the manifest does not list this file"
-        elif file.partition("/")[0] in manifest.splits:
-            continue  # which is hashed as it is read
-        elif sha256_of(path / file) == listed[file].sha256:
-            continue
-        else:
-            problem = "its SHA-256 differs from the manifest's"
-        raise DamagedReleaseError(f"{versions.place(name)}: is damaged: {file}: {problem}")
-    held = {file.partition("/")[0] for file in present}
-    splits = {n: read_published(path, manifest, n) for n in manifest.splits if n in held}
-    return Folder(name, path, manifest, before, splits)
-
-
-def clear_leftovers(versions: Versions) -> None:
-    """Remove what killed runs left, which may hold any row."""
-    versions.discard_uploads()
-    for name in folder_names(versions):
-        if "/" in name and not versions.is_written(name):
-            versions.remove_folder(name)
-
-
-def mark_rows(folders: Sequence[Folder], erasure: Erasure) -> None:
-    for folder in folders:
-        found = {n: erasure.find(split, folder.comparison) for n, split in folder.splits.items()}
-        folder.erased = {name: mask for name, (mask, _) in found.items()}
-        folder.lacking = sorted({column for _, lacking in found.values() for column in lacking})
-
-
 def stage_erasure(
-    staged: Path, folders: Sequence[Folder], recorded: Recorded, write_report: WriteReport
+    staged: Path,
+    folders: Sequence[Folder],
+    recorded: Recorded,
+    waivers: Mapping[str, Waiver | None],
+    history: ErasedHistory,
+    write_report: WriteReport,
 ) -> list[Rewrite]:
-    """Write what changes in each folder under its name in `staged`. The rows are marked."""
-    erasure, traces = recorded.erasure, _Traces(folders, recorded.erasure)
+    """Write what changes in each folder under its name in `staged`. The rows are marked.
+
+    `waivers` has what takes the place of each waiver that names one of them.
+    """
+    erasure, traces = recorded.erasure, _Traces(folders, recorded.erasure, waivers, history)
     vouched = {own.version: own.manifest_sha256 for own in erasure.versions}
     rewrites, done = [], dict[int, Rewrite]()
     for folder in folders:
@@ -222,13 +118,18 @@ def stage_erasure(
 class _Traces:
     """What only the erased rows account for, in all the versions together."""
 
-    def __init__(self, folders: Sequence[Folder], erasure: Erasure) -> None:
-        self.columns = {marks.column for marks in erasure.marks}
+    def __init__(
+        self,
+        folders: Sequence[Folder],
+        erasure: Erasure,
+        waivers: Mapping[str, Waiver | None],
+        history: ErasedHistory,
+    ) -> None:
+        self.erasure, self.waivers, self.history = erasure, waivers, history
         self.by_version = {f.manifest.version: f for f in folders if f.manifest.version}
         versions = self.by_version.values()
         self.erased = [cells for folder in versions for cells in folder.cells(erased=True)]
         self.kept = [cells for folder in versions for cells in folder.cells(erased=False)]
-        self._digests: dict[Tie, dict[bytes, list[int]]] = {}
         self._templates: dict[tuple[str, ...], frozenset[str]] = {}
 
     @cached_property
@@ -247,47 +148,6 @@ class _Traces:
         if (stock := (*comparison.stock, *comparison.stock_prompts)) not in self._templates:
             self._templates[stock] = own_templates(comparison, self.erased, self.kept)
         return self._templates[stock]
-
-    def digests(self, tie: Tie, lineage: range) -> set[bytes]:
-        """Those of the erased rows that no row in a split of these versions has too."""
-        if tie not in self._digests:
-            self._digests[tie] = self._holders(tie)
-        holders = self._digests[tie].items()
-        return {digest for digest, numbers in holders if not any(n in lineage for n in numbers)}
-
-    def _holders(self, tie: Tie) -> dict[bytes, list[int]]:
-        holders: dict[bytes, list[int]] = {}
-        for folder in self.by_version.values():
-            for cells in folder.cells(erased=True):
-                holders |= {d: [] for d in _digests(folder, cells, tie).counts}
-        sought = pa.array(holders, pa.binary(16))
-        for number, folder in self.by_version.items() if holders else ():
-            for cells in folder.cells(erased=False, among=SPLITS):
-                for found in _digests(folder, cells, tie).each(partial(_among, sought)):
-                    for digest in found:
-                        holders[digest].append(number)
-        return holders
-
-
-def _among(sought: pa.Array, digests: pa.ChunkedArray) -> list[bytes]:
-    return list(digests.filter(pc.is_in(digests, sought)).unique().to_pylist())
-
-
-def _digests(folder: Folder, cells: Frame, tie: Tie) -> Column:
-    """Under the rules of a tie, which may be those of another version and name other columns."""
-    nothing = cells.any.repeat(pa.scalar(None, pa.binary(16)))
-    names = [rule.name for rule in tie.rules]
-    sources = [names]
-    if not {*names} <= {*cells.columns}:
-        ours = ties_of(folder.comparison)
-        kind = tie.attribute.partition(":")[0]
-        sources = [[r.name for r in t.rules] for t in ours if t.attribute.partition(":")[0] == kind]
-    digests = [nothing]
-    for own in (s for s in sources if len(s) == len(names) and {*s} <= {*cells.columns}):
-        columns = (cells[n].view(as_text) if tie.attribute == "id" else cells[n] for n in own)
-        with suppress(pa.ArrowException, ValueError):  # values of another type have other digests
-            digests.append(digest_column(Frame(dict(zip(names, columns, strict=True))), tie)[0])
-    return Column.joined(digests)
 
 
 def _classes(folder: Folder, cells: Frame) -> Counter[str]:
@@ -318,10 +178,10 @@ class _Rewriter:
                 stored,
                 stock=tuple(d for d in stored.stock if d not in templates),
                 stock_prompts=tuple(d for d in stored.stock_prompts if d not in templates),
+                waivers=self._waivers(stored.waivers),
             ),
         )
-        if isinstance(manifest, ReleaseManifest):
-            self._history(manifest)
+        self._history()
         if folder.loses_model and manifest.model:
             del self.files[manifest.model.path]
             manifest = replace(manifest, model=None)
@@ -329,12 +189,25 @@ class _Rewriter:
             self._submission()
             manifest = self._matches(manifest)
         manifest = _without_classes(manifest, self.traces.classes)
+        manifest = without_erased_paths(manifest, [self.traces.erasure])
         # The page of a version that had none of the rows may name a class of the one before.
-        if is_named or self.traces.classes or manifest.splits != old:
+        is_changed = manifest.splits != old or manifest.comparison.waivers != stored.waivers
+        if (
+            is_named
+            or self.traces.classes
+            or is_changed
+            or manifest.inputs != folder.manifest.inputs
+        ):
             manifest = self._described(manifest, write_report)
         else:
             self._rehash_page()
         return self._listing(manifest)
+
+    def _waivers(self, waivers: Sequence[Waiver]) -> tuple[Waiver, ...]:
+        if isinstance(self.folder.manifest, BlockedManifest):  # which has no rows to tell them by
+            return ()
+        left = filter(None, (self.traces.waivers.get(own.name, own) for own in waivers))
+        return tuple({waiver.name: waiver for waiver in left}.values())
 
     def _listing(self, manifest: Record) -> Record:
         own = (file for path, file in self.files.items() if not _is_of_a_split(path))
@@ -368,46 +241,9 @@ class _Rewriter:
         schema = pq.read_schema(self.folder.path / split.files[0].path)
         return any("dictionary<" in str(kind) for kind in schema.types)
 
-    def _history(self, manifest: ReleaseManifest) -> None:
-        if not (lineage := manifest.lineage):
-            return
-        numbers = range(lineage.first_version, manifest.version + 1)
-        folders = [self.traces.by_version.get(number) for number in numbers]
-        is_whole = all(f and f.splits.keys() == f.manifest.splits.keys() for f in folders)
-        ties = [*ties_of(self.folder.comparison), *lineage.restored().former]
-        for attribute, place in lineage.history.items():
-            own = [tie for tie in ties if tie.attribute == attribute]
-            if attribute not in (KEY, "id") and not is_whole:
-                # Rows that can no longer be read may share the value, and must keep their side.
-                own = [tie for tie in own if tie.column in self.traces.columns]
-            gone = set[bytes]().union(*(self.traces.digests(tie, numbers) for tie in own))
-            gone |= self._inherited(manifest, attribute, place)
-            if gone:
-                self._edit(place, partial(_without_digests, pa.array(gone, pa.binary(16))), True)
-
-    def _inherited(self, manifest: ReleaseManifest, attribute: str, place: str) -> set[bytes]:
-        """Entries that an erasure took from the version before, while this one was being made."""
-        earlier = manifest.previous and self.traces.by_version.get(manifest.previous.version)
-        if not earlier or len(earlier.manifest.erasures) < len(manifest.erasures):
-            return set()
-        assert isinstance(earlier.manifest, ReleaseManifest)
-        theirs = earlier.manifest.lineage and earlier.manifest.lineage.history.get(attribute)
-        same = [t for t in ties_of(earlier.comparison) if t in ties_of(self.folder.comparison)]
-        if not theirs or attribute not in (tie.attribute for tie in same):
-            return set()
-        try:
-            ours = Ledger(read_published(self.folder.path, manifest, place, streamed=False).table)
-            before = read_published(earlier.path, earlier.manifest, theirs, streamed=False).table
-        except DamagedReleaseError:  # it was deleted to free space
-            return set()
-        (entries,) = Ledger(before).find([ours.entries["digest"]])
-        is_old = ours.first_versions() < manifest.version
-        lost = ours.entries["digest"].filter(is_old & (entries.gather(np.asarray, np.int32) < 0))
-        gone, (tie,) = set(lost.counts), (tie for tie in same if tie.attribute == attribute)
-        sought = pa.array(gone, pa.binary(16))
-        for cells in self.folder.cells(erased=False, among=SPLITS) if gone else ():
-            gone = gone.difference(*_digests(self.folder, cells, tie).each(partial(_among, sought)))
-        return gone
+    def _history(self) -> None:
+        for place, gone in self.traces.history.forgotten(self.folder, self.traces.erasure):
+            self._edit(place, partial(_without_digests, pa.array(gone, pa.binary(16))), True)
 
     def _submission(self) -> None:
         folder = self.folder
@@ -442,14 +278,13 @@ class _Rewriter:
 
         if MATCH_LIST in self.present:
             header, ids = next(_lines(self.folder.path / MATCH_LIST)), set(map(inert, self.ids))
-            columns = [at for at, name in enumerate(header) if name.endswith("id")]
+            columns = _id_columns(header)
             self._edit_csv(MATCH_LIST, lambda line: ids.isdisjoint(line[at] for at in columns))
         return replace(manifest, matches=kept(manifest.matches), reported=kept(manifest.reported))
 
     def _described(self, manifest: Record, write_report: WriteReport) -> Record:
         described = [self.files.pop(name, None) for name in (CARD, CROISSANT)]
-        is_whole = self.folder.splits.keys() == self.folder.manifest.splits.keys()
-        if any(described) and is_whole and manifest.splits.keys() & {*SPLITS}:
+        if any(described) and self.folder.is_whole and manifest.splits.keys() & {*SPLITS}:
             assert isinstance(manifest, ReleaseManifest)
             for path in write_descriptions(self.out, manifest, self.folder.path):
                 self._wrote(path)
@@ -523,12 +358,17 @@ def _lines(path: Path) -> Iterator[list[str]]:
         yield from csv.reader(file)
 
 
+def _id_columns(header: Sequence[str]) -> list[int]:
+    """Of a list of matches. Before a match had an id of its own, `id` was the row's."""
+    return [header.index("row_id" if "row_id" in header else "id"), header.index("earlier_id")]
+
+
 def listed_ids(folder: Folder) -> list[str]:
     """The ids that a blocked run's evidence names."""
     if MATCH_LIST not in present_files(folder.path):
         return []
     header, *lines = _lines(folder.path / MATCH_LIST)
-    columns = [at for at, name in enumerate(header) if name.endswith("id")]
+    columns = _id_columns(header)
     return list({line[at] for line in lines for at in columns})
 
 

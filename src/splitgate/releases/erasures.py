@@ -8,9 +8,13 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import accumulate
+from pathlib import PurePosixPath
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -25,9 +29,19 @@ from splitgate.inputs.derived import with_paths
 from splitgate.inputs.input import Input
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.identifiers import list_items
-from splitgate.releases.manifest import DamagedReleaseError, RunManifest, checksum, is_intact
+from splitgate.releases.lineage import Lineage, Rename
+from splitgate.releases.manifest import (
+    DamagedReleaseError,
+    ReleaseManifest,
+    RunManifest,
+    checksum,
+    is_intact,
+)
 from splitgate.releases.store import Versions
+from splitgate.releases.traces import ERASED
 from splitgate.results import as_json
+
+Run = TypeVar("Run", bound=RunManifest)
 
 ERASURES = "erasures"
 
@@ -45,6 +59,16 @@ class Marks:
     salt: str
     digests: tuple[str, ...] = ()
     beside: tuple[str, ...] = ()  # the columns that it has been seen with, and so is not
+    version: int = 0  # the last that had the column under this name
+
+    def name_in(self, version: int, renames: Sequence[Rename]) -> str:
+        """What an earlier or a later version calls its column."""
+        name = self.column
+        if version < self.version:
+            return Lineage(renames=tuple(renames)).name_in(version, name, self.version) or name
+        for until in sorted({r.until for r in renames if self.version <= r.until < version}):
+            name = next((r.now for r in renames if (r.until, r.was) == (until, name)), name)
+        return name
 
     def digests_of(self, cells: pa.ChunkedArray) -> tuple[Indices, list[str]]:
         """The row and the digest of each value. A cell that is a list has several."""
@@ -100,6 +124,11 @@ class Erasure:
         document = {"format_version": _FORMAT, "kind": "erasure", **as_json(self)}
         return json.dumps(document | {"checksum": checksum(document)}, indent=2).encode() + b"\n"
 
+    def as_in(self, version: int, renames: Sequence[Rename]) -> Erasure:
+        """With the names that a version has for its columns."""
+        marks = (replace(own, column=own.name_in(version, renames)) for own in self.marks)
+        return replace(self, marks=tuple(marks))
+
     def find(self, found: Input, comparison: Comparison) -> tuple[Mask, list[str]]:
         """The rows that it erases, and the columns without which there may be more."""
         erased, lacking = np.zeros(len(found.table), bool), []
@@ -119,6 +148,39 @@ class Erasure:
 class Recorded:
     erasure: Erasure
     sha256: str  # of its file
+
+
+def renames_in(manifests: Iterable[RunManifest]) -> list[Rename]:
+    """Of every lineage, since an erasure outlasts them."""
+    lineages = (m.lineage for m in manifests if isinstance(m, ReleaseManifest) and m.lineage)
+    return list(dict.fromkeys(r for own in lineages for r in own.restored().renames))
+
+
+def without_erased_paths(manifest: Run, erasures: Iterable[Erasure]) -> Run:
+    """An input's file or folder may be named after its rows, as `c17.csv` is."""
+    paths = [file.path for files in manifest.inputs.values() for file in files]
+    names = sorted({name for path in paths for name in _names_in(path)})
+    cells, named = pa.chunked_array([names], pa.large_string()), set[str]()
+    for marks in (marks for own in erasures for marks in (*own.marks, own.ids) if marks):
+        known, found = {*marks.digests}, zip(*marks.digests_of(cells), strict=True)
+        named.update(names[at] for at, digest in found if digest in known)
+    if not (hidden := sorted((p for p in paths if named & _names_in(p)), key=len, reverse=True)):
+        return manifest
+    gone, pattern = {*hidden}, re.compile("|".join(map(re.escape, hidden)))
+    inputs = {
+        name: tuple(replace(f, path=ERASED) if f.path in gone else f for f in files)
+        for name, files in manifest.inputs.items()
+    }
+    return replace(
+        manifest, inputs=inputs, notes=(*(pattern.sub(ERASED, n) for n in manifest.notes),)
+    )
+
+
+def _names_in(path: str) -> set[str]:
+    """The file's own, with and without its suffixes, and its folder's."""
+    file = PurePosixPath(path)
+    stems = accumulate(file.name.split("."), "{}.{}".format)
+    return {*stems, file.parent.name} - {""}
 
 
 def record_name(number: int) -> str:

@@ -26,7 +26,6 @@ from splitgate.errors import BlockedError, newer_format
 from splitgate.inputs.columns import Task
 from splitgate.inputs.input import DateOrder, InputFile
 from splitgate.keys.encoding import KEY_ENCODING
-from splitgate.keys.waivers import Waiver
 from splitgate.releases.counts import GroupCounts, Stages
 from splitgate.releases.stored_rules import StoredComparison, StoredLabels, StoredLineage
 from splitgate.releases.stored_spec import StoredSpec
@@ -160,7 +159,6 @@ class RunManifest:
     files: tuple[StoredFile, ...]
     overlap: int | None
     waived: int = field(default=0, metadata={UNLESS_DEFAULT: True})
-    unused_waivers: tuple[Waiver, ...] = field(default=(), metadata={UNLESS_DEFAULT: True})
     metric: str | None
     chosen: str | None
     lead: str | None
