@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.bench import REPOSITORY, Bench
-from benchmarks.cases import audit, near, release, scan, splitter, submission
+from benchmarks.cases import audit, images, near, release, scan, splitter, submission
 from benchmarks.process import RunError
 from benchmarks.report import describe_machine
 
@@ -13,6 +13,7 @@ CASES = {
     "audit": audit.audit,
     "startup": audit.startup,
     "near": near.near,
+    "images": images.images,
     "scan": scan.scan,
     "splitter": splitter.splitter,
     "scaling": release.scaling,

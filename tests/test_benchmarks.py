@@ -5,12 +5,14 @@ from fractions import Fraction
 from itertools import combinations
 from pathlib import Path
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from PIL import Image
 
 from benchmarks import __main__ as command
 from benchmarks.bench import Bench
-from benchmarks.data import files
+from benchmarks.data import files, photographs
 from benchmarks.data.__main__ import GENERATORS, generate
 from benchmarks.process import Contender, RunError
 
@@ -62,7 +64,22 @@ def best_similarities(folder):
     return [max(similarity(row, other) for other in train) for row in word_sets(folder, "test")]
 
 
-@pytest.mark.parametrize("name", GENERATORS)
+def test_copies_of_photographs_are_labelled_row_for_row(monkeypatch):
+    pixels = np.random.default_rng(0).integers(0, 256, (64, 96, 3), np.uint8)
+    Image.fromarray(pixels).save("whole.png")
+    monkeypatch.setattr(photographs, "wallpapers", lambda: [Path("whole.png")])
+    generate("photographs", Path("set"), 16, 16, 20, 2)
+    kinds = json.loads(Path("set/truth.json").read_text())["test"]
+    train, test = (
+        [np.asarray(Image.open(file)) for file in sorted(Path("set", side).iterdir())]
+        for side in ("train", "test")
+    )
+    assert (len(train), len(test), kinds[-2:]) == (20, len(kinds), ["unrelated"] * 2)
+    assert np.array_equal(test[kinds.index("mirrored")], train[0][:, ::-1])
+    assert not any(np.array_equal(own, other) for own in train for other in test[-2:])
+
+
+@pytest.mark.parametrize("name", [n for n in GENERATORS if n not in ("photographs", "snapshots")])
 def test_a_generator_writes_the_same_bytes_again(generated, name):
     first, second = (
         {file.relative_to(folder): file.read_bytes() for file in folder.rglob("*.*")}

@@ -34,6 +34,10 @@ def published(rows: int) -> dict[str, object]:
     return {"status": "published", "rows": rows, "overlap": 0, "scored": True}
 
 
+def matched_test_rows(result: Any) -> list[int]:
+    return sorted(match["test"] for match in result["matches"])
+
+
 def _pairs(result: Any) -> list[list[int]]:
     return sorted([match["test"], match["train"]] for match in result["matches"])
 

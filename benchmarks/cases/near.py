@@ -1,10 +1,9 @@
 """The near join: against MinHash, and on text that tempts it to go quadratic."""
 
 from dataclasses import replace
-from typing import Any
 
 from benchmarks.bench import PEERS, Bench
-from benchmarks.cases.commands import audit_command, split_command
+from benchmarks.cases.commands import audit_command, matched_test_rows, split_command
 from benchmarks.process import Contender, Timing
 
 _THRESHOLD = 0.75
@@ -23,7 +22,7 @@ def _against_rensa(bench: Bench) -> None:
     report.heading(f"Sentences at {_THRESHOLD}, {rows:,} x {rows // 10:,}")
     data = bench.dataset("near_copies", rows, rows // 10)
     ours, rensa = bench.race(
-        replace(audit_command("splitgate", *data.pair, *_NEAR), answer=_test_rows),
+        replace(audit_command("splitgate", *data.pair, *_NEAR), answer=matched_test_rows),
         Contender("rensa", [PEERS / "rensa_near.py", *data.pair, _THRESHOLD]),
     )
     exact = data.truth["matched"]
@@ -40,7 +39,9 @@ def _templated(bench: Bench, shape: str) -> None:
     report.heading(f"Templated rows, {_TEMPLATES[shape]}")
     datasets = {rows: bench.dataset(shape, rows, rows // 10) for rows in (small, 10 * small)}
     audits = [
-        replace(audit_command(f"audit, {rows:,} rows", *data.pair, *_NEAR), answer=_test_rows)
+        replace(
+            audit_command(f"audit, {rows:,} rows", *data.pair, *_NEAR), answer=matched_test_rows
+        )
         for rows, data in datasets.items()
     ]
     splits = [
@@ -54,10 +55,6 @@ def _templated(bench: Bench, shape: str) -> None:
         report.target(f"Growth of {command}'s time", many.seconds / few.seconds, "at most", 12)
         growth = many.megabytes / few.megabytes
         report.target(f"Growth of {command}'s memory", growth, "at most", 12)
-
-
-def _test_rows(result: Any) -> list[int]:
-    return sorted(match["test"] for match in result["matches"])
 
 
 def _recall(timing: Timing, exact: list[int]) -> float:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.data import contamination, corpora, near, pools, templates
+from benchmarks.data import contamination, corpora, near, photographs, pools, templates
 
 GENERATORS: dict[str, Callable[..., dict[str, object]]] = {
     "mostly_ascii": corpora.mostly_ascii,
@@ -19,6 +19,8 @@ GENERATORS: dict[str, Callable[..., dict[str, object]]] = {
     "cluster": templates.cluster,
     "near_misses": templates.near_misses,
     "contaminated": contamination.contaminated,
+    "photographs": photographs.photographs,
+    "snapshots": photographs.snapshots,
     "pool": pools.pool,
     "customers": pools.customers,
 }

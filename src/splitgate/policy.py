@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from numbers import Real
 from typing import Any, Literal, get_args
 
@@ -97,6 +97,20 @@ class SemanticCheck:
 
 
 @dataclass(frozen=True)
+class SimilarCheck:
+    threshold: float | Literal["off"] = 0.9
+    action: Action = "block"
+
+    def __post_init__(self) -> None:
+        if self.threshold != "off" and not (
+            isinstance(self.threshold, Real) and 0.5 <= self.threshold <= 1
+        ):
+            raise InputError(
+                f"similar: {self.threshold} is neither 'off' nor a number from 0.5 to 1"
+            )
+
+
+@dataclass(frozen=True)
 class Policy:
     # Every manifest lists these fields, so a new check gets none: its settings go in `added`.
     normalize: tuple[str, ...] = DEFAULT_STEPS
@@ -165,6 +179,7 @@ def blocking_policy(
     gap: str | float | None = None,
     timezone: str | None = None,
     match: MatchMode = "all",
+    similar: float | Literal["off"] | None = None,
 ) -> Policy:
     """The policy of a command's flags."""
     if near is None and tokenizer != "words":
@@ -176,4 +191,5 @@ def blocking_policy(
         contained=None if contained is None else ContainedCheck(contained),
         time=TimeCheck(gap=gap, zone=timezone),
         match=match,
+        added={} if similar is None else {"similar": asdict(SimilarCheck(similar))},
     )

@@ -207,6 +207,7 @@ def audit(
     near: float | None = None,
     tokenizer: Tokenizer = "words",
     contained: int | None = None,
+    similar: float | Literal["off"] | None = None,
     semantic: float | None = None,
     model: str = DEFAULT_MODEL,
     impact: bool = False,
@@ -270,6 +271,9 @@ def audit(
         The tokens of `near`. "characters" gives trigrams, which also catch typos.
     contained
         Match a text that shares a run of this many tokens with another.
+    similar
+        How alike an image and an edited copy must be, from 0.5 to 1, or "off". For a key with
+        images the default is 0.9.
     semantic
         Report paraphrases whose embeddings have at least this cosine.
     model
@@ -331,7 +335,9 @@ def audit(
     'overlap=1/2 test rows'
     """
     steps = as_names(normalize)
-    policy = blocking_policy(steps, blank, near, tokenizer, contained, gap, timezone, match)
+    policy = blocking_policy(
+        steps, blank, near, tokenizer, contained, gap, timezone, match, similar
+    )
     if semantic is not None:
         policy = replace(policy, semantic=SemanticCheck(semantic, model))
     if impact and not label:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -67,6 +67,7 @@ def split(
     near: float | None = None,
     tokenizer: Tokenizer = "words",
     contained: int | None = None,
+    similar: float | Literal["off"] | None = None,
     task: Task | None = None,
     normalize: str | Sequence[str] = DEFAULT_STEPS,
     blank: Blank = "warn",
@@ -123,6 +124,9 @@ def split(
         The tokens of `near`: "words", or "characters", which also catches typos.
     contained
         Also match texts that share a run of this many tokens.
+    similar
+        How alike an image and an edited copy must be, from 0.5 to 1, or "off". For a key with
+        images the default is 0.9.
     task
         "classification" or "regression". By default it is inferred from the labels.
     normalize
@@ -168,7 +172,9 @@ def split(
     if folds is not None:
         check_folds(folds)
     steps = as_names(normalize)
-    policy = blocking_policy(steps, blank, near, tokenizer, contained, gap, timezone, match)
+    policy = blocking_policy(
+        steps, blank, near, tokenizer, contained, gap, timezone, match, similar
+    )
     named = ColumnFlags(as_names(key), id, label, as_names(group), time)
     reading = ReadOptions(encoding, delimiter, header, date_order, quoting, format=format)
     reading = replace(reading, path_columns=path_columns, media_root=media_root)

@@ -165,6 +165,11 @@ class Checker(ABC):
         """Whether two rows match just if their digests are equal, so that a ledger can tell."""
         return False
 
+    @property
+    def also_reads(self) -> tuple[str, ...]:
+        """The cells that it needs of a stored row, beyond the key or its `column`."""
+        return ()
+
     @abstractmethod
     def compare(self, earlier: Rows, later: Rows) -> Matches: ...
 

@@ -22,6 +22,7 @@ _KINDS = (
     "parts:UNORDERED",
     "parts:ANY",
     "rounded:ROUNDED",
+    "similar:SIMILAR",
     "near:NEAR",
     "contained:CONTAINED",
     "semantic:SEMANTIC",
@@ -104,13 +105,15 @@ def required(
 
 
 def unchecked(checks: Iterable[Check]) -> list[str]:
-    """The optional kinds that are not among these."""
+    """The optional kinds that are not among these, but for those that are on where they apply."""
     ran = {check.kind for check in checks}
-    return [kind.name for kind in kinds() if kind.settings and kind.name not in ran]
+    return [
+        kind.name for kind in kinds() if kind.settings and not kind.when and kind.name not in ran
+    ]
 
 
 def columns_read(comparison: Comparison) -> list[str]:
-    own = (checker.column for checker in checkers(comparison) if checker.column)
+    own = (name for c in checkers(comparison) for name in (c.column, *c.also_reads) if name)
     return list(dict.fromkeys([*comparison.columns, *own]))
 
 

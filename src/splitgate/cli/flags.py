@@ -72,6 +72,8 @@ class TableFlags(DataFlags):
     """The tokens of --near. Character trigrams also catch typos."""
     contained: int | None = None
     """Match a text that shares a run of this many tokens with another."""
+    similar: float | Literal["off"] | None = None
+    """How alike an image and an edited copy must be, or off. For images the default is 0.9."""
     task: Literal["classification", "regression"] | None = None
     """Whether labels are classes or quantities. Inferred from them."""
     normalize: str = field(default=",".join(DEFAULT_STEPS), metadata={"help": _STEPS_HELP})

@@ -6,6 +6,7 @@ Releases remember what `Picture.digest` gives, so it must never change.
 from __future__ import annotations
 
 import io
+import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,10 +18,12 @@ from PIL import Image, ImageOps, ImageSequence
 
 from splitgate.errors import UndecodableError
 from splitgate.inputs.derived import DECODED, SUMMARY, THUMBNAIL
-from splitgate.inputs.media import PICTURE_SIDE
+from splitgate.inputs.media import PICTURE_SIDE, PREVIEW, REDUCED
 
 MOST_PIXELS = 150_000_000  # in all the frames of one file
-THUMBNAIL_SIDE = 32
+THUMBNAIL_SIDE, REDUCED_SIDE = 16, 128
+_PREVIEW_SIDE = 160
+_SIZE = struct.Struct("<II")
 # Pillow knows more, but hands some of them to other programs.
 _FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "JPEG2000", "AVIF")
 _TOO_LARGE = f"is over the limit of {MOST_PIXELS:,} pixels; scale it down, or cut it into tiles"
@@ -51,8 +54,43 @@ def decode_picture(data: bytes) -> Picture:
 
 def thumbnail(picture: Picture) -> bytes:
     """What is kept of each picture to find its edited copies, from the decoding that keys it."""
-    size = THUMBNAIL_SIDE, THUMBNAIL_SIDE
-    return picture.visible.resize(size, Image.Resampling.BOX).convert("L").tobytes()
+    image, size = picture.visible, (THUMBNAIL_SIDE, THUMBNAIL_SIDE)
+    small = image.resize(size, Image.Resampling.BILINEAR, reducing_gap=4)
+    return _SIZE.pack(image.height, image.width) + small.convert("RGB").tobytes()
+
+
+def unpack_thumbnails(cells: Sequence[bytes]) -> tuple[NDArray[np.uint8], NDArray[Any]]:
+    """Their pixels, and the height and width of each one's picture."""
+    layout = [("size", "<u4", 2), ("pixels", np.uint8, (THUMBNAIL_SIDE, THUMBNAIL_SIDE, 3))]
+    records = np.frombuffer(b"".join(cells), layout)
+    return records["pixels"], records["size"]
+
+
+def _reduced(picture: Picture) -> bytes:
+    """The picture at a size that shows its details, and is quick to compare with another."""
+    image = picture.visible
+    size = min(image.width, REDUCED_SIDE), min(image.height, REDUCED_SIDE)
+    values = _simplest(np.asarray(image.resize(size, Image.Resampling.BICUBIC, reducing_gap=4)))
+    return (
+        _SIZE.pack(image.height, image.width) + np.atleast_3d(values).transpose(2, 0, 1).tobytes()
+    )
+
+
+def unpack_reduced(cell: bytes) -> tuple[NDArray[np.uint8], tuple[int, int]]:
+    """Its pixels by channel, row and column, and the height and width of its picture."""
+    height, width = _SIZE.unpack_from(cell)
+    shape = -1, min(height, REDUCED_SIDE), min(width, REDUCED_SIDE)
+    return np.frombuffer(cell, np.uint8, offset=_SIZE.size).reshape(shape), (height, width)
+
+
+def _preview(picture: Picture) -> bytes:
+    """A small JPEG, with none of the file's metadata."""
+    image, file = picture.visible, io.BytesIO()
+    scale = min(1, _PREVIEW_SIDE / max(image.size))
+    size = max(1, round(image.width * scale)), max(1, round(image.height * scale))
+    small = Image.fromarray(np.asarray(image.resize(size, reducing_gap=2)))
+    small.save(file, "JPEG", quality=80 if scale < 1 else 95)
+    return file.getvalue()
 
 
 def _summary(picture: Picture) -> bytes:
@@ -63,7 +101,12 @@ def _summary(picture: Picture) -> bytes:
 def decode(data: bytes, forms: Sequence[str]) -> dict[str, bytes]:
     """These forms of one file, from one decoding."""
     picture = decode_picture(data)
-    makers = {THUMBNAIL: thumbnail, SUMMARY["image"]: _summary}
+    makers = {
+        THUMBNAIL: thumbnail,
+        SUMMARY["image"]: _summary,
+        REDUCED: _reduced,
+        PREVIEW: _preview,
+    }
     made = {form: makers[form](picture) for form in forms if form in makers}
     return made | {DECODED["image"]: picture.digest}
 

@@ -41,6 +41,8 @@ _DECODERS: dict[Medium, tuple[str, str]] = {
     "audio": ("sound", "audio"),
 }
 _SNIFFED_ROWS = 3
+# Forms of an image that are made for a few rows only: to compare two, and to show one.
+REDUCED, PREVIEW = "reduced", "preview"
 # The size of a summary: a picture's RGB pixels, and a clip's loudness by time and pitch.
 PICTURE_SIDE, CLIP_PARTS, CLIP_BANDS = 16, 6, 16
 
@@ -59,6 +61,12 @@ def _files_in(cells: pa.Array | pa.ChunkedArray) -> Iterable[tuple[bytes | None,
     for cell in cells:
         value = cell.as_py()
         yield (value["bytes"], value.get("path")) if isinstance(value, dict) else (value, None)
+
+
+def file_bytes(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The bytes of each cell's file, in one type however the column holds them."""
+    own = pc.struct_field(cells, "bytes") if holds_files(cells.type) else cells
+    return own.cast(pa.large_binary())
 
 
 def medium_of(cells: Column) -> Medium | None:
@@ -106,18 +114,25 @@ def with_decoded(found: Input, names: Iterable[str]) -> Input:
         if name not in found.table.columns and source in found.table.columns:
             passes.setdefault((source, MEDIUM_OF_FORM[form]), []).append(form)
     for (source, medium), forms in passes.items():
-        decoder(medium)
-        cells, label = found.table[source], f"decoding {found.name}"
-        starts = zip(cells.pieces, cells.starts.tolist(), strict=False)
-        jobs = [(piece.stream, (piece, start)) for piece, start in starts]
-        work = partial(_decode_piece, found.origin, medium, forms)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module=r"PIL\b")  # of metadata, and of its own limit
-            # On every core, however few the rows: one may take a second.
-            made = Frame.joined(list(each_piece(_read, work, jobs, label, small=False)))
+        label = f"decoding {found.name}"
+        made = decode_files(found.table[source], found.origin, medium, forms, label)
         for form in forms:
             found = with_derived(found, decoded_name(form, source), made[form])
     return found
+
+
+def decode_files(
+    cells: Column, origin: str, medium: Medium, forms: Sequence[str], label: str | None = None
+) -> Frame:
+    """A column for each of these forms of the files."""
+    decoder(medium)
+    starts = zip(cells.pieces, cells.starts.tolist(), strict=False)
+    jobs = [(piece.stream, (piece, start)) for piece, start in starts]
+    work = partial(_decode_piece, origin, medium, forms)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=r"PIL\b")  # of metadata, and of its own limit
+        # On every core, however few the rows: one may take a second.
+        return Frame.joined(list(each_piece(_read, work, jobs, label, small=False)))
 
 
 def _read(job: tuple[Piece, int]) -> tuple[pa.Array, int]:

@@ -27,7 +27,7 @@ class Expectations:
 def required_checks(run: Run) -> list[str]:
     """Name the checks that the spec calls for, so that one that was skipped cannot pass."""
     splits = [name for name in SPLITS if name in run.splits]
-    wanted = required(run.spec.policy, run.spec.columns, splits, run.outside)
+    wanted = required(run.comparison.policy, run.spec.columns, splits, run.outside)
     return [_name(*check) for check in wanted]
 
 

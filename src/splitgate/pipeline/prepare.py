@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from splitgate.checks.registry import checks_more_than_keys
+from splitgate.checks.similar import SIMILAR, settle_similar
 from splitgate.engine.runtime import require_room
 from splitgate.errors import InputError
 from splitgate.inputs.columns import ColumnFlags, Columns, Task, as_names, require_columns
@@ -121,7 +122,7 @@ def prepare(request: Request, command: Command) -> Prepared:
         columns = replace(columns, key_function=function.identity.name)
         policy = replace(policy, normalize=())
     modelled = columns.model_inputs if request.fits_models and columns.label else ()
-    schema, compared = _decoded(schema, compared, policy, modelled)
+    schema, compared, policy = _decoded(schema, compared, policy, modelled)
     policy = _without_folder_leaks(policy, schema.inputs[0])
     comparison, assumed = settle_comparison(schema, compared, policy)
     comparison = replace(comparison, key_function=function.identity if function else None)
@@ -146,18 +147,20 @@ def prepare(request: Request, command: Command) -> Prepared:
 
 def _decoded(
     schema: Schema, columns: Columns, policy: Policy, modelled: Sequence[str]
-) -> tuple[Schema, Columns]:
+) -> tuple[Schema, Columns, Policy]:
     """Images and clips are compared by what they decode to."""
     media = media_in(schema.inputs, (*columns.key, *columns.group, *modelled))
-    if not media:
-        return schema, columns
-    names = {name: decoded_name(DECODED[medium], name) for name, medium in media.items()}
     pictures = [name for name in columns.key if media.get(name) == "image"]
-    wanted = [*names.values(), *(decoded_name(THUMBNAIL, name) for name in pictures)]
+    policy = settle_similar(policy, has_images=bool(pictures))
+    if not media:
+        return schema, columns, policy
+    names = {name: decoded_name(DECODED[medium], name) for name, medium in media.items()}
+    thumbnails = (decoded_name(THUMBNAIL, name) for name in pictures if SIMILAR.is_on(policy))
+    wanted = [*names.values(), *thumbnails]
     wanted += [decoded_name(SUMMARY[media[name]], name) for name in modelled if name in media]
     key, group = (tuple(names.get(n, n) for n in own) for own in (columns.key, columns.group))
     inputs = [with_decoded(found, wanted) for found in schema.inputs]
-    return schema.over(inputs), replace(columns, key=key, group=group)
+    return schema.over(inputs), replace(columns, key=key, group=group), policy
 
 
 def _without_folder_leaks(policy: Policy, found: Input) -> Policy:

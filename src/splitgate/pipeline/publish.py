@@ -17,8 +17,9 @@ import pyarrow.compute as pc
 
 from splitgate.checks.contamination import BENCHMARKS
 from splitgate.checks.ledger import extended
+from splitgate.checks.similar import image_columns
 from splitgate.errors import SplitgateError
-from splitgate.inputs.media import describe_file
+from splitgate.inputs.media import PREVIEW, decode_files, describe_file
 from splitgate.keys.digests import ties_of
 from splitgate.keys.rows import QUARANTINE, SPLITS, Mask, Rows
 from splitgate.pipeline.benchmarks import matched_rows, shared_span, without_benchmark_text
@@ -51,7 +52,7 @@ from splitgate.releases.staging import require_sound
 from splitgate.releases.store import BLOCKED, Versions
 from splitgate.releases.stored_rules import StoredComparison, StoredLabels, StoredLineage
 from splitgate.releases.verify import link_to_latest, release_problems
-from splitgate.report.release import ReportDetails, write_release_report
+from splitgate.report.release import Place, ReportDetails, write_release_report
 from splitgate.scoring.saving import MODEL
 
 _Record = TypeVar("_Record", ReleaseManifest, BlockedManifest)
@@ -121,6 +122,7 @@ def _with_text(run: Run, details: ReportDetails, splits: list[Rows]) -> ReportDe
     named = (match.column for match in details.matches if match.column)
     columns, cells = list(dict.fromkeys([*run.spec.columns.key, *named])), {}
     search, spans = run.load_search(), {}
+    pictures: dict[Place, dict[str, bytes]] = defaultdict(dict)
     items = {(m.split, m.row): m for m in details.blocking if m.kind == BENCHMARKS.name}
     for rows in splits if wanted else ():
         places = rows.attributes.select(["source", "row"])
@@ -128,15 +130,24 @@ def _with_text(run: Run, details: ReportDetails, splits: list[Rows]) -> ReportDe
         if not run.problems:
             picked = picked.pick(~matched_rows(run, picked))
         found = picked.attributes.select(["source", "row"]).load().to_pylist()
-        for place, row in zip(found, picked.cells.select(columns).load().to_pylist(), strict=True):
+        # A piece at a time, since a cell may be a whole image.
+        records = (
+            row for table in picked.cells.select(columns).tables() for row in table.to_pylist()
+        )
+        for place, row in zip(found, records, strict=True):
             cells[place["source"], place["row"]] = {
                 name: "" if cell is None else str(describe_file(cell)) for name, cell in row.items()
             }
+        for name in image_columns(run.comparison):
+            previews = decode_files(picked.cells[name], rows.name, "image", [PREVIEW]).any
+            for place, preview in zip(found, previews.load().to_pylist(), strict=True):
+                if preview:
+                    pictures[place["source"], place["row"]][name] = preview
         whole = picked.cells.load() if items else None
         for at, place in enumerate(found):
             if search and whole and (own := items.get((place["source"], place["row"]))):
                 spans[own] = shared_span(search, whole.slice(at, 1), own)
-    return replace(details, cells=cells, spans=spans)
+    return replace(details, cells=cells, pictures=dict(pictures), spans=spans)
 
 
 def _is_among(wanted: dict[str, list[int | None]], places: pa.Table) -> Mask:

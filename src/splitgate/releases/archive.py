@@ -19,6 +19,7 @@ from splitgate.errors import InputError
 from splitgate.inputs.cells import as_text, is_text, leaf_types
 from splitgate.inputs.columns import Columns
 from splitgate.inputs.input import DateOrder, Input
+from splitgate.inputs.media import file_bytes
 from splitgate.inputs.schema import Schema
 from splitgate.inputs.stack import stack
 from splitgate.keys.comparison import Comparison, settle_comparison
@@ -53,7 +54,9 @@ class Archive:
     numbers: range  # of the lineage's releases
     published: Published
 
-    def recover(self, tie: Tie, ledger: Ledger, wanted: Mask) -> Recovered:
+    def recover(
+        self, tie: Tie, ledger: Ledger, wanted: Mask, beside: Sequence[str] = ()
+    ) -> Recovered:
         """Read each wanted entry from the first release that still has it, and no other release."""
         missing, since = wanted.copy(), ledger.first_versions()
         inputs, places, damage = [], [], dict[int, DamagedReleaseError]()
@@ -61,7 +64,7 @@ class Archive:
             if not (missing & (since <= number)).any():
                 continue
             try:
-                splits, own_tie = self._read(number, tie)
+                splits, own_tie = self._read(number, tie, beside)
             except DamagedReleaseError as error:
                 damage[number] = error
                 continue
@@ -90,10 +93,10 @@ class Archive:
                 places[found.name] = np.where(entries >= 0, entries, places.get(found.name, -1))
         return places
 
-    def _read(self, number: int, tie: Tie) -> tuple[list[Input], Tie]:
+    def _read(self, number: int, tie: Tie, beside: Sequence[str] = ()) -> tuple[list[Input], Tie]:
         """The splits that have the tie's columns, and the tie as that release had it."""
         own = self.published.tie_in(number, tie)
-        return self.published.inputs(number, tie, own=own), own
+        return self.published.inputs(number, tie, own=own, beside=beside), own
 
 
 def _looked_up(splits: Sequence[Input], tie: Tie, ledger: Ledger) -> list[tuple[Input, Indices]]:
@@ -166,8 +169,11 @@ def find_resemblances(
     departed = np.ones(len(ledger) + 1, bool)
     for own in entries:
         departed[own] = False
-    recovered = archive.recover(tie, ledger, departed[:-1])
-    ours = [as_input(r.name, r.cells.select(tie.names), tie.rules, order) for r in splits]
+    beside = [name for checker in asked for name in checker.also_reads]
+    recovered = archive.recover(tie, ledger, departed[:-1], beside)
+    ours = [
+        as_input(r.name, r.cells.select([*tie.names, *beside]), tie.rules, order) for r in splits
+    ]
     if asked and recovered.damage:
         cause = f"the {asked[0].kind} check reads its removed rows for as long as it blocks"
         raise DamagedReleaseError(f"{recovered.damage} ({cause})")
@@ -182,7 +188,7 @@ def find_resemblances(
     joint = replace(joint, waivers=comparison.waivers if tie.attribute == KEY else ())
     if not (loose := _loose_checkers(joint, tie)):
         return None
-    whole = joint.index("published", stack([found.table for found in inputs])[0])
+    whole = joint.index("published", stack([_as_bytes(f.table, beside) for f in inputs])[0])
     entry, count = np.concatenate([*entries, *recovered.entries]), sum(map(len, splits))
     rows = whole.pick(np.arange(len(whole)) < count)
     run_controls(loose, rows)
@@ -205,6 +211,11 @@ def find_resemblances(
     resembling = replace(resembling, waivers=frozenset(used.intersection(pairs)))
     places = np.where(matched, np.cumsum(matched) - 1, -1).astype(np.int32)
     return list(_with_entries(splits, like(tie.attribute), places)), resembling
+
+
+def _as_bytes(cells: Frame, names: Sequence[str]) -> Frame:
+    """Versions may hold their files in columns of different types."""
+    return Frame(cells.columns | {name: cells[name].view(file_bytes) for name in names})
 
 
 def _loose_checkers(comparison: Comparison, tie: Tie) -> list[Checker]:

@@ -66,13 +66,19 @@ class Published:
         ]
 
     def inputs(
-        self, number: int, tie: Tie, dated: Collection[str] = (), own: Tie | None = None
+        self,
+        number: int,
+        tie: Tie,
+        dated: Collection[str] = (),
+        own: Tie | None = None,
+        beside: Sequence[str] = (),
     ) -> list[Input]:
         """The splits that have all the tie's columns, ready to be compared and digested."""
         times = {rule.name for rule in tie.rules if rule.kind in ("time", "zoned time")}
-        splits = self.splits(number, tie.names, {*times, *dated})
+        names = [*tie.names, *beside]
+        splits = self.splits(number, names, {*times, *dated})
         inputs = []
-        for found in (found for found in splits if found.table.column_names == tie.names):
+        for found in (found for found in splits if found.table.column_names == names):
             cells = found.table
             if tie.attribute == "id":
                 cells = Frame({name: cells[name].view(as_text) for name in tie.names})

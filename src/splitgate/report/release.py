@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -45,6 +46,7 @@ class ReportDetails:
     repaired: tuple[RowMatch, ...] = ()
     checks_before_repair: tuple[Check, ...] = ()
     cells: dict[Place, dict[str, str]] | None = None  # of matched rows, only with --show-text
+    pictures: dict[Place, dict[str, bytes]] = field(default_factory=dict)  # likewise, as JPEG
     spans: dict[RowMatch, SharedSpan | None] = field(default_factory=dict)  # with benchmarks' items
     sources: dict[str, dict[str, int]] = field(default_factory=dict)  # of each split's rows
     classes: dict[str, dict[str, int]] = field(default_factory=dict)
@@ -98,6 +100,7 @@ class ListedMatch(NamedTuple):
     match: RowMatch
     outcome: str
     cells: list[CellPair]
+    pictures: Sequence[list[str]] = ()  # for each column of images, those of the two rows in base64
 
 
 class _Table(NamedTuple):
@@ -132,9 +135,18 @@ def list_matches(details: ReportDetails, key: Sequence[str]) -> list[ListedMatch
         "reported": details.reported,
     }
     return [
-        ListedMatch(match, outcome, list(_cells(match, details, key)))
+        ListedMatch(match, outcome, list(_cells(match, details, key)), _pictures(match, details))
         for outcome, matches in lists.items()
         for match in matches
+    ]
+
+
+def _pictures(match: RowMatch, details: ReportDetails) -> list[list[str]]:
+    later = details.pictures.get((match.split, match.row), {})
+    earlier = details.pictures.get((match.earlier_split, match.earlier_row), {})
+    return [
+        [base64.b64encode(own[column]).decode() for own in (later, earlier) if column in own]
+        for column in later
     ]
 
 
