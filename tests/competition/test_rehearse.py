@@ -153,3 +153,27 @@ def test_bad_usage_is_not_a_verdict(task, refused):
     assert "time_limit: 0" in refused("rehearse", task, "--time-limit", 0, "--", "true")
     (task / "train.csv").write_text("id\n")
     assert "does not match SHA256SUMS" in refused("rehearse", task, "--", "true", code=1)
+
+
+@pytest.mark.parametrize(
+    "include", [["model/weights.txt", "solve.py"], ["model", "solve.py"], ["."]]
+)
+def test_a_solution_brings_its_own_files_and_never_the_answers(task, ask, write, include):
+    Path("model").mkdir()
+    write("model/weights.txt", "1")
+    write("solve.py", f"open('model/weights.txt', 'r+').write('2'); {HAND_IN}")
+    write("submission.csv", "stale")
+    shutil.copy(task / "train.csv", "model/all.csv")
+    flags = [word for path in include for word in ("--include", path)]
+    result = ask("rehearse", task, *flags, "--keep", "copy", "--", sys.executable, "solve.py")
+    assert (result["status"], Path("model/weights.txt").read_text()) == ("scored", "1")
+    whole = (task / "train.csv").read_bytes()
+    assert not [path for path in Path("copy").rglob("*.csv") if path.read_bytes() == whole]
+
+
+def test_a_stale_submission_is_not_brought_along(rehearse, task, write):
+    shutil.copy(task / "sample_submission.csv", "submission.csv")
+    result = rehearse("pass", "--include", "submission.csv")
+    assert (result["status"], "not copied" in str(result["notes"])) == ("no_file", True)
+    with pytest.raises(splitgate.InputError, match="absent: no such file"):
+        splitgate.rehearse(task, ["true"], include="absent")

@@ -84,7 +84,7 @@ def test_what_platforms_accept_is_valid(check, content):
         ("", {"columns": 2}, "empty"),
         ("id,y\nA,é\n".encode("latin-1"), {"columns": 2}, "not UTF-8"),
         ("id,y\nA,x\n".encode("utf-16-le"), {"columns": 2}, "not UTF-8"),
-        (gzip.compress(b"id,y\n", mtime=0), {"columns": 2}, "gzip"),
+        (gzip.compress(b"id,y\n", mtime=0)[:-5], {"columns": 2}, "cut short"),
         ("id,y\n", {"row_count": 3, "missing_ids": 3}, "has 0 row(s)"),
         ("id,y\nA,x\nB,y\n7,x\n", {"missing_ids": 1, "unknown_ids": 1}, "leading zeros"),
         ("id,y\nA,x\nB,y\n7.0,x\n", {"missing_ids": 1, "unknown_ids": 1}, "a decimal point"),
@@ -119,7 +119,9 @@ def test_classes_are_read_alike_in_an_ascii_locale_and_told_from_their_other_for
 def test_probabilities_are_in_range_and_add_up(check):
     rows = ["A,.33,.33,.33", "B,.5,.4,.3", "C,1.5,-.5,0", "D,,1,0", "E,nan,1,0"]
     content = "\n".join(["id,a,b,c", *rows])
-    problems = check(content, sample=content, probability=True)
+    problems = check(
+        content, sample="id,a,b,c\n" + ",1,0,0\n".join("ABCDE") + ",1,0,0", probability=True
+    )
     assert counts(problems) == {"empty_cells": 1, "not_numeric": 1, "not_probability": 3}
     assert problems[-1].examples == ("B", "C")
 

@@ -39,6 +39,8 @@ class ScoringFlags:
     """A file with the metric or the subtasks, such as a pack's rules.json."""
     classes: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
     """The valid classes, with commas, if the answers lack some."""
+    lists: bool = False
+    """Answers and predictions are lists of classes, with spaces between them."""
     id: str | None = None
     """The id column of the answers."""
     label: str | None = None
@@ -78,10 +80,12 @@ def check(
     ] = None,
     numeric: Annotated[bool, Parameter(help="Predictions must be finite numbers.")] = False,
     probability: Annotated[bool, Parameter(help="Predictions must be probabilities.")] = False,
+    lists: Annotated[bool, Parameter(help="Predictions must be lists, with spaces.")] = False,
     rules: Annotated[str | None, Parameter(help="Take what is valid from a rules file.")] = None,
     ordered: Ordered = False,
     id: Annotated[str | None, Parameter(help="The sample's id column.")] = None,
     release: Release = None,
+    fix: Annotated[str | None, Parameter(help="Write a copy here, with the sure repairs.")] = None,
     json: Json = False,
 ) -> int:
     """List every reason why a platform would refuse a file. Exits 1 if there is any.
@@ -94,12 +98,14 @@ def check(
         classes=classes,
         numeric=numeric,
         probability=probability,
+        lists=lists,
+        fix=fix,
         rules=rules,
         ordered=ordered,
         id=id,
         release=release,
     )
-    _report(result, _check_lines(result, file), json)
+    _report(result, _check_lines(result, file, fix), json)
     return int(not result.valid)
 
 
@@ -167,13 +173,16 @@ def rehearse(
     *command: Annotated[str, Parameter(help="After `--`. It must write submission.csv.")],
     time_limit: TimeLimit = None,
     keep: Annotated[str | None, Parameter(help="Run in this new folder, and keep it.")] = None,
+    include: Annotated[
+        list[str] | None, Parameter(help="A file or folder of yours to copy there. Repeatable.")
+    ] = None,
     json: Json = False,
 ) -> int:
     """Run your command on a copy of a task, timed and offline. Exits 1 unless it is scored.
 
     Example: splitgate rehearse task -- python solve.py
     """
-    result = splitgate.rehearse(pack, command, time_limit=time_limit, keep=keep)
+    result = splitgate.rehearse(pack, command, time_limit=time_limit, keep=keep, include=include)
     _report(result, _rehearsal_lines(result), json)
     return int(result.status != "scored")
 
@@ -442,10 +451,13 @@ def _classes(scores: Sequence[ClassScore]) -> Iterable[str]:
     return _table(("class", "rows", "precision", "recall", "f1"), *rows) if rows else ()
 
 
-def _check_lines(result: splitgate.CheckResult, file: str) -> Iterable[str]:
-    if result.valid:
-        return [f"VALID {file}: {result.rows} rows"]
-    return _problems(f"INVALID {file}", result.problems)
+def _check_lines(result: splitgate.CheckResult, file: str, fix: str | None) -> Iterator[str]:
+    if not result.valid:
+        unfixed = f": {fix} was not written, since these have no sure repair" if fix else ""
+        yield from _problems(f"INVALID {file}{unfixed}", result.problems)
+        return
+    yield from (f"CHANGED {change}" for change in result.changes)
+    yield f"VALID {fix or file}: {result.rows} rows"
 
 
 def _score_lines(result: splitgate.ScoreResult, file: str) -> Iterator[str]:

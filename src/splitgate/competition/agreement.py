@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from splitgate.competition.cells import numbers_in
 from splitgate.competition.form import Sample
 from splitgate.competition.grader import Grader
 from splitgate.competition.release import open_release
-from splitgate.competition.submission import SubmittedFile, numbers_in
+from splitgate.competition.submission import SubmittedFile
 from splitgate.engine.arrays import Mask
 from splitgate.engine.joins import join_equal
 from splitgate.errors import InputError
@@ -52,7 +53,7 @@ def _goodness(metric: str, truth: Values, predicted: Values) -> float:
 
 
 def is_constant(values: Values) -> bool:
-    return bool((values == values[0]).all())
+    return bool((values == values[:1]).all())
 
 
 def shuffle_warnings(
@@ -97,10 +98,12 @@ def compare_with_release(
     if not (shared := rows >= 0).any():
         raise InputError(f"{release.shown}: its test has none of the ids of {sample.origin}")
     metric, chosen = METRICS[release.metric], release.chosen
-    numeric = metric.task == "regression" or metric.probabilities
+    numeric = metric.task == "regression" or (metric.probabilities and not metric.k)
     columns = (
         form.predictions if set(form.predictions) < set(sample.columns) else sample.predictions
     )
+    if not set(columns) <= set(submission.cells.columns):
+        return [], [f"the file was not compared with {chosen}, which has other columns"]
     ours = _gist(submission.in_order().select(columns).take(rows[shared]), numeric)
     theirs = _gist(predicted.load(), numeric)
     theirs, by_class = theirs[shared], ours.dtype == object

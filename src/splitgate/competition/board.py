@@ -79,6 +79,7 @@ class Board:
         points: Sequence[float] | None = None,
         rules: str | os.PathLike[str] | None = None,
         classes: str | Sequence[object] | None = None,
+        lists: bool = False,
         id: str | None = None,
         label: str | None = None,
         ordered: bool = False,
@@ -118,6 +119,8 @@ class Board:
             A file with the metric or the subtasks, such as a pack's rules.json.
         classes
             The valid classes, if the answers lack some.
+        lists
+            Answers and predictions are lists of classes, with spaces between them.
         id, label
             The columns of the answers that hold the ids and the true values.
         ordered
@@ -152,6 +155,7 @@ class Board:
         )
         keys = {
             "classes": class_list(classes),
+            "lists": lists or None,
             "id": id,
             "label": label,
             "ordered": ordered or None,

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
+from splitgate.competition.cells import miss_one, numbers_in
 from splitgate.competition.references import id_column_among, require_header
 from splitgate.engine.arrays import Indices, Mask
-from splitgate.engine.frame import Column
+from splitgate.engine.frame import Column, Frame
 from splitgate.engine.joins import first_equal, is_first, join_equal
 from splitgate.engine.runtime import current
 from splitgate.errors import InputError, suggest
@@ -20,7 +22,16 @@ from splitgate.inputs.cells import as_text
 from splitgate.inputs.input import Input
 from splitgate.inputs.spelling import gist
 
-Kind = Literal["classes", "numbers", "numbers above -1", "probabilities"]
+Kind = Literal[
+    "classes",
+    "numbers",
+    "numbers above -1",
+    "probabilities",
+    "lists",  # of items with spaces between them, which are among the classes if there are any
+    "lists of numbers",
+    "words",  # a sentence or a spaced list, and so no list as Python prints it
+    "text",
+]
 
 
 _TABLE_BYTES = 48  # a row, in a hash table
@@ -34,10 +45,18 @@ class Sample:
     id_column: str
     ids: Column
     origin: str = "the sample"
+    cells: Frame | None = field(default=None, compare=False)  # its own predictions, as text
 
     @property
     def predictions(self) -> tuple[str, ...]:
         return tuple(name for name in self.columns if name != self.id_column)
+
+    def adds_up(self, columns: Sequence[str]) -> bool:
+        """False only if a row of its own has numbers in these columns that do not add up to 1."""
+        if (cells := self.cells) is None:
+            return True
+        numbers = (cells[name].gather(numbers_in, np.float64) for name in columns)
+        return not miss_one(numbers, len(self.ids)).any()
 
 
 @dataclass(frozen=True)
@@ -51,6 +70,25 @@ class Target:
     kind: Kind
     classes: tuple[str, ...] = ()
     rows: Mask | None = field(default=None, compare=False)  # of the sample; None is every row
+    summed: bool = True  # probabilities in several columns add up to 1
+    may_be_empty: bool = False
+    k: int = 0  # the items of a list that count, if not all do
+    other_forms: tuple[Target, ...] = field(default=(), compare=False)  # which a file may choose
+
+    @property
+    def holds_lists(self) -> bool:
+        return self.kind in ("lists", "lists of numbers")
+
+    @property
+    def holds_text(self) -> bool:
+        return self.kind in ("words", "text")
+
+    def form_in(self, header: Collection[str]) -> Target:
+        """The form that a file with these columns has chosen."""
+        if set(self.columns) <= set(header):
+            return self
+        chosen = [form for form in self.other_forms if form.columns[0] in header]
+        return chosen[0] if len(chosen) == 1 and len(header) == 2 else self
 
 
 def require_column(name: str, names: Sequence[str], origin: str) -> None:
@@ -92,14 +130,20 @@ def sample_from(found: Input, id_column: str | None, label: str | None) -> Sampl
     require_header(found, id_column)
     name = id_column_among(found.table, id_column, label)
     ids = distinct_ids(found.table[name], name, found.origin)
-    return Sample(tuple(names), name, ids, found.origin)
+    flat = not any(pa.types.is_nested(column.type) for column in found.table.columns.values())
+    cells = Frame({n: found.table[n].view(as_text) for n in names if n != name}) if flat else None
+    return Sample(tuple(names), name, ids, found.origin, cells)
 
 
-def probability_target(columns: Sequence[str], classes: Sequence[str], origin: str) -> Target:
+def probability_target(
+    columns: Sequence[str], classes: Sequence[str], origin: str, *, positive_last: bool = False
+) -> Target:
     """Columns may name more classes than are known."""
     if len(columns) == len(classes) == 1:
         raise InputError(f"{origin}: probabilities need two classes; declare them with --classes")
     if len(columns) == 1 and len(classes) in (0, 2):
+        with suppress(ValueError):
+            classes = classes if positive_last else sorted(classes, key=float)
         return Target(tuple(columns), "probabilities", _meant_last(classes, columns[0]))
     if lacking := [name for name in classes if name not in columns]:
         raise InputError(
@@ -110,7 +154,5 @@ def probability_target(columns: Sequence[str], classes: Sequence[str], origin: s
 
 
 def _meant_last(classes: Sequence[str], column: str) -> tuple[str, ...]:
-    """A lone column is for the class that it names, the greater of two numbers, or the last."""
-    with suppress(ValueError):
-        classes = sorted(classes, key=float)
+    """A lone column is for the class that it names, or else for the last."""
     return tuple(sorted(classes, key=lambda name: (name == column, gist(name) == gist(column))))

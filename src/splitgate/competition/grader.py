@@ -14,32 +14,36 @@ import pyarrow.compute as pc
 from scipy.sparse import hstack
 
 from splitgate.competition.answers import (
-    SIDES,
     USAGE,
     USAGE_GROUP,
+    USAGES,
     Answers,
+    is_flat_list,
+    one_hot_classes,
     texts_for,
     usage_column,
     with_classes,
     with_plain_numbers,
 )
+from splitgate.competition.cells import lists_in, marks_in, matching, numbers_in
 from splitgate.competition.form import Sample, Target, require_column, sample_from
 from splitgate.competition.references import id_column_among, read_reference, require_header
 from splitgate.competition.rules import Rules, Subtask, is_disputed, targets_in
 from splitgate.competition.submission import (
     SubmittedFile,
     is_index,
-    numbers_in,
     read_header,
     read_submission,
+    sample_notes,
 )
 from splitgate.engine.arrays import Floats, Mask
 from splitgate.engine.frame import Frame
 from splitgate.errors import InputError
+from splitgate.inputs.cells import as_text
 from splitgate.inputs.input import Input
 from splitgate.inputs.read import Source
 from splitgate.inputs.spelling import gist
-from splitgate.scoring.metrics import METRICS, Metric, Tally, Values
+from splitgate.scoring.metrics import METRICS, Metric, Tally, Values, as_lists, indicators
 
 
 @dataclass(frozen=True)
@@ -49,21 +53,49 @@ class Part:
     subtask: Subtask
     target: Target
     rows: Mask
+    classes: tuple[str, ...]  # the names of the codes in the truth and the predictions
     truth: Values  # of those rows
+
+    @classmethod
+    def of(cls, answers: Answers, subtask: Subtask, target: Target) -> Part:
+        classes = target.classes
+        if subtask.has_tags:
+            classes = subtask.columns or classes or tuple(answers.classes_in(subtask))
+        elif METRICS[subtask.metric_name].order and set(classes) == set(subtask.classes):
+            classes = subtask.classes
+        return cls(
+            subtask, target, answers.rows_of(subtask), classes, answers.truth(subtask, classes)
+        )
 
     @property
     def metric(self) -> Metric:
         return METRICS[self.subtask.metric_name]
 
+    @property
+    def perfect(self) -> Values:
+        if self.target.kind == "probabilities":
+            return indicators(self.truth, len(self.classes)).astype(np.float64)
+        return self.truth
+
     def predictions(self, cells: pa.Table) -> Values:
-        columns = cells.select(self.target.columns).filter(self.rows).columns
-        if self.target.kind == "classes":
-            classes = pa.array(self.target.classes, pa.large_string())
+        target = self.target.form_in(cells.column_names)
+        columns = cells.select(target.columns).filter(self.rows).columns
+        if target.holds_lists:  # an item that no answer has gets the next free code
+            codes = {name: code for code, name in enumerate(self.classes)}
+            rows = lists_in(columns[0])
+            return as_lists([[codes.setdefault(item, len(codes)) for item in row] for row in rows])
+        if target.kind == "classes" and not self.subtask.columns:
+            classes = pa.array(self.classes, pa.large_string())
             return np.asarray(pc.index_in(columns[0], classes), np.int64)
         numbers = list(map(numbers_in, columns))
-        if self.target.kind != "probabilities":
-            return numbers[0]
-        return np.column_stack(numbers if len(numbers) > 1 else [1 - numbers[0], numbers[0]])
+        if target.kind == "classes":
+            return np.column_stack(numbers).astype(bool)
+        if target.kind != "probabilities":
+            return np.column_stack(numbers) if self.subtask.columns else numbers[0]
+        if len(numbers) < len(target.classes):
+            numbers.insert(0, 1 - numbers[0])
+        shares = dict(zip(target.classes, numbers, strict=True))
+        return np.column_stack([shares[name] for name in self.classes])
 
 
 @dataclass(frozen=True)
@@ -75,15 +107,11 @@ class Grader:
     @classmethod
     def of(cls, answers: Answers, columns: Sequence[str], id_column: str, origin: str) -> Grader:
         """A grader for files with these columns. An error names `origin` if they do not suit."""
-        sample, subtasks = (
-            Sample(tuple(columns), id_column, answers.ids, origin),
-            answers.rules.parts,
+        sample = Sample(tuple(columns), id_column, answers.ids, origin)
+        targets = targets_in(sample, answers.rules)
+        return cls(
+            answers, sample, (*map(partial(Part.of, answers), answers.rules.parts, targets),)
         )
-        parts = (
-            Part(subtask, target, answers.rows_of(subtask), answers.truth(subtask, target.classes))
-            for subtask, target in zip(subtasks, targets_in(sample, subtasks), strict=True)
-        )
-        return cls(answers, sample, tuple(parts))
 
     @property
     def rules(self) -> Rules:
@@ -99,22 +127,26 @@ class Grader:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        lone = {p.target: None for p in self.parts if p.metric.probabilities}
+        lone = {p.target: None for p in self.parts if p.target.kind == "probabilities"}
         return self.answers.notes + tuple(
             f"'{target.columns[0]}' is read as the probability of the class '{target.classes[1]}'"
             for target in lone
-            if len(target.columns) == 1 and target.columns[0] != target.classes[1]
+            if len(target.columns) < len(target.classes) and target.columns[0] != target.classes[1]
         )
 
-    def read(self, path: Path) -> SubmittedFile:
+    @property
+    def judged(self) -> list[Target]:
+        """Ignored rows are judged like the others, or a rejection would tell which they are."""
         targets = [part.target for part in self.parts]
-        judged = [
-            replace(part.target, rows=part.rows)
+        return [
+            replace(part.target, rows=self.answers.asked_of(part.subtask))
             if is_disputed(part.target, targets)
             else part.target
             for part in self.parts
         ]
-        return read_submission(path, self.sample, judged, ordered=self.rules.ordered)
+
+    def read(self, path: Path) -> SubmittedFile:
+        return read_submission(path, self.sample, self.judged, ordered=self.rules.ordered)
 
     def predictions(self, submission: SubmittedFile) -> list[Values]:
         """Each part's predictions, from a valid file."""
@@ -122,15 +154,20 @@ class Grader:
         return [part.predictions(cells) for part in self.parts]
 
     def tally(self, predictions: Sequence[Values]) -> Tally:
-        """Tally the task's score: its metric, or the weighted mean of its subtasks' points."""
+        """Tally the task's score: its metric, or the weighted mean of its subtasks' points.
+
+        It has a row for each of the sample's. An ignored one has no terms, so it counts nowhere.
+        """
         pairs = zip(self.parts, predictions, strict=True)
         tallies = [part.metric.tally(part.truth, predicted) for part, predicted in pairs]
-        if not self.rules.subtasks:
+        if not self.rules.subtasks and self.parts[0].rows.all():
             return tallies[0]
         spread = [
             tally.summed(np.flatnonzero(part.rows), len(part.rows)).terms
             for part, tally in zip(self.parts, tallies, strict=True)
         ]
+        if not self.rules.subtasks:
+            return Tally(spread[0], tallies[0].from_sums)
         return Tally(hstack(spread, format="csr"), partial(self._weighted_points, tallies))
 
     def _weighted_points(self, tallies: Sequence[Tally], sums: Floats) -> Floats:
@@ -154,13 +191,13 @@ class Grader:
     def require_scorable(self, rows: Mask | None = None, which: str = "") -> None:
         """ROC AUC needs two classes, and any metric needs a row."""
         for part in self.parts:
-            truth = part.truth if rows is None else part.truth[rows[part.rows]]
+            own = slice(None) if rows is None else rows[part.rows]
+            truth = part.truth[own]
             named = f" in subtask '{part.subtask.name}'" if self.rules.subtasks else ""
             if not len(truth):
                 raise InputError(f"{self.answers.origin}: there is no {which}row{named}")
-            if part.metric.probabilities and math.isnan(
-                part.metric.score(truth, np.ones((len(truth), len(part.target.classes))))
-            ):
+            may_fail = part.target.kind == "probabilities" or part.metric.order
+            if may_fail and math.isnan(part.metric.score(truth, part.perfect[own])):
                 raise InputError(
                     f"{self.answers.origin}: the {which}rows{named} have one class, on which "
                     f"{part.subtask.metric_name} is undefined"
@@ -183,21 +220,26 @@ def grader_for_sample(answers: Source, sample: Source, rules: Rules) -> Grader:
     table = read_reference("answers", answers, [*rules.named_columns, *form.columns])
     known = _answers_in(replace(table, notes=(*found.notes, *table.notes)), rules, form.columns)
     # First in the answers' own order, so that an error names the right row.
-    Grader.of(known, form.columns, form.id_column, form.origin)
-    return Grader.of(
-        known.in_order_of(form.ids, form.origin), form.columns, form.id_column, form.origin
-    )
+    own = Grader.of(known, form.columns, form.id_column, form.origin)
+    if targets_in(form, known.rules) != [part.target for part in own.parts]:
+        known = replace(known, rules=replace(known.rules, sum_to_one=False))
+    ordered = known.in_order_of(form.ids, form.origin)
+    grader = Grader.of(ordered, form.columns, form.id_column, form.origin)
+    notes = (*ordered.notes, *sample_notes(form, grader.judged))
+    return replace(grader, answers=replace(ordered, notes=notes))
 
 
 def grader_for_file(answers: Source, file: Path, rules: Rules) -> Grader:
     """Make a grader with no sample: the file chooses its columns' order and probabilities' form."""
     header = [name for name in read_header(file)[0] if not is_index(name) or name == rules.id]
     # The answers are the rule here, so they do not take the file's spelling of a column.
-    known = _answers_in(read_reference("answers", answers, rules.named_columns), rules, header)
+    known = _answers_in(
+        read_reference("answers", answers, rules.named_columns), rules, header, sampled=False
+    )
     id_column, parts = str(known.rules.id), known.rules.parts
     given = [name for name in header if name.casefold() != id_column.casefold()]
     columns = prediction_columns(parts, given)
-    if len(parts) == 1 and METRICS[parts[0].metric_name].probabilities:
+    if len(parts) == 1 and METRICS[parts[0].metric_name].probabilities and not parts[0].has_tags:
         classes = set(parts[0].classes)
         lone = len(given) == 1 and len(classes) == 2
         columns = given if lone or (classes < set(given) and not rules.classes) else columns
@@ -209,7 +251,9 @@ def grader_for_file(answers: Source, file: Path, rules: Rules) -> Grader:
 
 def undeclared_classes(given: Rules, grader: Grader) -> list[str]:
     pairs = zip(given.parts, grader.parts, strict=True)
-    if any(part.target.kind == "classes" and not asked.classes for asked, part in pairs):
+    if any(
+        p.target.kind == "classes" and not (own.classes or p.subtask.columns) for own, p in pairs
+    ):
         return ["the valid classes are those in the answers; declare any others with --classes"]
     return []
 
@@ -219,12 +263,15 @@ def prediction_columns(parts: Sequence[Subtask], given: Sequence[str] = ()) -> l
     names: list[str] = []
     for part in parts:
         lone = len(part.classes) == 2 and part.column in given and part.classes[0] not in given
-        per_class = METRICS[part.metric_name].probabilities and not lone
-        names += part.classes if per_class else [str(part.column)]
+        metric = METRICS[part.metric_name]
+        per_class = metric.probabilities and not metric.k and (part.has_tags or not lone)
+        names += part.columns or (part.classes if per_class else part.answer_columns)
     return list(dict.fromkeys(names))
 
 
-def _answers_in(found: Input, rules: Rules, header: Sequence[str]) -> Answers:
+def _answers_in(
+    found: Input, rules: Rules, header: Sequence[str], *, sampled: bool = True
+) -> Answers:
     """`header` is that of the sample or the submission, which hints at the id and the label."""
     require_header(found, rules.id)
     names, origin = found.table.column_names, found.origin
@@ -236,30 +283,101 @@ def _answers_in(found: Input, rules: Rules, header: Sequence[str]) -> Answers:
         has_id = len(shared) > 1 or (shared and shared[0] == header[0])
         choices = found.table.select(shared if has_id else names)
         rules = replace(rules, id=id_column_among(choices, None, rules.label))
-    if not all(part.column for part in rules.parts):
-        rules = replace(rules, label=_label_among(found.table, rules, header, origin))
+    if not all(part.column or part.columns for part in rules.parts):
+        found, rules = _with_label(found, rules, header, sampled)
+    found = with_one_hot_label(found, rules)
+    names = found.table.column_names
     for name in (str(rules.id), *rules.answer_columns, *rules.row_columns):
         require_column(name, names, origin)
     if rules.id in rules.answer_columns:
         raise InputError(f"{origin}: '{rules.id}' cannot be both the id and the answer")
-    found = with_plain_numbers(found, rules)
+    found, rules = with_plain_numbers(found, rules), with_evident_lists(rules, found.table)
     table = pa.table(texts_for(rules, found.table, origin))
     return with_classes(Answers(table, rules, origin, found.notes))
 
 
-def _label_among(table: Frame, rules: Rules, header: Sequence[str], origin: str) -> str:
+def with_evident_lists(rules: Rules, table: Frame) -> Rules:
+    """A label of real lists, or of spaced numbers, cannot be meant as classes. Spaced words can."""
+    if rules.lists is not None or rules.label not in table.columns or rules.classes:
+        return rules
+    column = table[str(rules.label)]
+    if pa.types.is_nested(column.type):
+        return replace(rules, lists=is_flat_list(column.type) or None)
+    cells = as_text(column.load()).drop_null()
+    spaced = matching(r"\d\s+\d", cells).any() and matching(r"^[\d\s]+$", cells).all()
+    return (
+        replace(rules, lists=True) if spaced and any(p.classifies for p in rules.parts) else rules
+    )
+
+
+def _answer_choices(table: Frame, rules: Rules) -> list[str]:
     def is_usage(name: str) -> bool:
         firsts = table[name].head(1).to_pylist() if name.casefold() == USAGE else ()
-        return any(gist(str(cell)) in SIDES for cell in firsts)
+        return any(gist(str(cell)) in USAGES for cell in firsts)
 
     others = [name for name in table.columns if name not in (rules.id, USAGE_GROUP)]
-    others = [name for name in others if not is_usage(name)] or others
-    others = [name for name in others if name in header] or others
+    return [name for name in others if not is_usage(name)] or others
+
+
+def _marked_columns(table: Frame, rules: Rules) -> list[str]:
+    """Those that hold mostly 0 and 1. A slip among them is named when they are read."""
+
+    def is_marked(name: str) -> bool:
+        marks = marks_in(as_text(table[name].load()).unique().drop_null())
+        return bool(len(marks)) and 2 * np.isnan(marks).sum() <= len(marks)
+
+    flat = (n for n in _answer_choices(table, rules) if not pa.types.is_nested(table[n].type))
+    return [name for name in flat if name not in rules.row_columns and is_marked(name)]
+
+
+def with_one_hot_label(found: Input, rules: Rules, names: Sequence[str] = ()) -> Input:
+    """Add the label, if the answers have a column of 0 and 1 for each class in its place."""
+    table, label = found.table, rules.label
+    if label in table.columns or not any(p.classifies and p.column == label for p in rules.parts):
+        return found
+    names = names or [name for name in rules.classes if name in table.columns]
+    names = names or _marked_columns(table, rules)
+    if not label or (classes := one_hot_classes(table, names, rules)) is None:
+        return found
+    note = f"{found.origin}: read its {len(names)} columns of 0 and 1 as one class a row"
+    table = table.with_column(label, table.any.beside(lambda at: classes[at]))
+    return replace(found, table=table, notes=(*found.notes, note))
+
+
+def _with_label(
+    found: Input, rules: Rules, header: Sequence[str], sampled: bool
+) -> tuple[Input, Rules]:
+    """Find the label: one column, one for each class or tag, or several targets."""
+    table, choices = found.table, _answer_choices(found.table, rules)
+    shared = [name for name in choices if name in header]
+    others = shared or choices
     if len(others) > 1:
         others = [name for name in others if name != usage_column(others, rules)]
-    if len(others) != 1:
+    if len(others) == 1:
+        return found, replace(rules, label=others[0])
+    part = next(part for part in rules.parts if not part.column and not part.columns)
+    metric, marked = METRICS[part.metric_name], _marked_columns(table, rules)
+    several = [name for name in others if name in shared]
+    if part.classifies and set(others) <= set(marked):
+        # With no sample, a file must not escape a class by leaving out its column.
+        names = others if sampled else marked
+        several = names if several else []
+        per_tag = part.metric_name == "mean_column_auc" or not metric.probabilities
+        if not (several and per_tag):
+            given = [name for name in header if name not in table.columns]
+            label = given[-1] if len(header) == 2 and given else "label"
+            while label in table.columns:
+                label += "_"
+            labelled = replace(rules, label=label)
+            if (read := with_one_hot_label(found, labelled, names)) is not found:
+                return read, replace(labelled, classes=rules.classes or tuple(names))
+    elif part.classifies:
+        several = []
+    if len(several) < 2:
         raise InputError(
-            f"{origin}: {len(others)} columns could hold the answers; give it an id column and an "
-            "answer column, and name them with --id and --label"
+            f"{found.origin}: {len(others)} columns could hold the answers; give it an id column "
+            "and an answer column, and name them with --id and --label"
         )
-    return others[0]
+    kind = "tags, of which a row may have any number" if part.classifies else "targets"
+    note = f"{found.origin}: read {len(several)} columns as {kind}: {', '.join(several)}"
+    return replace(found, notes=(*found.notes, note)), replace(rules, labels=tuple(several))

@@ -190,7 +190,8 @@ def _draw(grader: Grader, tally: Tally) -> dict[Side, Draws]:
         return Draws(len(names), bootstrap([tally.of(rows)], groups, 0, _DRAWS)[0])
 
     public = grader.require_sides()
-    return {"public": on(np.flatnonzero(public)), "private": on(np.flatnonzero(~public))}
+    private = ~public & grader.answers.scored
+    return {"public": on(np.flatnonzero(public)), "private": on(np.flatnonzero(private))}
 
 
 def public_draws(ledger: BoardStore, entry: Entry) -> Draws:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import secrets
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -17,21 +18,29 @@ import pyarrow.compute as pc
 from splitgate.competition.answers import (
     USAGE,
     USAGE_GROUP,
+    USAGES,
     Answers,
     texts_for,
     usage_column,
     with_classes,
     with_plain_numbers,
 )
+from splitgate.competition.cells import items_in, numbers_in
 from splitgate.competition.form import require_column
-from splitgate.competition.grader import Grader, Part, grader_for_sample, prediction_columns
+from splitgate.competition.grader import (
+    Grader,
+    Part,
+    grader_for_sample,
+    prediction_columns,
+    with_evident_lists,
+    with_one_hot_label,
+)
 from splitgate.competition.media_task import FILE_LIST, disguised, media_columns
 from splitgate.competition.problems import near_miss
 from splitgate.competition.references import id_column_among, read_reference, require_header
 from splitgate.competition.release import Release, name_for_numbers, open_release
 from splitgate.competition.rules import Rules, load_rules, with_flags
 from splitgate.competition.score import graded
-from splitgate.competition.submission import numbers_in
 from splitgate.competition.task_files import (
     RULES,
     SAMPLE,
@@ -150,6 +159,7 @@ def pack(
         test = splits["test"]
         known, holdout_rows, notes = _known_rows(source, splits)
         task = replace(source.completed(given, [known, test]), holdout_rows=holdout_rows)
+        task = with_evident_lists(task, known.cells)
         train, cells = _with_ids(known, task, len(test)), _with_ids(test, task, 0)
         right, files = _answers(source, task, train, cells, answers), None
         if media_columns(cells):
@@ -184,7 +194,7 @@ def pack(
         if name in (*cells.columns, ROW_ORDER)
     ]
     assert marked.public is not None
-    rows = len(train), int(marked.public.sum()), int((~marked.public).sum())
+    rows = len(train), int(marked.public.sum()), int((marked.scored & ~marked.public).sum())
     said = (*dict.fromkeys(warnings),), (*notes, *drawn, *grader.notes)
     return PackResult(Path(out).absolute(), grader.metric, *rows, sample_score, *said)
 
@@ -221,6 +231,7 @@ def _answers(
         found = with_plain_numbers(read_reference("answers", given, rules.named_columns), rules)
         require_header(found, rules.id)
         own = replace(rules, id=id_column_among(found.table, rules.id, rules.label))
+        found = with_one_hot_label(found, own)
         table = pa.table(texts_for(own, found.table, found.origin))
         table = Answers(table, own, found.origin).in_order_of(ids, origin).table
         if not set(rules.answer_columns) & set(table.column_names):
@@ -294,17 +305,18 @@ def with_usage(
     grader: Grader, groups: Groups, size: float | None, seed: int
 ) -> tuple[Answers, list[str]]:
     """A usage that the answers already have is kept, unless a size is asked for."""
-    answers, notes = grader.answers, []
+    answers, notes, scored = grader.answers, [], grader.answers.scored
     if size is None and (public := answers.public) is not None:
         notes.append("the answers have a usage, so it was kept; give --public to draw another")
-        if cut := len(np.intersect1d(groups.of_row[public], groups.of_row[~public])):
+        if cut := len(np.intersect1d(groups.of_row[public], groups.of_row[scored & ~public])):
             notes.append(f"that usage puts {cut} group(s) on both sides")
     else:
-        target, rows = rows_for(size or PUBLIC_SHARE, len(groups.of_row)), len(groups.of_row)
-        public = np.zeros(rows, bool)
+        rows, groups_scored = int(scored.sum()), groups if scored.all() else groups.among(scored)
+        target, public = rows_for(size or PUBLIC_SHARE, rows), np.zeros(len(scored), bool)
         if target < rows:
-            public = choose_rows(groups, _strata(grader, target), target, f"public:{seed}", 1)
-        if public.all() or not public.any():
+            strata = _strata(grader, target)
+            public[scored] = choose_rows(groups_scored, strata, target, f"public:{seed}", 1)
+        if public[scored].all() or not public.any():
             raise BlockedError(
                 f"test: {rows} rows in {groups.count} group(s) cannot be divided into about "
                 f"{target} public rows and some private ones; change --public"
@@ -317,11 +329,8 @@ def with_usage(
     names = answers.table.column_names
     replaced = (usage_column(names, answers.rules), USAGE_GROUP)
     table = answers.table.drop_columns([name for name in names if name in replaced])
-    added = {
-        USAGE.title() if USAGE in table.column_names else USAGE: np.where(
-            public, "public", "private"
-        )
-    }
+    usages = np.array(USAGES)[np.where(scored, ~public, USAGES.index("ignored"))]
+    added = {USAGE.title() if USAGE in table.column_names else USAGE: usages}
     if groups.count < len(public):
         added[USAGE_GROUP] = groups.of_row
     for name, values in added.items():
@@ -331,15 +340,24 @@ def with_usage(
 
 def _strata(grader: Grader, target: int) -> Indices:
     """A row's class, or its bin of labels, in the smallest subtask that has it."""
-    strata = np.zeros(len(grader.answers.table), np.int64)
+    strata, rows = np.zeros(len(grader.answers.table), np.int64), int(grader.answers.scored.sum())
     for part in sorted(grader.parts, key=lambda part: -len(part.truth)):
-        codes = part.truth
-        if not part.target.classes:
-            room = min(target, len(strata) - target) * len(codes) // len(strata)
+        codes = _leading(part)
+        if not part.classes:
+            room = min(target, rows - target) * len(codes) // rows
             shares = np.linspace(0, 1, max(1, min(_QUANTILES, room)), endpoint=False)[1:]
             codes = np.searchsorted(np.quantile(codes, shares), codes)
         strata[part.rows] = strata.max() + 1 + codes
-    return np.unique(strata, return_inverse=True)[1]
+    return np.unique(strata[grader.answers.scored], return_inverse=True)[1]
+
+
+def _leading(part: Part) -> Values:
+    """One value a row: its answer, its first target, or its rarest tag."""
+    if not part.subtask.has_tags:
+        return part.truth[:, 0] if part.truth.ndim == 2 else part.truth
+    tags = part.truth if part.truth.dtype == object else list(map(np.flatnonzero, part.truth))
+    counts = Counter(code for row in tags for code in row)
+    return np.array([min(row, key=counts.__getitem__, default=len(part.classes)) for row in tags])
 
 
 def check_pack(public: Path, answers: Path) -> tuple[list[str], float | None]:
@@ -361,10 +379,10 @@ def check_pack(public: Path, answers: Path) -> tuple[list[str], float | None]:
 
 def _labels_in(test: pa.Table, grader: Grader) -> Iterator[str]:
     for name in test.column_names:
-        cells = as_text(test[name])
+        cells = as_text(test[name]).filter(grader.answers.scored)
         filled = cells.drop_null()
         for label in grader.rules.answer_columns:
-            labels = grader.answers.table[label]
+            labels = grader.answers.table[label].filter(grader.answers.scored)
             if name == label or _gives_away(cells, labels):
                 extent = "every answer"
             elif FEWEST_ROWS <= len(filled) < len(cells) and _gives_away(
@@ -410,10 +428,7 @@ def _rescaled(cells: pa.ChunkedArray, labels: pa.ChunkedArray) -> bool:
 
 
 def _short_of_full_marks(grader: Grader) -> Iterator[str]:
-    perfect = [
-        np.eye(len(part.target.classes))[part.truth] if part.metric.probabilities else part.truth
-        for part in grader.parts
-    ]
+    perfect = [part.perfect for part in grader.parts]
     write_predictions(path := current().scratch.new_file(), grader, grader.parts, perfect)
     result = graded(grader, grader.read(path))
     yield from (f"the answers are not a valid file: {problem}" for problem in result.problems)
@@ -433,11 +448,11 @@ def _named_classes(grader: Grader, test: Frame) -> Iterator[str]:
     """Find columns that name the class, as the id `cat_17` or the path `img/cat/17.jpg` does."""
     texts = [name for name, column in test.columns.items() if is_text(column.view(plain).type)]
     for part in grader.parts:
-        if not part.target.classes or len(part.truth) < FEWEST_ROWS:
+        if not part.classes or part.subtask.columns or len(part.truth) < FEWEST_ROWS:
             continue
         some = np.linspace(0, len(part.truth) - 1, min(_READ_ROWS, len(part.truth)), dtype=int)
-        truth, rows = part.truth[some], np.flatnonzero(part.rows)[some]
-        own = [_words(part.target.classes[code]) for code in truth]
+        truth, rows = _leading(part)[some], np.flatnonzero(part.rows)[some]
+        own = [_words((*part.classes, "")[code]) for code in truth]
         classes = set(own)
         for name in texts if len(classes) > 1 else ():
             cells = [_words(cell or "") for cell in test[name].take(rows).to_pylist()]
@@ -473,9 +488,13 @@ def _classes(
 ) -> Iterator[tuple[Part, set[str], dict[str, int], set[str]]]:
     """Each part with the classes that were declared, those of test and those of train."""
     for part, asked in zip(grader.parts, train.rules.parts, strict=True):
-        if classes := part.target.classes:
-            tested = {classes[code]: int(n) for code, n in enumerate(np.bincount(part.truth)) if n}
-            taught = train.table[part.subtask.column].drop_null().unique().to_pylist()
+        if (classes := part.classes) and not part.subtask.columns:
+            counts = np.bincount(
+                np.concatenate(part.truth).astype(int) if part.subtask.has_lists else part.truth
+            )
+            tested = {classes[code]: int(n) for code, n in enumerate(counts) if n}
+            cells = train.table[part.subtask.column].drop_null()
+            taught = items_in(cells) if part.subtask.has_lists else cells.unique().to_pylist()
             yield part, set(asked.classes), tested, set(taught)
 
 
@@ -496,14 +515,15 @@ def _orders(grader: Grader) -> Iterator[str]:
         by_id = pc.sort_indices(
             keys.filter(part.rows), [(n, "ascending") for n in keys.schema.names]
         )
-        if _is_sorted(part.truth):
+        truth, column = _leading(part), part.subtask.answer_columns[0]
+        if _is_sorted(truth):
             yield (
-                f"test is sorted by '{part.subtask.column}', so its order gives the answers away; "
+                f"test is sorted by '{column}', so its order gives the answers away; "
                 "shuffle the rows, and release them again"
             )
-        if _is_sorted(part.truth[np.asarray(by_id)]):
+        if _is_sorted(truth[np.asarray(by_id)]):
             yield (
-                f"test's ids are in the order of '{part.subtask.column}', so they give the "
+                f"test's ids are in the order of '{column}', so they give the "
                 "answers away; number the rows after shuffling them, and release them again"
             )
 

@@ -18,9 +18,13 @@ CODES = {
     "empty_cells": "fill every cell, and remove rows that have nothing in them",
     "invalid_classes": "spell each class exactly as in train",
     "not_numeric": "write finite numbers",
-    "not_probability": "write numbers from 0 to 1, which add up to 1 if each class has a column",
+    "not_list": "write the items with spaces between them, and no brackets, commas or quotes",
+    "not_probability": "write numbers from 0 to 1, which add up to 1 in a row if the sample's do",
     "id_order": "write the rows in the sample's order",
 }
+
+GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}(,[0-9]{2,3})*,[0-9]{3}(\.[0-9]*)?")
+DECIMAL_COMMA = re.compile(r"[+-]?[0-9.]*,[0-9]+([eE][+-]?[0-9]+)?")
 
 _AS_TEXT = "read ids as text, as in pandas.read_csv(..., dtype=str)"
 
@@ -33,9 +37,24 @@ class SubmissionProblem:
     fix: str
 
     def __str__(self) -> str:
-        shown = (name if re.fullmatch(r"[^\s,]+", name) else repr(name) for name in self.examples)
-        examples = f" (such as {', '.join(shown)})" if self.examples else ""
-        return f"{self.code}: {self.count}{examples}; {self.fix}"
+        return f"{self.code}: {self.count}{such_as(self.examples)}; {self.fix}"
+
+
+@dataclass(frozen=True)
+class Change:
+    """A kind of repair, how often it was made, and some of the ids or columns that it touched."""
+
+    what: str
+    count: int
+    examples: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.what}: {self.count}{such_as(self.examples)}"
+
+
+def such_as(examples: Sequence[str]) -> str:
+    shown = (name if re.fullmatch(r"[^\s,]+", name) else repr(name) for name in examples)
+    return f" (such as {', '.join(shown)})" if examples else ""
 
 
 def problem(
@@ -84,6 +103,12 @@ def without_slips(text: str, keeping: str | None = None) -> str:
     return text
 
 
+def sure_spelling(text: str) -> str:
+    """Without the slips that cannot make another word, as an accent or an inner space can."""
+    text = unicodedata.normalize("NFC", _without_invisibles(text).strip().casefold())
+    return _without_zeros(_without_point(text))
+
+
 def near_miss(wrong: Sequence[str], right: Sequence[str]) -> tuple[str, list[str]] | None:
     """A sentence on the first wrong name that is nearly a right one, and the slips in it."""
     meant = {without_slips(name): name for name in right}
@@ -130,7 +155,10 @@ def class_cause(wrong: Sequence[str], classes: Sequence[str]) -> str:
 
 
 def number_cause(wrong: Sequence[str]) -> str | None:
-    if any(re.fullmatch(r"\s*[+-]?[0-9.]*,[0-9]+([eE][+-]?[0-9]+)?\s*", cell) for cell in wrong):
+    commas = [cell.strip() for cell in wrong if "," in cell]
+    if commas and all(map(GROUPED.fullmatch, commas)):
+        return "numbers have a comma as a mark between thousands; write them without it"
+    if any(map(DECIMAL_COMMA.fullmatch, commas)):
         return "numbers have a decimal comma; write a decimal point"
     if any(cell.startswith(("[", "tensor(", "np.")) for cell in wrong):
         return "arrays were written in place of numbers; flatten the predictions first"

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import filecmp
 import json
 import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -70,6 +72,7 @@ def rehearse(
     *,
     time_limit: float | None = None,
     keep: str | os.PathLike[str] | None = None,
+    include: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None = None,
 ) -> RehearseResult:
     """Run a solution in a folder like a pack's public/, and score the submission.csv it writes.
 
@@ -83,6 +86,8 @@ def rehearse(
         The seconds that it may take, in place of the pack's limit.
     keep
         A new folder to run it in, which is left for you to see.
+    include
+        Files and folders of the solution to copy into that folder, such as its weights.
 
     Returns
     -------
@@ -103,6 +108,8 @@ def rehearse(
         folder = Path(keep or work / "task").resolve()
         with new_folder(folder) as staged:
             grader, train_rows, notes = _write_copy(public, rules, staged)
+            paths = [include] if isinstance(include, str | os.PathLike) else include or ()
+            notes += _bring_along(list(map(Path, paths)), public, staged)
         words = [_located(os.fspath(word), public, folder) for word in command]
         ran = _run(words, folder, rules.time_limit, work / "report.json")
         scored = ScoreResult(False, 0, grader.metric)
@@ -175,6 +182,41 @@ def _write_copy(public: Path, rules: Rules, folder: Path) -> tuple[Grader, int, 
     return grader, len(train), notes
 
 
+def _bring_along(paths: Sequence[Path], public: Path, folder: Path) -> list[str]:
+    """Copy the solution's files, but nothing that has the answers or would pass for its output."""
+    own = {*(path.name for path in folder.iterdir()), SUBMISSION}
+    real = public.resolve()
+    tables = [path for path in real.iterdir() if path.stem == "train"]
+    barred, left = {real.parent / "private", folder.resolve()}, []
+
+    def is_barred(path: Path) -> bool:
+        return path.resolve() in barred or (
+            path.is_file() and any(filecmp.cmp(path, table, shallow=False) for table in tables)
+        )
+
+    def copy(source: Path, place: Path) -> None:
+        if is_barred(source) or str(place) in own:
+            left.extend([] if source.resolve() == folder.resolve() else [str(source)])
+        elif source.is_dir():
+            (folder / place).mkdir(parents=True, exist_ok=True)
+            for inner in sorted(source.iterdir()):
+                # A link to a folder, as in a virtual environment, may lead in a circle.
+                if not (inner.is_symlink() and source.resolve().is_relative_to(inner.resolve())):
+                    copy(inner, place / inner.name)
+        elif source.is_file():
+            (folder / place).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(source, folder / place)
+
+    for path in paths:
+        with reading(path):
+            path.stat()
+            whole = Path(os.path.normpath(path.absolute()))
+            inside = whole.is_relative_to(Path.cwd())
+            copy(path, whole.relative_to(Path.cwd()) if inside else Path(whole.name))
+    why = "the rehearsal has its own, or they hold its answers"
+    return [f"not copied, since {why}: {', '.join(left)}"] if left else []
+
+
 def _located(word: str, public: Path, folder: Path) -> str:
     """The command runs in the copy, yet should find its script here, and not the pack's files."""
     flag, joined, value = word.partition("=") if word.startswith("--") else ("", "", word)
@@ -185,6 +227,8 @@ def _located(word: str, public: Path, folder: Path) -> str:
         return f"{flag}{joined}{folder}"
     if path.resolve().parent == public.resolve() and (folder / path.name).exists():
         return f"{flag}{joined}{folder / path.name}"
+    if not path.is_absolute() and ".." not in path.parts and (folder / path).exists():
+        return word  # it was brought along
     stays = path.is_dir() and os.sep not in value  # a bare word may be a module or a subcommand
     return word if stays or path.name == SUBMISSION else f"{flag}{joined}{path.absolute()}"
 

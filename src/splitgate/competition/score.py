@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from splitgate.competition.agreement import shuffle_warnings
 from splitgate.competition.check import class_list
 from splitgate.competition.grader import (
@@ -20,11 +22,13 @@ from splitgate.competition.grader import (
 from splitgate.competition.problems import SubmissionProblem
 from splitgate.competition.rules import load_rules, with_flags
 from splitgate.competition.submission import SubmittedFile, require_file
+from splitgate.engine.arrays import Mask
 from splitgate.engine.runtime import start_engine
 from splitgate.engine.settings import EngineSettings
+from splitgate.errors import InputError
 from splitgate.inputs.read import Source
 from splitgate.results import Result
-from splitgate.scoring.metrics import Values, class_scores
+from splitgate.scoring.metrics import Tally, Values, class_scores
 from splitgate.scoring.scores import ClassScore
 
 
@@ -65,6 +69,7 @@ def score_submission(
     points: Sequence[float] | None = None,
     rules: str | os.PathLike[str] | None = None,
     classes: str | Sequence[object] | None = None,
+    lists: bool = False,
     id: str | None = None,
     label: str | None = None,
     sample: Source | None = None,
@@ -86,6 +91,8 @@ def score_submission(
         A file with the metric or the subtasks, such as a pack's rules.json.
     classes
         The valid classes, if the answers lack some.
+    lists
+        Answers and predictions are lists of classes, with spaces between them.
     id, label
         The columns of the answers that hold the ids and the true values.
     sample
@@ -105,7 +112,9 @@ def score_submission(
     (True, 'rmse')
     """
     path, names = Path(file), class_list(classes)
-    task = with_flags(load_rules(rules), metric, points, classes=names, id=id, label=label)
+    task = with_flags(
+        load_rules(rules), metric, points, classes=names, id=id, label=label, lists=lists or None
+    )
     require_file(path)
     with start_engine(EngineSettings()):
         if sample is None:
@@ -114,6 +123,8 @@ def score_submission(
             grader = grader_for_sample(answers, sample, task)
         grader.require_scorable()
         result = graded(grader, submission := grader.read(path))
+        if result.valid and sample is None and grader.rules.labels != task.labels:
+            _require_no_features(grader, submission, path)
         warnings, notes = list[str](), list[str]()
         if release:
             from splitgate.competition.agreement import compare_with_release
@@ -122,6 +133,19 @@ def score_submission(
     if any(problem.code == "invalid_classes" for problem in result.problems):
         notes += undeclared_classes(task, grader)
     return replace(result, warnings=(*result.warnings, *warnings), notes=(*result.notes, *notes))
+
+
+def _require_no_features(grader: Grader, submission: SubmittedFile, path: Path) -> None:
+    """A copy of test shares its features with the answers, and they would pass for targets."""
+    for part, predicted in zip(grader.parts, grader.predictions(submission), strict=True):
+        if part.subtask.columns and not part.classes:
+            copied = np.isclose(predicted, part.truth, rtol=1e-6, atol=0).all(axis=0)
+            if copied.any() and not copied.all():
+                raise InputError(
+                    f"{path}: its column '{part.subtask.columns[copied.argmax()]}' equals that of "
+                    "the answers, so it may be a feature; name the answer with --label, or give "
+                    "--sample"
+                )
 
 
 def graded(grader: Grader, submission: SubmittedFile) -> ScoreResult:
@@ -136,20 +160,21 @@ def graded(grader: Grader, submission: SubmittedFile) -> ScoreResult:
         result,
         score=(score := tally.score()),
         points=grader.points(score),
-        public=None if public is None else _defined(tally.score(public)),
-        private=None if public is None else _defined(tally.score(~public)),
+        public=None if public is None else _score_of(tally, public),
+        private=None if public is None else _score_of(tally, ~public & grader.answers.scored),
         classes=() if grader.rules.subtasks else parts[0].classes,
         subtasks=parts if grader.rules.subtasks else (),
         warnings=tuple(shuffle_warnings(grader, predictions)),
     )
 
 
-def _defined(score: float) -> float | None:
-    return None if math.isnan(score) else score
+def _score_of(tally: Tally, rows: Mask) -> float | None:
+    return None if not rows.any() or math.isnan(score := tally.score(rows)) else score
 
 
 def _part_score(part: Part, predicted: Values) -> SubtaskScore:
-    subtask, names = part.subtask, part.target.classes
+    # Items of open lists can be many, and ranked ones have no precision or recall.
+    subtask, names = part.subtask, part.classes if part.target.classes and not part.metric.k else ()
     score, points = part.metric.score(part.truth, predicted), subtask.metric.points
     return SubtaskScore(
         subtask.name,

@@ -48,8 +48,9 @@ def shake_up(folder: Path, draws: int, seed: int) -> ShakeupResult:
         return ShakeupResult(draws, seed, (), ("fewer than two submissions were scored",))
     with start_engine(EngineSettings()):
         tallies, grader = [kept_tally(ledger, entry) for entry in scored], ledger.grader
-        public = grader.require_sides()
-        scores = redrawn_scores(tallies, grader.answers.groups, public, draws, seed)
+        public, rows = grader.require_sides(), np.flatnonzero(grader.answers.scored)
+        groups = np.unique(grader.answers.groups[rows], return_inverse=True)[1]
+        scores = redrawn_scores([t.of(rows) for t in tallies], groups, public[rows], draws, seed)
     usable = ~np.isnan(scores[0])
     scores, notes = ledger.sign * scores[:, usable], []
     if not usable.all():

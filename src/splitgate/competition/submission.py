@@ -6,11 +6,12 @@ The commands, the board and a release all use this one validator.
 from __future__ import annotations
 
 import csv
+import io
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,8 +19,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from splitgate.competition.archives import ArchiveError, first_block, is_packed, unpacked
+from splitgate.competition.cells import (
+    BRACKETED,
+    DECIMAL,
+    NOT_SPACED,
+    has_other_items,
+    matching,
+    miss_one,
+    numbers_in,
+)
 from splitgate.competition.form import Sample, Target, places_among
 from splitgate.competition.problems import (
     CODES,
@@ -37,16 +47,18 @@ from splitgate.engine.joins import first_equal, is_first
 from splitgate.errors import InputError, reading
 from splitgate.inputs.text import in_batches
 
-_DECIMAL = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
-_LARGEST = 1e100  # past this, a sum of squares could overflow
-_ROUNDING = 0.01 + 1e-9  # that a row of probabilities may be off by
 _SHOWN, _SEARCHED = 100, 10_000  # rows at fault that are read for examples, and for causes
 
-_DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
+# What an archive may unpack to: so many bytes, and more for each row and cell of the sample.
+_UNPACKED, _UNPACKED_ROW, _UNPACKED_CELL = 16 * 2**20, 1024, 32
+_SPARE_LINES = 100_000
+
+DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _OTHER_FORMATS = {
-    b"PK\x03\x04": "a zip archive or a workbook",
-    b"PAR1": "Parquet",
-    b"\x1f\x8b": "gzip",
+    rb"PK\x03\x04|\x1f\x8b": "packed twice",
+    rb"PAR1": "Parquet",
+    rb"(?s).{257}ustar": "a tar archive",
+    rb"BZh[1-9]1AY|\xfd7zXZ|7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd": "not packed with zip or gzip",
 }
 
 
@@ -71,29 +83,51 @@ class _Fault:
     fix: str | None = None
 
 
-def numbers_in(cells: pa.ChunkedArray) -> NDArray[np.float64]:
-    """NaN for a cell that is not a finite decimal number."""
-    try:
-        cast = cells.cast(pa.float64())
-    except pa.ArrowInvalid:
-        cells = pc.ascii_trim_whitespace(cells)
-        cast = pc.if_else(pc.match_substring_regex(cells, _DECIMAL), cells, None).cast(pa.float64())
-    numbers = np.asarray(cast)
-    return np.where(np.abs(numbers) <= _LARGEST, numbers, np.nan)
+def chosen_form(
+    path: Path, sample: Sample, targets: Sequence[Target]
+) -> tuple[Sample, Sequence[Target]]:
+    """The sample's form, unless the task has others and the file's header is that of one."""
+    if len(targets) != 1 or not targets[0].other_forms:
+        return sample, targets
+    require_file(path)
+    header = [name for name in read_header(path)[0] if not is_index(name) or name in sample.columns]
+    if (chosen := targets[0].form_in(header)) is targets[0]:
+        return sample, targets
+    return replace(sample, columns=(sample.id_column, *chosen.columns)), [chosen]
 
 
 def read_submission(
     path: Path, sample: Sample, targets: Sequence[Target], *, ordered: bool = False
 ) -> SubmittedFile:
     """Read a file and list every problem in it."""
+    sample, targets = chosen_form(path, sample, targets)
     parsed = parse_submission(path, sample)
     cells = parsed.cells
     if not cells.columns:
         return SubmittedFile((parsed.columns_problem([]),), cells, np.zeros(0, int))
     ids = cells[sample.id_column]
     places, found = _join(ids, sample.ids, ordered)
-    found.append(parsed.columns_problem(_first(ids, parsed.overlong)))
+    numeric = all(target.kind in ("numbers", "numbers above -1") for target in targets)
+    found.append(parsed.columns_problem(_first(ids, parsed.overlong), bool(targets) and numeric))
+    found += cell_problems(cells, ids, targets, places)
+    problems = sorted((p for p in found if p.count), key=lambda p: list(CODES).index(p.code))
+    return SubmittedFile(tuple(problems), cells, places)
 
+
+def sample_notes(sample: Sample, targets: Sequence[Target]) -> list[str]:
+    """Say so if the sample holds placeholders, which the flags or the rules do not allow."""
+    if sample.cells is None:
+        return []
+    found = cell_problems(sample.cells, sample.ids, targets, np.arange(len(sample.ids)))
+    return [
+        f"{sample.origin}: its own cells are only placeholders, and would be refused as {own.code}"
+        for own in list(found)[:1]
+    ]
+
+
+def cell_problems(
+    cells: Frame, ids: Column, targets: Sequence[Target], places: Indices
+) -> Iterator[SubmissionProblem]:
     # Subtasks can share a cell, which still counts once.
     faults: dict[str, dict[tuple[str, ...], Any]] = defaultdict(lambda: defaultdict(bool))
     fixes: dict[str, str | None] = {}
@@ -103,9 +137,7 @@ def read_submission(
             fixes[fault.code] = fixes.get(fault.code) or fault.fix
     for code, masks in faults.items():
         count, rows = sum(map(np.count_nonzero, masks.values())), np.any([*masks.values()], axis=0)
-        found.append(problem(code, int(count), _first(ids, rows), fixes[code]))
-    problems = sorted((p for p in found if p.count), key=lambda p: list(CODES).index(p.code))
-    return SubmittedFile(tuple(problems), cells, places)
+        yield problem(code, int(count), _first(ids, rows), fixes[code])
 
 
 def _first(column: Column, rows: Mask, most: int = _SHOWN) -> list[str]:
@@ -139,17 +171,44 @@ def _join(ids: Column, wanted: Column, ordered: bool) -> tuple[Indices, list[Sub
 
 def _cell_faults(cells: Frame, targets: Sequence[Target], places: Indices) -> Iterator[_Fault]:
     filled = {name: column.gather(valid, bool) for name, column in cells.columns.items()}
-    yield from (_Fault("empty_cells", (name,), ~rows) for name, rows in filled.items())
+    optional = {name for target in targets if target.may_be_empty for name in target.columns}
+    yield from (_Fault("empty_cells", (n,), ~filled[n]) for n in filled if n not in optional)
     for target in targets:
         judged = True if target.rows is None else target.rows[places] & (places >= 0)
         present = {name: filled[name] & judged for name in target.columns if name in filled}
-        if target.kind != "classes":
+        if not target.may_be_empty:  # another subtask may allow it in its own rows
+            shared = optional.intersection(present)
+            yield from (_Fault("empty_cells", (n,), ~filled[n] & judged) for n in shared)
+        if target.kind == "classes":
+            for name, rows in present.items():
+                wrong = rows & ~cells[name].gather(partial(_is_among, target.classes), bool)
+                cause = class_cause(_first(cells[name], wrong, _SEARCHED), target.classes)
+                yield _Fault("invalid_classes", (name,), wrong, cause)
+        elif target.holds_lists:
+            for name, rows in present.items():
+                yield from _list_faults(cells[name], name, target, rows)
+        elif target.kind == "words":
+            for name in present:
+                yield _Fault(
+                    "not_list", (name,), cells[name].gather(partial(matching, BRACKETED), bool)
+                )
+        elif target.kind != "text":
             yield from _number_faults(cells, target, present)
-            continue
-        for name, rows in present.items():
-            wrong = rows & ~cells[name].gather(partial(_is_among, target.classes), bool)
-            cause = class_cause(_first(cells[name], wrong, _SEARCHED), target.classes)
-            yield _Fault("invalid_classes", (name,), wrong, cause)
+
+
+def _list_faults(column: Column, name: str, target: Target, rows: Mask) -> Iterator[_Fault]:
+    if target.classes:
+        wrong = rows & column.gather(partial(has_other_items, target.classes), bool)
+        malformed = wrong & column.gather(partial(matching, NOT_SPACED), bool)
+        items = {item for cell in _first(column, wrong & ~malformed) for item in cell.split()}
+        cause = class_cause(sorted(items.difference(target.classes)), target.classes)
+        yield _Fault("invalid_classes", (name,), wrong & ~malformed, cause)
+    else:
+        malformed = rows & column.gather(partial(matching, NOT_SPACED), bool)
+    yield _Fault("not_list", (name,), malformed)
+    if target.kind == "lists of numbers":
+        numeric = column.gather(partial(matching, rf"^\s*({DECIMAL}(\s+|$))*$"), bool)
+        yield _Fault("not_numeric", (name,), rows & ~malformed & ~numeric)
 
 
 def _is_among(classes: Sequence[str], cells: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -157,7 +216,7 @@ def _is_among(classes: Sequence[str], cells: pa.ChunkedArray) -> pa.ChunkedArray
 
 
 def _number_faults(cells: Frame, target: Target, present: dict[str, Mask]) -> Iterator[_Fault]:
-    total = np.zeros(len(cells) if target.kind == "probabilities" else 0)
+    sound = np.ones(len(cells), bool)
     for name, rows in present.items():
         numbers = cells[name].gather(numbers_in, np.float64)
         wrong = rows & np.isnan(numbers)
@@ -168,10 +227,11 @@ def _number_faults(cells: Frame, target: Target, present: dict[str, Mask]) -> It
         if target.kind == "probabilities":
             outside = rows & ((numbers < 0) | (numbers > 1))
             yield _Fault("not_probability", (name,), outside)
-            total += np.where(rows & ~outside, numbers, np.nan)
+            sound &= rows & ~outside
     # A row with a faulty cell has no total, so it is not counted again.
-    if target.kind == "probabilities" and len(present) == len(target.columns) > 1:
-        yield _Fault("not_probability", target.columns, np.abs(total - 1) > _ROUNDING)
+    if target.kind == "probabilities" and target.summed and len(present) == len(target.columns) > 1:
+        shares = (cells[name].gather(numbers_in, np.float64) for name in present)
+        yield _Fault("not_probability", target.columns, sound & miss_one(shares, len(cells)))
 
 
 @dataclass(frozen=True)
@@ -181,13 +241,20 @@ class ParsedFile:
     faults: int  # of the header, the delimiter or the encoding
     names: tuple[str, ...] = ()  # the columns at fault
     fixes: tuple[str, ...] = ()
+    header: Sequence[str] = ()
+    delimiter: str = ","
+    places: dict[str, int] = field(default_factory=dict)  # of the sample's columns, in the header
+    empty_end: bool = False  # whether every line ends with a delimiter, which `header` leaves out
 
-    def columns_problem(self, overlong_ids: Sequence[str]) -> SubmissionProblem:
+    def columns_problem(
+        self, overlong_ids: Sequence[str], numeric: bool = False
+    ) -> SubmissionProblem:
         fixes = list(self.fixes)
         if overlong := int(self.overlong.sum()):
-            fixes.append(
-                f"{overlong} row(s) have more cells than the header; quote cells with commas"
-            )
+            fix = "quote cells with commas"
+            if numeric:
+                fix = "write numbers with no mark between thousands, and no decimal comma"
+            fixes.append(f"{overlong} row(s) have more cells than the header; {fix}")
         examples = [*self.names, *overlong_ids]
         return problem("columns", self.faults + overlong, examples, "; ".join(fixes))
 
@@ -207,14 +274,18 @@ def require_file(path: Path) -> None:
 
 @contextmanager
 def _records(path: Path, delimiter: str) -> Iterator[Iterator[list[str]]]:
-    with path.open(encoding="utf-8-sig", newline="") as file:
+    """Of an archive, only the first ones."""
+    with (
+        io.BytesIO(first_block(path)) if is_packed(path) else path.open("rb") as source,
+        io.TextIOWrapper(source, encoding="utf-8-sig", newline="") as file,
+    ):
         yield filter(None, csv.reader(file, delimiter=delimiter, strict=True))
 
 
 def read_header(path: Path) -> tuple[list[str], str]:
     """The first row and its delimiter, which is a comma if that makes several columns."""
-    for delimiter in _DELIMITERS:
-        with suppress(UnicodeError, csv.Error), _records(path, delimiter) as records:
+    for delimiter in DELIMITERS:
+        with suppress(UnicodeError, csv.Error, ArchiveError), _records(path, delimiter) as records:
             if len(header := next(records, [])) > 1:
                 return header, delimiter
     return [], ","
@@ -222,6 +293,16 @@ def read_header(path: Path) -> tuple[list[str], str]:
 
 def parse_submission(path: Path, sample: Sample) -> ParsedFile:
     require_file(path)
+    rows = len(sample.ids)
+    most = _UNPACKED + rows * (_UNPACKED_ROW + _UNPACKED_CELL * len(sample.columns))
+    try:
+        with unpacked(path, most, 2 * rows + _SPARE_LINES) as plain:
+            return _unreadable(plain, sample, None) if is_packed(plain) else _parse(plain, sample)
+    except ArchiveError as error:
+        return _refused(sample, str(error))
+
+
+def _parse(path: Path, sample: Sample) -> ParsedFile:
     header, delimiter = read_header(path)
     # A sample's blank name was read as pandas reads it, and a file may leave it blank too.
     header = [
@@ -231,23 +312,27 @@ def parse_submission(path: Path, sample: Sample) -> ParsedFile:
     places, headed = _find_columns(header, sample)
     if tuple(header) != sample.columns and _has_title(path, sample):
         return _unreadable(path, sample, "there are lines above the header; remove them")
+    # The last column is read too if it has no name, to tell whether dropping it loses anything.
+    trailing = len(header) - 1 not in places.values() and header[-1:] == [""]
+    read = places | ({"": len(header) - 1} if trailing else {})
     try:
         if sample.id_column not in places or "\0" in "".join(header):
             return _unreadable(path, sample, None)
-        pieces = plain_pieces(path, delimiter, places, len(header)) if headed else None
+        pieces = plain_pieces(path, delimiter, read, len(header)) if headed else None
         overlong = np.zeros(sum(map(len, pieces or ())), bool)
         if not pieces:
-            pieces, overlong = _any_pieces(path, delimiter, places, len(header), headed)
+            pieces, overlong = _any_pieces(path, delimiter, read, len(header), headed)
     except UnicodeError:
         return _unreadable(path, sample, "the file is not UTF-8; save it as UTF-8")
     except csv.Error:
         return _unreadable(path, sample, "a quote is not closed or not doubled; use a CSV writer")
     names, fixes = _header_faults(header, places, sample, headed)
     if delimiter != ",":
-        fixes.insert(0, f"cells are separated by {_DELIMITERS[delimiter]}; write commas")
-    return ParsedFile(
-        Frame.joined(pieces), overlong, len(names) + (delimiter != ","), names, (*fixes,)
-    )
+        fixes.insert(0, f"cells are separated by {DELIMITERS[delimiter]}; write commas")
+    cells, faults = Frame.joined(pieces), len(names) + (delimiter != ",")
+    empty_end = trailing and cells[""].null_count == len(cells)
+    layout = header[:-1] if empty_end else header, delimiter, places, empty_end
+    return ParsedFile(cells.select(places), overlong, faults, names, (*fixes,), *layout)
 
 
 def _start(path: Path) -> bytes:
@@ -261,13 +346,17 @@ def _has_title(path: Path, sample: Sample) -> bool:
 
 def _unreadable(path: Path, sample: Sample, cause: str | None) -> ParsedFile:
     start = _start(path)
-    if other := next((n for mark, n in _OTHER_FORMATS.items() if start.startswith(mark)), None):
+    if other := next((n for mark, n in _OTHER_FORMATS.items() if re.match(mark, start)), None):
         cause = f"the file is {other}; write plain CSV"
     elif b"\0" in start or "\ufffd" in start.decode(errors="replace")[:-1]:
         cause = "the file is not UTF-8; save it as UTF-8"
     elif not cause:
         state = "the first line is not the header" if start.strip() else "the file is empty"
         cause = f"{state}; start with {','.join(sample.columns)}"
+    return _refused(sample, cause)
+
+
+def _refused(sample: Sample, cause: str) -> ParsedFile:
     return ParsedFile(Frame({}), np.zeros(0, bool), len(sample.columns), sample.columns, (cause,))
 
 

@@ -25,13 +25,22 @@ from splitgate.errors import BlockedError, reading
 from splitgate.inputs.cells import any_match, as_text, is_numeric, is_text, plain
 from splitgate.inputs.files import sha256_of
 from splitgate.releases.parts import with_features
-from splitgate.scoring.metrics import Values, constant_prediction
+from splitgate.scoring.metrics import Values, constant_prediction, top_codes
 
 
 def spelled(
     target: Target, predicted: NDArray[Any], classes: Sequence[str]
 ) -> dict[str, NDArray[Any]]:
     """The cells of each of the target's columns, from predictions that refer to `classes`."""
+    if target.holds_lists:
+        if predicted.dtype.kind == "f":
+            predicted = top_codes(predicted, target.k)
+        rows = predicted if predicted.dtype == object else map(np.flatnonzero, predicted)
+        lists = [" ".join(classes[int(code)] for code in row) for row in rows]
+        return {target.columns[0]: np.array(lists, object)}
+    if target.kind != "probabilities" and predicted.ndim == 2:
+        numbers = predicted.astype(int) if classes else predicted
+        return dict(zip(target.columns, numbers.T, strict=True))
     if target.kind != "probabilities":
         cells = np.array(classes, object)[predicted] if classes else predicted
         return {target.columns[0]: cells}
@@ -125,10 +134,13 @@ def write_task(folder: Path, train: Frame, test: Frame, grader: Grader) -> None:
 
 
 def _constant(part: Part, known: Answers) -> Values:
-    labelled = known.table.filter(known.table[part.subtask.column].is_valid())
-    truth = Answers(labelled, known.rules, known.origin).truth(part.subtask, part.target.classes)
-    truth = truth if len(truth) else np.zeros(1, truth.dtype)
-    name, classes = part.subtask.metric_name, len(part.target.classes)
+    labelled = known.table
+    for column in () if part.subtask.has_lists else part.subtask.answer_columns:
+        labelled = labelled.filter(labelled[column].is_valid())
+    truth = Answers(labelled, known.rules, known.origin).truth(part.subtask, part.classes)
+    if not len(truth):
+        truth = np.zeros_like(part.truth[:1], int if part.truth.dtype == object else None)
+    name, classes = part.subtask.metric_name, len(part.classes)
     return constant_prediction(name, truth, classes, len(part.truth))
 
 
@@ -138,7 +150,7 @@ def write_predictions(
     """Rows that are in no subtask repeat the first prediction, and columns in none are 0."""
     cells: dict[str, Values] = {}
     for part, predicted in zip(parts, predictions, strict=True):
-        for name, values in spelled(part.target, predicted, part.target.classes).items():
+        for name, values in spelled(part.target, predicted, part.classes).items():
             cells.setdefault(name, np.full(len(part.rows), values[0], object))[part.rows] = values
     unscored = dict.fromkeys(grader.sample.predictions, np.zeros(len(grader.sample.ids), int))
     write_submission(path, grader.sample, grader.sample.ids, unscored | cells)

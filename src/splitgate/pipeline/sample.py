@@ -29,7 +29,9 @@ def read_sample(spec: Spec, base: Path) -> Sample | None:
 
 
 def default_sample(spec: Spec, trial: Trial, taught: Sequence[str], ids: Column) -> Sample:
-    predictions = tuple(taught) if trial.probabilities else (trial.label,)
+    predictions = (
+        tuple(taught) if trial.probabilities and not METRICS[trial.metric].k else (trial.label,)
+    )
     id_column = spec.columns.id or "id"
     while id_column in predictions:
         id_column = "row" if id_column == "id" else f"{id_column}_id"

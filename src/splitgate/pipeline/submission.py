@@ -64,7 +64,8 @@ def write_and_read_back(run: Run) -> tuple[Run, tuple[SubmissionProblem, ...] | 
         if run.spec.columns.id
         else test.attributes.any.row_numbers().view(as_text)
     )
-    taught = class_names([known], trial.task)
+    seen = set(class_names([known], trial.task))
+    taught = [name for name in trial.classes if name in seen]
     sample = read_sample(run.spec, run.base) or default_sample(run.spec, trial, taught, ids)
     sample = without_erased_ids(run, sample, ids)
     target = target_of(trial.metric, sample.predictions, taught, sample.origin)

@@ -93,7 +93,7 @@ def _memberships(truth: Values, predicted: Values, classes: int = 0) -> list[csr
     return [csr_array((np.ones(len(at[0])), at), (len(truth), width)).sign() for at in entries]
 
 
-def _indicators(truth: Values, classes: int) -> Mask:
+def indicators(truth: Values, classes: int) -> Mask:
     marked = np.zeros((len(truth), classes), bool)
     marked[_entries(truth)] = True
     return marked
@@ -120,7 +120,7 @@ def _mean_defined(
 def tally_log_loss(truth: Values, predicted: Floats) -> Tally:
     """Of tags, the mean of each one's own loss."""
     if is_tagged(truth):
-        given = np.where(_indicators(truth, predicted.shape[1]), predicted, 1 - predicted)
+        given = np.where(indicators(truth, predicted.shape[1]), predicted, 1 - predicted)
         return _mean_tally(-np.log(given.clip(_LEAST, 1 - _LEAST)).mean(axis=1))
     # A file may round its probabilities, and rounding them all up must gain nothing.
     shares = np.where(predicted.any(axis=1, keepdims=True), predicted, 1)
@@ -136,7 +136,7 @@ def _against_the_rest(
     from_sums: Callable[[Floats], Floats], truth: Values, predicted: Floats
 ) -> Tally:
     """The mean over classes or tags. Of two classes the second is enough, and is not rounded."""
-    marked = _indicators(truth, predicted.shape[1])
+    marked = indicators(truth, predicted.shape[1])
     binary = predicted.shape[1] == 2 and not is_tagged(truth)
     codes = [1] if binary else np.flatnonzero(marked.any(axis=0)).tolist() or [0]
     return _averaged([Tally(_tally_ranks(marked[:, c], predicted[:, c]), from_sums) for c in codes])
