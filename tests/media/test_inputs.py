@@ -32,6 +32,9 @@ def test_two_folders_need_no_flag(files, write, cli):
     result = splitgate.audit("a", "b")
     assert pairs(result) == [("b/cat/1.BMP", "a/dog/1.png")]
     assert (result.train_rows, result.test_rows, result.label_conflicts) == (2, 2, 1)
+    assert "  train   a/dog/1.png\n" in cli("audit", "a", "b").out
+    for flags in (["--near", "0.8"], ["--key", "path"]):
+        assert cli("audit", "a", "b", *flags).code == 2
     shown = cli("audit", "a", "b", "--show-text")
     assert shown.code == 1
     assert "'dog/1.png'" in shown.out
@@ -170,6 +173,9 @@ def test_an_image_can_be_a_part_of_the_key_or_a_group(write):
     train = write("train.parquet", {"image": [one], "question": ["What is it?"]})
     test = write("test.parquet", {"image": [again] * 2, "question": ["what is it?", "Why?"]})
     assert splitgate.audit(train, test, key=["image", "question"]).matched_test_rows == 1
+    assert (
+        splitgate.audit(train, test, key=["image", "question"], match="any").matched_test_rows == 2
+    )
     assert splitgate.audit(train, test, key="question", group="image").matched_test_rows == 2
 
 

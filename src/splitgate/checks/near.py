@@ -28,6 +28,8 @@ from splitgate.checks.set_join import SetIndex, Sets, as_ratio
 from splitgate.engine.arrays import Floats, one_array, positions, raw_values
 from splitgate.engine.frame import Frame
 from splitgate.engine.joins import block_join
+from splitgate.errors import InputError
+from splitgate.inputs.derived import is_decoded
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.rows import KEY, TOKENS, Indices, Mask, Rows
 from splitgate.keys.tokens import text_rules
@@ -177,6 +179,8 @@ class NearDuplicates(Checker):
 
 
 def _checkers(comparison: Comparison) -> Iterator[Checker]:
+    if all(is_decoded(rule.name) for rule in comparison.key):
+        raise InputError("near: this check compares words, and the key is an image or a clip")
     settings = NEAR.settings_in(comparison.policy)
     yield NearDuplicates(comparison, NEAR.name, settings.action, settings=settings)
 

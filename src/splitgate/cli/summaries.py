@@ -51,6 +51,13 @@ def _match(later: Place, earlier: Place, why: Reason, texts: Texts) -> Iterator[
         yield f"  equal after {', '.join(why.steps)}"
 
 
+def _file_names(ids: Mapping[Place, str | None]) -> Texts:
+    """The ids that name images or clips, since nobody can open a row's number."""
+    from splitgate.inputs.names import medium_named
+
+    return {place: id for place, id in ids.items() if id and medium_named(id)}
+
+
 def _id(match: Reason) -> Iterator[str]:
     if match.id:
         yield f"  id {match.id}"
@@ -63,7 +70,9 @@ def waived(rows: int) -> Iterator[str]:
 
 def _row_matches(matches: Iterable[RowMatch], texts: Texts) -> Iterator[str]:
     for m in matches:
-        yield from _match((m.split, m.row), (m.earlier_split, m.earlier_row), m, texts)
+        later, earlier = (m.split, m.row), (m.earlier_split, m.earlier_row)
+        shown = texts or _file_names({later: m.row_id, earlier: m.earlier_id})
+        yield from _match(later, earlier, m, shown)
         yield from _id(m)
 
 
@@ -80,7 +89,9 @@ def audit(result: AuditResult, texts: Texts, *, ids: bool = False) -> Iterator[s
     from splitgate.checks.registry import kind_named
 
     for m in (*result.matches, *(m for m in result.reported if not kind_named(m.kind).quiet)):
-        yield from _match((m.split, m.test), (m.earlier_split, m.train), m, texts)
+        later, earlier = (m.split, m.test), (m.earlier_split, m.train)
+        shown = texts or _file_names({later: m.test_id, earlier: m.train_id})
+        yield from _match(later, earlier, m, shown)
         yield from _id(m) if ids else ()
     yield from _findings(result.checks, result.impact)
     yield from waived(result.waived)

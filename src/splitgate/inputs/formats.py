@@ -23,6 +23,7 @@ from splitgate.inputs.names import (
     DOCUMENT_SUFFIXES,
     PACKED_SUFFIXES,
     SEQUENCE_SUFFIXES,
+    medium_named,
 )
 from splitgate.inputs.registry import ZIP, format_of
 from splitgate.inputs.text import TextFile
@@ -79,6 +80,10 @@ def open_text(
     """Refuse a file that is not text, or not in its encoding. Returns any notes too."""
     suffix = text_suffix(file)
     may_be_markup = suffix == ".txt" or (most_rows and suffix in DOCUMENT_SUFFIXES)
+    if medium_named(file.path.name):
+        raise InputError(
+            f"{file.shown}: is an image or a clip, not text; compare those with `splitgate audit`"
+        )
     for magic, cause in _UNREADABLE.items():
         if re.match(magic, start) and not (may_be_markup and start.lstrip()[:1] == b"<"):
             raise InputError(f"{file.shown}: {cause}")

@@ -294,6 +294,11 @@ def require_listed_files(inputs: Sequence[Input], key: Sequence[str], options: R
     """Copies have other names, so a key of paths whose files are missing would pass anything."""
     for found in inputs if options.media_root != NO_MEDIA else ():
         for name in (name for name in key if name in found.table.columns):
+            if found.is_media_folder and name in naming_columns(found.table):
+                raise InputError(
+                    f"{found.origin}: '{name}' only names the files, and a copy may have any name; "
+                    f"make '{found.table.column_names[0]}' the key"
+                )
             if (paths := _glance(found.table[name])) and (
                 holds_files(found.table[name].type) or not any(" " in path for path in paths)
             ):
