@@ -362,6 +362,9 @@ def _reconciled(
             changes = changes or [str(error).partition(";")[0]]
             continue
         rules = joint.key if tie.attribute == KEY else joint.groups
+        # Rounding changes no digest, and is looked for among the rows that have left in any case.
+        if {replace(r, grids=()) for r in rules} == {replace(r, grids=()) for r in tie.rules}:
+            rules = tie.rules
         seen = {rule.name: spellings[rule.name].as_seen_by(rule) for rule in rules}
         # The lineage has recorded the spelling of only those columns that its rules read.
         fresh = replace(tie, rules=tuple(r for r in rules if r.name not in before))

@@ -79,6 +79,13 @@ class TestRenames:
             ("body", "text"),
         ]
 
+    def test_numbers_are_compared_no_more_loosely_for_it(self, pool):
+        coarse = [{"n": n, "a": 1 + n / 10, "b": n} for n in range(60)]
+        table = coarse + [row | {"n": 100 + row["n"], "a": row["a"] + 1 / 300} for row in coarse]
+        pool(coarse, {"key": ["a", "b"]})
+        second = pool(table, {"key": ["a", "b"]})
+        assert kept(second, pool(called(table, a="c"), {"key": ["c", "b"]}))
+
     def test_rows_keep_their_folds(self, pool):
         def folds(result):
             train = splitgate.load(result.path)
