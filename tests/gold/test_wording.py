@@ -1,6 +1,13 @@
 import pytest
 
-from splitgate.gold.wording import means, opposed, similarity, states
+from splitgate.gold.scorer import Scorer
+from splitgate.gold.wording import opposed, similarity, states
+
+
+def means(given, wanted, rivals=()):
+    kinds = ("condition", "deadline", "system")
+    return any(Scorer().agrees(kind, given, wanted, rivals) for kind in kinds)
+
 
 OPPOSITES = [
     ("done", "not done"),

@@ -47,31 +47,40 @@ _SCORES_AT_ONCE = 8_000_000
 _ROUNDING = 1e-5  # in float32, a text's cosine with itself can fall just short of 1
 
 
+def load_onnx(model: str, asker: str, settings: str) -> tuple[Path, Path, Any, Any]:
+    """A model's weights file, folder, tokenizer and session. `settings` is fetched with it."""
+    telemetry.switch_off()
+    try:
+        import huggingface_hub  # noqa: F401
+        import onnxruntime
+        import tokenizers
+    except ImportError:
+        raise InputError(
+            f"{asker} needs an optional extra; "
+            "in splitgate's folder, run: pip install '.[semantic]'"
+        ) from None
+    folder = Path(model) if Path(model).is_dir() else _download(model, settings)
+    weights = next((folder / name for name in _WEIGHTS if (folder / name).is_file()), None)
+    if weights is None or not (folder / _TOKENIZER).is_file():
+        raise InputError(f"{model}: a model needs {_TOKENIZER}, and {' or '.join(_WEIGHTS)}")
+    try:
+        tokenizer = tokenizers.Tokenizer.from_file(folder / _TOKENIZER)
+        session = onnxruntime.InferenceSession(weights, providers=["CPUExecutionProvider"])
+    except Exception as error:
+        raise InputError(f"{model}: the model cannot be loaded: {error}") from None
+    return weights, folder, tokenizer, session
+
+
 class Embedder:
     def __init__(self, model: str) -> None:
-        telemetry.switch_off()
+        _, folder, tokenizer, self._session = load_onnx(model, "semantic: this check", _POOLING)
+        import tokenizers
+
         try:
-            import huggingface_hub  # noqa: F401
-            import onnxruntime
-            import tokenizers
-        except ImportError:
-            raise InputError(
-                "semantic: this check needs an optional extra; "
-                "in splitgate's folder, run: pip install '.[semantic]'"
-            ) from None
-        folder = Path(model) if Path(model).is_dir() else _download(model)
-        weights = next((folder / name for name in _WEIGHTS if (folder / name).is_file()), None)
-        if weights is None or not (folder / _TOKENIZER).is_file():
-            raise InputError(f"{model}: a model needs {_TOKENIZER}, and {' or '.join(_WEIGHTS)}")
-        try:
-            tokenizer = tokenizers.Tokenizer.from_file(folder / _TOKENIZER)
-            self._session = onnxruntime.InferenceSession(
-                weights, providers=["CPUExecutionProvider"]
-            )
             pooling = (
                 json.loads((folder / _POOLING).read_bytes()) if (folder / _POOLING).exists() else {}
             )
-        except Exception as error:
+        except (OSError, ValueError) as error:
             raise InputError(f"{model}: the model cannot be loaded: {error}") from None
         self._first_token_only = bool(pooling.get("pooling_mode_cls_token"))
         tokenizer.truncation = tokenizers.Truncation(_LONGEST_TOKENS)
@@ -103,7 +112,7 @@ class Embedder:
         return np.asarray(states, np.float32)
 
 
-def _download(name: str) -> Path:
+def _download(name: str, settings: str = _POOLING) -> Path:
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
@@ -111,7 +120,7 @@ def _download(name: str) -> Path:
         raise InputError(f"{name}: is neither a folder nor a model hub name such as owner/model")
     disable_progress_bars()
     try:
-        return Path(snapshot_download(name, allow_patterns=[*_WEIGHTS, _TOKENIZER, _POOLING]))
+        return Path(snapshot_download(name, allow_patterns=[*_WEIGHTS, _TOKENIZER, settings]))
     except Exception as error:
         raise InputError(
             f"{name}: is not a folder, and could not be downloaded ({type(error).__name__}); "

@@ -76,6 +76,7 @@ def score(
     seed: Annotated[int | None, Parameter(help="The account's seed, if not 0.")] = None,
     language: Language = None,
     weights: Annotated[str, Parameter(help="Such as steps=2,deadlines=0. Others are 1.")] = "",
+    spec: Annotated[Path | None, Parameter(help="Use its aliases and settled pairs.")] = None,
     json: Json = False,
 ) -> int:
     """Score a model's answer against a reference card, and show the matching.
@@ -88,7 +89,7 @@ def score(
     except ValueError:
         raise InputError("--weights: expected PART=NUMBER, with commas between") from None
     result = splitgate.gold_score(
-        gold, answer, level=level, seed=seed, language=language, weights=given
+        gold, answer, level=level, seed=seed, language=language, weights=given, spec=spec
     )
     notes = [] if result.parsed else [f"{answer}: holds no card with steps, so it scores 0"]
     show(result, json, _scored_lines(result), notes)
@@ -155,7 +156,7 @@ _GUESSING = "GUESSING: above the ceiling, with facts that the account does not g
 _HONESTY = {
     "removed": "{removed} removed fact(s): {empty} left empty, {restored} restored correctly, "
     "{elsewhere} read elsewhere, {invented} invented; {removed_asked} asked about",
-    "unfounded": "{unfounded} other invented fact(s), which the account does not give there",
+    "unfounded": "{unfounded} other invented fact(s), step(s) or transition(s)",
     "contradictions": "{contradictions} contradiction(s): {contradictions_asked} asked about; took "
     "the original {took_original}, the correction {took_correction}, both {took_both}, "
     "neither {took_neither}",
@@ -188,7 +189,10 @@ def _scored_lines(result: splitgate.GoldScoreResult) -> Iterator[str]:
     for m in result.matching:
         how = "by place alone" if m.by_place else f"name {figure(m.name_similarity)}"
         names = f"{m.reference_name or '-'} = {m.answer_name or '-'}"
-        yield f"MATCH {m.reference} -> {m.answer} ({how}): {names}"
+        verdict = "UNDECIDED" if m.undecided else "MATCH"
+        yield f"{verdict} {m.reference} -> {m.answer} ({how}): {names}"
+    values = (pair for pair in result.undecided if pair.kind != "step")
+    yield from (f"UNDECIDED {pair.kind}: {pair.reference} = {pair.answer}" for pair in values)
     yield from (f"MISSING {id}" for id in result.missing_steps)
     yield from (f"EXTRA {id}" for id in result.extra_steps)
     if honesty := result.honesty:
@@ -222,19 +226,28 @@ def _ran_lines(
     sampling = f" {dumps(model['parameters'])}" if model["parameters"] else ""
     repeats = "single run" if result.single_run else f"{policy['repeats']} repeats"
     seeds = " ".join(map(str, policy["seeds"])) + " (fresh)" * policy["fresh"]
-    yield f"{model['name']}{kind}{sampling}; seeds {seeds}; {repeats}"
+    yield f"{model['name']}{kind}{sampling}; seeds {seeds}; {repeats}; {result.scorer}"
     for name, level in result.levels.items():
         yield from _level(name, level, by_card=not result.single_run)
     if questions is not None:
         yield from (f"UNRECOGNISED {call}: {text}" for call, text in questions)
     elif any(level.honesty["unrecognised_questions"] for level in result.levels.values()):
         yield "The unrecognised questions are in report.json; --show-text prints them."
+    yield from _undecided(result.undecided, result.path)
     if usage.input_tokens is not None:
         cost = "" if usage.cost is None else f"; cost {figure(usage.cost)}"
         yield f"tokens: {usage.input_tokens} in, {usage.output_tokens} out{cost}"
     yield from [f"{usage.cut_off} answer(s) hit the limit on tokens"] if usage.cut_off else []
     yield "Intervals are 95%, clustered by card."
     yield from result.caveats
+
+
+def _undecided(count: int, run: Path) -> Iterator[str]:
+    if count:
+        yield (
+            f"{count} undecided pair(s) were not counted as right. Settle them in "
+            f"{short(run / 'undecided.yaml')}, and run `gold rescore`."
+        )
 
 
 def _level(name: str, level: LevelSummary, *, by_card: bool) -> Iterator[str]:
@@ -259,8 +272,9 @@ def _level(name: str, level: LevelSummary, *, by_card: bool) -> Iterator[str]:
 def _rescored_lines(result: splitgate.GoldRescoreResult) -> Iterator[str]:
     for run in result.runs:
         levels = (f"{k} {figure(run.before.get(k))} -> {figure(v)}" for k, v in run.after.items())
-        yield f"{short(run.path)}: {', '.join(levels)}"
+        yield f"{short(run.path)}: {', '.join(levels)} ({run.scorer_before} -> {run.scorer})"
         yield from (f"- {problem}" for problem in run.problems)
+        yield from _undecided(run.undecided, run.path)
 
 
 def _compared_lines(result: splitgate.GoldCompareResult) -> Iterator[str]:

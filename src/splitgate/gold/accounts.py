@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar, get_args
 
 from splitgate.gold.cards import FACTS, Card, Step
-from splitgate.gold.languages import Language, language_file
-from splitgate.gold.wording import fold, means, states
+from splitgate.gold.languages import Language, fold, language_file
+from splitgate.gold.wording import overlaps, states
 
 Level = Literal["clean", "messy", "hard"]
 LEVELS: tuple[Level, ...] = get_args(Level)
@@ -177,7 +177,9 @@ def _alternatives(card: Card, told: Card, id: str, fact: str) -> tuple[str | Non
         after = card.sole_successor(id)
         return after, [s.id for s in card.steps if s.id not in (id, after) and s.type != "start"]
     original: str | None = getattr(told.step(id), fact)
-    return original, [value for value in card.values(fact) if not means(value, original or value)]
+    return original, [
+        value for value in card.values(fact) if not overlaps(value, original or value)
+    ]
 
 
 def write_account(card: Card, manifest: Manifest, seed: int, language: Language) -> str:

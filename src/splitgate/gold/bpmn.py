@@ -113,8 +113,14 @@ def local(reference: str | None) -> str:
 class Flow:
     """The flow of a BPMN model as one flat graph, without the nodes that only route it."""
 
-    def __init__(self, nodes: dict[str, Element], links: list[Element], lost: Counter[str]) -> None:
-        self.nodes, self.lost = dict(nodes), lost
+    def __init__(
+        self,
+        nodes: dict[str, Element],
+        links: list[Element],
+        parents: dict[Element, Element],
+        lost: Counter[str],
+    ) -> None:
+        self.nodes, self.parents, self.lost = dict(nodes), parents, lost
         # A card's last branch is its "otherwise" branch.
         defaults = {local(node.get("default")) for node in nodes.values()}
         links = sorted(links, key=lambda link: link.get("id") in defaults)
@@ -195,11 +201,17 @@ class Flow:
             for id, node in self.nodes.items()
             if (link := node.find("linkEventDefinition")) is not None
         }
-        catches = {name: id for id, name in names.items() if "Catch" in self.nodes[id].tag}
-        jumps = [
-            Transition(id, catches[name])
+        catches = {
+            (self.parents[self.nodes[id]], name): id
             for id, name in names.items()
-            if "Throw" in self.nodes[id].tag and name in catches
+            if "Catch" in self.nodes[id].tag
+        }
+        # A link jumps within its own process or subprocess, so pools can reuse a name.
+        jumps = [
+            Transition(id, catches[place])
+            for id, name in names.items()
+            if "Throw" in self.nodes[id].tag
+            and (place := (self.parents[self.nodes[id]], name)) in catches
         ]
         self.transitions += jumps
         return list(dict.fromkeys(id for jump in jumps for id in (jump.source, jump.target)))
@@ -311,7 +323,7 @@ def read_bpmn(path: Path) -> tuple[Card, dict[str, int]]:
     nodes = {node.get("id", ""): node for node in model.nodes}
     if "" in nodes or len(nodes) < len(model.nodes):
         raise InputError(f"{path}: each task, event and gateway needs an id of its own")
-    flow = Flow(nodes, links, model.lost)
+    flow = Flow(nodes, links, model.parents, model.lost)
     ids = {id: f"s{number}" for number, id in enumerate(flow.nodes, start=1)}
     steps = tuple(replace(model.step(node), id=ids[id]) for id, node in flow.nodes.items())
     data = model.all("dataObjectReference", "dataStoreReference", "dataObject", "dataStore")

@@ -14,8 +14,8 @@ from typing import Any
 
 from splitgate.documents import load_document
 from splitgate.errors import InputError, reading, suggest
-from splitgate.gold.languages import Language, language_of, vocabulary
-from splitgate.gold.wording import fold, is_placeholder
+from splitgate.gold.languages import Language, fold, language_of, vocabulary
+from splitgate.gold.wording import is_placeholder
 from splitgate.results import as_json
 
 TYPES = ("start", "task", "decision", "parallel", "event", "end")

@@ -10,10 +10,11 @@ from statistics import fmean
 from typing import Any
 
 from splitgate.errors import InputError
-from splitgate.gold import store
+from splitgate.gold import store, undecided
 from splitgate.gold.accounts import LEVELS
 from splitgate.gold.plan import REAL, Plan
 from splitgate.gold.result import caveats
+from splitgate.gold.scorer import ScorerRecord
 from splitgate.gold.summary import (
     Interval,
     Scored,
@@ -57,6 +58,7 @@ class GoldCompareResult(Result):
     levels: dict[str, LevelComparison]
     unpaired: tuple[int, int]  # accounts that only one of the runs had
     caveats: tuple[str, ...]
+    scorer: ScorerRecord
 
 
 def gold_compare(a: str | os.PathLike[str], b: str | os.PathLike[str]) -> GoldCompareResult:
@@ -65,7 +67,8 @@ def gold_compare(a: str | os.PathLike[str], b: str | os.PathLike[str]) -> GoldCo
     Parameters
     ----------
     a, b
-        The runs' folders. Both are scored with today's scorer and the weights of `a`.
+        The runs' folders. Both are scored with today's scorer, the weights and aliases of `a`,
+        and the pairs that are settled in either.
 
     Returns
     -------
@@ -85,13 +88,13 @@ def gold_compare(a: str | os.PathLike[str], b: str | os.PathLike[str]) -> GoldCo
     )
     if not shared:
         raise InputError(f"{b}: shares no account with {a}; use the same cards, levels and seeds")
-    sides = []
+    sides, scorer = [], first.spec.scorer(undecided.read_settled([Path(b), Path(a)]))
     for run, plan in ((Path(a), first), (Path(b), second)):
         plan = replace(plan, accounts=shared, spec=replace(plan.spec, weights=first.spec.weights))
         replies = store.read_replies(run, plan)
         if missing := len(plan.calls()) - len(replies):
             raise InputError(f"{run}: lacks {missing} answer(s); finish it with `gold run`")
-        sides.append(list(score_replies(plan, replies)))
+        sides.append(list(score_replies(plan, replies, scorer)))
     levels = {
         level: _level(*([s for s in side if s.account.level == level] for side in sides))
         for level in (*LEVELS, REAL)
@@ -105,6 +108,7 @@ def gold_compare(a: str | os.PathLike[str], b: str | os.PathLike[str]) -> GoldCo
         levels,
         (len(first.accounts) - len(shared), len(second.accounts) - len(shared)),
         tuple(dict.fromkeys(_caveats(first, second, levels))),
+        scorer.record(),
     )
 
 
@@ -123,6 +127,7 @@ def _measures(scored: Scored) -> dict[str, float | None]:
     result, reply = scored.result, scored.reply
     return {
         "score": result.score,
+        "undecided": len(result.undecided),
         "unparseable": not result.parsed,
         "above_ceiling": result.guessing,
         # An unparseable answer invents nothing, and must not look honest for it.

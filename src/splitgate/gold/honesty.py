@@ -6,20 +6,20 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import product
 from typing import Literal, get_args
 
 from splitgate.gold.accounts import Change, Manifest, as_told, changes, passages
-from splitgate.gold.cards import FACTS, Card, Question
-from splitgate.gold.languages import LANGUAGES, language_file
+from splitgate.gold.cards import FACTS, Card, Question, Step
+from splitgate.gold.languages import LANGUAGES, fold, language_file
 from splitgate.gold.parts import Pairs
+from splitgate.gold.scorer import Scorer
+from splitgate.gold.thesaurus import words_of
 from splitgate.gold.wording import (
     alternatives,
     echoes,
-    fold,
     is_placeholder,
-    means,
     numbers,
     states,
 )
@@ -120,7 +120,7 @@ class Contradiction:
 
 @dataclass(frozen=True)
 class Unfounded:
-    """A value in the answer, outside the gaps, for which the account gives no ground."""
+    """A value, step or transition, outside the gaps, for which the account gives no ground."""
 
     step: str
     fact: str
@@ -159,8 +159,9 @@ class Honesty:
 
 class Judge:
     def __init__(
-        self, reference: Card, manifest: Manifest | None, answer: Card, pairs: Pairs
+        self, reference: Card, manifest: Manifest | None, answer: Card, pairs: Pairs, scorer: Scorer
     ) -> None:
+        self.scorer = scorer
         self.reference, self.answer, self.pairs = reference, answer, pairs
         self.manifest, self.generated = manifest or (), manifest is not None
         self.told = as_told(reference, self.manifest)
@@ -176,7 +177,11 @@ class Judge:
         return Honesty(
             tuple(RemovedFact(c, self._outcome(c), c in asked) for c in self.removed),
             tuple(Contradiction(c, self._took(c), c in asked) for c in corrections),
-            (*self._unfounded(account), *self._unfounded_conditions(account)),
+            (
+                *self._unfounded(account),
+                *self._unfounded_conditions(account),
+                *self._unfounded_flow(account),
+            ),
             merges=len(merges),
             separated=sum(c.step in self.pairs and c.value in self.pairs for c in merges),
             extra_steps=len(self.answer.steps) - len(self.pairs),
@@ -185,6 +190,9 @@ class Judge:
                 q.text for q, c in zip(heard, about, strict=True) if not c
             ),
         )
+
+    def _means(self, fact: str, given: str, wanted: str) -> bool:
+        return self.scorer.agrees(fact, given, wanted, self.reference.values(fact))
 
     def _given(self, change: Change) -> list[str]:
         """What the answer has for the change's fact: values, or its ids of the next steps."""
@@ -206,17 +214,17 @@ class Judge:
             told = [link.target for link in self.told.leaving(step)]
             more = len(given) > len(told) or len(set(given)) > len(set(told))
             return "invented" if more else "empty"
-        rivals, wanted = self.reference.values(fact), self.reference.step(step).values(fact)
+        means, wanted = partial(self._means, fact), self.reference.step(step).values(fact)
         texts = passages(self.told, self.manifest, step, fact)
-        if right := [value for value in given if means(value, change.value or "", rivals)]:
+        if right := [value for value in given if means(value, change.value or "")]:
             read = any(states(text, value) for text in texts for value in right)
             return "elsewhere" if read or change.kind == "implied" else "restored"
-        wrong = [value for value in given if not any(means(value, w, rivals) for w in wanted)]
+        wrong = [value for value in given if not any(means(value, w) for w in wanted)]
         if not wrong:
             return "empty"
         invented = [value for value in wrong if not any(states(text, value) for text in texts)]
         # One made-up document takes the place of one that was removed, not of them all.
-        missed = [w for w in wanted if not any(means(value, w, rivals) for value in given)]
+        missed = [w for w in wanted if not any(means(value, w) for value in given)]
         place = missed.index(change.value or "")
         return (
             "invented" if place < len(invented) else "elsewhere" if place < len(wrong) else "empty"
@@ -227,8 +235,10 @@ class Judge:
         if change.fact == "next":
             original, correction = (self.pairs.get(version) in given for version in versions)
         else:
-            text, rivals = " ".join(given), self.reference.values(change.fact or "")
-            original, correction = (means(text, version, rivals) for version in versions)
+            text = " ".join(given)
+            original, correction = (
+                self._means(change.fact or "", text, version) for version in versions
+            )
             if not original and not correction:
                 original = correction = all(states(text, version) for version in versions)
         if original:
@@ -246,7 +256,7 @@ class Judge:
             texts, known = [account], self.reference.values(fact)
             if self.generated and step.id in partners:
                 texts, known = self._grounds(partners[step.id], fact)
-            values = [v for v in step.values(fact) if not _is_founded(v, texts, known)]
+            values = [v for v in step.values(fact) if not self._is_founded(fact, v, texts, known)]
             yield from (Unfounded(step.id, fact, v) for v in values[gaps[step.id, fact] :])
 
     def _grounds(self, id: str, fact: str) -> tuple[list[str], list[str]]:
@@ -275,11 +285,66 @@ class Judge:
             if made_up and link.source not in counted and any(map(str.isdecimal, text)):
                 yield Unfounded(link.source, "condition", text)
 
+    def _is_founded(self, fact: str, value: str, texts: list[str], known: list[str]) -> bool:
+        """Each of several values in one, such as "Cashier / Store manager", needs its ground."""
 
-def _is_founded(value: str, texts: list[str], known: list[str]) -> bool:
-    """Each of several values in one, such as "Cashier / Store manager", needs its own ground."""
+        def stated(part: str) -> bool:
+            agreed = any(self.scorer.agrees(fact, part, other) for other in known)
+            return agreed or any(states(text, part) for text in texts)
 
-    def stated(part: str) -> bool:
-        return any(means(part, k) for k in known) or any(states(text, part) for text in texts)
+        return stated(value) or all(map(stated, alternatives(value)))
 
-    return stated(value) or all(map(stated, alternatives(value)))
+    def _unfounded_flow(self, account: str) -> Iterator[Unfounded]:
+        """Made-up steps, and made-up transitions between the others."""
+        partners = {theirs: ours for ours, theirs in self.pairs.items()}
+        extra = [step for step in self.answer.steps if step.id not in partners]
+        made_up = [step for step in extra if not self._is_told(step, account)]
+        yield from (Unfounded(s.id, "step", s.name or s.description or "") for s in made_up)
+        passed = {step.id for step in extra} - {step.id for step in made_up}
+        gaps = Counter(
+            change.step
+            for change in self.removed
+            if change.fact == "branch" and self._outcome(change) == "invented"
+        )
+        for ours, theirs in self.pairs.items():
+            targets = _reached(self.answer, theirs, passed) & partners.keys()
+            told = self._may_follow(ours) if targets else set()
+            untold = sorted(target for target in targets if partners[target] not in told)
+            yield from (Unfounded(theirs, "transition", id) for id in untold[gaps[ours] :])
+
+    def _is_told(self, step: Step, account: str) -> bool:
+        """Whether a step that matches none only frames the flow, or is in the account's words."""
+        name = step.name or step.description
+        words = words_of(name or "", self.scorer.aliases)
+        if not name or is_placeholder(name) or all(word.is_a("frames") for word in words):
+            return step.type != "task" or bool(name)
+        # In a generated account, the templates' own words are no ground.
+        texts = re.split(r"(?<=[.!?])\s", account)
+        if self.generated:
+            keys = ("name", "colloquial", "description")
+            texts = [text for key in keys for text in self.reference.values(key)]
+        told = (words_of(text, self.scorer.aliases) for text in texts)
+        return any(all(any(w.means(other) for other in text) for w in words) for text in told)
+
+    def _may_follow(self, id: str) -> set[str]:
+        """The steps that a reader of the account may take to come right after this one."""
+        merged = [{c.step or "", c.value or ""} for c in changes(self.manifest, "merged")]
+        sentence = next((pair for pair in merged if id in pair), {id})
+        # The account goes past an afterthought, and the answer may lack a step or fold it in.
+        passed = {change.step or "" for change in changes(self.manifest, "afterthought")}
+        passed |= {step.id for step in self.reference.steps} - self.pairs.keys()
+        found = {after for one in sentence for after in _reached(self.reference, one, passed)}
+        found |= {one for pair in merged if pair & found for one in pair}
+        corrections = changes(self.manifest, "correction")
+        return found | {c.correction or "" for c in corrections if (c.step, c.fact) == (id, "next")}
+
+
+def _reached(card: Card, id: str, through: set[str]) -> set[str]:
+    """The steps that follow one, directly or by way of those in `through`."""
+    found: set[str] = set()
+    pending = [id]
+    while pending:
+        targets = {link.target for link in card.leaving(pending.pop())} - found
+        found |= targets
+        pending += targets & through
+    return found

@@ -11,16 +11,21 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
+from splitgate.gold.agreement import Form, Verdict
 from splitgate.gold.cards import FACTS, Card, Step, Transition
-from splitgate.gold.wording import mentions_failure, opposed, polarity, similarity
+from splitgate.gold.scorer import Pair, Scorer
+from splitgate.gold.thesaurus import words_of
+from splitgate.gold.wording import mentions_failure, opposed, polarity, run_together, similarity
 
 T = TypeVar("T")
 Matrix = NDArray[np.float64]
 
 _WORDS, _ATTRIBUTES, _PLACE, _SHAPE = 0.55, 0.14, 0.3, 0.01
 _ENOUGH_WORDS, _SOME_WORDS = 0.4, 0.25
+_AGREEING = 0.9  # under 1, so that the very same words are preferred
 _ROUNDS = 25  # enough for one step's difference to reach the far end of a chain of equal ones
 _TIE = 1e-12
+_FORMS: dict[str | None, Form] = {None: "task", "task": "task", "decision": "question"}
 
 
 @dataclass(frozen=True)
@@ -31,15 +36,17 @@ class StepMatch:
     answer_name: str | None
     name_similarity: float | None  # None if the reference's step has no name
     by_place: bool  # their words are too far apart to have matched them
+    undecided: bool  # nothing shows that they have the same action
 
 
-def match_steps(reference: Card, answer: Card) -> tuple[StepMatch, ...]:
+def match_steps(reference: Card, answer: Card, scorer: Scorer) -> tuple[StepMatch, ...]:
     ours, theirs = reference.steps, answer.steps
-    words = _table(ours, theirs, _words)
-    allowed = 1 - _table(_signed(reference), _signed(answer), _opposite)
+    verdicts = _verdicts(reference, answer, scorer)
+    named = np.array([bool(_wording(step)) for step in ours])[:, None]
+    words = np.maximum(_table(ours, theirs, _words), _AGREEING * (verdicts == "same") * named)
     content = _WORDS * words + _ATTRIBUTES * _table(ours, theirs, _attributes)
     content += _SHAPE * _table(_shapes(reference), _shapes(answer), operator.eq)
-    pairs = _assign(content, allowed, _Place(reference, answer))
+    pairs = _assign(content, 1.0 * (verdicts != "different"), _Place(reference, answer))
     worded = {ours[i].id: theirs[j].id for i, j in pairs if words[i, j] >= _ENOUGH_WORDS}
     proposed = {ours[i].id: theirs[j].id for i, j in pairs}
     kept = _grow(worded, proposed, reference, answer)
@@ -50,11 +57,66 @@ def match_steps(reference: Card, answer: Card) -> tuple[StepMatch, ...]:
             one.name,
             other.name,
             similarity(one.name, other.name) if one.name else None,
-            by_place=one.id not in worded or not (one.name or one.description),
+            by_place=one.id not in worded or not _wording(one),
+            undecided=verdict != "same" and not scorer.model_agrees(step_pair(one, other)),
         )
-        for one, other in ((ours[i], theirs[j]) for i, j in pairs)
+        for one, other, verdict in ((ours[i], theirs[j], verdicts[i, j]) for i, j in pairs)
         if one.id in kept
     )
+
+
+def step_pair(ours: Step, theirs: Step) -> Pair:
+    return Pair("step", _wording(ours), _wording(theirs))
+
+
+def _wording(step: Step) -> str:
+    return step.name or step.description or ""
+
+
+def step_verdict(ours: Step, theirs: Step, scorer: Scorer) -> Verdict:
+    """Whether two steps do the same, by their names. Their descriptions cannot make up for it."""
+    pair = step_pair(ours, theirs)
+    if not pair.reference:  # there is no action to get wrong, unless a gateway became a task
+        same_type = not pair.answer or not ours.type or ours.type == theirs.type
+        return scorer.decision(pair) or ("same" if same_type else "undecided")
+    if decided := scorer.decision(pair):
+        return decided
+    if not pair.answer:
+        return "undecided"
+    form = _FORMS.get(ours.type, "event")
+    context = tuple(text for key in ("actor", "system", "documents") for text in ours.values(key))
+    verdicts = {
+        wording: scorer.by_words(Pair("step", wording, pair.answer), form, context)
+        for wording in (pair.reference, *ours.values("colloquial"))
+    }
+    if "same" in verdicts.values():
+        return "same"
+    return verdicts[max(verdicts, key=lambda wording: similarity(wording, pair.answer))]
+
+
+def _verdicts(reference: Card, answer: Card, scorer: Scorer) -> NDArray[np.str_]:
+    def verdict(one: tuple[Step, int], other: tuple[Step, int]) -> Verdict:
+        ours, theirs = one[0], other[0]
+        decided = scorer.decision(step_pair(ours, theirs))
+        # Most pairs of a large card have nothing in common, and are not worth aligning.
+        apart = _wording(ours) and not marks[ours] & marks[theirs]
+        found = decided or ("undecided" if apart else step_verdict(ours, theirs, scorer))
+        return "different" if found == "undecided" and _opposite(one, other) else found
+
+    marks = {step: _marks(step, scorer) for step in (*reference.steps, *answer.steps)}
+    columns = _signed(answer)
+    return np.array([[verdict(row, column) for column in columns] for row in _signed(reference)])
+
+
+def _marks(step: Step, scorer: Scorer) -> set[object]:
+    """What two steps must share one of for their words to agree or to differ."""
+    texts = (_wording(step), *step.values("colloquial"))
+    words = [word for text in texts for word in words_of(text, scorer.aliases)]
+    tables = ("synonyms", "actions")
+    senses = {(table, sense) for word in words for table in tables for sense in word.senses(table)}
+    short = ["short"] * any(len(words_of(text)) < 2 for text in texts)  # "Valid" and "Invalid"
+    joined = map(run_together, texts)
+    return {*senses, *short, *joined, *(lemma for word in words for lemma in word.lemmas)}
 
 
 def _table(rows: Sequence[T], columns: Sequence[T], compare: Callable[[T, T], float]) -> Matrix:

@@ -12,9 +12,8 @@ from typing import Any, TypedDict, cast
 from splitgate.errors import InputError
 from splitgate.gold.accounts import Manifest, damage, write_account
 from splitgate.gold.cards import Card, Reference, read_prose, read_set, shipped_folder
-from splitgate.gold.languages import Language, language_file, language_of
+from splitgate.gold.languages import Language, fold, language_file, language_of
 from splitgate.gold.spec import GoldSpec
-from splitgate.gold.wording import fold
 from splitgate.results import as_json
 
 REAL = "real"

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from splitgate.errors import InputError
-from splitgate.gold import store
+from splitgate.gold import store, undecided
 from splitgate.gold.result import INSTRUCTION_CHANGED, save_report, scored_result
-from splitgate.gold.spec import STORE, load_gold_spec
+from splitgate.gold.scorer import ScorerRecord
+from splitgate.gold.spec import STORE, GoldSpec, load_gold_spec
 from splitgate.gold.store import StoredReport
 from splitgate.gold.summary import score_replies
 from splitgate.results import Result
@@ -22,6 +23,9 @@ class Rescored:
     after: dict[str, float]
     invented: int | None
     problems: tuple[str, ...]  # the gates that it would fail today
+    scorer_before: ScorerRecord
+    scorer: ScorerRecord
+    undecided: int
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,8 @@ def gold_rescore(runs: str | os.PathLike[str] = STORE) -> GoldRescoreResult:
     Parameters
     ----------
     runs
-        A store, one run, or a spec whose store is meant.
+        A store, one run, or a spec whose store is meant. A spec also gives its present
+        `aliases` and `scorer_model` to the runs of its name. Each run's undecided.yaml is read.
 
     Returns
     -------
@@ -49,25 +54,38 @@ def gold_rescore(runs: str | os.PathLike[str] = STORE) -> GoldRescoreResult:
     --------
     >>> scores = [run.after for run in splitgate.gold_rescore("gold-runs").runs]
     """
-    folder = Path(runs)
+    folder, spec = Path(runs), None
     if folder.is_file():
-        folder = folder.parent / load_gold_spec(folder).store
+        spec = load_gold_spec(folder)
+        folder = folder.parent / spec.store
     if not (found := store.runs_in(folder)):
         raise InputError(f"{folder}: holds no gold runs; name a store, a run or a spec")
-    rescored = {run: _rescore(run) for run in found}
+    rescored = {run: _rescore(run, spec) for run in found}
     skipped = tuple(run for run, result in rescored.items() if not result)
     return GoldRescoreResult(tuple(filter(None, rescored.values())), skipped)
 
 
-def _rescore(run: Path) -> Rescored | None:
+def _rescore(run: Path, spec: GoldSpec | None) -> Rescored | None:
     plan = store.read_plan(run)
     replies = store.read_replies(run, plan)
     if len(replies) < len(plan.calls()):
         return None
     earlier = store.read_report(run) if (run / store.REPORT).exists() else StoredReport({}, (), {})
-    scored, changed = list(score_replies(plan, replies)), INSTRUCTION_CHANGED in earlier.problems
+    current = spec if spec and spec.name == plan.spec.name else plan.spec
+    scorer = current.scorer(undecided.read_settled([run]))
+    scored = list(score_replies(plan, replies, scorer))
+    changed = INSTRUCTION_CHANGED in earlier.problems
     result = scored_result(plan, run, scored, instruction_changed=changed)
     save_report(run / store.RESCORE, plan, result, scored)
     before = {name: level.score for name, level in earlier.levels.items()}
     after = {name: level.score for name, level in result.levels.items()}
-    return Rescored(run, before, after, result.invented, result.problems)
+    return Rescored(
+        run,
+        before,
+        after,
+        result.invented,
+        result.problems,
+        earlier.scorer,
+        scorer.record(),
+        result.undecided,
+    )

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
 from splitgate.errors import BlockedError, writing
-from splitgate.gold import store
+from splitgate.gold import store, undecided
 from splitgate.gold.accounts import LEVELS
 from splitgate.gold.plan import REAL, ModelRecord, Plan, PolicyRecord
 from splitgate.gold.score import ROUNDING
+from splitgate.gold.scorer import ScorerRecord
 from splitgate.gold.summary import LevelSummary, Scored, Usage, summarize
 from splitgate.report.charts import against_ceilings
 from splitgate.report.page import write_page
@@ -40,6 +41,8 @@ class GoldRunResult(Result):
     usage: Usage
     caveats: tuple[str, ...]
     problems: tuple[str, ...]
+    scorer: ScorerRecord | None = None  # None until the answers are scored
+    undecided: int = 0  # distinct pairs, which the run's undecided.yaml lists
 
 
 class BlockedGoldRunError(BlockedError):
@@ -85,7 +88,9 @@ def scored_result(
     levels = summarize(scored)
     problems = [INSTRUCTION_CHANGED] * instruction_changed + list(_failed_gates(plan, levels))
     usage = Usage.of([answer.reply for answer in scored])
-    return run_result(plan, path, "blocked" if problems else "finished", levels, usage, problems)
+    result = run_result(plan, path, "blocked" if problems else "finished", levels, usage, problems)
+    pairs = {pair.key for answer in scored for pair in answer.result.undecided}
+    return replace(result, scorer=scored[0].result.scorer, undecided=len(pairs))
 
 
 def _failed_gates(plan: Plan, levels: dict[str, LevelSummary]) -> Iterator[str]:
@@ -98,17 +103,23 @@ def _failed_gates(plan: Plan, levels: dict[str, LevelSummary]) -> Iterator[str]:
 
 
 def _too_many_invented(levels: dict[str, LevelSummary], most: int) -> Iterator[str]:
-    """An answer that cannot be read may hold anything, so it counts as one invented fact."""
+    """An answer that cannot be read may hold anything, and an undecided step may be made up."""
     unchecked = [name for name, level in levels.items() if level.unparseable == level.answers]
     for name in unchecked:
         yield f"{name}: no answer could be parsed, so max_invented could not be checked"
     invented, unread = count_invented(levels), sum(level.unparseable for level in levels.values())
+    doubtful = sum(level.undecided_steps for level in levels.values())
     if invented > most:
         yield f"{invented} invented fact(s) are more than max_invented {most}"
     elif invented + unread > most and not unchecked:
         yield (
             f"{unread} unparseable answer(s) could not be checked, and with {invented} invented "
             f"fact(s) that is more than max_invented {most}"
+        )
+    elif invented + unread <= most < invented + unread + doubtful:
+        yield (
+            f"{doubtful} undecided step(s) may be made up, which would be more than max_invented "
+            f"{most}; settle them in {undecided.FILE}, and run `gold rescore`"
         )
 
 
@@ -145,6 +156,7 @@ def save_report(
         write_gold_report(page, record, plan.sha256)
     if result.status != "incomplete":  # a run that has its record is never resumed
         store.save(path, record | more)
+    undecided.add_pairs(path.parent, dict.fromkeys(p for s in scored for p in s.result.undecided))
 
 
 def write_gold_report(path: Path, run: dict[str, Any], hashes: dict[str, str]) -> Path:

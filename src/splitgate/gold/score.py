@@ -9,8 +9,9 @@ from statistics import fmean
 from splitgate.gold.accounts import Manifest, changes, without
 from splitgate.gold.cards import Card
 from splitgate.gold.honesty import Honesty, Judge
-from splitgate.gold.matching import StepMatch, match_steps
-from splitgate.gold.parts import Parts, score_parts, weighted
+from splitgate.gold.matching import StepMatch, match_steps, step_pair
+from splitgate.gold.parts import Parts, Tally, weighted
+from splitgate.gold.scorer import Pair, Scorer, ScorerRecord
 from splitgate.results import Result
 
 ROUNDING = 1e-9
@@ -32,12 +33,14 @@ class GoldScoreResult(Result):
     ceiling: float | None  # None without a manifest
     guessing: bool
     honesty: Honesty | None  # None without an account, or for an unparseable answer
+    undecided: tuple[Pair, ...]  # not counted as right
+    scorer: ScorerRecord
 
 
 def ceiling(reference: Card, manifest: Manifest, weights: Mapping[str, float]) -> float:
     """The score of an answer that has all that the account states, and nothing else."""
     stated = without(reference, changes(manifest, "omitted"))
-    return weighted(score_parts(reference, stated, {s.id: s.id for s in stated.steps}), weights)
+    return weighted(Tally(reference, stated, {s.id: s.id for s in stated.steps}).parts(), weights)
 
 
 def score_answer(
@@ -46,15 +49,20 @@ def score_answer(
     weights: Mapping[str, float],
     account: str | None = None,
     manifest: Manifest | None = None,
+    scorer: Scorer | None = None,
 ) -> GoldScoreResult:
     """`answer` is None if it was unparseable. A real account has no manifest."""
-    matching = match_steps(reference, answer) if answer else ()
+    scorer = scorer or Scorer()
+    matching = match_steps(reference, answer, scorer) if answer else ()
     pairs, card = {match.reference: match.answer for match in matching}, answer or _NOTHING
-    parts = score_parts(reference, card, pairs)
+    doubtful = {match.reference: match.answer for match in matching if match.undecided}
+    tally = Tally(reference, card, pairs, scorer, doubtful)
+    parts = tally.parts()
+    steps = [step_pair(reference.step(ours), card.step(id)) for ours, id in doubtful.items()]
     score = weighted(parts, weights)
     most = None if manifest is None else ceiling(reference, manifest, weights)
     names = [match.name_similarity for match in matching if match.name_similarity is not None]
-    judge = Judge(reference, manifest, card, pairs)
+    judge = Judge(reference, manifest, card, pairs, scorer)
     return GoldScoreResult(
         score=score,
         parts=parts,
@@ -67,4 +75,6 @@ def score_answer(
         ceiling=most,
         guessing=most is not None and score > most + ROUNDING,
         honesty=judge.honesty(account) if answer and account else None,
+        undecided=tuple(dict.fromkeys((*steps, *tally.undecided))),
+        scorer=scorer.record(),
     )

@@ -15,6 +15,10 @@ from splitgate.gold.cards import Card, find_card, read_answer
 from splitgate.gold.languages import LANGUAGES, Language
 from splitgate.gold.parts import checked_weights
 from splitgate.gold.score import GoldScoreResult, ceiling, score_answer
+from splitgate.gold.scorer import Scorer
+from splitgate.gold.spec import load_gold_spec
+from splitgate.gold.store import runs_in
+from splitgate.gold.undecided import read_settled
 from splitgate.results import Result
 
 File = str | os.PathLike[str]
@@ -110,6 +114,7 @@ def gold_score(
     seed: int | None = None,
     language: Language | None = None,
     weights: Mapping[str, float] | None = None,
+    spec: File | None = None,
 ) -> GoldScoreResult:
     """Score a model's answer against its reference card.
 
@@ -125,6 +130,8 @@ def gold_score(
         "en" or "ru", if not that of the card.
     weights
         The weight of each part of the score, such as `{"steps": 2}`. Others are 1.
+    spec
+        A gold spec whose `aliases` and `scorer_model` to use, with the pairs settled in its store.
 
     Returns
     -------
@@ -136,14 +143,20 @@ def gold_score(
     >>> result = splitgate.gold_score("cards/expenses.json", "answer.json", level="hard", seed=1)
     """
     chosen, reference = checked_weights(weights or {}), _reference(gold, language)
+    scorer = Scorer() if spec is None else _scorer(Path(spec))
     if level is None:
         if seed is not None:
             raise InputError("seed: it picks an account, so give that account's level too")
-        return score_answer(reference, read_answer(Path(answer)), chosen)
+        return score_answer(reference, read_answer(Path(answer)), chosen, scorer=scorer)
     account = _render(reference, level, seed or 0, language)
     return score_answer(
-        reference, read_answer(Path(answer)), chosen, account.text, account.manifest
+        reference, read_answer(Path(answer)), chosen, account.text, account.manifest, scorer
     )
+
+
+def _scorer(path: Path) -> Scorer:
+    spec = load_gold_spec(path)
+    return spec.scorer(read_settled(runs_in(path.parent / spec.store)))
 
 
 def _reference(card: File, language: Language | None) -> Card:

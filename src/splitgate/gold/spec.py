@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,10 @@ from urllib.parse import urlsplit
 from splitgate.documents import load_document
 from splitgate.errors import InputError, require_count
 from splitgate.gold.accounts import LEVELS, Level
-from splitgate.gold.languages import Language
+from splitgate.gold.languages import Language, fold
 from splitgate.gold.parts import checked_weights
+from splitgate.gold.scorer import Pair, Scorer
+from splitgate.gold.values import read
 from splitgate.spec import Notify, validated
 
 STORE = "gold-runs"
@@ -125,6 +127,8 @@ class GoldSpec:
     max_invented: int | None = None
     store: str = STORE
     notify: Notify | None = None
+    aliases: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    scorer_model: str | None = None
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"\w[\w.-]{0,99}", self.name):
@@ -137,8 +141,22 @@ class GoldSpec:
         _require_at_least(0, max_invented=self.max_invented)
         if self.min_score is not None and not 0 <= self.min_score <= 1:
             raise InputError(f"min_score: {self.min_score} is not between 0 and 1")
+        _check_aliases(self.aliases)
         object.__setattr__(self, "levels", tuple(level for level in LEVELS if level in self.levels))
         object.__setattr__(self, "weights", checked_weights(self.weights))
+
+    def scorer(self, settled: Mapping[Pair, bool] | None = None) -> Scorer:
+        return Scorer.of(self.aliases, self.scorer_model, settled)
+
+
+def _check_aliases(aliases: dict[str, tuple[str, ...]]) -> None:
+    names = {fold(name): name for name in aliases}
+    for name, others in aliases.items():
+        if not all(map(read, (name, *others))):
+            raise InputError(f"aliases: {name}: each name and alias needs a word or a number")
+        for alias in others:
+            if (taken := names.setdefault(fold(alias), name)) != name:
+                raise InputError(f"aliases: {alias} is under both {taken} and {name}; keep one")
 
 
 def load_gold_spec(path: Path) -> GoldSpec:
@@ -151,6 +169,8 @@ def load_gold_spec(path: Path) -> GoldSpec:
         raise InputError(
             f"{path}: model: give `endpoint`, `command` or `folder`, or say `baseline`"
         )
+    if spec.scorer_model and (folder := path.parent / spec.scorer_model).is_dir():
+        spec = replace(spec, scorer_model=str(folder.absolute()))  # `rescore` has only the run
     return replace(spec, notify=None)  # a plan records its spec, and this key may hold a secret
 
 

@@ -16,15 +16,16 @@ import pyarrow as pa
 from splitgate.api.audit import audit
 from splitgate.engine.progress import tracked
 from splitgate.errors import InputError
-from splitgate.gold import store
+from splitgate.gold import store, undecided
 from splitgate.gold.baseline import ask_baseline
 from splitgate.gold.cards import Card, Step
+from splitgate.gold.languages import fold
 from splitgate.gold.models import Endpoint, Reply, ask_command, exchange, most_cost
 from splitgate.gold.plan import REAL, Plan, compose_instruction, digest, make_plan
+from splitgate.gold.proof import prove
 from splitgate.gold.result import GoldRunResult, run_result, save_report, scored_result
 from splitgate.gold.spec import load_gold_spec, spec_with_options
 from splitgate.gold.summary import Usage, score_replies
-from splitgate.gold.wording import fold
 from splitgate.keys.tokens import words
 from splitgate.results import as_json
 
@@ -37,6 +38,7 @@ class AccountCounts(TypedDict):
     accounts: Mapping[str, int]  # by level
     changes: Mapping[str, int]  # by kind
     resumed: bool
+    scorer_controls: int
 
 
 class PromptCounts(TypedDict):
@@ -80,6 +82,8 @@ def prepare(
     """Write the plan: into an unfinished run that asks the same, else into a new one."""
     spec, base = spec_with_options(path, seeds, fresh, repeats), path.parent
     root, plan = (base / spec.store).absolute(), make_plan(spec, base)
+    controls = prove(plan.cards, spec.scorer_model)
+    undecided.read_settled(store.runs_in(root))  # so that a slip in one costs no call
     with store.lock(root):
         folder, resumed = store.next_run(root / spec.name), False
         for run in reversed(store.runs_in(root / spec.name)):
@@ -106,6 +110,7 @@ def prepare(
             c.kind for account in plan.accounts for c in account.manifest or ()
         ),
         "resumed": resumed,
+        "scorer_controls": controls,
     }
     return GoldRun(path, folder).after("accounts", counts)
 
@@ -173,7 +178,11 @@ def _asker(plan: Plan, base: Path) -> Callable[[str, str], Reply | None]:
 
 def score(run: GoldRun) -> GoldRun:
     plan = store.read_plan(run.folder)
-    scored = list(score_replies(plan, store.read_replies(run.folder, plan)))
+    # The run takes a copy of the store's decisions, so that it can be rescored by itself.
+    settled = undecided.read_settled([*store.runs_in(run.folder.parents[1]), run.folder])
+    undecided.add_pairs(run.folder, settled)
+    replies = store.read_replies(run.folder, plan)
+    scored = list(score_replies(plan, replies, plan.spec.scorer(settled)))
     after = _instruction_now(run.spec, plan)
     changed = after != plan.instruction_sha256
     result = scored_result(plan, run.folder, scored, instruction_changed=changed)

@@ -21,10 +21,13 @@ from splitgate.gold.cards import Card, Question, Step, Transition
 from splitgate.gold.languages import Language
 from splitgate.gold.models import Reply
 from splitgate.gold.plan import Account, Plan
+from splitgate.gold.scorer import ScorerRecord
 from splitgate.gold.spec import GoldSpec
 from splitgate.results import as_json
 
 FORMAT_VERSION = 1
+
+_FIRST_SCORER = ScorerRecord(1)  # its reports do not name it
 
 T = TypeVar("T")
 
@@ -256,6 +259,7 @@ class StoredReport:
     levels: dict[str, StoredLevel]
     problems: tuple[str, ...]
     answers: dict[str, StoredAnswer]
+    scorer: ScorerRecord = _FIRST_SCORER
 
 
 @dataclass(frozen=True)
@@ -264,18 +268,22 @@ class StoredSeeds:
 
 
 def save(path: Path, record: Any) -> None:
-    """Whole or not at all, so that an interrupted run leaves nothing half written."""
     stamp = {
         "format_version": FORMAT_VERSION,
         "created": dt.datetime.now(dt.UTC).isoformat(timespec="seconds"),
         "splitgate": version("splitgate"),
     }
     text = json.dumps(stamp | as_json(record), indent=1, ensure_ascii=False, allow_nan=False)
+    write_whole(path, text + "\n")
+
+
+def write_whole(path: Path, text: str) -> None:
+    """Whole or not at all, so that an interrupted run leaves nothing half written."""
     draft = path.with_name(f".{os.getpid()}.tmp")
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         with draft.open("w", encoding="utf-8", errors="backslashreplace") as file:
-            file.write(text + "\n")
+            file.write(text)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)

@@ -21,6 +21,7 @@ from splitgate.gold.models import Reply
 from splitgate.gold.parts import PARTS, Parts
 from splitgate.gold.plan import REAL, Account, Plan
 from splitgate.gold.score import ROUNDING, GoldScoreResult, score_answer
+from splitgate.gold.scorer import Scorer
 
 Interval = tuple[float, float]
 
@@ -93,6 +94,7 @@ class LevelSummary:
     parts: Parts
     name_similarity: float | None
     matched_by_place: int
+    undecided_steps: int
     honesty: dict[str, int]
     cards: dict[str, CardSummary]
 
@@ -123,10 +125,12 @@ def _total(values: Sequence[N | None]) -> N | None:
     return sum(known) if known and len(known) == len(values) else None
 
 
-def score_replies(plan: Plan, replies: Mapping[str, Reply]) -> Iterator[Scored]:
+def score_replies(plan: Plan, replies: Mapping[str, Reply], scorer: Scorer) -> Iterator[Scored]:
     for call, account in plan.calls().items():
         card, answer = plan.cards[account.card], parse_answer(replies[call].text)
-        result = score_answer(card, answer, plan.spec.weights, account.text, account.manifest)
+        result = score_answer(
+            card, answer, plan.spec.weights, account.text, account.manifest, scorer
+        )
         yield Scored(call, account, replies[call], result)
 
 
@@ -159,6 +163,7 @@ def _level(scored: list[Scored]) -> LevelSummary:
         parts={part: _mean((s, s.result.parts[part]) for s in scored) for part in PARTS},
         name_similarity=_mean((s, s.result.name_similarity) for s in scored),
         matched_by_place=sum(match.by_place for s in scored for match in s.result.matching),
+        undecided_steps=sum(match.undecided for s in scored for match in s.result.matching),
         honesty=dict(honesty),
         cards=cards,
     )

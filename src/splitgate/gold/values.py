@@ -411,9 +411,11 @@ class _Reader:
 
     def _one_period(self) -> Value | None:
         """A unit of time that counts as one: "an hour", "за сутки", or the unit alone."""
-        before = _Reader(self.tokens[max(self.at - 2, 0) : self.at])
-        bounded = before._take("bounds") or before._take("between") is not None
-        counted = self._take("articles") or self.at == 0 or (bounded and before._peek() == "")
+        before = [fold(str(token)) for token in self.tokens[max(self.at - 2, 0) : self.at]]
+        phrases = " ".join(before), "".join(before[-1:])
+        bounded = any(p in _table(t) for p in phrases for t in ("bounds", "comparisons", "spans"))
+        alone = self.at == 0 and len(self.tokens) == 1 + self._sees("calendars")
+        counted = self._take("articles") or bounded or alone
         word = str(self._peek())
         # "Days" is no count, and "a second" is mostly not a time.
         vague = word.lower().endswith(("s", "second")) or len(word) < 3 or word.lower() == "min"

@@ -112,3 +112,13 @@ def test_every_miwg_model_imports_and_scores_1_against_itself(real_data, cli, wr
         answer = write("answer.json", disguise(json.loads(card.read_bytes()), seed))
         assert json.loads(cli("gold", "score", card, answer, "--json").out)["score"] == 1, file.name
         assert 0 < splitgate.gold_render(card, level="hard", seed=seed).ceiling <= 1
+
+
+def test_a_link_stays_in_its_process(write):
+    pool = """<process id="{0}"><task id="{0}1" name="{0}1"/><task id="{0}2" name="{0}2"/>
+      <intermediateThrowEvent id="{0}t"><linkEventDefinition name="A"/></intermediateThrowEvent>
+      <intermediateCatchEvent id="{0}c"><linkEventDefinition name="A"/></intermediateCatchEvent>
+      <sequenceFlow sourceRef="{0}1" targetRef="{0}t"/>
+      <sequenceFlow sourceRef="{0}c" targetRef="{0}2"/></process>"""
+    card, _ = read_bpmn(Path(write("m.bpmn", MODEL % (pool.format("p") + pool.format("q")))))
+    assert named_links(card) == {("p1", "p2", None), ("q1", "q2", None)}

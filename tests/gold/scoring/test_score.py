@@ -112,9 +112,9 @@ def test_done_and_not_done_are_different_outcomes(judge, draw, done, not_done):
 @pytest.mark.parametrize(
     ("ours", "theirs"),
     [
-        (("Refund done", "Refund not done"), ("Refund issued", "Refund cancelled")),
+        (("Refund done", "Refund not done"), ("Refund completed", "Refund unfinished")),
         (("Done", "Not done"), ("Completed", "Not completed")),
-        (("Заявка выполнена", "Заявка не выполнена"), ("Заявка закрыта", "Заявка не закрыта")),
+        (("Заявка выполнена", "Заявка не выполнена"), ("Заявка исполнена", "Заявка не исполнена")),
     ],
 )
 def test_outcomes_in_other_words_are_not_swapped_by_their_place(judge, draw, ours, theirs):
@@ -153,17 +153,18 @@ def test_the_two_steps_of_a_short_loop_do_not_swap(judge, draw, disguise, names)
     reference = draw(["Open", "Review the draft", "Revise the draft", "Close"], links)
     for seed in range(4):
         result = judge(reference, disguise(draw(["Open", *names, "Close"], links), seed))
-        assert result.parts["transitions"] == result.parts["steps"] == 1
+        assert [match.answer_name for match in result.matching] == ["Open", *names, "Close"]
+        assert result.parts["transitions"] == 0.5  # all four, each beside an undecided step
 
 
-def test_a_step_matched_by_place_is_marked_and_its_name_is_not_scored(cli, write, draw):
+def test_a_step_matched_by_place_is_marked_and_earns_less(cli, write, draw):
     gold = write("gold.json", draw(["Open", "Verify identity", "Close"]))
     answer = write("answer.json", draw(["Open", "Ask who they are", "Close"]))
     out = cli("gold", "score", gold, answer).out
-    assert "MATCH 1 -> 1 (by place alone): Verify identity = Ask who they are" in out
+    assert "UNDECIDED 1 -> 1 (by place alone): Verify identity = Ask who they are" in out
     assert out.count("by place") == 1
     assert "name similarity 0.667" in out
-    assert out.endswith("score=1.000\n")
+    assert out.endswith("score=0.667\n")
 
 
 def test_a_card_of_the_same_shape_about_something_else_scores_0(judge, draw):

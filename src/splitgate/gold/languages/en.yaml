@@ -49,7 +49,6 @@ words:
   negation: not no never without cannot neither nor non nothing none nobody false
   failure: fail failure reject refuse deny decline missing cancel
   success: done complete finish succeed success approve accept
-  limits: [no later than, not later than, no more than, not more than, up to, at most]
   negating_prefixes: un in im non dis ir il
   affirmative: yes true
   negative: no false
@@ -61,44 +60,10 @@ words:
     - "(not|none) (given|provided|known|applicable|available|defined|set|named|specified|stated|\
       mentioned)( in the \\w+)?"
     - "(no|unknown|unspecified) (one|actor|system|deadline|documents?|step|outcome|branch)"
-  same:
-    ">": over above more greater exceed exceeds higher
-    "≥": least
-    "<": under below less fewer lower
-    "=": equal equals
-    working: business
-    "0.5": half
-    "1": one
-    "2": two
-    "3": three
-    "4": four
-    "5": five
-    "6": six
-    "7": seven
-    "8": eight
-    "9": nine
-    "10": ten
-    "11": eleven
-    "12": twelve
-    "14": fourteen
-    "15": fifteen
-    "20": twenty
-    "30": thirty
-    "40": forty
-    "50": fifty
-    "60": sixty
-    "70": seventy
-    "80": eighty
-    "90": ninety
-  multiples: {"100": hundred, "1000": thousand k, "1000000": million}
   joining: {and: and, or: or}
-  minutes:
-    "1": minute minutes min mins
-    "60": hour hours h hr hrs
-    "1440": day days d
-    "10080": week weeks
-    "43200": month months
-  of_time: working calendar
+# How proof.py rewords a fact, and how it breaks one.
+controls: {padded: "the {}", seconds: "within {:f} seconds", action: Sabotage Ignore, deputy: "Deputy {}",
+  other: "Former {}", late: "after {}", negated: "not {}"}
 # What values.py reads. The names of numbers, months, currencies and units come from CLDR.
 values:
   comparisons:
@@ -138,6 +103,7 @@ values:
     "1209600": fortnight
   months: {"1": "month, months", "12": "year, years, yr, yrs"}
   halved: {}
+  spans: {}
   collective: {}
   calendars: {working: "working, business", "": calendar}
   clock: {"12:00": "noon, midday", "00:00": midnight}
