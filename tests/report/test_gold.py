@@ -40,7 +40,7 @@ def test_an_imported_run_from_incomplete_to_blocked(write, look):
     assert {"refund", "ceiling"} <= set(page.locator(".chart text").all_text_contents())
     assert page.locator("#honesty tr:has(.bad)").inner_text() == "other invented facts\t1"
     placed = page.locator("#matching tr:has-text('by place alone')").inner_text()
-    assert "b Pay the money back\tb <img src=x> invented system" in placed
+    assert "b Pay the money back\tb <img src=x> undecided invented system" in placed
     assert "private" not in page.content()
     assert "Secret" not in page.content()
 
