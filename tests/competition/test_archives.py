@@ -37,7 +37,8 @@ REFUSED = {
     "packed twice": lambda: zipped({"a.csv.gz": gzip.compress(FILE)}),
     "cut short": lambda: zipped({"a.csv": FILE})[:-9],
     "damaged": lambda: zipped({"a.csv": FILE}, zipfile.ZIP_STORED).replace(b"1,a", b"1,b"),
-    "more than 16 MiB": lambda: gzip.compress(b"0" * 2**24) * 1000,  # 16 GiB
+    "more than 16 MiB": lambda: gzip.compress((b"0" * 1023 + b"\n") * 2**10) * 2**12,  # 4 GiB
+    "a line of over": lambda: gzip.compress(FILE + b"," * 2**22),
     "more than 100004 lines": lambda: zipped({"a.csv": FILE + b"\n" * 2**20}),
 }
 

@@ -80,14 +80,16 @@ def unpacked(path: Path, most_bytes: int, most_lines: int) -> Iterator[Path]:
         with (plain := Path(folder, "submission.csv")).open("wb") as file:
             lines = 0
             for block in _blocks(path):
-                lines += max(block.count(b"\n"), block.count(b"\r"))
-                if file.tell() + len(block) > most_bytes or lines > most_lines:
-                    size = (
-                        f"{most_lines} lines" if lines > most_lines else f"{most_bytes >> 20} MiB"
-                    )
+                lines += (breaks := max(block.count(b"\n"), block.count(b"\r")))
+                passed = {
+                    f"more than {most_bytes >> 20} MiB": file.tell() + len(block) > most_bytes,
+                    f"more than {most_lines} lines": lines > most_lines,
+                    "a line of over 1 MiB": not breaks and len(block) == _BLOCK_BYTES,
+                }
+                for limit in filter(passed.get, passed):
                     raise ArchiveError(
-                        f"the archive unpacks to more than {size}, the limit for this sample; "
-                        "pack only the predictions"
+                        f"the archive unpacks to {limit}, which is past the limit for this "
+                        "sample; pack only the predictions, or send the plain file"
                     )
                 file.write(block)
         yield plain

@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from splitgate.competition.answer_columns import with_evident_lists, with_one_hot_label
 from splitgate.competition.answers import (
     USAGE,
     USAGE_GROUP,
@@ -32,8 +33,6 @@ from splitgate.competition.grader import (
     Part,
     grader_for_sample,
     prediction_columns,
-    with_evident_lists,
-    with_one_hot_label,
 )
 from splitgate.competition.media_task import FILE_LIST, disguised, media_columns
 from splitgate.competition.problems import near_miss

@@ -19,7 +19,7 @@ CODES = {
     "invalid_classes": "spell each class exactly as in train",
     "not_numeric": "write finite numbers",
     "not_list": "write the items with spaces between them, and no brackets, commas or quotes",
-    "not_probability": "write numbers from 0 to 1, which add up to 1 in a row if the sample's do",
+    "not_probability": "write numbers from 0 to 1, which add up to 1 in each row",
     "id_order": "write the rows in the sample's order",
 }
 

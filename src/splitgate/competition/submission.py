@@ -217,6 +217,7 @@ def _is_among(classes: Sequence[str], cells: pa.ChunkedArray) -> pa.ChunkedArray
 
 def _number_faults(cells: Frame, target: Target, present: dict[str, Mask]) -> Iterator[_Fault]:
     sound = np.ones(len(cells), bool)
+    summed = target.kind == "probabilities" and target.summed and len(target.columns) > 1
     for name, rows in present.items():
         numbers = cells[name].gather(numbers_in, np.float64)
         wrong = rows & np.isnan(numbers)
@@ -226,10 +227,12 @@ def _number_faults(cells: Frame, target: Target, present: dict[str, Mask]) -> It
             yield _Fault("not_numeric", (name,), rows & (numbers <= -1), fix)
         if target.kind == "probabilities":
             outside = rows & ((numbers < 0) | (numbers > 1))
-            yield _Fault("not_probability", (name,), outside)
+            yield _Fault(
+                "not_probability", (name,), outside, None if summed else "write numbers from 0 to 1"
+            )
             sound &= rows & ~outside
     # A row with a faulty cell has no total, so it is not counted again.
-    if target.kind == "probabilities" and target.summed and len(present) == len(target.columns) > 1:
+    if summed and len(present) == len(target.columns):
         shares = (cells[name].gather(numbers_in, np.float64) for name in present)
         yield _Fault("not_probability", target.columns, sound & miss_one(shares, len(cells)))
 
