@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.bench import REPOSITORY, Bench
-from benchmarks.cases import audit, images, near, release, scan, splitter, submission
+from benchmarks.cases import audit, board, images, near, release, scan, splitter, submission
 from benchmarks.process import RunError
 from benchmarks.report import describe_machine
 
@@ -22,6 +22,7 @@ CASES = {
     "overhead": release.overhead,
     "dask": audit.dask,
     "submission": submission.submission,
+    "board": board.board,
 }
 
 

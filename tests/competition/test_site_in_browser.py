@@ -98,7 +98,7 @@ def test_skies_from_the_invitation_to_the_reveal(browser, skies, served, width):
         assert "public score is 0.613" in owls.send("linear.csv")
         assert "public score is 0.868" in owls.send("neighbours.csv")
         assert "Submit the same again?" in owls.send("neighbours.csv")
-        assert "2\nof 4 left" in owls.press("link", "Keep my submission")
+        assert "2\nof 4 left" in owls.press("link", "Cancel")
         assert "public score is 0.779" in larks.send("quadratic.csv")
         for number, score in ((1, "0.613"), (2, "0.868")):
             owls.press("link", "Submissions")

@@ -79,17 +79,15 @@ def public_file(folder: Path, name: str) -> Path | None:
 
 
 def _task(ledger: BoardStore, visitor: Visitor) -> dict[str, Any]:
-    public, files = ledger.folder / PUBLIC, {}
-    for path in sorted(public.rglob("*"), key=lambda path: (len(path.parts), path)):
-        name = path.relative_to(public).as_posix()
-        if name != DESCRIPTION and name.isprintable() and public_file(ledger.folder, name):
-            files[name] = path.stat().st_size
-        if len(files) == _LISTED_FILES:
-            break
+    public = ledger.folder / PUBLIC
+    paths = sorted(public.rglob("*"), key=lambda path: (len(path.parts), path))
+    found = (path.relative_to(public).as_posix() for path in paths[:_LISTED_FILES])
+    names = [name for name in found if name.isprintable() and public_file(ledger.folder, name)]
     described = public_file(ledger.folder, DESCRIPTION)
     text = described.read_text("utf-8-sig", "replace") if described else ""
     return {
-        "files": files,
+        "files": {name: (public / name).stat().st_size for name in names if name != DESCRIPTION},
+        "unlisted": len(paths[_LISTED_FILES:]),
         "description": Markup(MarkdownIt("js-default").render(text)),  # which escapes HTML
         "columns": ledger.form.columns,
         "rules": rules_from(ledger.form.rules, ledger.folder),
