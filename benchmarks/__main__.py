@@ -16,6 +16,7 @@ CASES = {
     "images": images.images,
     "scan": scan.scan,
     "splitter": splitter.splitter,
+    "tags": splitter.tags,
     "scaling": release.scaling,
     "limit": release.limit,
     "lineage": release.lineage,

@@ -1,16 +1,48 @@
-"""Splitting: many groups against scikit-learn, and many rows in bounded memory."""
+"""Splitting: many groups and many tags against their peers, and many rows in bounded memory."""
 
+import os
 from dataclasses import replace
+from pathlib import Path
 from statistics import median
 
 from benchmarks.bench import PEERS, Bench
 from benchmarks.cases.commands import split_command
 from benchmarks.process import Contender, run
 
+_SEEDS = 9
+_MISSES = ("worst_miss", "mean_miss")
+
 
 def splitter(bench: Bench) -> None:
     _many_groups(bench)
     _many_rows(bench)
+
+
+def tags(bench: Bench) -> None:
+    report = bench.report
+    file = Path(os.environ.get("SPLITGATE_TEST_DATA", ""), "goemotions", "train.tsv.gz").resolve()
+    if not file.exists():
+        report.skip("set SPLITGATE_TEST_DATA to a folder that holds goemotions/")
+        return
+    both = run(Contender("tags", [PEERS / "tag_splitters.py", file, _SEEDS]), bench.data).answer
+    ours, theirs = figures = [
+        {name: median(own[name] for own in runs) for name in runs[0]} for runs in both.values()
+    ]
+    report.line(
+        "| call | median | worst tag's miss | mean miss | rows off the size | leaked rows |"
+    )
+    report.line("|---|--:|--:|--:|--:|--:|")
+    for name, own in zip(both, figures, strict=True):
+        misses = " | ".join(f"{100 * own[miss]:.3f} points" for miss in _MISSES)
+        counts = f"{own['size_miss']:g} | {own['leaked']:g}"
+        report.line(f"| {name} | {own['seconds']:.2f} s | {misses} | {counts} |")
+    report.line("")
+    for miss in _MISSES:
+        worst = max(own[miss] for own in both["splitgate"])
+        what = f"The {miss.replace('_', ' ')} of any seed, against the peer's median"
+        report.target(what, worst / theirs[miss], "at most", 1)
+    speed = theirs["seconds"] / ours["seconds"]
+    report.target("Speed against iterative-stratification", speed, "over", 1)
 
 
 def _many_groups(bench: Bench) -> None:

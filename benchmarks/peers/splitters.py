@@ -12,6 +12,7 @@ from sklearn.model_selection import StratifiedGroupKFold
 
 from splitgate.engine.frame import Frame
 from splitgate.keys.comparison import Comparison
+from splitgate.keys.labels import Strata
 from splitgate.keys.rules import ColumnRule
 from splitgate.policy import Policy
 from splitgate.splitting.groups import group_rows
@@ -37,7 +38,9 @@ def ours(groups: Numbers, strata: Numbers) -> Numbers:
     """From the same arrays, so the time includes finding the groups and putting them in order."""
     comparison = Comparison(Policy(), (ColumnRule("group", "number", empty_is_null=False),))
     rows = comparison.index("pool", Frame.of(pa.table({"group": groups})))
-    chosen = choose_rows(group_rows(rows, comparison), strata, len(groups) // _FOLDS, "0", 1)
+    chosen = choose_rows(
+        group_rows(rows, comparison), Strata(strata), len(groups) // _FOLDS, "0", 1
+    )
     return np.flatnonzero(chosen)
 
 

@@ -81,6 +81,7 @@ class Data:
     format: TextFormat | None = field(default=None, metadata={UNLESS_DEFAULT: True})
     path_columns: str | None = field(default=None, metadata={UNLESS_DEFAULT: True})
     media_root: str | None = field(default=None, metadata={UNLESS_DEFAULT: True})
+    label_separator: str | None = field(default=None, metadata={UNLESS_DEFAULT: True})
 
     def __post_init__(self) -> None:
         if set(self.locations) != {"pool"} and (self.pool or not self.train):
@@ -107,6 +108,7 @@ class Data:
             format=self.format,
             path_columns=self.path_columns,
             media_root=self.media_root,
+            label_separator=self.label_separator,
         )
         return expecting(options, **asdict(columns) | {"key_function": None})
 

@@ -53,11 +53,6 @@ def fasta(sequences, width):
     return "".join(f">p{width}{n} protein {n}\n{textwrap.fill(s, width)}\n" for n, s in records)
 
 
-@pytest.fixture(autouse=True)
-def _in_a_new_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def saved(name, text):
     Path(name).write_bytes(text.encode())
     return name

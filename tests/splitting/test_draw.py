@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from splitgate.keys.labels import Strata
 from splitgate.splitting import splitter
 from splitgate.splitting.groups import group_rows
 
@@ -19,7 +20,7 @@ def choose(rows_of, monkeypatch):
 
     def choose(keys, strata, target):
         groups = group_rows(*rows_of({"text": keys}, with_comparison=True))
-        chosen = splitter.choose_rows(groups, strata, target, "seed", 1)
+        chosen = splitter.choose_rows(groups, Strata(strata), target, "seed", 1)
         assert weighed[-1] < min(groups.count / 3, 2500)
         assert not set(keys[chosen]) & set(keys[~chosen])
         return chosen

@@ -200,6 +200,7 @@ def audit(
     match: MatchMode = "all",
     id: str | None = None,
     label: str | None = None,
+    label_separator: str | None = None,
     group: str | Sequence[str] | None = None,
     time: str | None = None,
     gap: str | float | None = None,
@@ -257,6 +258,8 @@ def audit(
         The id column.
     label
         The label column. With it, label conflicts and target leakage are reported.
+    label_separator
+        What stands between the tags of a label, such as ",". A list of tags needs none.
     group
         Columns, such as a customer, whose values must stay on one side.
     time
@@ -347,6 +350,7 @@ def audit(
     named = ColumnFlags(as_names(key), id, label, as_names(group), time)
     reading = ReadOptions(encoding, delimiter, header, date_order, quoting, format=format)
     reading = replace(reading, path_columns=path_columns, media_root=media_root)
+    reading = replace(reading, label_separator=label_separator)
     options = named.expected_in(reading, as_names(test_key))
     request = Request(
         sources, options, named, policy, task, strays=folder.doubtful if folder else ()

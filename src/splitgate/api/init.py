@@ -41,6 +41,7 @@ from splitgate.inputs.split_names import split_named
 from splitgate.inputs.stored_types import settle_task
 from splitgate.keys.comparison import settle_comparison
 from splitgate.keys.hidden_matches import require_no_hidden_match
+from splitgate.keys.tags import separator_of, settle_tags
 from splitgate.pipeline.benchmarks import read_spec_benchmarks
 from splitgate.policy import MatchMode, Policy
 from splitgate.results import Result, as_json
@@ -343,8 +344,12 @@ def _draft(
     notes += replace(places, others=[file for file in places.others if file.shown != sample]).notes
     reasons, task = {"data": places.why, **roles.reasons}, None
     if columns.label:
-        task = settle_task(None, inputs[0], columns.label)[0]
-        reasons["task"] = _TASK_REASONS[task]
+        if separator := separator_of(inputs[0].table[columns.label]):
+            reading = reading | {"label_separator": separator}
+            reasons["label_separator"] = "labels are tags, since their parts also occur alone"
+        tags = settle_tags(inputs, columns.label, separator)
+        task = settle_task("classification" if tags else None, inputs[0], columns.label)[0]
+        reasons["task"] = "a row may have several tags" if tags else _TASK_REASONS[task]
     data = {split: _from(path.parent, place) for split, place in places.splits.items()}
     numbered = all(found.headerless for found in inputs)
     mixing = {"mix_splits": mix_splits or None}

@@ -26,6 +26,7 @@ from splitgate.inputs.default_key import (
 from splitgate.inputs.input import Input
 from splitgate.inputs.media_tables import naming_columns
 from splitgate.inputs.schema import SAMPLE, Field, Schema, rows_within
+from splitgate.keys.tags import look_like_tags
 from splitgate.keys.times import settle_time
 from splitgate.policy import MatchMode, TimeCheck
 
@@ -108,6 +109,17 @@ _LABEL_NAMES = (  # the likeliest first
     *("label", "labels", "target", "class", "y", "intent", "category", "sentiment"),
     *("outcome", "quality", "rating", "score"),
 )
+_TAG_NAMES = {
+    *_LABEL_NAMES,
+    "tags",
+    "targets",
+    "classes",
+    "categories",
+    "topics",
+    "genres",
+    "intents",
+    "emotions",
+}
 _SPLIT_NAMES = ("split", "subset", "partition", "fold", "kfold")
 _GROUP_WORDS = {*PEOPLE, "account", "session", "device", "conversation", "thread", "group"}
 _FEWEST_GROUPS = 10  # and none with over a fifth of the rows, or no split could reach its size
@@ -170,6 +182,15 @@ class Roles:
             self.free.remove(column)
             self.remarks.append(f"'{column.name}' is left out of the key: {reason}")
 
+    @staticmethod
+    def _holds_labels(column: Candidate) -> bool:
+        return column.kind not in ("other", "date") and (column.kind != "prose" or column.repeats)
+
+    def _holds_tags(self, column: Candidate) -> bool:
+        if column.name.lower() not in _TAG_NAMES or sequence_column(self.inputs) == "tokens":
+            return False
+        return look_like_tags(self.first.table[column.name])
+
     def _label(self, hint: Sequence[str]) -> str | None:
         labelled = [found for found in self.inputs if found.name != "test"]
         able = [
@@ -177,12 +198,12 @@ class Roles:
             for column in self.free
             if self._is_in(column, labelled)
             and column.name != sequence_column(self.inputs)
-            and column.kind not in ("other", "date")
-            and (column.kind != "prose" or column.repeats)
+            and (self._holds_tags(column) or self._holds_labels(column))
         ]
         test = self.inputs[-1].table
         hidden = [c for c in able if c.name not in test.columns or not test[c.name].has_values]
         by_name = [c for name in _LABEL_NAMES for c in hidden or able if c.name.lower() == name]
+        by_name += filter(self._holds_tags, hidden or able)
         # A prompt repeats when it has several replies, and is no label for that.
         plain = [
             c
@@ -208,7 +229,8 @@ class Roles:
         ):
             if found and len(self.free) > 1:
                 label = found[0]
-                self._take("label", label, f"{reason}; {label.distinct} distinct values")
+                values = "tags" if self._holds_tags(label) else f"{label.distinct} distinct values"
+                self._take("label", label, f"{reason}; {values}")
                 for twin in [c for c in self.free if restates(self.first, c, label)]:
                     self._leave_out(twin, "it has one value for each of the label's")
                 return label.name

@@ -60,6 +60,7 @@ def split(
     match: MatchMode = "all",
     id: str | None = None,
     label: str | None = None,
+    label_separator: str | None = None,
     group: str | Sequence[str] | None = None,
     time: str | None = None,
     gap: str | float | None = None,
@@ -110,6 +111,8 @@ def split(
         of a chat holds it; or "unordered", with their cells and their lists' items in any order.
     id, label
         The columns of ids and of labels.
+    label_separator
+        What stands between the tags of a label, such as ",". A list of tags needs none.
     group
         Columns, such as a customer, whose values must stay on one side.
     time
@@ -178,6 +181,7 @@ def split(
     named = ColumnFlags(as_names(key), id, label, as_names(group), time)
     reading = ReadOptions(encoding, delimiter, header, date_order, quoting, format=format)
     reading = replace(reading, path_columns=path_columns, media_root=media_root)
+    reading = replace(reading, label_separator=label_separator)
     options = named.expected_in(reading)
     with start_engine(EngineSettings.of(memory_limit, dask, scratch)), new_folder(out) as staged:
         if not mix_splits:

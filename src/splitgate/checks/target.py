@@ -33,13 +33,14 @@ from splitgate.inputs.schema import ColumnType, ColumnTypes
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.labels import (
     class_codes,
-    class_names,
+    class_counts,
     label_numbers,
     lowest_keys,
     usable_labels,
 )
 from splitgate.keys.rows import KEY, Indices, Mask, Rows, group_tie
 from splitgate.keys.rules import ColumnRule
+from splitgate.keys.tags import tag_sets
 from splitgate.policy import ROW_ORDER, TargetCheck
 
 FOLDS = 5
@@ -48,6 +49,7 @@ _LUCK = 1e-4  # how often chance alone may give a finding
 
 _MOST_ROWS = 50_000
 _FEWEST_ROWS = 10
+_MOST_TAGS = 30
 _WIDEST_NUMBER = 20
 
 
@@ -121,23 +123,26 @@ class _LabelledSample:
     labels: Floats  # class codes, or the ranks of numbers, so that no outlier decides
     classes: list[str]
     fold: Indices
+    tags: tuple[_LabelledSample, ...] = ()  # the same rows, with and without each common tag
+    subject: str = "the label"
 
     def leaks(
         self, names: Sequence[str], types: ColumnTypes, id_column: str | None, threshold: float
     ) -> Iterator[tuple[str | None, str]]:
         order = np.asarray(self.rows.attributes["row"].load(), np.float64)
-        if said := self._predicts(order, True, threshold):
+        samples = (self, *self.tags)
+        if said := _first(own._predicts(order, True, threshold) for own in samples):
             yield None, f"the order of the rows {said}"
         for name in names:
             cells = self.rows.cells[name].load()
             values, ordered = _as_floats(cells, types.get(name), is_id=name == id_column)
-            marks = self._marks(np.isnan(values), threshold)
-            if said := marks or self._predicts(values, ordered, threshold):
+            marks = _first(own._marks(np.isnan(values), threshold) for own in self.tags or [self])
+            if said := marks or _first(o._predicts(values, ordered, threshold) for o in samples):
                 yield name, f"the column '{name}' {said}"
 
     def _predicts(self, values: Floats, ordered: bool, threshold: float) -> str | None:
         score = skill(values, self.labels, self.fold, ordered=ordered, classes=bool(self.classes))
-        said = f"predicts the label, removing {score:.0%} of a constant's error"
+        said = f"predicts {self.subject}, removing {score:.0%} of a constant's error"
         return said if score >= threshold else None
 
     def _marks(self, missing: Mask, threshold: float) -> str | None:
@@ -148,6 +153,10 @@ class _LabelledSample:
         return None
 
 
+def _first(findings: Iterator[str | None]) -> str | None:
+    return next(filter(None, findings), None)
+
+
 def _sample(
     rows: Rows, comparison: Comparison, task: Task, name_of: Callable[[str], str] = str
 ) -> _LabelledSample | None:
@@ -156,7 +165,7 @@ def _sample(
     if len(usable) < _FEWEST_ROWS:
         return None
     sample = usable.pick(lowest_keys(usable, _MOST_ROWS))
-    classes = class_names([sample], task)
+    classes = sorted(sample.attributes["label"].counts) if task == "classification" else []
     labels = class_codes(sample, classes).astype(np.float64) if classes else label_numbers(sample)
     ranks = labels if classes else np.searchsorted(np.sort(labels), labels).astype(np.float64)
     # A copy, or the same customer, in another fold would make any varied column look predictive.
@@ -166,7 +175,18 @@ def _sample(
         codes = np.where(first >= 0, np.cumsum(is_first(first))[first] - 1, -1)
         if codes.max() >= _FEWEST_ROWS:
             fold = np.where(codes >= 0, codes, fold)
-    return _LabelledSample(sample, ranks, list(map(name_of, classes)), fold % FOLDS)
+    whole = _LabelledSample(sample, ranks, list(map(name_of, classes)), fold % FOLDS)
+    return replace(whole, tags=tuple(_by_tag(whole, name_of))) if rows.tagged else whole
+
+
+def _by_tag(whole: _LabelledSample, name_of: Callable[[str], str]) -> Iterator[_LabelledSample]:
+    counts = class_counts(whole.rows)
+    tags = sorted(counts, key=lambda tag: (-counts[tag], tag))[:_MOST_TAGS]
+    codes, sets = tag_sets(whole.rows.attributes["label"], tags)
+    for name, has in zip(map(name_of, tags), sets.toarray()[codes].T, strict=True):
+        if _FEWEST_ROWS <= has.sum() <= len(has) - _FEWEST_ROWS:
+            labels, classes = has.astype(np.float64), [f"not {name}", name]
+            yield replace(whole, labels=labels, classes=classes, subject=f"the tag '{name}'")
 
 
 def _as_floats(

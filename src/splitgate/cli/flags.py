@@ -57,7 +57,9 @@ class TableFlags(DataFlags):
     id: str | None = None
     """The id column."""
     label: str | None = None
-    """The label column."""
+    """The label column. A list in it is the row's tags."""
+    label_separator: str | None = None
+    """What stands between the tags of a label, such as a comma."""
     group: list[str] | None = None
     """A column, such as a customer, whose values must stay on one side. Repeatable."""
     time: str | None = None

@@ -62,7 +62,7 @@ from splitgate.inputs.media_tables import naming_columns
 from splitgate.inputs.paths import column_of
 from splitgate.inputs.read import Source
 from splitgate.keys.comparison import Comparison
-from splitgate.keys.labels import match_classes
+from splitgate.keys.labels import Strata, match_classes
 from splitgate.keys.rows import Rows, join_rows
 from splitgate.policy import ROW_ORDER
 from splitgate.releases.staging import new_folder
@@ -230,7 +230,7 @@ def _answers(
         found = with_plain_numbers(read_reference("answers", given, rules.named_columns), rules)
         require_header(found, rules.id)
         own = replace(rules, id=id_column_among(found.table, rules.id, rules.label))
-        found = with_one_hot_label(found, own)
+        found = with_one_hot_label(release.with_spaced_tags(found), own)
         table = pa.table(texts_for(own, found.table, found.origin))
         table = Answers(table, own, found.origin).in_order_of(ids, origin).table
         if not set(rules.answer_columns) & set(table.column_names):
@@ -313,7 +313,7 @@ def with_usage(
         rows, groups_scored = int(scored.sum()), groups if scored.all() else groups.among(scored)
         target, public = rows_for(size or PUBLIC_SHARE, rows), np.zeros(len(scored), bool)
         if target < rows:
-            strata = _strata(grader, target)
+            strata = Strata(_strata(grader, target))
             public[scored] = choose_rows(groups_scored, strata, target, f"public:{seed}", 1)
         if public[scored].all() or not public.any():
             raise BlockedError(

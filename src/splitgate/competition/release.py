@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,11 +14,14 @@ from splitgate.competition.references import read_reference
 from splitgate.competition.rules import Rules, rules_from
 from splitgate.engine.frame import Frame
 from splitgate.errors import BlockedError, InputError, reading, without_credentials
-from splitgate.inputs.cells import is_text, ungrouped
+from splitgate.inputs.cells import SPELLED_LIST, any_match, as_text, is_text, ungrouped
 from splitgate.inputs.columns import Task
+from splitgate.inputs.derived import is_flat_list
+from splitgate.inputs.input import Input
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.labels import Labels, settle_labels
 from splitgate.keys.rows import SPLITS, Rows
+from splitgate.keys.tags import spaced
 from splitgate.releases import store
 from splitgate.releases.manifest import MANIFEST, Manifest, RunManifest, read_manifest
 from splitgate.releases.parts import SUBMISSION, read_published
@@ -64,6 +68,8 @@ class Release:
             written = self._run.spec["metric"] if self._run else {}
             own = rules_from({"metric": {**written, "name": self.metric}}, self.folder / MANIFEST)
             rules = replace(rules, metric=own.metric)
+        if comparison.tags and label == comparison.label:
+            rules = replace(rules, lists=True)
         return replace(rules, id=comparison.id or name_for_numbers(splits), label=label)
 
     @property
@@ -89,6 +95,16 @@ class Release:
             labels = settle_labels(inputs, splits, self.comparison.label, self.manifest.task)[1]
         return {rows.name: _relabelled(rows, labels, self.manifest.task) for rows in splits}
 
+    def with_spaced_tags(self, answers: Input) -> Input:
+        """Answers may list their tags as the release's inputs did."""
+        name, tags = self.comparison.label, self.comparison.tags
+        if not name or not tags or name not in answers.table.columns:
+            return answers
+        cells, marks = answers.table[name], (SPELLED_LIST, re.escape(tags.separator or "["))
+        if is_flat_list(cells.type) or any_match(cells.view(as_text), "|".join(marks)):
+            cells = cells.view(tags.read).view(spaced)
+        return replace(answers, table=answers.table.with_column(name, cells))
+
     def submission(self) -> tuple[Sample, Frame]:
         """The form of the chosen candidate's file, and its predictions as text."""
         if not self.chosen:
@@ -111,6 +127,9 @@ def _relabelled(rows: Rows, labels: Labels, task: Task) -> Rows:
     read, name = labels.applied_to(rows), labels.column
     if not name or name not in rows.cells.columns:
         return read
+    if rows.tagged:
+        column = read.attributes["label"].view(spaced)
+        return replace(read, cells=rows.cells.with_column(name, column))
     if read is rows and not (task == "regression" and is_text(rows.cells[name].type)):
         return read
     column = (

@@ -185,6 +185,15 @@ def target_of(metric: str, columns: Sequence[str], classes: Sequence[str], origi
     return Target(tuple(columns), kind)
 
 
+def tag_target(metric: str, columns: Sequence[str], tags: Sequence[str], origin: str) -> Target:
+    """A list of tags for each row, or else a probability for each tag."""
+    if METRICS[metric].k or not METRICS[metric].probabilities:
+        return _list_target(metric, columns, tags, origin)
+    for tag in tags:
+        require_column(tag, columns, origin)
+    return Target(tuple(columns), "probabilities", tuple(columns), summed=False)
+
+
 def _list_target(
     metric: str, columns: Sequence[str], classes: Sequence[str], origin: str
 ) -> Target:

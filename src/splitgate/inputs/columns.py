@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from splitgate.engine.frame import Frame
 from splitgate.errors import InputError, suggest
+from splitgate.inputs.derived import is_flat_list
 from splitgate.inputs.input import Input, ReadOptions
 from splitgate.inputs.paths import column_of, fields_of, is_path, lies_in, listed, no_such_path
 from splitgate.results import UNLESS_DEFAULT
@@ -92,7 +93,8 @@ def expecting(
     codes = tuple(name for name in (*as_names(id), *as_names(group)) if name not in values)
     single = tuple(filter(None, (id, *as_names(others["label"]), *as_names(others["time"]))))
     names, has_key = (*values, *codes), bool(others["key"])
-    return replace(options, names=names, verbatim=codes, single=single, has_key=has_key)
+    tagged = as_names(others["label"]) if options.label_separator else ()  # 8,20 is no number
+    return replace(options, names=names, verbatim=(*codes, *tagged), single=single, has_key=has_key)
 
 
 def require_columns(inputs: Sequence[Input], columns: Columns) -> None:
@@ -101,11 +103,12 @@ def require_columns(inputs: Sequence[Input], columns: Columns) -> None:
         label = None if found.name == "test" else columns.label
         require_names(found, (*columns.key, *columns.group, *columns.features))
         require_names(found, (columns.id, columns.time, label))
-        for name in (columns.id, columns.label):
-            if name in found.table.column_names and pa.types.is_nested(found.table[name].type):
+        for name in (n for n in (columns.id, columns.label) if n and n in found.table.columns):
+            kind = found.table[name].type
+            if pa.types.is_nested(kind) and not (name == columns.label and is_flat_list(kind)):
                 raise InputError(
-                    f"{found.origin}: column '{name}' holds lists or records, "
-                    "but an id or a label must be a single value"
+                    f"{found.origin}: column '{name}' holds lists or records, but an id must be "
+                    "a single value, and a label one value or a list of tags"
                 )
         _require_nothing_inside(found, columns)
 

@@ -72,12 +72,15 @@ class ReadOptions:
     has_key: bool = False  # the user named one
     path_columns: str | None = None  # a pattern for the names of images and clips
     media_root: str | None = None  # where a table's paths of images and clips start
+    label_separator: str | None = None  # between the tags in a label's cell
 
     def __post_init__(self) -> None:
         if self.date_order is not None:
             require_choice("date_order", self.date_order, get_args(DateOrder))
         if self.quoting is not None:
             require_choice("quoting", self.quoting, get_args(Quoting))
+        if self.label_separator == "":
+            raise InputError("label_separator: give the text between two tags, such as a comma")
         if self.format is not None:
             require_choice("format", self.format, get_args(TextFormat))
 

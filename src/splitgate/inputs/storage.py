@@ -31,13 +31,21 @@ def features_of(schema: pa.Schema) -> dict[str, Any]:
         return {}
 
 
+def holds_codes(kind: pa.DataType) -> bool:
+    """Numbers, or lists of them."""
+    kind = kind.value_type if types.is_list(kind) or types.is_large_list(kind) else kind
+    return bool(types.is_integer(kind) or types.is_floating(kind))
+
+
 def class_names_of(schema: pa.Schema) -> ClassNames:
     """The names of each ClassLabel column, as Hugging Face records them beside its codes."""
     # The record outlives a column that is dropped, or whose codes are replaced by the names.
-    coded = {f.name for f in schema if types.is_integer(f.type) or types.is_floating(f.type)}
+    coded = {f.name for f in schema if holds_codes(f.type)}
+    recorded = features_of(schema).items()
+    features = {name: own.get("feature", own) for name, own in recorded if isinstance(own, dict)}
     return {
         name: tuple(map(str, feature["names"]))
-        for name, feature in features_of(schema).items()
+        for name, feature in features.items()
         if name in coded and isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
         if isinstance(feature.get("names"), list) and feature["names"]
     }

@@ -34,6 +34,7 @@ from splitgate.keys.rows import (
     KEY,
     MULTISET,
     PINNED,
+    TAGGED,
     TEXTS,
     TIES,
     TIME,
@@ -43,6 +44,7 @@ from splitgate.keys.rows import (
     group_tie,
 )
 from splitgate.keys.rules import REVISION, ColumnRule, settle_group, settle_key
+from splitgate.keys.tags import TagRule, with_empty_cells
 from splitgate.keys.times import TimeRule, settle_time
 from splitgate.keys.token_sets import token_sets
 from splitgate.keys.waivers import Waiver
@@ -63,6 +65,7 @@ class Comparison:
     key_function: KeyFunction | None = None  # that derived the key's columns
     stock_prompts: tuple[str, ...] = ()  # and of the system prompts that `match: any` does
     waivers: tuple[Waiver, ...] = ()
+    tags: TagRule | None = None  # if a row may have several labels
 
     @property
     def columns(self) -> list[str]:
@@ -90,12 +93,16 @@ class Comparison:
             FOLD: like.repeat(pa.scalar(None, pa.int64())),
             TIES: like.repeat(nothing),
         }
-        if not sought:
-            return Rows(
-                name, table, Frame(attributes | needed.map(self._attributes, label).columns)
-            )
-        made, skimmed = needed.skim(partial(self._attributes_and_sought, sought), plain, label)
-        return Rows(name, skimmed, Frame(attributes | made.columns))
+        if sought:
+            made, table = needed.skim(partial(self._attributes_and_sought, sought), plain, label)
+        else:
+            made = needed.map(self._attributes, label)
+        attributes |= made.columns
+        if self.tags:
+            attributes[TAGGED] = like.repeat(pa.scalar(True))
+            if self.label and self.label in named:
+                attributes["label"] = with_empty_cells(needed[self.label], attributes["label"])
+        return Rows(name, table, Frame(attributes))
 
     def _attributes_and_sought(self, sought: BloomFilter, table: pa.Table) -> tuple[pa.Table, Mask]:
         attributes = self._attributes(table)
@@ -103,9 +110,13 @@ class Comparison:
 
     def _attributes(self, table: pa.Table) -> pa.Table:
         attributes = {KEY: fingerprint_rows(table, self.key, self.policy.normalize)}
-        for attribute, column in (("id", self.id), ("label", self.label)):
+        read_label = self.tags.read if self.tags else as_text
+        for attribute, column, read in (
+            ("id", self.id, as_text),
+            ("label", self.label, read_label),
+        ):
             if column in table.column_names:
-                attributes[attribute] = as_text(table[column])
+                attributes[attribute] = read(table[column])
         if self.time:
             attributes[TIME] = self.time.read(table[self.time.name])
         if self.policy.near:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -13,16 +14,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import DTypeLike, NDArray
+from scipy.sparse import csr_array
 
 from splitgate.engine.arrays import Indices, Mask, look_up, one_array, positions, tally, valid
 from splitgate.engine.frame import Column
-from splitgate.inputs.cells import as_text, finite_number, ungrouped
+from splitgate.inputs.cells import as_text, finite_number, is_list, ungrouped
 from splitgate.inputs.columns import Task
 from splitgate.inputs.input import ClassNames, Input
 from splitgate.inputs.spelling import gist
 from splitgate.keys.fingerprints import first_words
 from splitgate.keys.normalize import normalizer
 from splitgate.keys.rows import KEY, Rows
+from splitgate.keys.tags import count_tags, respelled_tags, tag_sets, tags_in
 
 _NO_LABEL = "-1"  # as Hugging Face marks a test whose answers are withheld
 _TRAILING_MARKS = ".,;:!?。"  # not +, - or #, which tell C from C++
@@ -46,6 +49,10 @@ class Labels:
         labels = rows.attributes["label"]
         if rows.name in self.unlabelled:
             return rows.with_attribute("label", labels.repeat(pa.scalar(None, labels.type)))
+        if rows.tagged and self.spellings:
+            return rows.with_attribute(
+                "label", labels.view(partial(respelled_tags, self.spellings))
+            )
         return rows.with_attribute("label", self.respelled(labels)) if self.spellings else rows
 
     def respelled(self, labels: Column) -> Column:
@@ -82,11 +89,14 @@ def settle_labels(
         labels, where = rows.attributes["label"], f"{found.origin}: in '{column}',"
         if not rows.labelled:
             continue
-        if may_be_withheld and labels.first(_is_a_label) is None:
+        if rows.tagged and not class_counts(rows):
+            unlabelled.append(rows.name)
+            notes.append(f"{where} no row has a tag, so {rows.name} is unlabelled")
+        elif may_be_withheld and labels.first(_is_a_label) is None:
             unlabelled.append(rows.name)
             notes.append(f"{where} every label is -1, so {rows.name} is unlabelled")
         elif taught:
-            same, doubt = match_classes(labels.counts, taught, own_names)
+            same, doubt = match_classes(class_counts(rows), taught, own_names)
             spellings |= same
             doubts += [f"{where} {doubt}"] if doubt else []
             pairs = [f"{where} '{own}' is read as train's '{same[own]}'" for own in sorted(same)]
@@ -178,7 +188,7 @@ def _class_names(inputs: Sequence[Input]) -> tuple[dict[str, tuple[str, ...]], d
     names, disputed = {}, {}
     for column in dict.fromkeys(name for found in inputs for name in found.class_names):
         holders = [found for found in inputs if column in found.table.columns]
-        coded = [f for f in holders if f.table[column].view(as_text).first(_is_a_label) is not None]
+        coded = [f for f in holders if _any_code(f.table[column], _is_a_label)]
         # The names of an input that uses none of them say nothing against the others'.
         naming = [f for f in coded if column in f.class_names]
         if not (naming := naming or [f for f in holders if column in f.class_names]):
@@ -193,10 +203,18 @@ def _class_names(inputs: Sequence[Input]) -> tuple[dict[str, tuple[str, ...]], d
                     f"{most.origin}, so their names are not kept"
                 )
         unnamed = partial(_is_unnamed, len(own))
-        fits = all(f.table[column].view(as_text).first(unnamed) is None for f in coded)
+        fits = not any(_any_code(f.table[column], unnamed) for f in coded)
         if fits and column not in disputed and len(set(own)) == len(own):
             names[column] = own
     return names, disputed
+
+
+def _any_code(cells: Column, test: Callable[[pa.ChunkedArray], Mask]) -> bool:
+    return any(cells.each(partial(_any_in_piece, test)))
+
+
+def _any_in_piece(test: Callable[[pa.ChunkedArray], Mask], cells: pa.ChunkedArray) -> bool:
+    return bool(test(as_text(pc.list_flatten(cells) if is_list(cells.type) else cells)).any())
 
 
 def _is_unnamed(classes: int, labels: pa.ChunkedArray) -> Mask:
@@ -225,11 +243,17 @@ def usable_labels(rows: Rows, task: Task) -> Mask:
     return rows.attributes["label"].gather(valid if task == "classification" else _is_number, bool)
 
 
+def class_counts(rows: Rows) -> Counter[str]:
+    """The rows of each class, or of each tag."""
+    labels = rows.attributes["label"]
+    return count_tags(labels) if rows.tagged else labels.counts
+
+
 def class_names(splits: Sequence[Rows], task: Task = "classification") -> list[str]:
     """A regression has none."""
     if task != "classification":
         return []
-    return sorted(set().union(*(rows.attributes["label"].counts for rows in splits)))
+    return sorted(set().union(*map(class_counts, splits)))
 
 
 def _codes(classes: pa.Array, labels: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -243,8 +267,44 @@ def class_codes(rows: Rows, classes: Sequence[str], dtype: DTypeLike = np.int64)
     )
 
 
-def strata_of(rows: Rows, classes: Sequence[str], most_bins: int) -> Indices:
-    """Each row's class. With no classes, bins of labels by rank, where equal labels share one."""
+@dataclass(frozen=True)
+class Strata:
+    """What a split keeps in proportion."""
+
+    codes: Indices  # of each row: its class, its bin of labels, or its set of tags
+    tags: csr_array | None = None  # for each code, a 1 under each of its tags
+
+    def __getitem__(self, which: Mask) -> Strata:
+        return Strata(self.codes[which], self.tags)
+
+    @property
+    def kinds(self) -> int:
+        return int(self.codes.max()) + 1 if self.tags is None else int(self.tags.shape[0])
+
+    def compact(self) -> Strata:
+        """Without the codes that no row has."""
+        present, codes = np.unique(self.codes, return_inverse=True)
+        return Strata(codes, None if self.tags is None else self.tags[present])
+
+    def tally(self, which: Mask) -> Indices:
+        """Of these rows, how many have each code."""
+        return tally(self.codes[which], self.kinds).astype(np.int64)
+
+    def by_class(self, which: Mask, classes: int) -> Indices:
+        """Of these rows, how many have each class or tag."""
+        if self.tags is None:
+            return tally(self.codes[which], classes + 1)[:classes]
+        return np.asarray(self.tally(which) @ self.tags)
+
+
+def strata_of(rows: Rows, classes: Sequence[str], most_bins: int) -> Strata:
+    """With no classes, bins of labels by rank, where equal labels share one."""
+    if rows.tagged and classes:
+        return Strata(*tag_sets(rows.attributes["label"], classes))
+    return Strata(_single_strata(rows, classes, most_bins))
+
+
+def _single_strata(rows: Rows, classes: Sequence[str], most_bins: int) -> Indices:
     if classes:
         return class_codes(rows, classes, np.min_scalar_type(-len(classes) - 2))
     if not rows.labelled:
@@ -285,6 +345,10 @@ def sample_mask(rows: Rows, most: int, task: Task) -> Mask:
     drawn, mask = lowest_keys(rows, most), np.zeros(len(rows), bool)
     if task == "classification":
         kept = pa.array(class_names([rows.pick(drawn[: most - most // 10])]), pa.large_string())
+        if rows.tagged:
+            taken = set(kept.to_pylist())
+            sets = (own for own in rows.attributes["label"].counts if taken >= {*tags_in(own)})
+            kept = pa.array(sets, pa.large_string())
         missed = rows.attributes["label"].gather(partial(_is_outside, kept), bool)
         if missed.any():
             mask[positions(missed)[lowest_keys(rows.pick(missed), most // 10)]] = True

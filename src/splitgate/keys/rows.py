@@ -30,6 +30,7 @@ TEXTS = "texts"  # under `match: any`, a fingerprint of each text of the key
 FORMER_GROUP = "former group"
 PINNED = "pinned"
 TIES = "ties"
+TAGGED = "tagged"  # only rows whose labels are sets of tags have it
 FOLD = "fold"  # and the name of the column that it becomes in train
 
 Sides = NDArray[np.uint8]  # for each row, a bit for each split
@@ -70,6 +71,10 @@ class Rows:
     @property
     def labelled(self) -> bool:
         return bool(self.attributes["label"].null_count < len(self))
+
+    @property
+    def tagged(self) -> bool:
+        return TAGGED in self.attributes.columns
 
     @property
     def blank_rows(self) -> int:

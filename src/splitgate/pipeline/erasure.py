@@ -19,6 +19,7 @@ from splitgate.engine.joins import join_equal
 from splitgate.errors import InputError, SplitgateError, TransientError
 from splitgate.inputs.input import Input
 from splitgate.keys.key_function import Canonicalizer
+from splitgate.keys.labels import class_counts
 from splitgate.keys.rows import Rows
 from splitgate.pipeline.erased_waivers import erased_waivers
 from splitgate.pipeline.state import Run
@@ -221,7 +222,7 @@ def _without_traces(run: Run, erased: Sequence[Rows], kept: Sequence[Rows]) -> R
 
 
 def _classes(run: Run, rows: Rows) -> Counter[str]:
-    return rows.attributes["label"].counts if run.task == "classification" else Counter()
+    return class_counts(rows) if run.task == "classification" else Counter()
 
 
 def without_erased_ids(run: Run, sample: Sample, ids: Column) -> Sample:

@@ -51,6 +51,12 @@ def ingest(
     request = replace(request, waivers=waivers_beside(base))
     prepared = prepare(replace(request, key_function=spec.columns.key_function), RELEASE)
     splits, labels, assumed = prepared.splits, prepared.labels, prepared.notes
+    if prepared.comparison.tags and spec.metric.name and not METRICS[spec.metric.name].tags:
+        usable = ", ".join(name for name, metric in METRICS.items() if metric.tags)
+        raise InputError(
+            f"metric: {spec.metric.name} scores one label a row, and '{spec.columns.label}' holds "
+            f"tags; use {usable} or map@K"
+        )
     if spec.split.folds:
         require_no_fold_column(splits)
     if labels.doubts and (spec.data.holdout or "holdout" in spec.carved or spec.cross_validates):

@@ -43,6 +43,7 @@ from splitgate.keys.hidden_matches import require_no_hidden_match, require_no_ma
 from splitgate.keys.key_function import Canonicalizer, Function
 from splitgate.keys.labels import Labels, settle_labels
 from splitgate.keys.rows import Rows
+from splitgate.keys.tags import TagRule, separator_of, settle_tags
 from splitgate.keys.waivers import Waiver
 from splitgate.policy import DEFAULT_STEPS, ROW_ORDER, Policy
 
@@ -131,7 +132,9 @@ def prepare(request: Request, command: Command) -> Prepared:
         comparison = replace(comparison, paths=stored_paths(schema.inputs))
     else:
         comparison = replace(comparison, paths=schema.inputs[0].derived)
-    task, guessed = settle_task(request.task, schema.inputs[0], columns.label)
+    tags = settle_tags(schema.inputs, columns.label, request.options.label_separator)
+    comparison = replace(comparison, tags=tags)
+    task, guessed = _task(request.task, schema.inputs[0], columns.label, tags)
     clashes: list[str] = []
     # To compare, numbers need not be stored as numbers. To predict the label, they must.
     if command.stores_rows or columns.label:
@@ -169,6 +172,23 @@ def _without_folder_leaks(policy: Policy, found: Input) -> Policy:
         return policy
     ignore = dict.fromkeys((*policy.target.ignore, ROW_ORDER, *naming_columns(found.table)))
     return replace(policy, target=replace(policy.target, ignore=tuple(ignore)))
+
+
+def _task(
+    given: Task | None, found: Input, label: str | None, tags: TagRule | None
+) -> tuple[Task, list[str]]:
+    if tags and given == "regression":
+        raise InputError(
+            f"{found.origin}: '{label}' holds tags, so the task is classification; leave out "
+            "the task, and any metric of regression"
+        )
+    task, notes = settle_task(given or ("classification" if tags else None), found, label)
+    if label and not tags and (mark := separator_of(found.table[label])):
+        notes.append(
+            f"if '{label}' holds several tags with '{mark}' between them, set --label-separator "
+            "(data.label_separator); now each combination is one label"
+        )
+    return task, notes
 
 
 def _key_function(request: Request) -> Canonicalizer | None:

@@ -21,6 +21,7 @@ from splitgate.checks.similar import image_columns
 from splitgate.errors import SplitgateError
 from splitgate.inputs.media import PREVIEW, decode_files, describe_file
 from splitgate.keys.digests import ties_of
+from splitgate.keys.labels import class_counts
 from splitgate.keys.rows import QUARANTINE, SPLITS, Mask, Rows
 from splitgate.pipeline.benchmarks import matched_rows, shared_span, without_benchmark_text
 from splitgate.pipeline.erasure import finish_erasures, is_outdated
@@ -89,11 +90,7 @@ def write_report(run: Run, staged: Path, record: RunManifest) -> Path:
     details = replace(
         kept,
         sources={rows.name: rows.attributes["source"].counts for rows in splits},
-        classes={
-            r.name: named(r.attributes["label"].counts)
-            for r in classed
-            if run.task == "classification"
-        },
+        classes={r.name: named(class_counts(r)) for r in classed if run.task == "classification"},
         previous=_previous(run),
     )
     if run.show_text:

@@ -10,10 +10,9 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from splitgate.competition.rules import target_of
 from splitgate.keys.labels import sample_mask
 from splitgate.keys.rows import Mask, Rows
-from splitgate.pipeline.sample import read_sample
+from splitgate.pipeline.sample import read_sample, target_in
 from splitgate.pipeline.state import Run
 from splitgate.releases.counts import ScoringCounts
 from splitgate.report.mistakes import count_mistakes
@@ -43,7 +42,7 @@ def score_candidates(run: Run) -> Run:
     train, *_ = known = run.load_all(["train", "holdout"])
     trial = run.trial(known)
     if trial.probabilities and (sample := read_sample(run.spec, run.base)):
-        target_of(trial.metric, sample.predictions, trial.classes, sample.origin)  # fail early
+        target_in(sample, trial, trial.classes)  # fail early
     run, fitted = sample_for(run, train, "train")
     unseen = train = train.pick(fitted)
     if not folded:
@@ -132,6 +131,8 @@ def _class_names(run: Run, trial: Trial) -> list[str]:
 
 
 def record_mistakes(run: Run, trial: Trial, rows: Rows, predicted: Values) -> None:
+    if trial.tagged:  # which are not confused with each other; each has its own scores
+        return
     mistakes = count_mistakes(trial.truth(rows), predicted, _class_names(run, trial))
     run.keep_details(mistakes=(rows.name, mistakes))
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from splitgate.checks.contamination import BENCHMARK
 from splitgate.inputs.input import InputFile
-from splitgate.keys.labels import match_classes
+from splitgate.keys.labels import class_counts, match_classes
 from splitgate.keys.rows import SPLITS, Rows
 from splitgate.pipeline.state import Run
 from splitgate.releases.manifest import (
@@ -154,7 +154,7 @@ def _kept_classes(
 ) -> set[str]:
     """The earlier classes that some row still has: by name, by code, or spelled another way."""
     labels = run.results.labels
-    now = sum((rows.attributes["label"].counts for rows in inputs), Counter[str]())
+    now = sum(map(class_counts, inputs), Counter[str]())
     named = labels.named(now)
     kept = {*named, *match_classes(named, then)[0].values()}
     # Where only one of the two releases has names for its codes, the codes are compared.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from splitgate.competition.problems import SubmissionProblem
-from splitgate.competition.rules import target_of
 from splitgate.competition.submission import read_submission
 from splitgate.competition.task_files import spelled, write_submission
 from splitgate.inputs.cells import as_text
@@ -13,7 +12,7 @@ from splitgate.inputs.schema import rows_within
 from splitgate.keys.labels import class_names
 from splitgate.keys.rows import Rows, join_rows
 from splitgate.pipeline.erasure import without_erased_ids
-from splitgate.pipeline.sample import default_sample, read_sample
+from splitgate.pipeline.sample import as_submitted, default_sample, read_sample, target_in
 from splitgate.pipeline.scoring import (
     metric_is_defined,
     rank_predictions,
@@ -68,9 +67,11 @@ def write_and_read_back(run: Run) -> tuple[Run, tuple[SubmissionProblem, ...] | 
     taught = [name for name in trial.classes if name in seen]
     sample = read_sample(run.spec, run.base) or default_sample(run.spec, trial, taught, ids)
     sample = without_erased_ids(run, sample, ids)
-    target = target_of(trial.metric, sample.predictions, taught, sample.origin)
+    target = target_in(sample, trial, taught)
     path = run.workdir / SUBMISSION
-    write_submission(path, sample, ids, spelled(target, predicted, trial.classes))
+    write_submission(
+        path, sample, ids, spelled(target, predicted, as_submitted(trial, trial.classes))
+    )
     problems = read_submission(path, sample, [target]).problems
     counts = SubmissionCounts(refit_rows=int(fitted.sum()), rows=len(ids), problems=len(problems))
     run = run.counted("submission", counts)
@@ -106,5 +107,5 @@ def _keep_model(run: Run, refit: Fitted, trial: Trial, test: Rows) -> Run:
     except UnsavedModelError as error:
         note = f"skops cannot save {run.results.chosen}, so the release has no model: {error}"
         return run.counted("submission", {}, [note])
-    model = StoredModel(saved.path, saved.method, saved.features, saved.trusted)
+    model = StoredModel(saved.path, saved.method, saved.features, saved.trusted, refit.tags)
     return run.counted("submission", {}, model=model)

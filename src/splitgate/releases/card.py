@@ -96,7 +96,7 @@ def _text_classes(
     label = manifest.comparison.label
     kinds = [stored(s.field(label).type) for s in schemas.values() if label in s.names]
     is_coded = manifest.task == "classification" and kinds and all(map(is_text, kinds))
-    if not (label and is_coded and _media(schemas.values())):
+    if manifest.comparison.tags or not (label and is_coded and _media(schemas.values())):
         return {}
     labelled = (part for part in parts if label in pq.read_schema(part).names)
     cells = (plain(pq.read_table(part, columns=[label])[label]).drop_null() for part in labelled)
@@ -162,9 +162,11 @@ def _features(
     for name, found in kinds.items():
         kind = pa.json_() if name in private else _common(found)
         feature = {"dtype": media[name]} if name in media else _feature(kind)
-        if classes := (class_names if types.is_integer(kind) else text_classes).get(name):
+        item = kind.value_type if is_list(kind) else kind
+        if classes := (class_names if types.is_integer(item) else text_classes).get(name):
             names = {Quoted(str(code)): Quoted(own) for code, own in enumerate(classes)}
-            feature = {"dtype": {"class_label": {"names": names}}}
+            coded = {"dtype": {"class_label": {"names": names}}}
+            feature = dict.fromkeys(feature, coded) if is_list(kind) else coded
         features.append({"name": Quoted(name), **feature})
     return features
 

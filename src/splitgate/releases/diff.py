@@ -153,9 +153,7 @@ def _examples(releases: Sequence[Release], names: Collection[str]) -> list[Examp
         rules, schema = {rule.name: rule for rule in own.key}, Schema(splits)
         key = tuple(rules.get(r.name) or settle_key(schema[r.name])[0] for r in usable[-1].key)
         tie = Tie(KEY, key, usable[-1].policy.normalize)
-        examples.append(
-            {f.name: (digest_column(f.table, tie)[0], _labels(f, own.label)) for f in splits}
-        )
+        examples.append({f.name: (digest_column(f.table, tie)[0], _labels(f, own)) for f in splits})
     return examples
 
 
@@ -188,10 +186,12 @@ def _renamed(
     return inputs, replace(comparison, key=key, label=_OWN_LABEL)
 
 
-def _labels(found: Input, label: str | None) -> Column:
+def _labels(found: Input, comparison: Comparison) -> Column:
+    label, tags = comparison.label, comparison.tags
     if label is None or label not in found.table.columns:
         return found.table.any.repeat(pa.scalar(None, DIGEST))
-    return digest_column(Frame({"label": found.table[label].view(as_text)}), _LABEL)[0]
+    labels = found.table[label].view(tags.read if tags else as_text)
+    return digest_column(Frame({"label": labels}), _LABEL)[0]
 
 
 def column_changes(old: Release, new: Release) -> tuple[ColumnChange, ...]:
@@ -280,5 +280,7 @@ def share_shifts(old: RunManifest, new: RunManifest) -> tuple[ShareShift, ...]:
 
 def _shares(manifest: RunManifest, split: str) -> dict[str, float]:
     counts = (manifest.splits[split].classes if split in manifest.splits else None) or {}
-    total = sum(counts.values())
+    total = (
+        manifest.splits[split].rows if counts and manifest.comparison.tags else sum(counts.values())
+    )
     return {label: count / total for label, count in counts.items()}

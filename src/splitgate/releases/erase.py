@@ -27,6 +27,7 @@ from splitgate.inputs.files import sha256_of
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.labels import Labels
 from splitgate.keys.rows import QUARANTINE, SPLITS, TIES
+from splitgate.keys.tags import count_tags, respelled_tags
 from splitgate.keys.waivers import Waiver
 from splitgate.releases.card import CARD, CROISSANT, write_descriptions
 from splitgate.releases.erased_history import ErasedHistory
@@ -156,6 +157,9 @@ def _classes(folder: Folder, cells: Frame) -> Counter[str]:
     if manifest.task != "classification" or name not in cells.columns:
         return Counter()
     labels = manifest.labels.restored() if manifest.labels else Labels()
+    if tags := folder.comparison.tags:
+        read = cells[name].view(tags.read).view(partial(respelled_tags, labels.spellings))
+        return Counter(labels.named(count_tags(read)))
     return Counter(labels.named(labels.respelled(cells[name].view(as_text)).counts))
 
 

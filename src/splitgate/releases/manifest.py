@@ -99,6 +99,8 @@ class StoredModel:
     method: str
     features: tuple[str, ...]
     trusted: tuple[str, ...]
+    # What the columns of its predictions stand for, if it predicts tags.
+    tags: tuple[str, ...] = field(default=(), metadata={UNLESS_DEFAULT: True})
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from splitgate.engine.arrays import trimmed
 from splitgate.engine.frame import Column, Frame
 from splitgate.engine.runtime import run_each
 from splitgate.errors import InputError
+from splitgate.inputs.cells import is_list
 from splitgate.inputs.columns import Task
 from splitgate.inputs.derived import is_canonical, own_columns, source_of, with_derived, with_paths
 from splitgate.inputs.files import FoundFile, sha256_of
@@ -27,7 +28,8 @@ from splitgate.inputs.input import ClassNames, Input, ReadOptions
 from splitgate.inputs.media import holds_files, medium_of, with_decoded
 from splitgate.inputs.paths import is_path
 from splitgate.inputs.read import copied, read_files
-from splitgate.keys.labels import Labels
+from splitgate.inputs.storage import holds_codes
+from splitgate.keys.labels import Labels, class_counts
 from splitgate.keys.rows import FOLD, QUARANTINE, TIES, Rows
 from splitgate.releases.manifest import (
     CANONICAL,
@@ -109,12 +111,12 @@ def _with_nullable_integers(schema: pa.Schema, gapped: Collection[str]) -> pa.Sc
 
 def with_features(schema: pa.Schema, table: Frame, class_names: ClassNames) -> pa.Schema:
     """Add the metadata from which `datasets` makes a ClassLabel, an Image or an Audio."""
-    features: dict[str, dict[str, Any]] = {
-        field.name: {"names": class_names[field.name], "_type": "ClassLabel"}
-        for field in schema
-        if field.name in class_names
-        if pa.types.is_integer(field.type) or pa.types.is_floating(field.type)
-    }
+    features: dict[str, dict[str, Any]] = {}
+    for field in (f for f in schema if f.name in class_names and holds_codes(f.type)):
+        features[field.name] = {"names": class_names[field.name], "_type": "ClassLabel"}
+        if is_list(field.type):
+            kind = "LargeList" if pa.types.is_large_list(field.type) else "Sequence"
+            features[field.name] = {"feature": features[field.name], "_type": kind}
     for name, column in table.columns.items():
         if holds_files(column.type) and (medium := medium_of(column)):
             features[name] = {"_type": medium.title()}
@@ -141,7 +143,7 @@ def _write_split(
             record, reasons=_counts(rows.attributes["reason"]), added_columns=tuple(added)
         )
     elif task == "classification":
-        record = replace(record, classes=labels.named(_counts(rows.attributes["label"])))
+        record = replace(record, classes=labels.named(dict(sorted(class_counts(rows).items()))))
     if rows.name == "train" and rows.attributes[FOLD].has_values:
         table = table.with_column(FOLD, rows.attributes[FOLD])
         record = replace(record, added_columns=(FOLD,))

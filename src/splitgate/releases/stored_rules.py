@@ -18,6 +18,7 @@ from splitgate.keys.key_function import KeyFunction
 from splitgate.keys.labels import Labels
 from splitgate.keys.precision import Grid
 from splitgate.keys.rules import ColumnRule, Kind
+from splitgate.keys.tags import TagRule
 from splitgate.keys.times import TimeRule
 from splitgate.keys.waivers import Waiver
 from splitgate.policy import Policy
@@ -106,6 +107,12 @@ class StoredKeyFunction:
 
 
 @dataclass(frozen=True)
+class StoredTagRule:
+    separator: str | None
+    indicators: bool
+
+
+@dataclass(frozen=True)
 class StoredComparison:
     policy: Annotated[StoredPolicy, AS_WRITTEN]
     key: tuple[StoredColumnRule, ...]
@@ -119,10 +126,11 @@ class StoredComparison:
     key_function: StoredKeyFunction | None = field(default=None, metadata={UNLESS_DEFAULT: True})
     stock_prompts: tuple[str, ...] = field(default=(), metadata={UNLESS_DEFAULT: True})
     waivers: tuple[Waiver, ...] = field(default=(), metadata={UNLESS_DEFAULT: True})  # those used
+    tags: StoredTagRule | None = field(default=None, metadata={UNLESS_DEFAULT: True})
 
     @classmethod
     def of(cls, comparison: Comparison) -> Self:
-        function = comparison.key_function
+        function, tags = comparison.key_function, comparison.tags
         return cls(
             policy=stored_policy(comparison.policy),
             key=tuple(map(StoredColumnRule.of, comparison.key)),
@@ -136,6 +144,7 @@ class StoredComparison:
             key_function=StoredKeyFunction(function.name, function.sha256) if function else None,
             stock_prompts=comparison.stock_prompts,
             waivers=comparison.waivers,
+            tags=StoredTagRule(tags.separator, tags.indicators) if tags else None,
         )
 
     def restored(self) -> Comparison:
@@ -153,6 +162,7 @@ class StoredComparison:
             key_function=KeyFunction(function.name, function.sha256) if function else None,
             stock_prompts=self.stock_prompts,
             waivers=self.waivers,
+            tags=TagRule(self.tags.separator, self.tags.indicators) if self.tags else None,
         )
 
 

@@ -76,6 +76,7 @@ class StoredData(TypedDict, total=False):
     format: str  # absent unless it was given
     path_columns: str  # likewise
     media_root: str  # likewise
+    label_separator: str  # likewise
 
 
 class StoredColumns(TypedDict, total=False):

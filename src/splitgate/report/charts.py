@@ -140,14 +140,13 @@ def estimates(canvas: Canvas, rows: Sequence[Estimate], metric: str) -> None:
 
 @chart
 def class_shares(
-    canvas: Canvas, counts: Mapping[str, Mapping[str, int]], classes: Sequence[str]
+    canvas: Canvas, shares: Mapping[str, Sequence[float]], classes: Sequence[str]
 ) -> None:
-    axes, thickness = canvas.rows(classes, 9 + 7 * len(counts), top=26), 0.78 / len(counts)
-    for place, (split, of_class) in enumerate(counts.items()):
-        shares = np.array([of_class.get(name, 0) for name in classes]) / sum(of_class.values())
-        rows = np.arange(len(classes)) + thickness * (place - (len(counts) - 1) / 2)
+    axes, thickness = canvas.rows(classes, 9 + 7 * len(shares), top=26), 0.78 / len(shares)
+    for place, (split, own) in enumerate(shares.items()):
+        rows = np.arange(len(classes)) + thickness * (place - (len(shares) - 1) / 2)
         colour = SPLIT_COLOURS.get(split, GREY)
-        axes.barh(rows, 100 * shares, thickness * 0.9, color=colour, label=split)
+        axes.barh(rows, 100 * np.array(own), thickness * 0.9, color=colour, label=split)
     axes.set_xlabel("% of the split's labelled rows")
     legend(axes)
 

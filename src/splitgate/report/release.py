@@ -81,7 +81,7 @@ def write_release_report(folder: Path, record: RunManifest, details: ReportDetai
         matches=list_matches(details, record.spec["columns"]["key"]),
         flow_chart=row_flow(details.sources),
         sizes_chart=sizes and charts.group_sizes(sizes),
-        classes=_classes(details.classes),
+        classes=_classes(details, tagged=bool(record.comparison.tags)),
         scored_on=scored_on(record.stages),
         candidates_chart=_candidates_chart(record),
         mistakes=_mistakes(details),
@@ -178,14 +178,19 @@ def _matrix(checks: Sequence[Check]) -> list[_Table]:
     return [_Table(pairs, kinds) for pairs, kinds in tables.items()]
 
 
-def _classes(counts: dict[str, dict[str, int]]) -> _Classes | None:
-    if not counts:
+def _classes(details: ReportDetails, *, tagged: bool) -> _Classes | None:
+    if not any((counts := details.classes).values()):
         return None
+    rows = {s: sum((details.sources if tagged else counts)[s].values()) for s in counts}
     totals = sum(map(Counter, counts.values()), Counter[str]())
     names = sorted(totals, key=lambda name: (-totals[name], name))
     half = _CLASSES_DRAWN // 2
     drawn = names if len(names) <= _CLASSES_DRAWN else names[:half] + names[-half:]
-    return _Classes(names, len(drawn), charts.class_shares(counts, drawn))
+    shares = {
+        split: [own.get(name, 0) / (rows[split] or 1) for name in drawn]
+        for split, own in counts.items()
+    }
+    return _Classes(names, len(drawn), charts.class_shares(shares, drawn))
 
 
 def _estimates(

@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy.sparse import issparse
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline
 from sklearn.utils import get_tags
 
@@ -26,6 +28,7 @@ from splitgate.inputs.names import Medium
 from splitgate.inputs.schema import ColumnType, ColumnTypes
 from splitgate.keys.labels import class_codes, class_names, label_numbers
 from splitgate.keys.rows import Rows
+from splitgate.keys.tags import tag_sets
 from splitgate.scoring.candidates import build_pipeline
 from splitgate.scoring.features import as_read, documents, feature_frame, features
 from splitgate.scoring.media_features import with_media_features
@@ -53,13 +56,16 @@ class Trial:
     seed: int
     types: ColumnTypes = field(default_factory=dict)  # which the default candidates are made for
     paths: tuple[str, ...] = ()  # the derived columns
+    tagged: bool = False  # so a row's truth, or prediction, has an item for each class
 
     @classmethod
     def of(
         cls, columns: Columns, types: ColumnTypes, metric: str, splits: Sequence[Rows], seed: int
     ) -> Trial:
-        classes = ordered_classes(metric, class_names(splits, METRICS[metric].task))
-        return cls(columns.model_inputs, columns.label or "", metric, classes, seed, types)
+        names, tagged = class_names(splits, METRICS[metric].task), splits[0].tagged
+        classes = tuple(names) if tagged else ordered_classes(metric, names)
+        label = columns.label or ""
+        return cls(columns.model_inputs, label, metric, classes, seed, types, tagged=tagged)
 
     @property
     def task(self) -> Task:
@@ -84,6 +90,9 @@ class Trial:
         return as_features(own, self.paths)
 
     def truth(self, rows: Rows) -> Values:
+        if self.tagged:
+            codes, sets = tag_sets(rows.attributes["label"], self.classes)
+            return np.asarray(sets.astype(bool)[codes].toarray())
         return class_codes(rows, self.classes) if self.classes else label_numbers(rows)
 
     def baseline(self, train: Rows, rows: int) -> Values:
@@ -108,6 +117,7 @@ class Fitted:
     model: Pipeline  # it takes a split as pandas reads it
     predictions: Values
     warnings: tuple[str, ...]  # their kinds
+    tags: tuple[str, ...] = ()  # that the columns of its own predictions stand for
 
 
 def fit_and_predict(
@@ -116,6 +126,7 @@ def fit_and_predict(
     try:
         pipeline = candidate if isinstance(candidate, Pipeline) else build_pipeline(candidate)
         seed_pipeline(pipeline, trial.seed)
+        pipeline = _for_tags(pipeline) if trial.tagged else pipeline
         as_documents = reads_documents(pipeline)
     except Exception as error:
         # No data has been seen yet, so the message is safe to show whole.
@@ -131,29 +142,58 @@ def fit_and_predict(
     step = max(1, len(asked) * _PREDICTED_BYTES // (asked.size + 1))
     starts, read = range(0, len(asked), step), _class_codes if trial.classes else _numbers
     predictions: Values = np.empty(len(asked), np.int64 if trial.classes else np.float64)
-    if trial.probabilities:
-        predictions = np.zeros((len(asked), len(trial.classes)))
+    if trial.probabilities or trial.tagged:
+        kind = np.float64 if trial.probabilities else bool
+        predictions = np.zeros((len(asked), len(trial.classes)), kind)
+    target = _target(trial, train)
+    taught = np.flatnonzero(target.any(axis=0) if trial.tagged else [])
+    if trial.tagged and len(taught) < 2:
+        raise CandidateError(f"{train.name} has fewer than two tags to learn")
     # Warnings can quote cells too, so only their kinds are kept.
     with warnings.catch_warnings(record=True) as raised:
         warnings.simplefilter("always")
         warnings.simplefilter("ignore", ResourceWarning)  # any code's litter, collected by chance
         for cells in tracked([known], 1, "fitting"):
             with _redacted(cells):
-                model.fit(as_read(cells), _target(trial, train))
+                model.fit(
+                    as_read(cells), target[:, taught].astype(np.int8) if trial.tagged else target
+                )
         for start in tracked(starts, len(starts), f"predicting {unseen.name}"):
             batch = asked.take(np.arange(start, min(start + step, len(asked))))
             with _redacted(known, batch):
-                predicted = np.asarray(getattr(model, trial.method)(as_read(batch)))
-                learnt = np.asarray(pipeline.classes_ if trial.probabilities else [None])
+                predicted = as_matrix(getattr(model, trial.method)(as_read(batch)))
+                learnt = taught
+                if not trial.tagged:
+                    learnt = np.asarray(pipeline.classes_ if trial.probabilities else [None])
             if (*predicted.shape, 1)[:2] != (len(batch), len(learnt)) or predicted.ndim > 2:
                 raise CandidateError(
                     f"it gave predictions of shape {predicted.shape} for {len(batch)} rows"
                 )
-            if trial.probabilities:
+            if trial.tagged:
+                predictions[start : start + step, taught] = _marks(predicted, trial)
+            elif trial.probabilities:
                 predictions[start : start + step, read(learnt, trial)] = _shares(predicted, trial)
             else:
                 predictions[start : start + step] = read(predicted.ravel(), trial)
-    return Fitted(model, predictions, tuple(sorted({w.category.__name__ for w in raised})))
+    kinds = tuple(sorted({w.category.__name__ for w in raised}))
+    return Fitted(model, predictions, kinds, tuple(trial.classes[code] for code in taught))
+
+
+def _for_tags(pipeline: Pipeline) -> Pipeline:
+    """A model of one label is fitted once for each tag, on features that are made only once."""
+    *before, (name, model) = pipeline.steps
+    if hasattr(model, "__sklearn_tags__") and not isinstance(model, OneVsRestClassifier):
+        tags = get_tags(model)
+        if not (tags.target_tags.multi_output or getattr(tags.classifier_tags, "multi_label", 0)):
+            return Pipeline([*before, (name, OneVsRestClassifier(model))])
+    return pipeline
+
+
+def as_matrix(predicted: Any) -> Values:
+    """For tags, some models give a sparse matrix, and forests a table of probabilities for each."""
+    if isinstance(predicted, list) and predicted and np.ndim(predicted[0]) == 2:
+        return np.column_stack([own[:, -1] for own in predicted])
+    return np.asarray(predicted.toarray() if issparse(predicted) else predicted)
 
 
 def seed_pipeline(pipeline: Pipeline, seed: int) -> Pipeline:
@@ -199,8 +239,8 @@ def _redacted(*seen: pa.Table) -> Iterator[None]:
 
 
 def _target(trial: Trial, train: Rows) -> Values:
-    if not trial.classes:
-        return label_numbers(train)
+    if trial.tagged or not trial.classes:
+        return trial.truth(train)
     # Integer labels stay integers, as parameters such as class_weight expect.
     stored = train.cells[trial.label]
     return np.asarray(
@@ -217,6 +257,15 @@ def _class_codes(predicted: Values, trial: Trial) -> Values:
     if unknown := sum(name not in position for name in names):
         raise CandidateError(f"{unknown} of its predictions are not among the declared classes")
     return np.array([position[name] for name in names])
+
+
+def _marks(predicted: Values, trial: Trial) -> Values:
+    marks = _numbers(predicted, trial)
+    if trial.probabilities and ((marks < 0) | (marks > 1)).any():
+        raise CandidateError("its probabilities are not all from 0 to 1")
+    if not trial.probabilities and not np.isin(marks, (0, 1)).all():
+        raise CandidateError("its predictions are not a 0 or a 1 for each tag")
+    return marks
 
 
 def _shares(predicted: Values, trial: Trial) -> Values:

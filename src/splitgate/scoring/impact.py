@@ -39,7 +39,8 @@ def measure_impact(
         return None, [f"the impact was not measured, because its model failed: {error}"]
     truth, groups = trial.truth(test), group_rows(test, comparison)
     scores = []
-    for metric_name in dict.fromkeys((*_METRICS[trial.task], trial.metric)):
+    usual = ("f1_micro", "f1_macro") if trial.tagged else _METRICS[trial.task]
+    for metric_name in dict.fromkeys((*usual, trial.metric)):
         metric = METRICS[metric_name]
         for subset, rows in (("all", leaked | True), ("leaked", leaked), ("clean", ~leaked)):
             score = spread = None

@@ -20,7 +20,7 @@ from sklearn.pipeline import Pipeline
 
 from splitgate.errors import SplitgateError, writing
 from splitgate.scoring.features import as_read
-from splitgate.scoring.fitting import redact
+from splitgate.scoring.fitting import as_matrix, redact
 
 MODEL = "model.skops"
 
@@ -53,7 +53,7 @@ def save_model(model: Pipeline, method: str, folder: Path, tried_on: pa.Table) -
             trusted = skops.io.get_untrusted_types(data=data)
             loaded = skops.io.loads(data, trusted=trusted)
             ours, theirs = (getattr(m, method)(as_read(tried_on)) for m in (model, loaded))
-            same = _agree(np.asarray(ours), np.asarray(theirs))
+            same = _agree(as_matrix(ours), as_matrix(theirs))
     except Exception as error:
         raise UnsavedModelError(redact(error, tried_on.columns)) from None
     if caller := next(filter(_CALLERS.fullmatch, trusted), None):

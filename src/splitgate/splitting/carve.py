@@ -9,13 +9,14 @@ from numbers import Integral
 
 import numpy as np
 import pyarrow as pa
+from scipy.sparse import csr_array, eye_array
 
 from splitgate.checks.overlap import require_comparable
-from splitgate.engine.arrays import blocks, look_up, tally
+from splitgate.engine.arrays import blocks, look_up
 from splitgate.errors import BlockedError, InputError
 from splitgate.inputs.columns import Task
 from splitgate.keys.comparison import Comparison
-from splitgate.keys.labels import class_names, strata_of
+from splitgate.keys.labels import Strata, class_names, strata_of
 from splitgate.keys.rows import (
     PINNED,
     QUARANTINE,
@@ -32,10 +33,11 @@ from splitgate.keys.times import TimeRule
 from splitgate.splitting.group_report import describe_group
 from splitgate.splitting.groups import Groups, group_rows
 from splitgate.splitting.pins import pins_of
-from splitgate.splitting.splitter import choose_rows
+from splitgate.splitting.splitter import FEWEST_TAGGED, choose_rows
 
 _IN_GAP = "time: in the gap before {}"
 _NAMED = 10
+_TAG_SLACK = 0.02
 
 
 def cut_by_time(
@@ -187,6 +189,7 @@ class Carver:
                 f"it ({_listed(classes)}); if the label is a quantity, set the task to regression"
             )
         notes = _class_notes(name, classes, strata, groups, chosen)
+        notes += _share_notes(name, classes, strata, chosen) if rows.tagged and classes else []
         if abs((size := np.count_nonzero(chosen)) - target) > target // 100:
             cause = "whole groups with every class on both sides" if classes else "whole groups"
             notes.append(
@@ -211,10 +214,7 @@ def _top_up(
     chosen, free = pins == side_bit(name), pins == 0
     if target and free.any():
         strata = strata_of(groups.rows, classes, target)
-        inside, outside = (
-            tally(strata[which], int(strata.max()) + 1).astype(np.int64)
-            for which in (chosen, ~chosen & ~free)
-        )
+        inside, outside = strata.tally(chosen), strata.tally(~chosen & ~free)
         chosen[free] = choose_rows(
             groups.among(free), strata[free], target, seed, reserve, (inside, outside)
         )
@@ -249,14 +249,19 @@ def _largest_group(groups: Groups) -> str:
 
 
 def _class_notes(
-    name: str, classes: list[str], strata: Indices, groups: Groups, chosen: Mask
+    name: str, classes: list[str], strata: Strata, groups: Groups, chosen: Mask
 ) -> list[str]:
     if not classes:
         return []
-    is_absent = tally(strata[chosen], len(classes) + 1) == 0
-    absent, theirs = np.flatnonzero(is_absent[:-1]), look_up(is_absent, strata)
-    pairs = np.unique(strata[theirs].astype(np.int64) * groups.count + groups.of_row[theirs])
-    alone = np.bincount(pairs // groups.count, minlength=len(classes))[absent] == 1
+    absent = np.flatnonzero(strata.by_class(chosen, len(classes)) == 0)
+    has = eye_array(len(classes) + 1, format="csr") if strata.tags is None else strata.tags
+    has = has[:, absent]
+    theirs = look_up(has.sum(axis=1) > 0, strata.codes)
+    pairs = np.unique(strata.codes[theirs].astype(np.int64) * groups.count + groups.of_row[theirs])
+    members = csr_array(
+        (np.ones(len(pairs)), np.divmod(pairs, groups.count)), (has.shape[0], groups.count)
+    )
+    alone = ((has.T @ members) > 0).sum(axis=1) == 1
     causes = (
         (absent[alone], "all their rows are in one group, which stays in train"),
         (absent[~alone], "their groups are needed in train for other classes"),
@@ -266,6 +271,15 @@ def _class_notes(
         for codes, cause in causes
         if len(codes)
     ]
+
+
+def _share_notes(name: str, tags: list[str], strata: Strata, chosen: Mask) -> list[str]:
+    taken, left = (strata.by_class(side, len(tags)) for side in (chosen, ~chosen))
+    totals = taken + left
+    off = (totals >= FEWEST_TAGGED) & (abs(taken - totals * chosen.mean()) > _TAG_SLACK * totals)
+    listed = _listed([tags[code] for code in np.flatnonzero(off)])
+    said = f"tags over two points off their share in {name}, because groups stay whole: {listed}"
+    return [said] if listed else []
 
 
 def _drift_notes(

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse
 from sklearn.model_selection import BaseCrossValidator
 
 from splitgate.checks.overlap import require_comparable
@@ -19,8 +20,9 @@ from splitgate.inputs.read import read_input
 from splitgate.inputs.schema import Schema
 from splitgate.inputs.stored_types import settle_task
 from splitgate.keys.comparison import index_inputs, settle_comparison
-from splitgate.keys.labels import class_names, strata_of
+from splitgate.keys.labels import Strata, class_names, strata_of
 from splitgate.keys.rows import Indices
+from splitgate.keys.tags import settle_tags
 from splitgate.policy import DEFAULT_STEPS, MatchMode, Tokenizer, blocking_policy
 from splitgate.splitting.carve import check_seed
 from splitgate.splitting.folds import draw_folds
@@ -121,15 +123,14 @@ class DuplicateAwareKFold(BaseCrossValidator):  # type: ignore[misc]
         for fold in range(self.n_splits):
             yield np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
 
-    def _prepare(self, frame: pd.DataFrame, y: Any, groups: Any) -> tuple[Groups, Indices, bool]:
+    def _prepare(self, frame: pd.DataFrame, y: Any, groups: Any) -> tuple[Groups, Strata, bool]:
         tying = as_names(self.group)
         key = as_names(self.key) or tuple(name for name in frame.columns if name not in tying)
         if groups is not None:
             frame[_GROUPS], tying = np.asarray(groups), (*tying, _GROUPS)
-        # Several labels for each row give nothing to stratify on.
-        label = _LABEL if y is not None and np.ndim(np.squeeze(y)) == 1 else None
+        label = None if (labels := _as_labels(y)) is None else _LABEL
         if label:
-            frame[label] = np.ravel(y)
+            frame[label] = labels
         inputs, columns = [read_input("X", frame, ReadOptions())], Columns(key, None, label, tying)
         inputs = [with_paths(inputs[0], {name: name for name in (*key, *tying)})]
         require_columns(inputs, columns)
@@ -145,11 +146,33 @@ class DuplicateAwareKFold(BaseCrossValidator):  # type: ignore[misc]
             steps, "warn", self.near, self.tokenizer, self.contained, match=self.match
         )
         comparison, _ = settle_comparison(schema, columns, policy)
+        comparison = replace(comparison, tags=settle_tags(inputs, label, None))
         (rows,), _ = index_inputs(inputs, comparison)
         require_comparable(rows, comparison)
-        classes = class_names([rows], settle_task(self.task, inputs[0], label)[0])
+        task = settle_task("classification" if rows.tagged else self.task, inputs[0], label)[0]
+        classes = class_names([rows], task)
         strata = strata_of(rows, classes, len(rows) // self.n_splits)
         return group_rows(rows, comparison), strata, bool(classes)
+
+
+def _as_labels(y: Any) -> Any:
+    """One for each row: a value, or a list of tags. Several quantities give no strata."""
+    if y is None:
+        return None
+    if not issparse(y):
+        y = y if hasattr(y, "shape") else pd.Series(list(y)).to_numpy()
+        if np.ndim(np.squeeze(y)) == 1 and not np.ndim(next(iter(np.ravel(y)), 0)):
+            return np.ravel(y)
+        rows = list(map(list, np.asarray(y)))
+        if len(set(map(len, rows))) > 1 or np.asarray(rows).dtype.kind not in "fiub":
+            return rows
+        y = np.asarray(rows)
+        if y.shape[1] == 1:
+            return y.ravel()
+    marks = csr_array(y)
+    if not np.isin(marks.data, (0, 1)).all():
+        return None
+    return [[f"tag {n}" for n in own] for own in (marks != 0).tolil().rows]
 
 
 def _as_frame(data: Any) -> pd.DataFrame:

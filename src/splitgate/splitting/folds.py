@@ -15,7 +15,7 @@ from splitgate.engine.arrays import as_arrow, look_up, tally
 from splitgate.errors import BlockedError, InputError, require_count
 from splitgate.inputs.columns import Task
 from splitgate.keys.comparison import Comparison
-from splitgate.keys.labels import class_names, strata_of
+from splitgate.keys.labels import Strata, class_names, strata_of
 from splitgate.keys.rows import FOLD, Indices, Mask, Rows
 from splitgate.splitting.groups import Groups, group_rows, tying_checkers
 from splitgate.splitting.pins import matches_of
@@ -147,16 +147,15 @@ def assign_folds(
     if np.ptp(sizes) > max(1, _UNEVEN * len(rows) / count):
         cause = "groups stay whole" + " and rows keep their fold" * (kept is not None)
         notes.append(f"the folds have from {sizes.min()} to {sizes.max()} rows, because {cause}")
-    if lone := int(
-        (one_fold_of(strata, len(classes) + 1, folds)[:-1] >= 0).sum() if classes else 0
-    ):
+    present = (strata.by_class(folds == fold, len(classes)) > 0 for fold in range(count))
+    if lone := int(np.count_nonzero(sum(present) == 1)) if classes else 0:
         notes.append(f"{lone} class(es) are in one fold only, so the other folds cannot teach them")
     return folds, notes
 
 
-def draw_folds(groups: Groups, strata: Indices, count: int, seed: int, *, cover: bool) -> Indices:
+def draw_folds(groups: Groups, strata: Strata, count: int, seed: int, *, cover: bool) -> Indices:
     """With `cover`, each stratum is in as many folds as its groups allow."""
-    folds = np.full(len(strata), FREE, np.min_scalar_type(-count - 1))
+    folds = np.full(len(strata.codes), FREE, np.min_scalar_type(-count - 1))
     for fold in range(count - 1):
         free = folds == FREE
         chosen = _next_fold(groups.among(free), strata[free], count - fold, seed, cover)
@@ -165,13 +164,13 @@ def draw_folds(groups: Groups, strata: Indices, count: int, seed: int, *, cover:
     return folds
 
 
-def _next_fold(groups: Groups, strata: Indices, folds: int, seed: int, cover: bool) -> Mask:
+def _next_fold(groups: Groups, strata: Strata, folds: int, seed: int, cover: bool) -> Mask:
     # A group larger than a fold will be a fold by itself, and the rest share the other folds.
     sizes, shares = np.sort(groups.sizes()).astype(np.int64), folds
     while shares > 1 and sizes[-1] * shares > sizes.sum():
         sizes, shares = sizes[:-1], shares - 1
     target = max(1, round(int(sizes.sum()) / shares))
-    strata = np.unique(strata, return_inverse=True)[1]
+    strata = strata.compact()
     for reserve in (folds - 1, 0) if cover else (0,):
         chosen = choose_rows(groups, strata, target, f"fold {folds}:{seed}", reserve)
         left = len(np.unique(groups.of_row[~chosen]))
@@ -180,10 +179,9 @@ def _next_fold(groups: Groups, strata: Indices, folds: int, seed: int, cover: bo
     return np.asarray(groups.of_row == np.lexsort((groups.marks(), groups.sizes()))[0])
 
 
-def _topped_up(groups: Groups, strata: Indices, count: int, seed: int, kept: Indices) -> Indices:
+def _topped_up(groups: Groups, strata: Strata, count: int, seed: int, kept: Indices) -> Indices:
     """From the largest fold to the smallest, which takes the groups that are left."""
-    folds, kinds = kept.copy(), int(strata.max()) + 1
-    placed = np.array([tally(strata[kept == fold], kinds) for fold in range(count)], np.int64)
+    folds, placed = kept.copy(), np.array([strata.tally(kept == fold) for fold in range(count)])
     order = np.argsort(-placed.sum(axis=1), kind="stable")
     for at, fold in enumerate(order[:-1].tolist()):
         free, inside, outside = folds == FREE, placed[fold], placed[order[at + 1 :]].sum(axis=0)

@@ -7,12 +7,15 @@ from it. A `Problem` then holds each group's class counts, and the size to reach
 - `cover_classes` moves groups until each class is on both sides, as far as its groups allow;
 - `improve` swaps groups while that improves the size, and then the class shares;
 - `reach_size` solves subset sum, for a size that no single swap reaches.
+
+A `TagProblem` is the same for rows that have any number of classes. `even_out` then
+works on the tags that are furthest from their share.
 """
 
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -21,6 +24,7 @@ from scipy.sparse import csr_array
 
 from splitgate.engine.arrays import blocks, look_up, positions, tally
 from splitgate.engine.hashing import Words, mix
+from splitgate.keys.labels import Strata
 from splitgate.keys.rows import Indices, Mask
 from splitgate.splitting.groups import Groups
 
@@ -41,6 +45,11 @@ _MOST_GROUPS = 200_000
 _NOTABLE_SHARE = 64  # a group with this fraction of a class's rows is never bundled
 _OCTAVES = 32  # of distance from the cut
 _MOST_STRATA = 2048
+FEWEST_TAGGED = 50  # rows, from which a tag's share is held to account
+_HEAVIEST = 64  # the weight of a rare tag, beside 1 for the commonest
+_ALLOWED = 100  # hundredths of a point: half of what is promised, since train bears two carvings
+_EMPHASES, _FOCUSED, _MOST_EMPHASIS = 100, 4, 2**10  # tries, tags in each, and the highest factor
+_PROMISING = 0.25  # the share of a side's groups that an offer is chosen from
 
 
 @dataclass(frozen=True)
@@ -65,6 +74,11 @@ class Problem:
     target: int  # rows to choose; negative if too many are on that side already
     inside: Indices  # rows of each class that are on the chosen side already
     outside: Indices  # and on the other
+
+    @property
+    def effort(self) -> tuple[int, int]:
+        """The most rounds of swaps, and how many in a row may find none."""
+        return _ROUNDS, 1
 
     @cached_property
     def sizes(self) -> Indices:
@@ -102,6 +116,29 @@ class Problem:
     def placed(self) -> int:
         return int(self.inside.sum())
 
+    @cached_property
+    def weights(self) -> Indices:
+        """What it costs for each class to be one row off its share."""
+        return np.ones_like(self.totals)
+
+    @cached_property
+    def weighted(self) -> csr_array:
+        return csr_array(self.counts * self.weights)
+
+    def start(self) -> Mask:
+        return _proportional(self)
+
+    def offer(self, side: Mask, surplus: Indices, turn: int) -> Indices:
+        """Pick groups of varied class and size, mostly of classes that `side` has too much of."""
+        groups = np.flatnonzero(side)
+        if len(groups) <= _OFFERED:
+            return groups
+        strata, sizes = self.strata[groups], self.sizes[groups]
+        first = np.sort(np.unique(strata * (sizes.max() + 1) + sizes, return_index=True)[1])
+        needed = first[np.lexsort((sizes[first], -surplus[strata[first]]))][: _OFFERED // 2]
+        varied = np.unique(sizes, return_index=True)[1][: _OFFERED // 4]
+        return groups[np.union1d(np.union1d(needed, varied), np.arange(_OFFERED // 2))]
+
     def miss(self, size: Indices) -> Indices:
         """Rows by which `size` is more than 1% off. Under half, or everything, is worst."""
         rows, wanted = self.totals.sum() + self.outside.sum(), self.target + self.placed
@@ -111,6 +148,78 @@ class Problem:
 
     def imbalance(self, size: Indices, squared_class_errors: Indices) -> Indices:
         return squared_class_errors + _SIZE_WEIGHT * (size - self.target) ** 2
+
+
+@dataclass(frozen=True)
+class TagProblem(Problem):
+    """The classes are tags, so a group's counts do not add up to its size."""
+
+    by_rarest: Problem  # the same rows, each counted once, under its rarest tag
+    emphasis: Indices | int = 1  # a factor on each tag's weight
+    focus: tuple[int, ...] = ()  # tags whose groups are offered in every round
+
+    @property
+    def effort(self) -> tuple[int, int]:
+        return (4, 1) if self.focus else (400, 8)
+
+    @cached_property
+    def all_rows(self) -> Indices:
+        return np.asarray(self.totals + self.inside + self.outside)
+
+    @cached_property
+    def sizes(self) -> Indices:
+        return self.by_rarest.sizes
+
+    @cached_property
+    def placed(self) -> int:
+        return self.by_rarest.placed
+
+    @cached_property
+    def quotas(self) -> Indices:
+        """The nearest whole rows to each tag's share, less what is there."""
+        rows = int(self.sizes.sum() + self.by_rarest.outside.sum()) + self.placed
+        wanted = self.all_rows * (self.target + self.placed)
+        return np.asarray((2 * wanted + rows) // (2 * rows) - self.inside, np.int64)
+
+    @cached_property
+    def weights(self) -> Indices:
+        """A row matters more to a rare tag's share."""
+        totals = np.maximum(self.all_rows, FEWEST_TAGGED)
+        return np.asarray(np.minimum(totals.max() // totals, _HEAVIEST) * self.emphasis, np.int64)
+
+    @cached_property
+    def own_costs(self) -> Indices:
+        return np.asarray((self.weighted * self.counts).sum(axis=1), np.int64)
+
+    def start(self) -> Mask:
+        return self.by_rarest.start()
+
+    def offer(self, side: Mask, surplus: Indices, turn: int) -> Indices:
+        """The groups whose going would help most, and others in turn to make up for them."""
+        groups = np.flatnonzero(side)
+        if len(groups) <= _OFFERED:
+            return groups
+        costs = (self.own_costs - 2 * (self.weighted @ surplus))[groups]
+        near = np.flatnonzero(costs <= np.quantile(costs, _PROMISING, method="higher"))
+        near = near[np.argsort(costs[near], kind="stable")]
+        strata = self.by_rarest.strata[groups[near]]
+        unlike = np.unique(np.column_stack([costs[near], strata]), axis=0, return_index=True)[1]
+        others = (np.arange(_OFFERED // 2) + turn * (_OFFERED // 2)) % len(groups)
+        offered = np.union1d(near[unlike[: _OFFERED // 2]], others)
+        if self.focus:
+            # Two groups of one tag may be worth swapping though neither is worth moving.
+            own = np.flatnonzero(self.counts[:, list(self.focus)].sum(axis=1)[groups])
+            offered = np.union1d(offered, np.roll(own, -turn * _OFFERED)[:_OFFERED])
+        return np.asarray(groups[offered])
+
+    def strays(self, chosen: Mask) -> Indices:
+        """By how many hundredths of a point each tag is off its share, beyond what is allowed."""
+        excess = self.counts.T @ chosen.astype(np.int64) - self.quotas
+        beyond = 10_000 * np.abs(excess) // np.maximum(self.all_rows, 1) - _ALLOWED
+        return np.asarray(beyond.clip(0) * (self.all_rows >= FEWEST_TAGGED))
+
+    def miss(self, size: Indices) -> Indices:
+        return self.by_rarest.miss(size)
 
 
 def cover_classes(problem: Problem, chosen: Mask, reserve: int) -> Bounds:
@@ -245,39 +354,50 @@ def _witnesses(problem: Problem, chosen: Mask, bounds: Bounds) -> Mask:
 
 def improve(problem: Problem, chosen: Mask, bounds: Bounds) -> None:
     """Change `chosen` in place, never breaking `bounds`."""
-    for _ in range(_ROUNDS):
+    idle, (rounds, patience) = 0, problem.effort
+    for turn in range(rounds):
         excess = problem.counts.T @ chosen.astype(np.int64) - problem.quotas
-        if not excess.any() or not _swap_round(problem, chosen, bounds, excess):
+        if not excess.any() and problem.sizes[chosen].sum() == problem.target:
+            return
+        idle = 0 if _swap_round(problem, chosen, bounds, excess, turn) else idle + 1
+        if idle == patience:
             return
 
 
-def _offer(problem: Problem, side: Mask, surplus: Indices) -> Indices:
-    """Pick groups of varied class and size, mostly of classes that `side` has too much of."""
-    groups = np.flatnonzero(side)
-    if len(groups) <= _OFFERED:
-        return groups
-    strata, sizes = problem.strata[groups], problem.sizes[groups]
-    first = np.sort(np.unique(strata * (sizes.max() + 1) + sizes, return_index=True)[1])
-    needed = first[np.lexsort((sizes[first], -surplus[strata[first]]))][: _OFFERED // 2]
-    varied = np.unique(sizes, return_index=True)[1][: _OFFERED // 4]
-    return groups[np.union1d(np.union1d(needed, varied), np.arange(_OFFERED // 2))]
+def even_out(problem: TagProblem, chosen: Mask, bounds: Bounds) -> Mask:
+    """Give ever more weight to the tags that are still off their share, and keep the best try."""
+
+    def fault(choice: Mask) -> tuple[int, int]:
+        return _miss(problem, choice), int(np.square(problem.strays(choice)).sum())
+
+    best, chosen, emphasis = chosen, chosen.copy(), np.ones_like(problem.totals)
+    for _ in range(_EMPHASES):
+        strays = problem.strays(chosen) * (emphasis < _MOST_EMPHASIS)
+        worst = np.argsort(-strays, kind="stable")[: min(_FOCUSED, np.count_nonzero(strays))]
+        if not len(worst):
+            break
+        emphasis[worst] *= 2
+        improve(replace(problem, emphasis=emphasis, focus=tuple(worst)), chosen, bounds)
+        best = min(best, chosen.copy(), key=fault)
+    return best
 
 
-def _swap_round(problem: Problem, chosen: Mask, bounds: Bounds, excess: Indices) -> bool:
-    offered = np.concatenate([_offer(problem, chosen, excess), _offer(problem, ~chosen, -excess)])
+def _swap_round(problem: Problem, chosen: Mask, bounds: Bounds, excess: Indices, turn: int) -> bool:
+    sides = problem.offer(chosen, excess, turn), problem.offer(~chosen, -excess, turn)
+    offered = np.concatenate(sides)
     counts = problem.counts[offered]
     labels = np.unique(counts.indices)
     # The added empty group is on both sides: swapping with it moves a single group.
     dense = np.vstack([counts[:, labels].toarray(), np.zeros(len(labels), np.int64)])
-    empty, has, sizes = len(offered), dense > 0, dense.sum(axis=1)
-    products = np.pad((counts @ counts.T).toarray(), (0, 1))
-    size, excess = problem.target + excess.sum(), excess[labels]
+    empty, has, sizes = len(offered), dense > 0, np.append(problem.sizes[offered], 0)
+    products = np.pad((problem.weighted[offered] @ counts.T).toarray(), (0, 1))
+    size, excess, weights = problem.sizes[chosen].sum(), excess[labels], problem.weights[labels]
     taken = (problem.has.T @ chosen.astype(np.int64))[labels]
     for swaps in range(_SWAPS_PER_ROUND):
         leave = np.append(np.flatnonzero(chosen[offered]), empty)
         enter = np.append(np.flatnonzero(~chosen[offered]), empty)
         new_size = size - sizes[leave, None] + sizes[enter]
-        pull, own = 2 * (dense @ excess), products.diagonal()
+        pull, own = 2 * (dense @ (weights * excess)), products.diagonal()
         change = (
             (own - pull)[leave, None] + (own + pull)[enter] - 2 * products[np.ix_(leave, enter)]
         )
@@ -311,7 +431,7 @@ def choose_groups(problem: Problem, reserve: int) -> Mask:
     With up to EXHAUSTIVE_GROUPS groups no other choice meets the last two better.
     """
     target = problem.target
-    chosen = _proportional(problem)
+    chosen = problem.start()
     if reserve:
         bounds = cover_classes(problem, chosen, reserve)
     else:
@@ -323,10 +443,10 @@ def choose_groups(problem: Problem, reserve: int) -> Mask:
         if not _miss(problem, best):
             break
         # Few large groups leave few good choices, and another start may find one.
-        start = _scattered(len(chosen), attempt) < target / problem.totals.sum()
+        start = _scattered(len(chosen), attempt) < target / problem.sizes.sum()
         if not reserve or cover_classes(problem, start, reserve).matches(bounds):
             best = min(best, _search(problem, start, bounds), key=partial(_miss, problem))
-    return best
+    return even_out(problem, best, bounds) if isinstance(problem, TagProblem) else best
 
 
 def _miss(problem: Problem, chosen: Mask) -> int:
@@ -382,15 +502,15 @@ def _best_of_all(problem: Problem, bounds: Bounds) -> Mask:
         taken = options @ rule[:-2]
         options = options[(taken >= rule[-2]) & (taken <= rule[-1])]
     size = options @ problem.sizes
-    products = (problem.counts @ problem.counts.T).toarray()
-    errors = ((options @ products - 2 * (problem.counts @ problem.quotas)) * options).sum(axis=1)
+    products = (problem.weighted @ problem.counts.T).toarray()
+    errors = ((options @ products - 2 * (problem.weighted @ problem.quotas)) * options).sum(axis=1)
     best = np.lexsort((problem.imbalance(size, errors), problem.miss(size)))[0]
     return np.asarray(options[best], bool)
 
 
 def choose_rows(
     groups: Groups,
-    strata: Indices,
+    strata: Strata,
     target: int,
     seed: str,
     reserve: int,
@@ -401,24 +521,42 @@ def choose_rows(
     `placed` counts each stratum's other rows: those that are chosen already, which count toward
     the target, and those that cannot be.
     """
-    inside, outside = placed or np.zeros((2, int(strata.max()) + 1), np.int64)
+    inside, outside = placed or np.zeros((2, strata.kinds), np.int64)
+    codes, tags = strata.codes, strata.tags
+    rarest = (
+        None if tags is None else _rarest_tags(tags, inside + outside + tally(codes, len(inside)))
+    )
     target -= int(inside.sum())
     draws = groups.marks()
     salt = np.frombuffer(hashlib.sha256(seed.encode()).digest(), "<u8")[0]
     for block in blocks(len(draws)):
         draws[block] = mix(draws[block] ^ salt)
     if groups.count > _MOST_GROUPS:
-        unit, draws = _bundle(groups, strata, draws, min(max(target / len(strata), 0), 1))
+        kinds = codes if rarest is None else look_up(rarest, codes)
+        unit, draws = _bundle(groups, kinds, draws, min(max(target / len(codes), 0), 1))
     else:
         unit = np.arange(groups.count, dtype=np.int32)
     place = np.argsort(np.argsort(draws, kind="stable")).astype(np.int32)
     unit = look_up(place, unit)
     counts = csr_array((len(place), len(inside)), dtype=np.int64)
-    for block in blocks(len(strata)):
-        cells = unit[groups.of_row[block]], strata[block]
+    for block in blocks(len(codes)):
+        cells = unit[groups.of_row[block]], codes[block]
         counts += csr_array((np.ones(len(cells[0]), np.int64), cells), counts.shape)
-    chosen = choose_groups(Problem(counts, target, inside, outside), reserve)
-    return look_up(look_up(chosen, unit), groups.of_row)
+    problem = Problem(counts, target, inside, outside)
+    if tags is not None and rarest is not None:
+        one = csr_array((np.ones(len(rarest), np.int64), (np.arange(len(rarest)), rarest)))
+        by_rarest = Problem(counts @ one, target, inside @ one, outside @ one)
+        problem = TagProblem(counts @ tags, target, inside @ tags, outside @ tags, by_rarest)
+    return look_up(look_up(choose_groups(problem, reserve), unit), groups.of_row)
+
+
+def _rarest_tags(tags: csr_array, rows: Indices) -> Indices:
+    """For each set of tags, which has so many `rows`, the rank of its rarest. No tag is last."""
+    ranks = np.argsort(np.argsort(rows @ tags, kind="stable"))
+    rarest = np.full(len(rows), len(ranks), np.int32)
+    sets, members = tags.nonzero()
+    np.minimum.at(rarest, sets, ranks[members])
+    return rarest
 
 
 def _bundle(groups: Groups, strata: Indices, draws: Words, cut: float) -> tuple[Indices, Words]:
