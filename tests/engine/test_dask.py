@@ -14,6 +14,7 @@ import pytest
 from splitgate import InputError, SplitgateError, audit, release, split, verify
 from splitgate.engine import dask
 from splitgate.engine.progress import watching
+from tests.media.conftest import encoded, pixels
 
 distributed = pytest.importorskip("distributed", reason="install the `dask` extra")
 
@@ -166,3 +167,12 @@ def test_a_missing_scheduler_is_named(write, monkeypatch):
         address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
         with pytest.raises(SplitgateError, match=f"no scheduler answers at {address}"):
             audit(write("a.json", ["a"]), "a.json", dask=address)
+
+
+def test_workers_decode_images(cluster, write, tiny_pieces):
+    for number in range(12):
+        write(f"train/{number:02}.png", encoded(pixels(number)))
+        write(f"test/{number:02}.bmp", encoded(pixels(3 * number), "BMP"))
+    tiny_pieces(5)
+    result = audit("train", "test", dask=cluster().address)
+    assert [(match.test, match.train) for match in result.matches] == [(n, 3 * n) for n in range(4)]

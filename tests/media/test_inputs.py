@@ -9,7 +9,7 @@ import pytest
 
 import splitgate
 from splitgate import InputError
-from splitgate.inputs import media_files
+from splitgate.inputs import images, media, media_files
 from splitgate.inputs.input import ReadOptions
 from splitgate.inputs.read import read_inputs
 from tests.media.conftest import encoded, pixels
@@ -212,8 +212,24 @@ def test_a_file_that_changes_during_a_run_fails_it(files):
 
 def test_only_a_piece_of_the_files_is_read_at_a_time(files, monkeypatch, tiny_pieces):
     files({f"{side}/{n % 2}/{n}.png": n for side in ("train", "test") for n in range(30)})
-    sizes, read = [], media_files._OnDisk.read
-    monkeypatch.setattr(media_files._OnDisk, "read", lambda p: sizes.append(p.rows) or read(p))
+    sizes, read = [], media_files.OnDisk.each_file
+    monkeypatch.setattr(media_files.OnDisk, "each_file", lambda p: sizes.append(p.rows) or read(p))
     tiny_pieces(4)
     assert splitgate.audit("train", "test").matched_test_rows == 30
     assert max(sizes) == 4
+
+
+def test_many_small_files_are_decoded_in_other_processes(files, write, monkeypatch, tiny_pieces):
+    files({f"train/{n}.png": n for n in range(12)} | {f"test/{n}.bmp": 3 * n for n in range(9)})
+    write("random.py", "raise SystemExit('this is the user\\'s')")
+    tiny_pieces(5)
+    monkeypatch.setattr(media, "_MANY_FILES", 10)
+    monkeypatch.setattr("splitgate.engine.runtime._threads", lambda _: 2)
+    here, decode = [], images.decode_picture
+    monkeypatch.setattr(images, "decode_picture", lambda data: here.append(data) or decode(data))
+    result = splitgate.audit("train", "test", similar="off")
+    assert pairs(result) == [(f"test/{n}.bmp", f"train/{3 * n}.png") for n in range(4)]
+    assert Path("train/0.png").read_bytes() not in here
+    write("train/7.png", b"\x89PNG\r\n")
+    with pytest.raises(InputError, match=r"train: 7\.png: does not decode"):
+        splitgate.audit("train", "test")

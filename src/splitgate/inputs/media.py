@@ -9,8 +9,10 @@ from __future__ import annotations
 import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 from importlib import import_module
+from itertools import repeat
 from types import ModuleType
 
 import numpy as np
@@ -19,6 +21,7 @@ import pyarrow.compute as pc
 
 from splitgate.engine.frame import Column, Frame, each_piece
 from splitgate.engine.pieces import Piece
+from splitgate.engine.processes import in_processes
 from splitgate.engine.runtime import current
 from splitgate.errors import InputError, UndecodableError
 from splitgate.inputs.derived import (
@@ -29,6 +32,7 @@ from splitgate.inputs.derived import (
     with_derived,
 )
 from splitgate.inputs.input import Input
+from splitgate.inputs.media_files import Files, OnDisk
 from splitgate.inputs.names import Medium, medium_named
 
 _STARTS: dict[Medium, bytes] = {
@@ -41,6 +45,7 @@ _DECODERS: dict[Medium, tuple[str, str]] = {
     "audio": ("sound", "audio"),
 }
 _SNIFFED_ROWS = 3
+_MANY_FILES, _SMALL_BYTES = 8000, 50_000  # from which on, processes repay their start
 # Forms of an image that are made for a few rows only: to compare two, and to show one.
 REDUCED, PREVIEW = "reduced", "preview"
 # The size of a summary: a picture's RGB pixels, and a clip's loudness by time and pitch.
@@ -56,11 +61,12 @@ def _is_binary(kind: pa.DataType) -> bool:
     return bool(pa.types.is_binary(kind) or pa.types.is_large_binary(kind))
 
 
-def _files_in(cells: pa.Array | pa.ChunkedArray) -> Iterable[tuple[bytes | None, str | None]]:
-    """The bytes and the name of each cell's file, one at a time."""
-    for cell in cells:
-        value = cell.as_py()
-        yield (value["bytes"], value.get("path")) if isinstance(value, dict) else (value, None)
+def _files_in(cells: pa.Array | pa.ChunkedArray) -> Files:
+    if not holds_files(cells.type):
+        return zip(cells.to_pylist(), repeat(None))
+    fields = dict(zip(cells.type.names, cells.flatten(), strict=True))
+    paths = fields["path"].to_pylist() if "path" in fields else repeat(None)
+    return zip(fields["bytes"].to_pylist(), paths, strict=False)
 
 
 def file_bytes(cells: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -129,22 +135,27 @@ def decode_files(
     starts = zip(cells.pieces, cells.starts.tolist(), strict=False)
     jobs = [(piece.stream, (piece, start)) for piece, start in starts]
     work = partial(_decode_piece, origin, medium, forms)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module=r"PIL\b")  # of metadata, and of its own limit
+    # A library decodes a large file without Python's lock, but a small one is mostly Python.
+    are_small = len(cells) >= _MANY_FILES and cells.size < _SMALL_BYTES * len(cells)
+    with warnings.catch_warnings(), in_processes() if are_small else nullcontext():
         # On every core, however few the rows: one may take a second.
-        return Frame.joined(list(each_piece(_read, work, jobs, label, small=False)))
+        pieces = each_piece(_read, work, jobs, label, small=False)
+        schema = pa.schema(dict.fromkeys(forms, pa.large_binary()))
+        return Frame.joined([Frame.whole(pa.table(made, schema)) for made in pieces])
 
 
-def _read(job: tuple[Piece, int]) -> tuple[pa.Array, int]:
-    return job[0].read(), job[1]
+def _read(job: tuple[Piece, int]) -> tuple[Files, int]:
+    piece, start = job
+    return piece.each_file() if isinstance(piece, OnDisk) else _files_in(piece.read()), start
 
 
 def _decode_piece(
-    origin: str, medium: Medium, forms: Sequence[str], loaded: tuple[pa.Array, int]
-) -> Frame:
+    origin: str, medium: Medium, forms: Sequence[str], loaded: tuple[Files, int]
+) -> dict[str, list[bytes | None]]:
+    warnings.filterwarnings("ignore", module=r"PIL\b")  # of metadata, and of its own limit
     decode, scratch = decoder(medium).decode, current().scratch
     rows: list[Mapping[str, bytes | None]] = []
-    for row, (data, path) in enumerate(_files_in(loaded[0]), loaded[1]):
+    for row, (data, path) in enumerate(*loaded):
         scratch.require_open()
         try:
             if not isinstance(data, bytes) and (data or path):
@@ -152,8 +163,7 @@ def _decode_piece(
             rows.append({} if data is None else decode(data, forms))
         except UndecodableError as error:
             raise InputError(f"{origin}: {path or f'row {row}'}: {error}") from None
-    cells = {form: pa.array([row.get(form) for row in rows], pa.large_binary()) for form in forms}
-    return Frame.whole(pa.table(cells))
+    return {form: [row.get(form) for row in rows] for form in forms}
 
 
 def describe_file(cell: object) -> object:

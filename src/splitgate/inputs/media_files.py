@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +22,9 @@ from splitgate.inputs.names import may_hold_data, medium_named
 FILE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 MOST_FILE_BYTES = 10**9
 
+Files = Iterable[tuple[bytes | None, str | None]]  # the bytes and the name of each
+
+_TINY_BYTES = 20_000  # threads that hash such files only wait for each other
 _PIECE_FILES = 2048  # so that even small pictures are shared among the cores
 # A class may be called `license`, so fewer folders are passed over than among tables.
 _NO_CLASS = re.compile(r"\..*|__\w+__|__MACOSX|@eaDir", re.DOTALL)
@@ -89,7 +92,9 @@ def _batches(files: Sequence[MediaFile | None]) -> list[slice]:
 def hash_files(files: Sequence[MediaFile]) -> str:
     """The SHA-256 of a list of their hashes and names, as `sha256sum` prints one."""
     digest = hashlib.sha256()
-    for lines in run_each(_hash_lines, [files[span] for span in _batches(files)]):
+    are_tiny = sum(file.size for file in files) < _TINY_BYTES * len(files)
+    batches = [files[span] for span in _batches(files)]
+    for lines in run_each(_hash_lines, batches, small=are_tiny):
         digest.update(lines)
     return digest.hexdigest()
 
@@ -106,7 +111,7 @@ def as_text(name: str) -> str:
     return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
 
 
-class _OnDisk(Piece):
+class OnDisk(Piece):
     """The files are never copied to the scratch, and only those that are asked for are read."""
 
     def __init__(self, files: Sequence[MediaFile | None]) -> None:
@@ -114,19 +119,21 @@ class _OnDisk(Piece):
         super().__init__(len(files), size, files.count(None))
         self.files = files
 
+    def each_file(self) -> Files:
+        return ((file.read(), as_text(file.name)) if file else (None, None) for file in self.files)
+
     def read(self) -> pa.Array:
-        cells = [file and (file.read(), as_text(file.name)) for file in self.files]
-        return pa.array(cells, FILE)
+        return pa.array([None if cell[0] is None else cell for cell in self.each_file()], FILE)
 
     def take(self, indices: Indices) -> pa.Array:
-        return _OnDisk([self.files[index] for index in indices.tolist()]).read()
+        return OnDisk([self.files[index] for index in indices.tolist()]).read()
 
     def filter(self, mask: Mask) -> Piece:
-        return _OnDisk([self.files[index] for index in positions(mask).tolist()])
+        return OnDisk([self.files[index] for index in positions(mask).tolist()])
 
 
 def with_files(table: pa.Table, name: str, files: Sequence[MediaFile | None]) -> Frame:
     """The table with a file for each row, cut so that the files of a piece fit in memory."""
     spans = _batches(files)
     others = Frame.joined([Frame.whole(table[span]) for span in spans])
-    return others.with_column(name, Column(FILE, (_OnDisk(files[span]) for span in spans)))
+    return others.with_column(name, Column(FILE, (OnDisk(files[span]) for span in spans)))
