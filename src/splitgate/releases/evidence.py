@@ -38,6 +38,10 @@ def latest_blocked(versions: Versions) -> str | None:
 
 
 def listed_matches(versions: Versions, folder: str) -> Iterator[ListedMatch]:
+    if any(entry.manifest_sha256 for entry in versions.run_manifest(folder).erasures):
+        raise InputError(
+            f"{versions.place(folder)}: an erasure removed its matches; run the release again"
+        )
     data = versions.read(f"{folder}/{MATCH_LIST}") or b""
     unusable = InputError(
         f"{versions.place(folder, MATCH_LIST)}: has no ids, since it was edited or an earlier "

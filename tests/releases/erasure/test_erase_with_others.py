@@ -5,7 +5,9 @@ import json
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 
 import splitgate
 from splitgate import InputError
@@ -75,6 +77,14 @@ def test_a_waived_match_with_a_benchmark_goes_with_its_row(publish, write, ticke
     assert files_with(STORE, match.id)
     erase(id="a")
     assert (files_with(STORE, *match.id.split("-"), "apples"), problems(1)) == ([], [])
+
+
+def test_a_blocked_run_that_lost_its_matches_says_so(publish, tickets):
+    publish()
+    (match,) = publish(test=plus(tickets(100, 20), ("a", tickets(0, 1)["text"][0], ""))).matches
+    erase(id="t5")
+    with pytest.raises(InputError, match="an erasure removed its matches; run the release again"):
+        splitgate.waive(match=match.id, reason="no leak")
 
 
 def trades(start, count, buyer="buyer", seller="seller"):
@@ -217,3 +227,30 @@ def test_a_file_that_is_named_after_the_rows_is_not_named(path, write, tickets, 
     export("c9", 90)
     assert release().stages["ingest"]["erased_rows"] == 4
     assert (files_with(STORE, "zanzibar"), problems(1, 2)) == ([], [])
+
+
+def test_an_image_and_its_edited_copy_are_waived_and_erased(write, files_with):
+    def draw(name, seed):
+        dots = np.random.default_rng(seed).integers(0, 255, (8, 8, 3), np.uint8)
+        Path(name).parent.mkdir(exist_ok=True)
+        Image.fromarray(dots).resize((64, 64), Image.Resampling.BICUBIC).save(name)
+
+    for n in range(12):
+        draw(f"{'test' if n % 3 == 0 else 'train'}/{n}.png", n)
+    draw("train/ottoline.png", 99)
+    draw("test/copy.jpg", 99)
+    spec = {"name": "tickets", "data": {"train": "train", "test": "test"}, "split": {"holdout": 0}}
+    write("splitgate.yaml", spec | {"columns": {"id": "path", "key": ["image"]}})
+    (match,) = release(show_text=True).matches
+    splitgate.waive(match=match.id, reason="a logo")
+    assert (match.kind, release(show_text=True).waived) == ("similar", 1)
+    draw("train/12.png", 12)
+    assert release(show_text=True).waived == 1
+    # As `files_with` spells the bytes of a cell.
+    picture = repr(Path("train/ottoline.png").read_bytes())[100:300]
+    assert files_with(STORE, picture)
+    erase(id="train/ottoline.png")
+    draw("train/13.png", 13)
+    assert release(show_text=True).version == 3
+    assert files_with(STORE, picture, "ottoline", "data:image/", match.id) == []
+    assert problems(1, 2, 3) == []
