@@ -245,3 +245,11 @@ def test_a_scan_leaves_out_a_waived_pair_and_keeps_its_row(write, cli):
     other = write("corpus.parquet", {"n": [1, 2, 3], "body": texts[::-1]})
     ran = cli("scan", other, quiz, "--waivers", FILE, "--json")
     assert (ran.code, json.loads(ran.out)["waived"]) == (0, 2)
+
+
+def test_a_rounded_copy_is_waived_as_a_pair():
+    train = {"x": [0.123456789012, 0.987654321098], "y": [1.23456789012, 7.65432109876]}
+    test = {name: np.round(cells, 6) for name, cells in train.items()}
+    waive(match=audit(train, test, key=["x", "y"]).matches[0].id)
+    result = audit(train, test, key=["x", "y"])
+    assert (places(result), result.waived) == ([(1, 1, "rounded")], 1)
