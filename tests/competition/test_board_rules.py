@@ -262,3 +262,11 @@ def test_a_closed_board_of_format_1_is_revealed(repository):
     with closing(sqlite3.connect("board/board.sqlite")) as connection, connection:
         connection.execute("UPDATE board SET closed = 1")
     assert [s.private for s in board.show().ranking] == [1]
+
+
+def test_a_board_of_format_2_opens(repository):
+    board = Board(shutil.copytree(repository / "tests/competition/format_2/board", "board"))
+    shown = board.show()
+    assert (shown.deadline, shown.daily_limit) == ("2031-05-30T17:00:00+02:00", 3)
+    assert [(s.number, s.reason) for s in shown.withdrawn] == [(3, "late")]
+    assert [(s.team, s.finals, s.private) for s in board.reveal().ranking] == [("Owls", (2,), 1)]

@@ -1,6 +1,8 @@
+import gzip
 import re
 import shutil
 import time
+import zipfile
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -206,6 +208,25 @@ def test_a_request_that_is_too_large_or_ill_formed_spends_nothing(create, people
     assert owls.call("submissions").status_code == 400
     assert owls.call("selections", number="1e99").status_code == 400
     assert board.show().rejected == ()
+
+
+def test_a_packed_file_is_the_same_file_and_a_bomb_is_not_parsed(create, people, wrong_on):
+    create()
+    owls, _ = people("owls", max_upload=10**7)
+    with zipfile.ZipFile("file.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.write(file := wrong_on(0))
+    assert owls.call("submissions", "file.zip").json()["public"] == 0.99
+    assert (
+        "the same again?" in owls.form("/submissions", gzip.compress(Path(file).read_bytes())).text
+    )
+    lines = b"id,y\n" + b'"1",0\n' * 10**6
+    for data, cause in (
+        (gzip.compress(lines), "past the limit"),
+        (lines, "has at least"),
+        (b"id,y\n" + b"," * 2**22, "over 1 MiB"),
+    ):
+        (problem,) = owls.call("checks", data).json()["problems"]
+        assert cause in problem["fix"]
 
 
 def test_a_flood_from_one_team_leaves_the_others_alone(create, people, wrong_on, monkeypatch):

@@ -7,6 +7,7 @@ import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO, Literal
 
@@ -14,6 +15,7 @@ import numpy as np
 
 from splitgate.competition import quota
 from splitgate.competition.agreement import shuffle_warnings
+from splitgate.competition.archives import is_packed
 from splitgate.competition.board_store import (
     BoardStore,
     Draws,
@@ -25,11 +27,12 @@ from splitgate.competition.board_store import (
 )
 from splitgate.competition.check import CheckResult
 from splitgate.competition.grader import Grader
-from splitgate.competition.problems import SubmissionProblem
+from splitgate.competition.problems import CODES, SubmissionProblem, problem
 from splitgate.competition.quota import Quota
 from splitgate.competition.standings import best_first, leads
 from splitgate.competition.submission import SubmittedFile
 from splitgate.competition.teams import Teams
+from splitgate.engine.frame import Frame
 from splitgate.engine.runtime import start_engine
 from splitgate.engine.settings import EngineSettings
 from splitgate.inputs.files import sha256_of
@@ -39,6 +42,7 @@ from splitgate.scoring.ranking import bootstrap
 
 _DRAWS = 500
 _KEPT_FREE = 20  # rejected files of a team that spent nothing, which could otherwise fill the disk
+_SPARE_LINES, _LINE_BYTES, _CELL_BYTES = 100_000, 2**20, 64
 LONGEST_REASON = 500
 
 
@@ -78,7 +82,7 @@ def check(folder: Path, file: BinaryIO, team: str) -> CheckResult:
     with transaction(folder) as ledger:
         own = ledger.entries(team)
     with start_engine(EngineSettings()), receiving(folder, file) as received:
-        submission = ledger.grader.read(received)
+        submission = _read(ledger.grader, received)
         earlier = _same_as(_unscored(team, quota.now(), received, submission), own)
         problems, rows = submission.problems, len(submission.cells)
         return CheckResult(not problems, rows, problems, _repeat_warnings(earlier), ())
@@ -120,6 +124,24 @@ def _refusal(ledger: BoardStore, team: str, time: dt.datetime) -> SubmitResult |
     return None if left.remaining > 0 else SubmitResult("limit_reached", team, 0, notes=left.notes)
 
 
+def _read(grader: Grader, path: Path) -> SubmittedFile:
+    """Refuse a file of absurd shape unparsed, since other teams wait while one is read."""
+    rows, lines = len(grader.sample.ids), 0
+    size = _LINE_BYTES + _CELL_BYTES * len(grader.sample.columns)
+    with path.open("rb") as file:
+        for block in () if is_packed(path) else iter(partial(file.read, size), b""):
+            lines += (breaks := max(block.count(b"\n"), block.count(b"\r")))
+            if lines > 10 * rows + _SPARE_LINES:
+                fix = f"the file has at least {lines} lines, and the sample {rows} rows"
+                found = problem("row_count", lines - rows, (), f"{fix}; {CODES['row_count']}")
+            elif not breaks and len(block) == size:
+                found = problem("columns", 1, (), f"a line is over 1 MiB; {CODES['columns']}")
+            else:
+                continue
+            return SubmittedFile((found,), Frame({}), np.zeros(0, int))
+    return grader.read(path)
+
+
 def _unscored(team: str, time: dt.datetime, path: Path, submission: SubmittedFile) -> Entry:
     entry = Entry(0, team, time.isoformat(timespec="seconds"), sha256_of(path))
     if submission.problems:
@@ -131,7 +153,7 @@ def _unscored(team: str, time: dt.datetime, path: Path, submission: SubmittedFil
 
 
 def _grade(grader: Grader, path: Path, team: str, time: dt.datetime) -> _Graded:
-    submission = grader.read(path)
+    submission = _read(grader, path)
     entry = _unscored(team, time, path, submission)
     if submission.problems:
         return _Graded(entry, submission.problems)
