@@ -208,6 +208,12 @@ def test_answers_that_cannot_be_meant_so_are_refused(write, answers, file, metri
         )
 
 
+def test_no_column_of_the_sample_goes_unscored(write):
+    file, answers = write("f.csv", "id,a,b,c\n1,1,2,3\n"), write("a.csv", "id,a,b,C2\n1,4,5,6\n")
+    with pytest.raises(splitgate.InputError, match="there is no column 'c'"):
+        splitgate.score_submission(file, answers=answers, sample=file, metric="mse")
+
+
 def test_an_item_that_no_answer_has_counts_against_the_file(write):
     truth, said = [["a", "b"], ["b"]], [["a", "z"], ["b", "b", "y"]]
     answers, file = (table(list(map(" ".join, rows))) for rows in (truth, said))

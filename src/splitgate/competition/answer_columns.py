@@ -13,7 +13,6 @@ from splitgate.competition.answers import (
     USAGE_GROUP,
     USAGES,
     Answers,
-    is_flat_list,
     one_hot_classes,
     texts_for,
     usage_column,
@@ -27,6 +26,7 @@ from splitgate.competition.rules import Rules
 from splitgate.engine.frame import Frame
 from splitgate.errors import InputError
 from splitgate.inputs.cells import as_text
+from splitgate.inputs.derived import is_flat_list
 from splitgate.inputs.input import Input
 from splitgate.inputs.spelling import gist
 from splitgate.scoring.metrics import METRICS
@@ -141,6 +141,10 @@ def _with_label(
             f"{found.origin}: {len(others)} columns could hold the answers; give it an id column "
             "and an answer column, and name them with --id and --label"
         )
+    for name in header if sampled and not rules.subtasks else ():
+        # One that the answers lack would go unscored. The first may be their id, renamed.
+        if name != header[0] or rules.id in header:
+            require_column(name, table.column_names, found.origin)
     kind = "tags, of which a row may have any number" if part.classifies else "targets"
     note = f"{found.origin}: read {len(several)} columns as {kind}: {', '.join(several)}"
     return replace(found, notes=(*found.notes, note)), replace(rules, labels=tuple(several))

@@ -26,6 +26,7 @@ from splitgate.engine.frame import Column, Frame
 from splitgate.engine.joins import join_equal
 from splitgate.errors import InputError
 from splitgate.inputs.cells import any_match, as_text, is_text, ungrouped
+from splitgate.inputs.derived import is_flat_list
 from splitgate.inputs.input import Input
 from splitgate.inputs.numerals import read_separators
 from splitgate.scoring.metrics import METRICS, Values, as_lists, ordered_classes
@@ -173,11 +174,6 @@ def texts_for(rules: Rules, table: Frame, origin: str) -> dict[str, pa.ChunkedAr
         elif pa.types.is_nested(cells.type):
             raise InputError(f"{origin}: column '{name}' holds lists or records, not single values")
     return {name: as_text(cells) for name, cells in columns.items()}
-
-
-def is_flat_list(kind: pa.DataType) -> bool:
-    listed = pa.types.is_list(kind) or pa.types.is_large_list(kind)
-    return bool(listed and not pa.types.is_nested(kind.value_type))
 
 
 def _spaced(cells: pa.ChunkedArray, name: str, origin: str) -> pa.ChunkedArray:
