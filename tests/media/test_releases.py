@@ -131,3 +131,20 @@ def test_spoken_digits_are_released_by_speaker(real_data, datasets):
     assert isinstance(splits["test"].features["audio"], datasets.Audio)
     assert splits["test"].features["label"].names == list("0123456789")
     assert result.test_score.score > 0.3
+
+
+def test_a_release_that_was_keyed_by_bytes_goes_on(write, monkeypatch):
+    def pool(kind, count):
+        cells = [{"bytes": encoded(pixels(n), kind), "path": None} for n in range(count)]
+        write("pool.parquet", {"image": cells})
+        return [cell["bytes"] for cell in cells]
+
+    write("splitgate.yaml", "name: pool\ndata: {pool: pool.parquet}\ncolumns: {key: [image]}\n")
+    old = pool("PNG", 30)
+    with monkeypatch.context() as patch:
+        patch.setattr("splitgate.pipeline.prepare.media_in", lambda *_: {})
+        first = sides(release())
+    assert release().version == 1
+    new = pool("BMP", 40)
+    second = sides(release())
+    assert [second[data] for data in new[:30]] == [first[data] for data in old]

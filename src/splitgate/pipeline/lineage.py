@@ -18,6 +18,7 @@ from splitgate.checks.overlap import (
 )
 from splitgate.engine.frame import Frame
 from splitgate.errors import InputError
+from splitgate.inputs.media import with_decoded
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.digests import Tie, ties_of, with_digests
 from splitgate.keys.key_function import Canonicalizer, KeyFunctionError
@@ -240,7 +241,7 @@ def _repeated(run: Run, latest: int, new_lineage: bool) -> ReleaseManifest | Non
 
 def _has_same_rules(then: Comparison, now: Comparison) -> bool:
     """Whether the rules are the same. An upgrade can change them under an unchanged spec."""
-    return (then.revision, then.policy) == (now.revision, now.policy)
+    return (then.revision, then.policy, then.columns) == (now.revision, now.policy, now.columns)
 
 
 def _still_holds(run: Run, manifest: ReleaseManifest, function: Canonicalizer | None) -> bool:
@@ -251,6 +252,7 @@ def _still_holds(run: Run, manifest: ReleaseManifest, function: Canonicalizer | 
     is_read_alike = run.rows_in() == manifest.rows_in and ours == _types(f.table for f in stored)
     if not is_read_alike or run.spec.expectations:  # which saw other types then
         return False
+    stored = [with_decoded(found, comparison.paths) for found in stored]
     splits = [comparison.index(found.name, found.table) for found in stored]
     if find_overlap(splits, comparison, is_blocking, inputs=False).rows:
         return False
