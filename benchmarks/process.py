@@ -46,6 +46,7 @@ class Run:
     peak_bytes: int
     scratch_bytes: int | None
     answer: Any
+    processor_seconds: float = 0
 
 
 def environment(variables: Mapping[str, str]) -> dict[str, str]:
@@ -85,7 +86,8 @@ def run(contender: Contender, parent: Path) -> Run:
         except (ValueError, LookupError, TypeError) as error:
             said = " ".join((err.read_text() or out.read_text()).split())[-400:]
             raise RunError(f"{contender.name} exited {child.returncode}: {said}") from error
-    return Run(seconds, usage.ru_maxrss * _MAXRSS_UNIT, max(samples, default=None), answer)
+    peak, busy = usage.ru_maxrss * _MAXRSS_UNIT, usage.ru_utime + usage.ru_stime
+    return Run(seconds, peak, max(samples, default=None), answer, busy)
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
+from statistics import median
 
 from benchmarks.bench import PEERS, Bench, Dataset
 from benchmarks.cases.commands import audit_command, matched_test_rows
@@ -43,7 +44,7 @@ def images(bench: Bench) -> None:
         data = bench.dataset("photographs", cut, side, bench.scaled(10_000), copies)
         report.heading(f"{name}, against {data.truth['train']:,}")
         _accuracy(bench, data.truth["test"], *_race(bench, data))
-    few = bench.scaled(1_000)
+    few = bench.scaled(500)
     peaks = []
     for rows in (few, 10 * few):
         report.heading(f"JPEG of 500 by 375 pixels, {rows:,} x {rows // 10:,}")
@@ -56,13 +57,18 @@ def images(bench: Bench) -> None:
 def _race(bench: Bench, data: Dataset) -> list[Timing]:
     folders = data.folder / "train", data.folder / "test"
     ours = replace(audit_command("splitgate", *folders), answer=matched_test_rows)
-    return bench.race(ours, Contender("imagehash", [PEERS / "imagehash_audit.py", *folders]))
+    phash = Contender("imagehash", [PEERS / "imagehash_audit.py", *folders])
+    timings = bench.race(*(replace(own, warm_up=False) for own in (ours, phash)))
+    for timing in timings:
+        busy = median(run.processor_seconds for run in timing.runs)
+        bench.report.line(f"- Processor time of {timing.name}: {busy:.1f} s")
+    return timings
 
 
 def _accuracy(bench: Bench, kinds: list[str], ours: Timing, phash: Timing) -> None:
     report, totals = bench.report, Counter(kinds)
     found = [Counter(kinds[row] for row in timing.answers[0]) for timing in (ours, phash)]
-    report.line("| flagged | of | splitgate | imagehash |\n|---|--:|--:|--:|")
+    report.line("\n| flagged | of | splitgate | imagehash |\n|---|--:|--:|--:|")
     for kind, total in totals.items():
         shares = " | ".join(f"{own[kind] / total:.1%}" for own in found)
         report.line(f"| {kind} | {total:,} | {shares} |")

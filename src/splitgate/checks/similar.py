@@ -28,6 +28,7 @@ from splitgate.errors import InputError
 from splitgate.inputs.derived import DECODED, THUMBNAIL, decoded_name, source_of
 from splitgate.inputs.media import REDUCED, decode_files, decoder, file_bytes
 from splitgate.keys.comparison import Comparison
+from splitgate.keys.digests import DIGEST
 from splitgate.keys.encoding import Steps
 from splitgate.keys.fingerprints import fingerprint_rows
 from splitgate.keys.rows import KEY, Indices, Mask, Rows
@@ -66,11 +67,16 @@ def _score_job(job: tuple[Column, Candidates]) -> Floats:
     return scores
 
 
+def _as_digests(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Of a fixed width, they are joined without being hashed again."""
+    return cells.cast(DIGEST)
+
+
 class _Pictures:
     """A column of images. Each is decoded when a pair first needs it, and kept in the scratch."""
 
     def __init__(self, files: Column, digests: Column) -> None:
-        self.files, self.codes = files, first_equal(digests)
+        self.files, self.codes = files, first_equal(digests.view(_as_digests))
         self.reduced = Column(pa.large_binary(), [])
         self.places = np.full(len(files), -1, np.int32)  # in `reduced`
 
@@ -148,21 +154,25 @@ class _Search:
         self.leaders = firsts[codes]
 
     def candidates(self, among: Mask, settled: Callable[[], Mask]) -> Iterator[Candidates]:
+        from threadpoolctl import threadpool_limits  # which an audit of text need not load
+
         table = Frame({THUMBNAIL: self.thumbnails, "at": self.thumbnails.row_numbers()})
         table = table.filter(among & (self.layers[0].codes >= 0))
         if not len(table):
             return
-        signatures = Signatures.joined([s for part in table.each(_signatures) for s in part])
-        # A laxer threshold needs a wider search, and a stricter one finds a part of the default's.
-        slack = max(1, (1 - self.threshold) / (1 - float(SimilarCheck.threshold)))
-        held: list[Candidates] = []
-        for pairs in find_candidates(signatures, self.first_later, self.scopes, settled, slack):
-            held.append(pairs)
-            if sum(len(part.ours) for part in held) >= _GATHERED_PAIRS:
+        # The products are small, so further threads of BLAS would only spin.
+        with threadpool_limits(1, "blas"):
+            signatures = Signatures.joined([s for part in table.each(_signatures) for s in part])
+            # A laxer threshold needs a wider search. A stricter one keeps the default's.
+            slack = max(1, (1 - self.threshold) / (1 - float(SimilarCheck.threshold)))
+            held: list[Candidates] = []
+            for pairs in find_candidates(signatures, self.first_later, self.scopes, settled, slack):
+                held.append(pairs)
+                if sum(len(part.ours) for part in held) >= _GATHERED_PAIRS:
+                    yield Candidates.joined(held)
+                    held = []
+            if held:
                 yield Candidates.joined(held)
-                held = []
-        if held:
-            yield Candidates.joined(held)
 
     def confirmed(self, pairs: Candidates) -> RowPairs:
         """Those that are copies, as pairs of pictures."""
