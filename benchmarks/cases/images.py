@@ -22,7 +22,7 @@ _SIZES = {
     "32 pixels": (64, 32, 500),
     "80 pixels": (80, 80, 500),
     "320 pixels": (320, 320, 200),
-    "Whole photographs": (0, 0, 17),
+    "Whole photographs": (0, 0, 5),
 }
 _NO_TARGET = ("four edits at once", "at 75% by nearest pixel", "cropped by 5%")
 

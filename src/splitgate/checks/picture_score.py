@@ -33,6 +33,7 @@ _COLOUR = 0.03  # JPEG keeps it far less well than brightness
 _MOST_LOSS = 3  # of one pixel
 _PLAIN_SHARE = 0.25  # of a picture, that makes it one on a plain background
 _WORST_PART = 1 / 8
+_INK, _INK_PIXELS = 24, 16  # grey levels that a scaled-down JPEG is never off by, and how often
 
 
 class Grid(NamedTuple):
@@ -53,6 +54,18 @@ class Grid(NamedTuple):
             for side in map(min, ours, theirs)
         )
         return cls(rows, columns, resized, max(0.25, 2 * rows / min(ours[0], theirs[0])) ** 2)
+
+
+def ink_has_moved(ours: Pixels, theirs: Pixels) -> bool:
+    """Whether two large pictures of one size have other marks on the same background.
+
+    No edit darkens some parts and lightens others while it leaves most as they were. This takes a
+    hundredth of the time of a score, which counts where every page is of one form.
+    """
+    difference = ours[len(ours) // 2].astype(np.int16) - theirs[len(theirs) // 2]
+    lighter, darker = (np.count_nonzero(own > _INK) for own in (difference, -difference))
+    is_mostly_same = 2 * np.count_nonzero(np.abs(difference) > 1) < difference.size
+    return bool(min(lighter, darker) >= _INK_PIXELS and is_mostly_same)
 
 
 def similarities(ours: Pixels, theirs: Pixels, grid: Grid) -> Floats:

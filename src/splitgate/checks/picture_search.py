@@ -51,7 +51,10 @@ class Candidates(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Sequence[Candidates]) -> Candidates:
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+        """Each once, though a picture's several signatures may all have found it."""
+        ours, theirs, mirrored = map(np.concatenate, zip(*parts, strict=True))
+        codes = np.unique(ours.astype(np.int64) << 32 | theirs.astype(np.int64) << 1 | mirrored)
+        return cls(codes >> 32, (codes & 0xFFFFFFFF) >> 1, codes & 1 > 0)
 
 
 @dataclass(frozen=True)

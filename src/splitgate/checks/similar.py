@@ -16,7 +16,7 @@ from itertools import product
 import numpy as np
 import pyarrow as pa
 
-from splitgate.checks.picture_score import Grid, Pixels, similarities
+from splitgate.checks.picture_score import Grid, Pixels, ink_has_moved, similarities
 from splitgate.checks.picture_search import Candidates, Signatures, find_candidates
 from splitgate.checks.protocol import Checker, Control, Kind, Links, Matches, RowPairs, plant
 from splitgate.checks.union_find import unite
@@ -40,7 +40,7 @@ _NONE = np.iinfo(np.int32).max  # later than any partner
 _SIGNED_AT_ONCE = _DECODED_AT_ONCE = 2048
 _GATHERED_PAIRS = 2**16  # before any is confirmed, so that every core has pictures to decode
 _JOB_PAIRS = 256
-_SCORED_BYTES = 2**16  # of pixels on either side, which then stay in the processor's cache
+_SCORED_BYTES = 2**14  # of pixels on either side, which then stay in the processor's cache
 
 
 def _signatures(table: pa.Table) -> list[Signatures]:
@@ -52,13 +52,16 @@ def _signatures(table: pa.Table) -> list[Signatures]:
 
 def _score_job(job: tuple[Column, Candidates]) -> Floats:
     cells, pairs = job
-    images, scores = decoder("image"), np.empty(len(pairs.ours))
+    images, scores = decoder("image"), np.zeros(len(pairs.ours))
     pictures = [images.unpack_reduced(cell) for cell in cells.load().to_pylist()]
     alike = defaultdict[tuple[Grid, object, object], list[tuple[int, Pixels, Pixels]]](list)
     for at, (own, other, mirrored) in enumerate(zip(*pairs, strict=True)):
         (a, our_size), (b, their_size) = pictures[own], pictures[other]
-        grid = Grid.of(our_size, their_size, images.REDUCED_SIDE)
-        alike[grid, a.shape, b.shape].append((at, a, b[..., ::-1] if mirrored else b))
+        b = b[..., ::-1] if mirrored else b
+        are_large = our_size == their_size and min(our_size) >= 2 * images.REDUCED_SIDE
+        if not (are_large and len(a) == len(b) and ink_has_moved(a, b)):
+            grid = Grid.of(our_size, their_size, images.REDUCED_SIDE)
+            alike[grid, a.shape, b.shape].append((at, a, b))
     for (grid, *_), group in alike.items():
         step = _SCORED_BYTES // group[0][1].size + 1
         for start in range(0, len(group), step):
