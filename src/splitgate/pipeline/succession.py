@@ -171,12 +171,17 @@ class Tracing:
         evidence.key, evidence.id = (
             {n: known[n] for n in roles[r] if n in known} for r in ("key", "id")
         )
-        ids_bind = any(tie.attribute == "id" for tie in binding_ties(self.run.comparison))
+        then, now = self.past.comparison.time, self.run.comparison.time
+        binds = {
+            "id": any(tie.attribute == "id" for tie in binding_ties(self.run.comparison)),
+            # Dates that have become numbers are refused as that, which no rename would mend.
+            "time": bool(then and now and then.dates == now.dates),
+        }
         for role, names in roles.items():
             for name in names if role != "time" or lineage.cuts else ():
                 if name in known and name not in told:
-                    binds = role != "id" or ids_bind
-                    require_same_column(role, name, known[name], evidence, binds=binds)
+                    old = known[name]
+                    require_same_column(role, name, old, evidence, binds=binds.get(role, True))
 
     def check(self, run: Run, splits: Sequence[Rows], ledgers: Ledgers) -> None:
         """Look at the values, if the ledgers give cause to. That reads the latest release."""

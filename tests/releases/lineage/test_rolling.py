@@ -260,6 +260,12 @@ def test_fixed_cuts_can_start_to_roll_but_not_stop(roll):
         roll(days(0, 36), None)
 
 
+def test_dates_that_a_spreadsheet_made_numbers_are_named_as_the_cause(roll):
+    roll(days(0, 28))
+    with pytest.raises(InputError, match="cut by 'when' as times in UTC, and now by 'when' as num"):
+        roll(days(0, 28, lambda n: 45719 + n))
+
+
 def test_a_resplit_rolls_and_scores(publish):
     def labelled(rows):
         return columns(rows) | {"label": ["a", "b"] * (len(rows) // 2)}
