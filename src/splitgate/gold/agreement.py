@@ -19,16 +19,17 @@ from splitgate.gold.values import NEGATED, Value
 from splitgate.gold.wording import SHORTEST_ROOT, meanings_of, run_together, tokens_of
 
 Verdict = Literal["same", "different", "undecided"]
-Form = Literal["task", "event", "question", "condition", "actor", "name", "deadline"]
+Form = Literal["task", "event", "question", "condition", "actor", "system", "documents", "deadline"]
 Words = Sequence[Word]
 
 _MOST_WORDS = 200  # aligning compares every pair
 _MOST_CLAUSES = 4
 _OPPOSITE_ROLES = [{"to", "from"}, {"before", "after"}, {"less", "more"}]
-_LOOSE_ROLES = [{"", "of", "with", "to"}, {"", "of", "with", "by"}]
+_LOOSE_ROLES = [{"", "with", "of"}, {"", "with", "to"}, {"", "with", "by"}]
 _DETAILS = ("to", "of", "with", "from", "by")
 _STATEMENTS = ("event", "question", "condition")
-_SYMBOLS = re.compile(r"(?<=[^\W\d])(?:\+\+|#)")  # C, C# and C++
+# Signs that no word or value takes up, as in C#, A+, 5/10 and a * b.
+_SYMBOLS = re.compile(r"(?<=[^\W\d])(?:\+\+|[#+-](?!\w))|(?<=\s)[+*/](?=\s)")
 
 
 @lru_cache(maxsize=2**16)
@@ -72,7 +73,8 @@ def parsed_alike(one: str, other: str) -> bool:
         [token for token in tokens_of(text) if isinstance(token, Value) or token in NEGATED]
         for text in (one, other)
     )
-    return first.negated == second.negated and ours == theirs
+    times = [{word.role for word in words_of(text)} & {"before", "after"} for text in (one, other)]
+    return first.negated == second.negated and ours == theirs and times[0] == times[1]
 
 
 def _worst(verdicts: Iterable[Verdict]) -> Verdict:
@@ -180,7 +182,8 @@ class _Alignment:
         """Whether who does it and to whom have changed places, with no passive to undo that."""
         turned = any(a > b > c for a, b, c in combinations(self.places[:30], 3))
         passive = any((one.role == "by") != (other.role == "by") for one, other in self.pairs)
-        return turned != passive
+        voices = any({one.voice, other.voice} == {"active", "passive"} for one, other in self.pairs)
+        return turned != passive or (voices and not passive)
 
     def keeps_head(self, given: Words, wanted: Words) -> bool:
         heads = _head(given), _head(wanted)
@@ -279,7 +282,7 @@ class _Comparison:
         if self.form == "deadline" and any(word.value for word in wanted):
             given, wanted = (
                 [
-                    replace(w, role="") if w.role in ("from", "after") and not w.value else w
+                    replace(w, role="after") if w.role in ("from", "of") and not w.value else w
                     for w in words
                 ]
                 for words in (given, wanted)
@@ -351,7 +354,7 @@ class _Comparison:
         head, owned = _head(longer), any(word.owner for pair in found.pairs for word in pair)
         if len(more) == len(longer):
             return "undecided"
-        if more == [head] and more[0].is_a("generic") and not owned:
+        if more == [head] and more[0].is_a(f"generic_{self.form}") and not owned:
             return "same"
         another = head in more and (owned or self.form == "actor")
         return "different" if another or any(w.is_a("qualifiers") for w in more) else "undecided"

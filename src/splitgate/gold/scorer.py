@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import cast
 
 from splitgate.gold.agreement import Form, Verdict, compare, parsed_alike
 from splitgate.gold.entailment import load_entailment
@@ -17,7 +18,6 @@ from splitgate.gold.wording import meaning_of
 VERSION = 2  # raise it whenever a stored answer could get another score
 
 KINDS = ("step", "actor", "system", "documents", "deadline", "condition")
-_FORMS: dict[str, Form] = {"actor": "actor", "deadline": "deadline", "condition": "condition"}
 
 
 @dataclass(frozen=True)
@@ -87,10 +87,10 @@ class Scorer:
     def verdict(
         self, pair: Pair, rivals: Iterable[str] = (), context: tuple[str, ...] = ()
     ) -> Verdict:
-        """Compare two values. `rivals` are the card's values of this kind."""
+        """Compare two values, and not steps. `rivals` are the card's values of this kind."""
         if decided := self.decision(pair):
             return decided
-        form = _FORMS.get(pair.kind, "name")
+        form = cast(Form, pair.kind)
         verdict = self.by_words(pair, form, context)
         if verdict == "different" or fold(pair.answer) == fold(pair.reference):
             return verdict
@@ -105,7 +105,7 @@ class Scorer:
     def _is_nearer(self, rival: Pair, pair: Pair) -> bool:
         """Whether the answer has the rival's very words, and no alias makes the two one value."""
         theirs, ours = (set(meaning_of(p.reference).stems) for p in (rival, pair))
-        aliased = compare("name", rival.reference, pair.reference) != "same" and self.aliases
+        aliased = compare("system", rival.reference, pair.reference) != "same" and self.aliases
         return not aliased and ours != theirs == set(meaning_of(pair.answer).stems)
 
     def agrees(self, kind: str, answer: str, reference: str, rivals: Iterable[str] = ()) -> bool:

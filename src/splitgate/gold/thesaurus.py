@@ -40,6 +40,7 @@ class Word:
     noun: bool = True
     owner: bool = False  # as in "customer's"
     after_article: bool = False
+    voice: str = ""  # "active" or "passive", where a verb's form shows it
 
     def is_a(self, kind: str) -> bool:
         return not self.lemmas.isdisjoint(_listed(kind))
@@ -208,20 +209,23 @@ def words_of(text: str, aliases: Aliases = (), *, verbs: bool = True) -> tuple[W
     tokens = list(_rewritten(tokens_of(text), aliases))
     items: list[Token | Word] = list(_with_particles(tokens)) if verbs else [*tokens]
     words: list[Word] = []
-    role, article = "", False
+    role = preposition = ""
     for place, item in enumerate(items):
+        previous = items[place - 1] if place else None
         following = items[place + 1] if place + 1 < len(items) else None
+        # To pay for someone is not to pay them.
+        of_the_verb = verbs and place == 1 and item == "for"
         if isinstance(item, Word):
             words.append(replace(item, role=role))
         elif isinstance(item, Value):
             words.append(Word(str(item), frozenset([str(item)]), item, role, noun=False))
         elif item == "s" and words:
             words[-1] = replace(words[-1], owner=True)
-        elif item in _roles() and following and following not in _roles():
-            role = _roles()[item]
+        elif item in _roles() and following and following not in _roles() and not of_the_verb:
+            role, preposition = _roles()[item], item
         elif not _is_unspoken(item, following):
-            words.append(_parsed(item, role, article))
-        article = item in ("a", "an", "the")
+            parse = _russian if _readings(item) else _english
+            words.append(parse(Word(item, _lemmas(item), role=role), previous, preposition))
     return tuple(words) or tuple(word_of(str(token)) for token in tokens)
 
 
@@ -233,10 +237,24 @@ def _is_unspoken(word: str, following: Token | Word | None) -> bool:
     return auxiliary or not _spelled("unspoken").isdisjoint(forms)
 
 
-def _parsed(text: str, role: str, after_article: bool) -> Word:
-    if not (readings := _readings(text)):
-        return Word(text, _lemmas(text), role=role, after_article=after_article)
-    noun = any(reading.tag.POS == "NOUN" for reading in readings)
-    cases = {str(reading.tag.case) for reading in readings}
-    by_case = _CASES.get(cases.pop(), "") if len(cases) == 1 else ""
-    return Word(text, _lemmas(text), role=role or by_case, noun=noun)
+def _english(word: Word, previous: object, _: str) -> Word:
+    after_article = previous in ("a", "an", "the")
+    passive = previous in ("is", "are", "was", "were", "been") and not word.text.endswith("ing")
+    active = previous and not after_article and word.text.endswith("s") and word.senses("actions")
+    voice = "passive" if passive else "active" if active else ""
+    return replace(word, after_article=after_article, voice=voice)
+
+
+def _russian(word: Word, previous: object, preposition: str) -> Word:
+    tags = [reading.tag for reading in _readings(word.text)]
+    cases = {str(tag.case) for tag in tags}
+    role = word.role or (_CASES.get(min(cases), "") if len(cases) == 1 else "")
+    if preposition in ("с", "со") and "gent" in cases and "ablt" not in cases:
+        role = "from"
+    elif (
+        not role and "gent" in cases and any(r.tag.POS == "NOUN" for r in _readings(str(previous)))
+    ):
+        role = "of"
+    active = {"VERB", "tran", "sing"} in tags[0]
+    voice = "passive" if tags[0].POS == "PRTS" else "active" if active else ""
+    return replace(word, role=role, noun=any(tag.POS == "NOUN" for tag in tags), voice=voice)

@@ -58,7 +58,8 @@ class Meaning:
 
 
 def tokens_of(text: str) -> tuple[Token, ...]:
-    return read(_NOT.sub(" not ", text))
+    joined = re.sub("&&?", " and ", text).replace("||", " or ")
+    return read(_NOT.sub(" not ", joined))
 
 
 def run_together(text: str) -> str:

@@ -139,6 +139,7 @@ def test_a_model_decides_what_words_cannot_and_is_recorded(run, model):
         ("deadline", "2026-03-04", "03/04/2026"),
         ("condition", "total is over $500", "the price tag is over 500"),
         ("condition", "goods are intact", "nothing is intact there"),
+        ("condition", "paid before delivery", "settled after the handover"),
         ("actor", "Cashier", "Deputy cashier"),
     ],
 )

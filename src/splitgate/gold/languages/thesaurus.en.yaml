@@ -7,7 +7,7 @@ actions:
   - assess, evaluate, appraise, grade, rate, judge, score | estimate | review | analyse, analyze, analysis, study | investigate, look into | diagnose, diagnosis, troubleshoot | consider | triage | measure | weigh | check, examine
   - match, compare, comparison, reconcile, reconciliation, cross check | check, verify
   - count, tally | calculate, compute, work out, figure out | add up, sum, total | estimate | determine
-  - approve, authorise, authorize, authorisation, sign off, okay, ok, greenlight, sanction, grant, clear | allow, permit | release | confirm | accept | agree, agree on, settle on | endorse | certify | sign | pass
+  - approve, authorise, authorize, authorisation, sign off, okay, ok, greenlight, sanction, grant | clear | allow, permit | release | confirm | accept | agree, agree on, settle on | endorse | certify | sign | pass
   - reject, decline, refuse, deny, denial, turn down | dismiss | veto | forbid, prohibit, ban | fail
   - sign, signature | countersign, co sign | stamp | seal | initial
   - send, sent, dispatch, despatch, send out, send off, transmit | ship, shipment, dispatch, send, sent | mail, post, send, sent | email, e mail, send, sent | forward, pass on | deliver, delivery | submit, submission, hand in, turn in, lodge, file | hand over, give, gave, given, hand, provide, supply | issue, hand out | distribute, circulate | transfer | present | share | upload | pass | fax | route
@@ -27,8 +27,8 @@ actions:
   - start, begin, began, begun, commence, initiate, launch, kick off | open | trigger | resume, restart | activate, enable, turn on, switch on
   - finish, complete, completion, finalise, finalize, conclude, end, done, wrap up | close, closure | settle, resolve | succeed, success | fulfil, fulfill
   - stop, halt, cease | pause, suspend, hold | block, freeze, froze, frozen | lock | deactivate, disable, turn off, switch off, shut down | withhold | close
-  - postpone, defer, delay, put off | reschedule | extend, prolong | wait, await
-  - request, ask, ask for | apply, application | order | demand, require | claim | inquire, enquire, query | invite, invitation | seek
+  - postpone, defer, delay, put off | reschedule | extend, prolong | wait, wait for, await
+  - request, ask, ask for | apply for, application | order | demand, require | claim | inquire, enquire, query | invite, invitation | seek
   - notify, notification, inform, tell, told, advise, alert | warn | remind | report | announce | contact | explain, explanation, clarify | brief | update | communicate | acknowledge, confirm | describe | present | email
   - call, phone, ring, telephone, call up, ring up | contact | interview | meet, met | talk, speak, discuss | consult | negotiate
   - reply, respond, response, answer
@@ -162,7 +162,10 @@ aliases:
   id: identification
   immediately: at once, right away, straight away
 # A name may end in one of these and name the same thing: "CRM system".
-generic: system, software, application, app, tool, platform, program, document, department, team
+generic_actor: department
+generic_system: system, software, application, app, tool, platform, program
+generic_documents: document, form
+generic_deadline: time
 # A name with one of these is another person or thing.
 qualifiers: deputy, vice, assistant, former, ex, acting, interim, junior, senior, chief, trainee, sub,
   co, previous, future, old, fake, forged, draft, copy, duplicate, test, other, another
