@@ -183,7 +183,10 @@ class _Alignment:
         turned = any(a > b > c for a, b, c in combinations(self.places[:30], 3))
         passive = any((one.role == "by") != (other.role == "by") for one, other in self.pairs)
         voices = any({one.voice, other.voice} == {"active", "passive"} for one, other in self.pairs)
-        return turned != passive or (voices and not passive)
+        # "Cancellation requested" is not "request cancelled".
+        crossed = {(one.is_participle, other.is_participle) for one, other in self.pairs}
+        swapped = {(True, False), (False, True)} <= crossed
+        return turned != passive or (voices and not passive) or swapped
 
     def keeps_head(self, given: Words, wanted: Words) -> bool:
         heads = _head(given), _head(wanted)
@@ -336,6 +339,9 @@ class _Comparison:
         details = all(word.owner or word.role in _DETAILS for word in found.dropped)
         explained = details and all(map(self._in_context, found.added))
         kept = not wanted or found.keeps_head(given, wanted)
+        kept &= all(
+            one.text.endswith("ed") == other.text.endswith("ed") for one, other in found.pairs
+        )
         return "same" if explained and kept and not (found.added and found.dropped) else "undecided"
 
     def _name(self, found: _Alignment, given: Words, wanted: Words) -> Verdict:

@@ -55,6 +55,10 @@ class Word:
         shared = any(self.senses(name) & other.senses(name) for name in tables)
         return shared or not self.lemmas.isdisjoint(other.lemmas)
 
+    @property
+    def is_participle(self) -> bool:
+        return self.voice == "passive" or self.text.partition(" ")[0].endswith("ed")
+
     def contradicts(self, other: Word) -> bool:
         return any(self.lemmas & _contraries().get(lemma, set()) for lemma in other.lemmas)
 

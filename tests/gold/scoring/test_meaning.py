@@ -108,6 +108,8 @@ def test_every_colloquial_phrasing_is_its_step(shipped, judge, disguise):
         ("documents", "Order", "Order application", "undecided"),
         ("deadline", "3 days before departure", "3 days after departure", "different"),
         ("deadline", "within 3 days of delivery", "3 days after delivery", "same"),
+        ("event", "Cancellation requested", "Request cancelled", "undecided"),
+        ("task", "Cancel request", "Cancellation requested", "undecided"),
         ("task", "Clock in", "Clock out", "undecided"),
         ("task", "Defrost the sample", "Frost the sample", "different"),
     ],
