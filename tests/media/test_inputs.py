@@ -107,7 +107,7 @@ def test_class_folders_give_the_label(files, names, labels):
 @pytest.mark.parametrize(
     ("name", "content"),
     [
-        ("metadata.csv", "\ufefffile_name;text;label\r\n.\\x\\é.png;a cat;7\r\nb.png;a dog;8\r\n"),
+        ("metadata.csv", "\ufeffFile_Name;text;Label\r\n.\\x\\é.png;a cat;7\r\nb.png;a dog;8\r\n"),
         ("labels.csv", "image,text,label\né,a cat,7\nb,a dog,8\n"),
         (
             "metadata.jsonl",

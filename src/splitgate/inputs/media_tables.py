@@ -64,14 +64,22 @@ def read_media_folder(name: str, origin: str, folder: FoundFile, options: ReadOp
         given = stack([part.table for part, _ in described])[0].load()
         for title, cells in zip(given.column_names, given.columns, strict=True):
             cells = pa.chunked_array([*cells.chunks, pa.nulls(len(unlisted), cells.type)])
-            columns[f"metadata_{title}" if title in (medium, "path") else title] = cells
+            columns[_column_name(title, medium)] = cells
     table = with_files(pa.table(columns), medium, files).select([medium, *columns])
     read_as: ReadAs = {"format": medium, "files": len(folder.members)}
     record = cache(lambda: (InputFile(origin, hash_files(folder.members), len(files), read_as),))
-    untyped = frozenset(columns.keys() & {"label"}).union(*(part.untyped for part, _ in described))
+    typeless = {_column_name(title, medium) for part, _ in described for title in part.untyped}
+    untyped = frozenset(columns.keys() & {"label", *typeless})
     notes += [note for part, _ in described for note in part.notes]
     found = Input(name, origin, table, (read_as,), record, untyped, tuple(notes))
     return replace(found, date_order=options.date_order, file_rows=(len(files),))
+
+
+def _column_name(title: str, medium: Medium) -> str:
+    """For a column of the metadata. Its label takes the place of the folders'."""
+    if gist(title) in (medium, "path"):
+        return f"metadata_{title}"
+    return "label" if gist(title) == "label" else title
 
 
 def _sorted_out(folder: FoundFile) -> tuple[list[MediaFile], list[MediaFile], list[str]]:
