@@ -192,7 +192,10 @@ def test_inviting_again_ends_no_token(create, refused):
     [
         ("plain.txt", "Ugglorna å\r\n\r\n007\r\nNA\r\n".encode("utf-8-sig")),
         ("titled.csv", "Team\nUgglorna å\n007\nNA".encode("utf-16")),
-        ("class.csv", "name;team\nA;Ugglorna å\nB;ugglorna Å\nC;007\nD;NA\n".encode()),
+        (
+            "class.csv",
+            "Spring term;\n;\nname;team\nA;Ugglorna å\nB;ugglorna Å\nC;007\nD;NA\n".encode(),
+        ),
         ("records.jsonl", '{"team": "Ugglorna å"}\n{"team": "007"}\n{"team": "NA"}'.encode()),
     ],
 )

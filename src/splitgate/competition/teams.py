@@ -21,6 +21,7 @@ LONGEST_NAME = 80
 MOST_TEAMS = 10_000  # in one invitation
 _TOKEN_BYTES = 32  # too many to guess, so a fast hash will do
 _ROSTER_TITLES = ("team", "teams", "team name", "name", "names")
+_TITLE_ROWS = 6
 
 _folded = normalizer(DEFAULT_STEPS)
 
@@ -126,17 +127,18 @@ def _some(names: Iterable[str]) -> str:
 def read_roster(path: str | os.PathLike[str]) -> list[str]:
     """The names in a file with one a line, or in a table's column `team`."""
     found = read_input("roster", path, ReadOptions(header=False))
-    columns, titled = [], {}
+    columns, titled = [], dict[str, list[str | None]]()
     for name, column in found.table.columns.items():
         columns.append(cells := as_text(column.load()).to_pylist())
-        # Only formats such as JSON name their columns. In the others, the first row may.
-        for title, below in ((cells[0] or "", cells[1:]), (name, cells)):
-            titled[_folded(title).replace("_", " ")] = below
+        # Only formats such as JSON name their columns. In the others, a row near the top may.
+        top = cells[: _TITLE_ROWS if len(found.table.columns) > 1 else 1]
+        for at, title in enumerate([name, *top]):
+            titled.setdefault(_folded(title or "").replace("_", " "), cells[at:])
     columns = [titled[title] for title in _ROSTER_TITLES if title in titled][:1] or columns
     if len(columns) > 1:
         raise InputError(
             f"{found.origin}: has {len(columns)} columns, and none is headed `team`; "
-            "put that word in the first row, above the names"
+            "put that word above the names"
         )
     if not (names := list(filter(None, columns[0]))):
         raise InputError(f"{found.origin}: names no team; write one name a line")

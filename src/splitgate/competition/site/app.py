@@ -133,7 +133,8 @@ class Site:
                 response = await handler(call)
         except Exception as error:
             response = await self._failure(request, visitor, error)
-        response.headers.update(guard.HEADERS)
+        for name, value in guard.HEADERS.items():
+            response.headers.setdefault(name, value)
         return response
 
     def _limited(self, request: Request, upload: bool) -> Request:
@@ -205,7 +206,8 @@ class Site:
     # For anyone.
 
     async def asset(self, name: str, call: Call) -> Response:
-        return Response(templates().get_template(name).render(), media_type=_ASSETS[name])
+        headers = {"Cache-Control": "max-age=3600"}
+        return Response(templates().get_template(name).render(), 200, headers, _ASSETS[name])
 
     async def download(self, call: Call) -> Response:
         if not (path := public_file(self.folder, call.request.path_params["name"])):
