@@ -90,6 +90,7 @@ def test_a_table_is_not_passed_over_for_the_figures_beside_it(files, write):
         (["a.png", "b.png"], None),
         (["images/a.png"], None),
         (["cat/a.png"], ["cat"]),
+        (["drawings/a.png", "photos/a.png"], ["drawings", "photos"]),
         (["cat/a.png", "train/a.png"], ["cat", "train"]),
         (["all/n01/images/a.png", "all/n02/images/a.png"], ["n01", "n02"]),
         (["test/cat/a.png", "train/dog/a.png"], ["cat", "dog"]),

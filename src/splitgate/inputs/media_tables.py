@@ -180,7 +180,10 @@ def _tidied(path: str) -> str:
 def _classes(files: Sequence[MediaFile]) -> list[str | None]:
     """The folders that each file is in, without those that all share or that name a split."""
     folders = [file.name.rpartition("/")[0] for file in files]
-    parts = {f: [p for p in f.split("/") if p and not _WRAPPERS.fullmatch(p)] for f in {*folders}}
+    parts = {folder: [*filter(None, folder.split("/"))] for folder in {*folders}}
+    # Beside `drawings`, `photos` is a class.
+    wrappers = set(filter(_WRAPPERS.fullmatch, set.intersection(*map(set, parts.values()))))
+    parts = {folder: [p for p in own if p not in wrappers] for folder, own in parts.items()}
     # In a split's own folder `train` may be the vehicle, but then its neighbours name no split.
     while all(own and split_named(own[0]) for own in parts.values()) or (
         len({own[0] if len(own) > 1 else own_name for own_name, own in parts.items()}) == 1
