@@ -140,6 +140,16 @@ def test_joined_fasta_files_keep_their_records_apart():
     assert splitgate.audit(train, saved("test.fasta", fasta(PROTEINS, 80))).matched_test_rows == 3
 
 
+@pytest.mark.parametrize("marked", ["MKV--LAAGIW", "..MKVLAAGIW", "MKVLAAGIW*"])
+def test_a_copy_with_gaps_or_a_stop_mark_is_no_pass(marked):
+    train = saved("train.fasta", ">a\nMKVLAAGIW\n>b\nGGSTPL-RQ\n")
+    test = saved("test.fasta", f">c\nWWHHNDE\n>d\n{marked}\n")
+    with pytest.raises(InputError, match=r"test.fasta: row 1 has the same residues"):
+        splitgate.audit(train, test)
+    assert splitgate.audit(train, test, key="sequence").matched_test_rows == 0
+    assert splitgate.audit(train, saved("other.fasta", ">c\nWW-HHNDE*\n")).matched_test_rows == 0
+
+
 def test_init_keys_on_the_sequence():
     files = saved("train.fa", fasta(PROTEINS, 60)), saved("test.fa", fasta(PROTEINS[:2], 80))
     columns = splitgate.init(*files).columns

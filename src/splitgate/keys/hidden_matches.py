@@ -15,8 +15,8 @@ import pyarrow as pa
 from splitgate.engine.arrays import Indices, one_array
 from splitgate.engine.joins import join_equal
 from splitgate.errors import InputError
-from splitgate.inputs.cells import is_text, plain
-from splitgate.inputs.columns import Columns
+from splitgate.inputs.cells import any_match, is_text, plain
+from splitgate.inputs.columns import Columns, sequence_column
 from splitgate.inputs.default_key import names_a_reply, stock_rivals
 from splitgate.inputs.derived import has_several, is_flat_list
 from splitgate.inputs.input import Input
@@ -35,6 +35,7 @@ _OTHER_ROLES = {
     *("system", "developer", "tool", "function"),
 }
 _SPEAKER = re.compile(r"(?im)^(?:#+ *)?(human|user|customer|assistant|agent|bot|ai|system): ")
+_GAP = re.compile(r"[-.*]")
 _RARE_ROWS = 3  # a text in more is a stock phrase
 _SAMPLE_ROWS, _BATCH_ROWS = 20, 256
 
@@ -45,6 +46,7 @@ def require_no_hidden_match(schema: Schema, columns: Columns, option: str) -> No
         for name in (n for n in columns.key if n not in schema.inputs[0].derived):
             _check_parts(schema.inputs, columns, name, option)
         _check_stock_texts(schema, columns, option)
+        _check_alignments(schema.inputs, columns, option)
 
 
 def require_no_match_of_an_item(
@@ -132,6 +134,20 @@ def _check_stock_texts(schema: Schema, columns: Columns, option: str) -> None:
             )
 
 
+def _check_alignments(inputs: Sequence[Input], columns: Columns, option: str) -> None:
+    """Of FASTA, where one tool writes gaps and stop marks, and another leaves them out."""
+    name = "sequence"
+    if sequence_column(inputs) != name or columns.key != (name,):
+        return
+    if not any(any_match(found.table[name], _GAP.pattern) for found in inputs):
+        return
+    if row := _hidden(inputs, columns, name, _residues):
+        raise InputError(
+            f"{row} has the same residues as an earlier row, and other gaps or stop marks (- . *); "
+            f"drop those with a key function, or name '{name}' as {option} to compare as written"
+        )
+
+
 def _hidden(
     inputs: Sequence[Input],
     columns: Columns,
@@ -169,6 +185,10 @@ def _hashes(found: Input, names: Sequence[str], read: Reading) -> Indices:
                         hashes[row] = hash((int(hashes[row]), *texts))
                     row += 1
     return hashes
+
+
+def _residues(cell: object) -> list[str]:
+    return [_GAP.sub("", text) for text in _texts(cell)]
 
 
 def _is_prose(cell: object) -> bool:
