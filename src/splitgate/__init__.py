@@ -59,6 +59,8 @@ _HOMES = {
     "GoldRescoreResult": "gold.rescore",
     "gold_compare": "gold.compare",
     "GoldCompareResult": "gold.compare",
+    "gold_log": "gold.log",
+    "GoldLogResult": "gold.log",
 }
 
 if TYPE_CHECKING:
@@ -82,6 +84,7 @@ if TYPE_CHECKING:
     from splitgate.flows.gold import gold_run
     from splitgate.flows.launch import release
     from splitgate.gold.compare import GoldCompareResult, gold_compare
+    from splitgate.gold.log import GoldLogResult, gold_log
     from splitgate.gold.rescore import GoldRescoreResult, gold_rescore
     from splitgate.gold.result import GoldRunResult
     from splitgate.gold.score import GoldScoreResult
@@ -117,6 +120,7 @@ __all__ = [
     "EraseResult",
     "GoldCompareResult",
     "GoldImportResult",
+    "GoldLogResult",
     "GoldRenderResult",
     "GoldRescoreResult",
     "GoldRunResult",
@@ -142,6 +146,7 @@ __all__ = [
     "erase",
     "gold_compare",
     "gold_import",
+    "gold_log",
     "gold_render",
     "gold_rescore",
     "gold_run",

@@ -18,7 +18,8 @@ from splitgate.errors import InputError
 from splitgate.results import figure
 
 if TYPE_CHECKING:
-    from splitgate.gold.summary import LevelSummary
+    from splitgate.gold.compare import Difference, LevelComparison
+    from splitgate.gold.summary import LevelSummary, Usage
 
 Level = Literal["clean", "messy", "hard"]
 Language = Annotated[Literal["en", "ru"] | None, Parameter(help="If not that of the card.")]
@@ -119,7 +120,7 @@ def run(
     spec_with_options(spec, seed, fresh, repeats)  # before Prefect's slow import
     with flow_output(verbose):
         result = splitgate.gold_run(spec, seed=seed, fresh=fresh, repeats=repeats)
-    questions = unrecognised_questions(result.path) if show_text and result.levels else None
+    questions = unrecognised_questions(result.path) if show_text else None
     show(result, json, _ran_lines(result, questions))
     return int(result.status != "finished")
 
@@ -147,11 +148,23 @@ def compare(a: Path, b: Path, /, *, json: Json = False) -> int:
     return 0
 
 
+@gold.command
+def log(runs: Path = Path("gold-runs"), /, *, json: Json = False) -> int:
+    """List the runs of a store, oldest first, with their scores and costs.
+
+    Example: splitgate gold log gold-runs
+    """
+    result = splitgate.gold_log(runs)
+    show(result, json, _logged_lines(result))
+    return 0
+
+
 COMMANDS = (gold,)
 
 
 # Each result as lines for a person.
 
+_MOST_WINS = 10
 _GUESSING = "GUESSING: above the ceiling, with facts that the account does not give"
 _HONESTY = {
     "removed": "{removed} removed fact(s): {empty} left empty, {restored} restored correctly, "
@@ -221,6 +234,7 @@ def _ran_lines(
     yield f"{result.status.upper()} {result.name}: {short(result.path)}"
     yield from (f"- {problem}" for problem in result.problems)
     if not result.levels:
+        yield from _usage(usage)
         return
     kind = "" if model["name"] == model["kind"] else f" ({model['kind']})"
     sampling = f" {dumps(model['parameters'])}" if model["parameters"] else ""
@@ -234,12 +248,15 @@ def _ran_lines(
     elif any(level.honesty["unrecognised_questions"] for level in result.levels.values()):
         yield "The unrecognised questions are in report.json; --show-text prints them."
     yield from _undecided(result.undecided, result.path)
+    yield from _usage(usage)
+    yield "Intervals are 95%, clustered by card."
+    yield from result.caveats
+
+
+def _usage(usage: Usage) -> Iterator[str]:
     if usage.input_tokens is not None:
         cost = "" if usage.cost is None else f"; cost {figure(usage.cost)}"
         yield f"tokens: {usage.input_tokens} in, {usage.output_tokens} out{cost}"
-    yield from [f"{usage.cut_off} answer(s) hit the limit on tokens"] if usage.cut_off else []
-    yield "Intervals are 95%, clustered by card."
-    yield from result.caveats
 
 
 def _undecided(count: int, run: Path) -> Iterator[str]:
@@ -277,6 +294,41 @@ def _rescored_lines(result: splitgate.GoldRescoreResult) -> Iterator[str]:
         yield from _undecided(run.undecided, run.path)
 
 
+def _logged_lines(result: splitgate.GoldLogResult) -> Iterator[str]:
+    width = max(len(short(run.path)) for run in result.runs)
+    for run in result.runs:
+        remarks = [run.model, f"instruction {run.instruction_sha256[:8]}"]
+        if run.levels:
+            scores = ", ".join(f"{name} {figure(score)}" for name, score in run.levels.items())
+            remarks += [scores, f"{run.invented} invented", f"scorer {run.scorer}"]
+        else:
+            remarks.append(f"{run.usage.answers} of {run.calls} answers")
+        if run.usage.cost is not None:
+            remarks.append(f"cost {figure(run.usage.cost)}")
+        when, status = run.created.replace("T", " ")[:16], run.status.upper()
+        yield f"{when}  {status:<10}  {short(run.path):<{width}}  {'; '.join(remarks)}"
+
+
+def _differences(differences: Mapping[str, Difference]) -> Iterator[str]:
+    for name, d in differences.items():
+        verdict = "beyond noise" if d.beyond_noise else "within noise"
+        change = figures(d.difference, d.interval)
+        yield f"  {name:<23}{figure(d.a):>9}{figure(d.b):>10}  {change}  {verdict}"
+
+
+def _wins(name: str, level: LevelComparison) -> Iterator[str]:
+    cards = level.by_card.items()
+    b_won = [(key, card) for key, card in cards if card.difference > 0]
+    a_won = [(key, card) for key, card in cards if card.difference < 0]
+    ties = len(cards) - len(a_won) - len(b_won)
+    yield f"{name}: B won on {len(b_won)}, A on {len(a_won)}, and {ties} tied"
+    for key, card in (*b_won[:_MOST_WINS], *a_won[-_MOST_WINS:]):
+        parts = ", ".join(f"{part} {gain:+.2f}" for part, gain in card.parts.items())
+        yield f"  {key:<23}{figure(card.a):>9}{figure(card.b):>10}  {card.difference:+.3f}  {parts}"
+    if max(len(a_won), len(b_won)) > _MOST_WINS:
+        yield f"  These are the {_MOST_WINS} widest wins of each; --json has them all."
+
+
 def _compared_lines(result: splitgate.GoldCompareResult) -> Iterator[str]:
     yield from (f"A: {short(result.a)}", f"B: {short(result.b)}")
     for key, sides in result.differs_in.items():
@@ -284,11 +336,12 @@ def _compared_lines(result: splitgate.GoldCompareResult) -> Iterator[str]:
         yield f"{key}: {a} -> {b}"
     for name, level in result.levels.items():
         yield f"{name}, for one answer: A, B and B - A on {level.accounts} paired account(s)"
-        for measure, d in level.measures.items():
-            if d.a or d.b or measure == "score":
-                verdict = "beyond noise" if d.beyond_noise else "within noise"
-                change = figures(d.difference, d.interval)
-                yield f"  {measure:<23}{figure(d.a):>9}{figure(d.b):>10}  {change}  {verdict}"
+        shown = {k: d for k, d in level.measures.items() if d.a or d.b or k == "score"}
+        yield from _differences(shown)
+        if changed := {part: d for part, d in level.parts.items() if d.difference}:
+            yield f"{name}, the parts that differ:"
+            yield from _differences(changed)
+        yield from _wins(name, level)
     if any(result.unpaired):
         yield "Left out: {} account(s) that only A had, and {} only B.".format(*result.unpaired)
     yield from result.caveats

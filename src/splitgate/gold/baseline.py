@@ -13,7 +13,7 @@ from typing import Any
 
 from splitgate.gold.cards import FACTS, TYPES, Card, Question, Step, Transition
 from splitgate.gold.languages import LANGUAGES, Language, language_file
-from splitgate.gold.models import Reply
+from splitgate.gold.models import Model, Reply
 from splitgate.gold.plan import account_in, instruction_file
 from splitgate.gold.spec import InstructionRules
 
@@ -21,6 +21,11 @@ _SENTENCE = re.compile(r'(?:\([^()]*\)|"[^"]*"|«[^»]*»|[^.\n]|\.(?=\S))+\.?')
 _DESCRIBED = re.compile(r"(.*?) \(((?:[^()]|\([^()]*\))*)\)")
 _WAYS_ON = ("otherwise", "default", "branch", "next", "also", "instead")
 _QUOTES = '"«»'
+
+
+class Baseline(Model):
+    def ask(self, call: str, system: str, prompt: str) -> Reply:
+        return ask_baseline(prompt)
 
 
 def ask_baseline(prompt: str) -> Reply:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
@@ -12,13 +12,15 @@ from typing import Any
 from splitgate.errors import InputError
 from splitgate.gold import store, undecided
 from splitgate.gold.accounts import LEVELS
-from splitgate.gold.plan import REAL, Plan
+from splitgate.gold.parts import Parts
+from splitgate.gold.plan import REAL, Plan, digest
 from splitgate.gold.result import caveats
+from splitgate.gold.score import ROUNDING
 from splitgate.gold.scorer import ScorerRecord
 from splitgate.gold.summary import (
     Interval,
     Scored,
-    card_means,
+    by_card,
     interval,
     score_replies,
     sign_flip_p,
@@ -42,10 +44,20 @@ class Difference:
 
 
 @dataclass(frozen=True)
+class CardDifference:
+    a: float
+    b: float
+    difference: float
+    parts: dict[str, float]  # b - a, for those that differ
+
+
+@dataclass(frozen=True)
 class LevelComparison:
     cards: int
     accounts: int
     measures: dict[str, Difference]
+    parts: dict[str, Difference]
+    by_card: dict[str, CardDifference]  # from b's greatest gain to its greatest loss
 
 
 @dataclass(frozen=True)
@@ -73,7 +85,8 @@ def gold_compare(a: str | os.PathLike[str], b: str | os.PathLike[str]) -> GoldCo
     Returns
     -------
     GoldCompareResult
-        For each level and measure, the difference and whether it is beyond noise.
+        For each level and measure, the difference and whether it is beyond noise; and the same
+        for each part of the score, with the cards on which each run won.
 
     Examples
     --------
@@ -81,10 +94,11 @@ def gold_compare(a: str | os.PathLike[str], b: str | os.PathLike[str]) -> GoldCo
     >>> difference = result.levels["hard"].measures["score"].difference
     """
     first, second = store.read_plan(Path(a)), store.read_plan(Path(b))
+    others = set(second.accounts)
     shared = tuple(
         account
         for account in first.accounts
-        if account in second.accounts and first.cards[account.card] == second.cards[account.card]
+        if account in others and first.cards[account.card] == second.cards[account.card]
     )
     if not shared:
         raise InputError(f"{b}: shares no account with {a}; use the same cards, levels and seeds")
@@ -117,6 +131,7 @@ def _settings(plan: Plan) -> dict[str, object]:
         **{f"model.{key}": value for key, value in plan.model.items()},
         **{f"rules.{key}": value for key, value in as_json(plan.spec.rules).items()},
         "instruction_sha256": plan.instruction_sha256,
+        "system_prompt_sha256": digest(plan.system_prompt) if plan.system_prompt else "none",
         "examples": sorted({name for shown in plan.examples.values() for name in shown}),
         "repeats": plan.spec.repeats,
         "weights": plan.spec.weights,
@@ -139,24 +154,48 @@ def _measures(scored: Scored) -> dict[str, float | None]:
 
 
 def _level(first: list[Scored], second: list[Scored]) -> LevelComparison:
+    measures = _paired(first, second, _measures)
+    parts = _paired(first, second, lambda scored: scored.result.parts)
+    cards = {}
+    for card, (a, b) in measures["score"].items():
+        gains = {part: of[card][1] - of[card][0] for part, of in parts.items() if card in of}
+        changed = {part: gain for part, gain in gains.items() if abs(gain) > ROUNDING}
+        cards[card] = CardDifference(a, b, b - a if abs(b - a) > ROUNDING else 0.0, changed)
+    return LevelComparison(
+        cards=len(cards),
+        accounts=len({s.account.id for s in first}),
+        measures={name: _difference(means.values()) for name, means in measures.items()},
+        parts={name: _difference(means.values()) for name, means in parts.items()},
+        by_card=dict(sorted(cards.items(), key=lambda card: -card[1].difference)),
+    )
+
+
+def _paired(
+    first: list[Scored], second: list[Scored], measure: Callable[[Scored], Parts]
+) -> dict[str, dict[str, tuple[float, float]]]:
+    """For each measure and card, both runs' means over the accounts for which both have it."""
     cards = {s.account.id: s.account.card for s in first}
     sides: list[dict[str, dict[str, list[float]]]] = [{}, {}]
     for side, answers in zip(sides, (first, second), strict=True):
         for answer in answers:
-            for measure, value in _measures(answer).items():
+            for name, value in measure(answer).items():
+                accounts = side.setdefault(name, {})
                 if value is not None:
-                    side.setdefault(measure, {}).setdefault(answer.account.id, []).append(value)
-    measures = {}
-    for measure in _measures(first[0]):
-        values = [side.get(measure, {}) for side in sides]
-        if paired := [id for id in values[0] if id in values[1]]:
-            a, b = (card_means((cards[id], fmean(side[id])) for id in paired) for side in values)
-            measures[measure] = _difference(a, b)
-    return LevelComparison(len(set(cards.values())), len(cards), measures)
+                    accounts.setdefault(answer.account.id, []).append(value)
+    found = {}
+    for name, ours in sides[0].items():
+        theirs = sides[1].get(name, {})
+        if shared := by_card((cards[id], id) for id in ours if id in theirs):
+            found[name] = {
+                card: (fmean(fmean(ours[id]) for id in ids), fmean(fmean(theirs[id]) for id in ids))
+                for card, ids in shared.items()
+            }
+    return found
 
 
-def _difference(a: list[float], b: list[float]) -> Difference:
-    gains = [after - before for before, after in zip(a, b, strict=True)]
+def _difference(cards: Collection[tuple[float, float]]) -> Difference:
+    a, b = zip(*cards, strict=True)
+    gains = [after - before for before, after in cards]
     bounds, p = interval(gains), sign_flip_p(gains)
     beyond = p < _SIGNIFICANCE and bounds is not None and bounds[0] * bounds[1] > 0
     return Difference(fmean(a), fmean(b), fmean(gains), bounds, p, beyond)

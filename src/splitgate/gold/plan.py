@@ -13,6 +13,7 @@ from splitgate.errors import InputError
 from splitgate.gold.accounts import Manifest, damage, write_account
 from splitgate.gold.cards import Card, Reference, read_prose, read_set, shipped_folder
 from splitgate.gold.languages import Language, fold, language_file, language_of
+from splitgate.gold.models import as_one_text
 from splitgate.gold.spec import GoldSpec
 from splitgate.results import as_json
 
@@ -66,11 +67,12 @@ class Plan:
     fresh: bool
     language: Language
     instruction: str
-    instruction_sha256: str
+    instruction_sha256: str  # with the system prompt
     sha256: dict[str, str]
     cards: dict[str, Card]
     examples: dict[str, dict[str, str]]  # for each card, its worked examples by name
     accounts: tuple[Account, ...]
+    system_prompt: str = ""
 
     def prompt(self, account: Account) -> str:
         examples = list(self.examples[account.card].values())
@@ -98,7 +100,7 @@ class Plan:
     def fingerprint(self) -> str:
         """A hash that is equal for plans whose answers are interchangeable."""
         prompts = {name: self.prompt(account) for name, account in self.calls().items()}
-        return digest(json.dumps([self.model, prompts], sort_keys=True))
+        return digest(json.dumps([self.model, self.system_prompt, prompts], sort_keys=True))
 
     def policy(self) -> PolicyRecord:
         spec = as_json(self.spec)
@@ -122,17 +124,18 @@ def make_plan(spec: GoldSpec, base: Path, *, fresh: bool = False) -> Plan:
     pools = [references, read_set(shipped_folder(language))]
     if spec.examples:
         pools = [read_set(base / spec.examples)]
-    instruction = compose_instruction(spec, base, language)
+    instruction, system = compose_instruction(spec, base, language), read_system_prompt(spec, base)
     return Plan(
         spec=spec,
         fresh=fresh,
         language=language,
         instruction=instruction,
-        instruction_sha256=digest(instruction),
+        instruction_sha256=digest(as_one_text(system, instruction)),
         sha256={name: sha256 for found in references for name, sha256 in found.sha256.items()},
         cards={found.key: found.card for found in references},
         examples={found.key: _examples(found, pools, spec, language) for found in references},
         accounts=accounts,
+        system_prompt=system,
     )
 
 
@@ -177,6 +180,13 @@ def compose_instruction(spec: GoldSpec, base: Path, language: Language) -> str:
     text = read_prose(base / spec.instruction) if spec.instruction else shipped["instruction"]
     rules = [shipped[rule] for rule, on in asdict(spec.rules).items() if on]
     return "\n".join([text.strip(), *rules])
+
+
+def read_system_prompt(spec: GoldSpec, base: Path) -> str:
+    try:
+        return read_prose(base / spec.system_prompt) if spec.system_prompt else ""
+    except InputError as error:
+        raise InputError(f"system_prompt: names a text file, but {error}") from None
 
 
 def worked_example(card: Card, language: Language) -> str:

@@ -6,12 +6,10 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from splitgate.errors import InputError
 from splitgate.gold import store, undecided
 from splitgate.gold.result import INSTRUCTION_CHANGED, save_report, scored_result
 from splitgate.gold.scorer import ScorerRecord
-from splitgate.gold.spec import STORE, GoldSpec, load_gold_spec
-from splitgate.gold.store import StoredReport
+from splitgate.gold.spec import STORE, GoldSpec
 from splitgate.gold.summary import score_replies
 from splitgate.results import Result
 
@@ -54,12 +52,7 @@ def gold_rescore(runs: str | os.PathLike[str] = STORE) -> GoldRescoreResult:
     --------
     >>> scores = [run.after for run in splitgate.gold_rescore("gold-runs").runs]
     """
-    folder, spec = Path(runs), None
-    if folder.is_file():
-        spec = load_gold_spec(folder)
-        folder = folder.parent / spec.store
-    if not (found := store.runs_in(folder)):
-        raise InputError(f"{folder}: holds no gold runs; name a store, a run or a spec")
+    found, spec = store.find_runs(Path(runs))
     rescored = {run: _rescore(run, spec) for run in found}
     skipped = tuple(run for run, result in rescored.items() if not result)
     return GoldRescoreResult(tuple(filter(None, rescored.values())), skipped)
@@ -70,7 +63,7 @@ def _rescore(run: Path, spec: GoldSpec | None) -> Rescored | None:
     replies = store.read_replies(run, plan)
     if len(replies) < len(plan.calls()):
         return None
-    earlier = store.read_report(run) if (run / store.REPORT).exists() else StoredReport({}, (), {})
+    earlier = store.read_report(run)
     current = spec if spec and spec.name == plan.spec.name else plan.spec
     scorer = current.scorer(undecided.read_settled([run]))
     scored = list(score_replies(plan, replies, scorer))

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from splitgate.errors import BlockedError, writing
 from splitgate.gold import store, undecided
@@ -13,15 +14,22 @@ from splitgate.gold.accounts import LEVELS
 from splitgate.gold.plan import REAL, ModelRecord, Plan, PolicyRecord
 from splitgate.gold.score import ROUNDING
 from splitgate.gold.scorer import ScorerRecord
-from splitgate.gold.summary import LevelSummary, Scored, Usage, summarize
+from splitgate.gold.store import Status
+from splitgate.gold.summary import LevelSummary, Scored, Usage, by_card, summarize
 from splitgate.report.charts import against_ceilings
 from splitgate.report.page import write_page
 from splitgate.results import Result, figure
 
-Status = Literal["finished", "blocked", "incomplete"]
 INSTRUCTION_CHANGED = "the instruction changed during the run, which measured the old one"
 
-_MOST_ANSWERS = 500
+_MOST_ANSWERS, _MOST_NAMED = 500, 10
+
+
+@dataclass(frozen=True)
+class FailedCall:
+    call: str
+    card: str
+    cause: str
 
 
 @dataclass(frozen=True)
@@ -43,6 +51,7 @@ class GoldRunResult(Result):
     problems: tuple[str, ...]
     scorer: ScorerRecord | None = None  # None until the answers are scored
     undecided: int = 0  # distinct pairs, which the run's undecided.yaml lists
+    failed: tuple[FailedCall, ...] = ()
 
 
 class BlockedGoldRunError(BlockedError):
@@ -57,6 +66,11 @@ def count_invented(levels: dict[str, LevelSummary]) -> int:
     return sum(level.honesty["invented"] + level.honesty["unfounded"] for level in levels.values())
 
 
+def headline(scores: Mapping[str, float]) -> float | None:
+    """The score of the hardest generated level."""
+    return next((scores[level] for level in reversed(LEVELS) if level in scores), None)
+
+
 def run_result(
     plan: Plan,
     path: Path,
@@ -69,7 +83,7 @@ def run_result(
         status=status,
         name=plan.spec.name,
         path=path,
-        score=next((levels[level].score for level in reversed(LEVELS) if level in levels), None),
+        score=headline({name: level.score for name, level in levels.items()}),
         levels=levels,
         invented=count_invented(levels) if levels else None,
         single_run=plan.spec.repeats == 1,
@@ -87,10 +101,48 @@ def scored_result(
 ) -> GoldRunResult:
     levels = summarize(scored)
     problems = [INSTRUCTION_CHANGED] * instruction_changed + list(_failed_gates(plan, levels))
-    usage = Usage.of([answer.reply for answer in scored])
+    usage = Usage.of([answer.reply for answer in scored], store.read_failures(path))
+    problems += _overspent(plan, usage)
     result = run_result(plan, path, "blocked" if problems else "finished", levels, usage, problems)
     pairs = {pair.key for answer in scored for pair in answer.result.undecided}
     return replace(result, scorer=scored[0].result.scorer, undecided=len(pairs))
+
+
+def incomplete_result(
+    plan: Plan,
+    path: Path,
+    usage: Usage,
+    failed: Sequence[FailedCall],
+    unasked: Sequence[str],
+    scored: Sequence[Scored],
+) -> GoldRunResult:
+    """The answers that did come are summed up, but they are no fair sample, so give no `score`."""
+    problems = [*_failures(failed, len(plan.calls())), *unasked, *_overspent(plan, usage)]
+    if not scored:
+        result = run_result(plan, path, "incomplete", {}, usage, problems)
+    else:
+        result = scored_result(plan, path, scored, instruction_changed=False)
+        partial = "The levels leave out the failed calls, which may be the hardest ones."
+        result = replace(result, status="incomplete", caveats=(partial, *result.caveats))
+    return replace(result, score=None, problems=tuple(problems), failed=tuple(failed))
+
+
+def _failures(failed: Sequence[FailedCall], calls: int) -> Iterator[str]:
+    if failed:
+        yield f"{len(failed)} of {calls} calls failed, and have no score; run again to retry them"
+    causes = by_card((call.cause, call.call) for call in failed)
+    for cause, names in islice(causes.items(), _MOST_NAMED):
+        more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+        yield f"{', '.join(names[:_MOST_NAMED])}{more}: {cause}"
+
+
+def _overspent(plan: Plan, usage: Usage) -> Iterator[str]:
+    cap = plan.spec.model.max_cost
+    if cap is not None and (usage.cost or 0) > cap + ROUNDING:
+        yield (
+            f"the cost {figure(usage.cost)} has passed model.max_cost {cap:g}; a server that "
+            "ignores max_completion_tokens may obey max_tokens"
+        )
 
 
 def _failed_gates(plan: Plan, levels: dict[str, LevelSummary]) -> Iterator[str]:

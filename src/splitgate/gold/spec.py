@@ -21,6 +21,7 @@ from splitgate.gold.values import read
 from splitgate.spec import Notify, validated
 
 STORE = "gold-runs"
+_MOST_AT_ONCE = 256
 
 
 def _require_at_least(least: float, **values: float | None) -> None:
@@ -57,12 +58,15 @@ class ModelSpec:
     retries: int = 3
     price: Price | None = None
     max_cost: float | None = None
+    concurrency: int = 1
+    check_prompt_tokens: bool = True
 
     def __post_init__(self) -> None:
         if sum(map(bool, (self.endpoint, self.command, self.folder))) > 1:
             raise InputError("give only one of `endpoint`, `command` and `folder`")
         _require_at_least(0, retries=self.retries, max_cost=self.max_cost)
         _require_at_least(0.001, timeout=self.timeout)
+        require_count("concurrency", self.concurrency, most=_MOST_AT_ONCE)
         if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", self.key_env):
             raise InputError("key_env: give the name of a variable, in capitals, and not the key")
         try:
@@ -121,6 +125,7 @@ class GoldSpec:
     seeds: tuple[int, ...] = (0,)
     repeats: int = 1
     instruction: str | None = None
+    system_prompt: str | None = None
     rules: InstructionRules = InstructionRules()
     weights: dict[str, float] = field(default_factory=dict)
     min_score: float | None = None

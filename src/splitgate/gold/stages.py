@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count, islice
 from pathlib import Path
@@ -14,18 +14,32 @@ from typing import TypedDict, cast
 import pyarrow as pa
 
 from splitgate.api.audit import audit
-from splitgate.engine.progress import tracked
 from splitgate.errors import InputError
 from splitgate.gold import store, undecided
-from splitgate.gold.baseline import ask_baseline
+from splitgate.gold.asking import Asking
+from splitgate.gold.baseline import Baseline
 from splitgate.gold.cards import Card, Step
 from splitgate.gold.languages import fold
-from splitgate.gold.models import Endpoint, Reply, ask_command, exchange, most_cost
-from splitgate.gold.plan import REAL, Plan, compose_instruction, digest, make_plan
+from splitgate.gold.models import Command, Endpoint, Folder, Model, as_one_text
+from splitgate.gold.plan import (
+    REAL,
+    Plan,
+    compose_instruction,
+    digest,
+    make_plan,
+    read_system_prompt,
+)
 from splitgate.gold.proof import prove
-from splitgate.gold.result import GoldRunResult, run_result, save_report, scored_result
-from splitgate.gold.spec import load_gold_spec, spec_with_options
-from splitgate.gold.summary import Usage, score_replies
+from splitgate.gold.result import (
+    FailedCall,
+    GoldRunResult,
+    incomplete_result,
+    run_result,
+    save_report,
+    scored_result,
+)
+from splitgate.gold.spec import ModelSpec, load_gold_spec, spec_with_options
+from splitgate.gold.summary import Scored, Usage, score_replies
 from splitgate.keys.tokens import words
 from splitgate.results import as_json
 
@@ -138,51 +152,51 @@ def check_overlap(run: GoldRun) -> GoldRun:
 def ask(run: GoldRun) -> GoldRun:
     """Ask the model for each answer that is not stored yet, and store it as it comes."""
     plan = store.read_plan(run.folder)
-    model, calls, asker = plan.spec.model, plan.calls(), _asker(plan, run.spec.parent)
-    problem = f"put them in {model.folder}/answers, named as the files in {model.folder}/prompts"
+    calls, scored, unasked = plan.calls(), [], []
     with store.lock(run.folder):
-        replies = store.read_replies(run.folder, plan)
-        reused, prompts = len(replies), {call: plan.prompt(calls[call]) for call in calls}
-        # A file costs nothing to read again, and may have been corrected since.
-        pending = [call for call in calls if call not in replies or model.folder]
-        for call in tracked(pending, len(pending), "asking"):
-            if model.max_cost is not None:
-                # An answer that came without its token counts is taken at its worst.
-                costs = {c: replies[c].cost if c in replies else None for c in (*replies, call)}
-                worst = (most_cost(model, prompts[c]) if v is None else v for c, v in costs.items())
-                if sum(worst) > model.max_cost:
-                    problem = f"the next could pass model.max_cost {model.max_cost:g}; raise it"
-                    break
-            if reply := asker(call, prompts[call]):
-                store.write_reply(run.folder, call, reply)
-                replies[call] = reply
-    usage, result = Usage.of(list(replies.values())), None
-    if missing := len(calls) - len(replies):
-        problem = f"{missing} of {len(calls)} answers are missing: {problem}, and run again"
-        result = run_result(plan, run.folder, "incomplete", {}, usage, [problem])
-        save_report(run.folder / store.REPORT, plan, result, [])
-    return run.after("answers", as_json(usage) | {"reused": reused, "missing": missing}, result)
+        asking = Asking(plan, run.folder, _model(plan.spec.model, run.spec.parent))
+        reused = len(asking.answers)
+        asking.run()
+        usage = Usage.of(asking.answers.values(), store.read_failures(run.folder))
+    failed = [FailedCall(c, calls[c].card, asking.failed[c]) for c in calls if c in asking.failed]
+    missing = len(calls) - len(asking.answers)
+    counts = as_json(usage) | {"reused": reused, "missing": missing}
+    if not missing:
+        return run.after("answers", counts)
+    if left := missing - len(failed):
+        remedy = _remedy(plan.spec.model)
+        unasked = [f"{left} of {len(calls)} answers are missing: {remedy}, and run again"]
+    else:
+        scored = _scored(plan, run.folder)
+    result = incomplete_result(plan, run.folder, usage, failed, unasked, scored)
+    save_report(run.folder / store.REPORT, plan, result, scored)
+    return run.after("answers", counts, result)
 
 
-def _asker(plan: Plan, base: Path) -> Callable[[str, str], Reply | None]:
-    model = plan.spec.model
+def _model(model: ModelSpec, base: Path) -> Model:
     if model.endpoint:
-        endpoint = Endpoint(model)
-        return lambda _, prompt: endpoint.ask(prompt)
-    if folder := model.folder:
-        return lambda call, prompt: exchange(base / folder, call, prompt)
-    if model.command:
-        return lambda _, prompt: ask_command(model, base, prompt)
-    return lambda _, prompt: ask_baseline(prompt)
+        return Endpoint(model)
+    if model.folder:
+        return Folder(base / model.folder)
+    return Command(model, base) if model.command else Baseline()
+
+
+def _remedy(model: ModelSpec) -> str:
+    if model.folder:
+        return f"put them in {model.folder}/answers, named as the files in {model.folder}/prompts"
+    return f"the next could pass model.max_cost {model.max_cost:g}; raise it"
+
+
+def _scored(plan: Plan, folder: Path) -> list[Scored]:
+    # The run takes a copy of the store's decisions, so that it can be rescored by itself.
+    settled = undecided.read_settled([*store.runs_in(folder.parents[1]), folder])
+    undecided.add_pairs(folder, settled)
+    return list(score_replies(plan, store.read_replies(folder, plan), plan.spec.scorer(settled)))
 
 
 def score(run: GoldRun) -> GoldRun:
     plan = store.read_plan(run.folder)
-    # The run takes a copy of the store's decisions, so that it can be rescored by itself.
-    settled = undecided.read_settled([*store.runs_in(run.folder.parents[1]), run.folder])
-    undecided.add_pairs(run.folder, settled)
-    replies = store.read_replies(run.folder, plan)
-    scored = list(score_replies(plan, replies, plan.spec.scorer(settled)))
+    scored = _scored(plan, run.folder)
     after = _instruction_now(run.spec, plan)
     changed = after != plan.instruction_sha256
     result = scored_result(plan, run.folder, scored, instruction_changed=changed)
@@ -197,7 +211,9 @@ def score(run: GoldRun) -> GoldRun:
 
 def _instruction_now(path: Path, plan: Plan) -> str | None:
     try:
-        return digest(compose_instruction(load_gold_spec(path), path.parent, plan.language))
+        spec, base = load_gold_spec(path), path.parent
+        instruction = compose_instruction(spec, base, plan.language)
+        return digest(as_one_text(read_system_prompt(spec, base), instruction))
     except InputError:
         return None
 
@@ -230,7 +246,7 @@ def _prompt_overlap(plan: Plan) -> list[PromptOverlap]:
 
 
 def _check(plan: Plan, key: str, card: Card) -> PromptOverlap:
-    material = {"the instruction": plan.instruction}
+    material = {"the instruction": plan.instruction, "the system prompt": plan.system_prompt}
     material |= {f"the example {name}": text for name, text in plan.examples[key].items()}
     spaced = {source: _spaced(_unescaped(text)) for source, text in material.items()}
     # "Start" and "End" are in any instruction.

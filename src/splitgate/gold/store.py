@@ -1,4 +1,7 @@
-"""Gold runs on disk, as STORE/NAME/run-N: the records of format 1, and the used seeds."""
+"""Gold runs on disk, as STORE/NAME/run-N: their stored form, and the used seeds.
+
+Format 2 only adds to format 1, so a file of format 1 is read with the defaults of what it lacks.
+"""
 
 from __future__ import annotations
 
@@ -9,8 +12,9 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.metadata import version
+from itertools import count
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 from filelock import BaseFileLock, FileLock
 
@@ -22,14 +26,15 @@ from splitgate.gold.languages import Language
 from splitgate.gold.models import Reply
 from splitgate.gold.plan import Account, Plan
 from splitgate.gold.scorer import ScorerRecord
-from splitgate.gold.spec import GoldSpec
+from splitgate.gold.spec import GoldSpec, load_gold_spec
 from splitgate.results import as_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _FIRST_SCORER = ScorerRecord(1)  # its reports do not name it
 
 T = TypeVar("T")
+Status = Literal["finished", "blocked", "incomplete"]
 
 PLAN, REPORT, RESCORE, _SEEDS = "run.json", "report.json", "rescore.json", "seeds.json"
 
@@ -177,6 +182,7 @@ class StoredPlan:
     cards: dict[str, StoredCard]
     examples: dict[str, dict[str, str]]
     accounts: tuple[StoredAccount, ...]
+    system_prompt: str = ""
 
     @classmethod
     def of(cls, plan: Plan) -> Self:
@@ -190,6 +196,7 @@ class StoredPlan:
             cards={key: StoredCard.of(card) for key, card in plan.cards.items()},
             examples=plan.examples,
             accounts=tuple(map(StoredAccount.of, plan.accounts)),
+            system_prompt=plan.system_prompt,
         )
 
     def restored(self) -> Plan:
@@ -203,6 +210,7 @@ class StoredPlan:
             cards={key: card.restored() for key, card in self.cards.items()},
             examples=self.examples,
             accounts=tuple(account.restored() for account in self.accounts),
+            system_prompt=self.system_prompt,
         )
 
 
@@ -214,6 +222,7 @@ class StoredReply:
     cost: float | None = None
     served_by: str | None = None
     cut_off: bool = False
+    failure: str | None = None
 
     @classmethod
     def of(cls, reply: Reply) -> Self:
@@ -224,6 +233,7 @@ class StoredReply:
             cost=reply.cost,
             served_by=reply.served_by,
             cut_off=reply.cut_off,
+            failure=reply.failure,
         )
 
     def restored(self) -> Reply:
@@ -234,6 +244,7 @@ class StoredReply:
             cost=self.cost,
             served_by=self.served_by,
             cut_off=self.cut_off,
+            failure=self.failure,
         )
 
 
@@ -256,10 +267,17 @@ class StoredAnswer:
 class StoredReport:
     """The part of a report that is read back. The whole is the JSON of the public results."""
 
+    status: Status
+    invented: int | None
     levels: dict[str, StoredLevel]
     problems: tuple[str, ...]
     answers: dict[str, StoredAnswer]
     scorer: ScorerRecord = _FIRST_SCORER
+
+
+@dataclass(frozen=True)
+class StoredStamp:
+    created: str
 
 
 @dataclass(frozen=True)
@@ -319,6 +337,20 @@ def runs_in(folder: Path) -> list[Path]:
     return sorted((plan.parent for plan in plans), key=lambda run: (run.parent, _number(run), run))
 
 
+def find_runs(path: Path) -> tuple[list[Path], GoldSpec | None]:
+    """The runs in a folder or in a spec's store, and the spec if that is what was named."""
+    spec = load_gold_spec(path) if path.is_file() else None
+    folder = path.parent / spec.store if spec else path
+    if not (found := runs_in(folder)):
+        raise InputError(f"{folder}: holds no gold runs; name a store, a run or a spec")
+    return found, spec
+
+
+def created(run: Path) -> str:
+    """When the run was started, or last continued."""
+    return _load(run / PLAN, StoredStamp).created
+
+
 def next_run(folder: Path) -> Path:
     return folder / f"run-{max(map(_number, folder.glob('run-*')), default=0) + 1}"
 
@@ -348,7 +380,21 @@ def read_replies(run: Path, plan: Plan) -> dict[str, Reply]:
     }
 
 
+def write_failure(run: Path, call: str, reply: Reply) -> None:
+    """Keep each failed try of a call, since it may have cost money, and leave it unanswered."""
+    paths = (run / "failed" / f"{call}.{number}.json" for number in count(1))
+    save(next(path for path in paths if not path.exists()), StoredReply.of(reply))
+    _reply_path(run, call).unlink(missing_ok=True)
+
+
+def read_failures(run: Path) -> list[tuple[str, Reply]]:
+    paths = sorted(run.glob("failed/[!.]*.*.json"))
+    return [(path.stem.rpartition(".")[0], _load(path, StoredReply).restored()) for path in paths]
+
+
 def read_report(run: Path) -> StoredReport:
+    if not (run / REPORT).exists():
+        return StoredReport("incomplete", None, {}, (), {})
     return _load(run / REPORT, StoredReport)
 
 

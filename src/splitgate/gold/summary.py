@@ -6,8 +6,9 @@ The unit of intervals and tests is the card, since answers about one card are no
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from statistics import fmean, stdev
 from typing import TypeVar
 
@@ -25,13 +26,14 @@ from splitgate.gold.scorer import Scorer
 
 Interval = tuple[float, float]
 
-_EXACT_CARDS, _DRAWS = 16, 50_000
+_EXACT_CARDS, _DRAWS, _BLOCK = 16, 50_000, 500
 
 N = TypeVar("N", int, float)
+T = TypeVar("T")
 
 
-def by_card(values: Iterable[tuple[str, float]]) -> dict[str, list[float]]:
-    grouped: dict[str, list[float]] = {}
+def by_card(values: Iterable[tuple[str, T]]) -> dict[str, list[T]]:
+    grouped: dict[str, list[T]] = {}
     for card, value in values:
         grouped.setdefault(card, []).append(value)
     return grouped
@@ -53,11 +55,12 @@ def sign_flip_p(differences: Sequence[float]) -> float:
     """How often swapping the two runs, card by card, gives a difference at least this large."""
     count = len(differences)
     if count <= _EXACT_CARDS:
-        flips = np.arange(2**count)[:, None] >> np.arange(count) & 1
+        blocks = iter([np.arange(2**count)[:, None] >> np.arange(count) & 1])
     else:
-        flips = np.random.default_rng(0).integers(2, size=(_DRAWS, count))
-        flips[0] = 0
-    totals = np.abs((1 - 2 * flips) @ np.array(differences))
+        draw = np.random.default_rng(0).integers
+        draws = (draw(2, size=(_BLOCK, count)) for _ in range(_DRAWS // _BLOCK))
+        blocks = chain([np.zeros((1, count), int)], draws)
+    totals = np.abs(np.concatenate([(1 - 2 * flips) @ np.array(differences) for flips in blocks]))
     return float(np.mean(totals >= totals[0] - 1e-9))
 
 
@@ -107,16 +110,19 @@ class Usage:
     output_tokens: int | None
     cost: float | None
     served_by: tuple[str, ...]
+    failed_tries: int = 0  # whose tokens and cost are counted too
 
     @classmethod
-    def of(cls, replies: Sequence[Reply]) -> Usage:
+    def of(cls, answers: Collection[Reply], failures: Collection[tuple[str, Reply]] = ()) -> Usage:
+        replies = [*answers, *(reply for _, reply in failures if reply.input_tokens != 0)]
         return cls(
-            len(replies),
+            len(answers),
             sum(reply.cut_off for reply in replies),
             _total([reply.input_tokens for reply in replies]),
             _total([reply.output_tokens for reply in replies]),
             _total([reply.cost for reply in replies]),
             tuple(sorted({reply.served_by for reply in replies if reply.served_by})),
+            len(failures),
         )
 
 
@@ -127,6 +133,8 @@ def _total(values: Sequence[N | None]) -> N | None:
 
 def score_replies(plan: Plan, replies: Mapping[str, Reply], scorer: Scorer) -> Iterator[Scored]:
     for call, account in plan.calls().items():
+        if call not in replies:
+            continue
         card, answer = plan.cards[account.card], parse_answer(replies[call].text)
         result = score_answer(
             card, answer, plan.spec.weights, account.text, account.manifest, scorer
@@ -145,8 +153,8 @@ def _mean(values: Iterable[tuple[Scored, float | None]]) -> float | None:
 
 
 def _level(scored: list[Scored]) -> LevelSummary:
-    keys = dict.fromkeys(s.account.card for s in scored)
-    cards = {key: _card([s for s in scored if s.account.card == key]) for key in keys}
+    grouped = by_card((s.account.card, s) for s in scored)
+    cards = {key: _card(answers) for key, answers in grouped.items()}
     means = [card.score for card in cards.values()]
     bounds, ceiling = interval(means), _mean((s, s.result.ceiling) for s in scored)
     honesty = Counter[str]()

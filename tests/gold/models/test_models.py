@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from splitgate import InputError, SplitgateError
+from splitgate import InputError
 from splitgate.gold.accounts import changes, damage, without, write_account
 from splitgate.gold.baseline import ask_baseline
 from splitgate.gold.cards import parse_answer
@@ -43,17 +43,22 @@ def test_a_command_gets_the_prompt_and_an_unparseable_answer_counts(gold_spec, r
 
 
 @pytest.mark.parametrize(
-    ("model", "error", "message"),
+    ("model", "cause"),
     [
-        (python("raise SystemExit(4)"), SplitgateError, "exited with 4"),
-        (python("import time; time.sleep(60)") | {"timeout": 0.1}, SplitgateError, "no answer in"),
-        ({"command": "./absent --fast"}, InputError, "cannot be started"),
+        (python("raise SystemExit(4)"), "exited with 4"),
+        (python("import time; time.sleep(60)") | {"timeout": 0.1}, "no answer in"),
     ],
 )
-def test_a_failed_command_is_no_answer(gold_spec, run_stages, model, error, message):
-    with pytest.raises(error, match=message):
-        run_stages(gold_spec(1, model=model))
+def test_a_failed_command_is_no_answer(gold_spec, run_stages, model, cause):
+    result = run_stages(gold_spec(1, model=model))
+    assert (result.status, result.levels) == ("incomplete", {})
+    assert cause in result.failed[0].cause
     assert not list(Path("gold-runs").rglob("answers/*"))
+
+
+def test_a_command_that_cannot_start_stops_the_run(gold_spec, run_stages):
+    with pytest.raises(InputError, match="cannot be started"):
+        run_stages(gold_spec(1, model={"command": "./absent --fast"}))
 
 
 def test_prompts_are_exported_and_imported_answers_are_uncontrolled(gold_spec, run_stages, write):

@@ -41,6 +41,40 @@ def test_runs_are_paired_on_their_shared_accounts(cli, gold_spec, run_stages):
     assert "beyond noise" not in cli("gold", "compare", b.path, b.path).out
 
 
+def test_compare_names_the_cards_and_parts_that_a_run_won_on(cli, gold_spec, run_stages, write):
+    spec = gold_spec(model={"folder": "chat"}, levels=["clean"])
+    runs = []
+    for spoiled in ("hiring-interview", None):
+        run_stages(spec)
+        for prompt in Path("chat/prompts").iterdir():
+            card = json.loads(Path(f"cards/{prompt.name.split('.')[0]}.json").read_text())
+            if prompt.name.split(".")[0] == spoiled:
+                card["steps"] = [step | {"actor": None} for step in card["steps"]]
+            write(f"chat/answers/{prompt.name}", json.dumps(card))
+        runs.append(run_stages(spec).path)
+        shutil.rmtree("chat")
+    level = splitgate.gold_compare(*runs).levels["clean"]
+    assert [(key, card.parts) for key, card in level.by_card.items()] == [
+        ("hiring-interview", {"actors": 1}),
+        ("hiring-onboarding", {}),
+    ]
+    assert {k: d.difference for k, d in level.parts.items() if d.difference} == {"actors": 0.5}
+    out = cli("gold", "compare", *runs).out
+    assert "B won on 1, A on 0, and 1 tied" in out
+    assert "+0.125  actors +1.00" in out
+
+
+def test_log_lists_runs_of_any_format_and_state(format_1, cli, gold_spec, run_stages):
+    blocked = run_stages(gold_spec(1, min_score=1))
+    run_stages(gold_spec(1, model={"folder": "chat"}))
+    old, first, second = json.loads(cli("gold", "log", "gold.yaml", "--json").out)["runs"]
+    assert {old["scorer"], first["scorer"]} == {1, blocked.scorer.version}
+    assert (first["status"], first["score"]) == ("blocked", blocked.score)
+    assert (second["status"], second["score"]) == ("incomplete", None)
+    assert "0 of 1 answers" in cli("gold", "log").out.splitlines()[2]
+    assert cli("gold", "log", "cards").code == 2
+
+
 def test_a_few_cards_prove_nothing_and_other_seeds_do_not_pair(cli, gold_spec, run_stages):
     a, b = run_stages(gold_spec()), run_stages(gold_spec(rules=OFF))
     out = cli("gold", "compare", a.path, b.path).out
@@ -74,7 +108,7 @@ def test_a_store_of_format_1_is_still_read(format_1, gold_spec, run_stages):
 
 @pytest.mark.parametrize("file", ["run.json", "report.json", "answers/parcel.hard-0.1.json"])
 @pytest.mark.parametrize(
-    ("content", "message"), [('{"format_version": 2}', "upgrade splitgate"), ("{", "is damaged")]
+    ("content", "message"), [('{"format_version": 99}', "upgrade splitgate"), ("{", "is damaged")]
 )
 def test_a_newer_or_damaged_file_is_refused(format_1, cli, write, file, content, message):
     ran = cli("gold", "rescore", Path(write(RUN / file, content)).parts[0])
