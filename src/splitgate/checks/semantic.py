@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -40,6 +40,8 @@ from splitgate.policy import Policy, SemanticCheck
 _WEIGHTS = ("onnx/model.onnx", "model.onnx")
 _TOKENIZER = "tokenizer.json"
 _POOLING = "1_Pooling/config.json"
+_MODULES = "modules.json"
+_FINISHED = "sentence_embedding"  # the output of an export that holds every module of the model
 _LONGEST_TOKENS = 256
 _BATCH = 32
 _EMBEDDED_AT_ONCE = 4096
@@ -47,8 +49,51 @@ _SCORES_AT_ONCE = 8_000_000
 _ROUNDING = 1e-5  # in float32, a text's cosine with itself can fall just short of 1
 
 
-def load_onnx(model: str, asker: str, settings: str) -> tuple[Path, Path, Any, Any]:
-    """A model's weights file, folder, tokenizer and session. `settings` is fetched with it."""
+def _weighted_mean(states: Any) -> Any:
+    return np.average(states, axis=0, weights=np.arange(1, len(states) + 1))
+
+
+# By sentence-transformers' name for it: the flag that older models set in its place, and how the
+# states of one text's tokens become a vector. Flagged modes are joined in this order.
+_POOLINGS: dict[str, tuple[str, Callable[[Any], Any]]] = {
+    "cls": ("cls_token", lambda states: states[0]),
+    "max": ("max_tokens", lambda states: states.max(0)),
+    "mean": ("mean_tokens", lambda states: states.mean(0)),
+    "mean_sqrt_len_tokens": ("mean_sqrt_len_tokens", lambda s: s.sum(0) / len(s) ** 0.5),
+    "weightedmean": ("weightedmean_tokens", _weighted_mean),
+    "lasttoken": ("lasttoken", lambda states: states[-1]),
+}
+
+
+def _pooling_modes(model: str, folder: Path) -> list[str]:
+    def read(name: str, absent: Any) -> Any:
+        return json.loads((folder / name).read_bytes()) if (folder / name).exists() else absent
+
+    try:
+        kinds = {module["type"].rpartition(".")[2] for module in read(_MODULES, [])}
+        settings = read(_POOLING, {})
+        flagged = [m for m, (flag, _) in _POOLINGS.items() if settings.get(f"pooling_mode_{flag}")]
+        given = settings.get("pooling_mode") or flagged or "mean"
+        modes = [given] if isinstance(given, str) else list(map(str, given))
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        raise InputError(f"{model}: {_MODULES} or {_POOLING} is damaged; save it again") from None
+    if unknown := sorted(kinds - {"Transformer", "Pooling", "Normalize"}):
+        raise InputError(
+            f"{model}: its {unknown[0]} module is not in the ONNX file; export the model with "
+            f"the output {_FINISHED}, or choose another"
+        )
+    if "Pooling" in kinds and not settings:
+        raise InputError(f"{model}: {_POOLING} is missing; copy the whole folder of the model")
+    if unknown := [mode for mode in modes if mode not in _POOLINGS]:
+        raise InputError(
+            f"{model}: {_POOLING}: the pooling mode {unknown[0]!r} is none of "
+            f"{', '.join(_POOLINGS)}; choose another model"
+        )
+    return modes
+
+
+def load_onnx(model: str, asker: str, *settings: str) -> tuple[Path, Path, Any, Any]:
+    """A model's weights file, folder, tokenizer and session. `settings` are fetched with it."""
     telemetry.switch_off()
     try:
         import huggingface_hub  # noqa: F401
@@ -59,7 +104,7 @@ def load_onnx(model: str, asker: str, settings: str) -> tuple[Path, Path, Any, A
             f"{asker} needs an optional extra; "
             "in splitgate's folder, run: pip install '.[semantic]'"
         ) from None
-    folder = Path(model) if Path(model).is_dir() else _download(model, settings)
+    folder = Path(model) if Path(model).is_dir() else _download(model, *settings)
     weights = next((folder / name for name in _WEIGHTS if (folder / name).is_file()), None)
     if weights is None or not (folder / _TOKENIZER).is_file():
         raise InputError(f"{model}: a model needs {_TOKENIZER}, and {' or '.join(_WEIGHTS)}")
@@ -73,16 +118,13 @@ def load_onnx(model: str, asker: str, settings: str) -> tuple[Path, Path, Any, A
 
 class Embedder:
     def __init__(self, model: str) -> None:
-        _, folder, tokenizer, self._session = load_onnx(model, "semantic: this check", _POOLING)
+        loaded = load_onnx(model, "semantic: this check", _POOLING, _MODULES)
+        _, folder, tokenizer, self._session = loaded
         import tokenizers
 
-        try:
-            pooling = (
-                json.loads((folder / _POOLING).read_bytes()) if (folder / _POOLING).exists() else {}
-            )
-        except (OSError, ValueError) as error:
-            raise InputError(f"{model}: the model cannot be loaded: {error}") from None
-        self._first_token_only = bool(pooling.get("pooling_mode_cls_token"))
+        outputs = [output.name for output in self._session.get_outputs()]
+        self._output = _FINISHED if _FINISHED in outputs else outputs[0]
+        self._modes = [] if _FINISHED in outputs else _pooling_modes(model, folder)
         tokenizer.truncation = tokenizers.Truncation(_LONGEST_TOKENS)
         pad_id = tokenizer.padding.pad_id if tokenizer.padding else 0
         tokenizer.padding = tokenizers.Padding(pad_id=pad_id)
@@ -104,15 +146,18 @@ class Embedder:
             "input_ids": np.array([text.ids for text in encoded], np.int64),
             "attention_mask": mask,
             "token_type_ids": np.zeros_like(mask),
+            "position_ids": np.maximum(mask.cumsum(1) - 1, 0),
         }
         inputs = {wanted.name: given[wanted.name] for wanted in self._session.get_inputs()}
-        states = self._session.run(None, inputs)[0]
+        states = np.asarray(self._session.run([self._output], inputs)[0], np.float32)
         if states.ndim == 3:
-            states = states[:, 0] if self._first_token_only else (states * mask[..., None]).sum(1)
+            unpadded = (own[kept] for own, kept in zip(states, mask > 0, strict=True))
+            pools = [_POOLINGS[mode][1] for mode in self._modes]
+            states = np.array([np.concatenate([pool(own) for pool in pools]) for own in unpadded])
         return np.asarray(states, np.float32)
 
 
-def _download(name: str, settings: str = _POOLING) -> Path:
+def _download(name: str, *settings: str) -> Path:
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
@@ -120,7 +165,7 @@ def _download(name: str, settings: str = _POOLING) -> Path:
         raise InputError(f"{name}: is neither a folder nor a model hub name such as owner/model")
     disable_progress_bars()
     try:
-        return Path(snapshot_download(name, allow_patterns=[*_WEIGHTS, _TOKENIZER, settings]))
+        return Path(snapshot_download(name, allow_patterns=[*_WEIGHTS, _TOKENIZER, *settings]))
     except Exception as error:
         raise InputError(
             f"{name}: is not a folder, and could not be downloaded ({type(error).__name__}); "
