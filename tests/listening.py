@@ -12,7 +12,7 @@ TOKEN = "hush-7c1e"
 
 
 @contextmanager
-def webhook(*statuses):
+def webhook(*statuses, retry_after=None):
     """Answers with these statuses in turn, and then with 200. Its address holds a secret."""
     posts, answers = [], iter(statuses)
 
@@ -21,6 +21,8 @@ def webhook(*statuses):
             posts.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
             self.send_response(next(answers, 200))
             self.send_header("Content-Length", "0")
+            if retry_after:
+                self.send_header("Retry-After", retry_after)
             self.end_headers()
 
         def log_message(self, *_):

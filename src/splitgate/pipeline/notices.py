@@ -15,6 +15,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import httpx
+from urllib3.exceptions import InvalidHeader
+from urllib3.util import Retry
 
 from splitgate.documents import load_document
 from splitgate.errors import InputError, SplitgateError, TransientError, crash
@@ -29,9 +31,11 @@ if TYPE_CHECKING:
 Kind = Literal["release", "gold"]
 
 FORMAT_VERSION = 1
-_MOST_PROBLEMS, _MOST_CHARACTERS = 5, 300  # a message to Discord holds 2,000
+_MOST_PROBLEMS, _MOST_CHARACTERS = 5, 300
+_DISCORD_CHARACTERS = 2000
 _TIMEOUT_SECONDS = 10
 _RETRY_SECONDS = (1.0, 4.0)
+_LONGEST_PAUSE_SECONDS = 300
 _LOGGERS_THAT_QUOTE_ADDRESSES = ("apprise", "httpcore", "httpx", "urllib3")
 # Tags, mentions, entities, the end of a code span, and the placeholders of Prefect's templates.
 _LOOK_ALIKES = str.maketrans("<>@&`{}", "‹›＠＆'｛｝")
@@ -95,6 +99,10 @@ class Notice:
         if self.path:
             lines.append(f"{'Evidence' if self.problems else 'Folder'}: {chat_text(self.path)}")
         return "\n".join(filter(None, [*lines, self.url]))
+
+    @property
+    def text(self) -> str:
+        return f"{self.subject}\n{self.body}"
 
     def payload(self) -> dict[str, Any]:
         problems = {"problems": self._first_problems(), "problem_count": len(self.problems)}
@@ -186,10 +194,23 @@ def _failure_of(send: Callable[[], None]) -> str | None:
             failure = _without_address(error)
             if pause is None or not isinstance(failure, TransientError):
                 return str(failure)
-            time.sleep(pause)
+            if (asked := _retry_after(error)) > _LONGEST_PAUSE_SECONDS:
+                return f"{failure}, with a wait of over {_LONGEST_PAUSE_SECONDS} seconds"
+            time.sleep(max(pause, asked))
         else:
             break
     return None
+
+
+def _retry_after(error: Exception) -> float:
+    if not isinstance(error, httpx.HTTPStatusError):
+        return 0
+    asked = error.response.headers.get("Retry-After", "0")
+    with suppress(ValueError):
+        return float(asked)  # Discord's has a fraction, which the standard does not allow
+    with suppress(InvalidHeader, ValueError):
+        return Retry().parse_retry_after(asked)
+    return 0
 
 
 def _without_address(error: Exception) -> SplitgateError:
@@ -204,9 +225,48 @@ def _without_address(error: Exception) -> SplitgateError:
     return SplitgateError(f"sending failed ({type(error).__name__})")
 
 
-def _post(notice: Notice, address: str) -> None:
+def _for_any(notice: Notice) -> dict[str, Any]:
     # `text` is what the incoming webhooks of Slack and its likes show.
-    message = {"text": f"{notice.subject}\n{notice.body}", **notice.payload()}
+    return {"text": notice.text, **notice.payload()}
+
+
+def _for_discord(notice: Notice) -> dict[str, Any]:
+    text = notice.text
+    if len(text) > _DISCORD_CHARACTERS:  # at a line's end, so that no code span is left open
+        text = text[:_DISCORD_CHARACTERS].rpartition("\n")[0]
+    return {"content": text, "allowed_mentions": {"parse": []}}
+
+
+def _for_teams(notice: Notice) -> dict[str, Any]:
+    # A text run is shown as it is, whereas a card's Markdown has no code spans to keep names inert.
+    lines = [
+        {"type": "RichTextBlock", "inlines": [{"type": "TextRun", "text": line}]}
+        for line in notice.text.split("\n")
+    ]
+    card = {"type": "AdaptiveCard", "version": "1.4", "body": lines}
+    attachment = {"contentType": "application/vnd.microsoft.card.adaptive", "content": card}
+    # A workflow that posts no card has the same kind of address, and reads the usual keys.
+    return {"type": "message", "attachments": [attachment], **_for_any(notice)}
+
+
+# Services that drop or refuse the usual message, by the host and path of their webhooks.
+_CHAT_SERVICES: dict[str, Callable[[Notice], dict[str, Any]]] = {
+    r"(\w+\.)?discord(app)?\.com/api/(v\d+/)?webhooks/[^/]+/[^/]+/?": _for_discord,
+    r"chat\.googleapis\.com/.*": lambda notice: {"text": notice.text},
+    r"[^/]+\.(logic\.azure|powerplatform|appsplatform)\.[^/]+/.*": _for_teams,
+}
+
+
+def message_for(notice: Notice, address: str) -> dict[str, Any]:
+    url = httpx.URL(address)
+    for service, message in _CHAT_SERVICES.items():
+        if re.fullmatch(service, url.host + url.path):
+            return message(notice)
+    return _for_any(notice)
+
+
+def _post(notice: Notice, address: str) -> None:
+    message = message_for(notice, address)
     with httpx.stream("POST", address, json=message, timeout=_TIMEOUT_SECONDS) as response:
         response.raise_for_status()
 
