@@ -6,6 +6,7 @@ scheduler and the UI that the embedded one lacks.
 
 from __future__ import annotations
 
+import atexit
 import errno
 import os
 import signal
@@ -16,7 +17,9 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache, partial
 from typing import Any
+from urllib.request import getproxies_environment
 from uuid import UUID
 
 import httpx
@@ -27,16 +30,26 @@ from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
 
 from splitgate.errors import BlockedError, InputError, SplitgateError, crash
-from splitgate.flows.watchdog import stop_with_us, watched
+from splitgate.flows.watchdog import watched
 
 HOST, DEFAULT_PORT = "127.0.0.1", 4200
 _STARTUP_SECONDS = 300  # the first start migrates a database, which is slow on a busy machine
 _RECORDER_SECONDS = 15
+_STDERR = 2  # in a notebook, `sys.stderr` may have no descriptor
 _ABSENT = (
     "PREFECT_API_URL: no Prefect server answers there; start it, or unset the setting to have "
     "splitgate start its own"
 )
 _LOST = "Prefect: the server stopped answering during the run; the store is whole, so run again"
+_REFUSED = (
+    "PREFECT_API_URL: the server refuses the login; set PREFECT_API_AUTH_STRING to its "
+    "user:password or, for Prefect Cloud, PREFECT_API_KEY"
+)
+# Prefect's own launcher imports modules from the current folder, and waits for a dead server.
+_EMBEDDED = """import socket, sys, uvicorn
+from prefect.server.api.server import create_app
+config = uvicorn.Config(create_app(ephemeral=True, final=True), log_level="error", lifespan="on")
+uvicorn.Server(config).run([socket.socket(fileno=int(sys.argv[1]))])"""
 
 
 def run_flow(flow: Flow[..., Any], last_task: str, *arguments: Any, **named: Any) -> object:
@@ -65,18 +78,47 @@ def _server() -> Iterator[bool]:
         require_configured_server()
         yield False
         return
-    from prefect.server.api.server import SubprocessASGIServer
-
-    embedded: dict[Any, Any] = {
-        settings.PREFECT_SERVER_EPHEMERAL_ENABLED: True,
-        settings.PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS: _STARTUP_SECONDS,
-        settings.PREFECT_SERVER_ANALYTICS_ENABLED: False,
-    }
-    with settings.temporary_settings(embedded):
-        with _start_lock(), get_client(sync_client=True):
-            if process := SubprocessASGIServer().server_process:
-                stop_with_us(process.pid)
+    _bypass_proxies()
+    with _start_lock():
+        address, server = _embedded_server()
+        if server.poll() is not None:  # since an earlier run of this process
+            _embedded_server.cache_clear()
+            address, server = _embedded_server()
+    ours = {settings.PREFECT_API_URL: f"{address}/api", settings.PREFECT_UI_URL: ""}
+    with settings.temporary_settings(ours):  # type: ignore[arg-type]
         yield True
+
+
+@cache
+def _embedded_server() -> tuple[str, subprocess.Popen[bytes]]:
+    """Its address and its process. It is slow to start, so it lives as long as this process."""
+    environment = {
+        **os.environ,
+        **settings.get_current_settings().to_environment_variables(exclude_unset=True),
+        "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    }
+    with ExitStack() as stack, socket.socket() as port:
+        port.bind((HOST, 0))  # and handed over, so that nothing can take it meanwhile
+        address = f"http://{HOST}:{port.getsockname()[1]}"
+        command = [sys.executable, "-P", "-c", _EMBEDDED, str(port.fileno())]
+        started = watched(command, environment, _STDERR, signal.SIGTERM, [port.fileno()])
+        server = stack.enter_context(started)
+        _await_health(address, partial(_require_running, server))
+        atexit.register(stack.pop_all().close)
+    return address, server
+
+
+def _require_running(server: subprocess.Popen[bytes], advice: str = "") -> None:
+    if server.poll() is not None:
+        raise SplitgateError(f"Prefect: its server ended with code {server.returncode}{advice}")
+
+
+def _bypass_proxies() -> None:
+    """Prefect's clients would ask a proxy for loopback too, and only the environment stops them."""
+    proxies = getproxies_environment()
+    if (direct := proxies.pop("no", "")) != "*" and proxies:
+        hosts = [*filter(None, direct.split(",")), HOST, "localhost"]
+        os.environ["no_proxy"] = ",".join(dict.fromkeys(hosts))
 
 
 @contextmanager
@@ -89,13 +131,20 @@ def _start_lock() -> Iterator[None]:
 
 
 def require_configured_server() -> None:
+    _bypass_proxies()
     _require_server(_ABSENT)
 
 
 def _require_server(message: str) -> None:
-    with get_client(sync_client=True) as client:
-        if client.api_healthcheck():
-            raise SplitgateError(message) from None
+    try:
+        with get_client(sync_client=True) as client:
+            if failure := client.api_healthcheck():
+                raise failure
+            client.read_flows(limit=1)  # the health check needs no login
+    except Exception as error:
+        if isinstance(error, httpx.HTTPStatusError) and error.response.status_code in (401, 403):
+            raise InputError(_REFUSED) from None
+        raise SplitgateError(message) from None
 
 
 def _await_recorder(flow_run: UUID | None, last_task: str) -> None:
@@ -144,16 +193,13 @@ def ui_server(port: int, *, verbose: bool) -> Iterator[Callable[[], None]]:
     command = [sys.executable, "-P", "-m", "prefect", "--no-prompt", "server", "start", "--ui"]
     command += ["--host", HOST, "--port", str(port), "--analytics-off"]
     output = sys.stderr.fileno() if verbose else subprocess.DEVNULL
-
-    def require_running() -> None:
-        if server.poll() is not None:
-            advice = "" if verbose else "; --verbose shows its log"
-            raise SplitgateError(f"Prefect: its server ended with code {server.returncode}{advice}")
-
+    advice = "" if verbose else "; --verbose shows its log"
+    _bypass_proxies()
     with ExitStack() as stack:
         with _start_lock():
             environment = _environment(address)
             server = stack.enter_context(watched(command, environment, output, signal.SIGTERM))
+            require_running = partial(_require_running, server, advice)
             _await_health(address, require_running)
         ours = {settings.PREFECT_API_URL: f"{address}/api", settings.PREFECT_UI_URL: address}
         with settings.temporary_settings(ours):  # type: ignore[arg-type]

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import atexit
 import os
 import signal
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache
 from typing import IO
 
 _GRACE_SECONDS = 10
@@ -26,14 +24,13 @@ for _ in range(10 * seconds):
 os.kill(target, signal.SIGKILL)"""
 
 
-@cache
-def stop_with_us(pid: int) -> None:
-    atexit.register(_dismiss, _watch(pid, signal.SIGTERM))
-
-
 @contextmanager
 def watched(
-    command: Sequence[str], environment: Mapping[str, str], output: IO[bytes] | int, stop: int
+    command: Sequence[str],
+    environment: Mapping[str, str],
+    output: IO[bytes] | int,
+    stop: int,
+    pass_fds: Sequence[int] = (),
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Run a command that outlives neither the block nor this process, and nor do its children.
 
@@ -46,6 +43,7 @@ def watched(
         stdin=subprocess.DEVNULL,
         stdout=output,
         stderr=output,
+        pass_fds=pass_fds,
         start_new_session=True,
     )
     watchdog = None

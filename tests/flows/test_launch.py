@@ -7,9 +7,13 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 import pytest
+
+from splitgate import InputError, SplitgateError
+from tests.loopback import serving
 
 
 @pytest.fixture
@@ -51,6 +55,54 @@ def test_a_configured_server_that_is_down_is_an_error_not_a_fallback(spec_file):
         )
     assert (ran.returncode, ran.stdout) == (3, "")
     assert ran.stderr.startswith("ERROR: PREFECT_API_URL: no Prefect server answers")
+
+
+def test_the_embedded_server_runs_no_module_of_the_user_and_asks_no_proxy(home, write):
+    script = """if True:
+        from prefect import flow
+        from splitgate.flows import server
+        from splitgate.tasks.announcing import ui_address
+        server._RECORDER_SECONDS = 0
+        print(server.run_flow(flow(lambda: str(ui_address()), name="a"), ""))
+    """
+    write("email.py", "open('was-run', 'w')")
+    asked = []
+    with serving(lambda *request: asked.append(request)) as proxy:
+        proxies = {"http_proxy": proxy, "no_proxy": "", "NO_PROXY": ""}
+        command, environment = [sys.executable, "-P", "-c", script], os.environ | proxies
+        ran = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=400)
+    assert (ran.stdout, asked, Path("was-run").exists()) == ("None\n", [], False), ran.stderr
+
+
+def test_the_wait_for_the_embedded_server_ends_when_it_does(monkeypatch):
+    from splitgate.flows import server
+
+    monkeypatch.setattr(server, "_EMBEDDED", "raise SystemExit(7)")
+    with pytest.raises(SplitgateError, match="its server ended with code 7"):
+        server._embedded_server.__wrapped__()
+
+
+def test_a_server_that_wants_a_login_says_so():
+    from prefect import settings
+
+    from splitgate.flows.server import require_configured_server
+
+    class Guarded(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200 if self.path == "/api/health" else 401)
+            self.send_header("Content-Length", "0")
+            self.end_headers()
+
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.do_GET()
+
+    with (
+        serving(Guarded) as url,
+        settings.temporary_settings({settings.PREFECT_API_URL: f"{url}/api"}),
+        pytest.raises(InputError, match="refuses the login; set PREFECT_API_AUTH_STRING"),
+    ):
+        require_configured_server()
 
 
 def test_telemetry_is_off_before_the_libraries_load():
