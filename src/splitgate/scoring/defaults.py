@@ -11,7 +11,7 @@ from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
@@ -26,8 +26,9 @@ _WORD = r"(?u)\b\w+\b"  # the default pattern drops one-character words
 
 
 def default_candidates(
-    train: pd.DataFrame, types: ColumnTypes, task: Task, metric: str
+    train: pd.DataFrame, types: ColumnTypes, task: Task, metric: str, *, wide: bool = False
 ) -> dict[str, Pipeline]:
+    """`wide` rows have hundreds of numbers, over which trees and many iterations take minutes."""
     alone = train.shape[1] == 1
     kinds = {name: feature_kind(types[name], train[name], alone=alone) for name in train.columns}
     classify = task == "classification"
@@ -52,8 +53,12 @@ def default_candidates(
             )
     else:
         model = LogisticRegression(max_iter=1000) if classify else Ridge()
+        if wide and classify:
+            model = (
+                model.set_params(tol=0.01) if METRICS[metric].probabilities else RidgeClassifier()
+            )
         candidates["linear"] = pipeline(None, model, dense=False)
-    if set(kinds.values()) != {"text"}:
+    if set(kinds.values()) != {"text"} and not wide:
         boosting = HistGradientBoostingClassifier if classify else HistGradientBoostingRegressor
         # Early stopping would split train by rows, across groups, and fails on rare classes.
         trees = boosting(

@@ -106,10 +106,7 @@ class Trial:
 
         frame = feature_frame(self.inputs(train).load())
         types = {name: self.types.get(name, ColumnType("number")) for name in frame.columns}
-        candidates = default_candidates(frame, types, self.task, self.metric)
-        if self.media:  # trees would take minutes over their hundreds of features
-            candidates.pop("boosted_trees", None)
-        return candidates
+        return default_candidates(frame, types, self.task, self.metric, wide=bool(self.media))
 
 
 @dataclass(frozen=True)
