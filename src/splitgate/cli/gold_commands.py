@@ -25,7 +25,8 @@ Level = Literal["clean", "messy", "hard"]
 Language = Annotated[Literal["en", "ru"] | None, Parameter(help="If not that of the card.")]
 
 gold = command_group(
-    "gold", "Measure a model on a few reference cards.\n\nExample: splitgate gold run gold.yaml"
+    "gold",
+    "Measure a model on reference cards or records.\n\nExample: splitgate gold run gold.yaml",
 )
 
 
@@ -78,9 +79,10 @@ def score(
     language: Language = None,
     weights: Annotated[str, Parameter(help="Such as steps=2,deadlines=0. Others are 1.")] = "",
     spec: Annotated[Path | None, Parameter(help="Use its aliases and settled pairs.")] = None,
+    schema: Annotated[Path | None, Parameter(help="Says which lists are ordered.")] = None,
     json: Json = False,
 ) -> int:
-    """Score a model's answer against a reference card, and show the matching.
+    """Score a model's answer against a reference card or record, and show the matching.
 
     Example: splitgate gold score refund.json answer.json --level hard --seed 1
     """
@@ -90,9 +92,17 @@ def score(
     except ValueError:
         raise InputError("--weights: expected PART=NUMBER, with commas between") from None
     result = splitgate.gold_score(
-        gold, answer, level=level, seed=seed, language=language, weights=given, spec=spec
+        gold,
+        answer,
+        level=level,
+        seed=seed,
+        language=language,
+        weights=given,
+        spec=spec,
+        schema=schema,
     )
-    notes = [] if result.parsed else [f"{answer}: holds no card with steps, so it scores 0"]
+    wanted = "card with steps" if result.missing_steps else "JSON object"
+    notes = [] if result.parsed else [f"{answer}: holds no {wanted}, so it scores 0"]
     show(result, json, _scored_lines(result), notes)
     return 0
 
@@ -177,14 +187,19 @@ _HONESTY = {
     "extra_steps": "{extra_steps} extra step(s)",
     "questions": "{questions} question(s), {unrecognised_questions} unrecognised",
 }
+_RECORD_HONESTY = {
+    "removed": _HONESTY["removed"].partition(";")[0],
+    "unfounded": "{unfounded} invented value(s), where nothing was removed",
+}
 
 
 def _parts(parts: Mapping[str, float | None]) -> str:
     return ", ".join(f"{part} {figure(value)}" for part, value in parts.items())
 
 
-def _honesty(counts: Mapping[str, int]) -> Iterator[str]:
-    return (line.format(**counts) for key, line in _HONESTY.items() if counts[key])
+def _honesty(counts: Mapping[str, int], *, records: bool = False) -> Iterator[str]:
+    lines = _RECORD_HONESTY if records else _HONESTY
+    return (line.format(**counts) for key, line in lines.items() if counts[key])
 
 
 def _imported_lines(result: splitgate.GoldImportResult) -> Iterator[str]:
@@ -199,6 +214,23 @@ def _rendered_lines(result: splitgate.GoldRenderResult) -> str:
 
 
 def _scored_lines(result: splitgate.GoldScoreResult) -> Iterator[str]:
+    yield from _step_lines(result) if result.matching or result.missing_steps else _facts(result)
+    yield from [_GUESSING] if result.guessing else []
+    ceiling = "" if result.ceiling is None else f" ceiling={figure(result.ceiling)}"
+    yield f"score={figure(result.score)}{ceiling}"
+
+
+def _facts(result: splitgate.GoldScoreResult) -> Iterator[str]:
+    for fact in result.facts:
+        if fact.outcome != "right" or fact.removed:
+            values = (dumps(value, ensure_ascii=False) for value in (fact.reference, fact.answer))
+            removed = " (taken out of the text)" * fact.removed
+            yield f"{fact.outcome.upper()} {fact.place}: {' -> '.join(values)}{removed}"
+    yield from _honesty(result.honesty.counts(), records=True) if result.honesty else ()
+    yield _parts(result.parts)
+
+
+def _step_lines(result: splitgate.GoldScoreResult) -> Iterator[str]:
     for m in result.matching:
         how = "by place alone" if m.by_place else f"name {figure(m.name_similarity)}"
         names = f"{m.reference_name or '-'} = {m.answer_name or '-'}"
@@ -222,15 +254,13 @@ def _scored_lines(result: splitgate.GoldScoreResult) -> Iterator[str]:
         yield from (f"QUESTION {text}" for text in result.questions)
     yield _parts(result.parts)
     yield f"name similarity {figure(result.name_similarity)}, which is not scored"
-    yield from [_GUESSING] if result.guessing else []
-    ceiling = "" if result.ceiling is None else f" ceiling={figure(result.ceiling)}"
-    yield f"score={figure(result.score)}{ceiling}"
 
 
 def _ran_lines(
     result: splitgate.GoldRunResult, questions: list[tuple[str, str]] | None
 ) -> Iterator[str]:
     model, policy, usage = result.model, result.policy, result.usage
+    records = policy["references"] == "records"
     yield f"{result.status.upper()} {result.name}: {short(result.path)}"
     yield from (f"- {problem}" for problem in result.problems)
     if not result.levels:
@@ -242,14 +272,14 @@ def _ran_lines(
     seeds = " ".join(map(str, policy["seeds"])) + " (fresh)" * policy["fresh"]
     yield f"{model['name']}{kind}{sampling}; seeds {seeds}; {repeats}; {result.scorer}"
     for name, level in result.levels.items():
-        yield from _level(name, level, by_card=not result.single_run)
+        yield from _level(name, level, by_card=not result.single_run, records=records)
     if questions is not None:
         yield from (f"UNRECOGNISED {call}: {text}" for call, text in questions)
     elif any(level.honesty["unrecognised_questions"] for level in result.levels.values()):
         yield "The unrecognised questions are in report.json; --show-text prints them."
     yield from _undecided(result.undecided, result.path)
     yield from _usage(usage)
-    yield "Intervals are 95%, clustered by card."
+    yield f"Intervals are 95%, clustered by {'record' if records else 'card'}."
     yield from result.caveats
 
 
@@ -267,15 +297,18 @@ def _undecided(count: int, run: Path) -> Iterator[str]:
         )
 
 
-def _level(name: str, level: LevelSummary, *, by_card: bool) -> Iterator[str]:
+def _level(name: str, level: LevelSummary, *, by_card: bool, records: bool) -> Iterator[str]:
     ceiling = "" if level.ceiling is None else f"  ceiling {figure(level.ceiling)}"
     yield f"{name:<6}{figures(level.score, level.interval)}{ceiling}"
+    steps = (
+        f"; name similarity {figure(level.name_similarity)}; "
+        f"{level.matched_by_place} step(s) matched by place alone"
+    )
     lines = [
         _parts(level.parts),
-        f"{level.answers} answer(s), {level.unparseable} unparseable; name similarity "
-        f"{figure(level.name_similarity)}; {level.matched_by_place} step(s) matched by place alone",
+        f"{level.answers} answer(s), {level.unparseable} unparseable{'' if records else steps}",
         *([f"{_GUESSING}, in {level.above_ceiling} answer(s)"] if level.above_ceiling else []),
-        *_honesty(level.honesty),
+        *_honesty(level.honesty, records=records),
     ]
     width = max(map(len, level.cards))
     for key, card in level.cards.items() if by_card else ():

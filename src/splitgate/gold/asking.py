@@ -17,7 +17,7 @@ from splitgate.gold.plan import Plan
 
 _TEMPLATE_TOKENS = 200  # what a server may put around the prompt
 # Tokenizers split a text into pieces much like these, and give each at least one token.
-_PIECE = re.compile(r"[^\W\d_]+|\d{1,3}|[^\w\s]{1,4}")
+_PIECE = re.compile(r"[^\W\d_]+|\d{1,3}|[^\w\s]+")
 _FEWEST_TOKENS_A_PIECE = 0.7
 _CUT = (
     "the server cut the prompt: it counted {count} tokens {evidence}; give the model a longer "

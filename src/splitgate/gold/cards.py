@@ -239,9 +239,13 @@ def answer_card(document: Any) -> Card | None:
     return card if card and _fits(card) else None
 
 
+def without_thinking(reply: str) -> str:
+    return _THINKING.sub("", reply)
+
+
 def parse_answer(text: str) -> Card | None:
     """The last card in a model's reply, which may wrap it in prose, fences or another object."""
-    text, found, end = _THINKING.sub("", text), None, 0
+    text, found, end = without_thinking(text), None, 0
     for opening in islice(_OBJECT.finditer(text), _MOST_OBJECTS):
         if opening.start() >= end:
             try:
@@ -273,13 +277,17 @@ def read_bytes(path: Path) -> bytes:
     return data
 
 
-def read_text(path: Path) -> str:
+def decoded(path: Path) -> str:
     data = read_bytes(path)
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return "\n".join(data.decode("utf-16" if wide else "utf-8-sig").splitlines()).strip()
+        return data.decode("utf-16" if wide else "utf-8-sig")
     except UnicodeError:
         raise InputError(f"{path}: is not UTF-8 text; save it as UTF-8") from None
+
+
+def read_text(path: Path) -> str:
+    return "\n".join(decoded(path).splitlines()).strip()
 
 
 def read_card(path: Path) -> Card:
@@ -296,11 +304,11 @@ def read_card(path: Path) -> Card:
     return parse_reference(document, str(path), path.stem)
 
 
-def find_card(name: Path, language: Language | None) -> Card:
-    """The card in a file or, where there is no such file, the shipped card of that name."""
+def find_card(name: Path, language: Language | None) -> Path:
+    """A file or, where there is no such file, that of the shipped card of this name."""
     shipped = shipped_folder(language or "en") / f"{name.name}.json"
     bare = len(name.parts) == 1 and not name.exists()
-    return read_card(shipped if bare and shipped.exists() else name)
+    return shipped if bare and shipped.exists() else name
 
 
 def read_answer(path: Path) -> Card | None:

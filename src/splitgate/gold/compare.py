@@ -79,8 +79,8 @@ def gold_compare(a: str | os.PathLike[str], b: str | os.PathLike[str]) -> GoldCo
     Parameters
     ----------
     a, b
-        The runs' folders. Both are scored with today's scorer, the weights and aliases of `a`,
-        and the pairs that are settled in either.
+        The runs' folders. Both are scored with today's scorer, the weights, aliases and schema of
+        `a`, and the pairs that are settled in either.
 
     Returns
     -------
@@ -98,13 +98,15 @@ def gold_compare(a: str | os.PathLike[str], b: str | os.PathLike[str]) -> GoldCo
     shared = tuple(
         account
         for account in first.accounts
-        if account in others and first.cards[account.card] == second.cards[account.card]
+        if account in others and first.references[account.card] == second.references[account.card]
     )
     if not shared:
-        raise InputError(f"{b}: shares no account with {a}; use the same cards, levels and seeds")
+        raise InputError(
+            f"{b}: shares no account with {a}; use the same references, levels and seeds"
+        )
     sides, scorer = [], first.spec.scorer(undecided.read_settled([Path(b), Path(a)]))
     for run, plan in ((Path(a), first), (Path(b), second)):
-        plan = replace(plan, accounts=shared, spec=replace(plan.spec, weights=first.spec.weights))
+        plan = replace(first, accounts=shared, spec=replace(first.spec, repeats=plan.spec.repeats))
         replies = store.read_replies(run, plan)
         if missing := len(plan.calls()) - len(replies):
             raise InputError(f"{run}: lacks {missing} answer(s); finish it with `gold run`")

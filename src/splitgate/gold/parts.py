@@ -30,11 +30,16 @@ Parts = dict[str, float | None]  # None where neither card has a fact of the kin
 Pairs = Mapping[str, str]  # the answer's id for each matched step of the reference
 
 
-def checked_weights(given: Mapping[str, float]) -> dict[str, float]:
+def require_weights(given: Mapping[str, float]) -> None:
     for part, weight in given.items():
-        require_choice("weights", part, PARTS)
         if not isinstance(weight, Real) or not 0 <= weight < math.inf:
             raise InputError(f"weights: {part} must be a number of 0 or more")
+
+
+def checked_weights(given: Mapping[str, float]) -> dict[str, float]:
+    for part in given:
+        require_choice("weights", part, PARTS)
+    require_weights(given)
     weights = {part: float(given.get(part, 1)) for part in PARTS}
     if not any(weights.values()):
         raise InputError("weights: at least one must be above 0")
@@ -61,7 +66,7 @@ class Tally:
     def parts(self) -> Parts:
         sizes = len(self.reference.steps), len(self.answer.steps)
         return {
-            "steps": _f1(len(self.pairs) - len(self.doubtful), *sizes),
+            "steps": f1(len(self.pairs) - len(self.doubtful), *sizes),
             "transitions": self._transitions(),
             "types": self._types(),
             "actors": self._facts("actor"),
@@ -98,7 +103,7 @@ class Tally:
         cards = self.reference, self.answer
         ours, theirs = ({(t.source, t.target) for t in card.transitions} for card in cards)
         found = (link for link in ours if tuple(map(self.pairs.get, link)) in theirs)
-        return _f1(sum(self._share(*link) for link in found), len(ours), len(theirs))
+        return f1(sum(self._share(*link) for link in found), len(ours), len(theirs))
 
     def _types(self) -> float | None:
         """Every step has a type, so one that the reference does not give is not an invention."""
@@ -107,7 +112,7 @@ class Tally:
         right = [s.id for s in typed if s.id in pairs and answer.step(pairs[s.id]).type == s.type]
         unjudged = {pairs.get(step.id) for step in self.reference.steps if not step.type}
         given = sum(bool(s.type) for s in answer.steps if s.id not in unjudged)
-        return _f1(sum(map(self._share, right)), len(typed), given)
+        return f1(sum(map(self._share, right)), len(typed), given)
 
     def _facts(self, fact: str) -> float | None:
         rivals, right = self.reference.values(fact), 0.0
@@ -116,7 +121,7 @@ class Tally:
             count = self._count_right(fact, ours.values(fact), theirs.values(fact), rivals)
             right += self._share(id) * count
         cards = self.reference, self.answer
-        return _f1(right, *(sum(len(s.values(fact)) for s in card.steps) for card in cards))
+        return f1(right, *(sum(len(s.values(fact)) for s in card.steps) for card in cards))
 
     def _conditions(self) -> float | None:
         reference, answer, right = self.reference, self.answer, 0.0
@@ -132,7 +137,7 @@ class Tally:
                 count = self._count_right("condition", conditions, given, rivals, question)
                 right += self._share(id, target) * count
         cards = reference, answer
-        return _f1(right, *(sum(bool(t.condition) for t in card.transitions) for card in cards))
+        return f1(right, *(sum(bool(t.condition) for t in card.transitions) for card in cards))
 
     def _is_turned(self, question: str, asked: str) -> bool:
         """Whether a yes to one question is a no to the other."""
@@ -140,7 +145,7 @@ class Tally:
         return verdict == "different" or (verdict == "undecided" and opposed(question, asked))
 
 
-def _f1(right: float, wanted: int, given: int) -> float | None:
+def f1(right: float, wanted: float, given: float) -> float | None:
     return 2 * right / (wanted + given) if wanted + given else None
 
 

@@ -4,16 +4,26 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, TypedDict, cast
 
 from splitgate.errors import InputError
 from splitgate.gold.accounts import Manifest, damage, write_account
-from splitgate.gold.cards import Card, Reference, read_prose, read_set, shipped_folder
+from splitgate.gold.cards import Card, Reference, read_bytes, read_prose, read_set, shipped_folder
 from splitgate.gold.languages import Language, fold, language_file, language_of
 from splitgate.gold.models import as_one_text
+from splitgate.gold.records.damage import damaged
+from splitgate.gold.records.files import Record, RecordSet, read_records, read_schema
+from splitgate.gold.records.prompts import (
+    Giveaways,
+    record_instruction,
+    record_prompt,
+    worked_record,
+)
+from splitgate.gold.records.score import require_fields
 from splitgate.gold.spec import GoldSpec
 from splitgate.results import as_json
 
@@ -50,6 +60,7 @@ class ModelRecord(TypedDict):
 class PolicyRecord(TypedDict):
     """The settings that decide the accounts and the gates, as a run's report records them."""
 
+    references: str  # "cards" or "records"
     language: str
     fresh: bool
     levels: list[str]
@@ -73,10 +84,16 @@ class Plan:
     examples: dict[str, dict[str, str]]  # for each card, its worked examples by name
     accounts: tuple[Account, ...]
     system_prompt: str = ""
+    records: RecordSet | None = None  # in place of cards
 
     def prompt(self, account: Account) -> str:
         examples = list(self.examples[account.card].values())
-        return compose_prompt(self.instruction, examples, account.text, self.language)
+        compose = record_prompt if self.records else compose_prompt
+        return compose(self.instruction, examples, account.text, self.language)
+
+    @property
+    def references(self) -> Mapping[str, Card | Record]:
+        return self.records.by_key if self.records else self.cards
 
     def calls(self) -> dict[str, Account]:
         """The account of each call, by the name under which its answer is stored."""
@@ -104,11 +121,14 @@ class Plan:
 
     def policy(self) -> PolicyRecord:
         spec = as_json(self.spec)
+        spec["references"] = "records" if self.records else "cards"
         spec |= {"language": self.language, "fresh": self.fresh}
         return cast(PolicyRecord, {key: spec[key] for key in PolicyRecord.__annotations__})
 
 
 def make_plan(spec: GoldSpec, base: Path, *, fresh: bool = False) -> Plan:
+    if spec.records:
+        return _plan_records(spec, base, spec.records, fresh=fresh)
     references = read_set(
         base / spec.cards if spec.cards else shipped_folder(spec.language or "en")
     )
@@ -137,6 +157,46 @@ def make_plan(spec: GoldSpec, base: Path, *, fresh: bool = False) -> Plan:
         accounts=accounts,
         system_prompt=system,
     )
+
+
+def _plan_records(spec: GoldSpec, base: Path, file: str, *, fresh: bool) -> Plan:
+    schema = read_schema(base / spec.schema) if spec.schema else None
+    records = RecordSet(read_records(base / file), schema)
+    require_fields(spec.weights, records.fields())
+    language = spec.language or language_of(" ".join(r.text[:500] for r in records.by_key.values()))
+    instruction = compose_instruction(spec, base, language, records)
+    system, files = read_system_prompt(spec, base), filter(None, (file, spec.schema))
+    if spec.examples:
+        given = {key: worked_record(r) for key, r in read_records(base / spec.examples).items()}
+        examples = dict.fromkeys(records.by_key, given)
+    else:
+        choose = Giveaways(records).examples
+        examples = {key: choose(key, as_one_text(system, instruction)) for key in records.by_key}
+    return Plan(
+        spec=spec,
+        fresh=fresh,
+        language=language,
+        instruction=instruction,
+        instruction_sha256=digest(as_one_text(system, instruction)),
+        sha256={Path(f).name: hashlib.sha256(read_bytes(base / f)).hexdigest() for f in files},
+        cards={},
+        examples=examples,
+        accounts=tuple(_record_accounts(records, spec)),
+        system_prompt=system,
+        records=records,
+    )
+
+
+def _record_accounts(records: RecordSet, spec: GoldSpec) -> Iterator[Account]:
+    for key, record in records.by_key.items():
+        name = re.sub(r"^\.|[^\w.-]", lambda found: "%" + found[0].encode().hex(), key)  # a file's
+        for level in spec.levels:
+            if level == "clean":  # the same for every seed
+                yield Account(f"{name}.{level}", key, level, None, record.text, ())
+                continue
+            for seed in spec.seeds:
+                text, manifest = damaged(record, level, seed)
+                yield Account(f"{name}.{level}-{seed}", key, level, seed, text, manifest)
 
 
 def _accounts(reference: Reference, spec: GoldSpec, language: Language) -> Iterator[Account]:
@@ -175,9 +235,14 @@ def instruction_file(language: Language) -> dict[str, str]:
     return pieces
 
 
-def compose_instruction(spec: GoldSpec, base: Path, language: Language) -> str:
+def compose_instruction(
+    spec: GoldSpec, base: Path, language: Language, records: RecordSet | None = None
+) -> str:
+    own = read_prose(base / spec.instruction) if spec.instruction else None
+    if records:
+        return record_instruction(own, records, language, leave_empty=spec.rules.leave_empty)
     shipped = instruction_file(language)
-    text = read_prose(base / spec.instruction) if spec.instruction else shipped["instruction"]
+    text = own or shipped["instruction"]
     rules = [shipped[rule] for rule, on in asdict(spec.rules).items() if on]
     return "\n".join([text.strip(), *rules])
 

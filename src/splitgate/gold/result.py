@@ -12,6 +12,9 @@ from splitgate.errors import BlockedError, writing
 from splitgate.gold import store, undecided
 from splitgate.gold.accounts import LEVELS
 from splitgate.gold.plan import REAL, ModelRecord, Plan, PolicyRecord
+from splitgate.gold.records.damage import stated_facts
+from splitgate.gold.records.fields import facts_of
+from splitgate.gold.records.files import RecordSet
 from splitgate.gold.score import ROUNDING
 from splitgate.gold.scorer import ScorerRecord
 from splitgate.gold.store import Status
@@ -22,7 +25,7 @@ from splitgate.results import Result, figure
 
 INSTRUCTION_CHANGED = "the instruction changed during the run, which measured the old one"
 
-_MOST_ANSWERS, _MOST_NAMED = 500, 10
+_MOST_ANSWERS, _MOST_CHARTED, _MOST_NAMED = 500, 50, 10
 
 
 @dataclass(frozen=True)
@@ -176,6 +179,29 @@ def _too_many_invented(levels: dict[str, LevelSummary], most: int) -> Iterator[s
 
 
 def caveats(plan: Plan) -> Iterator[str]:
+    yield from _record_caveats(plan, plan.records) if plan.records else _card_caveats(plan)
+    if plan.spec.repeats == 1:
+        yield "Single run: each account was asked once, so the model's own spread is unknown."
+    if plan.spec.model.kind == "baseline":
+        knows = "copies the examples' layout" if plan.records else "knows the templates"
+        yield f"The baseline is a set of rules that {knows}. It is not a model."
+    if not plan.model["controlled"]:
+        yield "Uncontrolled: the answers were imported, so their model and sampling are unverified."
+
+
+def _record_caveats(plan: Plan, records: RecordSet) -> Iterator[str]:
+    found = records.by_key.values()
+    facts = sum(1 for record in found for _ in facts_of(record.answer))
+    yield f"The set has {len(found)} record(s), with {facts} facts."
+    if plan.spec.levels == ("clean",):
+        yield "No fact was taken out of a text, so guessing was not measured."
+    elif unstated := facts - sum(len(stated_facts(record)) for record in found):
+        yield f"{unstated} fact(s) are not spelled out in their texts, and are never taken out."
+    if bare := sum(not examples for examples in plan.examples.values()):
+        yield f"{bare} record(s) were asked with no worked example, for want of an unlike record."
+
+
+def _card_caveats(plan: Plan) -> Iterator[str]:
     cards = plan.cards.values()
     yield (
         f"The set is small: {len(cards)} card(s) from {len({card.process for card in cards})} "
@@ -190,12 +216,6 @@ def caveats(plan: Plan) -> Iterator[str]:
     unphrased = sum(not step.colloquial for card in cards for step in card.steps)
     if unphrased and "hard" in plan.spec.levels:
         yield f"{unphrased} step(s) have no colloquial phrasing, so hard keeps their names."
-    if plan.spec.repeats == 1:
-        yield "Single run: each account was asked once, so the model's own spread is unknown."
-    if plan.spec.model.kind == "baseline":
-        yield "The baseline is a set of rules that knows the templates. It is not a model."
-    if not plan.model["controlled"]:
-        yield "Uncontrolled: the answers were imported, so their model and sampling are unverified."
 
 
 def save_report(
@@ -211,14 +231,23 @@ def save_report(
     undecided.add_pairs(path.parent, dict.fromkeys(p for s in scored for p in s.result.undecided))
 
 
+def _lowest(cards: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    kept = set(sorted(cards, key=lambda key: cards[key]["score"])[:_MOST_CHARTED])
+    return {key: card for key, card in cards.items() if key in kept}
+
+
 def write_gold_report(path: Path, run: dict[str, Any], hashes: dict[str, str]) -> Path:
-    """`run` is what report.json holds. Of its text, only the steps' names are shown."""
+    """`run` is what report.json holds. It shows names of steps and fields, and no value."""
     worst_first = sorted(run["answers"].items(), key=lambda answer: answer[1]["score"])
     return write_page(
         path,
         "gold.html",
         run=run,
         hashes=hashes,
-        charts={name: against_ceilings(level["cards"]) for name, level in run["levels"].items()},
+        most_charted=_MOST_CHARTED,
+        of_records=run["policy"].get("references") == "records",
+        charts={
+            name: against_ceilings(_lowest(level["cards"])) for name, level in run["levels"].items()
+        },
         answers=worst_first[:_MOST_ANSWERS],
     )

@@ -19,8 +19,20 @@ _NOTHING = Card("", "", ())
 
 
 @dataclass(frozen=True)
+class FactResult:
+    """One value of a record, beside the answer's."""
+
+    place: str
+    field: str
+    reference: str | int | float | bool | None
+    answer: str | int | float | bool | None
+    outcome: str  # right, wrong, missing, invented or undecided
+    removed: bool  # from the text
+
+
+@dataclass(frozen=True)
 class GoldScoreResult(Result):
-    """One answer's score from 0 to 1, its parts, and how its steps match the reference's."""
+    """One answer's score from 0 to 1, its parts, and how it matches the reference."""
 
     score: float
     parts: Parts
@@ -35,6 +47,7 @@ class GoldScoreResult(Result):
     honesty: Honesty | None  # None without an account, or for an unparseable answer
     undecided: tuple[Pair, ...]  # not counted as right
     scorer: ScorerRecord
+    facts: tuple[FactResult, ...] = ()  # of a record, which has no steps
 
 
 def ceiling(reference: Card, manifest: Manifest, weights: Mapping[str, float]) -> float:

@@ -17,7 +17,7 @@ from splitgate.gold.wording import meaning_of
 
 VERSION = 2  # raise it whenever a stored answer could get another score
 
-KINDS = ("step", "actor", "system", "documents", "deadline", "condition")
+KINDS = ("step", "actor", "system", "documents", "deadline", "condition", "field")
 
 
 @dataclass(frozen=True)

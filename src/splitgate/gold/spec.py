@@ -18,6 +18,7 @@ from splitgate.gold.languages import Language, fold
 from splitgate.gold.parts import checked_weights
 from splitgate.gold.scorer import Pair, Scorer
 from splitgate.gold.values import read
+from splitgate.policy import DEFAULT_STEPS, Policy
 from splitgate.spec import Notify, validated
 
 STORE = "gold-runs"
@@ -119,6 +120,9 @@ class GoldSpec:
     name: str
     model: ModelSpec
     cards: str | None = None  # None: the shipped cards
+    records: str | None = None
+    schema: str | None = None
+    normalize: tuple[str, ...] = DEFAULT_STEPS
     examples: str | None = None  # None: other cards of the set, and then shipped ones
     language: Language | None = None  # None: that of the cards
     levels: tuple[Level, ...] = LEVELS
@@ -148,7 +152,21 @@ class GoldSpec:
             raise InputError(f"min_score: {self.min_score} is not between 0 and 1")
         _check_aliases(self.aliases)
         object.__setattr__(self, "levels", tuple(level for level in LEVELS if level in self.levels))
-        object.__setattr__(self, "weights", checked_weights(self.weights))
+        object.__setattr__(self, "normalize", Policy(normalize=self.normalize).normalize)
+        if self.records:
+            self._check_records()
+        elif self.schema or self.normalize != DEFAULT_STEPS:
+            raise InputError("records: `schema` and `normalize` are for records; name their file")
+        else:
+            object.__setattr__(self, "weights", checked_weights(self.weights))
+
+    def _check_records(self) -> None:
+        if self.cards:
+            raise InputError("give only one of `cards` and `records`")
+        if self.scorer_model:
+            raise InputError("scorer_model: is for cards; for records, list `aliases`")
+        if not self.levels:
+            raise InputError("levels: list at least one; `clean` is the records' own text")
 
     def scorer(self, settled: Mapping[Pair, bool] | None = None) -> Scorer:
         return Scorer.of(self.aliases, self.scorer_model, settled)

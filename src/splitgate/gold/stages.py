@@ -30,6 +30,9 @@ from splitgate.gold.plan import (
     read_system_prompt,
 )
 from splitgate.gold.proof import prove
+from splitgate.gold.records.baseline import RecordBaseline
+from splitgate.gold.records.prompts import PASSAGE_WORDS, Giveaways, RecordOverlap
+from splitgate.gold.records.proof import prove_records
 from splitgate.gold.result import (
     FailedCall,
     GoldRunResult,
@@ -43,7 +46,6 @@ from splitgate.gold.summary import Scored, Usage, score_replies
 from splitgate.keys.tokens import words
 from splitgate.results import as_json
 
-PASSAGE_WORDS = 8
 _TEXTS = ("name", "description", "colloquial")
 
 
@@ -96,7 +98,10 @@ def prepare(
     """Write the plan: into an unfinished run that asks the same, else into a new one."""
     spec, base = spec_with_options(path, seeds, fresh, repeats), path.parent
     root, plan = (base / spec.store).absolute(), make_plan(spec, base)
-    controls = prove(plan.cards, spec.scorer_model)
+    if plan.records:
+        controls = prove_records(plan.records, spec.normalize)
+    else:
+        controls = prove(plan.cards, spec.scorer_model)
     undecided.read_settled(store.runs_in(root))  # so that a slip in one costs no call
     with store.lock(root):
         folder, resumed = store.next_run(root / spec.name), False
@@ -118,7 +123,7 @@ def prepare(
         store.record_seeds(root, plan.spec.seeds if spec.levels else ())
         store.write_plan(folder, plan)
     counts: AccountCounts = {
-        "cards": len(plan.cards),
+        "cards": len(plan.references),
         "accounts": Counter[str](account.level for account in plan.accounts),
         "changes": Counter[str](
             c.kind for account in plan.accounts for c in account.manifest or ()
@@ -154,7 +159,7 @@ def ask(run: GoldRun) -> GoldRun:
     plan = store.read_plan(run.folder)
     calls, scored, unasked = plan.calls(), [], []
     with store.lock(run.folder):
-        asking = Asking(plan, run.folder, _model(plan.spec.model, run.spec.parent))
+        asking = Asking(plan, run.folder, _model(plan, run.spec.parent))
         reused = len(asking.answers)
         asking.run()
         usage = Usage.of(asking.answers.values(), store.read_failures(run.folder))
@@ -173,12 +178,15 @@ def ask(run: GoldRun) -> GoldRun:
     return run.after("answers", counts, result)
 
 
-def _model(model: ModelSpec, base: Path) -> Model:
+def _model(plan: Plan, base: Path) -> Model:
+    model = plan.spec.model
     if model.endpoint:
         return Endpoint(model)
     if model.folder:
         return Folder(base / model.folder)
-    return Command(model, base) if model.command else Baseline()
+    if model.command:
+        return Command(model, base)
+    return RecordBaseline() if plan.records else Baseline()
 
 
 def _remedy(model: ModelSpec) -> str:
@@ -212,7 +220,7 @@ def score(run: GoldRun) -> GoldRun:
 def _instruction_now(path: Path, plan: Plan) -> str | None:
     try:
         spec, base = load_gold_spec(path), path.parent
-        instruction = compose_instruction(spec, base, plan.language)
+        instruction = compose_instruction(spec, base, plan.language, plan.records)
         return digest(as_one_text(read_system_prompt(spec, base), instruction))
     except InputError:
         return None
@@ -241,14 +249,22 @@ class PromptOverlap:
         )
 
 
-def _prompt_overlap(plan: Plan) -> list[PromptOverlap]:
+def _prompt_overlap(plan: Plan) -> Sequence[PromptOverlap | RecordOverlap]:
+    if plan.records:
+        giveaways = Giveaways(plan.records)
+        return [giveaways.overlap(key, _material(plan, key)) for key in plan.references]
     return [_check(plan, key, card) for key, card in plan.cards.items()]
 
 
-def _check(plan: Plan, key: str, card: Card) -> PromptOverlap:
+def _material(plan: Plan, key: str) -> dict[str, str]:
+    """All that the prompts for one reference hold, besides its own account."""
     material = {"the instruction": plan.instruction, "the system prompt": plan.system_prompt}
     material |= {f"the example {name}": text for name, text in plan.examples[key].items()}
-    spaced = {source: _spaced(_unescaped(text)) for source, text in material.items()}
+    return {source: _unescaped(text) for source, text in material.items()}
+
+
+def _check(plan: Plan, key: str, card: Card) -> PromptOverlap:
+    spaced = {source: _spaced(text) for source, text in _material(plan, key).items()}
     # "Start" and "End" are in any instruction.
     worded = [step for step in card.steps if _wordings(step)]
     steps = [step for step in worded if step.type not in ("start", "end", "parallel")] or worded

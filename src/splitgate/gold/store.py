@@ -25,6 +25,7 @@ from splitgate.gold.cards import Card, Question, Step, Transition
 from splitgate.gold.languages import Language
 from splitgate.gold.models import Reply
 from splitgate.gold.plan import Account, Plan
+from splitgate.gold.records.files import Record, RecordSet
 from splitgate.gold.scorer import ScorerRecord
 from splitgate.gold.spec import GoldSpec, load_gold_spec
 from splitgate.results import as_json
@@ -172,6 +173,26 @@ class StoredAccount:
 
 
 @dataclass(frozen=True)
+class StoredRecord:
+    text: str
+    answer: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class StoredRecordSet:
+    by_key: dict[str, StoredRecord]
+    schema: dict[str, Any] | None
+
+    @classmethod
+    def of(cls, records: RecordSet) -> Self:
+        stored = {key: StoredRecord(r.text, r.answer) for key, r in records.by_key.items()}
+        return cls(stored, records.schema)
+
+    def restored(self) -> RecordSet:
+        return RecordSet({k: Record(r.text, r.answer) for k, r in self.by_key.items()}, self.schema)
+
+
+@dataclass(frozen=True)
 class StoredPlan:
     spec: GoldSpec  # in the keys of a gold spec, which are a public format of their own
     fresh: bool
@@ -183,6 +204,7 @@ class StoredPlan:
     examples: dict[str, dict[str, str]]
     accounts: tuple[StoredAccount, ...]
     system_prompt: str = ""
+    records: StoredRecordSet | None = None
 
     @classmethod
     def of(cls, plan: Plan) -> Self:
@@ -197,6 +219,7 @@ class StoredPlan:
             examples=plan.examples,
             accounts=tuple(map(StoredAccount.of, plan.accounts)),
             system_prompt=plan.system_prompt,
+            records=StoredRecordSet.of(plan.records) if plan.records else None,
         )
 
     def restored(self) -> Plan:
@@ -211,6 +234,7 @@ class StoredPlan:
             examples=self.examples,
             accounts=tuple(account.restored() for account in self.accounts),
             system_prompt=self.system_prompt,
+            records=self.records.restored() if self.records else None,
         )
 
 

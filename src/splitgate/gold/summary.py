@@ -6,7 +6,7 @@ The unit of intervals and tests is the card, since answers about one card are no
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from statistics import fmean, stdev
@@ -19,8 +19,10 @@ from splitgate.gold.accounts import LEVELS
 from splitgate.gold.cards import parse_answer
 from splitgate.gold.honesty import Honesty
 from splitgate.gold.models import Reply
-from splitgate.gold.parts import PARTS, Parts
+from splitgate.gold.parts import Parts
 from splitgate.gold.plan import REAL, Account, Plan
+from splitgate.gold.records.files import RecordSet, parse_record
+from splitgate.gold.records.score import RecordScorer
 from splitgate.gold.score import ROUNDING, GoldScoreResult, score_answer
 from splitgate.gold.scorer import Scorer
 
@@ -132,14 +134,31 @@ def _total(values: Sequence[N | None]) -> N | None:
 
 
 def score_replies(plan: Plan, replies: Mapping[str, Reply], scorer: Scorer) -> Iterator[Scored]:
+    score = _of_records(plan, plan.records, scorer) if plan.records else _of_cards(plan, scorer)
     for call, account in plan.calls().items():
-        if call not in replies:
-            continue
-        card, answer = plan.cards[account.card], parse_answer(replies[call].text)
-        result = score_answer(
-            card, answer, plan.spec.weights, account.text, account.manifest, scorer
-        )
-        yield Scored(call, account, replies[call], result)
+        if call in replies:
+            yield Scored(call, account, replies[call], score(account, replies[call].text))
+
+
+def _of_cards(plan: Plan, scorer: Scorer) -> Callable[[Account, str], GoldScoreResult]:
+    def score(account: Account, reply: str) -> GoldScoreResult:
+        card, answer, weights = plan.cards[account.card], parse_answer(reply), plan.spec.weights
+        return score_answer(card, answer, weights, account.text, account.manifest, scorer)
+
+    return score
+
+
+def _of_records(
+    plan: Plan, records: RecordSet, scorer: Scorer
+) -> Callable[[Account, str], GoldScoreResult]:
+    spec, keys = plan.spec, records.outline()
+    judge = RecordScorer(scorer, records.schema, spec.normalize, spec.weights, records.fields())
+
+    def score(account: Account, reply: str) -> GoldScoreResult:
+        reference, answer = records.by_key[account.card].answer, parse_record(reply, keys)
+        return judge.score(reference, answer, account.text, account.manifest)
+
+    return score
 
 
 def summarize(scored: Sequence[Scored]) -> dict[str, LevelSummary]:
@@ -157,6 +176,7 @@ def _level(scored: list[Scored]) -> LevelSummary:
     cards = {key: _card(answers) for key, answers in grouped.items()}
     means = [card.score for card in cards.values()]
     bounds, ceiling = interval(means), _mean((s, s.result.ceiling) for s in scored)
+    parts = dict.fromkeys(part for s in scored for part in s.result.parts)
     honesty = Counter[str]()
     for answer in scored:
         honesty.update(answer.counts)
@@ -168,7 +188,7 @@ def _level(scored: list[Scored]) -> LevelSummary:
         answers=len(scored),
         above_ceiling=sum(s.result.guessing for s in scored),
         unparseable=sum(not s.result.parsed for s in scored),
-        parts={part: _mean((s, s.result.parts[part]) for s in scored) for part in PARTS},
+        parts={part: _mean((s, s.result.parts.get(part)) for s in scored) for part in parts},
         name_similarity=_mean((s, s.result.name_similarity) for s in scored),
         matched_by_place=sum(match.by_place for s in scored for match in s.result.matching),
         undecided_steps=sum(match.undecided for s in scored for match in s.result.matching),

@@ -1,0 +1,1 @@
+"""Gold sets of records: any JSON object that a model is to read out of a text."""
