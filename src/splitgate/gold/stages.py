@@ -31,7 +31,7 @@ from splitgate.gold.plan import (
 )
 from splitgate.gold.proof import prove
 from splitgate.gold.records.baseline import RecordBaseline
-from splitgate.gold.records.prompts import PASSAGE_WORDS, Giveaways, RecordOverlap
+from splitgate.gold.records.prompts import PASSAGE_WORDS, Giveaways, PromptOverlap
 from splitgate.gold.records.proof import prove_records
 from splitgate.gold.result import (
     FailedCall,
@@ -226,30 +226,7 @@ def _instruction_now(path: Path, plan: Plan) -> str | None:
         return None
 
 
-@dataclass(frozen=True)
-class PromptOverlap:
-    card: str
-    steps: int  # that have words to look for
-    steps_found: int
-    passages: int
-    passages_found: int
-    sources: tuple[str, ...]
-
-    @property
-    def problem(self) -> str | None:
-        """Processes share a step now and then, so it takes half of them, or a long passage."""
-        if not self.steps:
-            return f"{self.card}: no step has a name or description, so overlap cannot be ruled out"
-        if 2 * self.steps_found < self.steps and not self.passages_found:
-            return None
-        return (
-            f"{self.card}: the prompt gives the card away: {self.steps_found} of {self.steps} "
-            f"steps and {self.passages_found} passage(s) of {PASSAGE_WORDS} words are in "
-            f"{' and '.join(self.sources)}"
-        )
-
-
-def _prompt_overlap(plan: Plan) -> Sequence[PromptOverlap | RecordOverlap]:
+def _prompt_overlap(plan: Plan) -> list[PromptOverlap]:
     if plan.records:
         giveaways = Giveaways(plan.records)
         return [giveaways.overlap(key, _material(plan, key)) for key in plan.references]
@@ -277,8 +254,17 @@ def _check(plan: Plan, key: str, card: Card) -> PromptOverlap:
     passages = [text for text in map(_spaced, texts) if len(text.split()) >= PASSAGE_WORDS]
     copied = _copied(passages, spaced)
     sources = {*copied, *(source for places in found for source in places)}
-    counts = len(steps), sum(map(bool, found)), len(passages), len(copied)
-    return PromptOverlap(key, *counts, tuple(sorted(sources)))
+    given, problem = sum(map(bool, found)), None
+    if not steps:
+        problem = f"{key}: no step has a name or description, so overlap cannot be ruled out"
+    # Processes share a step now and then, so it takes half of them, or a long passage.
+    elif 2 * given >= len(steps) or copied:
+        problem = (
+            f"{key}: the prompt gives the card away: {given} of {len(steps)} steps and "
+            f"{len(copied)} passage(s) of {PASSAGE_WORDS} words are in "
+            f"{' and '.join(sorted(sources))}"
+        )
+    return PromptOverlap(len(steps), given, len(passages), len(copied), problem)
 
 
 def _unescaped(text: str) -> str:

@@ -104,6 +104,9 @@ def test_lists_are_paired_as_well_as_by_trying_every_order():
         (None, "Na", "invented"),
         ([], 0, "invented"),
         (None, "N/A", None),
+        ("n/a", None, None),
+        ("unknown", "N/A", "missing"),
+        ("₦500", "₺500", "wrong"),
         ("", [], None),
     ],
 )

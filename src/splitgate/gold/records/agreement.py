@@ -24,12 +24,13 @@ _LOOSE_DASH = re.compile(r"^\D*[-−–]\s|\d\s*[-−–]\s*$")
 @lru_cache(maxsize=2**14, typed=True)
 def value_of(given: Scalar) -> Value | None:
     """None also if the parser would pass over a sign that may matter, as in ±5 or 500-."""
-    if isinstance(given, str):
-        signs = {c for c in given if unicodedata.category(c)[0] in "PS"} - _READ_SIGNS
-        unread = any(unicodedata.category(c) != "Sc" for c in signs)
-        if unread or len(given) > _LONGEST_VALUE or _LOOSE_DASH.search(given):
-            return None
-    return parse_value(given)
+    if not isinstance(given, str):
+        return parse_value(given)
+    if len(given) > _LONGEST_VALUE or _LOOSE_DASH.search(given):
+        return None
+    signs = {kind for c in set(given) - _READ_SIGNS if (kind := unicodedata.category(c))[0] in "PS"}
+    value = None if signs - {"Sc"} else parse_value(given)
+    return None if signs and value and value.kind != "money" else value
 
 
 def readings(value: Value | None) -> set[Hashable]:
@@ -43,9 +44,9 @@ def _blanks() -> frozenset[str]:
     return frozenset(word for words in lists for word in ("", *words))
 
 
-def is_blank(answer: Scalar) -> bool:
-    """Whether an answer only says that it has no value."""
-    return isinstance(answer, str) and fold(answer).strip(" .?-–—[]") in _blanks()
+def is_blank(value: Scalar) -> bool:
+    """Whether a text only says that it has no value."""
+    return isinstance(value, str) and fold(value).strip(" .?-–—[]") in _blanks()
 
 
 def _flag(value: Scalar) -> bool | None:

@@ -10,7 +10,7 @@ from functools import cached_property, lru_cache
 
 from splitgate.gold.accounts import Change, Dice, Level, Manifest
 from splitgate.gold.languages import fold
-from splitgate.gold.records.agreement import readings, value_of
+from splitgate.gold.records.agreement import is_blank, readings, value_of
 from splitgate.gold.records.fields import Fact, Scalar, facts_of, shown
 from splitgate.gold.records.files import Record
 from splitgate.gold.values import Value
@@ -46,7 +46,7 @@ class Passage:
             self.starts.setdefault(word, []).append(index)
 
     def mentions(self, fact: Scalar) -> list[Span]:
-        if isinstance(fact, bool):
+        if isinstance(fact, bool) or is_blank(fact):
             return []
         if value := value_of(fact):
             return self._of_value(value)

@@ -45,6 +45,8 @@ class Pairing:
             at = joined(place, key), joined(field, key)
             yield from self.pairs(mine.get(key), other.get(key), shape.key(key), *at)
         wanted, given = (value if _is_scalar(value) else None for value in (ours, theirs))
+        if given is None and wanted is not None and is_blank(wanted):
+            return
         verdict: Verdict = "different"
         if wanted is not None and given is not None:
             verdict = self.comparer.verdict(wanted, given, as_text=shape.is_text)

@@ -55,25 +55,14 @@ def record_prompt(instruction: str, examples: Sequence[str], text: str, language
 
 
 @dataclass(frozen=True)
-class RecordOverlap:
-    card: str
-    steps: int  # the record's telling facts, counted where a card has its steps
+class PromptOverlap:
+    """How much of one card or record is in its prompts."""
+
+    steps: int  # that have words to look for; or a record's telling facts
     steps_found: int
     passages: int
     passages_found: int
-    sources: tuple[str, ...]
-
-    @property
-    def problem(self) -> str | None:
-        """Documents of one kind share values and whole paragraphs, so it takes many of them."""
-        by_facts = 0 < self.steps <= 2 * self.steps_found
-        if not by_facts and not 0 < _COPIED * self.passages <= self.passages_found:
-            return None
-        return (
-            f"{self.card}: the prompt gives the record away: {self.steps_found} of {self.steps} "
-            f"facts and {self.passages_found} of {self.passages} passages of its text are in "
-            f"{' and '.join(self.sources)}"
-        )
+    problem: str | None
 
 
 class Giveaways:
@@ -90,7 +79,7 @@ class Giveaways:
         rare = (v for v in values if self.holders[v] <= _MOST_HOLDERS and v not in self.choices)
         return [values[text] for text in rare if len(text) >= _SHORTEST]
 
-    def overlap(self, key: str, material: Mapping[str, str]) -> RecordOverlap:
+    def overlap(self, key: str, material: Mapping[str, str]) -> PromptOverlap:
         record = self.records[key]
         telling, size = self._telling(record), min(PASSAGE_WORDS, len(words_in(record.text)))
         wanted = _passages(record.text, size)
@@ -99,14 +88,16 @@ class Giveaways:
             for source, text in material.items()
         }
         copied = {source: wanted & _passages(text, size) for source, text in material.items()}
-        return RecordOverlap(
-            key,
-            len(telling),
-            len(set[int]().union(*facts.values())),
-            len(wanted),
-            len(set[str]().union(*copied.values())),
-            tuple(source for source in material if facts[source] or copied[source]),
-        )
+        found, repeated = (len(set[object]().union(*by.values())) for by in (facts, copied))
+        problem = None
+        # Documents of one kind share values and whole paragraphs, so it takes many of them.
+        if 0 < len(telling) <= 2 * found or 0 < _COPIED * len(wanted) <= repeated:
+            sources = " and ".join(name for name in material if facts[name] or copied[name])
+            problem = (
+                f"{key}: the prompt gives the record away: {found} of {len(telling)} facts and "
+                f"{repeated} of {len(wanted)} passages of its text are in {sources}"
+            )
+        return PromptOverlap(len(telling), found, len(wanted), repeated, problem)
 
     def examples(self, key: str, instruction: str) -> dict[str, str]:
         """The first other records that, with the instruction, do not give this one away."""

@@ -8,7 +8,7 @@ from contextlib import suppress
 from decimal import Decimal
 
 from splitgate.errors import SplitgateError
-from splitgate.gold.records.agreement import value_of
+from splitgate.gold.records.agreement import is_blank, value_of
 from splitgate.gold.records.fields import Fact, Json, Scalar, Shape, facts_of, is_null, rewritten
 from splitgate.gold.records.files import RecordSet
 from splitgate.gold.records.score import RecordScorer
@@ -78,7 +78,7 @@ def broken(record: Json, skipped: set[str]) -> Iterator[tuple[str, Json]]:
     def changed(target: Fact, value: Json) -> Json:
         return rewritten(record, lambda f: value if f.place == target.place else f.value)
 
-    for fact in facts_of(record):
+    for fact in (fact for fact in facts_of(record) if not is_blank(fact.value)):
         kind, wrong = _wrong(fact.value)
         for change, value in ((f"with a wrong {kind}", wrong), ("with a fact lost", None)):
             if change not in skipped:
