@@ -190,7 +190,8 @@ def test_inviting_again_ends_no_token(create, refused):
 @pytest.mark.parametrize(
     ("name", "data"),
     [
-        ("plain.txt", "Ugglorna å\r\n\r\n007\r\nNA\r\n".encode("utf-8-sig")),
+        ("plain.txt", "Ugglorna å\r\n007\r\n\r\nNA\r\n".encode("utf-8-sig")),
+        ("term.txt", "Spring\n\nTeam names:\nUgglorna å\n007\nNA".encode()),
         ("titled.csv", "Team\nUgglorna å\n007\nNA".encode("utf-16")),
         (
             "class.csv",
@@ -202,6 +203,13 @@ def test_inviting_again_ends_no_token(create, refused):
 def test_a_roster_as_people_save_it(create, name, data):
     Path(name).write_bytes(data)
     assert [each.team for each in create().invite(roster=name).teams] == ["Ugglorna å", "007", "NA"]
+
+
+@pytest.mark.parametrize("title", ["Machine learning\n", "Teams of 9B", "Signed up:"])
+def test_what_may_be_a_roster_s_title_becomes_no_team(create, write, refused, title):
+    create()
+    roster = write("roster.txt", f"{title}\nOwls\nLarks\n")
+    assert "may be a title" in refused("board", "invite", "board", "--roster", roster)
 
 
 def test_only_a_team_s_own_repeat_draws_a_warning(create, wrong_on):

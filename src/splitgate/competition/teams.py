@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from splitgate.competition.board_store import BoardStore, RefusedError
 from splitgate.errors import InputError, suggest
@@ -15,12 +17,17 @@ from splitgate.inputs.input import ReadOptions
 from splitgate.inputs.read import read_input
 from splitgate.keys.normalize import normalizer
 from splitgate.policy import DEFAULT_STEPS
-from splitgate.results import Result
+from splitgate.results import Result, visible
 
 LONGEST_NAME = 80
 MOST_TEAMS = 10_000  # in one invitation
 _TOKEN_BYTES = 32  # too many to guess, so a fast hash will do
-_ROSTER_TITLES = ("team", "teams", "team name", "name", "names")
+_HEADINGS = ("team", "team name", "team names", "teamname", "teams", "name", "names", "group")
+_TITLE = re.compile(
+    r"\b(teams|groups|roster|list|class|course|term|semester|participants|students|competition"
+    r"|20[2-9]\d)\b|:\s*$|^# ",
+    re.IGNORECASE,
+)
 _TITLE_ROWS = 6
 
 _folded = normalizer(DEFAULT_STEPS)
@@ -127,19 +134,30 @@ def _some(names: Iterable[str]) -> str:
 def read_roster(path: str | os.PathLike[str]) -> list[str]:
     """The names in a file with one a line, or in a table's column `team`."""
     found = read_input("roster", path, ReadOptions(header=False))
-    columns, titled = [], dict[str, list[str | None]]()
+    columns, headed = [], dict[str, list[str | None]]()
     for name, column in found.table.columns.items():
         columns.append(cells := as_text(column.load()).to_pylist())
         # Only formats such as JSON name their columns. In the others, a row near the top may.
-        top = cells[: _TITLE_ROWS if len(found.table.columns) > 1 else 1]
-        for at, title in enumerate([name, *top]):
-            titled.setdefault(_folded(title or "").replace("_", " "), cells[at:])
-    columns = [titled[title] for title in _ROSTER_TITLES if title in titled][:1] or columns
-    if len(columns) > 1:
+        for at, cell in enumerate([name, *cells[:_TITLE_ROWS]]):
+            headed.setdefault(_folded(cell or "").replace("_", " ").rstrip(":"), cells[at:])
+    below = [headed[heading] for heading in _HEADINGS if heading in headed][:1]
+    if len(columns := below or columns) > 1:
         raise InputError(
             f"{found.origin}: has {len(columns)} columns, and none is headed `team`; "
             "put that word above the names"
         )
     if not (names := list(filter(None, columns[0]))):
         raise InputError(f"{found.origin}: names no team; write one name a line")
+    if not below and (_TITLE.search(names[0]) or _starts_apart(Path(path), len(names))):
+        raise InputError(
+            f"{found.origin}: '{visible(names[0][:LONGEST_NAME])}' may be a title or a team; "
+            "put a line with the word `team` just above the first name"
+        )
     return names
+
+
+def _starts_apart(path: Path, names: int) -> bool:
+    """Whether a text file's first line, unlike its second, has a blank one below it."""
+    text = path.read_bytes().replace(b"\0", b"") if path.is_file() else b""  # as in UTF-16
+    filled = [at for at, line in enumerate(text.splitlines()) if line.strip(b' \t"')]
+    return len(filled) == names > 2 and filled[1] - filled[0] > filled[2] - filled[1]
