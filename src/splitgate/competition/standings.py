@@ -14,7 +14,7 @@ from splitgate.competition.board_store import BoardStore, Draws, Entry, Side
 from splitgate.engine.arrays import Floats, Mask
 from splitgate.releases.parts import inert
 from splitgate.results import Result
-from splitgate.scoring.ranking import FEW_GROUPS, Interval, interval
+from splitgate.scoring.ranking import FEW_GROUPS, Interval, intervals
 
 
 @dataclass(frozen=True)
@@ -155,10 +155,7 @@ def _ranking(ledger: BoardStore, entries: Sequence[Entry]) -> tuple[Standing, ..
         if board.ladder and not board.revealed:  # its own draws would tell its hidden score
             entry = next(step for step in own if step.is_ranked and step.shown == entry.shown)
         drawn.append(ledger.draws(entry.number, side))
-    return tuple(
-        replace(row, interval=_interval(ours), within_noise=_is_within_noise(ours, theirs))
-        for row, ours, theirs in zip(rows, drawn, [*drawn[1:], None], strict=False)
-    )
+    return _with_noise(rows, drawn)
 
 
 def _ranks(merits: dict[str, float]) -> dict[str, int]:
@@ -168,17 +165,26 @@ def _ranks(merits: dict[str, float]) -> dict[str, int]:
     return {team: first[merit] for team, merit in merits.items()}
 
 
-def _interval(draws: Draws | None) -> Interval | None:
-    return interval(draws.scores) if draws and draws.groups >= FEW_GROUPS else None
-
-
-def _is_within_noise(ours: Draws | None, theirs: Draws | None) -> bool | None:
-    if not ours or not theirs:
-        return None
-    apart = leads(ours.scores, theirs.scores) | leads(theirs.scores, ours.scores)
-    gaps = ours.scores - theirs.scores
-    low, high = interval(np.where(apart | np.isnan(gaps), gaps, 0))
-    return ours.groups < FEW_GROUPS or low <= 0 <= high
+def _with_noise(rows: Sequence[Standing], drawn: Sequence[Draws | None]) -> tuple[Standing, ...]:
+    """Add the intervals and judge the leads, all at once, since every visitor waits for it."""
+    if not (some := next(filter(None, drawn), None)):
+        return tuple(rows)
+    # Zeros stand in for the draws that an entry of format 1 lacks.
+    scores = np.array([own.scores if own else np.zeros(len(some.scores)) for own in drawn])
+    ours, theirs = scores, np.roll(scores, -1, axis=0)
+    apart, gaps = leads(ours, theirs) | leads(theirs, ours), ours - theirs
+    gaps = np.where(apart | np.isnan(gaps), gaps, 0)
+    few = some.groups < FEW_GROUPS
+    return tuple(
+        replace(
+            row,
+            interval=spread if own and not few else None,
+            within_noise=(few or low <= 0 <= high) if own and rival else None,
+        )
+        for row, own, rival, spread, (low, high) in zip(
+            rows, drawn, [*drawn[1:], None], intervals(scores), intervals(gaps), strict=True
+        )
+    )
 
 
 def results_csv(result: BoardResult) -> bytes:

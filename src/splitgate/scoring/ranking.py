@@ -54,8 +54,14 @@ def scores_under(tallies: Sequence[Tally], weights: Callable[[int], Values], dra
 
 def interval(draws: Floats) -> Interval:
     """The central 95% of the draws that have a score."""
-    low, high = np.nanquantile(draws, [0.025, 0.975])
-    return float(low), float(high)
+    return intervals(draws[np.newaxis])[0]
+
+
+def intervals(draws: Floats) -> list[Interval]:
+    """The `interval` of each row."""
+    # NumPy leaves out NaN in a Python loop over the rows.
+    quantile = np.nanquantile if np.isnan(draws).any() else np.quantile
+    return [(low, high) for low, high in quantile(draws, [0.025, 0.975], axis=1).T.tolist()]
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import re
 import socket
+import sys
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -37,6 +39,7 @@ R = TypeVar("R")
 _FORM_BYTES = 2**20  # of a form with no file
 _ENVELOPE_BYTES = 2**12  # of a form, beside its file
 _SCORERS = 2  # files that are scored at once, so that pages keep a share of the processor
+_SWITCH_SECONDS = 0.0005
 _ASSETS = {"site.css": "text/css", "site.js": "text/javascript"}
 
 
@@ -297,6 +300,20 @@ class Site:
         return Response(results_csv(await self._on_board(standings)), 200, headers, "text/csv")
 
 
+@contextmanager
+def _pages_first() -> Iterator[None]:
+    """A page gives up the interpreter at each row that it reads, and then waits a whole switch
+    interval for a scorer. It would also wait while the collector walks the libraries' objects."""
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
+        sys.setswitchinterval(usual)
+
+
 def serve(
     folder: Path, host: str, port: int, max_upload: int, ready: Callable[[str], object] | None
 ) -> None:
@@ -308,10 +325,12 @@ def serve(
         raise InputError(
             f"{host}:{port}: cannot be listened on: {error.strerror}; change --host or --port"
         ) from None
+    site = Site(folder, max_upload)
+    site.pages.render("leaderboard", Visitor())  # so that no visitor waits for it to be compiled
+    app = site.app()
     # No access log: someone may paste a token into an address.
-    app = Site(folder, max_upload).app()
     config = uvicorn.Config(app, access_log=False, log_level="error", ws="none", lifespan="off")
-    with listener, suppress(KeyboardInterrupt):
+    with listener, _pages_first(), suppress(KeyboardInterrupt):
         if ready:
             ready(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
         uvicorn.Server(config).run([listener])
