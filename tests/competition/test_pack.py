@@ -26,7 +26,7 @@ def split(write, tickets):
 
 
 def test_a_pack_has_what_participants_need_and_nothing_else(tickets_release, tickets, ask):
-    result = ask("pack", tickets_release(), "--out", "task", "--time-limit", 90)
+    result = ask("pack", tickets_release(), "--out", "task", "--time-limit", 90, "--keep-order")
     assert [result[f"{side}_rows"] for side in ("train", "public", "private")] == [60, 6, 14]
     test = pd.DataFrame(tickets(100, 20))
     assert read("public/test").equals(test[["id", "text"]])
@@ -62,7 +62,7 @@ def test_answers_from_a_file_are_joined_by_id(tickets_release, tickets, write, r
     answers = pd.DataFrame(test).assign(Usage=["Public"] * 8 + ["PRIVATE"] * 12)[::-1]
     with pytest.raises(splitgate.InputError, match="lacks 1 id"):
         splitgate.pack(release, "task", answers=answers[1:])
-    splitgate.pack(release, "task", answers=answers)
+    splitgate.pack(release, "task", answers=answers, keep_order=True)
     usage = ["public"] * 8 + ["private"] * 12
     expected = {"id": test["id"], "label": test["label"], "usage": usage}
     assert read("private/answers").to_dict("list") == expected
@@ -77,9 +77,44 @@ def test_a_column_that_repeats_the_label_blocks_the_pack(split, refused, cli, na
     assert "copy" not in [*read("public/train"), *read("public/test")]
 
 
-def test_a_test_sorted_by_its_label_draws_a_warning(split):
-    folder = split(more={"label": ["b"] * 100 + ["a"] * 100})
-    assert "sorted by 'label'" in splitgate.pack(folder, "task").warnings[0]
+@pytest.mark.parametrize("own_id", ["id", None])
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["b"] * 100 + ["a"] * 100,
+        [*"aaaaaaaaaabbbbbbbbbb"] * 10,
+        [*"abcde"] * 40,
+        [n + n * n % 37 + 0.5 for n in range(200)],
+    ],
+    ids=["sorted", "in runs", "in turn", "a rising number"],
+)
+def test_neither_order_nor_ids_tell_the_answers(split, labels, own_id):
+    folder = split(more={"label": labels, "Unnamed: 0": range(200)}, id=own_id)
+    assert splitgate.pack(folder, "task", seed=0).warnings == ()
+    test, answers = read("public/test"), read("private/answers")
+    name = own_id or "row_id"
+    assert list(test) == [name, "text"]
+    assert test[name].equals(answers[name])
+    assert test[name].equals(read("public/sample_submission")[name])
+    assert test[name].is_monotonic_increasing
+    places = test["text"].str.split().str[-1].astype(int)
+    assert answers["label"].tolist() == [str(labels[place]) for place in places]
+    assert abs(np.corrcoef(places, range(100))[0, 1]) < 0.35
+    released = pd.read_parquet(f"{folder}/test").reset_index(names="row_id").astype(str)
+    old = read("private/ids")[f"release_{name}"]
+    assert released.set_index(name)["text"][old].tolist() == test["text"].tolist()
+    assert set(old).isdisjoint(test[name])
+
+
+def test_an_order_that_tells_nothing_is_kept_and_so_is_one_that_is_asked_for(split):
+    folder = split(more={"label": np.random.default_rng(0).choice([*"abc"], 200)})
+    assert splitgate.pack(folder, "task").notes == ()
+    released = pd.read_parquet(f"{folder}/test")
+    assert read("public/test")["id"].tolist() == released["id"].tolist()
+    answers = released[["id"]].assign(label=sorted(released["label"]))
+    (warning,) = splitgate.pack(folder, "task/kept", answers=answers, keep_order=True).warnings
+    assert "guessed from test's order and column 'id'" in warning
+    assert read("kept/public/test").equals(read("public/test"))
 
 
 @pytest.mark.parametrize(
@@ -95,10 +130,12 @@ def test_a_copy_with_gaps_or_fewer_bits_blocks_the_pack(split, more, extent):
         splitgate.pack(split(name="pool.parquet", more=more), "task")
 
 
-def test_ids_in_the_order_of_the_label_draw_a_warning(split):
-    ids = [f"t{n // 2 + 100 * (n % 2)}" for n in range(200)]
-    (warning,) = splitgate.pack(split(more={"id": ids}), "task").warnings
-    assert "ids are in the order of 'label'" in warning
+@pytest.mark.parametrize("form", ["{label}{n}", "{n}-{label}", "{n}_{code}", "{code}{n:03}"])
+def test_ids_that_tell_the_answers_are_replaced(split, form):
+    codes = np.random.default_rng(0).integers(2, size=200)
+    ids = [form.format(n=n, label="ab"[code], code=code + 1) for n, code in enumerate(codes)]
+    splitgate.pack(split(more={"id": ids, "label": ["ab"[code] for code in codes]}), "task")
+    assert read("public/test")["id"].tolist() == list(map(str, range(1000, 1100)))
 
 
 def test_answers_must_spell_classes_as_train_does(split, write):
@@ -128,7 +165,7 @@ def test_a_release_on_s3_is_packed_and_named_by_its_url(s3, tickets_release, tic
     unlabelled = {"id": test["id"], "text": test["text"]}
     url = tickets_release(store=s3, test=unlabelled)
     assert f"{s3}/tickets/v1/test: there is nothing" in refused("pack", url, "--out", "task")
-    splitgate.pack(url, "task", answers=pd.DataFrame(test))
+    splitgate.pack(url, "task", answers=pd.DataFrame(test), keep_order=True)
     assert read("public/test").to_dict("list") == unlabelled
     assert read("private/answers")["label"].tolist() == test["label"]
 
@@ -188,7 +225,7 @@ def test_subtasks_hide_their_columns_and_run_on_a_board(split, write):
 
 def test_rows_with_no_id_are_numbered_and_lists_are_kept(split):
     folder = split(name="pool.parquet", more={"tags": [[n] for n in range(200)]}, id=None)
-    splitgate.pack(folder, "task")
+    splitgate.pack(folder, "task", keep_order=True)
     test = pd.read_parquet("task/public/test.parquet")
     assert (test["row_id"].tolist(), list(test)) == (
         list(range(100)),
@@ -276,7 +313,7 @@ def test_respelled_test_labels_are_scored_and_packed_as_trains(published, spec_f
     test = tickets(100, 20)
     run = published(spec_file(test=test | {"label": [f"{c.title()}." for c in test["label"]]}))
     assert run.test_score.score == 1
-    splitgate.pack(run.path, "task")
+    splitgate.pack(run.path, "task", keep_order=True)
     assert read("private/answers")["label"].tolist() == test["label"]
     with pytest.raises(splitgate.InputError, match="20 of 20 rows have a class that train lacks"):
         published(spec_file(test=test | {"label": ["money back", "shipping"] * 10}))

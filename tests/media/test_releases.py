@@ -72,7 +72,7 @@ def test_a_folder_is_repaired_released_opened_and_packed(photos, write, datasets
     public = pq.read_table("task/public/test.parquet")
     assert public.column_names == ["id", "image"]
     assert {cell["path"] for cell in public["image"].to_pylist()} == {None}
-    answers, names = (pd.read_csv(f"task/private/{name}.csv") for name in ("answers", "files"))
+    answers, names = (pd.read_csv(f"task/private/{name}.csv") for name in ("answers", "ids"))
     assert np.count_nonzero(np.diff(answers["label"] == "red")) > 5
     for row, label, name in zip(
         public.to_pylist(), answers["label"], names["release_path"], strict=True

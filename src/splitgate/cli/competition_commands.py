@@ -147,6 +147,9 @@ def pack(
     rules: Annotated[str | None, Parameter(help="A file with a metric or subtasks.")] = None,
     time_limit: TimeLimit = None,
     drop: Annotated[list[str] | None, Parameter(help="A column to leave out. Repeatable.")] = None,
+    keep_order: Annotated[
+        bool, Parameter(help="Keep test's order and ids, even if they tell the answers.")
+    ] = False,
     json: Json = False,
 ) -> int:
     """Turn a release into a task, with public files and private answers.
@@ -162,6 +165,7 @@ def pack(
         rules=rules,
         time_limit=time_limit,
         drop=drop,
+        keep_order=keep_order,
     )
     _report(result, _pack_lines(result, out), json)
     return 0

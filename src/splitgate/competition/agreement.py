@@ -30,16 +30,20 @@ MISALIGNED = "so the rows may be misaligned; check that each prediction stands b
 Goodness = Callable[[Values, Values], float]
 
 
-def beats_shuffles(goodness: Goodness, truth: Values, predicted: Values) -> bool:
+def beats_shuffles(
+    goodness: Goodness, truth: Values, predicted: Values, shuffles: int = _SHUFFLES
+) -> bool:
     random = np.random.default_rng(0)
     if len(truth) > 2 * _FIRST_ROWS:  # a sample shows all but the faintest signal
         some = random.choice(len(truth), _FIRST_ROWS, replace=False)
-        if beats_shuffles(goodness, truth[some], predicted[some]):
+        if beats_shuffles(goodness, truth[some], predicted[some], shuffles):
             return True
     observed, shuffled = goodness(truth, predicted), []
-    for _ in range(_SHUFFLES):
+    as_good = 0
+    for _ in range(shuffles):
         shuffled.append(goodness(truth, predicted[random.permutation(len(truth))]))
-        if np.count_nonzero(~np.less(shuffled, observed - 1e-12 * abs(observed))) > _ALLOWED:
+        as_good += not shuffled[-1] < observed - 1e-12 * abs(observed)
+        if as_good > _ALLOWED:
             return False
         if len(shuffled) == _FIRST_SHUFFLES and 0 < _FAR * np.std(shuffled) < observed - max(
             shuffled

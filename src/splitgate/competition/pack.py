@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 import secrets
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -27,6 +26,7 @@ from splitgate.competition.answers import (
     with_plain_numbers,
 )
 from splitgate.competition.cells import items_in, numbers_in
+from splitgate.competition.disguise import ID_LIST, Disguised, disguised, leading
 from splitgate.competition.form import require_column
 from splitgate.competition.grader import (
     Grader,
@@ -34,10 +34,9 @@ from splitgate.competition.grader import (
     grader_for_sample,
     prediction_columns,
 )
-from splitgate.competition.media_task import FILE_LIST, disguised, media_columns
 from splitgate.competition.problems import near_miss
 from splitgate.competition.references import id_column_among, read_reference, require_header
-from splitgate.competition.release import Release, name_for_numbers, open_release
+from splitgate.competition.release import Release, open_release
 from splitgate.competition.rules import Rules, load_rules, with_flags
 from splitgate.competition.score import graded
 from splitgate.competition.task_files import (
@@ -58,16 +57,13 @@ from splitgate.errors import BlockedError, InputError, require_count
 from splitgate.inputs.cells import as_text, is_text, plain
 from splitgate.inputs.columns import as_names, holds
 from splitgate.inputs.derived import own_columns
-from splitgate.inputs.media_tables import naming_columns
 from splitgate.inputs.paths import column_of
 from splitgate.inputs.read import Source
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.labels import Strata, match_classes
 from splitgate.keys.rows import Rows, join_rows
-from splitgate.policy import ROW_ORDER
 from splitgate.releases.staging import new_folder
 from splitgate.results import Result, figure
-from splitgate.scoring.metrics import Values
 from splitgate.splitting.carve import Carver, check_size, rows_for
 from splitgate.splitting.groups import Groups, group_rows
 from splitgate.splitting.splitter import choose_rows
@@ -110,6 +106,7 @@ def pack(
     rules: str | os.PathLike[str] | None = None,
     time_limit: float | None = None,
     drop: str | Sequence[str] | None = None,
+    keep_order: bool = False,
 ) -> PackResult:
     """Make a competition of a release: public/ for participants, and private/ with the answers.
 
@@ -131,6 +128,8 @@ def pack(
         The seconds that a rehearsal may take.
     drop
         Columns to leave out of train and test.
+    keep_order
+        Keep test's order and ids, even if the answers can be guessed from them.
 
     Returns
     -------
@@ -160,28 +159,28 @@ def pack(
         task = replace(source.completed(given, [known, test]), holdout_rows=holdout_rows)
         task = with_evident_lists(task, known.cells)
         train, cells = _with_ids(known, task, len(test)), _with_ids(test, task, 0)
-        right, files = _answers(source, task, train, cells, answers), None
-        if media_columns(cells):
-            is_own = task.id in test.cells.columns and task.id not in naming_columns(cells)
-            keep_ids, new_id = is_own or source.has_sample, name_for_numbers([known, test])
-            made = disguised(train, cells, test, right, keep_ids=keep_ids, new_id=new_id)
-            train, cells, test, right, files = made
-            task = replace(task, id=right.rules.id)
-            notes.append("public/ has the files without their names, and test in another order")
-        grader = _grader(source, right, renamed=not rules)
+        grader = _grader(source, _answers(source, task, train, cells, answers), renamed=not rules)
         grader.require_scorable()
         marked, drawn = with_usage(grader, group_rows(test, source.comparison), public, seed)
         train, cells, flattened = _without_records(train, cells, task, source.comparison)
-        notes += flattened
         train, cells = _shown(train, cells, task, source.comparison.label, as_names(drop))
+        made = Disguised(train, cells, marked, None)
+        made = disguised(made, known, test, grader, source, keep=keep_order)
+        train, cells, marked = made.train, made.test, made.answers
+        notes += [*made.notes, *flattened]
+        task, grader = replace(task, id=marked.rules.id), _grader(source, marked, renamed=not rules)
         taught = known_answers(train, task)
         require_taught_classes(grader, taught)
-        warnings = pack_warnings(grader, taught, cells)
+        warnings = [
+            *made.warnings,
+            *_named_classes(grader, cells),
+            *_untaught_classes(grader, taught),
+        ]
         write_task(staged / "public", train, cells, grader)
         (staged / "private").mkdir(0o700)
         write_table(staged / "private/answers.csv", Frame.of(marked.table))
-        if files:
-            write_table(staged / "private" / FILE_LIST, files)
+        if made.ids:
+            write_table(staged / "private" / ID_LIST, made.ids)
         (staged / "private/seed.txt").write_bytes(f"{seed}\n".encode())
         write_checksums(staged / "private")
         faults, sample_score = check_pack(staged / "public", staged / "private/answers.csv")
@@ -190,7 +189,7 @@ def pack(
     warnings += [
         f"the release found that '{name}' gives the label away, and public/ has it"
         for name in source.giveaways
-        if name in (*cells.columns, ROW_ORDER)
+        if name in cells.columns and not (made.ids and name == task.id)
     ]
     assert marked.public is not None
     rows = len(train), int(marked.public.sum()), int((marked.scored & ~marked.public).sum())
@@ -341,22 +340,13 @@ def _strata(grader: Grader, target: int) -> Indices:
     """A row's class, or its bin of labels, in the smallest subtask that has it."""
     strata, rows = np.zeros(len(grader.answers.table), np.int64), int(grader.answers.scored.sum())
     for part in sorted(grader.parts, key=lambda part: -len(part.truth)):
-        codes = _leading(part)
+        codes = leading(part)
         if not part.classes:
             room = min(target, rows - target) * len(codes) // rows
             shares = np.linspace(0, 1, max(1, min(_QUANTILES, room)), endpoint=False)[1:]
             codes = np.searchsorted(np.quantile(codes, shares), codes)
         strata[part.rows] = strata.max() + 1 + codes
     return np.unique(strata[grader.answers.scored], return_inverse=True)[1]
-
-
-def _leading(part: Part) -> Values:
-    """One value a row: its answer, its first target, or its rarest tag."""
-    if not part.subtask.has_tags:
-        return part.truth[:, 0] if part.truth.ndim == 2 else part.truth
-    tags = part.truth if part.truth.dtype == object else list(map(np.flatnonzero, part.truth))
-    counts = Counter(code for row in tags for code in row)
-    return np.array([min(row, key=counts.__getitem__, default=len(part.classes)) for row in tags])
 
 
 def check_pack(public: Path, answers: Path) -> tuple[list[str], float | None]:
@@ -439,10 +429,6 @@ def _short_of_full_marks(grader: Grader) -> Iterator[str]:
         yield f"the answers earn {result.points} points, not 100; make `full_at` reachable"
 
 
-def pack_warnings(grader: Grader, train: Answers, test: Frame) -> list[str]:
-    return [*_orders(grader), *_named_classes(grader, test), *_untaught_classes(grader, train)]
-
-
 def _named_classes(grader: Grader, test: Frame) -> Iterator[str]:
     """Find columns that name the class, as the id `cat_17` or the path `img/cat/17.jpg` does."""
     texts = [name for name, column in test.columns.items() if is_text(column.view(plain).type)]
@@ -450,7 +436,7 @@ def _named_classes(grader: Grader, test: Frame) -> Iterator[str]:
         if not part.classes or part.subtask.columns or len(part.truth) < FEWEST_ROWS:
             continue
         some = np.linspace(0, len(part.truth) - 1, min(_READ_ROWS, len(part.truth)), dtype=int)
-        truth, rows = _leading(part)[some], np.flatnonzero(part.rows)[some]
+        truth, rows = leading(part)[some], np.flatnonzero(part.rows)[some]
         own = [_words((*part.classes, "")[code]) for code in truth]
         classes = set(own)
         for name in texts if len(classes) > 1 else ():
@@ -504,33 +490,3 @@ def _untaught_classes(grader: Grader, train: Answers) -> Iterator[str]:
                 f"{RULES} names {len(new)} class(es) of '{part.subtask.column}' that only test "
                 f"has, such as '{new[0]}'"
             )
-
-
-def _orders(grader: Grader) -> Iterator[str]:
-    ids = grader.sample.ids.load()
-    # Shorter first, so that 9 comes before 10, and t9 before t10.
-    keys = pa.table({"length": pc.utf8_length(ids), "id": ids})
-    for part in grader.parts:
-        by_id = pc.sort_indices(
-            keys.filter(part.rows), [(n, "ascending") for n in keys.schema.names]
-        )
-        truth, column = _leading(part), part.subtask.answer_columns[0]
-        if _is_sorted(truth):
-            yield (
-                f"test is sorted by '{column}', so its order gives the answers away; "
-                "shuffle the rows, and release them again"
-            )
-        if _is_sorted(truth[np.asarray(by_id)]):
-            yield (
-                f"test's ids are in the order of '{column}', so they give the "
-                "answers away; number the rows after shuffling them, and release them again"
-            )
-
-
-def _is_sorted(truth: Values) -> bool:
-    steps, rows = np.diff(truth), len(truth)
-    runs = np.count_nonzero(steps) + 1
-    if rows < FEWEST_ROWS or runs == 1:
-        return False
-    grouped = runs == len(np.unique(truth)) <= rows // ROWS_A_CLASS
-    return bool(grouped or steps.min() >= 0 or steps.max() <= 0)

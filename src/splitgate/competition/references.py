@@ -21,7 +21,7 @@ from splitgate.inputs.read import Source, read_input
 from splitgate.inputs.spelling import gist, name_alike
 
 _TIDY_NAME = re.compile(r"\w([\w .-]*\w)?")
-_ID_NAME = re.compile(r"([ _.-]id|Id|ID)$")
+ID_NAME = re.compile(r"([ _.-]id|Id|ID)$")
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?")
 _SEEN_ROWS = 100
 
@@ -70,7 +70,7 @@ def id_column_among(table: Frame, given: str | None, label: str | None = None) -
     """The given one if it is there, else one named like an id, else the first but for the label."""
 
     def is_like_an_id(name: str) -> bool:
-        if not _ID_NAME.search(name) or pa.types.is_nested(table[name].type):
+        if not ID_NAME.search(name) or pa.types.is_nested(table[name].type):
             return False
         cells = as_text(table[name].head(_SEEN_ROWS))
         return 2 * len(cells.unique()) > len(cells)  # a `class_id` repeats
