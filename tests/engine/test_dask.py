@@ -142,6 +142,19 @@ def test_local_starts_a_cluster(cli, shards):
     assert (there.returncode, there.stdout, there.stderr) == (1, here.out, "")
 
 
+def test_local_runs_neither_an_unguarded_script_again_nor_a_module_of_the_user(shards, write):
+    files = shards("train", 0, 2), shards("test", 390, 1)
+    script = f"""if True:
+        import splitgate
+        print("started")
+        print(splitgate.audit(*{files!r}, dask="local").matched_test_rows)
+    """
+    write("random.py", "raise SystemExit('this is not the standard library')")
+    command = [sys.executable, write("scripts/nightly.py", script)]
+    ran = subprocess.run(command, capture_output=True, text=True, timeout=400)
+    assert (ran.stdout, ran.stderr) == (f"started\n{audit(*files).matched_test_rows}\n", "")
+
+
 def test_bad_input_on_a_worker_is_still_bad_input(cluster, write):
     started, file = cluster(), write("a.csv", "text,n\nmy secret,1,2\n")
     with pytest.raises(InputError, match=r"a\.csv: line 2 has 3 cells"):

@@ -15,6 +15,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from splitgate.engine.processes import safe_path
 from splitgate.engine.runtime import Engine, running
 from splitgate.engine.scratch import Scratch
 from splitgate.engine.settings import Sizes
@@ -162,12 +163,19 @@ def _submit(client: Any, scratch: Path | None, *call: Any) -> _Job:
 @contextmanager
 def _client(address: str, scratch: Scratch, cores: int) -> Iterator[Any]:
     try:
+        import dask.config
         from distributed import Client, LocalCluster
     except ImportError:
         raise InputError("dask: it is not installed; install splitgate's `dask` extra") from None
     with ExitStack() as stack:
         target: Any = address
         if address == "local":
+            # Importing loky adds its way to start a process, which does not run the script again.
+            import joblib.externals.loky  # noqa: F401
+
+            method = {"distributed.worker.multiprocessing-method": "loky"}
+            stack.enter_context(dask.config.set(method))
+            stack.enter_context(safe_path())
             cluster = LocalCluster(
                 n_workers=cores,
                 threads_per_worker=1,

@@ -15,6 +15,18 @@ _IDLE_SECONDS = 30  # after which a worker ends, even if this process was killed
 
 
 @contextmanager
+def safe_path() -> Iterator[None]:
+    """A process started in the block does not import a `random.py` from the current folder."""
+    is_ours = "PYTHONSAFEPATH" not in os.environ
+    os.environ.setdefault("PYTHONSAFEPATH", "1")
+    try:
+        yield
+    finally:
+        if is_ours:
+            os.environ.pop("PYTHONSAFEPATH", None)
+
+
+@contextmanager
 def in_processes() -> Iterator[None]:
     """Inside the block, jobs run in a process for each core, unless they run on Dask anyway.
 
@@ -27,11 +39,9 @@ def in_processes() -> Iterator[None]:
     # Unlike multiprocessing's, these workers do not run the user's script again.
     from joblib.externals.loky import ProcessPoolExecutor
 
-    # Nor, with this, a `random.py` that is in the current folder.
-    is_ours = "PYTHONSAFEPATH" not in os.environ
-    os.environ.setdefault("PYTHONSAFEPATH", "1")
     try:
         with (
+            safe_path(),
             ProcessPoolExecutor(engine.width, timeout=_IDLE_SECONDS) as pool,
             running(replace(engine, submit=pool.submit, remote=True)),
         ):
@@ -41,6 +51,3 @@ def in_processes() -> Iterator[None]:
             "a worker process ended, perhaps for lack of memory; set --memory-limit, which starts "
             "fewer"
         ) from None
-    finally:
-        if is_ours:
-            os.environ.pop("PYTHONSAFEPATH", None)
