@@ -5,6 +5,7 @@ In a folder, the commit is a rename. In object storage it is a conditional write
 
 from __future__ import annotations
 
+import errno
 import hashlib
 import json
 import os
@@ -285,6 +286,10 @@ class FolderStore(Versions):
         clear_staging(self.root)
 
 
+class _UnconditionalError(SplitgateError):
+    """The server does not honour conditional writes, so reading back settles nothing."""
+
+
 class ObjectStore(Versions):
     def __init__(self, url: str) -> None:
         self.url = url.rstrip("/")
@@ -426,10 +431,13 @@ class ObjectStore(Versions):
     def _require_conditional_writes(self, upload: str) -> None:
         """A server that ignores the condition would let one release overwrite another."""
         if self._create(f"{upload}/{MANIFEST}", b""):
-            raise SplitgateError(
-                f"{self.url}: the server ignores conditional writes, so a release there could be "
-                "overwritten; use one that honours If-None-Match"
-            )
+            raise self._unconditional("ignores")
+
+    def _unconditional(self, how: str) -> _UnconditionalError:
+        return _UnconditionalError(
+            f"{self.url}: the server {how} conditional writes, so a release there could be "
+            "overwritten; use one that honours If-None-Match"
+        )
 
     def _create(self, name: str, data: bytes) -> bool:
         """Write the file unless it exists. Returns whether it now holds `data`."""
@@ -437,14 +445,24 @@ class ObjectStore(Versions):
         for _ in range(_WRITE_TRIES):
             try:
                 with reaching(self.url):
-                    self.system.pipe_file(self._path(name), data, mode="create")
+                    self._put_if_absent(name, data)
                 return True
+            except _UnconditionalError:
+                raise
             except SplitgateError as error:
                 failure = error
             # A refusal may answer the repeat of our own request, whose response was lost.
             if (found := self.read(name)) is not None:
                 return found == data
         raise failure
+
+    def _put_if_absent(self, name: str, data: bytes) -> None:
+        try:
+            self.system.pipe_file(self._path(name), data, mode="create")
+        except OSError as error:
+            if error.errno == errno.ENOSYS:  # as s3fs gives HTTP 501
+                raise self._unconditional("answers 501 Not Implemented to") from None
+            raise
 
     def _finish(self, folder: str) -> None:
         # In this order: a claim is removed only once there is a manifest, so one that is

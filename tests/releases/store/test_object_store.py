@@ -141,6 +141,28 @@ def test_a_server_that_ignores_the_condition_is_refused(s3, publish, monkeypatch
     assert {*fsspec.filesystem("s3").find(s3)} <= {s3.removeprefix("s3://")}
 
 
+def test_a_server_that_does_not_implement_the_condition_is_refused(s3, through):
+    class Older(Files):
+        def do_PUT(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            body = b"<Error><Code>NotImplemented</Code></Error>"
+            self.send_response(501)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def do_GET(self):  # the file is there, as it is after a refusal that honours the condition
+            self.send_response(200)
+            self.send_header("Content-Length", "2")
+            self.end_headers()
+            self.wfile.write(b"{}")
+
+    with serving(Older) as url:
+        through(url)
+        with pytest.raises(SplitgateError, match="answers 501 Not Implemented to conditional"):
+            ObjectStore(s3)._require_conditional_writes("upload")
+
+
 def test_each_way_of_not_reaching_s3_has_its_message(s3, through, publish, monkeypatch, no_retries):
     with pytest.raises(InputError, match=f"^{s3}/none.csv: no such file"):
         publish(data={"pool": f"{s3}/none.csv"})
