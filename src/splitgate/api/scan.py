@@ -334,8 +334,11 @@ def _require_safe(
     if "--report" in outputs and not outputs["--report"].lower().endswith(_REPORT_SUFFIXES):
         raise InputError(f"{outputs['--report']}: give --report a name that ends in .html")
     if "--out" in outputs:
+        copies = Counter(file.relative for file in files)
         for file in files:
-            if ".." in file.relative.split("/") or file.relative.startswith("/"):
+            if copies[file.relative] > 1:  # as the keys `a//b` and `a/b` would
+                raise InputError(f"{file.shown}: its copy would replace another's; rename one")
+            if ".." in file.relative.split("/"):
                 where = "" if is_remote(file.shown) else "; name the corpus without .."
                 raise InputError(f"{file.shown}: its copy would be outside --out{where}")
 

@@ -119,7 +119,7 @@ def _named(files: Sequence[tuple[Path | RemoteFile, str, int]]) -> list[FoundFil
         masks = {p: f"{p.split('=')[0]}=#{numbers.setdefault(p, len(numbers))}" for p in partitions}
         shown = "/".join(masks.get(p, p) for p in parts)
         path, remote = (place, None) if isinstance(place, Path) else (Path(place.name), place)
-        relative = "/".join((remote.path.split("/") if remote else parts)[-below:])
+        relative = "/".join(filter(None, (remote.path.split("/") if remote else parts)[-below:]))
         relative = relative if below else path.name
         found.append(FoundFile(path, shown, tuple(partitions), relative=relative, remote=remote))
     return found

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePath, PurePosixPath
 from typing import Any, BinaryIO
+from urllib.parse import quote
 
 from splitgate.engine.runtime import current
 from splitgate.errors import (
@@ -28,7 +29,10 @@ Details = dict[str, Any]  # what fsspec knows about a file
 
 _VERSION_MARKS = ("name", "size", "ETag", "etag", "generation", "LastModified", "mtime", "created")
 _NO_CREDENTIALS = ("NoCredentialsError", "PartialCredentialsError", "ProfileNotFound")
-_SILENT_SECONDS = 300
+_EXPIRED = ("TokenRetrievalError", "UnauthorizedSSOTokenError", "SSOTokenLoadError")
+_EXPIRED_CODES = ("ExpiredToken", "InvalidToken", "TokenRefreshRequired")
+_WEB_ADDRESS = r"(?:^|(?<=::))(https?)://.*"  # alone, or at the end of a chain
+_CONNECT_SECONDS, _SILENT_SECONDS = 30, 300
 
 # In a folder while files are copied into it, since object storage cannot rename one.
 UNFINISHED = "_UNFINISHED"
@@ -50,7 +54,9 @@ def open_url(url: str) -> tuple[Any, str]:
     if is_s3 and without_credentials(url.partition("?")[0]) != url.partition("?")[0]:
         raise InputError(f"{url}: S3 takes its credentials from the environment, not the URL")
     try:
-        system, path = url_to_fs(url)
+        web = re.search(_WEB_ADDRESS, url)
+        options = {web[1]: _web_options()} if web else {}
+        system, path = url_to_fs(re.sub(_WEB_ADDRESS, _quoted, url), **options)
     except ImportError:
         package = "splitgate's `s3` extra" if is_s3 else "the fsspec package for this scheme"
         raise InputError(f"{url}: to open this URL, install {package}") from None
@@ -62,6 +68,19 @@ def open_url(url: str) -> tuple[Any, str]:
     return system, path
 
 
+def _quoted(address: re.Match[str]) -> str:
+    """Escape what cannot be sent, such as a space. A signature covers the rest as it is spelled."""
+    return quote(re.sub(r"%(?![0-9A-Fa-f]{2})", "%25", address[0]), safe="%/:?#[]@!$&'()*+,;=")
+
+
+def _web_options() -> dict[str, Any]:
+    from aiohttp import ClientTimeout
+
+    # A download may take any time, as long as it moves.
+    patience = ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS, sock_read=_SILENT_SECONDS)
+    return {"encoded": True, "client_kwargs": {"timeout": patience, "requote_redirect_url": False}}
+
+
 @contextmanager
 def reaching(url: str) -> Iterator[None]:
     """Say why a request failed. A library's own words may hold credentials, and are dropped."""
@@ -70,17 +89,38 @@ def reaching(url: str) -> Iterator[None]:
     except SplitgateError:
         raise
     except Exception as error:
-        name, status = type(error).__name__, getattr(error, "status", None)
-        if isinstance(error, FileNotFoundError):
-            raise InputError(f"{url}: no such file or bucket answers; check the URL") from None
-        if isinstance(error, PermissionError) or name in _NO_CREDENTIALS or status in (401, 403):
-            raise InputError(f"{url}: access is denied; check the credentials") from None
-        if name == "ParamValidationError":
-            raise InputError(f"{url}: is not a valid bucket and key; check the URL") from None
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
             with writing(current().scratch.parent):
                 raise
-        raise TransientError(f"{url}: the server did not answer, or failed ({name})") from None
+        raise _explained(error, url) from None
+
+
+def _explained(error: BaseException, url: str) -> SplitgateError:
+    is_web = re.search(_WEB_ADDRESS, url)
+    if is_web and isinstance(error, FileNotFoundError):  # fsspec's word for every failure there
+        error = error.__cause__ or error
+    name, status = type(error).__name__, getattr(error, "status", None)
+    answer = getattr(error.__cause__, "response", None)  # S3's, behind the error that s3fs raises
+    code = answer.get("Error", {}).get("Code") if isinstance(answer, dict) else None
+    if isinstance(error, FileNotFoundError) or status in (404, 410):
+        return InputError(f"{url}: no such file or bucket answers; check the URL")
+    if name in _EXPIRED or code in _EXPIRED_CODES:
+        return InputError(f"{url}: the credentials have expired or are not valid; renew them")
+    if code == "400":  # an answer to HEAD has no body to say more
+        return InputError(
+            f"{url}: the server refuses the request (HTTP 400); renew the credentials if they "
+            "have expired, and check the region"
+        )
+    if isinstance(error, PermissionError) or name in _NO_CREDENTIALS or status in (401, 403):
+        return InputError(f"{url}: access is denied; check the credentials")
+    if name == "ParamValidationError":
+        return InputError(f"{url}: is not a valid bucket and key; check the URL")
+    if is_web and name.startswith("InvalidU"):
+        return InputError(f"{url}: is not a valid web address; check the URL")
+    if status in range(400, 500) and status not in (408, 429):
+        return InputError(f"{url}: the server refuses the request (HTTP {status}); check the URL")
+    cause = f"HTTP {status}" if status in range(400, 600) else name
+    return TransientError(f"{url}: the server did not answer, or failed ({cause})")
 
 
 @dataclass(frozen=True, repr=False)
@@ -105,7 +145,7 @@ class RemoteFile:
     @property
     def name(self) -> str:
         is_web = self.url.startswith("http")
-        return PurePosixPath(without_credentials(self.path) if is_web else self.path).name
+        return PurePosixPath(without_credentials(self.url) if is_web else self.path).name
 
     def fetch(self) -> Path:
         """Copy it once a run, and again if the server says that it has changed."""
@@ -132,11 +172,8 @@ class _Stream(io.RawIOBase):
         self.system = open_url(file.url)[0]
         with reaching(shown):
             if file.url.startswith("http"):
-                from aiohttp import ClientTimeout
-
-                patience = ClientTimeout(total=None, sock_read=_SILENT_SECONDS)
                 # Given a size, which a stream does not use, fsspec asks for none.
-                self.body = self.system.open(file.path, block_size=0, size=1, timeout=patience)
+                self.body = self.system.open(file.path, block_size=0, size=1)
             elif not file.seekable:
                 self.body = self.system.open(file.path)
 
@@ -195,14 +232,15 @@ def list_files(url: str, wanted: Callable[[PurePath], bool]) -> list[tuple[Remot
                 "writes it, or if that was stopped, delete the folder and write it again"
             )
         _require_no_lake(system, files, url)
-        parts = PurePosixPath(path).parts
+        parts = path.rstrip("/").split("/") if path else []
         depth = next((n for n, p in enumerate(parts) if is_glob and glob.has_magic(p)), len(parts))
         scheme, (_, chained, outer) = shown.partition("://")[0], shown.partition("::")
         found = []
-        for file in sorted(map(PurePosixPath, files)):
-            name = f"{scheme}://{file}{chained}{outer}" if str(file) != path else shown
-            remote = RemoteFile.listed(url, str(file), files[str(file)])
-            found.append((remote, name, len(file.parts) - depth))
+        for key in sorted(files, key=lambda key: (PurePosixPath(key), key)):
+            # A key is kept as it is spelled: to an object store, `a//b` is not `a/b`.
+            name = f"{scheme}://{key}{chained}{outer}" if key != path else shown
+            remote = RemoteFile.listed(url, key, files[key])
+            found.append((remote, name, len(key.split("/")) - depth))
         return found
 
 
