@@ -57,6 +57,7 @@ class About:
     license: str | None = None
     url: str | None = None
     citation: str | None = None
+    creator: str | None = field(default=None, metadata={UNLESS_DEFAULT: True})
 
     def __post_init__(self) -> None:
         for name, text in asdict(self).items():

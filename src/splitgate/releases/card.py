@@ -24,6 +24,7 @@ from splitgate.inputs.storage import features_of
 from splitgate.keys.rows import FOLD, QUARANTINE, SPLITS
 from splitgate.releases.counts import scored_on
 from splitgate.releases.croissant import croissant, is_list, keyed_by_data, stored
+from splitgate.releases.licenses import for_hub
 from splitgate.releases.manifest import CANONICAL, ReleaseManifest, StoredFile, checksum
 from splitgate.releases.markdown import block, code, codes, document, table
 from splitgate.releases.parts import has_folds
@@ -136,9 +137,7 @@ def front_matter(
 
 
 def _license(name: str | None) -> dict[str, str]:
-    if name and "://" in name:
-        return {"license": "other", "license_link": Quoted(name)}
-    return {"license": Quoted(name)} if name else {}
+    return {key: Quoted(text) for key, text in for_hub(name).items()} if name else {}
 
 
 def _needs_no_features(schemas: Sequence[pa.Schema]) -> bool:
@@ -368,7 +367,7 @@ def _model(manifest: ReleaseManifest) -> Iterator[str]:
 
 
 def _terms(about: Mapping[str, str | None]) -> Iterator[str]:
-    for key, title in (("license", "License"), ("url", "Source")):
+    for key, title in (("creator", "Creator"), ("license", "License"), ("url", "Source")):
         if value := about.get(key):
             yield f"## {title}\n\n{code(value)}"
     if citation := about.get("citation"):

@@ -14,6 +14,7 @@ from pyarrow import types
 
 from splitgate.inputs.cells import type_name
 from splitgate.inputs.parallel import LANGUAGES
+from splitgate.releases.licenses import for_croissant
 from splitgate.releases.manifest import ReleaseManifest
 
 _BATCH_ROWS = 1024
@@ -52,7 +53,7 @@ _CONTEXT = {
     "examples": {"@id": "cr:examples", "@type": "@json"},
     **{term: f"cr:{term}" for term in _TERMS.split()},
 }
-_ABOUT = {"description": "description", "license": "license", "url": "url", "citation": "citeAs"}
+_ABOUT = {"description": "description", "url": "url", "citation": "citeAs"}
 _DATA_TYPES = {
     "sc:Boolean": [types.is_boolean],
     "sc:Integer": [types.is_integer],
@@ -72,7 +73,6 @@ def croissant(
     manifest: ReleaseManifest, schemas: Mapping[str, pa.Schema], private: Collection[str]
 ) -> Node:
     """The `private` columns are left out, since each of their fields would have to be named."""
-    about = manifest.about
     return {
         "@context": _CONTEXT,
         "@type": "sc:Dataset",
@@ -81,7 +81,7 @@ def croissant(
         "version": f"{manifest.version}.0.0",
         "datePublished": manifest.created.partition("T")[0],
         "description": f"The splits of {manifest.name}, version {manifest.version}.",
-        **{term: about[key] for key, term in _ABOUT.items() if about.get(key)},
+        **_about(manifest.about),
         "distribution": [
             {
                 "@type": "cr:FileSet",
@@ -97,6 +97,15 @@ def croissant(
             for split, schema in schemas.items()
         ],
     }
+
+
+def _about(about: Mapping[str, str | None]) -> Node:
+    terms: Node = {term: about[key] for key, term in _ABOUT.items() if about.get(key)}
+    if name := about.get("license"):
+        terms["license"] = for_croissant(name)
+    if name := about.get("creator"):
+        terms["creator"] = {"@type": "sc:Organization", "name": name}
+    return terms
 
 
 def _record_set(split: str, schema: pa.Schema, rows: int, private: Collection[str]) -> Node:

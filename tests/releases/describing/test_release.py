@@ -12,6 +12,7 @@ from markdown_it import MarkdownIt
 
 import splitgate
 from splitgate.releases import parts
+from splitgate.releases.licenses import for_croissant, for_hub
 
 NAMES = ["no", "a b", "a_b", "a/b", "@id", "---\n---", "é😀", "_type", "<b>|`x`</b>", "train"]
 PAIRS = pa.map_(pa.string(), pa.int64())
@@ -109,18 +110,41 @@ def test_two_releases_called_v1_do_not_share_a_cache(publish, tickets, load_data
             )
 
 
-@pytest.mark.parametrize("license", ["cc-by-4.0", "https://example.org/terms"])
+@pytest.mark.parametrize(
+    ("typed", "on_hub", "spdx"),
+    [
+        ("CC BY-SA 4.0", ["cc-by-sa-4.0"], "CC-BY-SA-4.0"),
+        ("Apache License, Version 2.0", ["apache-2.0"], "Apache-2.0"),
+        ("ODbL-1.0", ["odbl"], "ODbL-1.0"),
+        ("0BSD", ["other", "0bsd"], "0BSD"),
+        ("openrail++", ["openrail++"], None),
+        ("MIT OR Apache-2.0", ["other", "mit-or-apache-2.0"], None),
+        ("Только для своих, 2", ["other", "custom"], None),
+        ("https://example.org/t", ["other", "custom", "https://example.org/t"], None),
+    ],
+)
+def test_a_license_takes_the_form_that_each_reader_wants(typed, on_hub, spdx):
+    assert list(for_hub(typed).values()) == on_hub
+    otherwise = typed if "://" in typed else {"@type": "sc:CreativeWork", "name": typed}
+    assert for_croissant(typed) == (f"https://spdx.org/licenses/{spdx}.html" if spdx else otherwise)
+
+
+@pytest.mark.parametrize("license", ["In-house terms", "https://example.org/terms"])
 def test_what_the_spec_says_about_the_data_is_passed_on(publish, croissant, load_dataset, license):
     from huggingface_hub import DatasetCard
 
     about = {"description": "Made-up *tickets*.\n---\nno: 1", "url": "https://example.org/?id=3"}
-    about |= {"license": license, "citation": "@misc{x,\n  title={```}}"}
+    about |= {"license": license, "citation": "@misc{x,\n  title={```}}", "creator": "Support"}
     folder = publish(about=about).path
     found = croissant(folder).metadata
-    assert [found.description, found.url, *found.license, found.cite_as] == list(about.values())
+    terms = [
+        getattr(work, "name", work) for work in (*found.license, found.cite_as, *found.creators)
+    ]
+    assert [found.description, found.url, *terms] == list(about.values())
     assert not found.issues.warnings
     card = DatasetCard.load(folder / "README.md")
-    assert card.data.get("license_link", card.data.license) == license
+    assert card.data.license == "other"
+    assert card.data.get("license_link", card.data.license_name) in (license, "in-house-terms")
     assert all(text in card.text for text in about.values())
 
 
