@@ -1,10 +1,14 @@
 import hashlib
 import json
+import os
 import subprocess
 import sys
+import tomllib
+from importlib.metadata import metadata
 from pathlib import Path
 
 import pytest
+from packaging.specifiers import SpecifierSet
 
 from splitgate.checks import equal
 from splitgate.keys import normalize
@@ -138,3 +142,20 @@ def test_only_the_flow_commands_load_prefect(write, tickets):
     """
     ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert ran.stdout.splitlines()[-2:] == ["[1, 0, 0]", "set()"]
+
+
+def test_help_for_a_reader_that_has_left_ends_quietly():
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer) as pipe:
+        command = [sys.executable, "-m", "splitgate", "split", "--help"]
+        ran = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE, text=True)
+    assert (ran.returncode, ran.stderr) == (3, "")
+
+
+def test_no_python_is_promised_that_great_expectations_refuses():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    ours = SpecifierSet(project["requires-python"])
+    theirs = SpecifierSet(metadata("great-expectations")["Requires-Python"])
+    promised = list(ours.filter(f"3.{minor}" for minor in range(30)))
+    assert list(theirs.filter(promised)) == promised != []

@@ -33,6 +33,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except SplitgateError as error:
         return _fail(error)
     except BaseException as error:
+        if isinstance(error, SystemExit) and isinstance(error.__context__, BrokenPipeError):
+            return SplitgateError.exit_code  # Rich, which prints the help, has seen to stdout
         return _fail(crash(error))
     finally:
         signal.signal(signal.SIGTERM, previous)
