@@ -33,6 +33,7 @@ from splitgate.splitting.rolling import roll
 
 _TEST_SHARE = 0.2
 _HOLDOUT_SHARE = 0.1
+_RENUMBERED = 0.01  # the share of old rows whose id may have had another side than their key
 
 
 def pin_to_history(run: Run, groups: Groups, among: Sequence[str]) -> tuple[Rows, list[Rows]]:
@@ -68,8 +69,19 @@ def pin_to_history(run: Run, groups: Groups, among: Sequence[str]) -> tuple[Rows
                 claims[f"an earlier release, {by} {tie.column or KEY}"] = claimed_by(attribute)
     # An id that does not bind still keeps an edited row where it was.
     hints = published_on("id") if run.comparison.id else np.zeros_like(keys)
+    if time and run.comparison.id:  # which would otherwise place it, whatever the hint
+        edited = np.where(keys == 0, claimed_by("id"), np.uint8(0))
+        if _ids_are_kept(hints, keys, np.count_nonzero(edited & ~sides[sides > 0])):
+            claims.setdefault(f"an earlier release, by {run.comparison.id}", edited)
     rows, bridges = pin_rows(groups, run.comparison, claims, keys > 0, hints)
     return rows, [*aside, *bridges]
+
+
+def _ids_are_kept(by_id: Sides, by_key: Sides, strays: int) -> bool:
+    """Whether the `strays` were edited. A renumbering would have hit the old rows too."""
+    known = (by_id > 0) & (by_key > 0)
+    others = np.count_nonzero(known & (by_id & -by_id != by_key & -by_key))
+    return bool(others < strays < known.sum() and others <= _RENUMBERED * known.sum())
 
 
 def _carver(run: Run) -> Carver:

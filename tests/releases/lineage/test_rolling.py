@@ -307,3 +307,18 @@ def test_a_ready_made_test_has_no_window(publish):
 def test_windows_that_take_every_row_block(roll):
     (problem,) = roll(days(0, 14)).problems
     assert "the windows would take every row" in problem
+
+
+@pytest.mark.parametrize("rolling", [WEEKS, None])
+def test_a_train_row_that_is_edited_and_redated_does_not_reach_test(rolling, roll):
+    roll(days(0, 28), rolling)
+    edited = row("0-0", day(28), text="reopened", who="someone else")
+    placed = sides(roll([edited, *days(0, 29)[1:]], rolling))
+    assert [name for name, side in placed.items() if side == "quarantine"] == ["0-0"]
+
+
+@pytest.mark.parametrize("rolling", [WEEKS, None])
+def test_ids_that_only_count_the_rows_set_none_aside(rolling, roll):
+    for stop, step in ((28, 1), (31, -1), (40, -1)):
+        rows = [own | {"id": n} for n, own in enumerate(days(0, stop)[::step])]
+        assert "quarantine" not in roll(rows, rolling).splits
