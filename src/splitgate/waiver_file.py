@@ -1,4 +1,4 @@
-"""waivers.yaml: read it strictly, and add to it without losing a comment or another's entry."""
+"""waivers.yaml: read it strictly, and edit it without losing a comment or another's entry."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import datetime as dt
 import io
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -96,21 +96,35 @@ def add_waiver(path: Path, waiver: Waiver) -> tuple[Waiver, bool]:
         known = read_waivers(path) if path.exists() else ()
         if same := [old for old in known if old.name == waiver.name]:
             return same[0], False
-        with reading(path):
-            data = path.read_bytes() if path.exists() else b""
-        unfinished = path.with_name(f".{path.name}.new")
-        try:
-            with unfinished.open("wb") as file:
-                file.write(_with_entry(data, waiver))
-                file.flush()
-                os.fsync(file.fileno())
-            assert read_waivers(unfinished) == (*known, waiver)
-            if path.exists():
-                shutil.copymode(path, unfinished)
-            unfinished.replace(path)
-        finally:
-            unfinished.unlink(missing_ok=True)
+        _edit(path, {}, [waiver])
     return waiver, True
+
+
+def replace_waivers(path: Path, left: Mapping[str, Waiver | None]) -> None:
+    """Take out the entries with these names, and add what is left of each, if anything."""
+    if left:
+        with writing(path := path.resolve()), _locked(path):
+            _edit(path, left, [*filter(None, left.values())])
+
+
+def _edit(path: Path, removed: Collection[str], added: Sequence[Waiver]) -> None:
+    known = read_waivers(path) if path.exists() else ()
+    kept = {old.name: old for old in known if old.name not in removed}
+    added = list({new.name: new for new in added if new.name not in kept}.values())
+    with reading(path):
+        data = path.read_bytes() if path.exists() else b""
+    unfinished = path.with_name(f".{path.name}.new")
+    try:
+        with unfinished.open("wb") as file:
+            file.write(_with_entries(data, removed, added))
+            file.flush()
+            os.fsync(file.fileno())
+        assert read_waivers(unfinished) == (*kept.values(), *added)
+        if path.exists():
+            shutil.copymode(path, unfinished)
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -128,7 +142,7 @@ def _locked(path: Path) -> Iterator[None]:
         ) from None
 
 
-def _with_entry(data: bytes, waiver: Waiver) -> bytes:
+def _with_entries(data: bytes, removed: Collection[str], added: Sequence[Waiver]) -> bytes:
     yaml = YAML(pure=True)
     yaml.preserve_quotes, yaml.width = True, 2**20
     yaml.indent(mapping=2, sequence=4, offset=2)
@@ -136,11 +150,12 @@ def _with_entry(data: bytes, waiver: Waiver) -> bytes:
     text = data.decode("utf-16" if is_wide else "utf-8-sig").replace("\r\n", "\n")
     if yaml.load(text) is None:  # it is new, or has only comments
         text = (text.rstrip() + "\n").lstrip() + _NEW_FILE
-    document, entry = yaml.load(text), as_json(waiver)
-    entry["date"] = waiver.date and dt.date.fromisoformat(waiver.date)
-    if document["waivers"]:
-        document["waivers"].append(entry)
-    else:
-        document["waivers"] = [entry]
+    document = yaml.load(text)
+    entries = document["waivers"] or []
+    for at, entry in reversed(list(enumerate(entries))):
+        if any(entry.get(kind) in removed for kind in _FORMS):
+            del entries[at]
+    entries.extend(as_json(w) | {"date": w.date and dt.date.fromisoformat(w.date)} for w in added)
+    document["waivers"] = entries or None
     yaml.dump(document, written := io.StringIO())
     return written.getvalue().replace("\n", "\r\n" if b"\r\n" in data else "\n").encode()

@@ -28,8 +28,9 @@ from splitgate.inputs.read import read_inputs
 from splitgate.inputs.value_list import read_values
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.digests import digest_column, ties_of
+from splitgate.keys.waivers import Waiver
 from splitgate.pipeline.erased_waivers import erased_waivers
-from splitgate.pipeline.erasure import erasures_of, finish_erasures
+from splitgate.pipeline.erasure import erasures_of, finish_erasures, require_key_function
 from splitgate.pipeline.runner import engine_for
 from splitgate.releases.erase import listed_ids
 from splitgate.releases.erasures import (
@@ -49,10 +50,11 @@ from splitgate.releases.store import Versions, open_versions
 from splitgate.releases.traces import ERASED
 from splitgate.results import Result
 from splitgate.spec import Spec, load_spec
-from splitgate.waiver_file import WAIVERS, waivers_beside
+from splitgate.waiver_file import WAIVERS, replace_waivers, waivers_beside
 
 Values = str | int | float | Iterable[str | int | float]
 Place = str | os.PathLike[str]
+_Identity = tuple[str, bytes | None]  # the digests of a row's id and of its key
 
 _SHORTEST_NAMED = 4  # characters; a shorter value may be in a reason by chance
 
@@ -172,6 +174,12 @@ def erase(
                 return _result(loaded, finished[-1].erasure, "erased", [note])
             if not erasure:
                 raise _nothing_matches(versions, folders, asked, records)
+            require_key_function(folders, loaded, base)
+            waivers = _waivers_left(folders, base)
+            if waivers:
+                notes.append(
+                    f"these waivers name the rows, and leave {WAIVERS}: {', '.join(waivers)}"
+                )
             plan = replace(
                 _result(loaded, erasure, "planned", notes),
                 models=tuple(f.manifest.version or 0 for f in folders if f.loses_model),
@@ -181,6 +189,10 @@ def erase(
                 return plan
             if confirm and not confirm(plan):
                 return replace(plan, status="declined")
+            try:  # first, since no later run could tell which entries name the rows
+                replace_waivers(base / WAIVERS, waivers)
+            except InputError as error:  # which must not hold up an erasure
+                plan = replace(plan, notes=(*plan.notes, f"{error}; delete those entries yourself"))
             if versions.create(record_name(erasure.number), erasure.encoded()):
                 finish_erasures(versions, loaded, base)
                 return replace(plan, status="erased")
@@ -254,6 +266,7 @@ def _plan(
         wanted = Marks(own.column, own.is_id, salt, beside=tuple(sorted(beside)))
         holders = (f.manifest.version or 0 for f in folders if _has_column(f, own.column))
         wanted = replace(wanted, version=max(holders, default=0))
+        wanted = _in_any_spelling(wanted, own.values, folders, records) if own.is_id else wanted
         places, digests = wanted.digests_of(_cells(own.values))
         wanted = replace(wanted, digests=tuple(sorted({*digests})))
         found = set[str]().union(
@@ -286,8 +299,16 @@ def _plan(
         number=number, created=stamp, reason=said, rows=0, versions=(), marks=(*marks,), ids=None
     )
     mark_rows(folders, erasure)
-    if not all(own.is_id for own in marks) and (ids := _ids(folders, salt)):
-        mark_rows(folders, erasure := replace(erasure, ids=ids))
+    if not all(own.is_id for own in marks) and (ids := _ids(folders, salt, records)):
+        if regrouped := _regrouped(folders, ids):
+            mark_rows(folders, erasure := replace(erasure, marks=(*marks, regrouped)))
+            notes.append(
+                f"{len(regrouped.digests)} of these rows have another group value in some "
+                "version; they have the same id and key there, and go too"
+            )
+        # Another row may have one of the ids, as train and test may.
+        if not any(_identities(f, ids, erased=False) for f in folders if f.rows):
+            mark_rows(folders, erasure := replace(erasure, ids=ids))
     notes += [
         f"{folder.name} has no column '{column}', so none of its rows is known by it"
         for folder in folders
@@ -300,7 +321,6 @@ def _plan(
         for name in _as_in(folder, own, renames).columns_in(split, folder.comparison)
         if name != own.column
     )
-    notes += _waiver_notes(folders, base)
     rows, copies = _count(folders)
     if copies:
         notes.append(f"{copies} other row(s) have the key of an erased row, and stay")
@@ -322,12 +342,10 @@ def _as_in(folder: Folder, marks: Marks, renames: Sequence[Rename]) -> Marks:
     return replace(marks, column=marks.name_in(folder.manifest.version or 0, renames))
 
 
-def _waiver_notes(folders: Sequence[Folder], base: Path) -> list[str]:
+def _waivers_left(folders: Sequence[Folder], base: Path) -> dict[str, Waiver | None]:
     with suppress(InputError):  # an erasure needs no waivers
-        if names := erased_waivers(folders, waivers_beside(base)):
-            listed = ", ".join(names)
-            return [f"{base / WAIVERS} is not changed, and has hashes of these rows in: {listed}"]
-    return []
+        return erased_waivers(folders, waivers_beside(base))
+    return {}
 
 
 def _columns_beside(column: str, tables: Sequence[tuple[Input, Comparison]]) -> set[str]:
@@ -367,22 +385,59 @@ def _without_values(reason: str, values: Iterable[str]) -> str:
     return reason
 
 
-def _ids(folders: Sequence[Folder], salt: str) -> Marks | None:
-    """Of the marked rows, unless another row has one of them, as train and test may."""
+def _in_any_spelling(
+    marks: Marks, ids: Sequence[str], folders: Sequence[Folder], records: Sequence[Recorded]
+) -> Marks:
+    """An export may drop an id's leading zeros. But where 007 and 7 are two rows, they stay two."""
+    earlier = (own for record in records for own in (*record.erasure.marks, record.erasure.ids))
+    if any(own and own.is_id and not own.respelled for own in earlier):
+        return marks
+    loose = replace(marks, respelled=True)
+    sought = replace(loose, digests=tuple(loose.digests_of(_cells(ids))[1]))
+    for folder in folders:
+        columns = (c for table in _tables([folder]) for c in marks.columns_in(*table).values())
+        found = [
+            chunk for cells in columns for chunk in cells.filter(sought.rows_in(cells)).chunks()
+        ]
+        exact, alike = ({d for c in found for d in own.digests_of(c)[1]} for own in (marks, loose))
+        if len(exact) > len(alike):
+            return marks
+    return loose
+
+
+def _ids(folders: Sequence[Folder], salt: str, records: Sequence[Recorded]) -> Marks | None:
+    """Of the marked rows."""
     named = [folder for folder in folders if folder.rows and folder.comparison.id]
     if not named:
         return None
-    marks = Marks(named[-1].comparison.id or "", True, salt)
-    digests = marks.digests_of(_cells([id for folder in named for id in folder.erased_ids()]))[1]
-    marks = replace(marks, digests=tuple(sorted({*digests})))
-    for folder in named:
-        for cells in folder.cells(erased=False):
-            if (
-                folder.comparison.id in cells.columns
-                and marks.rows_in(cells[folder.comparison.id]).any()
-            ):
-                return None
-    return marks
+    ids = [id for folder in named for id in folder.erased_ids()]
+    marks = Marks(
+        named[-1].comparison.id or "", True, salt, version=named[-1].manifest.version or 0
+    )
+    marks = _in_any_spelling(marks, ids, folders, records)
+    return replace(marks, digests=tuple(sorted({*marks.digests_of(_cells(ids))[1]})))
+
+
+def _regrouped(folders: Sequence[Folder], ids: Marks) -> Marks | None:
+    """The ids of marked rows that would stay in another version, as after a change of address."""
+    gone, kept = (
+        set[_Identity]().union(*(_identities(folder, ids, erased=side) for folder in folders))
+        for side in (True, False)
+    )
+    same = {id for id, key in kept & gone if key} - {id for id, _ in kept - gone}
+    return replace(ids, digests=tuple(sorted(same))) if same else None
+
+
+def _identities(folder: Folder, ids: Marks, *, erased: bool) -> set[_Identity]:
+    """Of the rows that go, or those that stay, if they have one of these ids."""
+    name, key, found = folder.comparison.id, ties_of(folder.comparison)[0], set[_Identity]()
+    for cells in folder.cells(erased=erased):
+        if name in cells.columns and (held := ids.rows_in(cells[name])).any():
+            own = cells.filter(held)
+            keys = [digest for c in digest_column(own, key)[0].chunks() for digest in c.to_pylist()]
+            names = [digest for chunk in own[name].chunks() for digest in ids.digests_of(chunk)[1]]
+            found.update(zip(names, keys, strict=True))
+    return found
 
 
 def _already_erased(asked: _Asked, records: Sequence[Recorded]) -> dict[int, int]:

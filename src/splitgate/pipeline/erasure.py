@@ -96,6 +96,22 @@ def _key_function(folders: Sequence[Folder], spec: Spec, base: Path) -> Canonica
     return Canonicalizer.load(name, base) if name and is_needed else None
 
 
+def require_key_function(folders: Sequence[Folder], spec: Spec, base: Path) -> None:
+    """Raise if the history has digests of the marked rows that only another function can find."""
+    latest = next((folder for folder in reversed(folders) if folder.lineage), None)
+    if not latest or not latest.lineage or not (then := latest.comparison.key_function):
+        return
+    reworked = range(latest.lineage.first_version or 1, latest.lineage.stale_texts + 1)
+    if any(folder.rows and folder.manifest.version in reworked for folder in folders):
+        function = _key_function(folders, spec, base)
+        if not function or function.identity != then:
+            raise InputError(
+                f"columns.key_function: it has changed since {latest.name}, whose history knows "
+                "these rows by the function as it was then; release first, or undo the change, "
+                "and erase again"
+            )
+
+
 def erasures_of(versions: Versions) -> tuple[list[Recorded], list[Recorded]]:
     """All the records, and those that some folder is still without."""
     # The newest release names every erasure, so a store with none need not be read whole.

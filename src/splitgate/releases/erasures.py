@@ -48,6 +48,7 @@ ERASURES = "erasures"
 _RECORD = "erasure.json"
 _FORMAT = 1
 _MIDNIGHT = r"^(\d{4}-\d\d-\d\d)[ t]00:00(:00(\.0+)?)?z?$"
+_HEXADECIMAL = r"^[[:xdigit:]-]{16,}$"
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ class Marks:
     digests: tuple[str, ...] = ()
     beside: tuple[str, ...] = ()  # the columns that it has been seen with, and so is not
     version: int = 0  # the last that had the column under this name
+    respelled: bool = False  # whether the id 007 is 7, and a UUID is the same in capitals
 
     def name_in(self, version: int, renames: Sequence[Rename]) -> str:
         """What an earlier or a later version calls its column."""
@@ -76,6 +78,10 @@ class Marks:
             texts = pc.utf8_trim_whitespace(one_array(as_text(cells)))
             rows = positions(valid(pa.chunked_array([texts])))
             values = pc.replace_substring_regex(texts.drop_null(), r"^(-?\d+)\.0+$", r"\1")
+            if self.respelled:
+                values = pc.replace_substring_regex(values, r"^0+(\d+)$", r"\1")
+                is_hexadecimal = pc.match_substring_regex(values, _HEXADECIMAL)
+                values = pc.if_else(is_hexadecimal, pc.ascii_lower(values), values)
         else:
             rows, items = list_items(cells, marks_are_null=False)
             values = pc.replace_substring_regex(items, _MIDNIGHT, r"\1")

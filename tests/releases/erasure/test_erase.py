@@ -266,6 +266,38 @@ def test_a_group_does_not_take_the_row_of_another_split_that_has_its_id(publish,
     assert {name: split.rows for name, split in result.splits.items()} == {"train": 40, "test": 20}
 
 
+def test_a_row_goes_from_the_versions_in_which_it_has_another_group_value(
+    pooled, customers, files_with, sides
+):
+    pooled(plus(customers(0, 20), ("zq", "quokka", "", "old address")))
+    pooled(plus(customers(0, 20), ("zq", "quokka", "", "new address")))
+    assert erase(group={"who": "new address"}).versions == (1, 2)
+    pooled(plus(customers(0, 22), ("zq", "quokka", "", "third address")))
+    assert (files_with("releases", "quokka", "old address"), len(sides(3))) == ([], 22)
+    assert problems(1, 2, 3) == []
+
+
+UUID = "0b7e51aa-2c1d-4f00-9a3e-5d6c7b8a9f10"
+
+
+@pytest.mark.parametrize(("first", "later"), [("007", "7"), (UUID, UUID.upper())])
+def test_an_erased_id_is_known_as_another_export_spells_it(
+    first, later, pooled, customers, files_with
+):
+    pooled(plus(customers(0, 20), (first, "quokka", "", "z")))
+    erase(id=first)
+    pooled(plus(customers(0, 22), (later, "quokka", "", "z")))
+    assert files_with("releases", "quokka") == []
+
+
+def test_ids_that_differ_in_leading_zeros_may_be_two_rows(pooled, customers, sides):
+    pooled(plus(customers(0, 20), ("007", "quokka", "", "y"), ("7", "wombat", "", "z")))
+    assert erase(id="007").rows == 1
+    with pytest.raises(InputError, match="already removed"):
+        erase(id="007")
+    assert "7" in sides(1)
+
+
 def test_a_whole_split_can_go(publish, tickets):
     publish(test=tickets(100, 2), split={"holdout": 0})
     erase(id=["t100", "t101"])

@@ -44,7 +44,12 @@ def test_a_text_waiver_goes_with_the_last_row_that_has_its_key(publish, tickets,
     assert publish(train=train, test=test).waived == 1
     erase(id="a")
     assert (bool(files_with(STORE, name)), problems(1)) == (True, [])
-    assert name in erase(id="b").notes[0]
+    written = Path("waivers.yaml").read_text()
+    assert name in erase(id="b", dry_run=True).notes[0]
+    assert Path("waivers.yaml").read_text() == written
+    erase(id="b")
+    assert Path("waivers.yaml").read_text().splitlines() == written.splitlines()[:3]
+    Path("waivers.yaml").write_text(written)  # as from another branch
     result = publish(train=tickets(0, 21), test=test)
     assert [waiver.name for waiver in result.unused_waivers] == [name]
     assert (files_with(STORE, name, "quokka", "Ottoline"), problems(1, 2)) == ([], [])
@@ -63,6 +68,8 @@ def test_a_waived_pair_no_longer_names_its_erased_row(gone, copy, publish, custo
     erase(id=gone)
     assert run(train=train).version == 3
     held = [bool(files_with(STORE, half)) for half in match.id.split("-")]
+    written = Path("waivers.yaml").read_text()
+    assert ([half in written for half in match.id.split("-")], gone in written) == (held, False)
     assert (sorted(held), files_with(STORE, gone), problems(1, 2, 3)) == ([False, True], [], [])
 
 
@@ -129,6 +136,10 @@ def test_the_history_forgets_a_row_that_left_before_the_key_function_came(
         pooled(customers(1, 20), columns=GROUPED | {"key_function": "canon:key"})
     needles = digest("quokka"), digest("akkouq"), digest("quokka!")
     assert all(files_with(STORE, needle) for needle in needles)
+    write("canon.py", "def key(text):\n    return text + '?'\n")
+    with pytest.raises(InputError, match="key_function: it has changed since v3"):
+        erase(id="zq")
+    write("canon.py", f"def key(text):\n    return {body}\n")
     erase(id="zq")
     assert (files_with(STORE, *needles), problems(1, 2, 3)) == ([], [])
     assert ledger_sizes(3)["key"] == 21  # with the other row that had left
