@@ -117,7 +117,7 @@ def test_other_things_are_no_value(text):
     ("text", "tokens"),
     [
         ("Balance is -500", "balance is -500"),
-        ("form A-5 has 10-15 units in stock", "form a 5 has 10 15 units in stock"),
+        ("form A-5 has 10-15 units in stock", "form a 5 has 10 to 15 units in stock"),
         ("total is not over 5k", "total is ≤5000"),
         ("stock is lower than the demand", "stock is < demand"),
         ("it is up to the manager", "it is up to the manager"),

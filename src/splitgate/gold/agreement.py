@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import combinations, groupby, permutations, takewhile
+from itertools import combinations, groupby, permutations, starmap, takewhile
 from typing import Literal
 
 from splitgate.gold.languages import language_of, listed, spellings
@@ -30,6 +30,8 @@ _DETAILS = ("to", "of", "with", "from", "by")
 _STATEMENTS = ("event", "question", "condition")
 # Signs that no word or value takes up, as in C#, A+, 5/10 and a * b.
 _SYMBOLS = re.compile(r"(?<=[^\W\d])(?:\+\+|[#+-](?!\w))|(?<=\s)[+*/](?=\s)")
+_EDITION = re.compile(r"\d\.\d*0\b")  # in a name, 4.10 is not 4.1
+_CAPITALIZED = re.compile(r"\b[A-Z][a-z]+")
 
 
 @lru_cache(maxsize=2**16)
@@ -61,9 +63,30 @@ def compare(
         comparison = _Comparison(form, tuple(word for words in around for word in words))
         verdicts.append(comparison.whole(theirs, ours))
     if "same" in verdicts:
-        return "same" if _SYMBOLS.findall(given) == _SYMBOLS.findall(wanted) else "undecided"
+        return "undecided" if _may_differ(form, given, wanted) else "same"
     # A question has no action, and can be put either way round.
     return "undecided" if form == "question" else verdicts[-1]
+
+
+def _may_differ(form: Form, *texts: str) -> bool:
+    """In what their words leave out: a sign, an edition, a tense or the ending of a proper name."""
+    is_name = form in ("actor", "system", "documents")
+    one, other = (
+        (
+            _SYMBOLS.findall(text),
+            is_name and _EDITION.findall(text),
+            form in _STATEMENTS and any(word_of(str(t)).is_a("unreal") for t in tokens_of(text)),
+        )
+        for text in texts
+    )
+    ours, theirs = ({*map(str.lower, _CAPITALIZED.findall(text, not is_name))} for text in texts)
+    names = [word_of(name) for name in ours - theirs]
+    # "Williams" is not several of "William".
+    return one != other or any(
+        _equal(name, word_of(near)) and not name.is_known
+        for name in names
+        for near in theirs - ours
+    )
 
 
 def parsed_alike(one: str, other: str) -> bool:
@@ -89,6 +112,12 @@ def _best(verdicts: Iterable[Verdict]) -> Verdict:
 
 def _equal(one: Word, other: Word) -> bool:
     return not one.lemmas.isdisjoint(other.lemmas)
+
+
+def _only_shares_a_stem(one: Word, other: Word) -> bool:
+    """As "marketing" does with "market". A plural is the same word."""
+    singulars = {word.text.rstrip("eisy") for word in (one, other)}
+    return language_of(one.text) == "en" and _equal(one, other) and len(singulars) > 1
 
 
 def _other_actions(one: Word, other: Word) -> bool:
@@ -145,7 +174,8 @@ class _Alignment:
     negated: bool  # only one of the two texts is
 
     @classmethod
-    def of(cls, given: Words, wanted: Words, table: str) -> _Alignment:
+    def of(cls, given: Words, wanted: Words, objects: Words | None = None) -> _Alignment:
+        """With `objects`, the words may be actions that are done to those."""
         negations = sum(word.is_negation for word in (*given, *wanted))
         theirs, ours = (
             {n: word for n, word in enumerate(words) if not word.is_negation and not word.value}
@@ -154,7 +184,7 @@ class _Alignment:
         found: dict[int, int] = {}
         for stage in ("role", "lemma", "sense", "negation"):
             for i, word in list(ours.items()):
-                fitting = (j for j, other in theirs.items() if cls._fits(other, word, stage, table))
+                fitting = (j for j, own in theirs.items() if cls._fits(own, word, stage, objects))
                 if (j := next(fitting, None)) is not None:
                     found[i] = j
                     del ours[i], theirs[j]
@@ -164,11 +194,11 @@ class _Alignment:
         return cls(pairs, places, [*theirs.values()], [*ours.values()], bool(negations % 2))
 
     @staticmethod
-    def _fits(one: Word, other: Word, stage: str, table: str) -> bool:
+    def _fits(one: Word, other: Word, stage: str, objects: Words | None) -> bool:
         if stage == "negation":
             return _negates(one, other) or _negates(other, one)
         if stage == "sense":
-            return one.means(other, "synonyms") or one.means(other, table)
+            return one.means(other, "synonyms") or bool(objects and one.acts_like(other, objects))
         return _equal(one, other) and (stage == "lemma" or one.role == other.role)
 
     def roles(self) -> Verdict:
@@ -176,6 +206,8 @@ class _Alignment:
         if any(roles in _OPPOSITE_ROLES for roles in found):
             return "different"
         loose = all(any(roles <= allowed for allowed in _LOOSE_ROLES) for roles in found)
+        # "With" is the role of many prepositions.
+        loose &= all(a.is_governed_like(b) for a, b in self.pairs if "with" in (a.role, b.role))
         return "same" if loose else "undecided"
 
     def is_reversed(self) -> bool:
@@ -202,7 +234,7 @@ def _does_another_thing(one: Word, their_object: Words, other: Word, our_object:
     prefixes = (*listed("negating_prefixes"), "de")
     both_ways = (one, other), (other, one)
     undoes = any(_equal(root, b) for a, b in both_ways for root in _roots(a, prefixes))
-    objects = _Alignment.of(their_object, our_object, "synonyms")
+    objects = _Alignment.of(their_object, our_object)
     # An action may only have moved, as "refund" has in "release the refund".
     moved = any(one.means(word) for word in objects.dropped)
     moved |= any(other.means(word) for word in objects.added)
@@ -232,7 +264,7 @@ class _Comparison:
             self._clauses(their_object, our_object)
             for their_action, their_object in theirs
             for our_action, our_object in ours
-            if their_action.means(our_action, "actions")
+            if their_action.acts_like(our_action, [*filter(None, [_head(our_object)])])
         ]
         if verdicts:
             return _best(verdicts)
@@ -290,13 +322,15 @@ class _Comparison:
                 ]
                 for words in (given, wanted)
             )
-        found = _Alignment.of(given, wanted, "actions" if statement else "synonyms")
+        found = _Alignment.of(given, wanted, (*wanted, *self.context) if statement else None)
         if statement:
             words = self._statement(found, wanted)
         elif self.form == "task":
             words = self._object(found, given, wanted)
         else:
             words = self._name(found, given, wanted)
+        if words == "same" and not statement and any(starmap(_only_shares_a_stem, found.pairs)):
+            words = "undecided"
         if found.negated and self.form != "question":
             words = "different" if words == "same" else "undecided"
         return _worst((words, found.roles(), self._values(given, wanted)))
@@ -339,9 +373,6 @@ class _Comparison:
         details = all(word.owner or word.role in _DETAILS for word in found.dropped)
         explained = details and all(map(self._in_context, found.added))
         kept = not wanted or found.keeps_head(given, wanted)
-        kept &= all(
-            one.text.endswith("ed") == other.text.endswith("ed") for one, other in found.pairs
-        )
         return "same" if explained and kept and not (found.added and found.dropped) else "undecided"
 
     def _name(self, found: _Alignment, given: Words, wanted: Words) -> Verdict:

@@ -17,6 +17,7 @@ Phrase = tuple[Token, ...]
 
 _LIKELY = 0.1  # of the likeliest reading of a Russian word
 _CASES = {"datv": "to", "ablt": "by", "gent": "of"}
+_NAMES = {"Name", "Surn", "Patr"}
 # A stemmer would make a recruiter a recruit, and an accountant an account.
 _PERSON = re.compile(r"(.{3,}(?:er|or|ant|ee|ist))(?:s|r?ed|r?ing|(?<=ee)d)?")
 
@@ -31,12 +32,15 @@ class Word:
         The dictionary forms that it can have. For English, its stem.
     role
         What its preposition or case makes of it: a key of `roles` in the thesaurus, or "".
+    preposition
+        The one that gave it its role, or that its case stands for.
     """
 
     text: str
     lemmas: frozenset[str]
     value: Value | None = None
     role: str = ""
+    preposition: str = ""
     noun: bool = True
     owner: bool = False  # as in "customer's"
     after_article: bool = False
@@ -54,6 +58,26 @@ class Word:
         tables = [table] if table else ["synonyms", "actions"]
         shared = any(self.senses(name) & other.senses(name) for name in tables)
         return shared or not self.lemmas.isdisjoint(other.lemmas)
+
+    def acts_like(self, other: Word, objects: Sequence[Word]) -> bool:
+        """Whether the two are one action on these: "raise" is "create" only for paperwork."""
+        shared = self.senses("actions") & other.senses("actions")
+        for lemma in (self.lemmas | other.lemmas) & _ambiguous().keys():
+            kinds = _ambiguous()[lemma].items()
+            meant = (verb for verb, kind in kinds if any(word.is_a(kind) for word in objects))
+            shared &= frozenset[int]().union(*(_index("actions")[verb] for verb in meant))
+        return bool(shared) or not self.lemmas.isdisjoint(other.lemmas)
+
+    def is_governed_like(self, other: Word) -> bool:
+        """Whether one's preposition can stand for the other's, if both have one."""
+        both = {self.preposition, other.preposition}
+        return "" in both or len(both) == 1 or any(both <= own for own in _interchangeable())
+
+    @property
+    def is_known(self) -> bool:
+        """Whether the thesaurus has it, and so it is no proper name."""
+        listed = any(map(self.is_a, ("people", "paperwork", "quantities", "things")))
+        return listed or bool(self.senses("synonyms") or self.senses("actions"))
 
     @property
     def is_participle(self) -> bool:
@@ -91,6 +115,10 @@ def _readings(word: str) -> list[Any]:
 @lru_cache(maxsize=2**16)
 def _lemmas(word: str) -> frozenset[str]:
     if language_of(word) == "ru":
+        if (first := _readings(word)[0]).tag.grammemes & _NAMES:
+            # "Иванова" may be a woman, and so is no form of "Иванов".
+            genders = {reading.tag.gender for reading in _morphology().parse(word)} - {None}
+            return frozenset([f"{first.normal_form} {min(genders)}" if len(genders) == 1 else word])
         forms = (reading.normal_form.replace("ё", "е") for reading in _readings(word))
         return frozenset(map(_entry, (word, *forms)))
     return frozenset([_entry(word)])
@@ -140,6 +168,22 @@ def _index(table: str) -> dict[str, set[int]]:
 @lru_cache(maxsize=2**16)
 def _senses(lemmas: frozenset[str], table: str) -> frozenset[int]:
     return frozenset(sense for lemma in lemmas for sense in _index(table).get(lemma, ()))
+
+
+@cache
+def _ambiguous() -> dict[str, dict[str, str]]:
+    """For a verb with several senses: a verb of each, and the kind of object that it takes."""
+    return {
+        entry: {_entries(verb)[0]: kind for verb, kind in senses.items()}
+        for file in _files()
+        for verbs, senses in file["ambiguous"].items()
+        for entry in _entries(verbs)
+    }
+
+
+@cache
+def _interchangeable() -> list[set[str]]:
+    return [{*group.split(", ")} for group in groups("interchangeable")]
 
 
 @cache
@@ -218,19 +262,29 @@ def words_of(text: str, aliases: Aliases = (), *, verbs: bool = True) -> tuple[W
         previous = items[place - 1] if place else None
         following = items[place + 1] if place + 1 < len(items) else None
         # To pay for someone is not to pay them.
-        of_the_verb = verbs and place == 1 and item == "for"
+        of_the_verb = verbs and place == 1 and item in ("for", "about", "against")
         if isinstance(item, Word):
-            words.append(replace(item, role=role))
+            words.append(replace(item, role=role, preposition=preposition))
         elif isinstance(item, Value):
-            words.append(Word(str(item), frozenset([str(item)]), item, role, noun=False))
+            text = str(item)
+            words.append(Word(text, frozenset([text]), item, role, preposition, noun=False))
         elif item == "s" and words:
             words[-1] = replace(words[-1], owner=True)
         elif item in _roles() and following and following not in _roles() and not of_the_verb:
-            role, preposition = _roles()[item], item
+            preposition = _preposition(item, following, words[0] if verbs and words else None)
+            role = _roles().get(preposition, _roles()[item])
         elif not _is_unspoken(item, following):
             parse = _russian if _readings(item) else _english
-            words.append(parse(Word(item, _lemmas(item), role=role), previous, preposition))
+            words.append(parse(Word(item, _lemmas(item), None, role, preposition), previous))
     return tuple(words) or tuple(word_of(str(token)) for token in tokens)
+
+
+def _preposition(word: str, following: Token | Word, verb: Word | None) -> str:
+    """To enter it into a book is to enter it in one. In Russian, the case tells which."""
+    cases = {reading.tag.case for reading in _readings(following)} if type(following) is str else ()
+    if word in ("в", "во", "на") and "accs" in cases and {"loct", "loc2"}.isdisjoint(cases):
+        word = "into"
+    return "in" if word in ("into", "onto") and verb and verb.is_a("placing") else word
 
 
 def _is_unspoken(word: str, following: Token | Word | None) -> bool:
@@ -241,7 +295,7 @@ def _is_unspoken(word: str, following: Token | Word | None) -> bool:
     return auxiliary or not _spelled("unspoken").isdisjoint(forms)
 
 
-def _english(word: Word, previous: object, _: str) -> Word:
+def _english(word: Word, previous: object) -> Word:
     after_article = previous in ("a", "an", "the")
     passive = previous in ("is", "are", "was", "were", "been") and not word.text.endswith("ing")
     active = previous and not after_article and word.text.endswith("s") and word.senses("actions")
@@ -249,11 +303,11 @@ def _english(word: Word, previous: object, _: str) -> Word:
     return replace(word, after_article=after_article, voice=voice)
 
 
-def _russian(word: Word, previous: object, preposition: str) -> Word:
+def _russian(word: Word, previous: object) -> Word:
     tags = [reading.tag for reading in _readings(word.text)]
     cases = {str(tag.case) for tag in tags}
     role = word.role or (_CASES.get(min(cases), "") if len(cases) == 1 else "")
-    if preposition in ("с", "со") and "gent" in cases and "ablt" not in cases:
+    if word.preposition in ("с", "со") and "gent" in cases and "ablt" not in cases:
         role = "from"
     elif (
         not role and "gent" in cases and any(r.tag.POS == "NOUN" for r in _readings(str(previous)))
@@ -261,4 +315,6 @@ def _russian(word: Word, previous: object, preposition: str) -> Word:
         role = "of"
     active = {"VERB", "tran", "sing"} in tags[0]
     voice = "passive" if tags[0].POS == "PRTS" else "active" if active else ""
-    return replace(word, role=role, noun=any(tag.POS == "NOUN" for tag in tags), voice=voice)
+    preposition = word.preposition or (role if role in ("to", "by") else "")
+    noun = any(tag.POS == "NOUN" for tag in tags)
+    return replace(word, role=role, preposition=preposition, noun=noun, voice=voice)

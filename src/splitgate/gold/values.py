@@ -212,6 +212,7 @@ def _tokenizer() -> re.Pattern[str]:
         r"|\b(?P<ordinal>\d+)(?:st|nd|rd|th|-(?:й|я|е|го|ый|ой|ая))\b"
         r"|(?P<fraction>(?:\d+ )?\b[1-7](?:⁄|/(?=\d [^\W\d]))[2-8]\b)"
         rf"|(?P<digits>{_DIGITS})"
+        r"|(?P<range>(?<=\d)[-−–](?=\d))|(?<=\d)[/:*+×^](?=\d)"
         r"|(?P<minus>(?<![^\s(\[:=<>≤≥$€£¥₽])[-−–](?=[$€£¥₽]|\.?\d|[A-Z]{3} ?\d))"
         rf"|{'|'.join(map(re.escape, signs))}|[<>=]=|[<>≤≥=≈~%]|(?<=\d)\+(?!\w)"
         r"|(?:(?<=\d)|(?<=\d ))°?[^\W\d_]+(?:[23]\b)?(?:/[^\W\d_]+[23]?)*|[^\W\d_]+",
@@ -249,7 +250,7 @@ def _split(text: str) -> Iterator[Token]:
         elif unit := _table("halved").get(fold(word)):
             yield from (Value("number", Decimal("0.5")), unit)
         else:
-            yield "-" if found["minus"] else word
+            yield "-" if found["minus"] else "to" if found["range"] else word
 
 
 def _number(digits: str, gap: str | None, decimal_comma: bool) -> Token:

@@ -13,6 +13,7 @@ from benchmarks import scorer as labelled
 from splitgate.errors import SplitgateError
 from splitgate.gold import proof
 from splitgate.gold.accounts import Change
+from splitgate.gold.agreement import compare
 from splitgate.gold.cards import TYPES, parse_reference
 from splitgate.gold.parts import PARTS, checked_weights
 from splitgate.gold.score import score_answer
@@ -100,7 +101,7 @@ def test_every_colloquial_phrasing_is_its_step(shipped, judge, disguise):
         ("documents", "Форма В", "Форма С", "undecided"),
         ("task", "Pay the supplier", "Pay for the supplier", "undecided"),
         ("task", "Отправить письмо клиенту", "Отправить письмо клиента", "undecided"),
-        ("task", "Перевести деньги на карту", "Перевести деньги с карты", "undecided"),
+        ("task", "Перевести деньги на карту", "Перевести деньги с карты", "different"),
         ("event", "Customer pays", "Customer is paid", "undecided"),
         ("event", "Клиент уведомил", "Клиент уведомлён", "undecided"),
         ("condition", "grade is A+", "grade is A-", "undecided"),
@@ -169,6 +170,30 @@ def test_splitting_a_step_and_framing_the_flow_invent_nothing(judge, draw):
     reference = draw(["Open", "Set up the laptop and accounts", "Close"])
     answer = draw(["Start", "Open", "Set up the laptop", "Set up the accounts", "Close", "End"])
     assert invented(judge(reference, answer, ())) == 0
+
+
+@pytest.mark.parametrize(
+    ("form", "reference", "right", "wrong"),
+    [
+        ("deadline", "5-10 days", "5 to 10 days", "5/10 days"),
+        ("condition", "ratio is 3:2", "the ratio is 3:2", "ratio is 3/2"),
+        ("condition", "order paid", "the order has been paid", "the order will be paid"),
+        ("system", "SAP 4.10", "the SAP 4.10", "SAP 4.1"),
+        ("actor", "Иванов", "ИВАНОВ", "Иванова"),
+        ("actor", "Cashier Williams", "cashier Williams", "Cashier William"),
+        ("actor", "Marketing manager", "Marketing Managers", "Market manager"),
+        ("task", "Raise the price", "Increase the prices", "Create the price"),
+        ("task", "Raise a ticket", "Create a ticket", "Increase a ticket"),
+        ("task", "Снять деньги", "Списать деньги", "Скрыть деньги"),
+        ("task", "Store it in Berlin", "Keep it at Berlin", "Store it to Berlin"),
+        ("task", "Enter the order in SAP", "Enter the order into SAP", "Enter the order for SAP"),
+        ("task", "Везти груз в Москву", "Везти грузы в Москву", "Везти груз в Москве"),
+        ("task", "Call the customer", "Phone the customer", "Call about the customer"),
+    ],
+)
+def test_a_sign_an_ending_a_sense_or_a_preposition_counts(form, reference, right, wrong):
+    assert compare(form, right, reference) == compare(form, reference, right) == "same"
+    assert "same" not in (compare(form, wrong, reference), compare(form, reference, wrong))
 
 
 # Any card: its words are those of the thesaurus, of values, and of neither.

@@ -67,6 +67,44 @@ actions:
   - log out, log off, sign out, logout | check out
   - translate | convert
   - conduct, hold, held, perform, carry out, run, do, execute
+# What these verbs mean depends on the kind of their object. With any other, they have no synonym.
+ambiguous:
+  raise: {create: paperwork, increase: quantities}
+  open, set up: {create: paperwork, configure: things, arrange: meetings}
+  make, made: {generate: paperwork, perform: meetings}
+  enter, capture, note: {record: paperwork}
+  file: {submit: complaints}
+  post: {publish: notices}
+  fix: {repair: things, rectify: paperwork}
+  settle: {pay: debts, resolve: complaints}
+  withdraw, withdrew: {revoke: paperwork}
+  dismiss, fire, discharge: {sack: people}
+  transfer: {wire: debts, move: things}
+  assemble: {build: things, compile: paperwork}
+  charge: {debit: payers}
+  prepare: {draft: paperwork, ready: things}
+  collect: {gather: paperwork, pick up: things}
+  resolve: {solve: complaints}
+  hold, held, run: {conduct: meetings}
+paperwork: account, application, bill, case, claim, complaint, contract, data, details, document,
+  error, form, incident, invoice, letter, list, note, offer, order, payment, plan, quote, receipt,
+  record, refund, report, request, requisition, result, return, schedule, ticket, time, voucher
+notices: advert, ad, advertisement, job, notice, opening, result, vacancy
+complaints: appeal, application, case, claim, complaint, dispute, incident, issue, problem, ticket
+debts: amount, balance, bill, debt, fee, funds, invoice, money, payment, refund, salary, sum
+quantities: budget, fee, level, limit, pressure, price, rate, rent, salary, temperature, wage
+meetings: appointment, assessment, audit, call, check, inspection, interview, meeting, onboarding,
+  repair, review, session, test, training, visit, work
+things: box, car, computer, defect, device, equipment, fault, goods, item, laptop, machine, parcel,
+  part, phone, printer, product, server, stock, workstation
+payers: account, card, client, customer, guest
+people: accountant, agent, analyst, assistant, auditor, cashier, clerk, courier, customer, developer,
+  director, driver, employee, engineer, guest, inspector, manager, nurse, officer, operator, patient,
+  receptionist, recruiter, specialist, student, teacher, user, worker
+# After these, "into" is "in".
+placing: enter, record, log, register, input, key in, write, put, place, insert, load, save
+# A statement with one of these does not say that it is so.
+unreal: will, must, should
 # These say little by themselves, so the action may be in their object: "perform a check".
 light: do, make, made, perform, conduct, carry out, run, execute, undertake, give
 # These can stand for many actions, so they are never taken for another one.
@@ -183,3 +221,12 @@ roles:
   by: by
   of: of
   with: in, on, at, for, with, within, via, using, against, about, upon, through, per, as
+# Which of the role `with` can stand for one another, or for those of another role.
+interchangeable:
+  - in, on, at, within, upon
+  - in, on, via, using, through
+  - with, by, via, using, through
+  - with, against
+  - of, about, on
+  - of, for
+  - of, in, at
