@@ -71,7 +71,7 @@ def pin_to_history(run: Run, groups: Groups, among: Sequence[str]) -> tuple[Rows
     hints = published_on("id") if run.comparison.id else np.zeros_like(keys)
     if time and run.comparison.id:  # which would otherwise place it, whatever the hint
         edited = np.where(keys == 0, claimed_by("id"), np.uint8(0))
-        if _ids_are_kept(hints, keys, np.count_nonzero(edited & ~sides[sides > 0])):
+        if _ids_are_kept(hints, keys, int(np.count_nonzero(edited & ~sides[sides > 0]))):
             claims.setdefault(f"an earlier release, by {run.comparison.id}", edited)
     rows, bridges = pin_rows(groups, run.comparison, claims, keys > 0, hints)
     return rows, [*aside, *bridges]
