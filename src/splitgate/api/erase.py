@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import pairwise, product
 from pathlib import Path
 from typing import Literal
 
@@ -299,6 +299,8 @@ def _plan(
         number=number, created=stamp, reason=said, rows=0, versions=(), marks=(*marks,), ids=None
     )
     mark_rows(folders, erasure)
+    for by_id in (own for own in marks if own.is_id):
+        _require_same_rows(folders, by_id)
     if not all(own.is_id for own in marks) and (ids := _ids(folders, salt, records)):
         if regrouped := _regrouped(folders, ids):
             mark_rows(folders, erasure := replace(erasure, marks=(*marks, regrouped)))
@@ -416,6 +418,25 @@ def _ids(folders: Sequence[Folder], salt: str, records: Sequence[Recorded]) -> M
     )
     marks = _in_any_spelling(marks, ids, folders, records)
     return replace(marks, digests=tuple(sorted({*marks.digests_of(_cells(ids))[1]})))
+
+
+def _require_same_rows(folders: Sequence[Folder], ids: Marks) -> None:
+    """Raise if an id has another key in a later version, where its row has another id."""
+    named = [(f, own) for f in folders if (own := _identities(f, ids, erased=True))]
+    for (earlier, then), (later, since) in pairwise(named):
+        held = {id for id, _ in since}
+        keys = {key for id, key in then - since if key and id in held}
+        if keys and (keys - _kept_keys(earlier, keys)) & _kept_keys(later, keys):
+            raise InputError(
+                f"id: '{ids.column}' was renumbered between {earlier.name} and {later.name}, so "
+                "an id is not one row; erase by another column, such as the key, with --group"
+            )
+
+
+def _kept_keys(folder: Folder, keys: set[bytes]) -> set[bytes]:
+    tie = ties_of(folder.comparison)[0]
+    columns = (digest_column(cells, tie)[0] for cells in folder.cells(erased=False))
+    return {key for own in columns for chunk in own.chunks() for key in keys & {*chunk.to_pylist()}}
 
 
 def _regrouped(folders: Sequence[Folder], ids: Marks) -> Marks | None:

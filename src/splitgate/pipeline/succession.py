@@ -23,6 +23,7 @@ from splitgate.keys.rows import KEY, SPLITS, TIME, Rows, Sides, digest_of, side_
 from splitgate.keys.rules import ColumnRule
 from splitgate.pipeline.state import Run
 from splitgate.releases.archive import Archive, joint_comparison
+from splitgate.releases.erasures import read_erasures
 from splitgate.releases.history import History, LacksColumnError, PublishedRows, Succession
 from splitgate.releases.lineage import (
     ColumnChanges,
@@ -51,6 +52,7 @@ from splitgate.releases.renames import (
     trace,
 )
 
+_KEPT = 0.9  # of the published rows have their ids, unless those were renumbered
 _ODD_SHARE = 0.05  # of the known rows may have a value that does not go with their side
 
 
@@ -203,6 +205,23 @@ class Tracing:
             is_odd |= _share_apart(keys, by_time) > _ODD_SHARE
         if is_odd or self.has_other_names:
             self.require_same_columns(run.lineage)
+            self._require_erased_ids(run, splits)
+
+    def _require_erased_ids(self, run: Run, splits: Sequence[Rows]) -> None:
+        """Under new ids an erased row would come back, and another be left out in its place."""
+        name, evidence, version = run.comparison.id, self.evidence, self.past.version
+        old = name and run.lineage.name_in(version, name)
+        if not (run.erasures and name and old and evidence and old in evidence.old.names):
+            return
+        share = evidence.agreement(evidence.key, old, name, name)
+        for record in read_erasures(run.versions) if share is not None and share < _KEPT else ():
+            erasure = record.erasure.as_in(version + 1, run.lineage.renames)
+            if erasure.needs_ids(splits[0].cells.columns):
+                raise InputError(
+                    f"'{name}': published rows have other ids now, and erasure {erasure.number} "
+                    "knows its rows by their ids; restore the ids, or take those rows out of the "
+                    f"input and add {saying(dropped=[old])}"
+                )
 
     def _require_told(self, name: str) -> None:
         if name not in self.told.renamed.values():

@@ -9,7 +9,7 @@ from __future__ import annotations
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
@@ -72,6 +72,14 @@ class Marks:
             name = next((r.now for r in renames if (r.until, r.was) == (until, name)), name)
         return name
 
+    def is_void_in(self, version: int, renames: Sequence[Rename]) -> bool:
+        """Whether these are ids, and the spec has since said that other rows may have them."""
+        return self.is_id and any(
+            r.was is None and r.now == self.name_in(r.until + 1, renames)
+            for r in renames
+            if self.version <= r.until < version
+        )
+
     def digests_of(self, cells: pa.ChunkedArray) -> tuple[Indices, list[str]]:
         """The row and the digest of each value. A cell that is a list has several."""
         if self.is_id:  # exactly, since ids that differ in case are those of two rows
@@ -132,8 +140,17 @@ class Erasure:
 
     def as_in(self, version: int, renames: Sequence[Rename]) -> Erasure:
         """With the names that a version has for its columns."""
-        marks = (replace(own, column=own.name_in(version, renames)) for own in self.marks)
-        return replace(self, marks=tuple(marks))
+        marks = (
+            replace(own, column=own.name_in(version, renames))
+            for own in self.marks
+            if not own.is_void_in(version, renames)
+        )
+        ids = None if self.ids and self.ids.is_void_in(version, renames) else self.ids
+        return replace(self, marks=tuple(marks), ids=ids)
+
+    def needs_ids(self, columns: Collection[str]) -> bool:
+        """Whether it knows any of its rows in a table with these columns only by their ids."""
+        return any(own.is_id or (self.ids and own.column not in columns) for own in self.marks)
 
     def find(self, found: Input, comparison: Comparison) -> tuple[Mask, list[str]]:
         """The rows that it erases, and the columns without which there may be more."""

@@ -298,6 +298,23 @@ def test_ids_that_differ_in_leading_zeros_may_be_two_rows(pooled, customers, sid
     assert "7" in sides(1)
 
 
+def test_renumbered_ids_neither_bring_a_row_back_nor_take_another(
+    pooled, customers, sides, files_with
+):
+    def numbered(start):
+        return customers(start, 40 - start) | {"id": [f"n{n}" for n in range(40 - start)]}
+
+    pooled(numbered(0))
+    erase(id="n3")
+    with pytest.raises(InputError, match="other ids now, and erasure 1 knows its rows by"):
+        pooled(numbered(2))
+    pooled(numbered(4), lineage={"dropped": ["id"]})
+    pooled(numbered(8))
+    assert (len(sides(2)), len(sides(3)), problems(1, 2, 3)) == (36, 32, [])
+    with pytest.raises(InputError, match="'id' was renumbered between v1 and v2"):
+        erase(id="n9")
+
+
 def test_a_whole_split_can_go(publish, tickets):
     publish(test=tickets(100, 2), split={"holdout": 0})
     erase(id=["t100", "t101"])
