@@ -9,12 +9,12 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, S
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import DTypeLike, NDArray
-from scipy.sparse import csr_array
 
 from splitgate.engine.arrays import Indices, Mask, look_up, one_array, positions, tally, valid
 from splitgate.engine.frame import Column
@@ -26,6 +26,9 @@ from splitgate.keys.fingerprints import first_words
 from splitgate.keys.normalize import normalizer
 from splitgate.keys.rows import KEY, Rows
 from splitgate.keys.tags import count_tags, respelled_tags, tag_sets, tags_in
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _NO_LABEL = "-1"  # as Hugging Face marks a test whose answers are withheld
 _TRAILING_MARKS = ".,;:!?。"  # not +, - or #, which tell C from C++

@@ -11,11 +11,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy.sparse import csr_array
 
 from splitgate.engine.arrays import Indices, one_array
 from splitgate.engine.frame import Column
@@ -24,6 +24,9 @@ from splitgate.inputs.cells import SPELLED_LIST, as_text, first_misfit, is_list,
 from splitgate.inputs.derived import is_flat_list
 from splitgate.inputs.input import Input
 from splitgate.keys.identifiers import parse_list
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _BETWEEN = "\x1f"
 _SEPARATORS = ",|;"
@@ -125,6 +128,8 @@ def tag_sets(labels: Column, tags: Sequence[str]) -> tuple[Indices, csr_array]:
 
     A missing label comes after the others, and has none.
     """
+    from scipy.sparse import csr_array  # slow to import, and an audit has no use for it
+
     distinct, place = sorted(labels.counts), {tag: n for n, tag in enumerate(tags)}
     members = [[place[tag] for tag in tags_in(own) if tag in place] for own in (*distinct, "")]
     columns = np.array([code for own in members for code in own], np.int64)
