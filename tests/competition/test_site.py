@@ -18,6 +18,7 @@ from splitgate import Board
 from splitgate.competition.board_store import transaction
 from splitgate.competition.site import guard
 from splitgate.competition.site.app import Site
+from splitgate.competition.standings import for_visitors
 from tests.competition.boards import ANSWERS, TRUTH
 
 PAGES = ("/", "/leaderboard", "/sign-in", "/submissions", "/organiser", "/close", "/reveal")
@@ -271,14 +272,27 @@ def test_a_served_board_keeps_its_quotas_and_outlives_a_kill(
     assert owls not in site.log.read_text()
     assert "cannot be reached" in refused("board", "show", site.url, code=3)
     with served() as site:
-        assert Board(site.url).show() == before
+        assert Board(site.url).show() == for_visitors(before)
         monkeypatch.setenv("SPLITGATE_TOKEN", larks)
         again = [ask("board", "submit", site.url, file) for file in files[:2]]
         assert [(t["number"], t["remaining"]) for t in again] == [(4, 2), (5, 1)]
-        assert ask("board", "select", site.url, 5) == ask("board", "show", "board")
+        selected = ask("board", "select", site.url, 5)
+        assert selected == for_visitors(Board("board").show()).to_dict() | {"exit": 0}
         port = site.url.rpartition(":")[2]
         assert "cannot be listened on" in refused("board", "serve", "board", "--port", port)
     assert site.process.returncode == 0
     assert sorted(p.name for p in Path("board/submissions").iterdir()) == [
         f"{number}.csv" for number in range(1, 6)
     ]
+
+
+def test_no_guess_at_a_file_can_be_tested_before_the_reveal(create, people, wrong_on):
+    board, file = create(), wrong_on(0)
+    owls, larks, organiser = people("owls", "larks")
+    sent = [owls.call("submissions", each).json() for each in (file, wrong_on(1, 2), b"id;y")]
+    organiser.call("withdrawals", number=2, reason="late")
+    larks.call("submissions", wrong_on(3))
+    seen = larks.get("/api/leaderboard").text + larks.call("selections", number=4).text
+    assert not any(each["sha256"][:12] in seen for each in sent)
+    board.reveal()
+    assert sent[0]["sha256"] in larks.get("/api/leaderboard").text

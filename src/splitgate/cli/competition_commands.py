@@ -537,10 +537,18 @@ def _board_lines(result: splitgate.BoardResult) -> Iterator[str]:
         titles = ("rank", "team", "spent", "selected", "public", "private")
         yield from ("", *_table(*(row[:end] for row in (titles, *teams))))
     entries: list[tuple[Any, ...]] = [
-        (s.number, s.team, s.sha256[:12], "rejected" if s.public is None else s.public, s.private)
+        (
+            s.number,
+            s.team,
+            s.sha256 and s.sha256[:12],
+            "rejected" if s.public is None else s.public,
+            s.private,
+        )
         for s in (*result.submissions, *result.rejected)
     ]
-    entries += [(s.number, s.team, s.sha256[:12], "withdrawn", None) for s in result.withdrawn]
+    entries += [
+        (s.number, s.team, s.sha256 and s.sha256[:12], "withdrawn", None) for s in result.withdrawn
+    ]
     if entries:
         rows = [("number", "team", "sha256", "public", "private"), *sorted(entries)]
         yield from ("", *_table(*(row[:end] for row in rows)))

@@ -22,7 +22,7 @@ class Listed:
     number: int
     team: str
     time: str
-    sha256: str
+    sha256: str | None
     public: float | None
     private: float | None
 
@@ -32,7 +32,7 @@ class Withdrawn:
     number: int
     team: str
     time: str
-    sha256: str
+    sha256: str | None
     reason: str
 
 
@@ -122,6 +122,18 @@ def standings(ledger: BoardStore) -> BoardResult:
         deadline=deadline.isoformat() if deadline else None,
         daily_limit=board.daily_limit,
         final=board.final,
+    )
+
+
+def for_visitors(result: BoardResult) -> BoardResult:
+    """Until the reveal, no hashes: with one, a guess at another team's file can be tested."""
+    if result.revealed:
+        return result
+    return replace(
+        result,
+        submissions=tuple(replace(row, sha256=None) for row in result.submissions),
+        rejected=tuple(replace(row, sha256=None) for row in result.rejected),
+        withdrawn=tuple(replace(row, sha256=None) for row in result.withdrawn),
     )
 
 

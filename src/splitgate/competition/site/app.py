@@ -30,7 +30,7 @@ from splitgate.competition.board_store import BoardStore, RefusedError, transact
 from splitgate.competition.site import guard
 from splitgate.competition.site.guard import Guard, Role, Visitor, is_api
 from splitgate.competition.site.pages import Pages, public_file, templates
-from splitgate.competition.standings import BoardResult, results_csv, standings
+from splitgate.competition.standings import BoardResult, for_visitors, results_csv, standings
 from splitgate.errors import InputError
 from splitgate.results import Result
 
@@ -199,7 +199,10 @@ class Site:
 
     async def _changed(self, change: Callable[[BoardStore], None]) -> BoardResult:
         await self._on_board(change, write=True)
-        return await self._on_board(standings)
+        return await self._standings()
+
+    async def _standings(self) -> BoardResult:
+        return await self._on_board(lambda ledger: for_visitors(standings(ledger)))
 
     async def _in_turn(self, call: Call, work: Callable[[], R]) -> R:
         """A team has one place in the queue, so many files from one delay no other by much."""
@@ -218,7 +221,7 @@ class Site:
         return FileResponse(path, filename=path.name)
 
     async def leaderboard(self, call: Call) -> Response:
-        return await self._told(call, await self._on_board(standings), "leaderboard")
+        return await self._told(call, await self._standings(), "leaderboard")
 
     async def sign_in(self, call: Call) -> Response:
         token = call.text("token").rpartition("#")[2]  # a whole link may be pasted
