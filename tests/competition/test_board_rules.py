@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import splitgate
 from splitgate import Board, InputError
 from splitgate.competition import judging, quota
 from tests.competition.boards import ANSWERS
@@ -281,3 +282,16 @@ def test_a_board_of_format_2_opens(repository):
     assert (shown.deadline, shown.daily_limit) == ("2031-05-30T17:00:00+02:00", 3)
     assert [(s.number, s.reason) for s in shown.withdrawn] == [(3, "late")]
     assert [(s.team, s.finals, s.private) for s in board.reveal().ranking] == [("Owls", (2,), 1)]
+
+
+@pytest.mark.parametrize("form", ["{};{}\n", "{}\t{}\n", "{}, {}\n", "{},{},\n"])
+def test_a_file_may_be_written_as_its_sample_is(write, form):
+    rows = [("id", "y"), (1, "a"), (2, "b"), (3, "a"), (4, "b")]
+    sample = write("sample.csv", "".join(form.format(*row) for row in rows))
+    plain = write("plain.csv", "".join("{},{}\n".format(*row) for row in rows))
+    usage = ["public", "public", "private", "private"]
+    answers = write("answers.csv", {"id": [1, 2, 3, 4], "y": [*"abab"], "usage": usage})
+    board = splitgate.Board.create("board", answers=answers, sample=sample, metric="accuracy")
+    assert [board.submit(file).public for file in (sample, plain)] == [1, 1]
+    assert splitgate.check_submission(sample, sample=sample, classes="a,b").valid
+    assert not splitgate.check_submission(sample, sample=plain).valid

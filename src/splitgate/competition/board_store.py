@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 
 from splitgate.adapters import adapter
 from splitgate.competition.answers import Answers
+from splitgate.competition.form import Layout
 from splitgate.competition.grader import Grader
 from splitgate.competition.rules import rules_document, rules_from
 from splitgate.engine.arrays import Floats
@@ -80,6 +81,7 @@ class StoredForm:
     columns: tuple[str, ...]
     id_column: str
     rules: dict[str, Any]  # as in a pack's rules.json, which has a version of its own
+    layout: Layout | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -157,7 +159,8 @@ class BoardStore:
         with path.open("rb") as file:
             table = pq.ParquetFile(file).read()
         answers = Answers(table, rules_from(form.rules, self.folder / _LEDGER), str(path))
-        return Grader.of(answers, form.columns, form.id_column, str(self.folder))
+        grader = Grader.of(answers, form.columns, form.id_column, str(self.folder))
+        return replace(grader, sample=replace(grader.sample, layout=form.layout))
 
     def entries(self, team: str | None = None) -> list[Entry]:
         query = "SELECT * FROM entries WHERE team = coalesce(?, team) ORDER BY number"
@@ -251,7 +254,8 @@ def write_board(folder: Path, grader: Grader, rules: BoardRules) -> None:
         pq.write_table(grader.answers.table, file)
     for name in (_FILES, PUBLIC):
         (folder / name).mkdir(exist_ok=True)
-    form = StoredForm(grader.sample.columns, grader.sample.id_column, rules_document(grader.rules))
+    sample = grader.sample
+    form = StoredForm(sample.columns, sample.id_column, rules_document(grader.rules), sample.layout)
     board = StoredBoard(
         **asdict(rules),
         metric=grader.metric,

@@ -23,6 +23,7 @@ from splitgate.competition.submission import (
     read_submission,
     require_file,
     sample_notes,
+    with_layout,
 )
 from splitgate.engine.runtime import start_engine
 from splitgate.engine.settings import EngineSettings
@@ -134,6 +135,7 @@ def check_submission(
         else:
             form = sample_from(found, id, None)
             targets = _targets(form, names, numeric, probability, lists)
+        form = with_layout(form, sample)
         submission = read_submission(path, form, targets, ordered=ordered)
         changes, fixed = list[Change](), None
         judged = {name for target in targets if not target.holds_text for name in target.columns}

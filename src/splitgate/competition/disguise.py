@@ -60,7 +60,10 @@ def disguised(
         if (name == old_id or (name not in meant and _numbers_rows(name, column)))
         and (order_tells if name not in test.cells.columns else _ids_tell(grader, column))
     ]
-    told = [*["order"] * order_tells, *(f"column '{name}'" for name in telling)]
+    told = [
+        *["order"] * order_tells,
+        *(f"column '{name}'" for name in telling if name in test.cells.columns),
+    ]
     subject = f"the answers can be guessed from test's {' and '.join(told)}"
     if media:
         task = _nameless(task, media)

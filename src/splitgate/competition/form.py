@@ -37,6 +37,9 @@ Kind = Literal[
 _TABLE_BYTES = 48  # a row, in a hash table
 
 
+Layout = tuple[tuple[str, ...], str]  # a header as it is written, and its delimiter
+
+
 @dataclass(frozen=True)
 class Sample:
     """The columns and ids of a valid file. Ids are text."""
@@ -46,6 +49,7 @@ class Sample:
     ids: Column
     origin: str = "the sample"
     cells: Frame | None = field(default=None, compare=False)  # its own predictions, as text
+    layout: Layout | None = None  # which a file may share, though it is not the plain one
 
     @property
     def predictions(self) -> tuple[str, ...]:

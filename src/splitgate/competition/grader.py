@@ -27,6 +27,7 @@ from splitgate.competition.submission import (
     read_header,
     read_submission,
     sample_notes,
+    with_layout,
 )
 from splitgate.engine.arrays import Floats, Mask
 from splitgate.errors import InputError
@@ -214,7 +215,8 @@ def grader_for_sample(answers: Source, sample: Source, rules: Rules) -> Grader:
     ordered = known.in_order_of(form.ids, form.origin)
     grader = Grader.of(ordered, form.columns, form.id_column, form.origin)
     notes = (*ordered.notes, *sample_notes(form, grader.judged))
-    return replace(grader, answers=replace(ordered, notes=notes))
+    written = with_layout(grader.sample, sample)
+    return replace(grader, answers=replace(ordered, notes=notes), sample=written)
 
 
 def grader_for_file(answers: Source, file: Path, rules: Rules) -> Grader:

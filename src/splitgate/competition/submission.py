@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import csv
 import io
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -294,6 +295,17 @@ def read_header(path: Path) -> tuple[list[str], str]:
     return [], ","
 
 
+def with_layout(sample: Sample, source: object) -> Sample:
+    """Let a file be written as its sample is, as with semicolons or a space after each comma."""
+    if not isinstance(source, str | os.PathLike) or not Path(source).is_file():
+        return sample
+    header, delimiter = read_header(Path(source))
+    names = [name.strip() for name in (header[:-1] if header[-1:] == [""] else header)]
+    if tuple(names) != sample.columns or (tuple(header), delimiter) == (sample.columns, ","):
+        return sample
+    return replace(sample, layout=(tuple(header), delimiter))
+
+
 def parse_submission(path: Path, sample: Sample) -> ParsedFile:
     require_file(path)
     rows = len(sample.ids)
@@ -307,6 +319,7 @@ def parse_submission(path: Path, sample: Sample) -> ParsedFile:
 
 def _parse(path: Path, sample: Sample) -> ParsedFile:
     header, delimiter = read_header(path)
+    as_sample = (tuple(header), delimiter) == sample.layout
     # A sample's blank name was read as pandas reads it, and a file may leave it blank too.
     header = [
         f"Unnamed: {at}" if not name and f"Unnamed: {at}" in sample.columns else name
@@ -334,6 +347,10 @@ def _parse(path: Path, sample: Sample) -> ParsedFile:
         fixes.insert(0, f"cells are separated by {DELIMITERS[delimiter]}; write commas")
     cells, faults = Frame.joined(pieces), len(names) + (delimiter != ",")
     empty_end = trailing and cells[""].null_count == len(cells)
+    if as_sample and empty_end == trailing:
+        faults, names, fixes = 0, (), []
+        for name in (name for name, at in places.items() if header[at].startswith(" ")):
+            cells = cells.with_column(name, cells[name].view(pc.utf8_ltrim_whitespace))
     layout = header[:-1] if empty_end else header, delimiter, places, empty_end
     return ParsedFile(cells.select(places), overlong, faults, names, (*fixes,), *layout)
 
