@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from splitgate.engine.settings import EngineSettings
+from splitgate.pipeline.given_spec import spec_file
 from splitgate.pipeline.result import BlockedReleaseError, ReleaseResult
-from splitgate.spec import load_spec
+from splitgate.spec import Spec, load_spec
 
 
 def release(
-    spec: str | os.PathLike[str] = "splitgate.yaml",
+    spec: str | os.PathLike[str] | Mapping[str, Any] | Spec = "splitgate.yaml",
     *,
     prefect: bool = True,
     dry_run: bool = False,
@@ -28,7 +31,8 @@ def release(
     Parameters
     ----------
     spec
-        The path of the spec.
+        The path of the spec, or a dict with its keys. In a dict, paths start in the current folder,
+        and `data` may hold tables in memory, or be a table or a DatasetDict.
     prefect
         Whether to run as a Prefect flow, with an artifact for each stage. Without it, the
         release is the same and Prefect is not imported.
@@ -61,20 +65,27 @@ def release(
         "accept_shrinkage": accept_shrinkage,
         "show_text": show_text,
     }
+    with spec_file(spec) as path:
+        return _run(path, settings, flags, prefect=prefect, dry_run=dry_run)
+
+
+def _run(
+    spec: Path, settings: EngineSettings, flags: dict[str, bool], *, prefect: bool, dry_run: bool
+) -> ReleaseResult:
     if dry_run:
         from splitgate.api.dry_run import preview
         from splitgate.expectations.gates import EXPECTATIONS
         from splitgate.pipeline.runner import require_no_block
 
         if not prefect:
-            require_no_block(Path(spec))
-        return preview(Path(spec), EXPECTATIONS, settings, **flags)
+            require_no_block(spec)
+        return preview(spec, EXPECTATIONS, settings, **flags)
     if not prefect:
         from splitgate.expectations.gates import EXPECTATIONS
         from splitgate.pipeline.runner import run_without_prefect
 
-        return run_without_prefect(Path(spec), EXPECTATIONS, settings, **flags)
-    load_spec(Path(spec))  # a typing mistake should not wait for a server to start
+        return run_without_prefect(spec, EXPECTATIONS, settings, **flags)
+    load_spec(spec)  # a typing mistake should not wait for a server to start
     from splitgate.flows.release import release_flow
     from splitgate.flows.server import run_flow
 

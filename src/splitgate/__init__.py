@@ -97,9 +97,13 @@ if TYPE_CHECKING:
     )
     from splitgate.pipeline.result import ReleaseResult
     from splitgate.splitting.cross_validation import DuplicateAwareKFold
+
+    __version__: str
 else:
 
     def __getattr__(name: str) -> object:
+        if name == "__version__":
+            return import_module("importlib.metadata").version("splitgate")
         if name not in _HOMES:
             raise AttributeError(f"module 'splitgate' has no attribute '{name}'")
         return getattr(import_module(f"splitgate.{_HOMES[name]}"), name)

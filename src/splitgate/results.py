@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import datetime as dt
+import html
 import math
 import re
 from dataclasses import fields, is_dataclass
 from functools import cache
 from numbers import Integral, Real
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias, cast
 
 # Controls, marks that reorder text, and what XML or UTF-8 cannot hold.
 _UNSEEN = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -18,12 +19,93 @@ UNLESS_DEFAULT = "unless default"  # in a field's metadata: its default is not w
 INLINE = "inline"  # in a field's metadata: its items are written as keys of the record itself
 
 
+_IN_A_REPR, _LONGEST_VALUE = 6, 80
+_VERDICTS, _SAID = ("verdict", "status", "valid", "ok"), ("problems", "warnings", "notes")
+
+
+class Bar(NamedTuple):
+    name: str
+    value: float
+    whole: int | None = None  # without it, the longest bar of the plot is the whole
+
+
+Plot: TypeAlias = dict[str, list[Bar]]  # by title
+
+
 class Result:
     """The base of the dataclass that each command returns."""
+
+    def __init_subclass__(cls) -> None:
+        # `dataclass` writes a repr of every field, unless the class has one of its own.
+        cls.__repr__ = Result.__repr__  # type: ignore[method-assign]
+
+    def __repr__(self) -> str:
+        shown = [f"{name}={_brief(value)}" for name, value in self._overview().items()]
+        more = ["..."] * (len(shown) > _IN_A_REPR)
+        return f"<{type(self).__name__} {' '.join(shown[:_IN_A_REPR] + more)}>"
+
+    def _repr_html_(self) -> str:
+        """For a notebook. It has no script and no style sheet, which a notebook may strip."""
+        overview = self._overview()
+        said = [text for name in _SAID for text in getattr(self, name, ()) if isinstance(text, str)]
+        verdict = next((overview.pop(name) for name in _VERDICTS if name in overview), "")
+        title = type(self).__name__
+        if isinstance(verdict, bool):
+            words = ("valid", "invalid") if hasattr(self, "valid") else ("ok", "not ok")
+            verdict = words[not verdict]
+        counts = "".join(_row(name, _text(_brief(value))) for name, value in overview.items())
+        plots = "".join(_drawn(*plot) for plot in self._plot().items() if plot[1])
+        return (
+            f"<div><p>{title} <strong>{_text(verdict)}</strong></p>{plots}<table>{counts}</table>"
+            f"{''.join(f'<p>{_text(text)}</p>' for text in said)}</div>"
+        )
+
+    def _overview(self) -> dict[str, Any]:
+        """The fields that are one value, and then the sizes of those that are several."""
+        values = {f.name: getattr(self, f.name) for f in fields(cast(Any, self)) if f.repr}
+        single = {name: v for name, v in values.items() if isinstance(v, str | Real | PurePath)}
+        return single | {n: v for n, v in values.items() if isinstance(v, tuple | list) and v}
+
+    def _plot(self) -> Plot:
+        return {}
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
         return as_json(self)
+
+
+def shares(counts: dict[str, int]) -> list[Bar]:
+    return [Bar(name, count, sum(counts.values())) for name, count in counts.items()]
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, tuple | list):
+        return f"({len(value):,})"
+    text = figure(value) if isinstance(value, float) else visible(str(value))
+    return text if len(text) <= _LONGEST_VALUE else f"...{text[-_LONGEST_VALUE:]}"
+
+
+def _text(text: str) -> str:
+    # A notebook would typeset what stands between two dollar signs in one element.
+    return html.escape(visible(text)).replace("$", "<span>$</span>")
+
+
+def _row(name: str, *cells: str) -> str:
+    return f"<tr><th>{_text(name)}</th>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>"
+
+
+def _drawn(title: str, bars: list[Bar]) -> str:
+    sizes = [abs(bar.value) if math.isfinite(bar.value) else 0 for bar in bars]
+    longest, rows = max(sizes) or 1, []
+    for bar, size in zip(bars, sizes, strict=True):
+        share = max(size / (bar.whole or longest), 0.005) if size else 0  # one row still shows
+        drawn = (
+            '<div style="width:240px;background:rgba(139,143,152,0.25)">'
+            f'<div style="width:{share:.1%};height:12px;background:#3b82f6"></div></div>'
+        )
+        label = f"{bar.value:,} of {bar.whole:,}" if bar.whole else _brief(bar.value)
+        rows.append(_row(bar.name, drawn, label))
+    return f"<p>{_text(title)}</p><table>{''.join(rows)}</table>"
 
 
 def figure(value: float | None) -> str:

@@ -32,6 +32,7 @@ from splitgate.errors import InputError, require_choice
 from splitgate.inputs.columns import ColumnFlags, Columns, Task, as_names
 from splitgate.inputs.files import locate_files
 from splitgate.inputs.input import DateOrder, InputFile, Quoting, ReadOptions, TextFormat
+from splitgate.inputs.memory import rows_where, table_like
 from splitgate.inputs.read import Source, open_inputs
 from splitgate.inputs.ready_made import audit_sources
 from splitgate.inputs.remote import is_remote
@@ -48,12 +49,23 @@ from splitgate.policy import (
     Tokenizer,
     blocking_policy,
 )
-from splitgate.results import Result, as_json
+from splitgate.results import Bar, Plot, Result, as_json
 from splitgate.scoring.scores import MAX_ROWS, Impact, check_max_rows
 from splitgate.waiver_file import read_waivers
 
 _AddPairs = Callable[[pa.Table], None]
 _OF_REASON = tuple(field.name for field in fields(Reason))
+_MATCHES = pa.schema(
+    {
+        **dict.fromkeys(("test", "train"), pa.int64()),
+        **dict.fromkeys(("split", "earlier_split", "test_id", "train_id"), pa.string()),
+        **dict.fromkeys(("kind", "action", "column"), pa.string()),
+        "labels_agree": pa.bool_(),
+        "similarity": pa.float64(),
+        **dict.fromkeys(("steps", "differs_in"), pa.list_(pa.string())),
+        "id": pa.string(),
+    }
+)
 
 
 @dataclass(frozen=True)
@@ -86,11 +98,6 @@ class _Audited:
             if [f.sha256 for f in found.files] != [f.sha256 for f in self.files[split]]:
                 raise InputError(f"{found.origin}: has changed since the audit; audit it again")
             return found.table.load()
-
-
-def _as_it_is_now(source: Any) -> Source:
-    """A shallow copy of a frame keeps its rows if the original is then changed."""
-    return source.copy(deep=False) if hasattr(source, "iloc") else source
 
 
 @dataclass(frozen=True)
@@ -173,8 +180,8 @@ class AuditResult(Result):
     def clean_rows(self, split: Literal["test", "holdout"] = "test") -> Any:
         """Return the rows of test, or of the holdout, that have no blocking match.
 
-        A DataFrame comes back as a DataFrame with its index, and anything else as an Arrow table.
-        Files are read again, and raise InputError if they have changed.
+        A table comes back as the same kind of table, and a pandas frame keeps its index. Files
+        give an Arrow table. They are read again, and raise InputError if they have changed.
 
         Parameters
         ----------
@@ -186,7 +193,22 @@ class AuditResult(Result):
         rows = audited.rows_of(split)
         keep = np.ones(len(rows), bool)
         keep[[match.test for match in self.matches if match.split == split]] = False
-        return rows.filter(pa.array(keep)) if isinstance(rows, pa.Table) else rows.iloc[keep]
+        return rows_where(rows, keep)
+
+    def match_table(self) -> Any:
+        """Return `matches` and then `reported` as a table, of the kind that test was.
+
+        Its `action` column tells the two apart. A list gives a pandas frame, and a file Arrow.
+        """
+        rows = [vars(match) for match in (*self.matches, *self.reported)]
+        test = vars(self)["_audited"].sources["test"]
+        return table_like(test, pa.Table.from_pylist(rows, _MATCHES))
+
+    def _plot(self) -> Plot:
+        bars = [Bar("test", self.matched_test_rows, self.test_rows)]
+        if self.holdout_rows:
+            bars.insert(0, Bar("holdout", self.matched_holdout_rows, self.holdout_rows))
+        return {"Rows with a blocking match": bars}
 
 
 def audit(
@@ -239,8 +261,8 @@ def audit(
     Parameters
     ----------
     train, test, holdout
-        Each is a file, a folder, a glob, a URL, a DataFrame or an Arrow table. Without `test`,
-        `train` is a folder of ready-made splits.
+        Each is a file, a folder, a glob, a URL or a table in memory. Without `test`,
+        `train` is a folder of ready-made splits, or a dict of them such as a DatasetDict.
     key
         The columns that make two rows the same example. By default they are chosen from the
         data, and a note names them. Wherever a column is named, a path such as
@@ -365,9 +387,8 @@ def audit(
             result = replace(result, notes=(f"{train}: took {taken}", *folder.notes, *result.notes))
         if test_key:
             result = replace(result, policy=result.policy | {"test_key": [*options.test_key]})
-        given = {name: _as_it_is_now(source) for name, source in sources.items()}
         files = {found.name: found.files for found in prepared.inputs}
-        return replace(result, audited=_Audited(given, options, files))
+        return replace(result, audited=_Audited(sources, options, files))
 
 
 def _pair_writer(

@@ -35,12 +35,12 @@ from splitgate.errors import InputError, reading, require_count, without_credent
 from splitgate.inputs.columns import as_names
 from splitgate.inputs.files import FoundFile
 from splitgate.inputs.input import InputFile, Quoting, ReadOptions, TextFormat
+from splitgate.inputs.memory import Source, from_memory, held, rows_where
 from splitgate.inputs.paths import no_such_path
-from splitgate.inputs.read import Source, from_memory
 from splitgate.inputs.remote import is_remote
 from splitgate.keys.waivers import Waiver, unused, unused_notes
 from splitgate.releases.outputs import new_file, pair_file, place_of, require_no_input
-from splitgate.results import Result
+from splitgate.results import Bar, Plot, Result
 from splitgate.waiver_file import read_waivers
 
 _PAIRS = pa.schema(
@@ -145,6 +145,10 @@ class ScanResult(Result):
         """The last line that the command prints."""
         return f"overlap={self.matched_rows}/{self.rows} rows"
 
+    def _plot(self) -> Plot:
+        items = [Bar(own.name, own.matched_items, own.items) for own in self.benchmarks]
+        return {"Items found in the corpus": items}
+
     def excerpts(self, match: ItemMatch) -> tuple[Excerpt, ...]:
         """Return the row's and the item's text for a match, after `show_text=True`.
 
@@ -158,16 +162,15 @@ class ScanResult(Result):
         return tuple(vars(self)["_private"].excerpts.get(match, ()))
 
     def clean_rows(self) -> Any:
-        """Return the rows that match no item, of a corpus that was a DataFrame or an Arrow table.
+        """Return the rows that match no item, of a corpus that was a table in memory.
 
         They come back as the same kind of table. For files, give `scan` an `out` folder.
         """
         private: _Private = vars(self)["_private"]
         if private.table is None:
             raise InputError("clean_rows: the corpus was not a table; give scan an `out` folder")
-        if isinstance(private.table, pa.Table):
-            return private.table.filter(pa.array(private.keep))
-        return private.table.iloc[private.keep]
+        assert private.keep is not None
+        return rows_where(private.table, private.keep)
 
 
 def scan(
@@ -200,9 +203,10 @@ def scan(
     Parameters
     ----------
     corpus
-        A file, a folder, a glob, a URL, a DataFrame or an Arrow table.
+        A file, a folder, a glob, a URL or a table in memory.
     benchmarks
         One such input or a list of them, each named after its file or folder; or a dict by name.
+        A list of texts must be in a dict.
     text
         The paths of the corpus's texts, such as "messages[role=user].content". By default, and in
         a row that has none of them, every text is searched.
@@ -244,6 +248,7 @@ def scan(
     'overlap=1/2 rows'
     """
     require_count("contained", contained)
+    corpus = held("corpus", corpus)
     paths, fields = (tuple(dict.fromkeys(as_names(given))) for given in (text, field))
     if isinstance(benchmarks, Mapping):
         sources = dict(benchmarks)

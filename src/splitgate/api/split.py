@@ -4,20 +4,25 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from contextlib import nullcontext
+from dataclasses import InitVar, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
 from splitgate.checks.overlap import find_overlap, is_blocking
+from splitgate.engine.arrays import Indices
 from splitgate.engine.runtime import start_engine
 from splitgate.engine.settings import EngineSettings
+from splitgate.errors import InputError
 from splitgate.inputs.columns import ColumnFlags, Task, as_names
+from splitgate.inputs.derived import own_columns
 from splitgate.inputs.input import DateOrder, Quoting, ReadOptions, TextFormat
+from splitgate.inputs.memory import held, is_location, rows_where, splits_like
 from splitgate.inputs.read import Source
 from splitgate.inputs.ready_made import require_one_split
-from splitgate.keys.rows import SPLITS
+from splitgate.keys.rows import FOLD, SPLITS, Rows
 from splitgate.keys.waivers import Waiver, unused, unused_notes
 from splitgate.pipeline.prepare import SPLIT, Request, prepare
 from splitgate.policy import DEFAULT_STEPS, Blank, MatchMode, Tokenizer, blocking_policy
@@ -27,7 +32,7 @@ from splitgate.releases.parts import SplitFolder, split_folders, write_canonical
 from splitgate.releases.staging import new_folder, require_sound
 from splitgate.releases.stored_rules import StoredComparison, StoredLabels
 from splitgate.releases.verify import find_damage
-from splitgate.results import UNLESS_DEFAULT, Result
+from splitgate.results import UNLESS_DEFAULT, Plot, Result, shares
 from splitgate.splitting.carve import Carver, check_seed, check_size
 from splitgate.splitting.folds import assign_folds, check_folds, require_no_fold_column, with_folds
 from splitgate.splitting.group_report import report_groups
@@ -36,8 +41,17 @@ from splitgate.waiver_file import read_waivers
 
 
 @dataclass(frozen=True)
+class _InMemory:
+    tables: dict[str, Any]
+    folds: Indices | None
+
+
+@dataclass(frozen=True)
 class SplitResult(Result):
-    """What `split` wrote: each split's folder and rows, the pool's groups, and the folds' sizes."""
+    """What `split` made: each split's folder and rows, the pool's groups, and the folds' sizes.
+
+    Without a folder, each split's `path` is None and the rows are in `tables`.
+    """
 
     splits: dict[str, SplitFolder]
     groups: GroupCounts
@@ -45,11 +59,40 @@ class SplitResult(Result):
     fold_rows: tuple[int, ...] = field(default=(), metadata={UNLESS_DEFAULT: True})
     waived: int = 0  # rows whose matches in an earlier split are all waived
     unused_waivers: tuple[Waiver, ...] = ()
+    in_memory: InitVar[_InMemory | None] = None  # no field, since it is not part of the JSON
+
+    def __post_init__(self, in_memory: _InMemory | None) -> None:
+        object.__setattr__(self, "_in_memory", in_memory)
+
+    @property
+    def tables(self) -> dict[str, Any]:
+        """Each split's rows in the pool's order, as the kind of table that the pool was.
+
+        A Dataset gives a DatasetDict, and files give Arrow tables.
+        """
+        return self._kept().tables
+
+    @property
+    def folds(self) -> Indices | None:
+        """The fold of each row of `tables["train"]`, or None if no folds were asked for."""
+        return self._kept().folds
+
+    def _kept(self) -> _InMemory:
+        kept: _InMemory | None = vars(self)["_in_memory"]
+        if kept is None:
+            raise InputError("the splits are in their folder; leave out `out` to get tables")
+        return kept
+
+    def _overview(self) -> dict[str, Any]:
+        return {name: own.rows for name, own in self.splits.items()} | super()._overview()
+
+    def _plot(self) -> Plot:
+        return {"Rows": shares({name: own.rows for name, own in self.splits.items()})}
 
 
 def split(
     pool: Source,
-    out: str | os.PathLike[str],
+    out: str | os.PathLike[str] | None = None,
     *,
     test: float,
     holdout: float | None = None,
@@ -93,7 +136,8 @@ def split(
     pool
         A file, folder, pattern or URL, or a table in memory.
     out
-        A new or empty folder for the splits and their manifest.
+        A new or empty folder for the splits and their manifest. Without it nothing is written,
+        and the result has the splits as `tables`.
     test, holdout
         Each is a fraction of the pool or a row count. By default there is no holdout.
     folds
@@ -183,7 +227,10 @@ def split(
     reading = replace(reading, path_columns=path_columns, media_root=media_root)
     reading = replace(reading, label_separator=label_separator)
     options = named.expected_in(reading)
-    with start_engine(EngineSettings.of(memory_limit, dask, scratch)), new_folder(out) as staged:
+    if out is not None and not is_location(out):
+        raise InputError(f"out: expected the path of a folder, not {type(out).__name__}")
+    pool, folder = held("pool", pool), nullcontext() if out is None else new_folder(out)
+    with start_engine(EngineSettings.of(memory_limit, dask, scratch)), folder as staged:
         if not mix_splits:
             require_one_split(pool, "check them with `splitgate audit`, or add --mix-splits")
         request = Request({"pool": pool}, options, named, policy, task, key_function=key_function)
@@ -213,6 +260,14 @@ def split(
             parts[0], fold_rows = with_folds(parts[0], own), np.bincount(own).tolist()
             notes += remarks
 
+        counts = counts_of(GroupCounts, report)
+        found = counts, tuple(notes), tuple(fold_rows), waived, idle
+        if out is None or staged is None:
+            if is_location(pool):
+                pool = own_columns(rows.cells, comparison.paths).load()
+            made = {part.name: SplitFolder(None, len(part)) for part in parts if len(part)}
+            return SplitResult(made, *found, _in_memory(pool, len(rows), parts, bool(folds)))
+
         manifest = SplitManifest(
             splits=write_splits(staged, parts, task, labels, comparison.paths),
             files=tuple(write_canonical(staged, parts, comparison.paths)),
@@ -223,10 +278,18 @@ def split(
             labels=StoredLabels.of(labels),
             inputs={"pool": StoredInput.of(prepared.inputs[0].files)},
             rows_in=len(rows),
-            groups=counts_of(GroupCounts, report),
+            groups=counts,
             notes=tuple(notes),
         )
         write_manifest(staged, manifest)
         require_sound(out, find_damage(staged))
     folders = split_folders(Path(out).resolve().joinpath, manifest)
-    return SplitResult(folders, manifest.groups, tuple(notes), tuple(fold_rows), waived, idle)
+    return SplitResult(folders, *found)
+
+
+def _in_memory(pool: Any, size: int, parts: Sequence[Rows], has_folds: bool) -> _InMemory:
+    places = {part.name: part.attributes["row"].load().to_numpy() for part in parts if len(part)}
+    tables = {name: rows_where(pool, np.isin(np.arange(size), own)) for name, own in places.items()}
+    order = np.argsort(places["train"])
+    folds = parts[0].attributes[FOLD].load().to_numpy()[order] if has_folds else None
+    return _InMemory(splits_like(pool, tables), folds)

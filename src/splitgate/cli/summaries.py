@@ -102,7 +102,7 @@ def split(result: SplitResult) -> Iterator[str]:
     yield from _groups(result.groups)
     yield from waived(result.waived)
     for name, folder in result.splits.items():
-        yield f"{name:<10}{folder.rows:>9} rows  {short(folder.path)}"
+        yield f"{name:<10}{folder.rows:>9} rows  {short(folder.path or '')}"
     yield from _folds(result.fold_rows)
 
 

@@ -23,7 +23,7 @@ from splitgate.competition.judging import SubmitResult
 from splitgate.competition.rules import load_rules, with_flags
 from splitgate.competition.shakeup import ShakeupResult, shake_up
 from splitgate.competition.standings import BoardResult, results_csv, standings
-from splitgate.competition.submission import require_file
+from splitgate.competition.submission import submitted
 from splitgate.competition.task_files import RULES, SAMPLE, require_checksums
 from splitgate.competition.teams import InviteResult
 from splitgate.engine.runtime import start_engine
@@ -200,14 +200,14 @@ class Board:
         return client.Site(os.fspath(self.folder), token)
 
     def submit(
-        self, file: str | os.PathLike[str], *, team: str = "default", token: str | None = None
+        self, file: Source, *, team: str = "default", token: str | None = None
     ) -> SubmitResult:
         """Spend one of a team's submissions. A file that cannot be opened spends none.
 
         Parameters
         ----------
         file
-            The submission, a CSV file.
+            The submission, a CSV file or a table in memory.
         team
             Whose submission it is.
         token
@@ -218,8 +218,7 @@ class Board:
         SubmitResult
             Its public score, or why it has none.
         """
-        require_file(Path(file))
-        with Path(file).open("rb") as opened:
+        with submitted(file) as path, path.open("rb") as opened:
             if site := self._site(team, token):
                 return site.submit(opened)
             return judging.submit(self._path, opened, team, quota.now())

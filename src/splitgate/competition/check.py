@@ -21,15 +21,16 @@ from splitgate.competition.submission import (
     chosen_form,
     parse_submission,
     read_submission,
-    require_file,
     sample_notes,
+    submitted,
     with_layout,
 )
 from splitgate.engine.runtime import start_engine
 from splitgate.engine.settings import EngineSettings
 from splitgate.errors import InputError, reading
+from splitgate.inputs.memory import is_location
 from splitgate.inputs.read import Source
-from splitgate.results import Result
+from splitgate.results import Bar, Plot, Result
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,9 @@ class CheckResult(Result):
     notes: tuple[str, ...]
     fixed: Path | None = None  # the mended file, which the fields above are then about
     changes: tuple[Change, ...] = ()
+
+    def _plot(self) -> Plot:
+        return {"Problems": [Bar(own.code, own.count) for own in self.problems]}
 
 
 def class_list(classes: str | Sequence[object] | None) -> tuple[str, ...] | None:
@@ -60,7 +64,7 @@ def class_list(classes: str | Sequence[object] | None) -> tuple[str, ...] | None
 
 
 def check_submission(
-    file: str | os.PathLike[str],
+    file: Source,
     *,
     sample: Source,
     classes: str | Sequence[object] | None = None,
@@ -80,7 +84,7 @@ def check_submission(
     Parameters
     ----------
     file
-        The submission, a CSV file, which may be zipped or gzipped.
+        The submission, a CSV file that may be zipped or gzipped, or a table in memory.
     sample
         The sample submission, which gives the columns and the ids.
     classes
@@ -112,17 +116,16 @@ def check_submission(
     >>> splitgate.check_submission("submission.csv", sample="sample.csv", numeric=True).valid
     True
     """
-    names = class_list(classes)
+    names, shown = class_list(classes), file if is_location(file) else "submission"
     if sum(map(bool, (names, numeric, probability, rules))) > 1:
         raise InputError(
-            f"{file}: give only one of --classes, --numeric, --probability and --rules"
+            f"{shown}: give only one of --classes, --numeric, --probability and --rules"
         )
     if lists and probability:
-        raise InputError(f"{file}: give only one of --lists and --probability")
-    require_file(path := Path(file))
+        raise InputError(f"{shown}: give only one of --lists and --probability")
     if fix is not None:
         _require_output(Path(fix), [file, sample, rules])
-    with start_engine(EngineSettings()):
+    with submitted(file) as path, start_engine(EngineSettings()):
         found = read_reference("sample", sample)
         if id:
             require_column(id, found.table.column_names, found.origin)

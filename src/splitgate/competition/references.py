@@ -17,6 +17,7 @@ from splitgate.engine.frame import Frame
 from splitgate.errors import InputError
 from splitgate.inputs.cells import as_text
 from splitgate.inputs.input import Input, ReadOptions
+from splitgate.inputs.memory import with_index
 from splitgate.inputs.read import Source, read_input
 from splitgate.inputs.spelling import gist, name_alike
 
@@ -31,7 +32,9 @@ _BLOCK_BYTES = 2**21
 def read_reference(name: str, source: Source, wanted: Sequence[str] = ()) -> Input:
     """Columns are spelled as the first of `wanted` that they resemble."""
     names = tuple({gist(column): column for column in reversed(wanted)}.values())
-    found = _read_tidy(name, source) or read_input(name, source, ReadOptions(names=names))
+    found = _read_tidy(name, source) or read_input(
+        name, with_index(source), ReadOptions(names=names)
+    )
     return name_alike([found], [found.origin], names)[0]
 
 

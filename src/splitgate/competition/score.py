@@ -21,13 +21,13 @@ from splitgate.competition.grader import (
 )
 from splitgate.competition.problems import SubmissionProblem
 from splitgate.competition.rules import load_rules, with_flags
-from splitgate.competition.submission import SubmittedFile, require_file
+from splitgate.competition.submission import SubmittedFile, submitted
 from splitgate.engine.arrays import Mask
 from splitgate.engine.runtime import start_engine
 from splitgate.engine.settings import EngineSettings
 from splitgate.errors import InputError
 from splitgate.inputs.read import Source
-from splitgate.results import Result
+from splitgate.results import Bar, Plot, Result
 from splitgate.scoring.metrics import Tally, Values, class_scores
 from splitgate.scoring.scores import ClassScore
 
@@ -60,9 +60,15 @@ class ScoreResult(Result):
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
+    def _plot(self) -> Plot:
+        return {
+            "Problems": [Bar(own.code, own.count) for own in self.problems],
+            "Subtasks": [Bar(f"{own.name}, {own.metric}", own.score) for own in self.subtasks],
+        }
+
 
 def score_submission(
-    file: str | os.PathLike[str],
+    file: Source,
     *,
     answers: Source,
     metric: str | None = None,
@@ -80,7 +86,7 @@ def score_submission(
     Parameters
     ----------
     file
-        The submission, a CSV file.
+        The submission, a CSV file or a table in memory.
     answers
         A table with an id and the true answer of each row.
     metric
@@ -111,12 +117,11 @@ def score_submission(
     >>> result.valid, result.metric
     (True, 'rmse')
     """
-    path, names = Path(file), class_list(classes)
+    names = class_list(classes)
     task = with_flags(
         load_rules(rules), metric, points, classes=names, id=id, label=label, lists=lists or None
     )
-    require_file(path)
-    with start_engine(EngineSettings()):
+    with submitted(file) as path, start_engine(EngineSettings()):
         if sample is None:
             grader = grader_for_file(answers, path, task)
         else:

@@ -15,11 +15,13 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow.csv import write_csv
 
 from splitgate.competition.archives import ArchiveError, first_block, is_packed, unpacked
 from splitgate.competition.cells import (
@@ -46,6 +48,9 @@ from splitgate.engine.arrays import Indices, Mask, positions, tally, valid
 from splitgate.engine.frame import Column, Frame
 from splitgate.engine.joins import first_equal, is_first
 from splitgate.errors import InputError, reading
+from splitgate.inputs.cells import as_text
+from splitgate.inputs.memory import Source, from_memory, with_index
+from splitgate.inputs.storage import takeable
 from splitgate.inputs.text import in_batches
 
 _SHOWN, _SEARCHED = 100, 10_000  # rows at fault that are read for examples, and for causes
@@ -274,6 +279,26 @@ def require_file(path: Path) -> None:
         if not path.is_file():
             raise InputError(f"{path}: is not a file; give the CSV file that is to be submitted")
         path.open("rb").close()
+
+
+@contextmanager
+def submitted(source: Source) -> Iterator[Path]:
+    """A submission's file. A table is written as CSV, and so is judged as its file would be."""
+    if isinstance(source, str | os.PathLike):
+        require_file(Path(source))
+        yield Path(source)
+        return
+    table = takeable(from_memory("submission", with_index(source)))
+    for column in table.schema:
+        if pa.types.is_nested(column.type):
+            raise InputError(
+                f"submission: column '{column.name}' holds lists or records; give each value a "
+                "column, or join a list's items with spaces"
+            )
+    with TemporaryDirectory(prefix="splitgate-") as folder:
+        path = Path(folder, "submission.csv")
+        write_csv(pa.table(list(map(as_text, table.columns)), names=table.column_names), path)
+        yield path
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -18,9 +19,9 @@ from splitgate.engine.runtime import current, run_each
 from splitgate.errors import InputError, reading, without_credentials
 from splitgate.inputs.files import FoundFile, require_unchanged, stamp_of
 from splitgate.inputs.input import InputFile, ReadOptions
+from splitgate.inputs.memory import Source, from_memory
 from splitgate.inputs.names import DATA_SUFFIXES, DOCUMENT_SUFFIXES
 from splitgate.inputs.paths import no_such_path
-from splitgate.inputs.read import Source, from_memory
 
 _EXTENSIONS = re.compile(
     rf"(?i)(?<=.)({'|'.join(map(re.escape, (*DATA_SUFFIXES, *DOCUMENT_SUFFIXES, '.txt')))})+(?=#|$)"
@@ -37,7 +38,7 @@ class Benchmark:
     notes: tuple[str, ...]
 
 
-def named(sources: Sequence[Source]) -> dict[str, Source]:
+def named(sources: Sequence[Any]) -> dict[str, Any]:
     """After the file or folder. Where names clash, the folders above tell them apart."""
     paths = [
         _parts(os.fspath(source)) if isinstance(source, str | os.PathLike) else ["benchmark"]
@@ -55,7 +56,7 @@ def named(sources: Sequence[Source]) -> dict[str, Source]:
             break
         for number in clashing:
             depths[number] += 1
-    result: dict[str, Source] = {}
+    result: dict[str, Any] = {}
     for name, source in zip(names, sources, strict=True):
         others = (f"{name}-{number}" for number in range(2, 2 * len(names) + 2))
         free = name if name not in result else next(o for o in others if o not in {*result, *names})
@@ -94,9 +95,10 @@ def read_benchmarks(
 def _read(
     name: str, source: Source, fields: Sequence[str], options: ReadOptions, base: Path, flag: str
 ) -> Benchmark:
-    is_path = isinstance(source, str | os.PathLike)
-    origin = without_credentials(os.fspath(source)) if is_path else name
-    found = benchmark_files(os.fspath(source), base) if is_path else []
+    origin, found = name, list[FoundFile]()
+    if isinstance(source, str | os.PathLike):
+        origin = without_credentials(os.fspath(source))
+        found = benchmark_files(os.fspath(source), base)
     tables, files, notes, schemas, used = [], [], list[str](), [], Counter[str]()
 
     def read(reader: Reader) -> int:
@@ -118,7 +120,7 @@ def _read(
             )
         return rows
 
-    if not is_path:
+    if not isinstance(source, str | os.PathLike):
         read(InMemory(name, from_memory(name, source)))
     for file, is_side in zip(found, paired_by_line(found), strict=True):
         stamp = stamp_of(file)

@@ -7,9 +7,6 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
-
-import pyarrow as pa
 
 from splitgate.engine.compile import expect_rows
 from splitgate.engine.frame import Frame
@@ -24,17 +21,14 @@ from splitgate.inputs.formats import parse_file
 from splitgate.inputs.input import ClassNames, Input, InputFile, Parsed, ReadOptions
 from splitgate.inputs.maps import is_datum
 from splitgate.inputs.media_tables import read_media_folder, with_listed_files, with_path_columns
+from splitgate.inputs.memory import Source as Source
+from splitgate.inputs.memory import from_memory
 from splitgate.inputs.numerals import read_separators
 from splitgate.inputs.parallel import find_sides, pair_by_line
 from splitgate.inputs.paths import with_roots
 from splitgate.inputs.spelling import name_alike
 from splitgate.inputs.stack import stack
 from splitgate.inputs.storage import class_names_of, require_readable, takeable
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-Source: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | pa.Table"
 
 _LISTED_NAMES = 10  # more are likely to be data
 
@@ -133,32 +127,6 @@ def _open(
     if media:
         found = with_listed_files(found, folders, options)
     return with_path_columns(found, options.path_columns) if options.path_columns else found
-
-
-def from_memory(name: str, source: Any) -> pa.Table:
-    if isinstance(source, pa.Table):
-        return source
-    import pandas as pd
-
-    if not isinstance(source, pd.DataFrame):
-        raise InputError(
-            f"{name}: expected a path, a pandas DataFrame or an Arrow table, "
-            f"not {type(source).__name__}"
-        )
-    if levels := [n for n in source.index.names if n is not None and n not in source.columns]:
-        source = source.reset_index(levels)
-    columns = []
-    for title, cells in source.items():
-        try:
-            if isinstance(getattr(cells.dtype, "categories", None), pd.IntervalIndex):
-                cells = cells.cat.rename_categories(str)  # Parquet cannot store pd.cut's bins
-            columns.append(pa.array(cells, from_pandas=True))
-        except (pa.ArrowException, OverflowError, UnicodeError):
-            raise InputError(
-                f"{name}: column '{title}' has no single type that Arrow can hold; "
-                "convert it, for instance with astype('string')"
-            ) from None
-    return pa.table(columns, names=[str(title) for title in source.columns])
 
 
 def read_files(

@@ -6,7 +6,7 @@ import glob
 import os
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path, PurePath
@@ -22,6 +22,7 @@ from splitgate.inputs.derived import with_paths
 from splitgate.inputs.files import FoundFile, find_files, locate_files
 from splitgate.inputs.input import Input, ReadOptions
 from splitgate.inputs.media_files import MediaFile
+from splitgate.inputs.memory import held, splits_in
 from splitgate.inputs.names import DATA_SUFFIXES, PACKED_SUFFIXES, may_hold_data, medium_named
 from splitgate.inputs.paths import is_path
 from splitgate.inputs.read import Source, read_files
@@ -293,9 +294,13 @@ def audit_sources(
     train: Source, test: Source | None, holdout: Source | None
 ) -> tuple[dict[str, Source], ReadyMade | None]:
     """The splits of an audit in their order, and the folder's contents if `train` is all given."""
+    if isinstance(train, Mapping) and test is None and holdout is None:
+        splits = splits_in("train", train)
+        if splits.keys() >= {"train", "test"}:
+            return {name: held(name, source) for name, source in splits.items()}, None
     if test is not None:
         given = {"train": train, "holdout": holdout, "test": test}
-        return {name: source for name, source in given.items() if source is not None}, None
+        return {name: held(name, own) for name, own in given.items() if own is not None}, None
     if holdout is not None or not isinstance(train, str | os.PathLike):
         raise InputError("test: give the test set too")
     found = find_splits(os.fspath(train), Path(), NAME_THE_SPLITS)

@@ -15,7 +15,7 @@ from splitgate.pipeline.state import Run
 from splitgate.releases.counts import Stages
 from splitgate.releases.manifest import BlockedManifest
 from splitgate.releases.parts import SplitFolder, split_folders
-from splitgate.results import UNLESS_DEFAULT, Result
+from splitgate.results import UNLESS_DEFAULT, Bar, Plot, Result, shares
 from splitgate.scoring.scores import CandidateScore, Impact
 from splitgate.splitting.rolling import Window
 
@@ -72,6 +72,18 @@ class ReleaseResult(Result):
     waived: int = 0
     waivers: tuple[Waiver, ...] = ()
     unused_waivers: tuple[Waiver, ...] = ()
+
+    def _plot(self) -> Plot:
+        scores = {own.name: own.score for own in self.candidates if isinstance(own.score, float)}
+        return {
+            "Rows": shares({name: own.rows for name, own in self.splits.items()}),
+            "Rows with a blocking match": [
+                Bar(f"{own.pair[1]} in {own.pair[0]}, {own.kind}", own.rows, own.compared[1])
+                for own in self.checks
+                if own.rows and own.action == "block"
+            ],
+            f"Candidates, by {self.metric}": [Bar(*own) for own in scores.items()],
+        }
 
 
 class BlockedReleaseError(BlockedError):

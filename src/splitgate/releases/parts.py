@@ -53,7 +53,7 @@ _DESKTOP_LITTER = (".DS_Store", "Thumbs.db")
 
 @dataclass(frozen=True)
 class SplitFolder:
-    path: Path | str  # a URL is text
+    path: Path | str | None  # a URL is text; a split that was not written has none
     rows: int
 
 

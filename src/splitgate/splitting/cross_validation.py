@@ -182,5 +182,9 @@ def _as_frame(data: Any) -> pd.DataFrame:
         rows.eliminate_zeros()
         cells = (np.split(part, rows.indptr[1:-1]) for part in (rows.indices, rows.data))
         data = {"0": [b"\xff" + i.tobytes() + v.tobytes() for i, v in zip(*cells, strict=True)]}
-    frame = data.to_pandas() if hasattr(data, "to_pandas") else pd.DataFrame(data)
+    try:
+        frame = pd.DataFrame(data.to_pandas() if hasattr(data, "to_pandas") else data)
+    except (TypeError, ValueError):
+        kind = type(data).__name__
+        raise InputError(f"X: expected a table, a matrix or a list of texts, not {kind}") from None
     return frame.reset_index(drop=True).rename(columns=str)

@@ -1,0 +1,100 @@
+"""A spec that was given as a dict, written out for the length of one run.
+
+A run hashes its inputs, reads them again before it publishes, and may hand their paths to Prefect
+or Dask. So tables in memory become files, and take the same way as any other input.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow.parquet as pq
+from filelock import FileLock
+from ruamel.yaml import YAML
+
+from splitgate.errors import InputError, writing
+from splitgate.inputs.memory import from_memory, is_location, splits_in
+from splitgate.inputs.storage import require_readable, takeable
+from splitgate.results import as_json
+from splitgate.spec import Data, Spec
+
+_SPLITS = ("pool", "train", "holdout", "test")
+
+
+@contextmanager
+def spec_file(spec: Any) -> Iterator[Path]:
+    """The path of a spec. A dict's is in the current folder, where its relative paths start."""
+    if is_location(spec):
+        yield Path(spec)
+        return
+    if not isinstance(spec, Mapping | Spec):
+        raise InputError(f"spec: expected a path or a dict, not {type(spec).__name__}")
+    document = as_json(spec) if isinstance(spec, Spec) else dict(spec)
+    if not document.get("name"):
+        raise InputError("spec: name: this key is required")
+    # The same in every run, or the same rows would count as a changed spec.
+    folder = Path(".splitgate-" + re.sub(r"[^\w.-]", "_", str(document["name"]))[:100])
+    path = Path(f"{folder}.yaml")
+    place = hashlib.sha256(os.fsencode(folder.absolute())).hexdigest()
+    with FileLock(Path(tempfile.gettempdir(), f"splitgate-{place}.lock")):
+        folder_now, path_now = folder.absolute(), path.absolute()  # a model may change folder
+        try:
+            with writing(Path.cwd()):
+                shutil.rmtree(folder, ignore_errors=True)  # left by a run that was killed
+                folder.mkdir(0o700)
+                path.touch(0o600)
+                yaml = YAML(typ="safe", pure=True)
+                yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+                yaml.dump(_plain(_with_files(document, folder)), path)
+            yield path
+        except InputError as error:
+            error.args = (str(error).replace(f"{path}:", "spec:"),)
+            raise
+        finally:
+            shutil.rmtree(folder_now, ignore_errors=True)
+            path_now.unlink(missing_ok=True)
+
+
+def _with_files(document: dict[str, Any], folder: Path) -> dict[str, Any]:
+    def saved(name: str, source: Any) -> Any:
+        if source is None or is_location(source):
+            return source
+        table = from_memory(name, source)
+        require_readable(table.schema, name)
+        kept = {k: v for k, v in (table.schema.metadata or {}).items() if k == b"huggingface"}
+        file = folder / f"{name}.parquet"
+        pq.write_table(takeable(table).replace_schema_metadata(kept), file)
+        return file.as_posix()
+
+    data = document.get("data")
+    if isinstance(data, Mapping):
+        options = {k: v for k, v in data.items() if k in Data.__dataclass_fields__}
+        # A DatasetDict has its own words for the splits, such as `validation`.
+        others = {k: v for k, v in data.items() if k not in options}
+        if any(not isinstance(v, str | bool | os.PathLike | None) for v in others.values()):
+            named = {k: options.pop(k) for k in _SPLITS[1:] if options.get(k) is not None}
+            data = options | splits_in("data", named | others)
+        document["data"] = {k: saved(k, v) if k in _SPLITS else v for k, v in data.items()}
+    elif data is not None and not is_location(data):
+        document["data"] = {"pool": saved("pool", data)}
+    if isinstance(submission := document.get("submission"), Mapping) and "sample" in submission:
+        document["submission"] = {**submission, "sample": saved("sample", submission["sample"])}
+    return document
+
+
+def _plain(document: dict[str, Any]) -> dict[str, Any]:
+    plain: dict[str, Any] = {}
+    for key, value in document.items():
+        try:
+            plain |= as_json({key: value})
+        except TypeError as error:
+            raise InputError(f"spec: {key}: {error}; write it as a spec file would") from None
+    return plain
