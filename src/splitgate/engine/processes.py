@@ -3,15 +3,43 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
+from multiprocessing import current_process
+from typing import TypeVar
 
-from splitgate.engine.runtime import current, running
+from splitgate.engine.runtime import current, in_background, run_each, running
 from splitgate.errors import SplitgateError
 
+J = TypeVar("J")
+R = TypeVar("R")
+
 _IDLE_SECONDS = 30  # after which a worker ends, even if this process was killed
+
+
+def side_by_side(work: Callable[[J], R], jobs: Sequence[J], most: int) -> list[R]:
+    """Each job's result, from up to `most` processes of this machine, this one among them.
+
+    They are for jobs that take much memory, so under a limit they run in turn.
+    """
+    engine = current()
+    shares = min(most, engine.width, len(jobs))
+    if shares < 2 or engine.limit or engine.remote or current_process().daemon:
+        return list(map(work, jobs))
+    # This process need not wait for its imports, so it takes the last job, and no fewer than any.
+    own, *others = (jobs[::-1][start::shares] for start in range(shares))
+    with in_processes(shares - 1):
+        theirs = in_background(lambda: list(run_each(partial(_in_turn, work), others)))
+        with running(engine):
+            done = [_in_turn(work, own), *theirs()]
+    return [done[at % shares][at // shares] for at in reversed(range(len(jobs)))]
+
+
+def _in_turn(work: Callable[[J], R], jobs: Sequence[J]) -> list[R]:
+    return list(map(work, jobs))
 
 
 @contextmanager
@@ -27,7 +55,7 @@ def safe_path() -> Iterator[None]:
 
 
 @contextmanager
-def in_processes() -> Iterator[None]:
+def in_processes(workers: int | None = None) -> Iterator[None]:
     """Inside the block, jobs run in a process for each core, unless they run on Dask anyway.
 
     They must return their rows, and keep none in the scratch.
@@ -42,7 +70,7 @@ def in_processes() -> Iterator[None]:
     try:
         with (
             safe_path(),
-            ProcessPoolExecutor(engine.width, timeout=_IDLE_SECONDS) as pool,
+            ProcessPoolExecutor(workers or engine.width, timeout=_IDLE_SECONDS) as pool,
             running(replace(engine, submit=pool.submit, remote=True)),
         ):
             yield

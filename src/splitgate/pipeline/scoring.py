@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+from splitgate.engine.processes import side_by_side
 from splitgate.keys.labels import sample_mask
-from splitgate.keys.rows import Mask, Rows
+from splitgate.keys.rows import Indices, Mask, Rows
 from splitgate.pipeline.sample import read_sample, target_in
 from splitgate.pipeline.state import Run
 from splitgate.releases.counts import ScoringCounts
@@ -20,9 +23,14 @@ from splitgate.scoring.fitting import CandidateError, Trial, fit_and_predict
 from splitgate.scoring.metrics import METRICS, Values
 from splitgate.scoring.ranking import Ranking, rank
 from splitgate.scoring.scores import BASELINE, CandidateScore
+from splitgate.scoring.svms import ends_in_svm
 from splitgate.splitting.folds import folds_of
 from splitgate.splitting.groups import group_rows
 
+_Outcome = tuple[Values, tuple[str, ...]] | CandidateError  # predictions, and kinds of warning
+
+_SLOW_BYTES = 4 * 10**6  # of features, from which a fit outlasts another process's imports
+_MOST_FITS = 4  # at once, since each may take a gigabyte
 _USES = {
     "train": "train: candidates were fitted on",
     "holdout": "holdout: candidates were scored on",
@@ -49,15 +57,12 @@ def score_candidates(run: Run) -> Run:
         run, scored = sample_for(run, known[1], "holdout")
         unseen = known[1].pick(scored)
     predictions, warned, failed = {}, {}, []
-    for name, candidate in trial.candidates(run.spec.candidates, train).items():
-        try:
-            predictions[name], warned[name] = (
-                _out_of_fold(candidate, trial, train)
-                if folded
-                else _predict(candidate, trial, train, unseen)
-            )
-        except CandidateError as error:
-            failed.append(CandidateScore(name, None, error=str(error)))
+    candidates = trial.candidates(run.spec.candidates, train)
+    for name, outcome in _try_all(candidates, trial, train, None if folded else unseen).items():
+        if isinstance(outcome, CandidateError):
+            failed.append(CandidateScore(name, None, error=str(outcome)))
+        else:
+            predictions[name], warned[name] = outcome
     failures = [f"candidate {score.name} failed: {score.error}" for score in failed]
     counts = ScoringCounts(candidates=len(predictions) + len(failed), failed=len(failed))
     if folded:
@@ -100,25 +105,47 @@ def score_candidates(run: Run) -> Run:
     )
 
 
-def _predict(
-    candidate: Any, trial: Trial, train: Rows, unseen: Rows
-) -> tuple[Values, tuple[str, ...]]:
+def _try_all(
+    candidates: Mapping[str, Any], trial: Trial, train: Rows, holdout: Rows | None
+) -> dict[str, _Outcome]:
+    """With no holdout, each row of train is predicted by a model of the other folds."""
+    folds = None if holdout is not None else folds_of(train)
+    tests = [(train, holdout)]
+    if folds is not None:
+        tests = [(train.pick(folds != n), train.pick(folds == n)) for n in np.unique(folds)]
+    is_slow = not trial.tagged and train.cells.select(trial.features).size > _SLOW_BYTES
+    apart = [name for name, own in candidates.items() if is_slow and ends_in_svm(own)]
+    jobs = [(candidates[name], *rows) for name in apart for rows in tests]
+    done = iter(side_by_side(partial(_predict, trial), jobs, _MOST_FITS))
+    outcomes = {}
+    for name, candidate in candidates.items():
+        in_turn = (_predict(trial, (candidate, *rows)) for rows in tests)
+        outcomes[name] = _joined([next(done) for _ in tests] if name in apart else in_turn, folds)
+    return outcomes
+
+
+def _predict(trial: Trial, job: tuple[Any, Rows, Any]) -> _Outcome:
     """Without the model, which would stay in memory while the next is fitted."""
-    tried = fit_and_predict(candidate, trial, train, unseen)
+    candidate, train, unseen = job
+    fresh = clone(candidate) if isinstance(candidate, Pipeline) else candidate
+    try:
+        tried = fit_and_predict(fresh, trial, train, unseen)
+    except CandidateError as error:
+        return CandidateError(str(error))  # whose traceback would hold the model
     return tried.predictions, tried.warnings
 
 
-def _out_of_fold(candidate: Any, trial: Trial, train: Rows) -> tuple[Values, tuple[str, ...]]:
-    """Each row's prediction by a model that was fitted on the other folds."""
-    folds, parts, warnings = folds_of(train), [], set[str]()
-    for fold in np.unique(folds).tolist():
-        fresh = clone(candidate) if isinstance(candidate, Pipeline) else candidate
-        own, raised = _predict(fresh, trial, train.pick(folds != fold), train.pick(folds == fold))
-        parts.append(own)
-        warnings.update(raised)
-    return np.concatenate(parts)[np.argsort(np.argsort(folds, kind="stable"))], tuple(
-        sorted(warnings)
-    )
+def _joined(outcomes: Iterable[_Outcome], folds: Indices | None) -> _Outcome:
+    """The folds' predictions in the order of train's rows, or else the first failure."""
+    parts, warnings = [], set[str]()
+    for outcome in outcomes:
+        if isinstance(outcome, CandidateError) or folds is None:
+            return outcome
+        parts.append(outcome[0])
+        warnings.update(outcome[1])
+    assert folds is not None
+    order = np.argsort(np.argsort(folds, kind="stable"))
+    return np.concatenate(parts)[order], tuple(sorted(warnings))
 
 
 def rank_predictions(run: Run, predictions: dict[str, Values], rows: Rows, trial: Trial) -> Ranking:

@@ -21,6 +21,7 @@ from splitgate.inputs.schema import ColumnTypes
 from splitgate.scoring import features
 from splitgate.scoring.features import FeatureKind, feature_kind
 from splitgate.scoring.metrics import METRICS
+from splitgate.scoring.tfidf import QuickTfidf
 
 _WORD = r"(?u)\b\w+\b"  # the default pattern drops one-character words
 
@@ -41,8 +42,8 @@ def default_candidates(
     candidates = {}
     if "text" in kinds.values():
         vectorizers = {
-            "word_tfidf": TfidfVectorizer(ngram_range=(1, 2), token_pattern=_WORD),
-            "character_tfidf": TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 4)),
+            "word_tfidf": QuickTfidf(ngram_range=(1, 2), token_pattern=_WORD),
+            "character_tfidf": QuickTfidf(analyzer="char_wb", ngram_range=(2, 4)),
         }
         for name, vectorizer in vectorizers.items():
             model = LinearSVC() if classify else Ridge()
@@ -96,5 +97,8 @@ def _preprocessing(
     branches = []
     for kind in sorted(set(kinds.values())):
         names, (present, *encode) = [name for name in kinds if kinds[name] == kind], steps[kind]
-        branches.append((kind, make_pipeline(present(train[names]), *encode), names))
+        branch = make_pipeline(present(train[names]), *encode)
+        if kind == "text":  # under the name of the class that it is saved as
+            branch.steps[-1] = ("tfidfvectorizer", vectorizer)
+        branches.append((kind, branch, names))
     return ColumnTransformer(branches, sparse_threshold=0 if dense else 0.3)

@@ -33,6 +33,7 @@ from splitgate.scoring.candidates import build_pipeline
 from splitgate.scoring.features import as_read, documents, feature_frame, features
 from splitgate.scoring.media_features import with_media_features
 from splitgate.scoring.metrics import METRICS, Values, constant_prediction, ordered_classes
+from splitgate.scoring.svms import fit_tags
 
 _MASK = "<redacted>"
 _QUOTED = re.compile(r"""(?<!\w)b?['"].*['"]|(?<!\w)b?['"].*|[\[({].*[\])}]|[\[({].*|\S*\d\S*""")
@@ -152,9 +153,10 @@ def fit_and_predict(
         warnings.simplefilter("ignore", ResourceWarning)  # any code's litter, collected by chance
         for cells in tracked([known], 1, "fitting"):
             with _redacted(cells):
-                model.fit(
-                    as_read(cells), target[:, taught].astype(np.int8) if trial.tagged else target
-                )
+                if trial.tagged:
+                    fit_tags(model, as_read(cells), target[:, taught].astype(np.int8))
+                else:
+                    model.fit(as_read(cells), target)
         for start in tracked(starts, len(starts), f"predicting {unseen.name}"):
             batch = asked.take(np.arange(start, min(start + step, len(asked))))
             with _redacted(known, batch):

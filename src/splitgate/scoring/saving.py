@@ -21,6 +21,7 @@ from sklearn.pipeline import Pipeline
 from splitgate.errors import SplitgateError, writing
 from splitgate.scoring.features import as_read
 from splitgate.scoring.fitting import as_matrix, redact
+from splitgate.scoring.tfidf import QuickTfidf
 
 MODEL = "model.skops"
 
@@ -104,10 +105,13 @@ class _Packed(dict[str, int]):
 
 @contextmanager
 def _portable_vectorizers(model: Pipeline) -> Iterator[None]:
-    """With their vocabularies packed, and without the address that they note for stop words."""
-    states = {found: dict(vars(found)) for found in _vectorizers(model, set())}
+    """As scikit-learn's own, with packed vocabularies and no address noted for stop words."""
+    states = {found: (type(found), dict(vars(found))) for found in _vectorizers(model, set())}
     try:
         for found in states:
+            if isinstance(found, QuickTfidf):
+                plain = found.plain()
+                found.__class__, found.__dict__ = type(plain), vars(plain)
             vars(found).pop("_stop_words_id", None)
             words = getattr(found, "vocabulary_", None)
             if words and all(type(word) is str for word in words):
@@ -115,7 +119,7 @@ def _portable_vectorizers(model: Pipeline) -> Iterator[None]:
         yield
     finally:
         for found, state in states.items():
-            vars(found).update(state)
+            found.__class__, found.__dict__ = state
 
 
 def _vectorizers(part: Any, seen: set[int]) -> Iterator[Any]:
