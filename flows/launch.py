@@ -81,7 +81,7 @@ def _run(
             require_no_block(spec)
         return preview(spec, EXPECTATIONS, settings, **flags)
     if not prefect:
-        from splitgate.expectations.gates import EXPECTATIONS
+        from splitgate.expectations.deferred import EXPECTATIONS
         from splitgate.pipeline.runner import run_without_prefect
 
         return run_without_prefect(spec, EXPECTATIONS, settings, **flags)

@@ -11,7 +11,7 @@ from prefect import Task
 
 from splitgate.engine.settings import EngineSettings
 from splitgate.errors import InputError
-from splitgate.expectations import gates
+from splitgate.expectations.deferred import EXPECTATIONS
 from splitgate.pipeline.notices import Notice, announcing
 from splitgate.pipeline.result import BlockedReleaseError, ReleaseResult
 from splitgate.pipeline.runner import STAGES, ReleaseRun, block_of, do_stage, run_release, start
@@ -31,7 +31,7 @@ def _task(stage: str, summary: str) -> Task[[ReleaseRun], ReleaseRun]:
                 f"{STAGES[stage]}: was given {type(run).__name__} in place of a run; "
                 "give it what the task before it returned"
             )
-        return run._through(stage, partial(do_stage, stage, gates.EXPECTATIONS))
+        return run._through(stage, partial(do_stage, stage, EXPECTATIONS))
 
     in_turn.__doc__ = summary
     return logged_task(stage, in_turn, _log, block_of)

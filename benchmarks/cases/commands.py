@@ -30,6 +30,21 @@ def release_command(
     return Contender(name, arguments, _outcome, files=files, variables=server)
 
 
+def rerun_command(
+    name: str, folder: Path, spec: Mapping[str, object], server: Mapping[str, str], *flags: object
+) -> Contender:
+    """Answers with the status. Every run has the same store, which the warm-up fills."""
+    folder.mkdir(exist_ok=True)
+    (path := folder / "splitgate.yaml").write_text(json.dumps(spec))
+    arguments = [*_CLI, "release", path, *flags, "--json"]
+    return Contender(name, arguments, lambda result: result["status"], variables=server)
+
+
+def scores(result: Any) -> dict[str, object]:
+    own = {each["name"]: each["score"] for each in result["candidates"] if not each["baseline"]}
+    return _outcome(result) | {"holdout": own, "test": result["test_score"]["score"]}
+
+
 def published(rows: int) -> dict[str, object]:
     return {"status": "published", "rows": rows, "overlap": 0, "scored": True}
 

@@ -1,4 +1,4 @@
-"""The whole flow, against a running Prefect server: growth, a memory limit and fixed cost."""
+"""The whole flow, against a running Prefect server: scoring, reruns, a limit and fixed cost."""
 
 import os
 from dataclasses import replace
@@ -6,12 +6,65 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.bench import PEERS, Bench
-from benchmarks.cases.commands import audit_command, published, release_command
-from benchmarks.process import Contender
+from benchmarks.cases.commands import (
+    audit_command,
+    published,
+    release_command,
+    rerun_command,
+    scores,
+)
+from benchmarks.process import Contender, Timing
 from benchmarks.server import prefect_server
 
 _LIMIT = ("--memory-limit", "2GB")
 _BANKING77_ROWS = 10_003 + 3_080
+
+
+def labelled(bench: Bench) -> None:
+    rows = bench.scaled(300_000)
+    spec = _without(_pool_spec(bench, rows), "candidates")
+    with prefect_server(bench.data) as server:
+        release = replace(release_command("splitgate", spec, server), answer=scores, warm_up=False)
+        ours, *old = bench.race(release, *_of_baseline(bench, release))
+    for theirs in old:
+        bench.report.equal("Rows and scores", theirs.answers[0], ours, theirs)
+        bench.report.target("Speed", theirs.seconds / ours.seconds, "at least", 3)
+
+
+def unchanged(bench: Bench) -> None:
+    spec, small = (_pool_spec(bench, rows) for rows in (bench.scaled(1_000_000), 1000))
+    inputs = bench.dataset("customers", bench.scaled(1_000_000)).folder / "pool"
+    with prefect_server(bench.data) as server, TemporaryDirectory(dir=bench.data) as name:
+        new, old, tiny = (Path(name, part) for part in ("new", "old", "tiny"))
+        ours, bare, start_up, hashing, *baseline = bench.race(
+            rerun_command("splitgate", new, spec, server),
+            rerun_command("with --no-prefect", new, spec, {}, "--no-prefect"),
+            rerun_command("the same, of 1,000 rows", tiny, small, {}, "--no-prefect"),
+            Contender("hashing inputs and release", [PEERS / "hash_files.py", inputs, new]),
+            *_of_baseline(bench, rerun_command("splitgate", old, spec, server)),
+        )
+    bench.report.equal("Statuses", "unchanged", ours, bare, start_up, *baseline)
+    for theirs in baseline:
+        bench.report.target("Speed", theirs.seconds / ours.seconds, "at least", 1.5)
+    floor = start_up.seconds + hashing.seconds
+    bench.report.target("Time against start-up and hashing", bare.seconds / floor, "at most", 1)
+
+
+def growth(bench: Bench) -> None:
+    rows = bench.scaled(1_000_000)
+    both = bench.dataset("customers", rows).folder / "*" / "*.parquet"
+    with TemporaryDirectory(dir=bench.data) as store:
+        spec = _without(_pool_spec(bench, rows), "candidates", "scoring")
+        spec |= {"store": store, "split": {"holdout": 0}}
+        grown = spec | {"data": {"pool": str(both)}}
+        releases = (
+            replace(release_command(name, own, {}, "--no-prefect"), warm_up=False)
+            for name, own in (("the first release", spec), ("with 1% more rows", grown))
+        )
+        first, second = bench.race(*releases, repeat=1)
+    for size, timing in ((rows, first), (rows + rows // 100, second)):
+        bench.report.equal("Rows published", published(size) | {"scored": False}, timing)
+    bench.report.target("Speed against the first", first.seconds / second.seconds, "at least", 3)
 
 
 def scaling(bench: Bench) -> None:
@@ -40,14 +93,17 @@ def limit(bench: Bench) -> None:
 
 def lineage(bench: Bench) -> None:
     rows = bench.scaled(50_000_000)
-    both = bench.dataset("customers", rows).folder / "*" / "*.parquet"
+    data = bench.dataset("customers", rows)
+    both = data.folder / "*" / "*.parquet"
     with prefect_server(bench.data) as server, TemporaryDirectory(dir=bench.data) as store:
         first = _pool_spec(bench, rows) | {"store": store}
         second = first | {"data": {"pool": str(both)}}
         for version, spec, size in ((1, first, rows), (2, second, rows + rows // 100)):
             bench.report.heading(f"Release {version}, of {size:,} rows, in 2 GB")
             release = release_command("splitgate release", spec, server, *_LIMIT)
-            _within_limit(bench, release, "Rows published and the pool's", published(size))
+            ours = _within_limit(bench, release, "Rows published and the pool's", published(size))
+            scratch = (ours.runs[0].scratch_bytes or 0) / (data.truth["bytes"] * size / rows)
+            bench.report.target("Scratch against the uncompressed inputs", scratch, "at most", 2)
 
 
 def overhead(bench: Bench) -> None:
@@ -87,8 +143,20 @@ def _pool_spec(bench: Bench, rows: int) -> dict[str, object]:
     }
 
 
-def _within_limit(bench: Bench, command: Contender, what: str, expected: object) -> None:
+def _without(spec: dict[str, object], *keys: str) -> dict[str, object]:
+    return {key: value for key, value in spec.items() if key not in keys}
+
+
+def _of_baseline(bench: Bench, command: Contender) -> list[Contender]:
+    if python := os.environ.get("BASELINE_PYTHON"):
+        return [replace(command, name="splitgate at 58e4abf", python=python)]
+    bench.report.skip("set BASELINE_PYTHON to a Python that has splitgate at commit 58e4abf")
+    return []
+
+
+def _within_limit(bench: Bench, command: Contender, what: str, expected: object) -> Timing:
     (ours,) = bench.race(replace(command, warm_up=False, watch_scratch=True), repeat=1)
     bench.report.equal(what, expected, ours)
     bench.report.target("Peak memory", ours.megabytes, "under", 2000, " MB")
     bench.report.line(f"- Peak scratch disk: {(ours.runs[0].scratch_bytes or 0) / 1e9:.2f} GB")
+    return ours

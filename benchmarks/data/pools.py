@@ -35,7 +35,7 @@ def _write(
         return pa.table({"text": texts, "label": labels})
 
     stock = labelled(max(total // 200, 1))
-    uses = np.zeros(len(stock), np.int64)
+    uses, sizes = np.zeros(len(stock), np.int64), []
 
     def draw(rows: range) -> pa.Table:
         repeats = np.flatnonzero(random.random(len(rows)) < 0.01)
@@ -48,10 +48,13 @@ def _write(
         if rows.start >= total:  # half of the later rows are of new customers
             customer[::2] += total
         drawn = drawn.append_column("id", [np.arange(rows.start, rows.stop)])
-        return drawn.append_column("customer", [customer]).select(columns)
+        drawn = drawn.append_column("customer", [customer]).select(columns)
+        sizes.append(drawn.nbytes)
+        return drawn
 
     write_parquet(path, draw, total)
     truth: dict[str, object] = {"distinct": total - int(uses.sum()) + int(np.count_nonzero(uses))}
+    truth["bytes"] = sum(sizes)  # uncompressed
     if later:
         write_parquet(
             later, lambda at: draw(range(total + at.start, total + at.stop)), total // 100

@@ -17,8 +17,8 @@ import splitgate
 from splitgate.scoring import features as _features
 from splitgate.scoring import fitting
 from splitgate.scoring.fitting import Trial, fit_and_predict
-from splitgate.scoring.saving import MODEL, save_model
-from splitgate.scoring.scores import TRUSTED
+from splitgate.scoring.saving import save_model
+from splitgate.scoring.scores import MODEL, TRUSTED
 from tests.competition.conftest import published as published
 from tests.scoring.test_fitting import types_of
 

@@ -141,6 +141,12 @@ def _numba_settings(**settings: str) -> Iterator[None]:
         vars(config).update(before)
 
 
+def cache_root() -> Path:
+    root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "splitgate").absolute()
+    root.mkdir(0o700, parents=True, exist_ok=True)
+    return root
+
+
 @contextmanager
 def _cache_folder(name: str) -> Iterator[Path]:
     """A folder for numba's cache, locked, and emptied unless it is as it was last left.
@@ -149,8 +155,7 @@ def _cache_folder(name: str) -> Iterator[Path]:
     """
     from filelock import FileLock
 
-    root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "splitgate").absolute()
-    root.mkdir(0o700, parents=True, exist_ok=True)
+    root = cache_root()
     folder, seal = root / name, root / f"{name}.sha256"
     with FileLock(root / f"{name}.lock", timeout=_PATIENCE_SECONDS):
         sealed = seal.read_bytes() if seal.exists() else None

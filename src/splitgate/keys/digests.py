@@ -12,11 +12,13 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
+from itertools import filterfalse
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from splitgate.engine.arrays import one_array
 from splitgate.engine.frame import Column, Frame
 from splitgate.inputs.cells import matches
 from splitgate.keys.comparison import Comparison
@@ -83,11 +85,16 @@ def _digest_piece(tie: Tie, table: pa.Table) -> tuple[Column, bool]:
     blanks = pa.array(sorted(BLANK), pa.large_binary())
     blank = reduce(pc.and_, (pc.is_in(column, value_set=blanks) for column in cells))
     cells = [_as_numbers(c) if r.kind == "text" else c for c, r in zip(cells, rules, strict=True)]
-    keys = pc.binary_join_element_wise(*cells, pa.scalar(b"", pa.large_binary())).to_pylist()
+    joined = pc.binary_join_element_wise(*cells, pa.scalar(b"", pa.large_binary()))
+    coded = one_array(joined).dictionary_encode()  # a class or a group is hashed only once
+    keys = coded.dictionary.to_pylist()
     data = b"".join([hashlib.sha256(key).digest()[:16] for key in keys])
-    digests = pa.Array.from_buffers(DIGEST, len(keys), [None, pa.py_buffer(data)])
+    digests = pa.Array.from_buffers(DIGEST, len(keys), [None, pa.py_buffer(data)]).take(
+        coded.indices
+    )
     column = Frame.whole(pa.table({"digest": pc.if_else(blank, None, digests)})).any
-    return column, tie.steps not in ((), TRIM) and _holds_unassigned(b"".join(keys))
+    beyond_ascii = filterfalse(bytes.isascii, keys)
+    return column, tie.steps not in ((), TRIM) and _holds_unassigned(b"".join(beyond_ascii))
 
 
 def _as_numbers(cells: pa.Array) -> pa.Array:

@@ -131,7 +131,12 @@ def _hash_files(
 
 
 def require_same_inputs(run: Run) -> None:
-    """Fail if any input was edited, added or removed since it was read."""
+    if path := changed_input(run):
+        raise changed_during_run(path)
+
+
+def changed_input(run: Run) -> str | None:
+    """A file that was edited, added or removed since the inputs were read."""
     places = {name: [place] for name, place in run.spec.data.locations.items()}
     benchmarks = {BENCHMARK + name: [entry.path] for name, entry in run.spec.benchmarks.items()}
     for name, listed in (places | benchmarks | _side_files(run.spec)).items():
@@ -143,4 +148,5 @@ def require_same_inputs(run: Run) -> None:
         # The files that a table lists are checked each time that they are read.
         own = (file for file in run.inputs[name] if file.read_as.get("format") != LISTED)
         if different := now ^ {(file.path, file.sha256) for file in own}:
-            raise changed_during_run(min(different)[0])
+            return min(different)[0]
+    return None

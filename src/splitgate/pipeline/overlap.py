@@ -44,7 +44,6 @@ from splitgate.releases.counts import (
 )
 from splitgate.releases.parts import MATCH_LIST, write_match_list
 from splitgate.report.release import MOST_MATCHES
-from splitgate.scoring.impact import measure_impact
 from splitgate.splitting.repair import drop_from_train
 
 _MATCHES_SHOWN = 20
@@ -242,6 +241,8 @@ def _record_impact(run: Run, overlap: Overlap) -> Run:
         return run.counted("overlap", {}, [f"the impact was not measured, because {cause}"])
     train, leaked = join_rows("train", earlier), overlap.matched(test)
     trial, most = run.trial(splits), run.spec.scoring.max_rows
+    from splitgate.scoring.impact import measure_impact  # it loads scikit-learn
+
     impact, notes = measure_impact(train, test, leaked, run.comparison, trial, most)
     counts = OverlapCounts(impact=counts_of(ImpactCounts, impact) if impact else None)
     return run.counted("overlap", counts, notes, impact=impact)

@@ -27,6 +27,7 @@ from splitgate.pipeline.benchmarks import matched_rows, shared_span, without_ben
 from splitgate.pipeline.erasure import finish_erasures, is_outdated
 from splitgate.pipeline.ingest import require_same_inputs
 from splitgate.pipeline.state import Run
+from splitgate.pipeline.unchanged import remember
 from splitgate.releases.card import write_descriptions
 from splitgate.releases.counts import PublishCounts
 from splitgate.releases.diff import NoSharedKeyError, Release, compare_splits, why_not_comparable
@@ -35,6 +36,7 @@ from splitgate.releases.history import write_ledgers
 from splitgate.releases.manifest import (
     BlockedManifest,
     DamagedReleaseError,
+    PreviousRelease,
     ReleaseManifest,
     RunManifest,
     StoredFile,
@@ -54,7 +56,7 @@ from splitgate.releases.store import BLOCKED, Versions
 from splitgate.releases.stored_rules import StoredComparison, StoredLabels, StoredLineage
 from splitgate.releases.verify import link_to_latest, release_problems
 from splitgate.report.release import Place, ReportDetails, write_release_report
-from splitgate.scoring.saving import MODEL
+from splitgate.scoring.scores import MODEL
 
 _Record = TypeVar("_Record", ReleaseManifest, BlockedManifest)
 
@@ -159,7 +161,8 @@ def publish(run: Run) -> Run:
     """Publish the next version. `release` stays None if another run has published first."""
     if run.problems:
         raise SplitgateError(f"{run.spec.name}: a blocked run cannot be published")
-    require_same_inputs(run)
+    if not run.is_recalled:  # which has just hashed them, and read nothing
+        require_same_inputs(run)
     versions, is_new = run.versions, run.release is None
     if is_new:
         run = replace(run, release=_unless_erased(run, versions))
@@ -172,6 +175,8 @@ def publish(run: Run) -> Run:
         "rows": {name: split.rows for name, split in manifest.splits.items()},
         "manifest_sha256": versions.manifest_hash(run.release),
     }
+    if not run.is_recalled:
+        remember(run, PreviousRelease(run.release, counts["manifest_sha256"]))
     return run.counted("publish", counts)
 
 

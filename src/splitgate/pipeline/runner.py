@@ -27,13 +27,14 @@ from splitgate.errors import (
     suggest,
     without_cells,
 )
-from splitgate.pipeline import events, group, holdout, ingest, overlap, publish, scoring, submission
+from splitgate.pipeline import events, group, holdout, ingest, overlap, publish
 from splitgate.pipeline.afresh import note_changed_sides
 from splitgate.pipeline.expectations import Expectations
 from splitgate.pipeline.notices import Notice, announce, announcing
 from splitgate.pipeline.result import ReleaseResult, read_result
 from splitgate.pipeline.shrinkage import check_shrinkage, check_windows
 from splitgate.pipeline.state import Run
+from splitgate.pipeline.unchanged import recall
 from splitgate.releases.counts import Stages
 from splitgate.releases.parts import SUBMISSION
 from splitgate.spec import Spec, load_spec
@@ -159,9 +160,9 @@ def start(
     dry_run: bool = False,
 ) -> ReleaseRun:
     """Read and hash the inputs, and see whether the latest release already holds them."""
-    run = ingest.ingest(
-        load_spec(spec), spec.parent, workdir, new_lineage=new_lineage, dry_run=dry_run
-    )
+    given = load_spec(spec), spec.parent, workdir
+    run = None if new_lineage or dry_run else recall(*given)
+    run = run or ingest.ingest(*given, new_lineage=new_lineage, dry_run=dry_run)
     to_come = ("publish",) if run.release else tuple(STAGES)
     run = replace(run, show_text=show_text, accept_shrinkage=accept_shrinkage)
     return ReleaseRun(run, Attempt(), to_come)
@@ -180,8 +181,12 @@ def do_stage(stage: str, expectations: Expectations, run: Run) -> Run:
             carved = _judge_overlap(holdout.carve_holdout(run), expectations)
             return note_changed_sides(check_windows(carved))
         case "scoring":
+            from splitgate.pipeline import scoring  # an unchanged run loads no scikit-learn
+
             return scoring.score_candidates(run)
         case "submission":
+            from splitgate.pipeline import submission
+
             return _judge_submission(*submission.write_and_read_back(run), expectations)
     assert stage == "publish"
     return publish.publish(run)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from splitgate.competition.form import Sample, Target, sample_from
 from splitgate.competition.rules import tag_target, target_of
@@ -12,9 +13,11 @@ from splitgate.errors import InputError
 from splitgate.inputs.input import ReadOptions
 from splitgate.inputs.read import read_input
 from splitgate.keys.tags import as_word
-from splitgate.scoring.fitting import Trial
 from splitgate.scoring.metrics import METRICS
 from splitgate.spec import Spec
+
+if TYPE_CHECKING:
+    from splitgate.scoring.fitting import Trial
 
 
 def read_sample(spec: Spec, base: Path) -> Sample | None:

@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from splitgate.checks.contamination import Search
 from splitgate.checks.ledger import Ledgers
@@ -27,11 +27,13 @@ from splitgate.releases.overlay import Overlay
 from splitgate.releases.store import FolderStore, Versions, open_versions
 from splitgate.releases.traces import ERASED
 from splitgate.report.release import ReportDetails
-from splitgate.scoring.fitting import Trial
 from splitgate.scoring.metrics import DEFAULT_METRICS
 from splitgate.scoring.scores import CandidateScore, Impact
 from splitgate.spec import Spec
 from splitgate.splitting.rolling import Window
+
+if TYPE_CHECKING:
+    from splitgate.scoring.fitting import Trial
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,7 @@ class Run:
     ledgers: Path | None = None  # None if the run starts a lineage
     search: Path | None = None  # for the items of the spec's benchmarks, if it has any
     release: int | None = None  # the version that holds these inputs, once there is one
+    is_recalled: bool = False  # found unchanged from hashes alone, so it has no rows
     show_text: bool = False
     accept_shrinkage: bool = False
     dry_run: bool = False
@@ -93,6 +96,8 @@ class Run:
         return self.spec.metric.name or DEFAULT_METRICS[self.task]
 
     def trial(self, splits: Sequence[Rows]) -> Trial:
+        from splitgate.scoring.fitting import Trial  # an unchanged run loads no scikit-learn
+
         trial = Trial.of(self.spec.columns, self.types, self.metric, splits, self.spec.split.seed)
         return replace(trial, paths=self.comparison.paths)
 

@@ -96,7 +96,7 @@ def find_damage(folder: Path) -> list[str]:
         hashes |= {file.path: file.sha256 for file in found.files}
         if rows != split.rows:
             unreadable.append(f"{name}: has {rows} rows; the manifest says {split.rows}")
-    problems += [*_changed_files(folder, manifest, hashes), *unreadable]
+    problems += [*changed_files(folder, manifest, hashes), *unreadable]
     stored = sum(split.rows for split in manifest.splits.values())
     erased = manifest.erased_rows if isinstance(manifest, ReleaseManifest) else 0
     if stored + erased != manifest.rows_in:
@@ -109,7 +109,7 @@ def find_damage(folder: Path) -> list[str]:
     return [*problems, *_leaks(tables, comparison, needed, has_folds(manifest))]
 
 
-def _changed_files(folder: Path, manifest: Manifest, hashes: dict[str, str]) -> Iterator[str]:
+def changed_files(folder: Path, manifest: Manifest, hashes: dict[str, str]) -> Iterator[str]:
     listed = {name: file.sha256 for name, file in listed_files(manifest).items()}
     present = present_files(folder)
     for name, expected in listed.items():

@@ -9,17 +9,20 @@ import inspect
 import pkgutil
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
-
-from sklearn.pipeline import Pipeline, make_pipeline
+from typing import TYPE_CHECKING, Any
 
 from splitgate.inputs.code import hash_modules
 from splitgate.inputs.input import InputFile
+
+if TYPE_CHECKING:
+    from sklearn.pipeline import Pipeline
 
 _IMPORT_PATH = re.compile(r"([A-Za-z_]\w*\.)+[A-Z]\w*")
 
 
 def build_pipeline(steps: Sequence[Any]) -> Pipeline:
+    from sklearn.pipeline import make_pipeline  # late, since an unchanged run only hashes
+
     pipeline = make_pipeline(*map(_estimator, steps))
     if not hasattr(pipeline, "predict"):
         raise TypeError("the last step must be a model that can predict")

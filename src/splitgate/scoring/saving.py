@@ -21,9 +21,8 @@ from sklearn.pipeline import Pipeline
 from splitgate.errors import SplitgateError, writing
 from splitgate.scoring.features import as_read
 from splitgate.scoring.fitting import as_matrix, redact
+from splitgate.scoring.scores import MODEL
 from splitgate.scoring.tfidf import QuickTfidf
-
-MODEL = "model.skops"
 
 _SCHEMA = "schema.json"
 # Whoever trusts one of these lets the file choose what is called.

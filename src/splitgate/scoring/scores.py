@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from splitgate.errors import require_count
 
 BASELINE = "constant baseline"
+MODEL = "model.skops"
 MAX_ROWS = 100_000  # that a model is fitted on, or scored on, unless more are asked for
 # All that skops must be told to trust for the default candidates. None of them calls anything
 # that a file names. docs/other-tools.md has the same list.
