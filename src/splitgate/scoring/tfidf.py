@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import chain, pairwise
 from typing import Any
 
@@ -13,6 +14,8 @@ from scipy.sparse import csr_array, vstack
 from sklearn.feature_extraction.text import TfidfTransformer, TfidfVectorizer
 
 from splitgate.engine.arrays import Indices
+
+_Terms = tuple[pa.Array, Iterable[int]]  # of some texts in turn, and how many each has
 
 _CHARACTERS_AT_ONCE = 2**18  # whose terms are Python's strings, at some sixty bytes each
 
@@ -57,28 +60,48 @@ class QuickTfidf(TfidfVectorizer):  # type: ignore[misc]
 
     def _count(self, documents: Iterable[str]) -> tuple[pa.Array, csr_array]:
         if self.analyzer != "char_wb":
-            return _count_terms(list(documents), self.build_analyzer())
+            return _count_terms(list(documents), partial(_analyzed, self.build_analyzer()))
         # These n-grams lie inside words, so each distinct word is cut up only once.
         preprocess = self.build_preprocessor()
-        words, uses = _count_terms(list(documents), lambda text: preprocess(text).split())
-        cut = TfidfVectorizer(analyzer="char_wb", ngram_range=self.ngram_range, lowercase=False)
-        terms, spellings = _count_terms(words.to_pylist(), cut.build_analyzer())
+        split = partial(_analyzed, lambda text: preprocess(text).split())
+        words, uses = _count_terms(list(documents), split)
+        terms, spellings = _count_terms(words.to_pylist(), partial(_ngrams, *self.ngram_range))
         return terms, uses @ spellings
 
 
+def _analyzed(analyze: Callable[[str], list[str]], texts: Sequence[str]) -> _Terms:
+    found = list(map(analyze, texts))
+    return pa.array(list(chain.from_iterable(found)), pa.large_string()), list(map(len, found))
+
+
+def _ngrams(shortest: int, longest: int, words: Sequence[str]) -> _Terms:
+    """Of each word with a space on both sides: the short ones first, each from left to right."""
+    assert shortest <= len(" a ")  # or scikit-learn would count a shorter word whole
+    characters = pa.array(list("".join(f" {word} " for word in words)), pa.large_string())
+    owners = np.repeat(np.arange(len(words)), np.fromiter(map(len, words), np.int64) + 2)
+    grams, of_word, nothing = [], [], pa.scalar("", pa.large_string())
+    for size in range(shortest, longest + 1):
+        count = max(len(owners) - size + 1, 0)
+        inside = owners[:count] == owners[size - 1 :]
+        shifted = (characters[at : at + count] for at in range(size))
+        grams.append(pc.binary_join_element_wise(*shifted, nothing).filter(inside))
+        of_word.append(owners[:count][inside])
+    order = np.argsort(owners := np.concatenate(of_word), kind="stable")
+    return pa.concat_arrays(grams).take(order), np.bincount(owners, minlength=len(words))
+
+
 def _count_terms(
-    texts: Sequence[str], analyze: Callable[[str], list[str]]
+    texts: Sequence[str], analyze: Callable[[Sequence[str]], _Terms]
 ) -> tuple[pa.Array, csr_array]:
     """The distinct terms in order of first use, and how often each text has each."""
     batches = np.cumsum(np.fromiter(map(len, texts), np.int64)) // _CHARACTERS_AT_ONCE
     edges = [0, *(np.flatnonzero(np.diff(batches)) + 1), len(texts)]
     own_terms, own_counts = [], []
     for start, stop in pairwise(edges):
-        found = list(map(analyze, texts[start:stop]))
-        coded = pa.array(list(chain.from_iterable(found)), pa.large_string()).dictionary_encode()
-        ends = np.cumsum([0, *map(len, found)], dtype=np.int32)
+        found, sizes = analyze(texts[start:stop])
+        coded, ends = found.dictionary_encode(), np.cumsum([0, *sizes], dtype=np.int32)
         cells = np.ones(len(coded)), np.array(coded.indices), ends
-        counts = csr_array(cells, (len(found), len(coded.dictionary)))
+        counts = csr_array(cells, (stop - start, len(coded.dictionary)))
         counts.sum_duplicates()
         own_terms.append(coded.dictionary)
         own_counts.append(counts)
