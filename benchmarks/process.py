@@ -37,6 +37,7 @@ class Contender:
     variables: Mapping[str, str] = field(default_factory=dict)
     warm_up: bool = True
     watch_scratch: bool = False
+    store: Path | None = None  # where it publishes, if not in its working folder
     python: str = sys.executable
 
 
@@ -66,7 +67,9 @@ def run(contender: Contender, parent: Path) -> Run:
         command = [contender.python, *map(str, contender.arguments)]
         variables = environment({**contender.variables, "TMPDIR": str(scratch)})
         watch: AbstractContextManager[list[int]] = (
-            _scratch_samples(work) if contender.watch_scratch else nullcontext([])
+            _scratch_samples(contender.store or work)
+            if contender.watch_scratch
+            else nullcontext([])
         )
         with out.open("w") as stdout, err.open("w") as stderr, watch as samples:
             start = time.perf_counter()
@@ -93,13 +96,16 @@ def run(contender: Contender, parent: Path) -> Run:
 @contextmanager
 def _scratch_samples(outputs: Path) -> Iterator[list[int]]:
     """Growth of the whole disk, less outputs: listing TMPDIR would miss unlinked spill files."""
-    before, samples, done = shutil.disk_usage(outputs).used, [0], threading.Event()
+
+    def used() -> int:
+        return shutil.disk_usage(outputs).used - sum(f.stat().st_size for f in outputs.rglob("*"))
+
+    before, samples, done = used(), [0], threading.Event()
 
     def sample() -> None:
         while not done.wait(0.25):
             with suppress(FileNotFoundError):  # renamed while being listed
-                used = shutil.disk_usage(outputs).used
-                samples.append(used - before - sum(f.stat().st_size for f in outputs.rglob("*")))
+                samples.append(used() - before)
 
     thread = threading.Thread(target=sample)
     thread.start()

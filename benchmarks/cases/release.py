@@ -101,6 +101,7 @@ def lineage(bench: Bench) -> None:
         for version, spec, size in ((1, first, rows), (2, second, rows + rows // 100)):
             bench.report.heading(f"Release {version}, of {size:,} rows, in 2 GB")
             release = release_command("splitgate release", spec, server, *_LIMIT)
+            release = replace(release, store=Path(store))
             ours = _within_limit(bench, release, "Rows published and the pool's", published(size))
             scratch = (ours.runs[0].scratch_bytes or 0) / (data.truth["bytes"] * size / rows)
             bench.report.target("Scratch against the uncompressed inputs", scratch, "at most", 2)
