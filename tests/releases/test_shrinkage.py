@@ -37,6 +37,17 @@ def test_an_input_under_half_its_size_blocks_until_it_is_accepted(publish, ticke
     assert (half.version, "accepted_shrinkage" in half.stages["expectations"]) == (3, False)
 
 
+def test_an_export_that_lost_most_of_its_keys_blocks(publish, tickets):
+    publish()
+    whole = tickets(0, 60)
+    blocked = publish(train=whole | {"text": whole["text"][:12] + [""] * 48})
+    assert blocked.problems[0] == (
+        "the inputs together: 32 rows with a key, fewer than 50% of the 80 in v1; "
+        "the key is blank in 48"
+    )
+    assert publish(train=whole | {"text": whole["text"][:55] + [""] * 5}).version == 2
+
+
 def test_the_bounds_are_the_specs_and_make_no_version(publish, tickets):
     publish()
     assert publish(shrinkage={"min_share": 0.9}).status == "unchanged"

@@ -34,7 +34,9 @@ _REMEDY = (
 def check_shrinkage(run: Run) -> Run:
     """Block the run if an input has shrunk past the spec's bounds, or record that it may."""
     old = _last_readable(run)
-    return _judged(run, [*_lost_rows(run, old), *_lost_classes(run, old)] if old else [])
+    if not old:
+        return run
+    return _judged(run, [*_lost_rows(run, old), *_lost_keys(run, old), *_lost_classes(run, old)])
 
 
 def check_windows(run: Run) -> Run:
@@ -98,6 +100,20 @@ def _lost_rows(run: Run, old: ReleaseManifest) -> Iterator[str]:
         then, now = then - erased[name], now - left_out[name]
         if now < share * then:
             yield f"{name}: {now} rows, fewer than {100 * share:g}% of the {then} in v{old.version}"
+
+
+def _lost_keys(run: Run, old: ReleaseManifest) -> Iterator[str]:
+    """Rows with a blank key are compared with nothing, so an export without texts would pass."""
+    rows_then = sum(_rows_of(old.inputs.get(name, ())) for name in _INPUTS)
+    blank_then = old.stages.get("ingest", {}).get("blank_rows", 0)
+    blank = run.counts["ingest"]["blank_rows"]
+    then, now = rows_then - blank_then - old.erased_rows, run.rows_in() - blank
+    share = run.spec.shrinkage.min_share
+    if blank > blank_then and now < share * then:
+        yield (
+            f"{_TOGETHER}: {now} rows with a key, fewer than {100 * share:g}% of the {then} in "
+            f"v{old.version}; the key is blank in {blank}"
+        )
 
 
 def _erased(erasures: Iterable[StoredErasure]) -> Counter[str]:
