@@ -57,11 +57,13 @@ def test_an_edit_makes_a_new_version_with_the_new_score(own, spec_file, write):
 
 def test_estimators_among_parameters_count_and_libraries_do_not(own):
     bagged = {"sklearn.ensemble.BaggingClassifier": {"estimator": {"own.model.Model": None}}}
-    names = [file.path for file in source_files({"a": [bagged]})]
+    names = [file.path for file in source_files({"a": [bagged]}, Path())]
     assert names == ["own", "own.choice", "own.model", "own.model: word.txt", "own_flip"]
-    assert source_files({"a": ["sklearn.svm.LinearSVC", "missing.Model"]}) == ()
+    assert source_files({"a": ["sklearn.svm.LinearSVC", "missing.Model"]}, Path()) == ()
 
 
 def test_a_class_with_no_file_is_never_taken_to_be_the_same(monkeypatch):
     monkeypatch.setitem(sys.modules, "__main__", type(sys)("__main__"))
-    assert source_files({"a": ["__main__.Model"]}) != source_files({"a": ["__main__.Model"]})
+    assert source_files({"a": ["__main__.Model"]}, Path()) != source_files(
+        {"a": ["__main__.Model"]}, Path()
+    )

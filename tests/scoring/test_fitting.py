@@ -64,7 +64,8 @@ def test_an_error_keeps_its_cause_and_loses_the_cell(four, quote, row):
     def fail(features):
         raise ValueError(f"cannot handle {quote(features['text'][row])}")
 
-    with pytest.raises(CandidateError, match=r"^ValueError: cannot handle <redacted>$"):
+    message = r"^ValueError: cannot handle <redacted> \(test_fitting.py, line \d+\)$"
+    with pytest.raises(CandidateError, match=message):
         fit_and_predict(make_pipeline(Scripted(fail)), TRIAL, four, four)
 
 

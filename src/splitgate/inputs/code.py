@@ -10,9 +10,10 @@ import os
 import site
 import sys
 import threading
+import traceback
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
@@ -30,9 +31,8 @@ def importing_from(folder: Path, module: str = "") -> Iterator[None]:
     So two folders may each have a `module` of one name, and an edit is seen by the next run.
     """
     folder, top = folder.resolve(), module.partition(".")[0]
-    is_here = (folder / f"{top}.py").is_file() or (top and any((folder / top).glob("*.py")))
     with _importing:
-        replaced = is_here and top != "__main__" and top not in _LIBRARIES
+        replaced = _holds(folder, top) and top != "__main__" and top not in _LIBRARIES
         names = [name for name in list(sys.modules) if replaced and name.partition(".")[0] == top]
         hidden = {name: sys.modules.pop(name) for name in names}
         before, wrote_none = set(sys.modules), sys.dont_write_bytecode
@@ -47,6 +47,36 @@ def importing_from(folder: Path, module: str = "") -> Iterator[None]:
                 if _comes_from(folder, name) or (replaced and name == top):
                     del sys.modules[name]
             sys.modules.update(hidden)
+
+
+@contextmanager
+def importing_beside(folder: Path, paths: Iterable[str]) -> Iterator[None]:
+    """Let import paths name this folder's modules. One that Python finds there anyway is kept."""
+    folder = folder.resolve()
+    with ExitStack() as stack:
+        for top in sorted({path.partition(".")[0] for path in paths} - _LIBRARIES):
+            if _holds(folder, top):
+                found = _file_of(top)
+                if not found or found.resolve().parent not in (folder, folder / top):
+                    stack.enter_context(importing_from(folder, top))
+        yield
+
+
+def _holds(folder: Path, top: str) -> bool:
+    return bool(top) and ((folder / f"{top}.py").is_file() or any((folder / top).glob("*.py")))
+
+
+def failing_line(error: BaseException) -> str:
+    """The last line of the user's own code that an error passed through, or else of any code."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [
+        frame
+        for frame, (running, _) in zip(frames, traceback.walk_tb(error.__traceback__), strict=False)
+        if running.f_globals.get("__name__", "").partition(".")[0] not in _LIBRARIES
+        and not _is_installed(Path(frame.filename))
+    ]
+    last = (own or frames)[-1]
+    return f"{Path(last.filename).name}, line {last.lineno}"
 
 
 def _comes_from(folder: Path, name: str) -> bool:

@@ -31,7 +31,7 @@ from splitgate.pipeline.state import Run
 from splitgate.releases.counts import IngestCounts
 from splitgate.releases.manifest import checksum
 from splitgate.results import as_json
-from splitgate.scoring.candidates import source_files
+from splitgate.scoring.candidates import require_importable, source_files
 from splitgate.scoring.metrics import METRICS
 from splitgate.spec import Shrinkage, Spec
 from splitgate.splitting.folds import require_no_fold_column
@@ -41,6 +41,8 @@ from splitgate.waiver_file import waivers_beside
 def ingest(
     spec: Spec, base: Path, workdir: Path, *, new_lineage: bool = False, dry_run: bool = False
 ) -> Run:
+    sources = source_files(spec.candidates, base)  # first, since it forgets edited modules
+    require_importable(spec.candidates, base)
     benchmarks = read_spec_benchmarks(spec.benchmarks, spec.data.locations.values(), base)
     spec.data.require_no_mixing(base)
     task = METRICS[spec.metric.name].task if spec.metric.name else spec.task
@@ -74,7 +76,7 @@ def ingest(
     for name, places in _side_files(spec).items():
         files[name] = _hash_files(places, base)
     files |= {BENCHMARK + name: benchmark.files for name, benchmark in benchmarks.items()}
-    if sources := source_files(spec.candidates):
+    if sources:
         files["candidates"] = sources
     if (function := prepared.canonicalizer) and function.files:
         files["key_function"] = function.files

@@ -19,6 +19,7 @@ from splitgate.pipeline.sample import read_sample, target_in
 from splitgate.pipeline.state import Run
 from splitgate.releases.counts import ScoringCounts
 from splitgate.report.mistakes import count_mistakes
+from splitgate.scoring.candidates import code_beside
 from splitgate.scoring.fitting import CandidateError, Trial, fit_and_predict
 from splitgate.scoring.metrics import METRICS, Values
 from splitgate.scoring.ranking import Ranking, rank
@@ -41,6 +42,11 @@ _USES = {
 
 def score_candidates(run: Run) -> Run:
     """Rank the candidates and a baseline on rows that they never saw. It blocks if none can be."""
+    with code_beside(run.base, run.spec.candidates):
+        return _score_candidates(run)
+
+
+def _score_candidates(run: Run) -> Run:
     folded = run.spec.cross_validates
     if not run.spec.columns.label or not (folded or "holdout" in run.splits):
         lacking = "holdout" if run.spec.columns.label else "label"

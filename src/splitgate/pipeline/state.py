@@ -99,7 +99,7 @@ class Run:
         from splitgate.scoring.fitting import Trial  # an unchanged run loads no scikit-learn
 
         trial = Trial.of(self.spec.columns, self.types, self.metric, splits, self.spec.split.seed)
-        return replace(trial, paths=self.comparison.paths)
+        return replace(trial, paths=self.comparison.paths, show_text=self.show_text)
 
     def rows_in(self, *names: str) -> int:
         """Rows read from the named inputs, or from all the data."""

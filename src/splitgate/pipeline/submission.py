@@ -23,6 +23,7 @@ from splitgate.pipeline.state import Run
 from splitgate.releases.counts import SubmissionCounts
 from splitgate.releases.manifest import StoredModel
 from splitgate.releases.parts import SUBMISSION
+from splitgate.scoring.candidates import code_beside
 from splitgate.scoring.features import on_stored_rows
 from splitgate.scoring.fitting import CandidateError, Fitted, Trial, fit_and_predict
 from splitgate.scoring.saving import UnsavedModelError, save_model
@@ -47,12 +48,13 @@ def write_and_read_back(run: Run) -> tuple[Run, tuple[SubmissionProblem, ...] | 
         {}, train.pick(sample_for(run, train, "train")[1])
     )
     run, fitted = sample_for(run, known, "refit")
-    try:
-        refit = fit_and_predict(candidate[chosen], trial, known.pick(fitted), test)
-    except CandidateError as error:
-        problem = f"candidate {chosen} failed on {test.name} after its refit: {error}"
-        return run.blocked_by([problem]), None
-    run, predicted = _keep_model(run, refit, trial, test), refit.predictions
+    with code_beside(run.base, run.spec.candidates):
+        try:
+            refit = fit_and_predict(candidate[chosen], trial, known.pick(fitted), test)
+        except CandidateError as error:
+            problem = f"candidate {chosen} failed on {test.name} after its refit: {error}"
+            return run.blocked_by([problem]), None
+        run, predicted = _keep_model(run, refit, trial, test), refit.predictions
     if test.name != "test":
         note = "there is no test, so no submission was written"
         return run.counted("submission", {"refit_rows": int(fitted.sum()), "rows": 0}, [note]), None

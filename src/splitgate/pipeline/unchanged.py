@@ -102,7 +102,7 @@ def _recall(spec: Spec, base: Path, workdir: Path, noted: str) -> Run | None:
     run = Run(spec, base, workdir, inputs, manifest.fingerprint, rules, manifest.task, {})
     if _key(run, latest) != noted or changed_input(run):
         return None
-    if source_files(spec.candidates) != inputs.get("candidates", ()):
+    if source_files(spec.candidates, base) != inputs.get("candidates", ()):
         return None
     with reading(versions.place()):
         if any(changed_files(versions.fetch(f"v{latest.version}"), manifest, {})):

@@ -9,9 +9,12 @@ import inspect
 import pkgutil
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from splitgate.inputs.code import hash_modules
+from splitgate.errors import InputError
+from splitgate.inputs.code import failing_line, hash_modules, importing_beside
 from splitgate.inputs.input import InputFile
 
 if TYPE_CHECKING:
@@ -51,16 +54,61 @@ def _parameter(value: Any) -> Any:
     if isinstance(value, str) and value.startswith("sklearn."):
         found = pkgutil.resolve_name(value)
         return _estimator(value) if inspect.isclass(found) else found
-    if isinstance(value, dict) and len(value) == 1:
-        ((path, parameters),) = value.items()
-        if _IMPORT_PATH.fullmatch(str(path)) and isinstance(parameters, dict | None):
-            return _estimator(value)
-    return value
+    return _estimator(value) if _is_estimator(value) else value
 
 
-def source_files(candidates: Mapping[str, Sequence[Any]]) -> tuple[InputFile, ...]:
+def _is_estimator(value: Any) -> bool:
+    if not isinstance(value, dict) or len(value) != 1:
+        return False
+    ((path, parameters),) = value.items()
+    return bool(_IMPORT_PATH.fullmatch(str(path))) and isinstance(parameters, dict | None)
+
+
+def source_files(candidates: Mapping[str, Sequence[Any]], base: Path) -> tuple[InputFile, ...]:
     """The files that the candidates' code is in, with their hashes."""
-    return hash_modules(path for steps in candidates.values() for s in steps for path in _paths(s))
+    with code_beside(base, candidates):
+        return hash_modules(_all_paths(candidates))
+
+
+def code_beside(
+    base: Path, candidates: Mapping[str, Sequence[Any]]
+) -> AbstractContextManager[None]:
+    """Inside, the candidates' modules are looked for in the spec's folder first."""
+    return importing_beside(base, _all_paths(candidates))
+
+
+def require_importable(candidates: Mapping[str, Sequence[Any]], base: Path) -> None:
+    with code_beside(base, candidates):
+        for name, steps in candidates.items():
+            for path in (path for step in steps for path in _classes(step)):
+                try:
+                    pkgutil.resolve_name(path)
+                except (Exception, SystemExit) as error:
+                    cause = f"{type(error).__name__}: {error}"
+                    if not isinstance(error, ImportError | SyntaxError | AttributeError):
+                        cause += f" ({failing_line(error)})"
+                    raise InputError(
+                        f"candidates.{name}: cannot import {path}: {cause}; check the name, and "
+                        "that its module is installed or beside the spec"
+                    ) from None
+
+
+def _classes(step: str | dict[str, Any]) -> Iterator[str]:
+    """The import paths that building this step resolves."""
+    ((path, parameters),) = ({step: None} if isinstance(step, str) else step).items()
+    yield path
+    waiting = list((parameters or {}).values())
+    for value in waiting:
+        if isinstance(value, list):
+            waiting += value
+        elif isinstance(value, str) and value.startswith("sklearn."):
+            yield value
+        elif _is_estimator(value):
+            yield from _classes(value)
+
+
+def _all_paths(candidates: Mapping[str, Sequence[Any]]) -> list[str]:
+    return [path for steps in candidates.values() for step in steps for path in _paths(step)]
 
 
 def _paths(written: Any, *, is_step: bool = True) -> Iterator[str]:

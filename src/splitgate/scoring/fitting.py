@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+import sys
+import traceback
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -22,6 +24,7 @@ from splitgate.engine.progress import tracked
 from splitgate.engine.runtime import give_back
 from splitgate.errors import SplitgateError
 from splitgate.inputs.cells import as_text, is_text
+from splitgate.inputs.code import failing_line
 from splitgate.inputs.columns import Columns, Task
 from splitgate.inputs.derived import as_features
 from splitgate.inputs.names import Medium
@@ -29,6 +32,7 @@ from splitgate.inputs.schema import ColumnType, ColumnTypes
 from splitgate.keys.labels import class_codes, class_names, label_numbers
 from splitgate.keys.rows import Rows
 from splitgate.keys.tags import tag_sets
+from splitgate.results import visible
 from splitgate.scoring.candidates import build_pipeline
 from splitgate.scoring.features import as_read, documents, feature_frame, features
 from splitgate.scoring.media_features import with_media_features
@@ -58,6 +62,7 @@ class Trial:
     types: ColumnTypes = field(default_factory=dict)  # which the default candidates are made for
     paths: tuple[str, ...] = ()  # the derived columns
     tagged: bool = False  # so a row's truth, or prediction, has an item for each class
+    show_text: bool = False  # a failure's traceback goes to stderr, cells and all
 
     @classmethod
     def of(
@@ -128,7 +133,7 @@ def fit_and_predict(
         as_documents = reads_documents(pipeline)
     except Exception as error:
         # No data has been seen yet, so the message is safe to show whole.
-        raise CandidateError(f"{type(error).__name__}: {error}") from None
+        raise _failure(f"{type(error).__name__}: {error}", error, trial) from None
     if trial.probabilities and not hasattr(pipeline, "predict_proba"):
         raise CandidateError(f"{trial.metric} needs probabilities, and it has no predict_proba")
 
@@ -152,14 +157,14 @@ def fit_and_predict(
         warnings.simplefilter("always")
         warnings.simplefilter("ignore", ResourceWarning)  # any code's litter, collected by chance
         for cells in tracked([known], 1, "fitting"):
-            with _redacted(cells):
+            with _redacted(trial, cells):
                 if trial.tagged:
                     fit_tags(model, as_read(cells), target[:, taught].astype(np.int8))
                 else:
                     model.fit(as_read(cells), target)
         for start in tracked(starts, len(starts), f"predicting {unseen.name}"):
             batch = asked.take(np.arange(start, min(start + step, len(asked))))
-            with _redacted(known, batch):
+            with _redacted(trial, known, batch):
                 predicted = as_matrix(getattr(model, trial.method)(as_read(batch)))
                 learnt = taught
                 if not trial.tagged:
@@ -227,14 +232,22 @@ def _presented(known: pa.Table, asked: Frame, as_documents: bool) -> Pipeline:
 
 
 @contextmanager
-def _redacted(*seen: pa.Table) -> Iterator[None]:
+def _redacted(trial: Trial, *seen: pa.Table) -> Iterator[None]:
     try:
         yield
     except (Exception, SystemExit) as error:
         if type(error).__name__ == "InvalidParameterError":
             raise CandidateError(str(error)) from None
         columns = [column for cells in seen for column in cells.columns]
-        raise CandidateError(redact(error, columns)) from None
+        raise _failure(redact(error, columns), error, trial) from None
+
+
+def _failure(message: str, error: BaseException, trial: Trial) -> CandidateError:
+    if trial.show_text:
+        # Not printed, logged or announced, since Prefect may keep any of those.
+        lines = "".join(traceback.format_exception(error)).split("\n")
+        sys.stderr.write("\n".join(map(visible, lines)))
+    return CandidateError(f"{message} ({failing_line(error)})")
 
 
 def _target(trial: Trial, train: Rows) -> Values:
