@@ -46,7 +46,7 @@ def test_short_forms_and_yaml_scalars_mean_what_people_expect(write):
         ({"split": {"test": 1.5}}, "split.test: 1.5 is not a size"),
         ({"split": {"test": True}}, "split.test: expected a number"),
         ({"split": {"seed": -1}}, "split.seed: -1 is not"),
-        ({"metric": "f1_mcro"}, "metric.name: .*'f1_macro'"),
+        ({"metric": "f1_macr"}, "metric.name: .*'f1_macro'"),
         ({"metric": "rmse", "task": "classification"}, "metric: rmse does not measure"),
         ({"metric": {"name": "mae", "points": {"zero_at": 1, "full_at": 2}}}, "metric.points: "),
         ({"candidates": {"a": [{"x.Y": 3}]}}, "candidates.a: list its steps"),
