@@ -12,6 +12,8 @@ GENERATORS: dict[str, Callable[..., dict[str, object]]] = {
     "rarely_ascii": corpora.rarely_ascii,
     "cjk": corpora.cjk,
     "documents": corpora.documents,
+    "text_files": corpora.text_files,
+    "wide": corpora.wide,
     "table": corpora.table,
     "sharded": corpora.sharded,
     "small_files": corpora.small_files,

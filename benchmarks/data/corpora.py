@@ -41,6 +41,33 @@ def small_files(folder: Path, train: int, test: int) -> dict[str, object]:
     return truth
 
 
+def text_files(folder: Path, train: int, test: int) -> dict[str, object]:
+    """The rows of `mostly_ascii` beside a number, as pandas writes CSV and JSON Lines."""
+    truth = mostly_ascii(folder, train, test)
+    for name in ("train", "test"):
+        source, start = folder / f"{name}.parquet", 0
+        for batch in pq.ParquetFile(source).iter_batches():
+            rows = batch.to_pandas().assign(number=range(start, start + len(batch)))
+            rows.to_csv(source.with_suffix(".csv"), index=False, header=not start, mode="a")
+            rows.to_json(source.with_suffix(".jsonl"), orient="records", lines=True, mode="a")
+            start += len(batch)
+        source.unlink()
+    return truth
+
+
+def wide(folder: Path, train: int, test: int, columns: int) -> dict[str, object]:
+    """Measurements of three decimals and a label, in CSV."""
+
+    def draw(random: Generator, rows: int) -> pa.Table:
+        cells = {f"gene_{n}": random.normal(size=rows).round(3) for n in range(columns)}
+        return pa.table({**cells, "label": random.integers(2, size=rows)})
+
+    truth = write_planted(folder, draw, train, test)
+    for source in folder.glob("*.parquet"):
+        pq.read_table(source).to_pandas().to_csv(source.with_suffix(".csv"), index=False)
+    return truth
+
+
 def table(folder: Path, train: int, test: int) -> dict[str, object]:
     """Seven columns of integers, seven of floats and six of words, from few values to many."""
     words = pa.array([word.capitalize() for word in vocabulary(ASCII)])

@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 from splitgate.corpus.blocks import Block, KeptOpen, Reader, Write, block_bytes
 from splitgate.engine.arrays import Mask
 from splitgate.engine.runtime import current
+from splitgate.inputs.expansion import require_modest_parquet
 from splitgate.inputs.files import FoundFile
 from splitgate.inputs.parquet import decoding, in_microseconds, parquet_file
 from splitgate.inputs.paths import column_of
@@ -33,6 +34,7 @@ class Parquet(Reader):
         with decoding(file), parquet_file(file) as parquet:
             self.footer, self.schema = parquet.metadata, parquet.schema_arrow
             self.names = require_readable(self.schema, file.shown)
+            require_modest_parquet(file, parquet, parquet_file)
 
     def blocks(self) -> Iterator[Block]:
         with decoding(self.file), parquet_file(self.file, unit=self.unit) as parquet:

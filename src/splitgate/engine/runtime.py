@@ -6,7 +6,7 @@ import os
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
@@ -22,7 +22,7 @@ import pyarrow as pa
 from splitgate.engine.progress import tracked
 from splitgate.engine.scratch import TINY_ROOM, Scratch
 from splitgate.engine.settings import EngineSettings, Sizes
-from splitgate.errors import InputError
+from splitgate.errors import InputError, SplitgateError
 
 J = TypeVar("J")
 R = TypeVar("R")
@@ -121,6 +121,14 @@ def run_each(
     return tracked(map(work, jobs) if here else _submitted(engine, work, jobs), len(jobs), label)
 
 
+def stream_each(
+    work: Callable[[J], R], jobs: Iterable[J], *, small: bool = False
+) -> Generator[R, None, None]:
+    """Like `run_each`, for jobs that are made only as there is a core for them."""
+    engine = current()
+    yield from map(work, jobs) if small or not engine.submit else _submitted(engine, work, jobs)
+
+
 def in_background(work: Callable[[], R], *, wanted: bool = True) -> Callable[[], R]:
     """Start `work` on a thread of its own, if there are cores for it. Returns what waits for it."""
     engine = current()
@@ -141,7 +149,7 @@ def in_background(work: Callable[[], R], *, wanted: bool = True) -> Callable[[],
     return future.result
 
 
-def _submitted(engine: Engine, work: Callable[[J], R], jobs: Sequence[J]) -> Iterator[R]:
+def _submitted(engine: Engine, work: Callable[[J], R], jobs: Iterable[J]) -> Iterator[R]:
     assert engine.submit
     alone = replace(engine, submit=None, width=1, remote=False, threads=[])
     pending: deque[Any] = deque()
@@ -175,6 +183,17 @@ def require_room(origin: str | Path, rows: int, base: int, per_row: int) -> None
         raise InputError(
             f"{origin}: {rows} rows need about {-(-needed // 10**8) / 10}GB, which is over the "
             "memory limit; raise it"
+        )
+
+
+def require_scratch(origin: str, size: int) -> None:
+    """Refuse at once work that will keep at least this many more bytes, if they cannot fit."""
+    scratch = current().scratch
+    if size > max(scratch.room, TINY_ROOM) and size - scratch.room > (free := scratch.free()):
+        raise SplitgateError(
+            f"{origin}: needs at least {(size - scratch.room) / 10**9:.2f}GB of scratch, and "
+            f"{scratch.parent} has {free / 10**9:.2f}GB free; free some space, or choose another "
+            "folder with --scratch or engine.scratch"
         )
 
 

@@ -120,6 +120,10 @@ class Scratch:
                 self.lease = lease
         return self.parent / self.name
 
+    def free(self) -> int:
+        """Bytes on its disk."""
+        return shutil.disk_usage(self.folder()).free
+
     def new_file(self) -> Path:
         return self.folder() / os.urandom(12).hex()
 

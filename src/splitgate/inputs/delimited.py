@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, islice
 
+from splitgate.engine.frame import Frame
 from splitgate.errors import InputError
 from splitgate.inputs import dialect
 from splitgate.inputs.conll import is_conll, read_conll
 from splitgate.inputs.fasta import is_fasta, read_fasta
-from splitgate.inputs.grid import Grid, named_cells
+from splitgate.inputs.grid import Grid, Record, Row, Start, filled, named_cells
 from splitgate.inputs.input import NO_DELIMITER, Parsed, ReadAs, ReadOptions, too_long
 from splitgate.inputs.lines import is_fasttext, read_fasttext, read_lines
 from splitgate.inputs.names import SEQUENCE_SUFFIXES
+from splitgate.inputs.regular import parse_delimited, read_regular
 from splitgate.inputs.text import TextFile
 
 EXCEL_HINT = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*(\r\n|\n|\r)')
@@ -115,6 +118,31 @@ def unreadable_row(shown: str, error: csv.Error) -> InputError:
     )
 
 
+@dataclass(kw_only=True)
+class _ArrowGrid(Grid):
+    """Arrow reads the rows below the header for as long as they are regular."""
+
+    file: TextFile
+    lines: Callable[[], Iterator[str]]
+    delimiter: str
+    quoted: bool
+
+    def pieces(
+        self, records: Iterator[Record], first: Row, start: Start, width: int = 0
+    ) -> list[Frame]:
+        top = list(islice(records, 1))
+        if not (top and len(top[0][1]) == len(first) and filled(top[0][1])):
+            return super().pieces(chain(top, records), first, start)
+        parse = partial(parse_delimited, self.delimiter, self.quoted, len(first))
+        titles = {str(n): title if start.header else str(n) for n, title in enumerate(first)}
+        regular = read_regular(self.file, top[0][0], parse, titles, quoted=self.quoted)
+        self.empty_rows = regular.empty_rows
+        if not regular.line:
+            return regular.frames
+        rest = dialect.records(self.lines(), self.delimiter, self.quoted, False, regular.line)
+        return regular.frames + super().pieces(rest, first, start, len(first))
+
+
 def _read_table(file: TextFile, delimiter: str, options: ReadOptions, has_hint: bool) -> Parsed:
     def lines() -> Iterator[str]:
         # An empty line in the hint's place keeps the numbers of the others.
@@ -122,10 +150,20 @@ def _read_table(file: TextFile, delimiter: str, options: ReadOptions, has_hint: 
 
     shown, padded = file.shown, dialect.is_padded(file.head, delimiter)
     quoted, guessed = delimiter != "\t" or options.quoting == "csv", False
-    if delimiter == "\t" and not options.quoting:
+    if delimiter == "\t" and not options.quoting and file.holds('"'):
         quoted, guessed = dialect.tsv_quoting(lines, padded)
     read_as: ReadAs = {"format": "delimited", "delimiter": delimiter, "quoted": quoted}
     grid = grid_of(shown, delimiter)
+    if delimiter.isascii() and not padded and not file.most_rows:
+        grid = _ArrowGrid(
+            shown,
+            grid.unit,
+            grid.ragged_fix,
+            file=file,
+            lines=lines,
+            delimiter=delimiter,
+            quoted=quoted,
+        )
     try:
         records = dialect.records(lines(), delimiter, quoted, padded)
         parsed = grid.read(islice(records, file.most_rows), options, read_as)

@@ -31,21 +31,23 @@ class Fit(NamedTuple):
     delimiter: str
 
 
-def records(lines: Iterable[str], delimiter: str, quoted: bool, padded: bool) -> Iterator[Record]:
+def records(
+    lines: Iterable[str], delimiter: str, quoted: bool, padded: bool, first: int = 1
+) -> Iterator[Record]:
     """Each record with the line it starts on. A csv.Error holds that line, and the cause."""
     reader = csv.reader(
-        lines,
+        islice(lines, first - 1, None),
         delimiter=delimiter,
         quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
         skipinitialspace=padded,
         # Without this, one open quote swallows the rest of the file into a single cell.
         strict=True,
     )
-    line = 1
+    line = first
     try:
         for record in reader:
             yield line, record
-            line = reader.line_num + 1
+            line = reader.line_num + first
     except csv.Error as error:
         raise csv.Error(line, str(error)) from None
 
@@ -115,8 +117,6 @@ def quotes_join_lines(lines: Iterable[str]) -> bool:
 
 def tsv_quoting(lines: Callable[[], Iterator[str]], padded: bool) -> tuple[bool, bool]:
     """Whether a TSV's quotes enclose cells, as a CSV writer's do, and whether that is a guess."""
-    if not any('"' in line for line in lines()):
-        return False, False
     readings = (
         (row for _, row in records(lines(), "\t", quoted, padded) if "".join(row).strip())
         for quoted in (True, False)

@@ -63,7 +63,7 @@ def parse_file(
             read = resolve_name(f"{__package__}.{known.reader}")
             parsed = read(Request(file, start, stamp, options, only, streamed))
         else:
-            parsed = _parse_text(file, start, options, is_side)
+            parsed = _parse_text(file, start, options, only, is_side)
     require_unchanged(file, stamp)
     return _with_partitions(parsed, file)
 
@@ -114,8 +114,11 @@ def is_json(text: TextFile, suffix: str, options: ReadOptions) -> bool:
     )
 
 
-def _parse_text(file: FoundFile, start: bytes, options: ReadOptions, is_side: bool) -> Parsed:
+def _parse_text(
+    file: FoundFile, start: bytes, options: ReadOptions, only: Collection[str] | None, is_side: bool
+) -> Parsed:
     (text, garbled), suffix = open_text(file, start, options), text_suffix(file)
+    text.needed = only
     if is_json(text, suffix, options):
         parsed = read_json(text, options, suffix)
         if suffix == ".txt":

@@ -255,9 +255,7 @@ class Grid:
                 f"title, give rows all their cells, or use --header (data.header) if {self.unit} "
                 f"{line} is the header"
             )
-        rows = self.even_rows(chain(sample[start.row + start.header :], records), first, start)
-        batches = in_batches(rows, lambda row: (len("".join(row)), len(row) + 1))
-        pieces = [_piece(zip_longest(*batch), len(first)) for batch in batches]
+        pieces = self.pieces(chain(sample[start.row + start.header :], records), first, start)
         cells = stack(pieces or [_piece([()], len(first))])[0]
         table = self._named(cells, first, start)
         read_as = {**read_as, "header": start.header}
@@ -271,6 +269,14 @@ class Grid:
         if doubtful and not start.likely:
             doubt = f"{self.shown}: {self.unit} {line} may be a header or a row; {_HEADER_OPTIONS}"
         return Parsed(table, read_as, frozenset(table.columns), tuple(notes), (), doubtful, doubt)
+
+    def pieces(
+        self, records: Iterator[Record], first: Row, start: Start, width: int = 0
+    ) -> list[Frame]:
+        """The columns are named by their places."""
+        rows = self.even_rows(records, first, start, width)
+        batches = in_batches(rows, lambda row: (len("".join(row)), len(row) + 1))
+        return [_piece(zip_longest(*batch), len(first)) for batch in batches]
 
     def _assumptions(self, start: Start, line: int, width: int) -> Iterator[str]:
         first = f"{self.unit} {line}"
@@ -286,9 +292,11 @@ class Grid:
         if self.empty_rows:
             yield f"{self.shown}: skipped {self.empty_rows} empty row(s), which get no row number"
 
-    def even_rows(self, records: Iterable[Record], first: Row, start: Start) -> Iterator[Row]:
+    def even_rows(
+        self, records: Iterable[Record], first: Row, start: Start, width: int = 0
+    ) -> Iterator[Row]:
         """Every row is as wide as the first one. Only empty cells may go beyond the header's."""
-        named, width, blank_lines = len(first), 0, 0
+        named, blank_lines = len(first), 0
         for line, row in records:
             if len(row) == width == named and not blank_lines and row[0].strip():  # most rows
                 yield row

@@ -6,7 +6,8 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Set
 from dataclasses import dataclass, replace
-from itertools import chain
+from functools import partial
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -16,15 +17,17 @@ from splitgate.engine.frame import Frame
 from splitgate.errors import InputError
 from splitgate.inputs.input import Parsed, ReadAs, ReadOptions, require_few_columns, too_deep
 from splitgate.inputs.maps import EMAIL_ADDRESS, is_datum, json_type
+from splitgate.inputs.regular import Regular, is_settled, parse_records, read_regular
 from splitgate.inputs.spelling import gist
 from splitgate.inputs.stack import stack
 from splitgate.inputs.storage import fits_a_float, require_readable
 from splitgate.inputs.text import TextFile, in_batches
 
-Batches = Callable[[], Iterable[list[Any]]]
+Batches = Callable[[int], Iterable[list[Any]]]  # from this line on
 
 _CHARACTERS_PER_CELL = 20  # a guess, which only sizes the batches
 _SPARSE_CELLS, _SPARSEST = 20_000_000, 100  # past so many cells, one in so many must be given
+_SAMPLED_LINES, _SAMPLED_CHARACTERS = 1000, 2**20  # that show Arrow the fields
 _LISTED_KEYS = 10  # more are likely to be data
 _SPEAKERS = ("system", "developer", "user", "human", "assistant", "gpt")
 _FILLER = "\0"  # a column that keeps the rows of a batch whose records are all empty
@@ -85,19 +88,21 @@ class Decoder:
 def read_json(file: TextFile, options: ReadOptions, suffix: str) -> Parsed:
     shown, decode = file.shown, Decoder(file.shown).decode
 
-    def from_lines() -> Iterator[list[Any]]:
-        numbered = ((text, n) for n, text in enumerate(file.lines(), start=1) if text.strip())
+    def from_lines(line: int) -> Iterator[list[Any]]:
+        lines = islice(enumerate(file.lines(), start=1), line - 1, None)
+        numbered = ((text, n) for n, text in lines if text.strip())
         for batch in in_batches(numbered, lambda i: (len(i[0]), len(i[0]) // _CHARACTERS_PER_CELL)):
             yield [decode(text.rstrip("\r\n"), number) for text, number in batch]
 
     try:
         if is_json_lines(file, suffix):
-            return _parse(from_lines, shown, "jsonl", options)
+            sample = list(_first_items(file))
+            return _parse(sample, from_lines, shown, "jsonl", options, _regular(file, sample))
         items = decode(file.read())
         key = key_of_rows(file, items)
         items = items if key is None else items[key]
-        batches = [items] if isinstance(items, list) and items else []
-        parsed = _parse(lambda: batches, shown, "json", options)
+        items = items if isinstance(items, list) else []
+        parsed = _parse(items, lambda _: [items], shown, "json", options, Regular(1))
         return parsed if key is None else replace(parsed, read_as=parsed.read_as | under(key))
     except RecursionError:
         raise too_deep(shown) from None
@@ -105,6 +110,26 @@ def read_json(file: TextFile, options: ReadOptions, suffix: str) -> Parsed:
         raise InputError(
             f"{shown}: a string holds half of a surrogate pair (\\ud800 to \\udfff); remove it"
         ) from None
+
+
+def _first_items(file: TextFile) -> Iterator[Any]:
+    decode, size = Decoder(file.shown).decode, 0
+    lines = ((text, n) for n, text in enumerate(file.lines(), start=1) if text.strip())
+    for text, number in islice(lines, _SAMPLED_LINES):
+        yield decode(text.rstrip("\r\n"), number)
+        if (size := size + len(text)) > _SAMPLED_CHARACTERS:
+            return
+
+
+def _regular(file: TextFile, sample: list[Any]) -> Regular:
+    """The records that Arrow can read, with the fields and types of the first ones."""
+    mixed: dict[str, None] = {}
+    if set(map(type, sample)) != {dict}:
+        return Regular(1)
+    schema = next(_records([sample], file.shown, mixed, {})).schema
+    if mixed or _FILLER in schema.names or not all(map(is_settled, schema.types)):
+        return Regular(1)
+    return read_regular(file, 1, partial(parse_records, schema), {n: n for n in schema.names})
 
 
 def key_of_rows(file: TextFile, whole: Any) -> str | None:
@@ -179,23 +204,32 @@ def _holds_lines(file: TextFile) -> bool:
     return bool(rest)
 
 
-def _parse(batches: Batches, shown: str, format: str, options: ReadOptions) -> Parsed:
-    first = next(chain.from_iterable(batches()), ())
-    if first == ():
+def _parse(
+    sample: list[Any],
+    batches: Batches,
+    shown: str,
+    format: str,
+    options: ReadOptions,
+    regular: Regular,
+) -> Parsed:
+    if not sample:
         raise InputError(f"{shown}: expected a nonempty list of strings, records or rows")
-    if isinstance(first, list):
+    if isinstance(first := sample[0], list):
         from splitgate.inputs.grid import Grid
 
         grid = Grid(shown, "item", "give every row the same length")
-        return grid.read(_rows(batches(), shown), options, {"format": format})
+        return grid.read(_rows(batches(1), shown), options, {"format": format})
     if not isinstance(first, dict):
-        return Parsed(Frame.joined(list(_texts(batches(), shown))), {"format": format})
+        return Parsed(Frame.joined(list(_texts(batches(1), shown))), {"format": format})
     mixed: dict[str, None] = {}
     spellings: dict[str, str] = {}
     while True:
         # A field can turn out to be mixed after some of its cells were stored with a type.
-        known, frames = len(mixed), list(_records(batches(), shown, mixed, spellings))
-        table, clashes = stack(frames)
+        known, frames, regular, line = len(mixed), regular.frames, Regular(1), regular.line
+        rest = _records(
+            batches(line) if line else (), shown, mixed, spellings, sum(map(len, frames))
+        )
+        table, clashes = stack(frames := [*frames, *map(Frame.of, rest)])
         if not spellings and (spellings := _spellings(table, shown, options)):
             mixed.clear()
             continue
@@ -304,10 +338,14 @@ def _texts(batches: Iterable[list[Any]], shown: str) -> Iterator[Frame]:
 
 
 def _records(
-    batches: Iterable[list[Any]], shown: str, mixed: dict[str, None], spellings: dict[str, str]
-) -> Iterator[Frame]:
+    batches: Iterable[list[Any]],
+    shown: str,
+    mixed: dict[str, None],
+    spellings: dict[str, str],
+    start: int = 0,
+) -> Iterator[pa.Table]:
     """Adds to `mixed` the fields that it finds to have no single type."""
-    start, seen = 0, set[str]()
+    seen = set[str]()
     for items in batches:
         names: dict[str, Any] = {}
         for row, item in enumerate(items, start):
@@ -344,7 +382,7 @@ def _records(
                 column = pa.array([_spelled(cell) for cell in cells], pa.large_string())
             columns[name] = column
         require_readable((table := pa.table(columns)).schema, shown)
-        yield Frame.of(table)
+        yield table
 
 
 def _given(cell: Any) -> bool:

@@ -16,7 +16,7 @@ EMAIL_ADDRESS = re.compile(r"[^@\s]+@[^@\s]+\.[^@\s]+")
 
 # An address, a URL, a date, a long number or a hexadecimal id.
 _DATUM = re.compile(rf"{EMAIL_ADDRESS.pattern}|\w+://.*|\+?\d[\d ./:()-]{{4,}}|[0-9a-f-]{{24,}}")
-_MANY_FIELDS, _SPARSE = 16, 5  # a record of more fields fills at least one in so many
+MANY_FIELDS, _SPARSE = 16, 5  # a record of more fields fills at least one in so many
 
 
 def is_datum(key: str) -> bool:
@@ -50,7 +50,7 @@ def json_type(cells: list[Any]) -> pa.DataType:
 
 def _are_data(keys: Collection[str], objects: list[dict[str, Any]]) -> bool:
     usual_size = sum(map(len, objects)) / max(1, sum(map(bool, objects)))
-    return len(keys) > max(_MANY_FIELDS, _SPARSE * usual_size) or any(map(is_datum, keys))
+    return len(keys) > max(MANY_FIELDS, _SPARSE * usual_size) or any(map(is_datum, keys))
 
 
 def with_maps_like(other: pa.DataType, kind: pa.DataType) -> pa.DataType:

@@ -19,6 +19,7 @@ from splitgate.engine.pieces import Piece
 from splitgate.engine.runtime import current
 from splitgate.errors import InputError, reading
 from splitgate.inputs.cells import is_text
+from splitgate.inputs.expansion import Expansion, require_modest_parquet
 from splitgate.inputs.files import FoundFile, Request, Stamp, require_unchanged
 from splitgate.inputs.input import Parsed
 from splitgate.inputs.paths import column_of
@@ -61,6 +62,7 @@ def parquet_file(file: FoundFile, coded: list[str] | None = None, unit: str = "n
 @dataclass
 class _Cursor:
     batches: Iterator[pa.RecordBatch]
+    expansion: Expansion  # for repeats that neither the footer nor a dictionary showed
     number: int = -1
     cells: pa.Array | None = None
     ahead: list[pa.Array] = field(default_factory=list)
@@ -102,7 +104,9 @@ class _Run:
                 if name not in cursors or cursors[name].number > number:
                     options = {"row_groups": self.groups, "columns": [name], "use_threads": False}
                     source = parquet_file(self.file, unit="us") if name in self.micro else parquet
-                    cursors[name] = _Cursor(source.iter_batches(self.step, **options))
+                    cursors[name] = _Cursor(
+                        source.iter_batches(self.step, **options), Expansion.of(self.file)
+                    )
                 cells = self._advance(cursors[name], name, number)
         finally:
             require_unchanged(self.file, self.stamp)
@@ -119,6 +123,7 @@ class _Run:
             # A batch can end early, such as where a dictionary changes.
             while sum(map(len, parts)) < wanted:
                 parts.append(next(cursor.batches)[name])
+                cursor.expansion.add(parts[-1].nbytes)
             cells = one_array(takeable(pa.table({name: pa.chunked_array(parts)}))[name])
             cursor.cells, cursor.ahead = (
                 cells[:wanted],
@@ -128,10 +133,11 @@ class _Run:
 
 
 class _Encoded(Piece):
-    def __init__(self, run: _Run, name: str, number: int, row_bytes: float) -> None:
+    def __init__(self, run: _Run, name: str, number: int, row_bytes: float, least: float) -> None:
         rows = min(run.step, run.rows - number * run.step)
         super().__init__(rows, int(rows * row_bytes), None)
         self.run, self.stream, self.name, self.number = run, run, name, number
+        self.least = int(rows * least)
 
     def read(self) -> pa.Array:
         return self.run.read(self.name, self.number)
@@ -150,6 +156,7 @@ def open_parquet(
     """
     with decoding(file), parquet_file(file) as parquet:
         names = require_readable(parquet.schema_arrow, file.shown)
+        require_modest_parquet(file, parquet, parquet_file)
         classes = class_names_of(parquet.schema_arrow)
         gists = list(map(gist, names))
         wanted = {gist(column_of(name, names) or name) for name in only or ()}
@@ -176,8 +183,9 @@ def open_parquet(
             stated = sum(_stated_bytes(groups[number], unread) for number in numbers)
             step = rows_per_piece(rows, max(stated, int(rows * sum(sizes.values()))))
             run = _Run(file, stamp, numbers, rows, step, coded, micro)
+            least = max(stated / rows, sum(map(_least_row_bytes, probe.columns))) / len(names)
             for name, own in pieces.items():
-                own += (_Encoded(run, name, n, sizes[name]) for n in range(-(-rows // step)))
+                own += (_Encoded(run, name, n, sizes[name], least) for n in range(-(-rows // step)))
     if any(pa.types.is_nested(kind) and "[ns" in str(kind) for kind in schema.types):
         # Arrow needs pandas to unpack these. This makes it look again, if it was told not to.
         pa.table({}).to_pandas()
@@ -252,6 +260,18 @@ def _row_bytes(cells: pa.Array) -> float:
         lengths = pc.binary_length(cells.dictionary)
         return float(8 + max(pc.mean(lengths).as_py() or 0, (pc.max(lengths).as_py() or 0) / 8))
     return float(cells.nbytes / len(cells))
+
+
+def _least_row_bytes(cells: pa.Array) -> float:
+    if pa.types.is_dictionary(cells.type) and is_text(cells.type.value_type):
+        return float(pc.min(pc.binary_length(cells.dictionary)).as_py() or 0)
+    return cells.type.bit_width / 8 if pa.types.is_primitive(cells.type) else 0
+
+
+def least_copy_bytes(table: Frame) -> int:
+    """What a copy of its Parquet takes, at the least. A piece's `size` errs on the other side."""
+    pieces = (piece for column in table.columns.values() for piece in column.pieces)
+    return sum(piece.least for piece in pieces if isinstance(piece, _Encoded))
 
 
 def _stated_bytes(group: Any, unread: tuple[str, ...]) -> int:

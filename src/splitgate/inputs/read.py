@@ -10,14 +10,14 @@ from pathlib import Path
 
 from splitgate.engine.compile import expect_rows
 from splitgate.engine.frame import Frame
-from splitgate.engine.runtime import current, in_background, run_each
+from splitgate.engine.runtime import current, in_background, require_scratch, run_each
 from splitgate.errors import InputError, without_credentials
 from splitgate.inputs.cells import type_name
 from splitgate.inputs.columns import require_names
 from splitgate.inputs.derived import with_paths
 from splitgate.inputs.doubts import open_doubt, require_harmless_quoting
 from splitgate.inputs.files import FoundFile, find_files, hash_unchanged, stamp_of
-from splitgate.inputs.formats import parse_file
+from splitgate.inputs.formats import parse_file, text_suffix
 from splitgate.inputs.input import ClassNames, Input, InputFile, Parsed, ReadOptions
 from splitgate.inputs.maps import is_datum
 from splitgate.inputs.media_tables import read_media_folder, with_listed_files, with_path_columns
@@ -25,19 +25,22 @@ from splitgate.inputs.memory import Source as Source
 from splitgate.inputs.memory import from_memory
 from splitgate.inputs.numerals import read_separators
 from splitgate.inputs.parallel import find_sides, pair_by_line
+from splitgate.inputs.parquet import least_copy_bytes
 from splitgate.inputs.paths import with_roots
 from splitgate.inputs.spelling import name_alike
 from splitgate.inputs.stack import stack
 from splitgate.inputs.storage import class_names_of, require_readable, takeable
 
 _LISTED_NAMES = 10  # more are likely to be data
+_CUT_IN_BLOCKS = (".csv", ".tsv", ".jsonl", ".ndjson")
+_FINGERPRINT_BYTES = 16
 
 
 def read_inputs(
     sources: Mapping[str, Source], options: ReadOptions, base: Path = Path()
 ) -> list[Input]:
     """Read the inputs that are to be compared with each other."""
-    return list(map(copied, open_inputs(sources, options, base)))
+    return copied_together(open_inputs(sources, options, base))
 
 
 def open_inputs(
@@ -84,6 +87,14 @@ def _with_named(found: Input, options: ReadOptions) -> Input:
     reached = with_paths(found, {path: path for path in options.test_key})
     require_names(reached, options.test_key)
     return with_paths(found, paths | renamed, options.single)
+
+
+def copied_together(inputs: list[Input], streamed: Collection[str] = ()) -> list[Input]:
+    """Copy all but the `streamed`, once it is known that the scratch has room for them."""
+    size = sum(least_copy_bytes(found.table) for found in inputs if found.name not in streamed)
+    rows = sum(len(found.table) for found in inputs)
+    require_scratch(inputs[0].origin, size + rows * _FINGERPRINT_BYTES)
+    return [found if found.name in streamed else copied(found) for found in inputs]
 
 
 def copied(found: Input) -> Input:
@@ -147,7 +158,10 @@ def read_files(
     parse = partial(parse_file, options, only, streamed)
     sides = find_sides(found)
     jobs = [(*job, bool(side and side.known)) for job, side in zip(stamped, sides, strict=True)]
-    parsed = list(run_each(parse, jobs, f"opening {name}", small=not large))
+    if len(found) < current().width and all(text_suffix(f) in _CUT_IN_BLOCKS for f in found):
+        parsed = list(map(parse, jobs))  # so that each has every core, or every worker
+    else:
+        parsed = list(run_each(parse, jobs, f"opening {name}", small=not large))
     paired = pair_by_line(parsed, found, sides)
     firsts = [found[numbers[0]] for _, numbers in paired]
     shown = [file.shown for file in firsts]

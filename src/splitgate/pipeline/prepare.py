@@ -34,7 +34,7 @@ from splitgate.inputs.input import Input, ReadOptions
 from splitgate.inputs.media import media_in, with_decoded
 from splitgate.inputs.media_tables import naming_columns, require_listed_files
 from splitgate.inputs.paths import is_path
-from splitgate.inputs.read import Source, copied, open_inputs, read_inputs
+from splitgate.inputs.read import Source, copied_together, open_inputs, read_inputs
 from splitgate.inputs.ready_made import NAME_THE_SPLITS, require_no_rows
 from splitgate.inputs.schema import ColumnTypes, Schema
 from splitgate.inputs.stored_types import assign_types, settle_task
@@ -265,5 +265,4 @@ def _narrowed(request: Request, inputs: list[Input], columns: Columns) -> list[I
     if not columns.label:
         needed = {*columns.key, *columns.group, *as_names(columns.id), *request.options.names}
         inputs = [found.with_only(needed) for found in inputs]
-    streamed = _streamed(columns, request.policy)
-    return [found if found.name in streamed else copied(found) for found in inputs]
+    return copied_together(inputs, _streamed(columns, request.policy))
