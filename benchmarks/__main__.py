@@ -2,6 +2,8 @@
 
 import argparse
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from benchmarks.bench import REPOSITORY, Bench
@@ -9,10 +11,14 @@ from benchmarks.cases import audit, board, images, near, release, scan, splitter
 from benchmarks.process import RunError
 from benchmarks.report import describe_machine
 
-CASES = {
-    "audit": audit.audit,
+CASES: dict[str, Callable[[Bench], None]] = {
+    "audit": partial(audit.audit, corpora=["mostly_ascii", "table"]),
+    "corpora": partial(audit.audit, corpora=["rarely_ascii", "cjk", "documents"]),
+    "text_files": audit.text_files,
+    "wide": audit.wide,
     "startup": audit.startup,
     "near": near.near,
+    "templates": near.templates,
     "images": images.images,
     "scan": scan.scan,
     "splitter": splitter.splitter,

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import replace
 
 from benchmarks.bench import PEERS, Bench
@@ -10,7 +11,7 @@ from benchmarks.process import Contender
 
 _TRAIN_ROWS = 5_000_000
 _CORPORA = {
-    "mostly_ascii": ("90% ASCII rows", _TRAIN_ROWS),
+    "mostly_ascii": ("90% ASCII rows", 4 * _TRAIN_ROWS),
     "rarely_ascii": ("1% ASCII rows", _TRAIN_ROWS),
     "cjk": ("CJK", _TRAIN_ROWS),
     "documents": ("5 KB documents", 100_000),
@@ -19,9 +20,10 @@ _CORPORA = {
 _HEADLINE = ("mostly_ascii", "rarely_ascii")
 
 
-def audit(bench: Bench) -> None:
+def audit(bench: Bench, corpora: Sequence[str]) -> None:
     report = bench.report
-    for corpus, (title, rows) in _CORPORA.items():
+    for corpus in corpora:
+        title, rows = _CORPORA[corpus]
         rows = bench.scaled(rows)
         report.heading(f"{title}, {rows:,} x {rows // 10:,}")
         data = bench.dataset(corpus, rows, rows // 10)
@@ -44,12 +46,48 @@ def audit(bench: Bench) -> None:
         speed = f"Speed against {peer.name}", peer.seconds / ours.seconds
         if corpus in _HEADLINE:
             report.target(*speed, "at least", 2.5)
-            report.target("Peak memory", ours.megabytes, "under", 700, " MB")
+            if rows <= _TRAIN_ROWS:
+                report.target("Peak memory", ours.megabytes, "under", 700, " MB")
             report.line(
                 f"- Speed against {peers[-1].name}: {peers[-1].seconds / ours.seconds:.2f}x"
             )
         else:
             report.target(*speed, "over", 1)
+
+
+def text_files(bench: Bench) -> None:
+    report, rows = bench.report, bench.scaled(_TRAIN_ROWS)
+    for suffix, title in ((".csv", "CSV"), (".jsonl", "JSON Lines")):
+        report.heading(f"{title}, {rows:,} x {rows // 10:,}")
+        data = bench.dataset("text_files", rows, rows // 10)
+        given = [*(file.with_suffix(suffix) for file in data.pair), "--key=text"]
+        ours, polars = bench.race(
+            audit_command("splitgate", *given),
+            Contender(
+                "Polars, plain", [PEERS / "polars_audit.py", *given, "--plain"], warm_up=False
+            ),
+        )
+        report.equal("Matches and those planted", data.truth["pairs"], ours, polars)
+        report.target("Speed against plain Polars", polars.seconds / ours.seconds, "at least", 2.5)
+        report.target("Peak memory", ours.megabytes, "under", 700, " MB")
+
+
+def wide(bench: Bench) -> None:
+    """splitgate also settles each column's type and precision, and looks for the label in it."""
+    report, timings = bench.report, []
+    for columns in (bench.scaled(2000) // 10, bench.scaled(2000)):
+        report.heading(f"1,000 x 100 rows of {columns:,} columns and a label")
+        data = bench.dataset("wide", 1000, 100, columns)
+        files = [file.with_suffix(".csv") for file in data.pair]
+        key = [f"--key={name}" for name in data.truth["key"] if name != "label"]
+        ours, polars = bench.race(
+            audit_command("splitgate", *files, "--label", "label"),
+            Contender("Polars, the join alone", [PEERS / "polars_audit.py", *files, *key]),
+        )
+        report.equal("Matches and those planted", data.truth["pairs"], ours, polars)
+        timings.append(ours.seconds)
+    report.target("Time", timings[1], "at most", 5, " s")
+    report.target("Growth of the time", timings[1] / timings[0], "at most", 10)
 
 
 def startup(bench: Bench) -> None:

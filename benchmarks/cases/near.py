@@ -12,13 +12,18 @@ _TEMPLATES = {"cluster": "all near each other", "near_misses": "all just below t
 
 
 def near(bench: Bench) -> None:
-    _against_rensa(bench)
+    few, many = (_against_rensa(bench, bench.scaled(rows)) for rows in (200_000, 2_000_000))
+    bench.report.target("Speed against rensa", many[1].seconds / many[0].seconds, "at least", 3)
+    bench.report.target("Growth of the time", many[0].seconds / few[0].seconds, "at most", 15)
+
+
+def templates(bench: Bench) -> None:
     for shape in _TEMPLATES:
         _templated(bench, shape)
 
 
-def _against_rensa(bench: Bench) -> None:
-    report, rows = bench.report, bench.scaled(400_000)
+def _against_rensa(bench: Bench, rows: int) -> tuple[Timing, Timing]:
+    report = bench.report
     report.heading(f"Sentences at {_THRESHOLD}, {rows:,} x {rows // 10:,}")
     data = bench.dataset("near_copies", rows, rows // 10)
     ours, rensa = bench.race(
@@ -31,7 +36,7 @@ def _against_rensa(bench: Bench) -> None:
         report.failure("rensa verified a match that the exact answer lacks")
     report.line(f"- Recall of rensa: {_recall(rensa, exact):.2f}%")
     report.target("Recall of splitgate", _recall(ours, exact), "at least", 100, "%")
-    report.target("Speed against rensa", rensa.seconds / ours.seconds, "at least", 2)
+    return ours, rensa
 
 
 def _templated(bench: Bench, shape: str) -> None:

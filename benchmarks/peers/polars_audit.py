@@ -1,4 +1,4 @@
-"""polars_audit.py TRAIN TEST [--plain]: each matched test row and its first train row."""
+"""polars_audit.py TRAIN TEST [--plain] [--key=NAME]...: each match, and its first train row."""
 
 import json
 import sys
@@ -19,7 +19,10 @@ def folded(column: str) -> pl.Expr:
 
 
 def keys(path: str, side: str) -> pl.LazyFrame:
-    rows = pl.scan_parquet(path)
+    scan = {"csv": pl.scan_csv, "jsonl": pl.scan_ndjson, "parquet": pl.scan_parquet}
+    rows = scan[path.rpartition(".")[2]](path)
+    if named := [word.removeprefix("--key=") for word in sys.argv if word.startswith("--key=")]:
+        rows = rows.select(named)
     texts = [name for name, kind in rows.collect_schema().items() if kind == pl.String]
     return rows.with_columns(*map(folded, texts)).with_row_index(side)
 

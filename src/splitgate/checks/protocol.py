@@ -120,6 +120,7 @@ class Control:
     earlier: Rows
     later: Rows
     expected: tuple[int, ...]
+    checker: Checker | None = None  # the check with fewer columns, if the rows have only those
 
 
 @dataclass(frozen=True)
@@ -334,7 +335,7 @@ def run_controls(checkers: Iterable[Checker], rows: Rows) -> int:
     planted = 0
     for checker in checkers:
         for control in checker.controls(rows):
-            matched = checker.compare(control.earlier, control.later).matched
+            matched = (control.checker or checker).compare(control.earlier, control.later).matched
             if tuple(matched.tolist()) != control.expected:
                 raise control_failed(checker.kind, control.name)
             planted += 1

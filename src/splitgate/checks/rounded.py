@@ -29,6 +29,7 @@ from splitgate.keys.rows import KEY, Rows
 from splitgate.keys.rules import REVISION, ColumnRule
 
 _REST = "rest"
+_MANY_COLUMNS = 20
 _NEIGHBOURS = np.arange(-3, 3)  # one narrow float has several spellings
 
 
@@ -107,8 +108,11 @@ class RoundedValues(Checker):
             fine = np.array([1_700_000_081_234_567.0 if is_time else np.pi])
             coarse = [rule.grids[0].nearest(value)[0] for value in (fine, fine * 3)]
             planted = (_as_cells(rule, values) for values in (fine, coarse))
-            earlier, later = (plant(self.comparison, {rule.name: cells}) for cells in planted)
-            yield Control("a rounded copy, and another number", earlier, later, (0,))
+            own = self
+            if len(self._rules) > _MANY_COLUMNS:  # else the work would be their square
+                own = replace(self, comparison=replace(self.comparison, key=(rule,)), rules=(rule,))
+            earlier, later = (plant(own.comparison, {rule.name: cells}) for cells in planted)
+            yield Control("a rounded copy, and another number", earlier, later, (0,), own)
 
 
 class RoundedParts(RoundedValues):

@@ -108,7 +108,7 @@ def find_target_leaks(
 
 
 def _has_values(rows: Rows, name: str) -> bool:
-    if name not in rows.cells.column_names:
+    if name not in rows.cells.columns:
         return False
     return rows.cells[name].first(_is_filled) is not None
 

@@ -108,15 +108,23 @@ class Column:
         return pa.chunked_array([piece.read() for piece in self.pieces], self.type)
 
     def head(self, count: int) -> pa.ChunkedArray:
+        first = self.pieces[0]
+        is_flat = not (pa.types.is_nested(self.type) or pa.types.is_dictionary(self.type))
+        if is_flat and isinstance(first, Held) and min(count, len(self)) <= first.rows:
+            return pa.chunked_array([first.array[:count]])
         return self.take(np.arange(min(count, len(self))))
 
     def top(self, count: int) -> Column:
         """Like `head`, but the rows stay where they are."""
+        if count >= len(self):
+            return self
         first = Column(self.type, self.pieces[: np.searchsorted(self.starts, count)])
         return first.filter(np.arange(len(first)) < count)
 
     def each(self, work: Callable[[pa.ChunkedArray], R], label: str | None = None) -> Iterator[R]:
         """What `work` makes of each piece, wherever the engine runs it."""
+        if len(self.pieces) == 1 and not label and not current().remote:
+            return map(work, self.chunks())  # a wide table asks this of thousands of columns
         jobs = [(piece.stream, piece) for piece in self.pieces]
         return each_piece(_read, work, jobs, label, small=len(self) < current().sizes.small_rows)
 
@@ -149,6 +157,8 @@ class Column:
 
     def take(self, indices: Indices) -> pa.ChunkedArray:
         """Bring these rows into memory, in this order."""
+        if len(self.pieces) == 1 and isinstance(self.pieces[0], Held):
+            return pa.chunked_array([self.pieces[0].take(indices)])
         order = np.argsort(indices, kind="stable")
         ascending = indices[order]
         wanted = np.split(ascending, np.searchsorted(ascending, self.starts[1:-1]))
@@ -304,7 +314,7 @@ class Frame:
         return Frame(columns).select(self.columns)
 
     def head(self, count: int) -> pa.Table:
-        return self.take(np.arange(min(count, len(self))))
+        return pa.table({name: column.head(count) for name, column in self.columns.items()})
 
     def load(self) -> pa.Table:
         return pa.table({name: column.load() for name, column in self.columns.items()})

@@ -195,6 +195,8 @@ def is_first(first: Indices) -> Mask:
 
 def count_distinct(column: Column) -> int:
     """A null is no value."""
+    if len(column) < current().sizes.small_rows:
+        return len(column.load().drop_null().unique())
     return int(is_first(first_equal(column)).sum())
 
 

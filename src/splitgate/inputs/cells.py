@@ -36,6 +36,7 @@ MISSING_MARKS = (
     *("", "?", "-", "--", ".", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "none", "\\n"),
     *("#n/a", "#na", "#div/0!", "#null!", "#num!", "#value!"),
 )
+_FEW_ROWS, _FEW_BYTES = 2000, 2**16  # whose search takes little longer than setting it up
 EXACT_DIGITS = 15  # a float64 holds any decimal of this many digits
 
 
@@ -91,6 +92,8 @@ def _misfits(column: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:
 
 
 def _first(column: Cells, test: Transform) -> int | None:
+    if isinstance(column, Column) and len(column) <= _FEW_ROWS and column.size <= _FEW_BYTES:
+        return column.first(test)
     if isinstance(column, Column):
         # Most searches end on the first row, which saves starting on the others.
         return 0 if _first(column.head(1), test) == 0 else column.first(test)

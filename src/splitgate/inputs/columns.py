@@ -141,7 +141,7 @@ def _fields(found: Input) -> list[pa.Field]:
 def require_names(found: Input, names: Iterable[str | None]) -> None:
     present = found.table.column_names
     for name in names:
-        if name is None or name in present:
+        if name is None or name in found.table.columns:
             continue
         # In a file with no header the "names" are cells, so only a near miss is shown.
         near = [other for other in present if _resembles(name, other)]

@@ -406,7 +406,7 @@ def _infer_key(
     shared = [
         name
         for name in first.table.column_names
-        if name not in named and all(name in found.table.column_names for found in inputs)
+        if name not in named and all(name in found.table.columns for found in inputs)
     ]
     if not shared:
         is_json = any(how.get("format") == "json" for how in inputs[-1].read_as)

@@ -234,6 +234,8 @@ def _glance(cells: Column) -> list[str]:
         return []
     if holds_files(kind):
         head = [cell and cell["path"] for cell in head if not cell or cell["bytes"] is None]
+    if not re.search(r"\.[^\W\d]", "".join(filter(None, head))):  # no cell has a suffix
+        return []
     paths = [_tidied(cell) for cell in head if cell and cell.strip()]
     fitting = [path for path in paths if medium_named(path) and not re.search(r"://|\n", path)]
     return fitting if 2 * len(fitting) > len(paths) else []

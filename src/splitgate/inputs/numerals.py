@@ -71,8 +71,12 @@ class Census(NamedTuple):
 
 def _count(cells: pa.ChunkedArray) -> Census:
     cells = cells.drop_null()
-    others = cells.filter(pc.invert(number_mask(cells)))
-    numbers = len(cells) - len(others) - _sum(matches(cells, r"(?i)^\s*(nan)?\s*$"))
+    is_number = number_mask(cells)
+    fitting = cells.filter(is_number)
+    others = cells.filter(pc.invert(is_number)) if len(fitting) else cells
+    numbers = len(fitting) - _sum(matches(fitting, r"(?i)^\s*(nan)?\s*$"))
+    if not len(others):
+        return Census(numbers)
     if len(others) > _LOOKED_AT > numbers and _sum(matches(others[:100], _PROSE)) > 50:
         return Census(numbers, words=len(others), prose=len(others))  # which saves four passes
     others = _with_plain_digits(others)

@@ -240,7 +240,9 @@ class Survey:
 
     @cached_property
     def sample(self) -> Profile:
-        return Profile(plain(self.stored.head(rows_within(self.stored, *SAMPLE))))
+        rows = rows_within(self.stored, *SAMPLE)
+        is_same = rows == rows_within(self.stored, *GLANCE)
+        return self.glance if is_same else Profile(plain(self.stored.head(rows)))
 
     @cached_property
     def census(self) -> Census:

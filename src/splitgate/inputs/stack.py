@@ -24,8 +24,7 @@ def stack(frames: Sequence[Frame]) -> tuple[Frame, list[str]]:
     columns, clashes = {}, []
     for name in dict.fromkeys(name for frame in frames for name in frame.column_names):
         parts = [
-            frame[name] if name in frame.column_names else frame.any.repeat(pa.NA)
-            for frame in frames
+            frame[name] if name in frame.columns else frame.any.repeat(pa.NA) for frame in frames
         ]
         try:
             columns[name] = concatenate(parts)

@@ -13,7 +13,7 @@ from typing import get_args
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from splitgate.engine.frame import Column
+from splitgate.engine.frame import Column, Frame
 from splitgate.engine.joins import count_distinct
 from splitgate.errors import require_choice
 from splitgate.inputs.cells import (
@@ -104,7 +104,7 @@ def assign_types(schema: Schema, columns: Columns, task: Task) -> tuple[Schema, 
     names = (columns.id, columns.label if task == "classification" else None, *columns.group)
     names += columns.key if columns.key_function else ()  # it is given stored cells again
     inputs = schema.inputs
-    tables, notes = {found.name: found.table for found in inputs}, []
+    tables, notes = {found.name: dict(found.table.columns) for found in inputs}, []
     for name in dict.fromkeys(name for found in inputs for name in found.table.column_names):
         field = schema[name]
         holders = field.inputs
@@ -127,13 +127,13 @@ def assign_types(schema: Schema, columns: Columns, task: Task) -> tuple[Schema, 
             ):
                 converted = _convert(own, kind, keep_spelling=name == columns.id)
         for found, column in zip(texts, converted or (), strict=False):
-            tables[found.name] = tables[found.name].with_column(name, column)
+            tables[found.name][name] = column
         if kind and not converted:
             notes.append(
                 f"column '{name}' is {type_name(kind)} in {typed[0].origin} but text in "
                 f"{texts[0].origin}; where their rows are stored together, it is text"
             )
-    return schema.over([replace(found, table=tables[found.name]) for found in inputs]), notes
+    return schema.over([replace(found, table=Frame(tables[found.name])) for found in inputs]), notes
 
 
 def _holds_codes(name: str, survey: Survey) -> bool:

@@ -11,10 +11,11 @@ import hashlib
 import math
 import re
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
+from itertools import groupby, islice
 from typing import Any
 from uuid import UUID
 
@@ -42,6 +43,7 @@ WORDS = ColumnRule("", "text", empty_is_null=True)  # of the stray cells among n
 Steps = tuple[str, ...]
 Normalize = Callable[[str], str]
 
+_JOINED_CELLS = 2**15
 _SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _NARROW_FLOATS = {16: "<e", 32: "<f"}
@@ -60,7 +62,30 @@ BLANK = frozenset({_NULL, _EMPTY, _cell(b"l", b""), _cell(b"b", b"")})
 
 
 def encode_keys(table: pa.Table, rules: Sequence[ColumnRule], steps: Steps) -> pa.Array:
-    return _joined(*(_encode_column(table[rule.name], rule, steps) for rule in rules))
+    rows, columns = len(table), list[pa.Array]()
+    for cells, rule, count in end_to_end(table, rules):
+        encoded = _encode_column(cells, rule, steps)
+        columns += (encoded.slice(place * rows, rows) for place in range(count))
+    return _joined(*columns)
+
+
+def end_to_end(
+    table: pa.Table, rules: Sequence[ColumnRule]
+) -> Iterator[tuple[pa.ChunkedArray, ColumnRule, int]]:
+    """Short neighbours that hold numbers of one type and rule, as one column, with how many they are.
+
+    In a wide table, a call for each column would cost far more than its cells do.
+    """
+    most = max(1, _JOINED_CELLS // len(table)) if len(table) else 1
+    columns = [(table[rule.name], rule) for rule in rules]
+    for _, alike in groupby(columns, lambda own: (own[0].type, replace(own[1], name=""))):
+        while some := list(islice(alike, most)):  # noqa: B031 (each goes on from the last)
+            cells, rule = some[0]
+            if len(some) == 1 or rule.kind != "number" or pa.types.is_dictionary(cells.type):
+                yield from ((own, its, 1) for own, its in some)
+            else:
+                whole = pa.concat_arrays([chunk for own, _ in some for chunk in own.chunks])
+                yield pa.chunked_array([whole]), rule, len(some)
 
 
 def _encode_column(column: pa.ChunkedArray, rule: ColumnRule, steps: Steps) -> pa.Array:

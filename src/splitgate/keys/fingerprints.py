@@ -6,7 +6,7 @@ blocks one is confirmed against the encoding.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -17,7 +17,15 @@ from splitgate.engine.arrays import Floats, Mask, leading_words, one_array, raw_
 from splitgate.engine.compile import Kernel, pays_to_compile
 from splitgate.engine.hashing import Words, hash_bytes, mix
 from splitgate.inputs.cells import all_fit_floats, is_text
-from splitgate.keys.encoding import BLANK, WORDS, Steps, as_stored, encode_cells, folded_text
+from splitgate.keys.encoding import (
+    BLANK,
+    WORDS,
+    Steps,
+    as_stored,
+    encode_cells,
+    end_to_end,
+    folded_text,
+)
 from splitgate.keys.rules import ColumnRule
 
 Pair = tuple[Words, Words]
@@ -34,20 +42,31 @@ _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 def fingerprint_rows(table: pa.Table, rules: Sequence[ColumnRule], steps: Steps) -> pa.Array:
     """One for each row, over the rules' columns; null where all of them are blank."""
     blank = np.ones(len(table), bool)
-    words = np.zeros((len(table), 2), np.uint64)
-    for position, rule in enumerate(rules):
-        first, second, is_blank = _cell_words(table[rule.name], rule, steps)
+    low, high = np.zeros((2, len(table)), np.uint64)
+    cells = _words_by_column(table, rules, steps)
+    for position, (rule, (first, second, is_blank)) in enumerate(zip(rules, cells, strict=True)):
         blank = blank & is_blank if blank.any() else blank
         if not position and rule.kind == "text":  # well mixed already
-            words[:, 0], words[:, 1] = first, second
+            low[:], high[:] = first, second
         elif pays_to_compile(len(table) * _SECONDS_PER_CELL):
-            _ABSORB.compiled(
-                words, *(np.broadcast_to(cells, len(table)) for cells in (first, second))
-            )
+            _ABSORB.compiled(low, high, _in_full(first, len(low)), _in_full(second, len(low)))
         else:
-            words[:, 0], words[:, 1] = _absorbed(words[:, 0], words[:, 1], first, second)
+            low[:], high[:] = _absorbed(low, high, first, second)
+    words = np.stack([low, high], axis=1)
     present = pa.py_buffer(np.packbits(~blank, bitorder="little")) if blank.any() else None
     return pa.Array.from_buffers(FINGERPRINT, len(table), [present, pa.py_buffer(words)])
+
+
+def _words_by_column(
+    table: pa.Table, rules: Sequence[ColumnRule], steps: Steps
+) -> Iterator[tuple[Words, Words, Mask]]:
+    for cells, rule, count in end_to_end(table, rules):
+        found = _cell_words(cells, rule, steps)
+        if count == 1:
+            yield found
+        else:
+            parts: Any = (np.broadcast_to(part, len(cells)).reshape(count, -1) for part in found)
+            yield from zip(*parts, strict=True)
 
 
 def first_words(fingerprints: pa.ChunkedArray) -> Words:
@@ -62,11 +81,14 @@ def _absorbed(low: Any, high: Any, first: Any, second: Any) -> tuple[Any, Any]:
     return mix(high * _ODD + second) + low, low
 
 
-def _absorb(words: Words, first: Words, second: Words) -> None:
-    for row in range(len(words)):
-        words[row, 0], words[row, 1] = _absorbed(
-            words[row, 0], words[row, 1], first[row], second[row]
-        )
+def _in_full(words: Words, rows: int) -> Words:
+    """Contiguous and read-only, so that one compiled loop takes several rows at a time."""
+    return np.broadcast_to(np.ascontiguousarray(np.broadcast_to(words, rows)), rows)
+
+
+def _absorb(low: Words, high: Words, first: Words, second: Words) -> None:
+    for row in range(len(low)):
+        low[row], high[row] = _absorbed(low[row], high[row], first[row], second[row])
 
 
 _ABSORB = Kernel(_absorb, _absorbed, mix)

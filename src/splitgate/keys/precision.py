@@ -45,6 +45,7 @@ from splitgate.inputs.numerals import PADDED, split_numbers
 _SAMPLE = 1000
 _MOST_FILES = 32  # of an input, that are judged one by one
 _LONG_ENOUGH = 6  # digits that a value does not share with another by chance
+_EXACT_POWERS = 22  # of ten, that a float holds
 _SHORT = 12  # digits that few floats have by chance
 _CHANCE = 1e-4  # below which it is no accident that a sample lies on a grid
 _CHANCE_IF_LONG = 0.05  # since a wrong guess then joins only values that agree in many digits
@@ -146,9 +147,14 @@ class _Sample:
     @cached_property
     def digits(self) -> Floats:
         """Of each value. 16 stands for 17 too."""
-        counts = np.arange(1.0, EXACT_DIGITS + 1)[:, None]
-        fits = _alike(_round(self.values, counts - 1 - _exponents(self.values)), self.values)
-        return np.asarray(np.where(fits.any(0), fits.argmax(0) + 1.0, EXACT_DIGITS + 1))
+        digits, places = np.full(len(self.values), EXACT_DIGITS + 1.0), np.arange(len(self.values))
+        exponents = _exponents(self.values)
+        for counts in np.split(np.arange(1.0, EXACT_DIGITS + 1), [5]):  # most have five or fewer
+            values = self.values[places]
+            fits = _alike(_round(values, counts[:, None] - 1 - exponents[places]), values)
+            found = fits.any(0)
+            digits[places[found]], places = counts[fits.argmax(0)[found]], places[~found]
+        return digits
 
     @cached_property
     def decimals(self) -> Floats:
@@ -202,7 +208,10 @@ class _Sample:
         return decimals <= EXACT_DIGITS and all(round(value, decimals) == value for value in long)
 
     def has_only(self, digits: int) -> bool:
-        return all(float(f"{value:.{digits}g}") == value for value in self.values.tolist())
+        # Such a quotient is the float that is nearest to a decimal of few digits.
+        is_short = (self.digits < EXACT_DIGITS) & (np.abs(self.decimals) <= _EXACT_POWERS)
+        others = self.values[~is_short | (_round(self.values, self.decimals) != self.values)]
+        return all(float(f"{value:.{digits}g}") == value for value in others.tolist())
 
 
 def _roundings(own: _Sample, other: _Sample) -> Iterator[Grid]:
