@@ -18,6 +18,7 @@ CASES: dict[str, Callable[[Bench], None]] = {
     "wide": audit.wide,
     "startup": audit.startup,
     "near": near.near,
+    "categories": near.categories,
     "templates": near.templates,
     "images": images.images,
     "scan": scan.scan,

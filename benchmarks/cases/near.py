@@ -17,6 +17,19 @@ def near(bench: Bench) -> None:
     bench.report.target("Growth of the time", many[0].seconds / few[0].seconds, "at most", 15)
 
 
+def categories(bench: Bench) -> None:
+    report, seconds = bench.report, []
+    for rows in map(bench.scaled, (200_000, 2_000_000)):
+        report.heading(f"Twenty columns of categories at {_THRESHOLD}, {rows:,} x {rows // 10:,}")
+        data = bench.dataset("categories", rows, rows // 10)
+        key = [f"--key={name}" for name in data.truth["key"]]
+        command = audit_command("splitgate", *data.pair, *key, *_NEAR)
+        (ours,) = bench.race(replace(command, answer=matched_test_rows))
+        report.equal("Matched test rows and those planted", data.truth["matched"], ours)
+        seconds.append(ours.seconds)
+    report.target("Growth of the time", seconds[1] / seconds[0], "at most", 15)
+
+
 def templates(bench: Bench) -> None:
     for shape in _TEMPLATES:
         _templated(bench, shape)

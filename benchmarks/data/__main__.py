@@ -18,6 +18,7 @@ GENERATORS: dict[str, Callable[..., dict[str, object]]] = {
     "sharded": corpora.sharded,
     "small_files": corpora.small_files,
     "near_copies": near.near_copies,
+    "categories": near.categories,
     "cluster": templates.cluster,
     "near_misses": templates.near_misses,
     "contaminated": contamination.contaminated,

@@ -28,6 +28,23 @@ def near_copies(folder: Path, train_rows: int, test_rows: int) -> dict[str, obje
     return {"matched": _matched_rows(sets[:train_rows], sets[train_rows:])}
 
 
+def categories(folder: Path, train_rows: int, test_rows: int) -> dict[str, object]:
+    """Twenty columns of ten values. A tenth of test is train rows with one to three changed."""
+    random, copies = np.random.default_rng(4), max(test_rows // 10, 1)
+    train, test = (
+        random.integers(10, size=(n, 20), dtype=np.int8) for n in (train_rows, test_rows)
+    )
+    test[:copies] = train[random.integers(train_rows, size=copies)]
+    changed = np.arange(copies) % 3 + 1
+    places = random.random((copies, 20)).argsort(1) < changed[:, None]
+    test[:copies] = (test[:copies] + places) % 10
+    for name, cells in (("train", train), ("test", test)):
+        columns = {f"answer_{n}": cells[:, n] for n in range(20)}
+        pq.write_table(pa.table(columns), folder / f"{name}.parquet")
+    # 18 of 22 tokens are shared, or 17 of 23. By chance, one pair in 10^15 is as alike.
+    return {"key": list(columns), "matched": np.flatnonzero(changed < 3).tolist()}
+
+
 def _word_sets(texts: pa.Array) -> csr_array:
     """A row for each text, and a column for each word, the rarest first."""
     lists = pc.utf8_split_whitespace(pc.utf8_lower(texts))

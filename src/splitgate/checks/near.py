@@ -24,6 +24,7 @@ from splitgate.checks.protocol import (
     last_row_with,
     plant,
 )
+from splitgate.checks.set_filter import candidates
 from splitgate.checks.set_join import SetIndex, Sets, as_ratio
 from splitgate.engine.arrays import Floats, one_array, positions, raw_values
 from splitgate.engine.frame import Frame
@@ -72,10 +73,10 @@ def _similar_pairs(ours: Sets, theirs: Sets, threshold: Fraction) -> Iterator[Ro
     rows, tokens = rows[in_prefix], sets.indices[in_prefix]
     is_ours = rows < count
     prefixes = ((rows[side], tokens[side]) for side in (is_ours, ~is_ours))
-    for candidates in pairs_sharing(*prefixes):
-        totals = sizes[candidates.earlier] + sizes[candidates.later]
+    for pairs in pairs_sharing(*prefixes):
+        totals = sizes[pairs.earlier] + sizes[pairs.later]
         for batch in batches(totals // 8):
-            own, other = candidates.earlier[batch], candidates.later[batch]
+            own, other = pairs.earlier[batch], pairs.later[batch]
             shared = np.diff(sets[own].multiply(sets[other]).indptr).astype(np.int64)
             union = totals[batch] - shared
             near = shared * below >= union * above
@@ -89,20 +90,31 @@ class NearDuplicates(Checker):
     def compare(self, earlier: Rows, later: Rows) -> Matches:
         partner, similarity = np.full(len(later), -1, np.int32), np.zeros(len(later))
         leaking = np.zeros(len(earlier), bool)
-        sides = _sets_of(later), _sets_of(earlier)
-        # Runs come in order, so the first to give a row a partner gives the first partner.
-        for block, run, (found, scores, leaks) in block_join(
-            self._probe, *sides, block_bytes=_BLOCK_BYTES, label="near", threads=True
-        ):
-            new = (partner[block] < 0) & (found >= 0)
-            partner[block][new], similarity[block][new] = found[new] + run.start, scores[new]
-            leaking[run] |= leaks
+        for own, other, (found, scores, leaks) in self._probes(earlier, later):
+            rows, firsts, scores = other[found >= 0], own[found[found >= 0]], scores[found >= 0]
+            new = (partner[rows] < 0) | (firsts < partner[rows])
+            partner[rows[new]], similarity[rows[new]] = firsts[new], scores[new]
+            leaking[own[leaks]] = True
         matched = positions(partner >= 0)
         ours, theirs = map(self.count_comparable, (earlier, later))
         return Matches(matched, partner[matched], leaking, (ours, theirs), similarity[matched])
 
     def count_comparable(self, rows: Rows) -> int:
         return sum(rows.attributes[TOKENS].each(_count_filled))
+
+    def _probes(
+        self, earlier: Rows, later: Rows
+    ) -> Iterator[tuple[Indices, Indices, tuple[Indices, Floats, Mask]]]:
+        """Some earlier rows, some later ones, and what `_probe` finds among them."""
+        ours, theirs = (rows.attributes.select([TOKENS]) for rows in (earlier, later))
+        for own, other in candidates(ours.any, theirs.any, self._threshold):
+            if own.any() and other.any():
+                sides, rows = (theirs.filter(other), ours.filter(own)), positions(own)
+                their_rows = positions(other)
+                for block, run, found in block_join(
+                    self._probe, *sides, block_bytes=_BLOCK_BYTES, label="near", threads=True
+                ):
+                    yield rows[run], their_rows[block], found
 
     def _probe(self, block: Frame, run: Frame) -> tuple[Indices, Floats, Mask]:
         index, sets = SetIndex(_as_sets(block[TOKENS].load()), self._threshold), run[TOKENS]

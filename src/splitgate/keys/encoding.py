@@ -72,14 +72,14 @@ def encode_keys(table: pa.Table, rules: Sequence[ColumnRule], steps: Steps) -> p
 def end_to_end(
     table: pa.Table, rules: Sequence[ColumnRule]
 ) -> Iterator[tuple[pa.ChunkedArray, ColumnRule, int]]:
-    """Short neighbours that hold numbers of one type and rule, as one column, with how many they are.
+    """Short columns of numbers as one, if they are neighbours and alike; and how many they are.
 
     In a wide table, a call for each column would cost far more than its cells do.
     """
     most = max(1, _JOINED_CELLS // len(table)) if len(table) else 1
     columns = [(table[rule.name], rule) for rule in rules]
     for _, alike in groupby(columns, lambda own: (own[0].type, replace(own[1], name=""))):
-        while some := list(islice(alike, most)):  # noqa: B031 (each goes on from the last)
+        while some := list(islice(alike, most)):
             cells, rule = some[0]
             if len(some) == 1 or rule.kind != "number" or pa.types.is_dictionary(cells.type):
                 yield from ((own, its, 1) for own, its in some)
