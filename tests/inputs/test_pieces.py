@@ -94,7 +94,7 @@ def test_a_text_column_of_more_than_2_gb_is_read():
     """Arrow's `string` ends at 2 GB. The file is small, since Parquet stores each text once."""
     texts = pa.array([f"{n} " + "x" * 2**20 for n in range(3)])
     cells = pa.DictionaryArray.from_arrays([0, 1] * 1050 + [2], texts)
-    pq.write_table(pa.table({"text": cells}), "a.parquet", store_schema=False)
+    pq.write_table(pa.table({"text": cells}), "a.parquet", store_schema=False, compression="none")
     assert pq.read_schema("a.parquet").types == [pa.string()]
     result = audit("a.parquet", pa.table({"text": texts[2:]}))
     assert [(m.test, m.train) for m in result.matches] == [(0, 2100)]

@@ -54,7 +54,7 @@ def candidates(ours: Column, theirs: Column, threshold: Fraction) -> Iterator[tu
 
 
 def _sizes(sets: pa.ChunkedArray) -> Indices:
-    return np.minimum(np.asarray(pc.list_value_length(sets)), _LONG)
+    return np.asarray(np.minimum(np.asarray(pc.list_value_length(sets)), _LONG))
 
 
 def _reach(sizes: Mask, threshold: Fraction) -> Mask:
