@@ -135,8 +135,6 @@ def tag_sets(labels: Column, tags: Sequence[str]) -> tuple[Indices, csr_array]:
     columns = np.array([code for own in members for code in own], np.int64)
     cells = np.ones(len(columns), np.int64), columns, np.cumsum([0, *map(len, members)])
     codes = labels.gather(partial(_codes, pa.array(distinct, pa.large_string())), np.int32)
-    from scipy.sparse import csr_array  # which is slow to import
-
     return codes, csr_array(cells, (len(members), len(tags)))
 
 
