@@ -20,7 +20,7 @@ from sklearn.svm import LinearSVC
 
 from splitgate.engine.processes import side_by_side
 
-_CELLS_A_PROCESS = 2 * 10**7  # features times tags, which take longer to fit than it takes to start
+_CELLS_A_PROCESS = 6 * 10**7  # features times tags, which take longer to fit than it takes to start
 _MOST_PROCESSES = 8
 
 
