@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import skops.io
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from sklearn.base import clone
@@ -20,7 +21,7 @@ from sklearn.svm import LinearSVC
 from splitgate.engine.processes import side_by_side
 from splitgate.engine.runtime import current, running
 from splitgate.pipeline import scoring
-from splitgate.scoring import svms, tfidf
+from splitgate.scoring import saving, svms, tfidf
 from splitgate.scoring.fitting import Trial
 from splitgate.scoring.tfidf import QuickTfidf
 
@@ -79,11 +80,14 @@ def test_tags_that_are_fitted_side_by_side_get_the_same_svms(monkeypatch):
     each = OneVsRestClassifier(LinearSVC(random_state=1, max_iter=3))
     ours = make_pipeline(FunctionTransformer(), make_pipeline(FunctionTransformer(), each))
     with warnings.catch_warnings(action="ignore"):
-        theirs = clone(ours).fit(rows, marks)
+        theirs, in_turn = clone(ours).fit(rows, marks), clone(ours)
+        with running(replace(current(), width=1)):
+            svms.fit_tags(in_turn, rows, marks)
     with pytest.warns(ConvergenceWarning, match="while a tag was fitted"):
         svms.fit_tags(ours, rows, marks)
     assert (ours.decision_function(rows) == theirs.decision_function(rows)).all()
     assert vars(each).keys() == vars(theirs[-1][-1]).keys()
+    assert len({saving._repeatable(skops.io.dumps(model)) for model in (ours, in_turn)}) == 1
 
 
 @pytest.mark.usefixtures("two_cores")

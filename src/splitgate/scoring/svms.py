@@ -6,6 +6,7 @@ would change each other's results, and each needs a process.
 
 from __future__ import annotations
 
+import pickle
 import warnings
 from functools import partial
 from typing import Any
@@ -42,7 +43,8 @@ def fit_tags(model: Pipeline, rows: pd.DataFrame, marks: Any) -> None:
     fitted = side_by_side(partial(_fit_tag, svm, features), list(marks.T), most)
     # A model that costs nothing to fit gives it the rest of its state.
     each.set_params(estimator=DummyClassifier()).fit(features, marks).set_params(estimator=svm)
-    each.estimators_ = [own for own, _ in fitted]
+    # skops records which objects are shared, and the file must not tell where each was fitted.
+    each.estimators_ = [pickle.loads(pickle.dumps(own)) for own, _ in fitted]
     for kind in {kind for _, kinds in fitted for kind in kinds}:
         warnings.warn("while a tag was fitted", kind, stacklevel=1)
 
