@@ -1,5 +1,7 @@
 import json
+import os
 import pickle
+import signal
 import socket
 import subprocess
 import sys
@@ -153,6 +155,14 @@ def test_local_runs_neither_an_unguarded_script_again_nor_a_module_of_the_user(s
     command = [sys.executable, write("scripts/nightly.py", script)]
     ran = subprocess.run(command, capture_output=True, text=True, timeout=400)
     assert (ran.stdout, ran.stderr) == (f"started\n{audit(*files).matched_test_rows}\n", "")
+
+
+def test_a_local_worker_that_hangs_is_killed_at_the_end(tmp_path):
+    with dask._client("local", SimpleNamespace(folder=lambda: tmp_path), 1) as client:
+        (pid,) = client.run(os.getpid).values()
+        os.kill(pid, signal.SIGSTOP)
+    with pytest.raises(ProcessLookupError):
+        os.kill(pid, signal.SIGKILL)
 
 
 def test_bad_input_on_a_worker_is_still_bad_input(cluster, write):

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import logging
+import os
 import pickle
+import signal
 import threading
 import unicodedata
 import uuid
@@ -160,6 +162,12 @@ def _submit(client: Any, scratch: Path | None, *call: Any) -> _Job:
     return _Job(client.submit(job, key=f"splitgate-{uuid.uuid4().hex}"))
 
 
+def _kill(process: Any) -> None:
+    """Dask kills a worker that is slow to end, and loky's own method raises AttributeError."""
+    with suppress(ProcessLookupError):
+        os.kill(process.pid, getattr(signal, "SIGKILL", signal.SIGTERM))
+
+
 @contextmanager
 def _client(address: str, scratch: Scratch, cores: int) -> Iterator[Any]:
     try:
@@ -171,8 +179,9 @@ def _client(address: str, scratch: Scratch, cores: int) -> Iterator[Any]:
         target: Any = address
         if address == "local":
             # Importing loky adds its way to start a process, which does not run the script again.
-            import joblib.externals.loky  # noqa: F401
+            from joblib.externals.loky.backend.process import LokyProcess
 
+            LokyProcess.kill = _kill
             method = {"distributed.worker.multiprocessing-method": "loky"}
             stack.enter_context(dask.config.set(method))
             stack.enter_context(safe_path())
