@@ -179,6 +179,8 @@ def is_conll(file: TextFile, *, may_be_table: bool) -> bool:
     words, last = layout.columns[layout.tokens], layout.columns[-1]
     if sum(" " in word or word[1:].endswith(",") for word in words) > (1 - _MOSTLY) * lines:
         return False
+    if _mostly(_CHUNK_TAG, words):  # tags alone, for sentences that another file holds
+        return False
     ends = sum(layout.cells(own[-1])[0] in tuple(".!?。") for own in layout.sentences)
     if layout.width == 1:
         return 2 * ends > count > 1
