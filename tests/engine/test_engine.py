@@ -16,7 +16,7 @@ from splitgate.engine import scratch
 from splitgate.engine.frame import Frame
 from splitgate.engine.runtime import running, sized, start_engine
 from splitgate.engine.settings import EngineSettings, Sizes
-from splitgate.inputs import dates, default_key, parquet, schema
+from splitgate.inputs import dates, default_key, media_tables, parquet, schema
 from splitgate.inputs.input import ReadOptions
 from splitgate.inputs.read import read_input
 from splitgate.keys import hidden_matches, rules
@@ -96,6 +96,7 @@ def test_an_audit_of_keys_decodes_train_once(write, tiny_pieces, monkeypatch):
         monkeypatch.setattr(module, name, (10, 2**20))
     monkeypatch.setattr(schema, "_TOP_ROWS", 10)
     monkeypatch.setattr(hidden_matches, "_SAMPLE_ROWS", 10)
+    monkeypatch.setattr(media_tables, "_GLANCED_ROWS", 10)
     train = write("train.parquet", {"text": [f"row {n}" for n in range(100)], "other": range(100)})
     reads, read = [], parquet._Run.read
     monkeypatch.setattr(parquet._Run, "read", lambda *a: reads.append(a[1:]) or read(*a))
