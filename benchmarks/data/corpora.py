@@ -55,7 +55,7 @@ def text_files(folder: Path, train: int, test: int) -> dict[str, object]:
     return truth
 
 
-def wide(folder: Path, train: int, test: int, columns: int) -> dict[str, object]:
+def wide(folder: Path, train: int, test: int, columns: int = 200) -> dict[str, object]:
     """Measurements of three decimals and a label, in CSV."""
 
     def draw(random: Generator, rows: int) -> pa.Table:

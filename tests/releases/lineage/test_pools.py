@@ -162,7 +162,7 @@ def test_a_new_group_column_is_held_to_the_latest_release(publish, pool):
         pool=table(rows(first, "train") + new + pool(60, 30)), columns=CUSTOMERS, split={"test": 2}
     )
     assert {sides(second)[row["id"]] for row in new} == {"test"}
-    assert "the group column 'who' is new; its history starts with v1" in second.notes
+    assert "the history of 'who' was worked out from the splits of v1" in second.notes[0]
 
 
 def test_texts_that_spell_one_number_stay_together(publish):
