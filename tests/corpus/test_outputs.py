@@ -128,7 +128,8 @@ def test_matches_has_every_pair_in_order(write, tiny_pieces, questions, name):
     places = [("corpus/a.jsonl", row, "equal") for row in range(0, 600, 2)]
     places.append(("corpus/b.jsonl", 0, "inside"))
     pairs = pd.read_csv(name) if name == "m.csv" else pd.read_parquet(name)
-    assert list(pairs) == ["benchmark", "item", "file", "row", "kind"]
+    assert list(pairs) == ["benchmark", "item", "file", "row", "kind", "id"]
+    assert pairs.pop("id").notna().all()
     shown = "'=twice" if name == "m.csv" else "=twice"
     assert pairs.to_numpy().tolist() == [[shown, item, *at] for at in places for item in (0, 2)]
 
@@ -136,7 +137,7 @@ def test_matches_has_every_pair_in_order(write, tiny_pieces, questions, name):
 def test_a_clean_scan_lists_no_pair(write, quiz):
     scan(write("a.json", ["Hello"]), quiz, matches="m.csv")
     with Path("m.csv").open() as file:
-        assert list(csv.reader(file)) == [["benchmark", "item", "file", "row", "kind"]]
+        assert list(csv.reader(file)) == [["benchmark", "item", "file", "row", "kind", "id"]]
 
 
 @pytest.mark.parametrize(
