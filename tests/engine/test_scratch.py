@@ -1,6 +1,9 @@
 import errno
 import fcntl
+import os
 import pickle
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -49,3 +52,17 @@ def test_a_workers_copy_of_the_scratch_cannot_remove_it(tmp_path):
     assert (copy.folder(), folder.is_dir()) == (folder, True)
     scratch.remove()
     assert not folder.exists()
+
+
+def test_a_scratch_outside_a_run_removes_only_its_own_folder(tmp_path):
+    (temporary := tmp_path / "temporary").mkdir(0o755)
+    (temporary / "theirs").write_text("kept")
+    script = "from splitgate.engine.runtime import current; current().scratch.new_file().touch()"
+    mode = temporary.stat().st_mode
+    subprocess.run(
+        [sys.executable, "-c", script], env=os.environ | {"TMPDIR": str(temporary)}, check=True
+    )
+    assert ([file.name for file in temporary.iterdir()], temporary.stat().st_mode) == (
+        ["theirs"],
+        mode,
+    )

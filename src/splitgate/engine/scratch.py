@@ -11,9 +11,10 @@ import os
 import shutil
 import sys
 import threading
+import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import gettempdir
 from typing import TYPE_CHECKING
@@ -79,10 +80,11 @@ def sweep(parent: Path, pattern: str) -> None:
 class Scratch:
     """The folder that rows spill to once the memory set aside for them is full."""
 
-    name: str = ""
     parent: Path | None = None  # None: the system's temporary folder
     private: bool = True
     room: int = sys.maxsize  # bytes that may still stay in memory
+    # Never a caller's choice: the folder is removed whole, so it must be one that nobody had.
+    name: str = field(default_factory=lambda: _PREFIX + os.urandom(8).hex(), init=False)
     lease: ExitStack | None = None
     closed: bool = False
 
@@ -93,7 +95,7 @@ class Scratch:
             raise InputError(f"scratch: {parent} is not a folder that can be written to")
         # The workers of a cluster may run as another user, in a folder that was chosen for them.
         private = not (folder and shared)
-        return cls(f"{_PREFIX}{os.urandom(8).hex()}", folder, private, room)
+        return cls(folder, private, room)
 
     def __getstate__(self) -> dict[str, object]:
         """A worker's copy uses the folder, and leaves its lock and its removal to the run."""
@@ -117,6 +119,7 @@ class Scratch:
                 sweep(self.parent, _PREFIX + "[0-9a-f]" * 16)
                 lease = ExitStack()
                 lease.enter_context(leased(self.parent / self.name, private=self.private))
+                weakref.finalize(self, lease.close)  # outside a run, nothing calls `remove`
                 self.lease = lease
         return self.parent / self.name
 
