@@ -361,6 +361,11 @@ def test_a_check_that_is_skipped_or_blind_cannot_pass(monkeypatch, dirty):
         patch.setattr("splitgate.pipeline.state.Run.load_search", lambda _: None)
         with pytest.raises(SplitgateError, match="did not run in full"):
             release({"train": dirty})
-    monkeypatch.setattr(contamination, "_search", lambda index, _, t: index.search(t.select([0])))
+    search = contamination._search
+    monkeypatch.setattr(
+        contamination,
+        "_search",
+        lambda index, _, *rest: search(index, lambda t: t.select([0]), *rest),
+    )
     with pytest.raises(SplitgateError, match="planted control"):
         release({"train": dirty})
