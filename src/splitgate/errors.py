@@ -51,6 +51,15 @@ class BlockedError(SplitgateError):
 
 
 @contextmanager
+def about(place: object) -> Iterator[None]:
+    """Say where the bad input is that the block refuses."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+@contextmanager
 def reading(path: object) -> Iterator[None]:
     """Report a file that the system will not open as bad input, by name."""
     try:

@@ -7,7 +7,6 @@ import json
 import math
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, cast, get_args, get_origin, get_type_hints
@@ -21,7 +20,7 @@ from splitgate.checks.registry import added_settings, kinds
 from splitgate.documents import load_document
 from splitgate.engine.runtime import start_engine
 from splitgate.engine.settings import EngineSettings
-from splitgate.errors import InputError, require_count, suggest, without_credentials
+from splitgate.errors import InputError, about, require_count, suggest, without_credentials
 from splitgate.inputs.columns import Columns, Task, expecting, require_names
 from splitgate.inputs.derived import with_paths
 from splitgate.inputs.files import FoundFile, find_files
@@ -463,11 +462,11 @@ def load_spec(path: Path) -> Spec:
     if not isinstance(document.get("data"), str):
         return validated(document, Spec, path)
     # `data: FOLDER` is short for the ready-made splits there.
-    with _about_data(path):
+    with about(f"{path}: data"):
         folder = require_splits(document["data"], path.parent, _NAME_THE_SPLITS)
     spec = validated(document | {"data": folder.splits}, Spec, path)
     if folder.doubtful:
-        with _about_data(path):
+        with about(f"{path}: data"):
             _require_no_rows(folder.doubtful, spec, path.parent)
     return spec
 
@@ -483,14 +482,6 @@ def validated(document: dict[str, Any], kind: type[R], path: Path) -> R:
     if problems:
         raise InputError("\n".join(f"{path}: {problem}" for problem in problems))
     return record
-
-
-@contextmanager
-def _about_data(spec: Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{spec}: data: {error}") from None
 
 
 def _require_no_rows(files: list[FoundFile], spec: Spec, base: Path) -> None:

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from splitgate.corpus.blocks import Cells, Places
 from splitgate.engine.arrays import Mask, as_arrow, one_array, valid
-from splitgate.errors import InputError
+from splitgate.errors import about
 from splitgate.inputs.cells import is_list, is_text
 from splitgate.inputs.input import too_deep
 from splitgate.inputs.maps import is_datum, json_type
@@ -326,10 +326,8 @@ def _unpacked(table: pa.Table) -> pa.Table:
 
 def _at_paths(cells: Cells, paths: Sequence[str], shown: str) -> Texts:
     table = cells if isinstance(cells, pa.Table) else _named_fields(cells, paths)
-    try:
+    with about(shown):
         followed = {path: follow(path, table) for path in paths}
-    except InputError as error:
-        raise InputError(f"{shown}: {error}") from None
     columns = {path: column for path, column in followed.items() if column is not None}
     missed: Mask = np.ones(len(cells), bool)
     for column in columns.values():

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from splitgate.errors import InputError, require_choice, require_count, writing
+from splitgate.errors import InputError, about, require_choice, require_count, writing
 from splitgate.gold.accounts import LEVELS, Level, Manifest, damage, write_account
 from splitgate.gold.bpmn import read_bpmn
 from splitgate.gold.cards import Card, find_card, read_answer, read_card
@@ -18,7 +18,6 @@ from splitgate.gold.records.damage import damaged
 from splitgate.gold.records.fields import Json, fields_of, outline
 from splitgate.gold.records.files import (
     Record,
-    about,
     checked,
     read_document,
     read_reply,

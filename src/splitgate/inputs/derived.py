@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 
 from splitgate.engine.arrays import one_array, valid
 from splitgate.engine.frame import Column, Frame
-from splitgate.errors import InputError
+from splitgate.errors import InputError, about
 from splitgate.inputs.cells import SPELLED_LIST, any_match, as_text, is_list, joined_values, plain
 from splitgate.inputs.input import Input
 from splitgate.inputs.names import Medium
@@ -64,12 +64,10 @@ def with_paths(
 
 def _followed(found: Input, root: str, path: str) -> Column | None:
     cells = found.table[root]
-    try:
+    with about(found.origin):
         if follow(path, pa.table({root: pa.nulls(0, cells.type)})) is None:
             return None
         return Column.joined(cells.map_pieces(partial(_follow_in, root, path)))
-    except InputError as error:
-        raise InputError(f"{found.origin}: {error}") from None
 
 
 def _follow_in(root: str, path: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -19,7 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from splitgate.engine.arrays import Indices, Mask, one_array, valid
-from splitgate.errors import InputError
+from splitgate.errors import InputError, about
 from splitgate.inputs.cells import as_text, is_list, is_text, plain
 from splitgate.inputs.maps import is_datum
 from splitgate.inputs.spelling import gist
@@ -100,11 +100,9 @@ def follow(path: str, table: pa.Table) -> pa.ChunkedArray | None:
     if not rest:
         return table[column]
     found: _Found | None = _Found(_bare(table[column]), np.arange(len(table)))
-    try:
+    with about(f"'{path}'"):
         while found and rest:
             found, rest = _step(found, rest)
-    except InputError as error:
-        raise InputError(f"'{path}': {error}") from None
     return found and pa.chunked_array([found.by_row(len(table))])
 
 

@@ -21,7 +21,7 @@ from splitgate.corpus.texts import has_text, is_sentence, texts_of
 from splitgate.corpus.wrapped import REACH, lines_with_words, wrapped_passages
 from splitgate.engine.arrays import Mask, one_array
 from splitgate.engine.frame import Column, Frame
-from splitgate.errors import InputError
+from splitgate.errors import InputError, about
 from splitgate.inputs.files import FoundFile, locate_files
 from splitgate.inputs.input import NO_DELIMITER
 from splitgate.keys.rows import QUARANTINE, Rows, join_rows
@@ -38,12 +38,10 @@ def read_spec_benchmarks(
     given = [file for place in data for file in locate_files(place, base)] if benchmarks else []
     read: dict[str, Benchmark] = {}
     for name, entry in benchmarks.items():
-        try:
+        with about(f"benchmarks.{name}"):
             _require_apart(entry.path, base, given)
             sources = {name: entry.path}
             read |= read_benchmarks(sources, entry.fields, entry.options, base, "fields")
-        except InputError as error:
-            raise InputError(f"benchmarks.{name}: {error}") from None
     return read
 
 

@@ -6,14 +6,13 @@ import json
 import math
 import re
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import islice
 from pathlib import Path
 
 from splitgate.documents import load_document
-from splitgate.errors import InputError
+from splitgate.errors import InputError, about
 from splitgate.gold.cards import decoded, without_thinking
 from splitgate.gold.records.fields import Json, facts_of, fields_of, outline, resolve
 
@@ -43,14 +42,6 @@ class RecordSet:
         # One record may have a value where another has an object.
         facts = (fact for record in self.by_key.values() for fact in facts_of(record.answer))
         return list(dict.fromkeys([*fields_of(self.outline()), *(fact.field for fact in facts)]))
-
-
-@contextmanager
-def about(place: object) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None
 
 
 def _number(digits: str) -> float | str:
