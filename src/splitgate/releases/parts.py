@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import csv
 import json
+import os
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from pathlib import Path
@@ -19,7 +21,7 @@ from splitgate.checks.overlap import RowMatch
 from splitgate.engine.arrays import trimmed
 from splitgate.engine.frame import Column, Frame
 from splitgate.engine.runtime import run_each
-from splitgate.errors import InputError
+from splitgate.errors import InputError, reading
 from splitgate.inputs.cells import is_list
 from splitgate.inputs.columns import Task
 from splitgate.inputs.derived import is_canonical, own_columns, source_of, with_derived, with_paths
@@ -209,11 +211,18 @@ def listed_files(manifest: Manifest, under: str = "") -> dict[str, StoredFile]:
 
 
 def present_files(folder: Path, under: str = "") -> set[str]:
+    """The files at any depth. A folder that another run removes meanwhile has none."""
     return {
-        path.relative_to(folder).as_posix()
-        for path in (folder / under).rglob("*")
-        if not path.is_dir() and path.name not in _DESKTOP_LITTER
+        Path(parent, name).relative_to(folder).as_posix()
+        for parent, _, names in os.walk(folder / under, onerror=_require_absent)
+        for name in names
+        if name not in _DESKTOP_LITTER
     }
+
+
+def _require_absent(error: OSError) -> None:
+    with reading(error.filename), suppress(FileNotFoundError, NotADirectoryError):
+        raise error
 
 
 def damaged(manifest: Manifest, problem: str) -> DamagedReleaseError:

@@ -51,6 +51,7 @@ _RECEIPT_FORMAT = 1
 
 _STAGING, _CLAIMS = ".staging", ".claims"
 _WRITE_TRIES = 3
+_ABSENT = FileNotFoundError, NotADirectoryError  # other runs remove things between any two calls
 
 Location = str | os.PathLike[str]
 
@@ -219,16 +220,17 @@ class FolderStore(Versions):
         return self.root.joinpath(*names)
 
     def names(self, folder: str = "") -> list[str]:
-        with reading(path := self.root / folder):
-            return sorted(child.name for child in path.iterdir()) if path.is_dir() else []
+        with reading(path := self.root / folder), suppress(*_ABSENT):
+            return sorted(child.name for child in path.iterdir())
+        return []
 
     def files(self, folder: str) -> list[str]:
-        with reading(path := self.root / folder):
-            return sorted(present_files(path))
+        return sorted(present_files(self.root / folder))
 
     def read(self, name: str) -> bytes | None:
-        with reading(path := self.root / name):
+        with reading(path := self.root / name), suppress(*_ABSENT):
             return path.read_bytes() if path.is_file() else None
+        return None
 
     def fetch(self, folder: str, only: Collection[str] | None = None) -> Path:
         return self.root / folder

@@ -18,6 +18,7 @@ from splitgate.errors import TransientError
 from splitgate.keys.rows import SPLITS
 from splitgate.pipeline import overlap
 from splitgate.releases.staging import staging
+from splitgate.releases.store import FolderStore
 from tests import publishers
 from tests.loopback import relay
 
@@ -232,3 +233,30 @@ def test_a_prefect_server_that_stops_answering_gives_one_message(server, spec_fi
         "ERROR: Prefect: the server stopped answering during the run; the store is whole, so run "
         "again\n"
     )
+
+
+@pytest.mark.parametrize(
+    ("look", "call", "found"),
+    [
+        (lambda store: store.files("log"), (os, "scandir"), ["stays/a"]),
+        (lambda store: store.names("log/goes"), (Path, "iterdir"), []),
+        (lambda store: store.read("log/goes/a"), (Path, "read_bytes"), None),
+    ],
+    ids=["files", "names", "read"],
+)
+def test_what_another_run_removes_during_a_look_is_absent(tmp_path, monkeypatch, look, call, found):
+    for name in ("goes", "stays"):
+        (tmp_path / "log" / name).mkdir(parents=True)
+        (tmp_path / "log" / name / "a").touch()
+    goes, original = tmp_path / "log" / "goes", getattr(*call)
+
+    def remove_first(path):
+        if Path(path).is_relative_to(goes):
+            (goes / "a").unlink()
+            goes.rmdir()
+        return original(path)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(*call, remove_first)
+        assert look(FolderStore(tmp_path)) == found
+    assert not goes.exists()
