@@ -7,12 +7,10 @@ Nothing here may change under this encoding's name.
 
 from __future__ import annotations
 
-import hashlib
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from itertools import filterfalse
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +18,7 @@ import pyarrow.compute as pc
 
 from splitgate.engine.arrays import one_array
 from splitgate.engine.frame import Column, Frame
+from splitgate.engine.sha256 import sha256_each
 from splitgate.inputs.cells import matches
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.encoding import BLANK, TRIM, Steps, encode_cells, encode_keys
@@ -29,7 +28,7 @@ from splitgate.keys.rules import ColumnRule
 DIGEST_ENCODING = "splitgate-digest-1"
 DIGEST = pa.binary(16)
 
-_INTEGER = r"^s([0-9]+:(0|-?[1-9][0-9]{0,300}))$"
+_INTEGER = r"^s[0-9]+:(0|-?[1-9][0-9]{0,300})$"
 _DIGITS = r"((0|[1-9][0-9]{0,300})(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]{1,3})?"
 _NUMBER = rf"(?i)^s[0-9]+:\s*([+-]?({_DIGITS}|inf|infinity|nan)|true|false)?\s*$"
 _AS_NUMBER = ColumnRule("", "number", empty_is_null=True)
@@ -83,35 +82,32 @@ def _digest_piece(tie: Tie, table: pa.Table) -> tuple[Column, bool]:
     rules = sorted(tie.rules, key=lambda rule: rule.name)
     cells = [encode_keys(table, [replace(r, empty_is_null=True)], tie.steps) for r in rules]
     blanks = pa.array(sorted(BLANK), pa.large_binary())
-    blank = reduce(pc.and_, (pc.is_in(column, value_set=blanks) for column in cells))
+    starts = (pc.binary_slice(column, 0, 1 + max(map(len, BLANK))) for column in cells)
+    blank = reduce(pc.and_, (pc.is_in(start, value_set=blanks) for start in starts))
     cells = [_as_numbers(c) if r.kind == "text" else c for c, r in zip(cells, rules, strict=True)]
-    joined = pc.binary_join_element_wise(*cells, pa.scalar(b"", pa.large_binary()))
-    coded = one_array(joined).dictionary_encode()  # a class or a group is hashed only once
-    keys = coded.dictionary.to_pylist()
-    data = b"".join([hashlib.sha256(key).digest()[:16] for key in keys])
-    digests = pa.Array.from_buffers(DIGEST, len(keys), [None, pa.py_buffer(data)]).take(
-        coded.indices
-    )
+    keys = one_array(pc.binary_join_element_wise(*cells, pa.scalar(b"", pa.large_binary())))
+    data = pa.py_buffer(sha256_each(keys)[:, : DIGEST.byte_width].tobytes())
+    digests = pa.Array.from_buffers(DIGEST, len(keys), [None, data])
     column = Frame.whole(pa.table({"digest": pc.if_else(blank, None, digests)})).any
-    beyond_ascii = filterfalse(bytes.isascii, keys)
-    return column, tie.steps not in ((), TRIM) and _holds_unassigned(b"".join(beyond_ascii))
+    return column, tie.steps not in ((), TRIM) and _holds_unassigned(keys)
 
 
 def _as_numbers(cells: pa.Array) -> pa.Array:
-    if not pc.any(matches(cells, _NUMBER)).as_py():
+    if not pc.any(numeric := matches(cells, _NUMBER)).as_py():
         return cells
-    cells = pc.replace_substring_regex(cells, _INTEGER, r"i\1")
-    others = matches(cells, _NUMBER)
+    whole = matches(cells, _INTEGER)
+    cells = pc.if_else(whole, pc.binary_replace_slice(cells, 0, 1, b"i"), cells)
+    others = pc.and_not(numeric, whole)
     texts = [cell.partition(b":")[2].decode() for cell in cells.filter(others).to_pylist()]
     numbers = encode_cells(pa.chunked_array([texts], pa.large_string()), _AS_NUMBER, ())
     return pc.replace_with_mask(cells, others, pa.array(numbers, cells.type))
 
 
-def _holds_unassigned(keys: bytes) -> bool:
+def _holds_unassigned(keys: pa.Array) -> bool:
     """Normalization passes such a code point through, and a later Unicode may not."""
-    if keys.isascii():
-        return False
-    points = np.frombuffer(keys.decode(errors="ignore").encode("utf-32-le"), "<u4")
+    beyond_ascii = keys.filter(pc.invert(pc.string_is_ascii(keys.view(pa.large_string()))))
+    text = b"".join(beyond_ascii.to_pylist()).decode(errors="ignore")
+    points = np.frombuffer(text.encode("utf-32-le"), "<u4")
     return any(
         unicodedata.category(chr(point)) == "Cn" and not _is_noncharacter(point)
         for point in np.flatnonzero(np.bincount(points[points > 127])).tolist()
