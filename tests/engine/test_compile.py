@@ -49,6 +49,7 @@ RUN = "from kernel import *; run('int64'); "
 
 def start(source, *arguments, cache="cache", **variables):
     variables |= {"XDG_CACHE_HOME": str(Path(cache).absolute()), "PYTHONDONTWRITEBYTECODE": "1"}
+    variables |= {"SPLITGATE_CACHE_DIR": ""}
     command = [sys.executable, "-c", source, *arguments]
     return subprocess.Popen(command, env=os.environ | variables, stdout=subprocess.PIPE, text=True)
 

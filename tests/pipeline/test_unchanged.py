@@ -17,7 +17,7 @@ RELEASE = Path("releases/tickets/v1")
 
 @pytest.fixture
 def first(publish, monkeypatch, tmp_path):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("SPLITGATE_CACHE_DIR", str(tmp_path / "cache"))
     return publish()
 
 
@@ -87,12 +87,28 @@ def test_a_lost_later_version_still_stops_the_run(again):
 def test_after_an_erasure_the_inputs_are_read_and_the_cache_has_only_a_hash(again):
     splitgate.erase("splitgate.yaml", id=["t0"], reason="asked")
     assert [again()[1], again()[1]] == [True, True]
-    (note,) = Path("cache/splitgate").glob("release-*")
+    (note,) = Path("cache").glob("release-*")
     assert len(bytes.fromhex(note.read_text())) == 32
 
 
 def test_a_cache_that_is_damaged_or_cannot_be_written_changes_nothing(again, monkeypatch):
-    next(Path("cache/splitgate").glob("release-*")).write_bytes(b"\xff")
+    next(Path("cache").glob("release-*")).write_bytes(b"\xff")
     assert again() == ("unchanged", True)
-    monkeypatch.setenv("XDG_CACHE_HOME", str(Path("train.csv").absolute()))
+    monkeypatch.setenv("SPLITGATE_CACHE_DIR", str(Path("train.csv").absolute()))
     assert again() == ("unchanged", True)
+
+
+def test_the_cache_forgets_the_datasets_that_ran_longest_ago(again, monkeypatch):
+    monkeypatch.setattr(unchanged, "_MOST_NOTES", 3)
+    (own,) = Path("cache").glob("release-*")
+    for age in (1, 2, 3, 4):
+        (other := Path(f"cache/release-{age}")).touch()
+        os.utime(other, (1000 - age, 1000 - age))
+    os.utime(own, (0, 0))
+    assert again() == ("unchanged", False)
+    shutil.copy("splitgate.yaml", "other.yaml")
+    edit(Path("other.yaml"), b"tickets", b"pickets")
+    splitgate.release("other.yaml", prefect=False)
+    left = {note.name for note in Path("cache").glob("release-*")}
+    assert len(left) == 3
+    assert left > {own.name, "release-1"}

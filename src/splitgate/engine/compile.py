@@ -142,7 +142,10 @@ def _numba_settings(**settings: str) -> Iterator[None]:
 
 
 def cache_root() -> Path:
-    root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "splitgate").absolute()
+    root = Path(
+        os.environ.get("SPLITGATE_CACHE_DIR")
+        or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "splitgate")
+    ).absolute()
     root.mkdir(0o700, parents=True, exist_ok=True)
     return root
 

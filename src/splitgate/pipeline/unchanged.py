@@ -32,6 +32,8 @@ from splitgate.scoring.candidates import source_files
 from splitgate.spec import Spec
 from splitgate.waiver_file import waivers_beside
 
+_MOST_NOTES = 1000  # one for each dataset; those that ran longest ago go first
+
 
 def _hash(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()
@@ -69,6 +71,13 @@ def remember(run: Run, release: PreviousRelease) -> None:
         return
     with suppress(OSError, RuntimeError, SplitgateError):  # the next run then takes the long way
         _note_of(run.spec, run.base).write_text(_key(run, release))
+        _forget_old_notes()
+
+
+def _forget_old_notes() -> None:
+    notes = sorted(cache_root().glob("release-*"), key=lambda note: -note.stat().st_mtime_ns)
+    for note in notes[_MOST_NOTES:]:
+        note.unlink(missing_ok=True)
 
 
 def recall(spec: Spec, base: Path, workdir: Path) -> Run | None:
@@ -108,6 +117,8 @@ def _recall(spec: Spec, base: Path, workdir: Path, noted: str) -> Run | None:
         if any(changed_files(versions.fetch(f"v{latest.version}"), manifest, {})):
             return None
     versions.ensure_receipt(latest.version)
+    with suppress(OSError):
+        _note_of(spec, base).touch()
     rows = {name: run.rows_in(name) for name in spec.data.locations}
     counts = IngestCounts(files=sum(map(len, inputs.values())), rows=rows)
     counts["blank_rows"] = manifest.stages.get("ingest", {}).get("blank_rows", 0)
