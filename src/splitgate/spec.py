@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, cast, get_args, get_origin, get_type_hints
 from urllib.parse import urlsplit
 
-from pydantic import BeforeValidator, TypeAdapter, ValidationError
+from pydantic import BeforeValidator, Discriminator, Tag, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 
 from splitgate.adapters import adapter
@@ -32,6 +32,7 @@ from splitgate.policy import POLICY_KEYS, Policy
 from splitgate.releases.lineage import ColumnChanges
 from splitgate.releases.stored_spec import StoredSpec
 from splitgate.results import UNLESS_DEFAULT, as_json
+from splitgate.scoring.candidates import Candidate, has_candidate_keys
 from splitgate.scoring.metrics import METRICS, Points, require_metric
 from splitgate.scoring.scores import BASELINE, MAX_ROWS, check_max_rows
 from splitgate.splitting.carve import check_seed, check_size
@@ -269,6 +270,14 @@ class BenchmarkFile:
         )
 
 
+_STEPS, _KEYS = "as steps", "as keys"
+# A list of steps stays a list, as manifests and fingerprints have it.
+_WrittenCandidate = Annotated[
+    Annotated[tuple[Any, ...], Tag(_STEPS)] | Annotated[Candidate, Tag(_KEYS)],
+    Discriminator(lambda written: _KEYS if has_candidate_keys(written) else _STEPS),
+]
+
+
 @dataclass(frozen=True)
 class Spec:
     name: str
@@ -278,7 +287,7 @@ class Spec:
     policy: Policy = field(default_factory=Policy)
     split: SplitSizes = field(default_factory=SplitSizes)
     metric: MetricChoice = field(default_factory=MetricChoice)
-    candidates: dict[str, tuple[Any, ...]] = field(default_factory=dict)
+    candidates: dict[str, _WrittenCandidate] = field(default_factory=dict)
     scoring: Scoring = field(default_factory=Scoring)
     submission: Submission = field(default_factory=Submission)
     expectations: tuple[SuiteFile, ...] = ()
@@ -324,12 +333,10 @@ class Spec:
             self._require_windows(self.split.rolling)
         if BASELINE in self.candidates:
             raise InputError(f"candidates: the name '{BASELINE}' is taken; choose another")
-        for name, steps in self.candidates.items():
-            if not steps or not all(map(_is_step, steps)):
-                raise InputError(
-                    f"candidates.{name}: list its steps, each an import path or "
-                    "`import.path: {parameter: value}`"
-                )
+        for name, candidate in self.own_candidates.items():
+            with about(f"candidates.{name}"):
+                candidate.require_steps()
+                replace(self.columns, features=candidate.features)  # for its checks
 
     def _require_windows(self, rolling: Rolling) -> None:
         if not self.columns.time:
@@ -363,6 +370,17 @@ class Spec:
         for key in (key for key, needed in needs.items() if needed):
             what = "resplit" if key == "policy.repair" else "it"
             raise InputError(f"{key}: {what} needs a test, so give `data.test`")
+
+    @property
+    def own_candidates(self) -> dict[str, Candidate]:
+        return {name: Candidate.of(written) for name, written in self.candidates.items()}
+
+    @property
+    def all_columns(self) -> Columns:
+        """With the features of every candidate, so that they are read and checked alike."""
+        own = [name for candidate in self.own_candidates.values() for name in candidate.features]
+        shared = self.columns
+        return replace(shared, features=(*shared.model_inputs, *own)) if own else shared
 
     @property
     def is_pool(self) -> bool:
@@ -436,13 +454,6 @@ class Spec:
         )
 
 
-def _is_step(step: Any) -> bool:
-    if isinstance(step, dict) and len(step) == 1:
-        ((path, parameters),) = step.items()
-        return isinstance(path, str) and isinstance(parameters, dict | None)
-    return isinstance(step, str)
-
-
 # Records that may be written as their first key's value alone, as in `near: 0.75`.
 SHORT_FORMS = (
     MetricChoice,
@@ -508,6 +519,8 @@ def _tidy(value: Any, kind: Any, place: str, problems: list[str]) -> Any:
             for name, item in value.items()
         }
     record = next((option for option in (kind, *get_args(kind)) if is_dataclass(option)), None)
+    if record is Candidate and not has_candidate_keys(value):
+        return _tidy(value, tuple[Any, ...], place, problems)
     if record and record in SHORT_FORMS and isinstance(value, str | int | float):
         value = {fields(record)[0].name: value}
     if record and isinstance(value, dict):
@@ -544,7 +557,7 @@ def _with_defaults(value: Any, kind: type, place: str, problems: list[str]) -> d
 
 
 def _describe(error: Any) -> str:
-    place = ".".join(str(part) for part in error["loc"] if part not in ("int", "float"))
+    place = ".".join(str(p) for p in error["loc"] if p not in ("int", "float", _STEPS, _KEYS))
     if error["type"] == "value_error":
         cause = str(error["ctx"]["error"])
         names_its_key = ":" in cause.split()[0]
@@ -567,6 +580,9 @@ class _WithShortForms(GenerateJsonSchema):
     def tuple_schema(self, schema: Any) -> JsonSchema:
         listed = super().tuple_schema(schema)
         return {"anyOf": [listed, listed["items"]]} if "items" in listed else listed
+
+    def tagged_union_schema(self, schema: Any) -> JsonSchema:
+        return {"anyOf": super().tagged_union_schema(schema)["oneOf"]}  # a step may be a mapping
 
     def dataclass_schema(self, schema: Any) -> JsonSchema:
         record, kind = super().dataclass_schema(schema), schema["cls"]

@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 
 from splitgate.inputs.input import Input
 from splitgate.inputs.schema import Schema
-from splitgate.scoring.candidates import build_pipeline
+from splitgate.scoring.candidates import Candidate, build_pipeline
 from splitgate.scoring.fitting import CandidateError, Trial, fit_and_predict
 from splitgate.scoring.metrics import METRICS
 from splitgate.scoring.ranking import rank
@@ -81,7 +81,7 @@ def test_an_error_keeps_its_cause_and_loses_the_cell(four, quote, row):
 )
 def test_a_mistake_in_a_candidate_is_explained(four, step, cause):
     with pytest.raises(CandidateError, match=cause):
-        fit_and_predict([step], TRIAL, four, four)
+        fit_and_predict(Candidate((step,)), TRIAL, four, four)
 
 
 def test_parameters_may_be_tuples_and_estimators():

@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 import splitgate
 from splitgate.scoring import features as _features
 from splitgate.scoring import fitting
+from splitgate.scoring.candidates import Candidate
 from splitgate.scoring.fitting import Trial, fit_and_predict
 from splitgate.scoring.saving import save_model
 from splitgate.scoring.scores import MODEL, TRUSTED
@@ -125,7 +126,9 @@ def test_a_vocabulary_is_one_entry_of_the_file_and_loads_as_a_dict(rows_of):
 
     rows = rows_of({"text": [f"word{n}" for n in range(2000)], "y": list("ab") * 1000}, label="y")
     trial = Trial(("text",), "y", "accuracy", ("a", "b"), 0)
-    model = fit_and_predict([{WORDS: {"max_features": 1500}}, LINEAR], trial, rows, rows).model
+    model = fit_and_predict(
+        Candidate.of([{WORDS: {"max_features": 1500}}, LINEAR]), trial, rows, rows
+    ).model
     saved = save_model(model, "predict", Path(), trial.inputs(rows).load())
     with zipfile.ZipFile(MODEL) as file:
         assert file.read("schema.json").count(b"__loader__") < 1500
@@ -140,7 +143,9 @@ def test_the_same_fit_gives_the_same_file(rows_of):
     trial, files = Trial(("note", "count"), "y", "accuracy", ("007", "a", "c"), 0), set()
     # Each list of stop words has its own address, as None has in each process.
     steps = [[{WORDS: {"stop_words": ["and"]}}, LINEAR] for _ in range(2)]
-    models = [fit_and_predict(candidate, trial, rows, rows).model for candidate in steps]
+    models = [
+        fit_and_predict(Candidate.of(candidate), trial, rows, rows).model for candidate in steps
+    ]
     for model in models:
         save_model(model, "predict", Path(), trial.inputs(rows).load())
         files.add(Path(MODEL).read_bytes())

@@ -135,6 +135,13 @@ def _file_of(name: str) -> Path | None:
     return Path(origin) if origin and Path(origin).is_file() else None
 
 
+def is_library(module: str) -> bool:
+    """Whether this module, which has been imported, is installed and not the user's own."""
+    top = module.partition(".")[0]
+    file = getattr(sys.modules.get(module) or sys.modules.get(top), "__file__", None)
+    return top != "__main__" and (top in _LIBRARIES or bool(file and _is_installed(Path(file))))
+
+
 def _is_installed(path: Path) -> bool:
     folders = (*site.getsitepackages(), site.getusersitepackages())
     return "site-packages" in path.parts or any(map(path.is_relative_to, folders))

@@ -1,11 +1,13 @@
 """A spec that was given as a dict, written out for the length of one run.
 
 A run hashes its inputs, reads them again before it publishes, and may hand their paths to Prefect
-or Dask. So tables in memory become files, and take the same way as any other input.
+or Dask. So tables in memory become files, and take the same way as any other input. Models and
+functions become references to objects that this process holds.
 """
 
 from __future__ import annotations
 
+import datetime as dt
 import hashlib
 import os
 import re
@@ -13,20 +15,24 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
+from numbers import Real
+from pathlib import Path, PurePath
 from typing import Any
 
 import pyarrow.parquet as pq
 from filelock import FileLock
 from ruamel.yaml import YAML
 
-from splitgate.errors import InputError, writing
+from splitgate.errors import InputError, about, writing
 from splitgate.inputs.memory import from_memory, is_location, splits_in
+from splitgate.inputs.objects import holding_objects, reference
 from splitgate.inputs.storage import require_readable, takeable
 from splitgate.results import as_json
+from splitgate.scoring.candidates import Candidate, unfitted
 from splitgate.spec import Data, Spec
 
 _SPLITS = ("pool", "train", "holdout", "test")
+_WITH_OBJECTS = ("candidates",)
 
 
 @contextmanager
@@ -37,14 +43,18 @@ def spec_file(spec: Any) -> Iterator[Path]:
         return
     if not isinstance(spec, Mapping | Spec):
         raise InputError(f"spec: expected a path or a dict, not {type(spec).__name__}")
-    document = as_json(spec) if isinstance(spec, Spec) else dict(spec)
+    document = _as_document(spec) if isinstance(spec, Spec) else dict(spec)
     if not document.get("name"):
         raise InputError("spec: name: this key is required")
     # The same in every run, or the same rows would count as a changed spec.
     folder = Path(".splitgate-" + re.sub(r"[^\w.-]", "_", str(document["name"]))[:100])
     path = Path(f"{folder}.yaml")
     place = hashlib.sha256(os.fsencode(folder.absolute())).hexdigest()
-    with FileLock(Path(tempfile.gettempdir(), f"splitgate-{place}.lock")):
+    lock = FileLock(Path(tempfile.gettempdir(), f"splitgate-{place}.lock"))
+    with lock, holding_objects() as held:
+        for key in filter(document.__contains__, _WITH_OBJECTS):
+            with about(f"spec: {key}"):
+                document[key] = _with_references(document[key], held)
         folder_now, path_now = folder.absolute(), path.absolute()  # a model may change folder
         try:
             with writing(Path.cwd()):
@@ -61,6 +71,40 @@ def spec_file(spec: Any) -> Iterator[Path]:
         finally:
             shutil.rmtree(folder_now, ignore_errors=True)
             path_now.unlink(missing_ok=True)
+
+
+def _as_document(spec: Spec) -> dict[str, Any]:
+    return {k: v if k in _WITH_OBJECTS else as_json({k: v})[k] for k, v in vars(spec).items()}
+
+
+def _with_references(value: Any, held: dict[str, Any]) -> Any:
+    """As a spec file would have it, with a reference for whatever YAML cannot hold."""
+    if isinstance(value, Candidate):
+        value = vars(value)
+    if type(value) in (list, tuple):
+        return [_with_references(item, held) for item in value]
+    if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
+        return {key: _with_references(item, held) for key, item in value.items()}
+    if isinstance(value, str | Real | PurePath | dt.date | None):
+        return value
+    try:
+        copy = unfitted(value)
+    except Exception as error:
+        raise InputError(
+            f"{_name_of(value)} cannot be copied ({type(error).__name__}), and each fit needs a "
+            "new one; give a function that makes it"
+        ) from None
+    held[text := reference(copy, _name_of(value))] = copy
+    return text
+
+
+def _name_of(value: Any) -> str:
+    """With no parameter, since one may be a secret or a list of cells."""
+    from sklearn.pipeline import Pipeline
+
+    if isinstance(value, Pipeline):
+        return f"Pipeline({', '.join(_name_of(step) for _, step in value.steps)})"
+    return str(getattr(value, "__name__", type(value).__name__)).strip("<>")
 
 
 def _with_files(document: dict[str, Any], folder: Path) -> dict[str, Any]:

@@ -46,10 +46,9 @@ def ingest(
     benchmarks = read_spec_benchmarks(spec.benchmarks, spec.data.locations.values(), base)
     spec.data.require_no_mixing(base)
     task = METRICS[spec.metric.name].task if spec.metric.name else spec.task
-    options, policy = spec.data.options_for(spec.columns), located(spec.policy, base)
-    request = Request(
-        spec.data.locations, options, spec.columns, policy, task, base, fits_models=True
-    )
+    columns, policy = spec.all_columns, located(spec.policy, base)
+    options = spec.data.options_for(columns)
+    request = Request(spec.data.locations, options, columns, policy, task, base, fits_models=True)
     request = replace(request, waivers=waivers_beside(base))
     prepared = prepare(replace(request, key_function=spec.columns.key_function), RELEASE)
     splits, labels, assumed = prepared.splits, prepared.labels, prepared.notes

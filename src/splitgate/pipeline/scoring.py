@@ -9,8 +9,6 @@ from functools import partial
 from typing import Any, cast
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.pipeline import Pipeline
 
 from splitgate.engine.processes import side_by_side
 from splitgate.keys.labels import sample_mask
@@ -63,7 +61,7 @@ def _score_candidates(run: Run) -> Run:
         run, scored = sample_for(run, known[1], "holdout")
         unseen = known[1].pick(scored)
     predictions, warned, failed = {}, {}, []
-    candidates = trial.candidates(run.spec.candidates, train)
+    candidates = trial.candidates(run.spec.own_candidates, train)
     for name, outcome in _try_all(candidates, trial, train, None if folded else unseen).items():
         if isinstance(outcome, CandidateError):
             failed.append(CandidateScore(name, None, error=str(outcome)))
@@ -133,9 +131,8 @@ def _try_all(
 def _predict(trial: Trial, job: tuple[Any, Rows, Any]) -> _Outcome:
     """Without the model, which would stay in memory while the next is fitted."""
     candidate, train, unseen = job
-    fresh = clone(candidate) if isinstance(candidate, Pipeline) else candidate
     try:
-        tried = fit_and_predict(fresh, trial, train, unseen)
+        tried = fit_and_predict(candidate, trial, train, unseen)
     except CandidateError as error:
         return CandidateError(str(error))  # whose traceback would hold the model
     return tried.predictions, tried.warnings

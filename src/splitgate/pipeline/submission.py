@@ -44,7 +44,7 @@ def write_and_read_back(run: Run) -> tuple[Run, tuple[SubmissionProblem, ...] | 
     known = join_rows("train", [rows for rows in splits if rows.name != "test"])
     trial = run.trial(splits)
     # Default candidates depend on the rows, so they are made from those that chose this one.
-    candidate = run.spec.candidates or trial.candidates(
+    candidate = run.spec.own_candidates or trial.candidates(
         {}, train.pick(sample_for(run, train, "train")[1])
     )
     run, fitted = sample_for(run, known, "refit")
@@ -54,7 +54,8 @@ def write_and_read_back(run: Run) -> tuple[Run, tuple[SubmissionProblem, ...] | 
         except CandidateError as error:
             problem = f"candidate {chosen} failed on {test.name} after its refit: {error}"
             return run.blocked_by([problem]), None
-        run, predicted = _keep_model(run, refit, trial, test), refit.predictions
+        run = _keep_model(run, refit, trial.of_candidate(candidate[chosen]), test)
+    predicted = refit.predictions
     if test.name != "test":
         note = "there is no test, so no submission was written"
         return run.counted("submission", {"refit_rows": int(fitted.sum()), "rows": 0}, [note]), None

@@ -103,6 +103,11 @@ class StoredMetric(TypedDict, total=False):
     points: dict[str, float] | None
 
 
+class StoredCandidate(TypedDict, total=False):
+    steps: list[Any]
+    features: list[str]
+
+
 class StoredSuite(TypedDict, total=False):
     path: str
     splits: list[str]
@@ -131,7 +136,7 @@ class StoredSpec(TypedDict, total=False):
     policy: StoredPolicy
     split: StoredSizes
     metric: StoredMetric
-    candidates: dict[str, list[Any]]  # a step's parameters are the user's own
+    candidates: dict[str, list[Any] | StoredCandidate]  # a step's parameters are the user's own
     scoring: dict[str, int]
     submission: dict[str, str | None]
     expectations: list[StoredSuite]

@@ -1,21 +1,20 @@
-"""A spec's own candidates: the pipelines that their import paths name, and their code's hashes.
-
-With the hashes among a release's inputs, a run after an edit is not `unchanged`.
-"""
+"""A spec's own candidates: how they are written, and the pipelines that their steps make."""
 
 from __future__ import annotations
 
 import inspect
-import pkgutil
 import re
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from splitgate.errors import InputError
 from splitgate.inputs.code import failing_line, hash_modules, importing_beside
 from splitgate.inputs.input import InputFile
+from splitgate.inputs.objects import is_reference, resolve
 
 if TYPE_CHECKING:
     from sklearn.pipeline import Pipeline
@@ -23,20 +22,64 @@ if TYPE_CHECKING:
 _IMPORT_PATH = re.compile(r"([A-Za-z_]\w*\.)+[A-Z]\w*")
 
 
-def build_pipeline(steps: Sequence[Any]) -> Pipeline:
-    from sklearn.pipeline import make_pipeline  # late, since an unchanged run only hashes
+@dataclass(frozen=True)
+class Candidate:
+    steps: tuple[Any, ...] = ()
+    features: tuple[str, ...] = ()  # none: those under `columns`
 
-    pipeline = make_pipeline(*map(_estimator, steps))
+    @classmethod
+    def of(cls, written: Any) -> Candidate:
+        """Most are written as their steps alone."""
+        if isinstance(written, cls):
+            return written
+        return cls(tuple(written) if type(written) in (list, tuple) else (written,))
+
+    def require_steps(self) -> None:
+        if not self.steps or not all(map(_is_step, self.steps)):
+            raise InputError(
+                "list its steps, each an import path or `import.path: {parameter: value}`"
+            )
+
+
+def has_candidate_keys(written: Any) -> bool:
+    """As against one step with its parameters, whose key is an import path."""
+    if isinstance(written, dict):
+        return bool(written) and not any(re.search("[.:]", str(key)) for key in written)
+    return isinstance(written, Candidate)
+
+
+def _is_step(step: Any) -> bool:
+    if isinstance(step, dict) and len(step) == 1:
+        ((path, parameters),) = step.items()
+        return isinstance(path, str) and isinstance(parameters, dict | None)
+    return isinstance(step, str) or callable(step) or hasattr(step, "fit")
+
+
+def build_pipeline(steps: Sequence[Any]) -> Pipeline:
+    """A new one, which shares no state with any object that it was made from."""
+    from sklearn.pipeline import Pipeline, make_pipeline  # an unchanged run only hashes
+
+    made = list(map(_estimator, steps))
+    pipeline = made[0] if len(made) == 1 and type(made[0]) is Pipeline else make_pipeline(*made)
     if not hasattr(pipeline, "predict"):
         raise TypeError("the last step must be a model that can predict")
     return pipeline
 
 
+def unfitted(value: Any) -> Any:
+    """A copy. One of scikit-learn's kind also forgets what it was fitted on."""
+    from sklearn.base import clone
+
+    return value if inspect.isclass(value) else clone(value, safe=False)
+
+
 def _estimator(step: str | dict[str, Any]) -> Any:
     ((path, parameters),) = ({step: None} if isinstance(step, str) else step).items()
-    found = pkgutil.resolve_name(path)
-    if not (inspect.isclass(found) and hasattr(found, "fit")):
-        raise TypeError(f"{path} is not an estimator class")
+    found = resolve(path)
+    if hasattr(found, "fit") and not inspect.isclass(found):
+        return unfitted(found).set_params(**parameters) if parameters else unfitted(found)
+    if not (hasattr(found, "fit") or _is_factory(found, path)):
+        raise TypeError(f"{path} is not an estimator class, or a function that makes an estimator")
     declared = inspect.signature(found).parameters
     arguments = {}
     for name, written in (parameters or {}).items():
@@ -44,15 +87,29 @@ def _estimator(step: str | dict[str, Any]) -> Any:
         # YAML has no tuples, and scikit-learn refuses a list for one such as ngram_range.
         wants_tuple = name in declared and isinstance(declared[name].default, tuple)
         arguments[name] = tuple(value) if wants_tuple and isinstance(value, list) else value
-    return found(**arguments)
+    made = found(**arguments)
+    if not hasattr(made, "fit"):
+        raise TypeError(f"{path} returned {type(made).__name__}, which has no `fit`")
+    return made
+
+
+def _is_factory(found: Any, path: str) -> bool:
+    """A spec cannot call the standard library, or have a class without `fit` made."""
+    if is_reference(path):
+        return callable(found)
+    package = str(getattr(found, "__module__", "")).partition(".")[0]
+    is_function = callable(found) and not inspect.isclass(found) and not inspect.isbuiltin(found)
+    return is_function and (package == "__main__" or package not in sys.stdlib_module_names)
 
 
 def _parameter(value: Any) -> Any:
     """Parameters may hold estimators, written like steps, and scikit-learn's functions."""
     if isinstance(value, list):
         return [_parameter(item) for item in value]
+    if is_reference(value):
+        return unfitted(resolve(value))
     if isinstance(value, str) and value.startswith("sklearn."):
-        found = pkgutil.resolve_name(value)
+        found = resolve(value)
         return _estimator(value) if inspect.isclass(found) else found
     return _estimator(value) if _is_estimator(value) else value
 
@@ -64,25 +121,23 @@ def _is_estimator(value: Any) -> bool:
     return bool(_IMPORT_PATH.fullmatch(str(path))) and isinstance(parameters, dict | None)
 
 
-def source_files(candidates: Mapping[str, Sequence[Any]], base: Path) -> tuple[InputFile, ...]:
+def source_files(candidates: Mapping[str, Any], base: Path) -> tuple[InputFile, ...]:
     """The files that the candidates' code is in, with their hashes."""
     with code_beside(base, candidates):
         return hash_modules(_all_paths(candidates))
 
 
-def code_beside(
-    base: Path, candidates: Mapping[str, Sequence[Any]]
-) -> AbstractContextManager[None]:
+def code_beside(base: Path, candidates: Mapping[str, Any]) -> AbstractContextManager[None]:
     """Inside, the candidates' modules are looked for in the spec's folder first."""
     return importing_beside(base, _all_paths(candidates))
 
 
-def require_importable(candidates: Mapping[str, Sequence[Any]], base: Path) -> None:
+def require_importable(candidates: Mapping[str, Any], base: Path) -> None:
     with code_beside(base, candidates):
-        for name, steps in candidates.items():
-            for path in (path for step in steps for path in _classes(step)):
+        for name, own in candidates.items():
+            for path in (path for step in Candidate.of(own).steps for path in _classes(step)):
                 try:
-                    pkgutil.resolve_name(path)
+                    resolve(path)
                 except (Exception, SystemExit) as error:
                     cause = f"{type(error).__name__}: {error}"
                     if not isinstance(error, ImportError | SyntaxError | AttributeError):
@@ -101,20 +156,21 @@ def _classes(step: str | dict[str, Any]) -> Iterator[str]:
     for value in waiting:
         if isinstance(value, list):
             waiting += value
-        elif isinstance(value, str) and value.startswith("sklearn."):
+        elif is_reference(value) or (isinstance(value, str) and value.startswith("sklearn.")):
             yield value
         elif _is_estimator(value):
             yield from _classes(value)
 
 
-def _all_paths(candidates: Mapping[str, Sequence[Any]]) -> list[str]:
-    return [path for steps in candidates.values() for step in steps for path in _paths(step)]
+def _all_paths(candidates: Mapping[str, Any]) -> list[str]:
+    steps = (step for own in candidates.values() for step in Candidate.of(own).steps)
+    return [path for step in steps for path in _paths(step) if not is_reference(path)]
 
 
 def _paths(written: Any, *, is_step: bool = True) -> Iterator[str]:
     """The import paths in a step, and in the estimators among its parameters."""
     if isinstance(written, str) and is_step:
-        yield written.replace(":", ".")
+        yield written if is_reference(written) else written.replace(":", ".")
     elif isinstance(written, dict):
         for key, value in written.items():
             yield from _paths(key, is_step=is_step or "." in str(key))

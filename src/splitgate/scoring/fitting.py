@@ -8,13 +8,14 @@ import traceback
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import issparse
+from sklearn.base import clone
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline
 from sklearn.utils import get_tags
@@ -33,7 +34,8 @@ from splitgate.keys.labels import class_codes, class_names, label_numbers
 from splitgate.keys.rows import Rows
 from splitgate.keys.tags import tag_sets
 from splitgate.results import visible
-from splitgate.scoring.candidates import build_pipeline
+from splitgate.scoring.candidates import Candidate, build_pipeline
+from splitgate.scoring.estimators import adapt_model, mark_fitted, numberings, with_numbered_classes
 from splitgate.scoring.features import as_read, documents, feature_frame, features
 from splitgate.scoring.media_features import with_media_features
 from splitgate.scoring.metrics import METRICS, Values, constant_prediction, ordered_classes
@@ -48,6 +50,10 @@ _PREDICTED_BYTES = 2 * 2**20  # of features at a time, since a model expands the
 
 class CandidateError(SplitgateError):
     """One candidate failed; the others can go on."""
+
+
+class _RefusalError(CandidateError):
+    """It raised a kind of error that classes in the wrong form may cause."""
 
 
 @dataclass(frozen=True)
@@ -104,8 +110,12 @@ class Trial:
     def baseline(self, train: Rows, rows: int) -> Values:
         return constant_prediction(self.metric, self.truth(train), len(self.classes), rows)
 
-    def candidates(self, written: Mapping[str, Sequence[Any]], train: Rows) -> Mapping[str, Any]:
-        """The spec's lists of steps, else the default pipelines for `train`."""
+    def of_candidate(self, candidate: Any) -> Trial:
+        own = candidate.features if isinstance(candidate, Candidate) else ()
+        return replace(self, features=tuple(dict.fromkeys(own))) if own else self
+
+    def candidates(self, written: Mapping[str, Candidate], train: Rows) -> Mapping[str, Any]:
+        """The spec's own, else the default pipelines for `train`."""
         if written:
             return written
         from splitgate.scoring.defaults import default_candidates  # it loads many estimators
@@ -124,18 +134,45 @@ class Fitted:
 
 
 def fit_and_predict(
-    candidate: Pipeline | Sequence[Any], trial: Trial, train: Rows, unseen: Rows
+    candidate: Pipeline | Candidate, trial: Trial, train: Rows, unseen: Rows
 ) -> Fitted:
+    """Fit a new copy of the candidate, with its classes in the first form that it takes."""
+    trial, target = trial.of_candidate(candidate), _target(trial, train)
+    pipeline, failures = _built(candidate, trial), list[str]()
+    ways = numberings(pipeline, target) if trial.classes and not trial.tagged else (False,)
+    for numbered in ways:
+        try:
+            fresh = _built(candidate, trial) if failures else pipeline
+            return _fit_and_predict(fresh, trial, train, target, unseen, numbered=numbered)
+        except CandidateError as error:
+            failures.append(str(error))
+            if not isinstance(error, _RefusalError):
+                break
+    form = "numbered from 0" if ways[-1] else "as text"
+    raise CandidateError(f"; and with its classes {form}, ".join(dict.fromkeys(failures)))
+
+
+def _built(candidate: Pipeline | Candidate, trial: Trial) -> Pipeline:
     try:
-        pipeline = candidate if isinstance(candidate, Pipeline) else build_pipeline(candidate)
-        seed_pipeline(pipeline, trial.seed)
-        pipeline = _for_tags(pipeline) if trial.tagged else pipeline
-        as_documents = reads_documents(pipeline)
-    except Exception as error:
+        is_default = isinstance(candidate, Pipeline)
+        pipeline = clone(candidate) if is_default else build_pipeline(candidate.steps)
+        return seed_pipeline(pipeline, trial.seed)
+    except (Exception, SystemExit) as error:
         # No data has been seen yet, so the message is safe to show whole.
         raise _failure(f"{type(error).__name__}: {error}", error, trial) from None
+
+
+def _fit_and_predict(
+    pipeline: Pipeline, trial: Trial, train: Rows, target: Values, unseen: Rows, *, numbered: bool
+) -> Fitted:
+    with _redacted(trial):
+        as_documents = reads_documents(pipeline)
+        adapt_model(pipeline, classifies=bool(trial.classes), numbered=numbered)
+        pipeline = _for_tags(pipeline) if trial.tagged else pipeline
     if trial.probabilities and not hasattr(pipeline, "predict_proba"):
         raise CandidateError(f"{trial.metric} needs probabilities, and it has no predict_proba")
+    if numbered:
+        pipeline = with_numbered_classes(pipeline, probabilities=trial.probabilities)
 
     give_back()
     known, asked = trial.inputs(train).load(), trial.inputs(unseen)
@@ -148,7 +185,6 @@ def fit_and_predict(
     if trial.probabilities or trial.tagged:
         kind = np.float64 if trial.probabilities else bool
         predictions = np.zeros((len(asked), len(trial.classes)), kind)
-    target = _target(trial, train)
     taught = np.flatnonzero(target.any(axis=0) if trial.tagged else [])
     if trial.tagged and len(taught) < 2:
         raise CandidateError(f"{train.name} has fewer than two tags to learn")
@@ -162,6 +198,7 @@ def fit_and_predict(
                     fit_tags(model, as_read(cells), target[:, taught].astype(np.int8))
                 else:
                     model.fit(as_read(cells), target)
+                mark_fitted(pipeline)
         for start in tracked(starts, len(starts), f"predicting {unseen.name}"):
             batch = asked.take(np.arange(start, min(start + step, len(asked))))
             with _redacted(trial, known, batch):
@@ -247,7 +284,8 @@ def _failure(message: str, error: BaseException, trial: Trial) -> CandidateError
         # Not printed, logged or announced, since Prefect may keep any of those.
         lines = "".join(traceback.format_exception(error)).split("\n")
         sys.stderr.write("\n".join(map(visible, lines)))
-    return CandidateError(f"{message} ({failing_line(error)})")
+    is_refusal = isinstance(error, ValueError | TypeError | LookupError | AttributeError)
+    return (_RefusalError if is_refusal else CandidateError)(f"{message} ({failing_line(error)})")
 
 
 def _target(trial: Trial, train: Rows) -> Values:

@@ -1,0 +1,206 @@
+"""Python objects in a spec, such as a pipeline or a function that a notebook defines.
+
+A spec is plain data, so it holds a reference: the object's name and a digest of all that it could
+depend on. The object stays in this process, and is never pickled, stored or sent to Prefect.
+"""
+
+from __future__ import annotations
+
+import copyreg
+import dis
+import hashlib
+import os
+import pkgutil
+import re
+import sys
+import types
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from splitgate.inputs.code import hash_modules, is_library
+
+_REFERENCE = re.compile(r"<(?P<name>.+) (?P<kind>sha256|unique):[0-9a-f]{64}>")
+_PATH = re.compile(r"[^\0\n]{1,255}")
+# What Python adds to a class or a module, some of it only on first use.
+_BOOKKEEPING = re.compile(
+    r"_abc_impl|__(annot\w+|builtins|cached|dict|file|firstlineno|loader|path|slotnames|spec"
+    r"|warningregistry|weakref)__"
+)
+_in_use: dict[object, dict[str, Any]] = {}  # for each run, its objects by reference
+
+
+@contextmanager
+def holding_objects() -> Iterator[dict[str, Any]]:
+    """Until the block ends, `resolve` finds what is put in the dict under its `reference`."""
+    run = object()
+    try:
+        yield _in_use.setdefault(run, {})
+    finally:
+        del _in_use[run]
+
+
+def reference(value: Any, name: str) -> str:
+    try:
+        return f"<{name} sha256:{_Digests().of(value).hex()}>"
+    except Exception:  # it holds something like a connection, so nothing shows that it is the same
+        return f"<{name} unique:{uuid.uuid4().hex}{uuid.uuid4().hex}>"
+
+
+def is_reference(text: object) -> bool:
+    return isinstance(text, str) and bool(_REFERENCE.fullmatch(text))
+
+
+def is_unique(text: str) -> bool:
+    """Whether this refers to an object that has no digest, and so differs in every run."""
+    return bool((found := _REFERENCE.fullmatch(text)) and found["kind"] == "unique")
+
+
+def name_in(text: str) -> str:
+    """What a reference or an import path calls its object."""
+    found = _REFERENCE.fullmatch(text)
+    return found["name"] if found else re.split("[.:]", text)[-1]
+
+
+def resolve(text: str) -> Any:
+    """The object of a reference or an import path."""
+    if not is_reference(text):
+        return pkgutil.resolve_name(text)
+    for held in list(_in_use.values()):
+        if text in held:
+            return held[text]
+    raise ImportError("it stands for an object that an earlier run was given in Python")
+
+
+class _Digests:
+    """Digests that are equal in every process. A pickle's are not, and it leaves out code.
+
+    The user's code is taken as it is in memory, since its file may be newer, or may not exist.
+    """
+
+    def __init__(self) -> None:
+        self._seen: dict[int, tuple[Any, bytes]] = {}  # with the value, which keeps its id its own
+        self._depth = 0
+        self._folders = {Path.cwd(): None}
+
+    def of(self, value: Any) -> bytes:
+        kind = type(value)
+        if value is None or value is ... or kind in (bool, int, float, complex):
+            return _hash(repr(value).encode())
+        if kind in (bytes, bytearray):
+            return _hash(b"bytes", value)
+        if kind is str or isinstance(value, Path):
+            return _hash(ascii(value).encode(), *self._named_files(str(value)))
+        if id(value) not in self._seen:
+            self._seen[id(value)] = value, _hash(b"cycle %d" % self._depth)
+            self._depth += 1
+            parts = [self.of(part) for part in self._parts(value)]
+            self._depth -= 1
+            order = sorted if isinstance(value, set | frozenset) else list
+            self._seen[id(value)] = value, _hash(kind.__name__.encode(), *order(parts))
+        return self._seen[id(value)][1]
+
+    def _parts(self, value: Any) -> Any:
+        kind = type(value)
+        if kind in (list, tuple, set, frozenset):
+            return value
+        if kind in (dict, types.MappingProxyType):
+            return [part for item in value.items() for part in item]
+        if library := _library_name(value):
+            return library
+        match value:
+            case types.ModuleType():
+                return _members(value)
+            case type():
+                return kind, value.__qualname__, value.__bases__, _members(value)
+            case types.FunctionType():
+                return self._function(value)
+            case types.CodeType():  # without its place, which a new cell or a comment changes
+                arguments = value.co_argcount, value.co_kwonlyargcount, value.co_flags
+                names = value.co_names, value.co_varnames, value.co_freevars
+                spelled = ascii((arguments, names)).encode()
+                return value.co_code, value.co_exceptiontable, value.co_consts, spelled
+            case types.MethodType():
+                return value.__func__, value.__self__
+            case property():
+                return value.fget, value.fset
+            case cached_property():
+                return [value.func]
+            case staticmethod() | classmethod():
+                return [value.__func__]
+        reduced = copyreg.dispatch_table.get(kind, lambda own: own.__reduce_ex__(4))(value)
+        if isinstance(reduced, str):  # a global, such as a ufunc or a cached function
+            return kind, reduced, getattr(value, "__wrapped__", None)
+        return [list(part) if isinstance(part, Iterator) else part for part in reduced]
+
+    def _function(self, function: types.FunctionType) -> Iterator[Any]:
+        scope = function.__globals__
+        is_own = not is_library(scope.get("__name__", ""))
+        if is_own and scope.get("__file__"):
+            self._folders[Path(scope["__file__"]).absolute().parent] = None
+        yield from (function.__code__, function.__defaults__, function.__kwdefaults__)
+        yield vars(function)
+        yield [cell.cell_contents for cell in function.__closure__ or ()]
+        if is_own:
+            steps = list(_instructions(function.__code__))
+            used = (s.argval for s in steps if s.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
+            yield {name: scope[name] for name in used if name in scope}
+            imported = hash_modules(_imports(steps, scope.get("__package__") or ""))
+            yield [file.sha256 for file in imported]
+
+    def _named_files(self, text: str) -> Iterator[bytes]:
+        """A text may name weights or a list of words. Of a folder, the listing stands for it."""
+        if not (_PATH.fullmatch(text) and re.search(r"\w", text)):
+            return
+        for path in (folder / text for folder in self._folders):
+            # Path's own methods raise on a text that cannot be a name.
+            if os.path.isfile(path):  # noqa: PTH113
+                with path.open("rb") as file:
+                    yield hashlib.file_digest(file, "sha256").digest()
+            elif os.path.isdir(path):  # noqa: PTH112
+                files = ((own.name, own.stat()) for own in sorted(path.iterdir()) if own.is_file())
+                yield _hash(ascii([(n, s.st_size, s.st_mtime_ns) for n, s in files]).encode())
+
+
+def _hash(*parts: bytes) -> bytes:
+    return hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).digest()
+
+
+def _library_name(value: Any) -> list[bytes] | None:
+    """An installed module, class or function is known by its name and its package's version."""
+    if isinstance(value, types.ModuleType):
+        module, name = value.__name__, ""
+    elif isinstance(value, type | types.FunctionType):
+        module, name = value.__module__ or "", value.__qualname__
+    else:
+        return None
+    if not is_library(module) or (isinstance(value, types.FunctionType) and "<" in name):
+        return None  # a function that was made in another may hold anything
+    version = getattr(sys.modules.get(module.partition(".")[0]), "__version__", "")
+    return [f"{module}:{name} {version}".encode()]
+
+
+def _members(owner: Any) -> dict[str, Any]:
+    return {name: own for name, own in vars(owner).items() if not _BOOKKEEPING.fullmatch(name)}
+
+
+def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for inner in code.co_consts:
+        if isinstance(inner, types.CodeType):
+            yield from _instructions(inner)
+
+
+def _imports(steps: list[dis.Instruction], package: str) -> Iterator[str]:
+    """What a function may import when it is called. A name that is no module's does no harm."""
+    parents = [package.rsplit(".", up)[0] for up in range(package.count(".") + 1) if package]
+    modules: list[str] = []
+    for step in steps:
+        if step.opname == "IMPORT_NAME":
+            modules = [f"{parent}.{step.argval}".strip(".") for parent in ("", *parents)]
+            yield from filter(None, modules)
+        elif step.opname == "IMPORT_FROM":
+            yield from (f"{module}.{step.argval}" for module in modules if module)
