@@ -88,7 +88,7 @@ def _built_in_results(run: Run) -> Iterator[_Result]:
 
 def _user_results(run: Run) -> Iterator[_Result]:
     suites = [
-        (file.shown, load_suite(file.path, file.shown), entry.splits)
+        (file.shown, load_suite(file.fetched().path, file.shown), entry.splits)
         for entry in run.spec.expectations
         for file in find_files(entry.path, run.base)
     ]

@@ -497,8 +497,7 @@ def validated(document: dict[str, Any], kind: type[R], path: Path) -> R:
 
 def _require_no_rows(files: list[FoundFile], spec: Spec, base: Path) -> None:
     place, options = spec.data.locations["train"], spec.data.options_for(spec.columns)
-    scratch = spec.engine.scratch and str(base / Path(spec.engine.scratch).expanduser())
-    with start_engine(replace(spec.engine, dask=None, scratch=scratch)):
+    with start_engine(replace(spec.engine.relative_to(base), dask=None)):
         train = read_files("train", place, find_files(place, base), options, streamed=True)
         train = with_paths(train, {name: name for name in spec.columns.key})
         require_names(train, spec.columns.key)

@@ -121,7 +121,9 @@ def test_the_scratch_is_used_and_then_removed(write, tiny_pieces, monkeypatch, k
     tiny_pieces()
     Path("scratch").mkdir()
     made, new_file = [], scratch.Scratch.new_file
-    monkeypatch.setattr(scratch.Scratch, "new_file", lambda s: made.append(new_file(s)) or made[-1])
+    monkeypatch.setattr(
+        scratch.Scratch, "new_file", lambda *a: made.append(new_file(*a)) or made[-1]
+    )
     file = write("a.csv", messy(0, 30))
     with pytest.raises(InputError) if key == "missing" else monkeypatch.context():
         audit(file, file, key=key, scratch="scratch")
@@ -141,7 +143,7 @@ def test_the_scratch_is_private_and_a_straggler_cannot_bring_it_back():
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
 def test_a_full_scratch_is_named(cli, write, tiny_pieces, monkeypatch):
     tiny_pieces()
-    monkeypatch.setattr(scratch.Scratch, "new_file", lambda _: Path("/dev/full"))
+    monkeypatch.setattr(scratch.Scratch, "new_file", lambda *_: Path("/dev/full"))
     ran = cli("audit", write("a.json", ["a"]), "a.json", "--scratch", ".")
     assert ran.code == 3
     assert f"{Path.cwd()}: rows cannot be spilled there: No space left on device; free" in ran.err

@@ -7,7 +7,12 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pyarrow as pa
+
+from splitgate.engine.frame import Frame
+from splitgate.engine.runtime import start_engine, temporary_scratch
 from splitgate.engine.scratch import Scratch, leased, sweep
+from splitgate.engine.settings import EngineSettings
 
 
 def test_sweeps_that_race_with_owners_take_no_folder_that_is_in_use(tmp_path):
@@ -66,3 +71,27 @@ def test_a_scratch_outside_a_run_removes_only_its_own_folder(tmp_path):
         ["theirs"],
         mode,
     )
+
+
+def test_a_temporary_scratch_frees_its_own_pieces_and_no_others(tiny_pieces):
+    tiny_pieces(2)
+    table = pa.table({"n": range(6)})
+    with start_engine(EngineSettings(scratch=".")) as engine:
+        before, files = Frame.of(table), set(engine.scratch.folder().iterdir())
+        with temporary_scratch():
+            outer = before.map(lambda rows: rows)
+            with temporary_scratch():
+                outer.map(lambda rows: rows)
+                assert len(list(engine.scratch.folder().iterdir())) == len(files) + 6
+            assert outer.load() == table
+        assert set(engine.scratch.folder().iterdir()) == files
+        assert before.load() == table
+
+
+def test_a_temporary_scratch_gives_its_memory_back():
+    with start_engine(EngineSettings()) as engine:
+        room = engine.scratch.room
+        with temporary_scratch():
+            Frame.of(pa.table({"n": range(6)}))
+            assert engine.scratch.room == room - 48
+        assert (engine.scratch.room, engine.scratch.lease) == (room, None)

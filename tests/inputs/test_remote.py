@@ -11,6 +11,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from splitgate import InputError, audit, scan
+from splitgate.engine import urls
 from splitgate.errors import TransientError
 from splitgate.inputs import remote
 from splitgate.inputs.files import find_files
@@ -85,7 +86,7 @@ def test_a_web_server_that_is_down_has_not_lost_the_file(matches):
 
 
 def test_only_silence_ends_a_download(matches, monkeypatch):
-    monkeypatch.setattr(remote, "_SILENT_SECONDS", 0.1)
+    monkeypatch.setattr(urls, "_SILENT_SECONDS", 0.1)
     with answering(lambda _: time.sleep(3) or (200, b"")) as site:
         assert remote.open_url(site)[0].client_kwargs["timeout"].total is None
         with pytest.raises(TransientError, match="Timeout"):

@@ -1,4 +1,4 @@
-"""Run jobs on Dask workers. They exchange rows through a shared scratch folder, or none at all."""
+"""Run jobs on Dask workers. They exchange rows through a shared folder or S3, or not at all."""
 
 from __future__ import annotations
 
@@ -12,16 +12,17 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from splitgate.engine.object_scratch import ObjectScratch
 from splitgate.engine.processes import safe_path
 from splitgate.engine.runtime import Engine, running
 from splitgate.engine.scratch import Scratch
 from splitgate.engine.settings import Sizes
-from splitgate.errors import InputError, SplitgateError
+from splitgate.errors import InputError, SplitgateError, about
 
 _CONNECT_SECONDS = 10
 _WORKER_SECONDS = 120  # with no worker for this long, nobody is coming
@@ -32,7 +33,9 @@ def _versions() -> str:
     return f"splitgate {version('splitgate')} with Unicode {unicodedata.unidata_version}"
 
 
-def _on_worker(versions: str, scratch: Path | None, *call: Any) -> tuple[Any, Exception | None]:
+def _on_worker(
+    versions: str, scratch: Path | ObjectScratch | None, *call: Any
+) -> tuple[Any, Exception | None]:
     """Checked for every job, since a worker can join at any time."""
     try:
         if versions != _versions():
@@ -40,15 +43,26 @@ def _on_worker(versions: str, scratch: Path | None, *call: Any) -> tuple[Any, Ex
                 f"dask: a worker has {_versions()} and this machine has {versions}, so their "
                 "keys could differ; install the same Python and splitgate on both"
             )
-        if scratch and not scratch.is_dir():
+        if isinstance(scratch, ObjectScratch):
+            with about("dask: on a worker"):
+                _require_reachable(scratch)
+        elif scratch and not scratch.is_dir():
             raise InputError(
                 f"dask: a worker cannot see {scratch.parent}; set --scratch or engine.scratch "
-                "to a folder that every machine shares"
+                "to a folder that every machine shares, or to a prefix on S3"
             )
         return call[0](*call[1:]), None
     except Exception as error:
         # Raised here, it would go to the worker's log, and it may quote a cell.
         return None, error
+
+
+@lru_cache(16)  # a request for each run, and not for each job
+def _require_reachable(scratch: ObjectScratch) -> None:
+    if not scratch.is_leased():
+        raise InputError(
+            f"{scratch.url} lacks the run's objects; give every machine the same AWS_ENDPOINT_URL"
+        )
 
 
 @dataclass(frozen=True)
@@ -97,7 +111,8 @@ def _require_workers(client: Any) -> None:
 def connect(address: str, scratch: Scratch, cores: int) -> Iterator[tuple[Callable[..., Any], int]]:
     """Yield a function that submits a call, and how many calls the cluster runs at once."""
     with _client(address, scratch, cores) as client:
-        yield partial(_submit, client, scratch.folder()), sum(client.nthreads().values()) or 1
+        shared = scratch.objects or scratch.folder()
+        yield partial(_submit, client, shared), sum(client.nthreads().values()) or 1
 
 
 @contextmanager
@@ -156,7 +171,7 @@ def _apart(name: str, sizes: Sizes, work: Callable[[Any, Any], Any], job: Any) -
         scratch.remove()
 
 
-def _submit(client: Any, scratch: Path | None, *call: Any) -> _Job:
+def _submit(client: Any, scratch: Path | ObjectScratch | None, *call: Any) -> _Job:
     # Bound, or Dask would search the arguments for tasks of its own.
     job = partial(_on_worker, _versions(), scratch, *call)
     return _Job(client.submit(job, key=f"splitgate-{uuid.uuid4().hex}"))

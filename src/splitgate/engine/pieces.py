@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +13,9 @@ import pyarrow as pa
 from splitgate.engine.arrays import Indices, Mask, as_arrow, one_array
 from splitgate.engine.runtime import current
 from splitgate.errors import SplitgateError
+
+if TYPE_CHECKING:
+    from splitgate.engine.object_scratch import ObjectScratch
 
 
 class Piece(ABC):
@@ -45,16 +50,35 @@ class Spilled(Piece):
 
     def __init__(self, array: pa.Array, file: pa.NativeFile, path: str) -> None:
         super().__init__(len(array), array.nbytes, array.null_count)
-        self.path, self.offset = path, file.tell()
-        batch = pa.record_batch([array], ["cells"])
-        with pa.ipc.new_stream(file, batch.schema) as stream:
-            stream.write_batch(batch)
+        self.path, (self.offset, _) = path, _append(array, file)
 
     def read(self) -> pa.Array:
         # The mapping lasts as long as the array, so memory is given back piece by piece.
         with pa.memory_map(self.path) as mapped:
             mapped.seek(self.offset)
             return pa.ipc.open_stream(mapped).read_next_batch().column(0)
+
+
+class Uploaded(Piece):
+    """Like `Spilled`, inside an object on S3."""
+
+    def __init__(
+        self, array: pa.Array, objects: ObjectScratch, key: str, span: tuple[int, int]
+    ) -> None:
+        super().__init__(len(array), array.nbytes, array.null_count)
+        self.objects, self.key, self.span = objects, key, span
+
+    def read(self) -> pa.Array:
+        data = self.objects.read(self.key, *self.span)
+        return pa.ipc.open_stream(data).read_next_batch().column(0)
+
+
+def _append(array: pa.Array, file: pa.NativeFile) -> tuple[int, int]:
+    """Write it as an Arrow stream, and return where that starts and ends."""
+    start, batch = file.tell(), pa.record_batch([array], ["cells"])
+    with pa.ipc.new_stream(file, batch.schema) as stream:
+        stream.write_batch(batch)
+    return start, file.tell()
 
 
 class Repeated(Piece):
@@ -149,11 +173,17 @@ class Skimmed(Piece):
 
 def keep(batches: Sequence[pa.RecordBatch]) -> list[list[Piece]]:
     """The pieces of each batch: in memory while there is room, else in one scratch file."""
-    scratch = current().scratch
-    if scratch.fits(sum(batch.nbytes for batch in batches)):
+    scratch, scope = current().scratch, current().scope
+    if scratch.fits(size := sum(batch.nbytes for batch in batches)):
+        scope.held += size
         return [list(map(Held, batch.columns)) for batch in batches]
+    if objects := scratch.objects:
+        sink = pa.BufferOutputStream()
+        placed = [[(array, _append(array, sink)) for array in batch.columns] for batch in batches]
+        key = objects.write(scope.new_name(), sink.getvalue().to_pybytes())
+        return [[Uploaded(array, objects, key, span) for array, span in own] for own in placed]
     try:
-        with pa.OSFile(path := str(scratch.new_file()), "wb") as file:
+        with pa.OSFile(path := str(scratch.new_file(scope)), "wb") as file:
             return [[Spilled(array, file, path) for array in batch.columns] for batch in batches]
     except OSError as error:
         cause = str(error.strerror).rpartition("] ")[2]
@@ -161,3 +191,12 @@ def keep(batches: Sequence[pa.RecordBatch]) -> list[list[Piece]]:
             f"{scratch.parent}: rows cannot be spilled there: {cause}; free some space, or "
             "choose another folder with --scratch or engine.scratch"
         ) from None
+
+
+def free(pieces: Iterable[Piece]) -> None:
+    """Delete what these were spilled to. No piece that was kept with them may be read again."""
+    pieces = list(pieces)
+    for path in {piece.path for piece in pieces if isinstance(piece, Spilled)}:
+        Path(path).unlink(missing_ok=True)
+    if objects := current().scratch.objects:
+        objects.delete({piece.key for piece in pieces if isinstance(piece, Uploaded)})

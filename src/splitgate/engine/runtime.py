@@ -11,6 +11,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,8 +21,9 @@ import numpy.ma  # noqa: F401
 import pyarrow as pa
 
 from splitgate.engine.progress import tracked
-from splitgate.engine.scratch import TINY_ROOM, Scratch
+from splitgate.engine.scratch import TINY_ROOM, Scope, Scratch, temporary_folder
 from splitgate.engine.settings import EngineSettings, Sizes
+from splitgate.engine.urls import is_s3
 from splitgate.errors import InputError, SplitgateError
 
 J = TypeVar("J")
@@ -42,6 +44,12 @@ class Engine:
     submit: Callable[..., Any] | None = None  # returns a future; None runs jobs in this thread
     remote: bool = False
     threads: list[threading.Thread] = field(default_factory=list)  # started in the background
+    scope: Scope = field(default_factory=Scope)
+
+    @property
+    def shares_no_folder(self) -> bool:
+        """Whether jobs run where this machine's files cannot be opened."""
+        return self.remote and self.scratch.objects is not None
 
 
 _current: ContextVar[Engine] = ContextVar("engine", default=Engine())  # noqa: B039 (it is frozen)
@@ -68,12 +76,17 @@ def start_engine(settings: EngineSettings, *, spill_all: bool = False) -> Iterat
     with ExitStack() as stack:
         sizes = current().sizes
         held = min(sizes.held_bytes, (settings.limit or sys.maxsize) // 20)
+        url = settings.scratch if is_s3(settings.scratch or "") else None
         scratch = Scratch.under(
-            settings.scratch,
+            None if url else settings.scratch,
             0 if settings.dask else min(held, TINY_ROOM) if spill_all else held,
             shared=settings.dask not in (None, "local"),
         )
         stack.callback(scratch.remove)
+        if url:
+            from splitgate.engine.object_scratch import leased_prefix
+
+            scratch.objects = stack.enter_context(leased_prefix(url))
         threads: list[threading.Thread] = []
         # They end once their jobs are cancelled, and none may write after the scratch is gone.
         stack.callback(_join_all, threads)
@@ -102,6 +115,15 @@ def start_engine(settings: EngineSettings, *, spill_all: bool = False) -> Iterat
             yield engine
 
 
+@contextmanager
+def temporary_scratch() -> Iterator[None]:
+    """Free the pieces that are kept inside the block when it ends. Nothing may read them later."""
+    engine = replace(current(), scope=Scope())
+    with running(engine):
+        yield
+    engine.scratch.clear(engine.scope)  # after a failure, the run's end does
+
+
 def _join_all(threads: list[threading.Thread]) -> None:
     for thread in threads:
         thread.join()
@@ -119,6 +141,35 @@ def run_each(
     engine = current()
     here = not engine.submit or (not engine.remote and (small or len(jobs) < 2))
     return tracked(map(work, jobs) if here else _submitted(engine, work, jobs), len(jobs), label)
+
+
+def write_each(
+    work: Callable[[Path, J], R], folder: Path, jobs: Sequence[J], label: str | None = None
+) -> Iterator[R]:
+    """Like `run_each`, for `work(folder, job)` that adds files to a folder of this machine.
+
+    A worker that cannot see the folder is given an empty one, whose files are brought here.
+    """
+    objects = current().scratch.objects
+    if not (objects and current().remote):
+        yield from run_each(partial(work, folder.absolute()), jobs, label)
+        return
+    for result, keys in run_each(partial(_sent_back, work), jobs, label):
+        for name, key in keys.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            objects.download(key, folder / name)
+        objects.delete(keys.values())
+        yield result
+
+
+def _sent_back(work: Callable[[Path, J], R], job: J) -> tuple[R, dict[str, str]]:
+    objects, scope = current().scratch.objects, current().scope
+    assert objects
+    with temporary_folder() as own:
+        (folder := own / "written").mkdir()
+        result = work(folder, job)
+        files = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+        return result, {f.as_posix(): objects.write(scope.new_name(), folder / f) for f in files}
 
 
 def stream_each(

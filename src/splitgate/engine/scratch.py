@@ -24,6 +24,8 @@ from splitgate.errors import InputError, SplitgateError
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
+    from splitgate.engine.object_scratch import ObjectScratch
+
 # The last of the room is for tiny pieces, which cost more as files than as memory.
 _TINY, TINY_ROOM = 2**16, 2**23
 
@@ -77,8 +79,22 @@ def sweep(parent: Path, pattern: str) -> None:
 
 
 @dataclass
+class Scope:
+    """Some of what a scratch holds, which can be deleted together: their names start alike."""
+
+    start: str = field(default_factory=lambda: os.urandom(8).hex(), init=False)
+    held: int = 0  # bytes that stayed in memory
+
+    def new_name(self) -> str:
+        return self.start + os.urandom(8).hex()
+
+
+@dataclass
 class Scratch:
-    """The folder that rows spill to once the memory set aside for them is full."""
+    """Where rows spill to once the memory set aside for them is full.
+
+    With `objects` they go to S3, and the folder has only files that the driver alone opens.
+    """
 
     parent: Path | None = None  # None: the system's temporary folder
     private: bool = True
@@ -87,6 +103,7 @@ class Scratch:
     name: str = field(default_factory=lambda: _PREFIX + os.urandom(8).hex(), init=False)
     lease: ExitStack | None = None
     closed: bool = False
+    objects: ObjectScratch | None = None
 
     @classmethod
     def under(cls, parent: str | None, room: int, *, shared: bool) -> Scratch:
@@ -124,11 +141,20 @@ class Scratch:
         return self.parent / self.name
 
     def free(self) -> int:
-        """Bytes on its disk."""
-        return shutil.disk_usage(self.folder()).free
+        """Bytes that rows may still take."""
+        return sys.maxsize if self.objects else shutil.disk_usage(self.folder()).free
 
-    def new_file(self) -> Path:
-        return self.folder() / os.urandom(12).hex()
+    def new_file(self, scope: Scope | None = None) -> Path:
+        return self.folder() / (scope or Scope()).new_name()
+
+    def clear(self, scope: Scope) -> None:
+        self.room += scope.held
+        if self.objects:
+            self.objects.delete(self.objects.listed(scope.start))
+        elif self.lease:
+            for path in self.folder().glob(scope.start + "[0-9a-f]" * 16):
+                with suppress(OSError):  # Windows keeps a file while it is mapped
+                    path.unlink()
 
     def close(self) -> None:
         self.closed = True
@@ -142,3 +168,13 @@ class Scratch:
         with _making:
             if self.lease:
                 self.lease.close()
+
+
+@contextmanager
+def temporary_folder() -> Iterator[Path]:
+    """On this machine, for a job that cannot count on the driver's folder."""
+    scratch = Scratch()
+    try:
+        yield scratch.folder()
+    finally:
+        scratch.remove()

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike, fspath
 from pathlib import Path
 
+from splitgate.engine.urls import is_remote
 from splitgate.errors import InputError
 
 _SIZE = re.compile(r"(?i)(\d+\.?\d*) *(?:([kmgt])(i?)b?|b?)")
+# With no credentials, which a record would keep, and nothing that could stand for another place.
+_S3_PREFIX = re.compile(r"s3a?://[\w.-]+(/(?!\.\.?(/|$))[\w.=+-]+)*/?")
 _SMALLEST_LIMIT = 400 * 10**6
 
 
@@ -30,7 +33,7 @@ class Sizes:
 class EngineSettings:
     memory_limit: str | int | None = None
     dask: str | None = None  # a scheduler's address, or `local`
-    scratch: str | None = None
+    scratch: str | None = None  # a folder, or a prefix on S3
 
     def __post_init__(self) -> None:
         if self.limit is not None and self.limit < _SMALLEST_LIMIT:
@@ -40,6 +43,17 @@ class EngineSettings:
             )
         if self.dask is not None and not self.dask.strip():
             raise InputError("dask: give a scheduler's address, or `local`")
+        if self.scratch and is_remote(self.scratch) and not _S3_PREFIX.fullmatch(self.scratch):
+            raise InputError(
+                "scratch: give a folder, or a URL such as s3://bucket/scratch whose names have "
+                "only letters, digits and ._=+-; S3 takes its credentials from the environment"
+            )
+
+    def relative_to(self, base: Path) -> EngineSettings:
+        """As a spec in this folder means them."""
+        if not self.scratch or is_remote(self.scratch):
+            return self
+        return replace(self, scratch=str(base / Path(self.scratch).expanduser()))
 
     @classmethod
     def of(

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import glob
 import hashlib
+import io
 import os
 import re
+import shutil
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
-from splitgate.engine.runtime import current
-from splitgate.errors import InputError, changed_during_run, reading, without_credentials
+from splitgate.engine.runtime import current, run_each
+from splitgate.engine.scratch import temporary_folder
+from splitgate.errors import InputError, changed_during_run, reading, without_credentials, writing
 from splitgate.inputs.input import ReadOptions
 from splitgate.inputs.lakes import DeltaFile, current_files
 from splitgate.inputs.media_files import MediaFile, hash_files, list_folder
@@ -20,6 +24,8 @@ from splitgate.inputs.names import may_hold_data, medium_named
 from splitgate.inputs.remote import RemoteFile, is_remote, list_files, local_path
 
 Stamp = tuple[int, int]  # a file's size, and when it was last written
+
+_REQUEST_BYTES = 8 * 2**20
 
 
 @dataclass(frozen=True)
@@ -41,9 +47,36 @@ class FoundFile:
         """On this machine, so that what is hashed is what is read."""
         return replace(self, path=self.remote.fetch(), remote=None) if self.remote else self
 
+    def for_workers(self) -> FoundFile:
+        """Where every job can read it: in the scratch, if it is here and no folder is shared."""
+        objects = current().scratch.objects
+        if self.remote or not (objects and current().remote):
+            return self
+        stamp = stamp_of(self)
+        with reading(self.shown):
+            self.open().close()  # or the scratch would be blamed
+        key = objects.write(current().scope.new_name(), self.path)
+        require_unchanged(self, stamp)
+        copy = RemoteFile.listed(objects.url, objects.path(key), objects.describe(key))
+        return replace(self, remote=copy)
+
+    @contextmanager
+    def on_disk(self) -> Iterator[FoundFile]:
+        """For a reader that takes only a path. A copy lasts until the block ends."""
+        if not self.remote:
+            yield self
+            return
+        with temporary_folder() as folder:
+            path = folder / "copy" / self.path.name
+            with writing(folder.parent):
+                path.parent.mkdir()
+                with self.open(_REQUEST_BYTES) as source, path.open("wb") as copy:
+                    shutil.copyfileobj(source, copy)
+            yield replace(self, path=path, remote=None)
+
     @property
     def size(self) -> int:
-        return (self.remote.size or 0) if self.remote else stamp_of(self)[0]
+        return stamp_of(self)[0]
 
 
 @dataclass(frozen=True)
@@ -59,14 +92,21 @@ class Request:
 
 
 def find_files(location: str, base: Path) -> list[FoundFile]:
-    """List the data files at `location`, which is relative to `base`, in a stable order."""
+    """List the data files at `location`, which is relative to `base`, in a stable order.
+
+    Remote ones are fetched, unless both they and the scratch are on S3.
+    """
     path, members = base / location, list[MediaFile]()
     with reading(location):
         if not is_remote(location):
             path = base / os.path.expanduser(local_path(location))  # noqa: PTH111
             members = list_folder(path) if path.is_dir() else []  # far quicker than what follows
-        files = [] if members else [file.fetched() for file in locate_files(location, base)]
-        if any(medium_named(file.relative) for file in files):
+        files = [] if members else locate_files(location, base)
+        has_media = any(medium_named(file.relative) for file in files)
+        # Only a file with an ETag can be read in parts that are sure to be of one version.
+        in_place = current().scratch.objects and not has_media
+        files = [f if in_place and f.remote and f.remote.etag else f.fetched() for f in files]
+        if has_media:
             members = [MediaFile.at(file.relative, os.fspath(file.path)) for file in files]
     if members:
         return [FoundFile(path.absolute(), without_credentials(location), members=tuple(members))]
@@ -76,7 +116,7 @@ def find_files(location: str, base: Path) -> list[FoundFile]:
 def locate_files(
     location: str, base: Path, wanted: Callable[[PurePath], bool] = may_hold_data
 ) -> list[FoundFile]:
-    """Like `find_files`, but remote files stay where they are."""
+    """Like `find_files`, but all remote files stay where they are."""
     named = re.fullmatch(r"(?i)(.+\.(?:xls[xm]|json(?:\.gz|\.zst)?))#([^/]+)", location)
     if not named or os.path.lexists(base / location):
         return _find(location, base, wanted)
@@ -135,8 +175,12 @@ def _walk(root: Path, base: Path, wanted: Callable[[PurePath], bool]) -> Iterato
 
 
 def sha256_of(path: Path) -> str:
+    return _sha256(FoundFile(path, path.name))
+
+
+def _sha256(found: FoundFile) -> str:
     digest, block = hashlib.sha256(), bytearray(2**20)
-    with path.open("rb", buffering=0) as file:
+    with cast(io.BufferedReader, found.open(_REQUEST_BYTES)) as file:
         while size := file.readinto(block):
             current().scratch.require_open()
             digest.update(memoryview(block)[:size])
@@ -147,12 +191,22 @@ def hash_unchanged(stamped: tuple[FoundFile, Stamp]) -> str:
     if stamped[0].members:
         return hash_files(stamped[0].members)
     with reading(stamped[0].shown):
-        digest = sha256_of(stamped[0].path)
+        digest = _sha256(stamped[0])
     require_unchanged(*stamped)
     return digest
 
 
+def hash_found(files: Sequence[FoundFile]) -> list[str]:
+    """Each one's SHA-256, worked out here if the workers could not open it."""
+    stamped = [(file, stamp_of(file)) for file in files]
+    if current().shares_no_folder and not all(file.remote for file in files):
+        return list(map(hash_unchanged, stamped))
+    return list(run_each(hash_unchanged, stamped, "hashing"))
+
+
 def stamp_of(file: FoundFile) -> Stamp:
+    if file.remote:  # each read of it finds out whether it has changed
+        return file.remote.size or 0, 0
     if file.members:
         return sum(own.size for own in file.members), max(own.written for own in file.members)
     with reading(file.shown):

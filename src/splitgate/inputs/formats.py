@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import PurePath
 from pkgutil import resolve_name
@@ -42,7 +43,7 @@ _UNREADABLE = {
 }
 _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*(["{\[\]]|[-\d.]+\s*,))[^\t\n]*(\n|$)')
 _FENCE = re.compile(r"\s*```\w*[\r\n]")
-_JUDGED_CHARACTERS = 100_000
+_START_BYTES, _JUDGED_CHARACTERS = 32, 100_000
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -55,13 +56,14 @@ def parse_file(
     """The job's last item says that the file's name makes it one side of a parallel text."""
     file, stamp, is_side = job
     with reading(file.shown):
-        with file.path.open("rb") as opened:
-            start = opened.read(32)
+        with file.open(_START_BYTES) as opened:
+            start = opened.read(_START_BYTES)
         if file.sheet and not start.startswith(ZIP) and text_suffix(file) != ".json":
             raise InputError(f"{file.shown}: is no .xlsx workbook, so it has no sheets to name")
         if known := format_of(start, file.path.suffix.lower()):
             read = resolve_name(f"{__package__}.{known.reader}")
-            parsed = read(Request(file, start, stamp, options, only, streamed))
+            with nullcontext(file) if known.in_place else file.on_disk() as own:
+                parsed = read(Request(own, start, stamp, options, only, streamed))
         else:
             parsed = _parse_text(file, start, options, only, is_side)
     require_unchanged(file, stamp)

@@ -51,8 +51,9 @@ def parquet_file(file: FoundFile, coded: list[str] | None = None, unit: str = "n
     import pyarrow.parquet as pq
 
     return pq.ParquetFile(
-        file.open() if file.remote else file.path,
-        buffer_size=2**16,
+        # Arrow has a buffer for each column, and so needs none that they would all share.
+        file.open(1) if file.remote else file.path,
+        buffer_size=2**20 if file.remote else 2**16,
         pre_buffer=False,
         read_dictionary=coded,
         coerce_int96_timestamp_unit=unit,

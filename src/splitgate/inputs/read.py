@@ -20,6 +20,7 @@ from splitgate.inputs.files import FoundFile, find_files, hash_unchanged, stamp_
 from splitgate.inputs.formats import parse_file, text_suffix
 from splitgate.inputs.input import ClassNames, Input, InputFile, Parsed, ReadOptions
 from splitgate.inputs.maps import is_datum
+from splitgate.inputs.media_files import OnDisk
 from splitgate.inputs.media_tables import read_media_folder, with_listed_files, with_path_columns
 from splitgate.inputs.memory import Source as Source
 from splitgate.inputs.memory import from_memory
@@ -126,7 +127,7 @@ def _open(
     if isinstance(source, str | os.PathLike):
         origin, files = without_credentials(os.fspath(source)), find_files(os.fspath(source), base)
         found = read_files(name, origin, files, options, only, streamed)
-        folders = [files[0].path.parent, base]
+        folders = [base] if files[0].remote else [files[0].path.parent, base]
     else:
         folders = [base]
         table = from_memory(name, source)
@@ -137,7 +138,17 @@ def _open(
         raise InputError(f"{found.origin}: there are no rows, so nothing can be checked")
     if media:
         found = with_listed_files(found, folders, options)
+        if any(isinstance(own.pieces[0], OnDisk) for own in found.table.columns.values()):
+            _require_shared_folder(found.origin)
     return with_path_columns(found, options.path_columns) if options.path_columns else found
+
+
+def _require_shared_folder(origin: str) -> None:
+    if current().shares_no_folder:
+        raise InputError(
+            f"{origin}: Dask workers read image and sound files only from a shared folder; set "
+            "--scratch (engine.scratch) to one, or put the files' bytes in Parquet"
+        )
 
 
 def read_files(
@@ -149,7 +160,9 @@ def read_files(
     streamed: bool = False,
 ) -> Input:
     if found[0].members:
+        _require_shared_folder(origin)
         return read_media_folder(name, origin, found[0], options)
+    found = [file.for_workers() for file in found]
     stamped = [(file, stamp_of(file)) for file in found]
     large = sum(size for _, (size, _) in stamped) > current().sizes.piece_bytes // 8
     hashes = in_background(

@@ -13,12 +13,15 @@ class Format:
     suffixes: tuple[str, ...]  # which mark the data files in a folder
     starts: tuple[bytes, ...]  # which mark such a file, whatever its name
     by_suffix: bool = False  # its reader also gets any other file with such a name
+    in_place: bool = False  # its reader needs no local path, so a file on S3 is not copied for it
 
 
 ZIP = b"PK\x03\x04"
 
 FORMATS = (
-    Format("parquet:read_parquet", (".parquet", ".pq"), (b"PAR1\x15",), by_suffix=True),
+    Format(
+        "parquet:read_parquet", (".parquet", ".pq"), (b"PAR1\x15",), by_suffix=True, in_place=True
+    ),
     Format("ipc:read_ipc", (".arrow", ".feather"), (b"ARROW1\0", b"\xff\xff\xff\xff")),
     Format("workbook:read_workbook", (".xlsx", ".xlsm"), (ZIP,)),
 )

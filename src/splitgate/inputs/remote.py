@@ -6,20 +6,21 @@ import errno
 import glob
 import hashlib
 import io
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePath, PurePosixPath
 from typing import Any, BinaryIO
-from urllib.parse import quote
 
 from splitgate.engine.runtime import current
+from splitgate.engine.urls import explained, is_s3
+from splitgate.engine.urls import is_remote as is_remote
+from splitgate.engine.urls import open_url as open_url
 from splitgate.errors import (
     InputError,
     SplitgateError,
-    TransientError,
+    changed_during_run,
     without_credentials,
     writing,
 )
@@ -28,62 +29,18 @@ from splitgate.inputs.lakes import kind_of_table, unreadable
 Details = dict[str, Any]  # what fsspec knows about a file
 
 _VERSION_MARKS = ("name", "size", "ETag", "etag", "generation", "LastModified", "mtime", "created")
-_NO_CREDENTIALS = ("NoCredentialsError", "PartialCredentialsError", "ProfileNotFound")
-_EXPIRED = ("TokenRetrievalError", "UnauthorizedSSOTokenError", "SSOTokenLoadError")
-_EXPIRED_CODES = ("ExpiredToken", "InvalidToken", "TokenRefreshRequired")
-_WEB_ADDRESS = r"(?:^|(?<=::))(https?)://.*"  # alone, or at the end of a chain
-_CONNECT_SECONDS, _SILENT_SECONDS = 30, 300
 
 # In a folder while files are copied into it, since object storage cannot rename one.
 UNFINISHED = "_UNFINISHED"
-
-
-def is_remote(location: str) -> bool:
-    return bool(re.match(r"(?!file://)(\w+::)*[a-z][a-z0-9+]+://", location))
 
 
 def local_path(location: str) -> str:
     return location.removeprefix("file://")
 
 
-def open_url(url: str) -> tuple[Any, str]:
-    """The file system, and the path within it."""
-    from fsspec.core import url_to_fs
-
-    is_s3 = url.startswith(("s3://", "s3a://"))
-    if is_s3 and without_credentials(url.partition("?")[0]) != url.partition("?")[0]:
-        raise InputError(f"{url}: S3 takes its credentials from the environment, not the URL")
-    try:
-        web = re.search(_WEB_ADDRESS, url)
-        options = {web[1]: _web_options()} if web else {}
-        system, path = url_to_fs(re.sub(_WEB_ADDRESS, _quoted, url), **options)
-    except ImportError:
-        package = "splitgate's `s3` extra" if is_s3 else "the fsspec package for this scheme"
-        raise InputError(f"{url}: to open this URL, install {package}") from None
-    except Exception as error:
-        unknown = str(error).startswith("Protocol not known")
-        cause = "fsspec knows no such scheme" if unknown else type(error).__name__
-        raise InputError(f"{url}: cannot be opened: {cause}") from None
-    system.invalidate_cache()  # fsspec remembers listings for as long as the process lives
-    return system, path
-
-
-def _quoted(address: re.Match[str]) -> str:
-    """Escape what cannot be sent, such as a space. A signature covers the rest as it is spelled."""
-    return quote(re.sub(r"%(?![0-9A-Fa-f]{2})", "%25", address[0]), safe="%/:?#[]@!$&'()*+,;=")
-
-
-def _web_options() -> dict[str, Any]:
-    from aiohttp import ClientTimeout
-
-    # A download may take any time, as long as it moves.
-    patience = ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS, sock_read=_SILENT_SECONDS)
-    return {"encoded": True, "client_kwargs": {"timeout": patience, "requote_redirect_url": False}}
-
-
 @contextmanager
 def reaching(url: str) -> Iterator[None]:
-    """Say why a request failed. A library's own words may hold credentials, and are dropped."""
+    """Say why a request failed, or why its answer could not be saved."""
     try:
         yield
     except SplitgateError:
@@ -92,35 +49,7 @@ def reaching(url: str) -> Iterator[None]:
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
             with writing(current().scratch.parent):
                 raise
-        raise _explained(error, url) from None
-
-
-def _explained(error: BaseException, url: str) -> SplitgateError:
-    is_web = re.search(_WEB_ADDRESS, url)
-    if is_web and isinstance(error, FileNotFoundError):  # fsspec's word for every failure there
-        error = error.__cause__ or error
-    name, status = type(error).__name__, getattr(error, "status", None)
-    answer = getattr(error.__cause__, "response", None)  # S3's, behind the error that s3fs raises
-    code = answer.get("Error", {}).get("Code") if isinstance(answer, dict) else None
-    if isinstance(error, FileNotFoundError) or status in (404, 410):
-        return InputError(f"{url}: no such file or bucket answers; check the URL")
-    if name in _EXPIRED or code in _EXPIRED_CODES:
-        return InputError(f"{url}: the credentials have expired or are not valid; renew them")
-    if code == "400":  # an answer to HEAD has no body to say more
-        return InputError(
-            f"{url}: the server refuses the request (HTTP 400); renew the credentials if they "
-            "have expired, and check the region"
-        )
-    if isinstance(error, PermissionError) or name in _NO_CREDENTIALS or status in (401, 403):
-        return InputError(f"{url}: access is denied; check the credentials")
-    if name == "ParamValidationError":
-        return InputError(f"{url}: is not a valid bucket and key; check the URL")
-    if is_web and name.startswith("InvalidU"):
-        return InputError(f"{url}: is not a valid web address; check the URL")
-    if status in range(400, 500) and status not in (408, 429):
-        return InputError(f"{url}: the server refuses the request (HTTP {status}); check the URL")
-    cause = f"HTTP {status}" if status in range(400, 600) else name
-    return TransientError(f"{url}: the server did not answer, or failed ({cause})")
+        raise explained(error, url) from None
 
 
 @dataclass(frozen=True, repr=False)
@@ -131,11 +60,13 @@ class RemoteFile:
     path: str  # within the file system
     size: int | None
     version: str
+    etag: str = ""  # on S3, where a read gives the bytes that were listed or else fails
 
     @classmethod
     def listed(cls, url: str, path: str, details: Details) -> RemoteFile:
         marks = [url, path, *(details.get(mark) for mark in _VERSION_MARKS)]
-        return cls(url, path, details.get("size"), repr(marks))
+        etag = details.get("ETag", "").strip('"') if is_s3(url) else ""
+        return cls(url, path, details.get("size"), repr(marks), etag)
 
     @property
     def seekable(self) -> bool:
@@ -176,6 +107,10 @@ class _Stream(io.RawIOBase):
                 self.body = self.system.open(file.path, block_size=0, size=1)
             elif not file.seekable:
                 self.body = self.system.open(file.path)
+            elif file.etag:
+                self.body = self.system.open(file.path, cache_type="none")
+                if self.body.details.get("ETag", "").strip('"') != file.etag:
+                    raise changed_during_run(shown)
 
     def readable(self) -> bool:
         return True
@@ -192,7 +127,9 @@ class _Stream(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         with reaching(self.shown):
-            if self.body is not None:
+            if self.file.etag and self.file.seekable:
+                data = self._read_listed(len(buffer))
+            elif self.body is not None:
                 data = self.body.read(len(buffer))
             elif (end := min(self.place + len(buffer), self.file.size or 0)) > self.place:
                 data = self.system.cat_file(self.file.path, start=self.place, end=end)
@@ -201,6 +138,19 @@ class _Stream(io.RawIOBase):
         buffer[: len(data)] = data
         self.place += len(data)
         return len(data)
+
+    def _read_listed(self, size: int) -> bytes:
+        from s3fs.utils import FileExpired
+
+        self.body.seek(self.place)
+        try:
+            return bytes(self.body.read(size))
+        except OSError as error:
+            # A shorter object in its place lacks the range, and a deleted one has no ETag.
+            answer = getattr(error.__cause__, "response", {}).get("Error", {}).get("Code")
+            if isinstance(error, FileExpired | FileNotFoundError) or answer == "InvalidRange":
+                raise changed_during_run(self.shown) from None
+            raise
 
     def close(self) -> None:
         if self.body is not None:

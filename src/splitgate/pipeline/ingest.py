@@ -10,14 +10,12 @@ from splitgate.adapters import adapter
 from splitgate.checks.contamination import BENCHMARK
 from splitgate.checks.registry import located
 from splitgate.corpus.formats import benchmark_files
-from splitgate.engine.runtime import run_each
 from splitgate.engine.settings import EngineSettings
 from splitgate.errors import InputError, changed_during_run
 from splitgate.inputs.files import (
     FoundFile,
     find_files,
-    hash_unchanged,
-    stamp_of,
+    hash_found,
 )
 from splitgate.inputs.input import InputFile
 from splitgate.inputs.media_tables import LISTED
@@ -126,8 +124,8 @@ def _side_files(spec: Spec) -> dict[str, list[str]]:
 def _hash_files(
     places: list[str], base: Path, find: Callable[[str, Path], list[FoundFile]] = find_files
 ) -> tuple[InputFile, ...]:
-    files = [file.fetched() for place in places for file in find(place, base)]
-    hashes = run_each(hash_unchanged, [(file, stamp_of(file)) for file in files], "hashing")
+    files = [file for place in places for file in find(place, base)]
+    hashes = hash_found(files)
     return tuple(InputFile(file.shown, sha) for file, sha in zip(files, hashes, strict=True))
 
 

@@ -20,7 +20,7 @@ import pyarrow.parquet as pq
 from splitgate.checks.overlap import RowMatch
 from splitgate.engine.arrays import trimmed
 from splitgate.engine.frame import Column, Frame
-from splitgate.engine.runtime import run_each
+from splitgate.engine.runtime import write_each
 from splitgate.errors import InputError, reading
 from splitgate.inputs.cells import is_list
 from splitgate.inputs.columns import Task
@@ -169,14 +169,14 @@ def write_parts(
         (f"{name}/part-{number:05}.parquet", part)
         for number, (_, part) in enumerate(table.runs(_PART_BYTES))
     ]
-    write = partial(_write_part, folder.absolute(), schema, options)
-    return list(run_each(write, parts, f"writing {name}"))
+    return list(write_each(partial(_write_part, schema, options), folder, parts, f"writing {name}"))
 
 
 def _write_part(
-    folder: Path, schema: pa.Schema, options: dict[str, Any], part: tuple[str, Frame]
+    schema: pa.Schema, options: dict[str, Any], folder: Path, part: tuple[str, Frame]
 ) -> StoredFile:
     path, table = folder / part[0], part[1]
+    path.parent.mkdir(parents=True, exist_ok=True)
     # A writer that fails to start would keep a file of its own open, and its space taken.
     with pa.OSFile(str(path), "wb") as file, pq.ParquetWriter(file, schema, **options) as writer:
         for _, group in table.runs(_ROW_GROUP_BYTES):
