@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 SOURCES := $(sort $(shell find src/splitgate flows tasks expectations -type f -not -name '*.pyc'))
 EDITABLE := --config-settings editable_mode=strict --editable .
 
-.PHONY: install demo test lint lock schema docs bench FORCE
+.PHONY: install demo test lint lock schema docs bench airflow FORCE
 
 install: $(VENV)/.installed
 
@@ -25,6 +25,8 @@ bench: install
 	$(BIN)/pip install --quiet --requirement benchmarks/requirements.txt
 	$(BIN)/python -m benchmarks $(ARGS)
 
+airflow: build/airflow/.installed
+
 schema: install
 	$(BIN)/splitgate schema > splitgate.schema.json
 
@@ -35,6 +37,14 @@ docs: install
 lock:
 	uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet --output-file requirements.lock
+	echo 'apache-airflow>=3.3,<4' | uv pip compile - --universal --python-version 3.11 \
+		--no-header --no-annotate --quiet --output-file tests/airflow/requirements.lock
+
+# Airflow pins many libraries, so it has an environment of its own, without splitgate.
+build/airflow/.installed: tests/airflow/requirements.lock
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --no-deps --no-compile --requirement $<
+	touch $@
 
 # Bytecode is compiled on every core, and also for what `make demo` installed without it. Some
 # libraries ship files that do not compile, which pip ignores too.

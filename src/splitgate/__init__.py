@@ -7,7 +7,7 @@ The public API is the names in `__all__`, those in `splitgate.tasks.__all__`,
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from splitgate.errors import BlockedError, InputError, SplitgateError
+from splitgate.errors import BlockedError, InputError, SplitgateError, TransientError
 
 # Imported on first use, so that an audit never pays for Prefect or scikit-learn.
 _HOMES = {
@@ -33,6 +33,7 @@ _HOMES = {
     "DuplicateAwareKFold": "splitting.cross_validation",
     "release": "flows.launch",
     "ReleaseResult": "pipeline.result",
+    "StagedRelease": "flows.staged",
     "DryRunResult": "api.dry_run",
     "check_submission": "competition.check",
     "CheckResult": "competition.check",
@@ -83,6 +84,7 @@ if TYPE_CHECKING:
     from splitgate.competition.teams import InviteResult
     from splitgate.flows.gold import gold_run
     from splitgate.flows.launch import release
+    from splitgate.flows.staged import StagedRelease
     from splitgate.gold.compare import GoldCompareResult, gold_compare
     from splitgate.gold.log import GoldLogResult, gold_log
     from splitgate.gold.rescore import GoldRescoreResult, gold_rescore
@@ -141,7 +143,9 @@ __all__ = [
     "ShakeupResult",
     "SplitResult",
     "SplitgateError",
+    "StagedRelease",
     "SubmitResult",
+    "TransientError",
     "VerifyResult",
     "WaiveResult",
     "audit",

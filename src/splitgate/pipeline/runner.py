@@ -245,6 +245,12 @@ def _attempt(run: ReleaseRun, stages: Callable[[ReleaseRun], object]) -> Release
             raise
     finally:
         attempt.closed = True
+    return result_of(run)
+
+
+def result_of(run: ReleaseRun) -> ReleaseResult | None:
+    """How the run's attempt ended, with the evidence kept if it was blocked. None if overtaken."""
+    attempt = run._attempt
     with without_cells():
         if blocked := attempt.blocked:
             return read_result(blocked, publish.keep_evidence(blocked), "blocked")
@@ -268,17 +274,29 @@ def run_without_prefect(
     accept_shrinkage: bool = False,
 ) -> ReleaseResult:
     """The stages, retries and webhooks of the Prefect flow, in this process and without it."""
+    with announcing("release", spec, announce) as tell:
+        require_no_block(spec)
+        result = run_here(spec, expectations, settings, new_lineage, show_text, accept_shrinkage)
+    tell(Notice.of_release(result))
+    return result
+
+
+def run_here(
+    spec: Path,
+    expectations: Expectations,
+    settings: EngineSettings,
+    new_lineage: bool,
+    show_text: bool,
+    accept_shrinkage: bool,
+) -> ReleaseResult:
+    """Every stage in this process, with its retries, and nobody told."""
 
     def begin(workdir: Path) -> ReleaseRun:
         ingested = partial(start, spec, workdir, new_lineage, show_text, accept_shrinkage)
         return _with_retries("ingest", ingested)
 
     stages = partial(_remaining_stages, expectations)
-    with announcing("release", spec, announce) as tell:
-        require_no_block(spec)
-        result = run_release(spec, settings, begin, stages, stages)
-    tell(Notice.of_release(result))
-    return result
+    return run_release(spec, settings, begin, stages, stages)
 
 
 def require_no_block(spec: Path) -> None:

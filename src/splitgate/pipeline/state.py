@@ -36,6 +36,12 @@ if TYPE_CHECKING:
     from splitgate.scoring.fitting import Trial
 
 
+def save_whole(path: Path, value: object) -> None:
+    """A stage may be killed and tried again, so it must never leave half a file."""
+    (unfinished := path.with_suffix(".unfinished")).write_bytes(pickle.dumps(value))
+    unfinished.replace(path)
+
+
 @dataclass(frozen=True)
 class Results:
     """What the stages have found so far. Each becomes the manifest's field of the same name."""
@@ -160,7 +166,7 @@ class Run:
 
     def keep_details(self, **fields: Any) -> None:
         """Set these fields of the report's details, which are too large to hand on."""
-        (self.workdir / "details").write_bytes(pickle.dumps(replace(self.details, **fields)))
+        save_whole(self.workdir / "details", replace(self.details, **fields))
 
     def counted(self, stage: str, counts: Counts, notes: Sequence[str] = (), **results: Any) -> Run:
         """Add to a stage's counts and to the notes, and set the named fields of `Results`."""
