@@ -50,6 +50,7 @@ _LUCK = 1e-4  # how often chance alone may give a finding
 _MOST_ROWS = 50_000
 _FEWEST_ROWS = 10
 _MOST_TAGS = 30
+_FEW_CLASSES = 16  # for which a table of all the counts is quicker than a sort
 _WIDEST_NUMBER = 20
 
 
@@ -110,7 +111,7 @@ def find_target_leaks(
 def _has_values(rows: Rows, name: str) -> bool:
     if name not in rows.cells.columns:
         return False
-    return rows.cells[name].first(_is_filled) is not None
+    return rows.cells[name].search(_is_filled) is not None
 
 
 def _is_filled(cells: pa.ChunkedArray) -> Mask:
@@ -141,7 +142,8 @@ class _LabelledSample:
                 yield name, f"the column '{name}' {said}"
 
     def _predicts(self, values: Floats, ordered: bool, threshold: float) -> str | None:
-        score = skill(values, self.labels, self.fold, ordered=ordered, classes=bool(self.classes))
+        classes = bool(self.classes)
+        score = skill(values, self.labels, self.fold, threshold, ordered=ordered, classes=classes)
         said = f"predicts {self.subject}, removing {score:.0%} of a constant's error"
         return said if score >= threshold else None
 
@@ -214,33 +216,48 @@ def _as_floats(
     return np.where(pc.is_valid(text), ranks, np.nan), ordered
 
 
-def skill(values: Floats, labels: Floats, fold: Indices, *, ordered: bool, classes: bool) -> float:
+def skill(
+    values: Floats, labels: Floats, fold: Indices, least: float, *, ordered: bool, classes: bool
+) -> float:
     """The share of a constant's errors that `values` removes: 1 is perfect, 0 is no use.
 
     Each fold is predicted by the usual label of the nearest value in the others, or of the
-    equal value if values are not `ordered`. NaN is a value of its own.
+    equal value if values are not `ordered`. NaN is a value of its own. Once the folds so far put
+    the share below `least`, that is returned.
     """
-    predicted = np.empty(len(labels))
-    # Far enough below the rest to be nearest to nothing but itself.
-    known = values[~np.isnan(values)]
-    low, high = (known.min(), known.max()) if len(known) else (0.0, 0.0)
-    values = np.nan_to_num(values, nan=2 * low - high - abs(low) - 1)
+    if classes:
+        counts = np.bincount(labels.astype(np.int64))
+        constant, borders = len(labels) - counts.max(), np.count_nonzero(counts) - 1
+        # Even a perfect ordering leaves a row in doubt where one class gives way to the next.
+        excused = borders if ordered and constant >= _FEWEST_TO_FIT * borders else 0
+    else:
+        constant = labels.var()
+    if constant < _FEWEST_TO_FIT if classes else not constant:
+        return 0.0
+    if (is_empty := np.isnan(values)).any():
+        # Far enough below the rest to be nearest to nothing but itself.
+        known = values[~is_empty]
+        low, high = (known.min(), known.max()) if len(known) else (0.0, 0.0)
+        values = np.where(is_empty, 2 * low - high - abs(low) - 1, values)
+    predicted = labels.copy()
     for held in (fold == number for number in range(FOLDS)):
-        seen, codes = np.unique(values[~held], return_inverse=True)
-        nearest = np.searchsorted(seen[1:] / 2 + seen[:-1] / 2, values[held])
-        guess = _usual(codes, labels[~held], classes)[nearest]
-        fallback = _usual(np.zeros_like(codes), labels[~held], classes)
-        predicted[held] = np.where(ordered | (seen[nearest] == values[held]), guess, fallback)
-    if not classes:
-        spread = labels.var()
-        return float(1 - np.mean((labels - predicted) ** 2) / spread) if spread else 0.0
-    counts = np.unique(labels, return_counts=True)[1]
-    errors, constant = int((labels != predicted).sum()), len(labels) - counts.max()
-    # Even a perfect ordering leaves a row in doubt where one class gives way to the next.
-    borders = len(counts) - 1
-    if ordered and constant >= _FEWEST_TO_FIT * borders:
-        errors = max(errors - borders, 0)
-    return float(1 - errors / constant) if constant >= _FEWEST_TO_FIT else 0.0
+        predicted[held] = _predict(values[~held], labels[~held], values[held], ordered, classes)
+        if classes:
+            errors = max(np.count_nonzero(labels != predicted) - excused, 0)
+        else:
+            errors = np.mean((labels - predicted) ** 2)
+        if (share := float(1 - errors / constant)) < least:
+            break
+    return share
+
+
+def _predict(values: Floats, labels: Floats, asked: Floats, ordered: bool, classes: bool) -> Floats:
+    seen, codes = np.unique(values, return_inverse=True)
+    nearest = np.searchsorted(seen[1:] / 2 + seen[:-1] / 2, asked)
+    guess = _usual(codes, labels, classes)[nearest]
+    if ordered:
+        return guess
+    return np.where(seen[nearest] == asked, guess, _usual(np.zeros_like(codes), labels, classes))
 
 
 def _usual(codes: Indices, labels: Floats, classes: bool) -> Floats:
@@ -248,6 +265,10 @@ def _usual(codes: Indices, labels: Floats, classes: bool) -> Floats:
     if not classes:
         return np.asarray(np.bincount(codes, labels) / np.bincount(codes))
     width = int(labels.max()) + 1
+    if width <= _FEW_CLASSES:
+        cells = codes * width + labels.astype(np.int64)
+        table = np.bincount(cells, minlength=(codes.max() + 1) * width).reshape(-1, width)
+        return np.asarray(table.argmax(axis=1), np.float64)
     pairs, counts = np.unique(codes * width + labels.astype(np.int64), return_counts=True)
     pairs = pairs[np.lexsort((-counts, pairs // width))]
     return np.asarray(pairs[np.diff(pairs // width, prepend=-1) > 0] % width, np.float64)

@@ -14,7 +14,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from splitgate.engine.arrays import Indices, Mask, as_arrow, one_array, positions, trimmed
-from splitgate.engine.pieces import Counting, Derived, Held, Piece, Repeated, Skimmed, keep
+from splitgate.engine.batches import Batch, Question, Siblings, as_mask
+from splitgate.engine.pieces import Counting, Derived, Held, Piece, Repeated, Skimmed, Spilled, keep
 from splitgate.engine.runtime import current, run_each
 
 # Make jobs of pieces, keeping together those that can only be decoded in order.
@@ -55,14 +56,21 @@ def _in_turn(load: Callable[[J], T], work: Callable[[T], R], ahead: bool, jobs: 
 
 Transform = Callable[[pa.ChunkedArray], Any]
 
+_FEW_ROWS, _FEW_BYTES = 2000, 2**16  # whose search takes little longer than setting it up
+
 
 class Column:
     """It has no empty piece, except for a single one when it has no rows."""
+
+    siblings: tuple[Siblings, int] | None = None  # and its place among them
 
     def __init__(self, type: pa.DataType, pieces: Iterable[Piece]) -> None:
         self.type = type
         self.pieces = [piece for piece in pieces if piece.rows] or [Held(pa.nulls(0, type))]
         self.starts = np.array([0, *accumulate(piece.rows for piece in self.pieces)])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"siblings": None}
 
     @classmethod
     def joined(cls, columns: Sequence[Column]) -> Column:
@@ -85,6 +93,8 @@ class Column:
     @property
     def has_values(self) -> bool:
         """Whether any cell is not null. The first usually tells, which saves reading the rest."""
+        if (first := self.pieces[0]).nulls is not None and first.nulls < first.rows:
+            return True
         return self.head(1).null_count < min(len(self), 1) or self.null_count < len(self)
 
     @cached_property
@@ -112,6 +122,8 @@ class Column:
         is_flat = not (pa.types.is_nested(self.type) or pa.types.is_dictionary(self.type))
         if is_flat and isinstance(first, Held) and min(count, len(self)) <= first.rows:
             return pa.chunked_array([first.array[:count]])
+        if is_flat and count >= len(self) and all(isinstance(p, Held) for p in self.pieces):
+            return self.load()
         return self.take(np.arange(min(count, len(self))))
 
     def top(self, count: int) -> Column:
@@ -141,6 +153,22 @@ class Column:
             if row >= 0:
                 return int(span.start + row)
         return None
+
+    def ask(self, question: Question[R], *arguments: Any, once: bool = False) -> R | None:
+        """Its part of what `question` says of a whole batch. None if it is in none."""
+        if not self.siblings:
+            return None
+        siblings, place = self.siblings
+        return siblings.answer(place, question, *arguments, once=once)
+
+    def search(self, test: Callable[..., Any], *arguments: Any) -> int | None:
+        """Like `first`, for a test that judges each cell by itself, and that many columns get."""
+        if (row := self.ask(_first_rows, test, *arguments)) is not None:
+            return None if row < 0 else row
+        own = partial(_tested, test, arguments)
+        # Most searches end on the first row, which saves starting on the others.
+        is_long = len(self) > _FEW_ROWS or self.size > _FEW_BYTES
+        return 0 if is_long and _first(own, self.head(1)) == 0 else self.first(own)
 
     def view(self, derive: Transform) -> Column:
         """Each cell through `derive`, when it is read."""
@@ -227,9 +255,19 @@ def _value_counts(chunk: pa.ChunkedArray) -> dict[Any, int]:
 
 
 def _first(test: Transform, chunk: pa.ChunkedArray) -> int:
-    found = test(chunk)
-    found = found if isinstance(found, np.ndarray) else np.asarray(found.fill_null(False))
+    found = as_mask(test(chunk))
     return int(found.argmax()) if found.any() else -1
+
+
+def _tested(test: Callable[..., Any], arguments: tuple[Any, ...], chunk: pa.ChunkedArray) -> Any:
+    return test(chunk, *arguments)
+
+
+def _first_rows(batch: Batch, test: Callable[..., Any], *arguments: Any) -> list[int]:
+    if not (passed := as_mask(test(batch.values, *arguments))).any():
+        return [-1] * len(batch.codes)
+    found = batch.spread(passed)
+    return list(np.where(found.any(axis=1), found.argmax(axis=1), -1).tolist())
 
 
 def _take(job: tuple[Piece, Indices]) -> pa.Array:
@@ -239,6 +277,10 @@ def _take(job: tuple[Piece, Indices]) -> pa.Array:
 # Frame: like an Arrow table, made of Columns that are all cut at the same rows.
 
 Skimming = Callable[[pa.Table], tuple[pa.Table, Mask]]
+
+_FEWEST_SIBLINGS = 8
+_BATCHES_PER_PIECE = 4  # so that a batch stays in a core's cache
+_BATCHED = (pa.string(), pa.large_string(), pa.bool_(), pa.float32(), pa.float64())
 
 
 def rows_per_piece(rows: int, size: int) -> int:
@@ -287,6 +329,22 @@ class Frame:
     @property
     def column_names(self) -> list[str]:
         return list(self.columns)
+
+    def batch_short_columns(self) -> None:
+        """From now on, what one of them is asked is answered for many at once."""
+        sizes = current().sizes
+        most = sizes.piece_bytes // _BATCHES_PER_PIECE
+        alike: dict[pa.DataType, dict[Column, int]] = {}
+        for column in self.columns.values() if 0 < len(self) < sizes.small_rows else ():
+            if _can_join_a_batch(column) and (size := column.size) <= most // 2:
+                alike.setdefault(column.type, {})[column] = size
+        for own in (own for own in alike.values() if len(own) >= _FEWEST_SIBLINGS):
+            ends = zip(own, accumulate(own.values()), strict=True)
+            for _, pairs in groupby(ends, lambda pair: pair[1] // most):
+                columns = [column for column, _ in pairs]
+                siblings = Siblings([column.pieces for column in columns])
+                for place, column in enumerate(columns):
+                    column.siblings = siblings, place
 
     def select(self, names: Iterable[str]) -> Frame:
         return Frame({name: self[name] for name in names})
@@ -375,6 +433,13 @@ class Frame:
             )
             for first, last in zip(cuts, [*cuts[1:], None], strict=True)
         ]
+
+
+def _can_join_a_batch(column: Column) -> bool:
+    """Not one that its reader left in the file, since nothing was to look at it."""
+    if column.siblings or not (column.type in _BATCHED or pa.types.is_integer(column.type)):
+        return False
+    return all(p.stream or isinstance(p, Held | Spilled | Derived) for p in column.pieces)
 
 
 def _read_table(pieces: dict[str, Piece]) -> pa.Table:

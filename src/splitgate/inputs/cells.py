@@ -6,20 +6,23 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from decimal import Decimal
-from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from splitgate.engine.frame import Column, Transform
+from splitgate.engine.arrays import Mask
+from splitgate.engine.batches import Batch, as_mask
+from splitgate.engine.frame import Column
 
 Cells: TypeAlias = "pa.ChunkedArray | Column"
 FieldPath = tuple[str, ...]  # the names of fields, in lower case
 
 _DIGITS = r"((0|[1-9][0-9]{0,300})(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]{1,3})?"
 _NUMBER = rf"(?i)^\s*([+-]?({_DIGITS}|inf|infinity|nan))?\s*$"
+INTEGER = r"^\s*(-?[0-9]+)?\s*$"
 _WHOLE = re.compile(r"([+-]?[0-9]+)(\.0*)?")
 # Not the plain space: `101 204 305` is more often a list, or a telephone number.
 THOUSANDS_MARKS = ",'\u2019\u00a0\u202f\u2009"
@@ -36,7 +39,6 @@ MISSING_MARKS = (
     *("", "?", "-", "--", ".", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "none", "\\n"),
     *("#n/a", "#na", "#div/0!", "#null!", "#num!", "#value!"),
 )
-_FEW_ROWS, _FEW_BYTES = 2000, 2**16  # whose search takes little longer than setting it up
 EXACT_DIGITS = 15  # a float64 holds any decimal of this many digits
 
 
@@ -69,6 +71,13 @@ def plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return column.cast(pa.large_string()) if is_text(column.type) else column
 
 
+def plain_view(column: Column) -> Column:
+    """The column itself if `plain` would leave it as it is, so that it stays in its batch."""
+    kind = column.type
+    is_stored_otherwise = types.is_dictionary(kind) or types.is_float16(kind) or is_text(kind)
+    return column.view(plain) if is_stored_otherwise and kind != pa.large_string() else column
+
+
 def matches(column: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:
     """Which cells of a text column fit `pattern`. Nulls stay null."""
     # RE2 unrolls this bound on every call, which takes longer than searching a short column.
@@ -91,23 +100,20 @@ def _misfits(column: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:
     return pc.invert(matches(column, pattern))
 
 
-def _first(column: Cells, test: Transform) -> int | None:
-    if isinstance(column, Column) and len(column) <= _FEW_ROWS and column.size <= _FEW_BYTES:
-        return column.first(test)
+def _first(column: Cells, test: Callable[..., Any], pattern: str) -> int | None:
     if isinstance(column, Column):
-        # Most searches end on the first row, which saves starting on the others.
-        return 0 if _first(column.head(1), test) == 0 else column.first(test)
-    row: int = pc.index(test(column), True).as_py()
+        return column.search(test, pattern)
+    row: int = pc.index(test(column, pattern), True).as_py()
     return None if row < 0 else row
 
 
 def first_misfit(column: Cells, pattern: str = _NUMBER) -> int | None:
     """The first row of a text column that is neither empty nor a number (or `pattern`)."""
-    return _first(column, partial(_misfits, pattern=pattern))
+    return _first(column, _misfits, pattern)
 
 
 def any_match(column: Cells, pattern: str) -> bool:
-    return _first(column, partial(matches, pattern=pattern)) is not None
+    return _first(column, matches, pattern) is not None
 
 
 def number_mask(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -123,14 +129,25 @@ def holds_a_fraction(numbers: Cells) -> bool:
     return any_match(numbers, r"\.[0-9]*[1-9]|e-")
 
 
-def decimal_widths(cells: pa.ChunkedArray) -> set[int]:
+def decimal_widths(column: Column) -> set[int]:
     """How many digits the cells of a text column have after their point."""
-    fractions = pc.extract_regex(cells, r"\.(?P<digits>\d+)").drop_null().flatten()[0]
-    return set(pc.unique(pc.binary_length(fractions)).to_pylist())
+    if (widths := column.ask(_decimal_widths)) is not None:
+        return widths
+    return set().union(*column.each(_decimal_widths_of_piece))
+
+
+def _decimal_widths_of_piece(cells: pa.ChunkedArray) -> set[int]:
+    return _decimal_widths(Batch.of(cells))[0]
+
+
+def _decimal_widths(batch: Batch) -> list[set[int]]:
+    fractions = pc.struct_field(pc.extract_regex(batch.values, r"\.(?P<digits>\d+)"), 0)
+    widths = batch.spread(pc.binary_length(fractions).fill_null(0))
+    return [{*np.flatnonzero(np.bincount(own)).tolist()} - {0} for own in widths]
 
 
 def holds_integers(column: Cells) -> bool:
-    return first_misfit(column, r"^\s*(-?[0-9]+)?\s*$") is None
+    return first_misfit(column, INTEGER) is None
 
 
 def parse_number(text: str) -> int | Decimal | None:
@@ -175,14 +192,21 @@ def as_numbers(column: pa.ChunkedArray, *, fractions: bool = False) -> pa.Chunke
 
 def all_fit_floats(numerals: pa.ChunkedArray, floats: pa.ChunkedArray) -> bool:
     """Whether the floats that were parsed from these lost no digit."""
+    return all(map(fits_a_float, numerals.filter(may_lose_digits(numerals, floats)).to_pylist()))
+
+
+def may_lose_digits(numerals: pa.ChunkedArray, floats: pa.ChunkedArray) -> Mask:
+    """Which are long, and not the shortest spelling of their float."""
     long = pc.or_(
         pc.greater(pc.binary_length(numerals), EXACT_DIGITS), matches(numerals, "(?i)e.?[0-9]{3}")
     )
-    numerals = numerals.filter(long)
-    is_shortest = pc.and_(
-        pc.equal(floats.filter(long).cast(numerals.type), numerals), matches(numerals, r"\.")
-    )
-    return all(map(fits_a_float, numerals.filter(pc.invert(is_shortest)).to_pylist()))
+    if (doubtful := np.array(as_mask(long))).any():
+        numerals = numerals.filter(long)
+        is_shortest = pc.and_(
+            pc.equal(floats.filter(long).cast(numerals.type), numerals), matches(numerals, r"\.")
+        )
+        doubtful[doubtful] = ~as_mask(is_shortest)
+    return doubtful
 
 
 def fits_a_float(text: str) -> bool:

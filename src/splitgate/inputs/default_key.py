@@ -9,14 +9,17 @@ import math
 import re
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from splitgate.engine.arrays import valid
+from splitgate.engine.batches import Batch, as_mask
 from splitgate.errors import InputError
-from splitgate.inputs.cells import as_text, first_misfit, is_numeric, is_text, matches, number_mask
+from splitgate.inputs.cells import as_text, is_numeric, is_text, matches, number_mask
 from splitgate.inputs.columns import (
     ID_NAME,
     ColumnFlags,
@@ -29,7 +32,15 @@ from splitgate.inputs.columns import (
 from splitgate.inputs.default_paths import paths_for
 from splitgate.inputs.input import Input, with_unconfirmed_names
 from splitgate.inputs.media import media_in
-from splitgate.inputs.schema import GLANCE, Field, Schema, rows_within
+from splitgate.inputs.schema import (
+    GLANCE,
+    PROSE_WORDS,
+    Field,
+    Schema,
+    Survey,
+    rows_within,
+    word_breaks,
+)
 
 Kind = Literal["prose", "word", "number", "stamp", "other"]
 
@@ -82,6 +93,7 @@ NAMED_OTHERWISE = (
 )
 _SENTENCE_WORDS = 5
 _FEWEST_SERIALS = 10
+_MOST = 0.8  # of its cells, that say what a column is
 _CHANCE_MATCHES = 0.05  # expected among all the pairs of rows, for measurements to be a key
 
 
@@ -169,35 +181,55 @@ def sketch(field: Field, found: Input | None = None) -> Sketch:
     """Of one input, by default the first."""
     name, found = field.name, found or field.inputs[0]
     survey, words = field.surveys[found], _words(name)
-    glance, stored = survey.glance, survey.cells.type
+    stored = survey.cells.type
     is_moment = pa.types.is_temporal(stored) and not pa.types.is_duration(stored)
     if not (is_moment or is_text(stored) or is_numeric(stored)):
-        return Sketch(
-            name, "other", glance.rows, glance.rows - glance.cells.null_count, glance.rows
-        )
-    rows, texts, counts = glance.rows, glance.texts, glance.counts
-    if not counts:
-        return Sketch(name, "word", rows)
-    kind: Kind = "prose" if glance.is_prose or is_a_file_of_lines(found, name) else "word"
-    if _mostly(number_mask(texts)):
-        kind = "stamp" if _is_a_serial(name, texts, len(counts)) else "number"
-    elif is_moment or _mostly(matches(texts, _DATE_OR_TIME)) or survey.is_time:
+        cells = survey.glance.cells
+        return Sketch(name, "other", len(cells), len(cells) - cells.null_count, len(cells))
+    own = survey.at_a_glance(_sketch_each)
+    if not own.filled:
+        return Sketch(name, "word", own.rows)
+    kind: Kind = "prose" if own.length >= PROSE_WORDS or is_a_file_of_lines(found, name) else "word"
+    if own.kind == "number":
+        kind = "stamp" if _is_a_serial(name, survey, own.distinct) else "number"
+    elif is_moment or survey.at_a_glance(_mostly, _DATE_OR_TIME) or survey.is_time:
         kind = "stamp"
     elif words and words <= {*_STAMP_WORDS, "at", "on", "time"}:
-        kind = "stamp" if _mostly(matches(texts, "[0-9]")) else kind
+        kind = "stamp" if survey.at_a_glance(_mostly, "[0-9]") else kind
     if kind == "stamp" and words & _BIRTH_WORDS:
         kind = "word"
-    agreeing = sum(n * (n - 1) for n in (*counts, rows - len(texts)))
+    return replace(own, name=name, kind=kind)
+
+
+def _sketch_each(batch: Batch) -> list[Sketch]:
+    """With no names, and no kinds but number and word."""
+    texts, (count, rows) = batch.through(as_text), batch.codes.shape
+    columns, codes, sizes = texts.distinct()
+    starts = np.searchsorted(columns, np.arange(count))
+    is_filled = valid(texts.values)[codes]
+    held = sizes * is_filled
+    numbers = held * as_mask(number_mask(texts.values))[codes]
+    breaks = np.asarray(word_breaks(texts.values).fill_null(0))[codes]
+    filled, distinct, singles, numeric, broken, agreeing = (
+        np.add.reduceat(figure, starts, dtype=np.int64)
+        for figure in (held, is_filled, held == 1, numbers, breaks, sizes * (sizes - 1))
+    )
+    kinds = np.where(numeric / np.maximum(filled, 1) >= _MOST, "number", "word")
+    commonest, length = np.maximum.reduceat(held, starts), broken / np.maximum(distinct, 1) + 1
     chance = (agreeing + 1) / (rows * (rows - 1) + 1)
-    figures = len(texts), len(counts), max(counts), glance.length, counts.count(1)
-    return Sketch(name, kind, rows, *figures, chance)
+    figures = (kinds, filled, distinct, commonest, length, singles, chance)
+    by_column = zip(*(figure.tolist() for figure in figures), strict=True)
+    return [Sketch("", kind, rows, *own) for kind, *own in by_column]
 
 
-def _mostly(fits: pa.ChunkedArray) -> bool:
-    return bool(pc.mean(fits.cast(pa.int8())).as_py() >= 0.8)
+def _mostly(batch: Batch, pattern: str, share: float = _MOST) -> list[bool]:
+    """For each column, whether at least this share of its filled cells fit."""
+    texts = as_text(batch.values)
+    fitting, filled = batch.count(matches(texts, pattern)), batch.count(valid(texts))
+    return list((fitting / np.maximum(filled, 1) >= share).tolist())
 
 
-def _is_a_serial(name: str, numbers: pa.ChunkedArray, distinct: int) -> bool:
+def _is_a_serial(name: str, survey: Survey, distinct: int) -> bool:
     """Whether numbers say when or where a row was written."""
     words = _words(name)
     if words & _STAMP_WORDS or name.lower() == "time" or re.search(r"[_ ]at$|[a-z]At$", name):
@@ -206,12 +238,12 @@ def _is_a_serial(name: str, numbers: pa.ChunkedArray, distinct: int) -> bool:
         return True
     if distinct < _FEWEST_SERIALS:
         return False
-    if _mostly(matches(numbers, _SINCE_1970)):
+    if survey.at_a_glance(_mostly, _SINCE_1970):
         return True
     decimals = "[0-9]*" if "time" in words else "0*"
-    if first_misfit(numbers, rf"^[0-9]{{1,15}}(\.{decimals})?$") is not None:
+    if not survey.at_a_glance(_mostly, rf"^[0-9]{{1,15}}(\.{decimals})?$", 1):
         return False
-    values = numbers.cast(pa.float64())
+    values = survey.glance.texts.cast(pa.float64())
     precedes = pc.less_equal if "time" in words else pc.less
     rises = pc.all(precedes(values[:-1], values[1:])).as_py()
     return bool(rises or words & _COUNTER_WORDS)
@@ -242,10 +274,11 @@ def choose_key(schema: Schema, names: Sequence[str], main: str | None = None) ->
             return ChosenKey((first.name,), rivals, True, {})
         ties = (first.name, *rivals)
     kept = features or sketches
+    taken = {c.name for c in kept}
     left_out = {
         c.name: _why(c, c in usable)
         for c in sketches
-        if c not in kept and c.name not in ties and (c.is_reply or c not in texts)
+        if c.name not in taken and c.name not in ties and (c.is_reply or c not in texts)
     }
     key = _measurements(inputs, kept) or kept
     return ChosenKey(tuple(c.name for c in key), ties, False, left_out)
@@ -314,7 +347,11 @@ def mostly_repeats(found: Input, key: Sequence[str]) -> bool:
     if any(pa.types.is_nested(found.table[name].type) for name in key):
         return False
     table = found.table.select(key)
-    rows = table.head(rows_within(table, *GLANCE))
+    count = rows_within(table, *GLANCE)
+    # One column often tells the rows apart, and more can only do so better.
+    if 2 * pc.count_distinct(as_text(table[key[0]].head(count))).as_py() > count:
+        return False
+    rows = table.head(count)
     cells = pa.table([as_text(column) for column in rows.columns], list(key))
     return 2 * len(cells.group_by(list(key)).aggregate([])) <= len(rows)
 

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 
 from splitgate.engine.frame import Column, Frame
 from splitgate.errors import InputError, reading
-from splitgate.inputs.cells import is_text, plain
+from splitgate.inputs.cells import any_match, is_text, plain, plain_view
 from splitgate.inputs.files import FoundFile, stamp_of
 from splitgate.inputs.formats import parse_file
 from splitgate.inputs.input import NO_MEDIA, Input, InputFile, Parsed, ReadAs, ReadOptions
@@ -35,6 +35,7 @@ _ANNOTATIONS = {".txt", ".xml", ".json", ".lab", ".textgrid", ".phn", ".wrd", ".
 # Folders that hold the files and say nothing of them.
 _WRAPPERS = re.compile(r"(?i)(jpeg)?images?|imgs?|photos|audio|clips|wavs?|recordings|data")
 _FIELD = re.compile(r"\{([^{}:]+)(:d)?\}|(\*)")
+_MAY_HAVE_SUFFIX = r"\.[^0-9]"
 _GLANCED_ROWS, _GLANCED_BYTES = 20, 2**20
 
 
@@ -224,8 +225,10 @@ def with_listed_files(found: Input, folders: Sequence[Path], options: ReadOption
 
 def _glance(cells: Column) -> list[str]:
     """Its first paths, if it holds those of local images or clips and not their bytes."""
-    kind = cells.view(plain).type
+    kind = plain_view(cells).type
     if not (is_text(kind) or (holds_files(kind) and "path" in kind.names)):
+        return []
+    if cells.siblings and not (is_text(kind) and any_match(cells, _MAY_HAVE_SUFFIX)):
         return []
     try:
         first = cells.first(pc.is_valid) if cells.head(1).null_count else 0
@@ -243,7 +246,7 @@ def _glance(cells: Column) -> list[str]:
 
 def naming_columns(cells: Frame) -> list[str]:
     """Those that hold the names of images or clips."""
-    return [n for n, own in cells.columns.items() if is_text(own.view(plain).type) and _glance(own)]
+    return [n for n, own in cells.columns.items() if is_text(plain_view(own).type) and _glance(own)]
 
 
 def _root(

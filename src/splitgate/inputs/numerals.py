@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from splitgate.engine.arrays import valid
+from splitgate.engine.batches import Batch, as_mask
 from splitgate.engine.frame import Column
 from splitgate.inputs.cells import (
     GROUPED_NUMBER,
@@ -29,7 +32,8 @@ from splitgate.inputs.input import Input
 PADDED = r"^\s*[+-]?0\d{1,300}(\.\d*)?\s*$"
 _TRUTH = r"(?i)^\s*(true|false)\s*$"
 _PROSE = r"(\S+\s+){3}\S"
-_FEW_NOTES = 3
+_NO_NUMBER = r"(?i)^\s*(nan)?\s*$"
+_FEW_NOTES, _PROSE_ROWS = 3, 100
 _GAPS = THOUSANDS_MARKS.replace(",", "")
 _STRAY = r"\D*|(?i:#div/0!)"  # a missing value, or the title of a row of totals
 _NUMBER_LIKE = rf"^([-+\d.,{_GAPS}eE\s]*|\s*({_STRAY})\s*)$"
@@ -57,7 +61,13 @@ class Census(NamedTuple):
 
     @classmethod
     def of(cls, column: Column) -> Census:
-        return cls(*map(sum, zip(*column.each(_count), strict=True)))
+        return column.ask(_count_each) or cls(*map(sum, zip(*column.each(_count), strict=True)))
+
+    @classmethod
+    def of_sorts(cls, plain: int, *others: int) -> Census:
+        tidied, padded, grouped, truths, words, missing, amounts, prose = others
+        numbers, unusual = plain + tidied + padded + grouped + truths, tidied + truths
+        return cls(numbers, missing, words - missing, amounts, prose, padded, grouped, unusual)
 
     @property
     def is_numeric(self) -> bool:
@@ -74,27 +84,39 @@ def _count(cells: pa.ChunkedArray) -> Census:
     is_number = number_mask(cells)
     fitting = cells.filter(is_number)
     others = cells.filter(pc.invert(is_number)) if len(fitting) else cells
-    numbers = len(fitting) - _sum(matches(fitting, r"(?i)^\s*(nan)?\s*$"))
+    numbers = len(fitting) - _sum(matches(fitting, _NO_NUMBER))
     if not len(others):
         return Census(numbers)
-    if len(others) > _LOOKED_AT > numbers and _sum(matches(others[:100], _PROSE)) > 50:
-        return Census(numbers, words=len(others), prose=len(others))  # which saves four passes
+    is_wordy = len(others) > _LOOKED_AT > numbers
+    if is_wordy and 2 * _sum(matches(others[:_PROSE_ROWS], _PROSE)) > _PROSE_ROWS:
+        return Census(numbers, words=len(others), prose=len(others))  # which saves the passes
+    return Census.of_sorts(numbers, *map(_sum, _sorts(others)))
+
+
+def _count_each(batch: Batch) -> list[Census | None]:
+    is_number = as_mask(number_mask(batch.values))
+    is_other = valid(batch.values) & ~is_number
+    numbers = batch.count(is_number & ~as_mask(matches(batch.values, _NO_NUMBER)))
+    counts = []
+    for sort in _sorts(batch.values.filter(is_other)):
+        marked = is_other.copy()
+        marked[is_other] = as_mask(sort)
+        counts.append(batch.count(marked))
+    censuses = (Census.of_sorts(*own) for own in np.array([numbers, *counts]).T.tolist())
+    # Much prose is only estimated, and must be so here too.
+    return [None if c.prose > _PROSE_ROWS // 2 else c for c in censuses]
+
+
+def _sorts(others: pa.ChunkedArray) -> tuple[pa.ChunkedArray, ...]:
+    """Which of the cells that are no plain number are of each sort, as `of_sorts` takes them."""
     others = _with_plain_digits(others)
-    others, count = others.filter(pc.invert(number_mask(others))), len(others)
-    is_numeral = matches(others, f"{PADDED}|^{GROUPED_NUMBER}$|{_TRUTH}")
-    numerals, words = others.filter(is_numeral), others.filter(pc.invert(is_numeral))
-    padded, truths = (_sum(matches(numerals, pattern)) for pattern in (PADDED, _TRUTH))
-    missing, tidied = _sum(is_missing(words)), count - len(others)
-    return Census(
-        numbers + tidied + len(numerals),
-        missing,
-        len(words) - missing,
-        _sum(matches(words, AMOUNT)),
-        _sum(matches(words, _PROSE)),
-        padded,
-        len(numerals) - padded - truths,
-        tidied + truths,
+    tidied = number_mask(others)
+    padded, grouped, truths = (
+        pc.and_not(matches(others, p), tidied) for p in (PADDED, f"^{GROUPED_NUMBER}$", _TRUTH)
     )
+    words = pc.invert(reduce(pc.or_, (tidied, padded, grouped, truths)))
+    found = is_missing(others), matches(others, AMOUNT), matches(others, _PROSE)
+    return tidied, padded, grouped, truths, words, *(pc.and_(words, own) for own in found)
 
 
 def _sum(mask: pa.ChunkedArray) -> int:
@@ -103,7 +125,7 @@ def _sum(mask: pa.ChunkedArray) -> int:
 
 def _with_plain_digits(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """A number may have full-width digits, a typographer's minus or an invisible character."""
-    if pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
+    if pc.all(pc.ascii_is_printable(cells), min_count=0).as_py():
         return cells
     tidy = pc.replace_substring_regex(pc.utf8_normalize(cells, "NFKC"), r"\p{Cf}", "")
     tidy = pc.utf8_trim_whitespace(pc.replace_substring(tidy, "\u2212", "-"))
@@ -194,9 +216,10 @@ def _marked_columns(found: Input) -> set[str]:
 
 def _is_marked(column: Column) -> bool:
     """The first cells rule out most text, and a quick search the plain numbers."""
-    if not _is_mostly_digits(column):
+    if not column.siblings and not _is_mostly_digits(column):
         return False
-    return any_match(column, rf"\d[,{_GAPS}]\d") and first_misfit(column, _NUMBER_LIKE) is None
+    fits = any_match(column, rf"\d[,{_GAPS}]\d") and first_misfit(column, _NUMBER_LIKE) is None
+    return fits and _is_mostly_digits(column)
 
 
 def _is_mostly_digits(column: Column) -> bool:

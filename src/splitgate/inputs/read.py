@@ -136,6 +136,7 @@ def _open(
         found = replace(found, class_names=class_names_of(table.schema))
     if not len(found.table):
         raise InputError(f"{found.origin}: there are no rows, so nothing can be checked")
+    found.table.batch_short_columns()
     if media:
         found = with_listed_files(found, folders, options)
         if any(isinstance(own.pieces[0], OnDisk) for own in found.table.columns.values()):

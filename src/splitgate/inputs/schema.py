@@ -7,15 +7,16 @@ of one key pays for that key alone.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from splitgate.engine.batches import Batch, Question
 from splitgate.engine.frame import Column, Frame
 from splitgate.errors import InputError
 from splitgate.inputs.cells import (
@@ -30,6 +31,7 @@ from splitgate.inputs.cells import (
     is_text,
     matches,
     plain,
+    plain_view,
 )
 from splitgate.inputs.columns import ID_NAME, is_a_file_of_lines
 from splitgate.inputs.dates import ISO_DATE, are_dates, date_spellings, settle_order
@@ -37,12 +39,13 @@ from splitgate.inputs.input import Cells, DateOrder, Input
 from splitgate.inputs.media import media_in
 from splitgate.inputs.numerals import Census
 
+R = TypeVar("R")
 Kind = Literal["number", "time", "duration", "category", "text", "image", "audio"]
 Storage = Literal["text", "number", "time", "zoned time", "duration", "bytes", "nested"]
 
 _TOP_ROWS, _ID_ROWS = 1000, 200_000  # to read fewer can only find more ids
 GLANCE, SAMPLE = (10_000, 8 * 2**20), (100_000, 32 * 2**20)  # the most rows and bytes
-_PROSE_WORDS, _FEW_VALUES = 3, 20
+PROSE_WORDS, _FEW_VALUES = 3, 20
 _STRAYS, _FEWEST_NUMBERS = 0.02, 5  # a totals row or a `#REF!` leaves a column one of numbers
 _QUANTITY = r"^[-+$€£]?[0-9]+[.,][0-9]+[^0-9]*$"  # such as 12.5kg
 # From these many rows on, never repeating a code or a whole number is unlikely to be chance.
@@ -68,6 +71,8 @@ class Schema:
 
     def __init__(self, inputs: Sequence[Input]) -> None:
         self.inputs = list(inputs)
+        for found in inputs:
+            found.table.batch_short_columns()
         self._fields: dict[str, Field] = {}
         self._surveys: dict[Column, Survey] = {}
 
@@ -199,6 +204,8 @@ class Field:
         """Whether each input has one value of its own, such as `train` or an export date."""
         if len(self.inputs) < 2 or len(self.first.stored) < _UNIQUE_CODES:
             return False
+        if any((own.distinct or 0) > 1 for own in self.surveys.values()):
+            return False
         values = list(map(pc.unique, self._heads()))
         if any(len(own) > 1 for own in values):
             return False
@@ -212,6 +219,10 @@ class Field:
             return False
         if ID_NAME.fullmatch(self.name):
             return True
+        if (distinct := self.first.distinct) is not None and distinct < len(self.first.stored):
+            return False
+        if all(own.stored.ask(_are_quantities) for own in self.surveys.values()):
+            return False
         heads = self._heads()
         if not heads or pc.count_distinct(heads[0]).as_py() < len(heads[0]):
             return False
@@ -231,7 +242,7 @@ class Survey:
 
     def __init__(self, stored: Column) -> None:
         self.stored = stored
-        self.cells = stored if is_text(stored.type) else stored.view(plain)
+        self.cells = stored if is_text(stored.type) else plain_view(stored)
         self.storage = storage_of(self.cells.type)
 
     @cached_property
@@ -243,6 +254,16 @@ class Survey:
         rows = rows_within(self.stored, *SAMPLE)
         is_same = rows == rows_within(self.stored, *GLANCE)
         return self.glance if is_same else Profile(plain(self.stored.head(rows)))
+
+    def at_a_glance(self, question: Callable[..., list[R]], *arguments: Any) -> R:
+        """What a question for batches says of the cells of `glance`."""
+        answer = self.stored.ask(_of_first_rows, GLANCE[0], question, *arguments)
+        return question(Batch.of(self.glance.cells), *arguments)[0] if answer is None else answer
+
+    @property
+    def distinct(self) -> int | None:
+        """How many texts its cells are, if its batch tells."""
+        return self.stored.ask(_count_texts)
 
     @cached_property
     def census(self) -> Census:
@@ -290,6 +311,20 @@ class Survey:
     @property
     def is_iso(self) -> bool:
         return first_misfit(self.sample.present, ISO_DATE) is None
+
+
+def _of_first_rows(batch: Batch, rows: int, question: Question[R], *arguments: Any) -> Any:
+    return question(batch.top(rows), *arguments)
+
+
+def _count_texts(batch: Batch) -> list[int]:
+    return list(batch.through(as_text).count_distinct().tolist())
+
+
+def _are_quantities(batch: Batch) -> list[bool]:
+    texts = as_text(batch.values)
+    quantities, filled = batch.count(matches(texts, _QUANTITY)), batch.count(texts.is_valid())
+    return list((2 * quantities > filled).tolist())
 
 
 class Profile:
@@ -340,13 +375,12 @@ class Profile:
 
     @cached_property
     def length(self) -> float:
-        """Of a value, in words. In Chinese and Japanese, a character counts as one."""
-        pattern = r"\S\s+\S|[\p{Han}\p{Hiragana}\p{Katakana}]"
-        return float(pc.mean(pc.count_substring_regex(self.values, pattern)).as_py() or 0) + 1
+        """Of a value, in words."""
+        return float(pc.mean(word_breaks(self.values)).as_py() or 0) + 1
 
     @property
     def is_prose(self) -> bool:
-        return self.length >= _PROSE_WORDS
+        return self.length >= PROSE_WORDS
 
     def text_or_category(self) -> ColumnType:
         """It is text if cells seldom repeat, or have several words with spaces between them."""
@@ -357,9 +391,14 @@ class Profile:
         words = pc.list_value_length(
             pc.utf8_split_whitespace(pc.utf8_trim_whitespace(self.present))
         )
-        if filled and pc.sum(pc.multiply(words, counts)).as_py() >= _PROSE_WORDS * filled:
+        if filled and pc.sum(pc.multiply(words, counts)).as_py() >= PROSE_WORDS * filled:
             return ColumnType("text")
         return ColumnType("category", few_values)
+
+
+def word_breaks(texts: pa.ChunkedArray) -> pa.ChunkedArray:
+    """How many each text has. In Chinese and Japanese, a character counts as a word."""
+    return pc.count_substring_regex(texts, r"\S\s+\S|[\p{Han}\p{Hiragana}\p{Katakana}]")
 
 
 def rows_within(cells: Column | Frame, most_rows: int, most_bytes: int) -> int:

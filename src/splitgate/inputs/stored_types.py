@@ -10,13 +10,17 @@ from functools import partial
 from itertools import islice
 from typing import get_args
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from splitgate.engine.arrays import as_arrow, one_array, valid
+from splitgate.engine.batches import Batch, as_mask
 from splitgate.engine.frame import Column, Frame
 from splitgate.engine.joins import count_distinct
 from splitgate.errors import require_choice
 from splitgate.inputs.cells import (
+    INTEGER,
     any_match,
     as_numbers,
     as_text,
@@ -27,8 +31,10 @@ from splitgate.inputs.cells import (
     holds_integers,
     holds_numbers,
     is_text,
+    matches,
     number_mask,
     plain,
+    plain_view,
     type_name,
     ungrouped,
 )
@@ -110,7 +116,7 @@ def assign_types(schema: Schema, columns: Columns, task: Task) -> tuple[Schema, 
         holders = field.inputs
         texts = [found for found in holders if is_text(found.table[name].type)]
         typed = [f for f in holders if f not in texts and f.table[name].null_count < len(f.table)]
-        kind = typed[0].table[name].view(plain).type if typed else None
+        kind = plain_view(typed[0].table[name]).type if typed else None
         if not texts or (kind and is_text(kind)):
             continue
         converted = None
@@ -144,7 +150,7 @@ def _holds_codes(name: str, survey: Survey) -> bool:
     if not any_match(column, r"\.\d\d?0\s*$"):
         return False
     # A last zero is a format's, as in 3.10 beside 2.70, or else it means something.
-    widths = set[int]().union(*column.each(decimal_widths))
+    widths = decimal_widths(column)
     if (len(widths) > 1 and max(widths) <= 3) or _is_named(name, _CODE):
         return True
     is_few = widths == {2} and count_distinct(column) <= _MANY_CLASSES
@@ -155,8 +161,15 @@ def _holds_codes(name: str, survey: Survey) -> bool:
 def _convert(
     columns: list[Column], kind: pa.DataType | None, keep_spelling: bool
 ) -> list[Column] | None:
-    cells = Column.joined([column.view(plain) for column in columns])
-    parse = partial(_parse_or_raise, kind, keep_spelling, not holds_integers(cells))
+    fractions = not all(holds_integers(plain_view(column)) for column in columns)
+    if kind is None and not keep_spelling:
+        parsed = [column.ask(_parse_each, fractions, once=True) for column in columns]
+        if len(arrays := [own for own in parsed if own is not None]) == len(columns):
+            return [
+                column.beside(own.__getitem__) for column, own in zip(columns, arrays, strict=True)
+            ]
+    cells = Column.joined(list(map(plain_view, columns)))
+    parse = partial(_parse_or_raise, kind, keep_spelling, fractions)
     try:
         values = concatenate(cells.map_pieces(parse))
     except pa.ArrowException:
@@ -169,6 +182,25 @@ def _convert(
             return None
         converted.append(own)
     return converted
+
+
+def _parse_each(batch: Batch, fractions: bool) -> list[pa.Array | None]:
+    """The numbers of the columns that `_convert` would leave whole."""
+    fits = number_mask(batch.values)
+    fits = fits if fractions else pc.and_(fits, matches(batch.values, INTEGER))
+    is_taken = batch.count(valid(batch.values) & ~as_mask(fits)) == 0
+    is_used = np.zeros(len(batch.values), bool)
+    is_used[batch.codes[is_taken]] = True
+    numbers = as_numbers(pc.if_else(is_used, batch.values, None), fractions=fractions)
+    if numbers is None:
+        return [None] * len(is_taken)
+    distinct = Batch(numbers, batch.codes).through(plain).count_distinct()
+    is_taken &= distinct == batch.through(_spelling).count_distinct()
+    values = one_array(numbers)
+    return [
+        values.take(as_arrow(own)) if taken else None
+        for own, taken in zip(batch.codes, is_taken, strict=True)
+    ]
 
 
 def _spelling(cells: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property, partial
 from itertools import pairwise
@@ -22,7 +22,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from splitgate.engine.arrays import Floats, Mask, one_array
+from splitgate.engine.arrays import Floats, Indices, Mask, one_array
+from splitgate.engine.batches import Batch
 from splitgate.engine.frame import Column
 from splitgate.engine.hashing import Words
 from splitgate.errors import InputError
@@ -37,6 +38,7 @@ from splitgate.inputs.cells import (
     leaf_types,
     leaves,
     matches,
+    may_lose_digits,
     plain,
 )
 from splitgate.inputs.input import Cells, Input
@@ -131,18 +133,12 @@ def _alike(rounded: Floats, values: Floats) -> Mask:
     return np.asarray(np.abs(rounded - values) <= np.spacing(np.abs(values)))
 
 
-@dataclass(frozen=True, eq=False)
-class _Sample:
-    """Distinct values of a file, or of the part of one that was saved in another way."""
+class _Numbers:
+    """The values that some samples are drawn from. Each is judged once for them all."""
 
-    values: Floats
-    is_exact: bool = False  # integers, which no writer of floats has touched
-    has_longer: bool = False  # numbers than a float holds
-    is_spelled: bool = False  # in a text file or a workbook
-    bits: int = 64
-    is_part: bool = False
-    written: int = 0  # the decimals of every cell, if a format such as %.6f wrote them
-    shortest: Floats = field(default_factory=lambda: np.empty(0))  # among many long values
+    def __init__(self, values: Floats) -> None:
+        self.values = values
+        self._on: dict[Grid, Mask] = {}
 
     @cached_property
     def digits(self) -> Floats:
@@ -160,25 +156,77 @@ class _Sample:
     def decimals(self) -> Floats:
         return np.asarray(self.digits - 1 - _exponents(self.values))
 
+    @cached_property
+    def are_short(self) -> Mask:
+        # Such a quotient is the float that is nearest to a decimal of few digits.
+        is_short = (self.digits < EXACT_DIGITS) & (np.abs(self.decimals) <= _EXACT_POWERS)
+        return np.asarray(is_short & (_round(self.values, self.decimals) == self.values))
+
+    def on(self, grid: Grid) -> Mask:
+        if grid not in self._on:
+            self._on[grid] = grid.holds(self.values)
+        return self._on[grid]
+
+
+@dataclass(frozen=True, eq=False)
+class _Sample:
+    """Distinct values of a file, or of the part of one that was saved in another way."""
+
+    numbers: _Numbers
+    places: Indices  # of its values among those
+    is_exact: bool = False  # integers, which no writer of floats has touched
+    has_longer: bool = False  # numbers than a float holds
+    is_spelled: bool = False  # in a text file or a workbook
+    bits: int = 64
+    is_part: bool = False
+    written: int = 0  # the decimals of every cell, if a format such as %.6f wrote them
+    shortest: _Sample | None = None  # among many long values
+
+    @classmethod
+    def of(cls, values: Floats) -> _Sample:
+        return cls(_Numbers(values), np.arange(len(values)))
+
+    def part(self, kept: Mask) -> _Sample:
+        return _Sample(self.numbers, self.places[kept], is_part=True)
+
+    @cached_property
+    def values(self) -> Floats:
+        return self.numbers.values[self.places]
+
+    @cached_property
+    def digits(self) -> Floats:
+        return self.numbers.digits[self.places]
+
+    @cached_property
+    def decimals(self) -> Floats:
+        return self.numbers.decimals[self.places]
+
+    def on(self, grid: Grid) -> Mask:
+        return self.numbers.on(grid)[self.places]
+
     def parts(self) -> Iterator[_Sample]:
         """Rounded rows that were appended to their originals stand out from them."""
+        most_digits, most_decimals = self.digits.max(), self.decimals.max()
+        if max(most_digits, most_decimals) <= _LONG_ENOUGH and np.abs(self.values).max() < 2**53:
+            return  # a part is shorter still, and only a long one is evidence
         # pandas writes JSON with 10 decimals, but the smallest and largest numbers with 10 digits.
         is_extreme = (np.abs(self.values) < 1e-15) | (np.abs(self.values) >= 1e16)
         if 0 < is_extreme.sum() < len(self.values):
-            yield from (_Sample(self.values[m], is_part=True) for m in (is_extreme, ~is_extreme))
-        for sample, most in ((self, _SHORT + 1), (_Sample(self.shortest), _SHORT - 1)):
-            is_narrow = Grid("bits", 32).holds(sample.values) & (sample.digits > _LONG_ENOUGH)
+            yield from map(self.part, (is_extreme, ~is_extreme))
+        for sample, most in ((self, _SHORT + 1), (self.shortest, _SHORT - 1)):
+            if not sample:
+                continue
+            is_narrow = sample.on(Grid("bits", 32)) & (sample.digits > _LONG_ENOUGH)
             if self.is_full and is_narrow.any():
-                yield _Sample(sample.values[is_narrow], is_part=True)
+                yield sample.part(is_narrow)
             for counts in (sample.digits, sample.decimals):
+                tally = dict(zip(*np.unique(counts, return_counts=True), strict=True))
                 for count in np.unique(counts[sample.digits <= most]):
                     # By chance, each further digit is ten times as common.
-                    expected = (counts == count + 1).sum() / 10
-                    if (counts == count).sum() > expected + 4 * expected**0.5:
-                        part = _Sample(sample.values[counts <= count], is_part=True)
-                        if part.digits.max() < self.digits.max() and (
-                            part.decimals.max() < self.decimals.max()
-                        ):
+                    expected = tally.get(count + 1, 0) / 10
+                    if tally[count] > expected + 4 * expected**0.5:
+                        part = sample.part(counts <= count)
+                        if part.digits.max() < most_digits and part.decimals.max() < most_decimals:
                             yield part
 
     @cached_property
@@ -200,7 +248,7 @@ class _Sample:
             yield Grid("digits", digits)
         if digits <= EXACT_DIGITS + 1 and decimals > 0 and self._has_at_most(decimals):
             yield Grid("decimals", decimals)
-        if self.longest and Grid("bits", 32).holds(self.values).all():
+        if self.longest and self.on(Grid("bits", 32)).all():
             yield Grid("bits", 32)
 
     def _has_at_most(self, decimals: int) -> bool:
@@ -208,9 +256,7 @@ class _Sample:
         return decimals <= EXACT_DIGITS and all(round(value, decimals) == value for value in long)
 
     def has_only(self, digits: int) -> bool:
-        # Such a quotient is the float that is nearest to a decimal of few digits.
-        is_short = (self.digits < EXACT_DIGITS) & (np.abs(self.decimals) <= _EXACT_POWERS)
-        others = self.values[~is_short | (_round(self.values, self.decimals) != self.values)]
+        others = self.values[~self.numbers.are_short[self.places]]
         return all(float(f"{value:.{digits}g}") == value for value in others.tolist())
 
 
@@ -230,12 +276,13 @@ def _roundings(own: _Sample, other: _Sample) -> Iterator[Grid]:
             yield kept
     if own.written:
         grid = Grid("decimals", own.written)
-        if not grid.holds(other.values).all() and not _is_shifted(grid, other.values):
+        if not other.on(grid).all() and not _is_shifted(grid, other):
             yield grid
     for grid in own.candidates():
-        finer = other.values[~grid.holds(other.values)]
+        finer = other.part(~other.on(grid))
         if _is_widened(grid, own, other) or (
-            len(finer) and (_is_plain(grid, own, finer) or _is_likely(grid, own, other, finer))
+            len(finer.places)
+            and (_is_plain(grid, own, finer) or _is_likely(grid, own, other, finer))
         ):
             yield grid
 
@@ -253,32 +300,34 @@ def _remainders(grid: Grid, values: Floats) -> Floats:
         )
 
 
-def _is_plain(grid: Grid, own: _Sample, finer: Floats) -> bool:
+def _is_plain(grid: Grid, own: _Sample, finer: _Sample) -> bool:
     """A single long value is enough, if the other input has at least two digits more."""
     digits = own.longest
     if grid.unit == "bits":
-        has_more = _Sample(finer).digits.max() >= min(digits + 2, 11)
-        return bool(digits > _LONG_ENOUGH and has_more and _is_off(_remainders(grid, finer)))
+        has_more = finer.digits.max() >= min(digits + 2, 11)
+        return bool(digits > _LONG_ENOUGH and has_more and _is_off(_remainders(grid, finer.values)))
     least = _LONG_ENOUGH - 2 if grid.unit == "decimals" else _LONG_ENOUGH
     is_long = grid.count >= _LONG_ENOUGH and digits >= least
-    tenths = _remainders(grid, finer) * 10
-    return bool(is_long and _is_off(tenths - np.rint(tenths)))
+    if not is_long:
+        return False
+    tenths = _remainders(grid, finer.values) * 10
+    return _is_off(tenths - np.rint(tenths))
 
 
 def _is_off(remainders: Floats) -> bool:
     return bool((np.abs(remainders) > 1e-3).any())
 
 
-def _is_likely(grid: Grid, own: _Sample, other: _Sample, finer: Floats) -> bool:
+def _is_likely(grid: Grid, own: _Sample, other: _Sample, finer: _Sample) -> bool:
     """Too many values lie on the grid for chance, and the others lie anywhere between."""
-    share = (len(other.values) - len(finer) + 0.5) / (len(other.values) + 1)
+    share = (len(other.values) - len(finer.places) + 0.5) / (len(other.values) + 1)
     is_fine = own.longest > _LONG_ENOUGH and own.decimals.max() >= _LONG_ENOUGH
     if own.is_part or share ** len(own.values) > (_CHANCE_IF_LONG if is_fine else _CHANCE):
         return False
-    if any(_is_shifted(each, other.values) for each in own.candidates()):
+    if any(_is_shifted(each, other) for each in own.candidates()):
         return False
     # A few prices in dimes beside others in cents are just prices.
-    is_next = _Sample(finer).decimals.max() <= own.decimals.max() + 1
+    is_next = finer.decimals.max() <= own.decimals.max() + 1
     if is_next and not is_fine and len(own.values) < _MANY:
         return False
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -287,12 +336,12 @@ def _is_likely(grid: Grid, own: _Sample, other: _Sample, finer: Floats) -> bool:
     return not is_whole and len(np.unique(last_digits)) >= _VARIED
 
 
-def _is_shifted(grid: Grid, values: Floats) -> bool:
+def _is_shifted(grid: Grid, sample: _Sample) -> bool:
     """Values that are off by one amount or by little, like prices a cent up, were not rounded.
 
     The noise of arithmetic is little too, but it varies.
     """
-    finer = values[~grid.holds(values)]
+    finer = sample.values[~sample.on(grid)]
     if len(finer) < _VARIED:
         return False
     offsets, reach = np.abs(finer - grid.nearest(finer)), np.abs(_remainders(grid, finer)).max()
@@ -341,6 +390,9 @@ def _files(found: Input, column: Column) -> Iterator[Column]:
     if is_streamed and not pa.types.is_nested(column.type):
         is_streamed = pc.count_distinct(column.head(_SAMPLE)).as_py() >= _VARIED
     sizes = found.file_rows if sum(found.file_rows) == len(column) else (len(column),)
+    if len(sizes) == 1 and len(column) and not is_streamed:
+        yield column
+        return
     starts = np.cumsum([0, *sizes])
     if len(sizes) > _MOST_FILES:
         starts = starts[np.linspace(0, len(sizes), _MOST_FILES + 1).astype(int)]
@@ -356,28 +408,66 @@ def _files(found: Input, column: Column) -> Iterator[Column]:
 
 
 def _sample(found: Input, column: Column) -> _Sample:
-    parts = list(column.each(_sample_of_piece))
+    sample = column.ask(_sample_each, once=True) or _sample_alone(column)
     formats = {how.get("format") for how in found.read_as}
     kinds = list(leaf_types(column.type))
     is_exact, written = all(map(pa.types.is_integer, kinds)), 0
     if is_text(column.type):
         is_exact = not any_match(column, r"\d[.eE]")
-        widths = set[int]().union(*column.each(decimal_widths))
+        widths = decimal_widths(column)
         if len(widths) == 1 and not any_match(column, r"\d[eE]"):
             is_evident = max(widths) == _LONG_ENOUGH or len(column) >= _MANY
             written = max(widths) if is_evident and _LONG_ENOUGH <= max(widths) <= _SHORT else 0
-    sample = _Sample(
-        _lowest(np.concatenate([values for values, _ in parts])),
-        is_exact and "xlsx" not in formats,
-        any(has_longer for _, has_longer in parts),
-        bool(formats - {"parquet", "arrow", "delta"}),
-        min((kind.bit_width for kind in kinds if pa.types.is_floating(kind)), default=64),
+    sample = replace(
+        sample,
+        is_exact=is_exact and "xlsx" not in formats,
+        is_spelled=bool(formats - {"parquet", "arrow", "delta"}),
+        bits=min((kind.bit_width for kind in kinds if pa.types.is_floating(kind)), default=64),
         written=written,
     )
-    if sample.is_exact or not sample.is_full or len(sample.values) < _SAMPLE:
+    if sample.is_exact or len(sample.values) < _SAMPLE or not sample.is_full:
         return sample
-    shortest = column.each(partial(_sample_of_piece, only_short=True))
-    return replace(sample, shortest=_lowest(np.concatenate([values for values, _ in shortest])))
+    if not (shortest := column.ask(_sample_each, True, once=True)):
+        shortest = _sample_alone(column, only_short=True)
+    return replace(sample, shortest=shortest)
+
+
+def _sample_alone(column: Column, only_short: bool = False) -> _Sample:
+    parts = list(column.each(partial(_sample_of_piece, only_short=only_short)))
+    sample = _Sample.of(_lowest(np.concatenate([values for values, _ in parts])))
+    return replace(sample, has_longer=any(has_longer for _, has_longer in parts))
+
+
+def _sample_each(batch: Batch, only_short: bool = False) -> list[_Sample | None]:
+    """Of the columns whose every number a float holds."""
+    cells = batch.values
+    if is_text(cells.type):
+        cells = split_numbers(plain(cells), padded=False)[0]
+    elif pa.types.is_boolean(cells.type):
+        return [None] * len(batch.codes)
+    floats = cells.cast(pa.float64(), safe=False)
+    values, is_doubtful = np.asarray(floats), np.zeros(len(cells), bool)
+    if is_text(cells.type):
+        is_doubtful = may_lose_digits(cells, floats)
+    elif pa.types.is_integer(cells.type):
+        is_doubtful = np.abs(values) > 2**53
+    is_wanted = np.isfinite(values) & (values != 0)
+    if only_short:
+        is_wanted &= _is_short(values)
+    # In the order of their hashes, so that each column's lowest come first.
+    _, firsts, ranks = np.unique(_hashes(values[is_wanted]), return_index=True, return_inverse=True)
+    numbers, places = _Numbers(values[is_wanted][firsts]), np.full(len(cells), len(firsts))
+    places[is_wanted] = ranks
+    ordered = np.sort(batch.spread(places), axis=1)
+    is_new = (np.diff(ordered, prepend=-1) > 0) & (ordered < len(firsts))
+    return [
+        None if doubts else _Sample(numbers, own[new][:_SAMPLE])
+        for own, new, doubts in zip(ordered, is_new, batch.count(is_doubtful), strict=True)
+    ]
+
+
+def _is_short(values: Floats) -> Mask:
+    return Grid("digits", _SHORT).holds(values) | (Grid("bits", 32).nearest(values) == values)
 
 
 def _sample_of_piece(cells: pa.ChunkedArray, only_short: bool = False) -> tuple[Floats, bool]:
@@ -401,9 +491,7 @@ def _sample_of_piece(cells: pa.ChunkedArray, only_short: bool = False) -> tuple[
     found = np.concatenate(values)
     if only_short:
         found = found[np.isfinite(found)]
-        found = found[
-            Grid("digits", _SHORT).holds(found) | (Grid("bits", 32).nearest(found) == found)
-        ]
+        found = found[_is_short(found)]
     return _lowest(found), has_longer
 
 
@@ -534,11 +622,17 @@ def _chances(column: Column, least: int) -> list[float]:
     is_float = pa.types.is_floating(column.type) and least < 2**53
     if not (is_float or is_text(column.type) or pa.types.is_integer(column.type)):
         return []
+    if column.siblings and column.search(_is_long) is None:
+        return []
     cells = as_text(column.head(_SAMPLE))
     texts = pc.unique(cells.filter(matches(cells, _LONG))).to_pylist()
     is_float = is_float or any("." in text for text in texts)
     numbers = (abs(int(Decimal(text))) for text in texts)
     return [_chance(number, is_float) for number in numbers if number > least]
+
+
+def _is_long(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return matches(as_text(cells), _LONG)
 
 
 def _chance(number: int, is_float: bool) -> float:

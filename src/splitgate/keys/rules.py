@@ -141,9 +141,7 @@ def _of_numbers(rule: ColumnRule, cells: Cells) -> ColumnRule:
     require_unrounded_integers(rule.name, cells)
     typed = next((found for found, column in cells if is_numeric(column.type)), None)
     rows = (
-        (found, column.first(partial(matches, pattern=PADDED)))
-        for found, column in cells
-        if is_text(column.type)
+        (found, column.search(matches, PADDED)) for found, column in cells if is_text(column.type)
     )
     padded = next(((found, row) for found, row in rows if row is not None), None)
     lost_zeros = bool(padded) and lost_their_zeros(cells)
