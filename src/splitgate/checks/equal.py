@@ -100,7 +100,7 @@ class EqualValues(Checker):
             steps = self.comparison.policy.normalize if self.attribute == KEY else TRIM
             names, found = [rule.name for rule in self.rules], partners >= 0
             sides = (
-                rows.cells.select(names).filter(mask).compacted()
+                rows.cells.select(names).copy_where(mask)
                 for rows, mask in ((earlier, leaking), (later, found))
             )
             confirmed, first = join_equal(

@@ -137,7 +137,8 @@ class _LabelledSample:
         for name in names:
             cells = self.rows.cells[name].load()
             values, ordered = _as_floats(cells, types.get(name), is_id=name == id_column)
-            marks = _first(own._marks(np.isnan(values), threshold) for own in self.tags or [self])
+            missing = np.isnan(values)
+            marks = _first(own._marks(missing, threshold) for own in self.tags or [self])
             if said := marks or _first(o._predicts(values, ordered, threshold) for o in samples):
                 yield name, f"the column '{name}' {said}"
 

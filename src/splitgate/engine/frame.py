@@ -67,7 +67,7 @@ class Column:
     def __init__(self, type: pa.DataType, pieces: Iterable[Piece]) -> None:
         self.type = type
         self.pieces = [piece for piece in pieces if piece.rows] or [Held(pa.nulls(0, type))]
-        self.starts = np.array([0, *accumulate(piece.rows for piece in self.pieces)])
+        self.cuts = (0, *accumulate([piece.rows for piece in self.pieces]))
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"siblings": None}
@@ -78,7 +78,12 @@ class Column:
         return cls(columns[0].type, (piece for column in columns for piece in column.pieces))
 
     def __len__(self) -> int:
-        return int(self.starts[-1])
+        return int(self.cuts[-1])
+
+    @cached_property
+    def starts(self) -> Indices:
+        """The first row of each piece, and the end."""
+        return np.array(self.cuts)
 
     @property
     def size(self) -> int:
@@ -108,7 +113,7 @@ class Column:
 
     @property
     def spans(self) -> list[slice]:
-        return list(map(slice, self.starts[:-1].tolist(), self.starts[1:].tolist()))
+        return list(map(slice, self.cuts, self.cuts[1:]))
 
     def chunks(self) -> Iterator[pa.ChunkedArray]:
         """Read each piece here, in turn."""
@@ -187,21 +192,13 @@ class Column:
         """Bring these rows into memory, in this order."""
         if len(self.pieces) == 1 and isinstance(self.pieces[0], Held):
             return pa.chunked_array([self.pieces[0].take(indices)])
-        order = np.argsort(indices, kind="stable")
-        ascending = indices[order]
-        wanted = np.split(ascending, np.searchsorted(ascending, self.starts[1:-1]))
-        jobs = [
-            (piece.stream, (piece, rows - start))
-            for piece, rows, start in zip(self.pieces, wanted, self.starts, strict=False)
-            if len(rows)
-        ]
+        wanted, order = _by_piece(indices, self.starts)
+        jobs = [(self.pieces[at].stream, (self.pieces[at], rows)) for at, rows in wanted.items()]
         parts = each_piece(
             _take, one_array, jobs, None, small=len(indices) < current().sizes.small_rows
         )
         taken = pa.chunked_array(parts, self.type)
-        if len(indices) < 2 or (np.diff(indices) >= 0).all():
-            return taken
-        return taken.take(as_arrow(np.argsort(order)))
+        return taken if order is None else taken.take(order)
 
     def repeat(self, value: pa.Scalar) -> Column:
         """A column of one value, cut like this one."""
@@ -230,6 +227,15 @@ class _Picked(Piece):
 
     def take(self, indices: Indices) -> pa.Array:
         return one_array(self.column.take(self.order[indices]))
+
+
+def _by_piece(indices: Indices, starts: Indices) -> tuple[dict[int, Indices], pa.Array | None]:
+    """The rows to take from each piece, and the order to put them in unless it is theirs."""
+    order = np.argsort(indices, kind="stable")
+    ascending = indices[order]
+    parts = np.split(ascending, np.searchsorted(ascending, starts[1:-1]))
+    wanted = {at: rows - starts[at] for at, rows in enumerate(parts) if len(rows)}
+    return wanted, None if (np.diff(indices) >= 0).all() else as_arrow(np.argsort(order))
 
 
 def kept_column(values: pa.Array | pa.ChunkedArray) -> Column:
@@ -278,7 +284,7 @@ def _take(job: tuple[Piece, Indices]) -> pa.Array:
 
 Skimming = Callable[[pa.Table], tuple[pa.Table, Mask]]
 
-_FEWEST_SIBLINGS = 8
+_MANY_COLUMNS = 8  # for which one call is much quicker than a call for each
 _BATCHES_PER_PIECE = 4  # so that a batch stays in a core's cache
 _BATCHED = (pa.string(), pa.large_string(), pa.bool_(), pa.float32(), pa.float64())
 
@@ -291,7 +297,7 @@ def rows_per_piece(rows: int, size: int) -> int:
 class Frame:
     def __init__(self, columns: Mapping[str, Column]) -> None:
         self.columns = dict(columns)
-        assert len({column.starts.tobytes() for column in self.columns.values()}) <= 1
+        assert len({column.cuts for column in self.columns.values()}) <= 1
 
     @classmethod
     def of(cls, table: pa.Table, like: Frame | None = None) -> Frame:
@@ -303,13 +309,17 @@ class Frame:
     @classmethod
     def whole(cls, table: pa.Table) -> Frame:
         """A frame of one piece."""
-        batch = pa.record_batch([one_array(trimmed(c)) for c in table.columns], table.column_names)
-        pairs = zip(table.schema, keep([batch])[0], strict=True)
-        return cls({field.name: Column(field.type, [piece]) for field, piece in pairs})
+        names, kinds = table.column_names, table.schema.types
+        if any(map(pa.types.is_dictionary, kinds)) or len(batches := table.to_batches()) != 1:
+            batches = [pa.record_batch([one_array(trimmed(c)) for c in table.columns], names)]
+        columns = zip(names, kinds, keep(batches)[0], strict=True)
+        return cls({name: Column(kind, [piece]) for name, kind, piece in columns})
 
     @classmethod
     def joined(cls, frames: Sequence[Frame]) -> Frame:
         """End to end. They must have the same columns and types."""
+        if len(frames) == 1:
+            return frames[0]
         return cls({n: Column.joined([f[n] for f in frames]) for n in frames[0].column_names})
 
     def __len__(self) -> int:
@@ -338,7 +348,7 @@ class Frame:
         for column in self.columns.values() if 0 < len(self) < sizes.small_rows else ():
             if _can_join_a_batch(column) and (size := column.size) <= most // 2:
                 alike.setdefault(column.type, {})[column] = size
-        for own in (own for own in alike.values() if len(own) >= _FEWEST_SIBLINGS):
+        for own in (own for own in alike.values() if len(own) >= _MANY_COLUMNS):
             ends = zip(own, accumulate(own.values()), strict=True)
             for _, pairs in groupby(ends, lambda pair: pair[1] // most):
                 columns = [column for column, _ in pairs]
@@ -353,9 +363,21 @@ class Frame:
         return Frame({**self.columns, name: column})
 
     def filter(self, mask: Mask) -> Frame:
+        if len(mask) and mask.all():
+            return self
         return Frame({name: column.filter(mask) for name, column in self.columns.items()})
 
+    @property
+    def _is_held(self) -> bool:
+        return all(type(p) is Held for column in self.columns.values() for p in column.pieces)
+
     def take(self, indices: Indices) -> pa.Table:
+        if len(indices) and len(self.columns) >= _MANY_COLUMNS and self._is_held:
+            wanted, order = _by_piece(indices, self.any.starts)
+            pieces = self._rows_of_pieces()
+            parts = (_read_table(pieces[at]).take(as_arrow(rows)) for at, rows in wanted.items())
+            taken = pa.concat_tables(parts)
+            return taken if order is None else taken.take(order)
         return pa.table({name: column.take(indices) for name, column in self.columns.items()})
 
     def pick(self, indices: Indices, left: Collection[str] = ()) -> Frame:
@@ -417,6 +439,12 @@ class Frame:
         """The same rows in few pieces, for a selection that has left many tiny ones."""
         runs = [run for _, run in self.runs(current().sizes.piece_bytes)]
         return Frame.joined(list(run_each(_compact, runs)))
+
+    def copy_where(self, mask: Mask) -> Frame:
+        """Like `filter` and then `compacted`."""
+        if len(self) < current().sizes.small_rows and self._is_held:
+            return Frame.of(self.take(positions(mask)))
+        return self.filter(mask).compacted()
 
     def runs(self, size: int, row_bytes: int = 0) -> list[tuple[int, Frame]]:
         """Divide into runs of whole pieces of about `size` bytes, each with its first row."""

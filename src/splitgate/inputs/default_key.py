@@ -465,7 +465,7 @@ def _infer_key(
             f"{doubtful.origin}: name the columns that make two rows the same example with --key; "
             "if its first row is not a header, add --no-header and name them 0, 1, ..."
         )
-    _require_no_renaming(inputs, [*shared, *named])
+    _require_no_renaming(inputs, {*shared, *named})
     lines = any(is_a_file_of_lines(first, name) for name in shared)
     ids = [name for name in shared if schema[name].is_id]
     marks = [name for name in shared if schema[name].marks_the_split]
@@ -500,7 +500,7 @@ def _infer_key(
     )
 
 
-def _require_no_renaming(inputs: Sequence[Input], known: list[str]) -> None:
+def _require_no_renaming(inputs: Sequence[Input], known: set[str]) -> None:
     """A column with a name of its own in each input would be left out of the key."""
     spare = [
         next((n for n in found.table.columns if n not in known and not ID_NAME.fullmatch(n)), None)

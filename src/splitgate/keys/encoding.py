@@ -13,7 +13,7 @@ import re
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from decimal import Decimal
 from itertools import groupby, islice
 from typing import Any
@@ -62,26 +62,31 @@ BLANK = frozenset({_NULL, _EMPTY, _cell(b"l", b""), _cell(b"b", b"")})
 
 
 def encode_keys(table: pa.Table, rules: Sequence[ColumnRule], steps: Steps) -> pa.Array:
+    return _joined(*encode_columns(table, rules, steps))
+
+
+def encode_columns(table: pa.Table, rules: Sequence[ColumnRule], steps: Steps) -> list[pa.Array]:
     rows, columns = len(table), list[pa.Array]()
     for cells, rule, count in end_to_end(table, rules):
         encoded = _encode_column(cells, rule, steps)
         columns += (encoded.slice(place * rows, rows) for place in range(count))
-    return _joined(*columns)
+    return columns
 
 
 def end_to_end(
     table: pa.Table, rules: Sequence[ColumnRule]
 ) -> Iterator[tuple[pa.ChunkedArray, ColumnRule, int]]:
-    """Short columns of numbers as one, if they are neighbours and alike; and how many they are.
+    """Short neighbours of numbers or texts as one, if they are alike; and how many they are.
 
     In a wide table, a call for each column would cost far more than its cells do.
     """
     most = max(1, _JOINED_CELLS // len(table)) if len(table) else 1
     columns = [(table[rule.name], rule) for rule in rules]
-    for _, alike in groupby(columns, lambda own: (own[0].type, replace(own[1], name=""))):
+    for _, alike in groupby(columns, lambda own: (own[0].type, own[1].reading)):
         while some := list(islice(alike, most)):
             cells, rule = some[0]
-            if len(some) == 1 or rule.kind != "number" or pa.types.is_dictionary(cells.type):
+            is_joined = rule.kind in ("number", "text") and not pa.types.is_dictionary(cells.type)
+            if len(some) == 1 or not is_joined:
                 yield from ((own, its, 1) for own, its in some)
             else:
                 whole = pa.concat_arrays([chunk for own, _ in some for chunk in own.chunks])
@@ -106,8 +111,8 @@ def _encode_column(column: pa.ChunkedArray, rule: ColumnRule, steps: Steps) -> p
 
 def _joined(*parts: bytes | pa.Array) -> pa.Array:
     kind = pa.large_binary()
-    cast = (pa.scalar(p, kind) if isinstance(p, bytes) else p.cast(kind) for p in (*parts, b""))
-    return pc.binary_join_element_wise(*cast)
+    given = (pa.scalar(p, kind) if isinstance(p, bytes) else p for p in (*parts, b""))
+    return pc.binary_join_element_wise(*(p if p.type == kind else p.cast(kind) for p in given))
 
 
 def folded_text(column: pa.ChunkedArray, rule: ColumnRule, steps: Steps) -> pa.Array:

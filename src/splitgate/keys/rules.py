@@ -71,6 +71,11 @@ class ColumnRule:
     lists: bool = False  # an identifier's cell stands for each of its items
     marks_are_null: bool = False  # NA is no identifier among numbers, but is Namibia among words
 
+    @property
+    def reading(self) -> dict[str, object]:
+        """What is equal in the rules of columns that are read alike."""
+        return vars(self) | {"name": ""}
+
 
 def decoded_rule(name: str) -> ColumnRule:
     """For the digests of decoded images or clips, which no step normalizes."""
