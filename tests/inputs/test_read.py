@@ -180,6 +180,6 @@ def test_a_location_with_no_files_is_an_error(location):
 
 
 def test_a_file_that_changes_while_it_is_read_fails(write, monkeypatch):
-    monkeypatch.setattr(_files, "sha256_of", lambda path: write("a.csv", "text\nx\ny\n"))
+    monkeypatch.setattr(_files, "_sha256", lambda file: write("a.csv", "text\nx\ny\n"))
     with pytest.raises(SplitgateError, match=r"a\.csv: changed during the run"):
         _ = read(write("a.csv", "text\nx\n")).files

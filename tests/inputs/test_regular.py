@@ -7,8 +7,9 @@ import random
 import pytest
 
 from splitgate import InputError, SplitgateError, audit
+from splitgate.engine import runtime
 from splitgate.engine.runtime import start_engine
-from splitgate.engine.settings import EngineSettings
+from splitgate.engine.settings import EngineSettings, Sizes
 from splitgate.inputs import regular
 from splitgate.inputs.input import ReadOptions
 from splitgate.inputs.read import open_inputs, read_input
@@ -69,11 +70,12 @@ def test_both_read_any_file_alike(write, monkeypatch, tiny_pieces, suffix, piece
     monkeypatch.setattr("splitgate.inputs.json._SAMPLED_LINES", 8)
     if piece_rows:
         tiny_pieces(piece_rows)
+        monkeypatch.setattr("splitgate.inputs.blocks._FIRST_WINDOW", 3)
     parsed, by_arrow, seeds = regular._parsed, set(), SEEDS
 
     def watched(*arguments):
         result = parsed(*arguments)
-        by_arrow.update([seed] * bool(result[1]))
+        by_arrow.update([seed] * bool(result and result[1]))
         return result
 
     for seed in range(seeds):
@@ -86,7 +88,7 @@ def test_both_read_any_file_alike(write, monkeypatch, tiny_pieces, suffix, piece
         file = write(f"a.{suffix}", rng.choice([data, data, gzip.compress(data)]))
         monkeypatch.setattr(regular, "_parsed", watched)
         fast = outcome(file)
-        monkeypatch.setattr(regular, "_parsed", lambda *_: ([], 0, 0, 0))
+        monkeypatch.setattr(regular, "_parsed", lambda *_: None)
         assert fast == outcome(file), text
     assert len(by_arrow) > seeds / 4
 
@@ -113,3 +115,32 @@ def test_a_column_that_is_not_needed_stays_in_the_file(write, tiny_pieces, suffi
         write(f"a.{suffix}", text[:-1])
         with pytest.raises(SplitgateError, match="changed"):
             found.table.load()
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_cells_of_many_lines_are_cut_between_rows(write, tiny_pieces, monkeypatch, pack):
+    texts = [f'"{n}",\n\n' * (n % 70) + "end" for n in range(300)]  # some fill several blocks
+    lines = ["text,n", *('"' + text.replace('"', '""') + '",1' for text in texts)]
+    file = write("a.csv", pack("\n".join(lines).encode()))
+    tiny_pieces(3)
+    monkeypatch.setattr("splitgate.inputs.grid.Grid.pieces", None)  # by which Python takes over
+    with start_engine(EngineSettings()):
+        (found,) = open_inputs({"a": file}, ReadOptions())
+        assert found.table["text"].load().to_pylist() == texts
+
+
+def test_a_large_file_beside_small_ones_is_not_left_to_one_core(write, monkeypatch):
+    for number, rows in enumerate([2, 500, 2, 2]):
+        write(f"a/{number}.csv", {"text": [f"row {number} {n}" for n in range(rows)]})
+    widths, blocks_of = {}, regular.blocks_of
+
+    def watched(file, *arguments, **options):
+        widths[file.file.path.name] = runtime.current().width
+        return blocks_of(file, *arguments, **options)
+
+    monkeypatch.setattr(regular, "blocks_of", watched)
+    monkeypatch.setattr(runtime, "_threads", lambda _: 2)
+    with runtime.sized(Sizes(piece_bytes=800)), start_engine(EngineSettings()):
+        (found,) = open_inputs({"a": "a"}, ReadOptions())
+        assert found.table["text"].load().to_pylist()[1:3] == ["row 0 1", "row 1 0"]
+    assert widths == {"0.csv": 1, "1.csv": 2, "2.csv": 1, "3.csv": 1}

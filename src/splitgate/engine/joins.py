@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -26,7 +25,7 @@ from splitgate.engine.arrays import (
 from splitgate.engine.compile import Kernel, pays_to_compile
 from splitgate.engine.frame import Column, Frame, kept_column
 from splitgate.engine.hashing import Words, hash_bytes, mix
-from splitgate.engine.pieces import Spilled, keep
+from splitgate.engine.pieces import free, keep
 from splitgate.engine.runtime import current, give_back, run_each
 
 # A Bloom filter: it rules out most values as absent from a column, far faster than a join.
@@ -171,9 +170,7 @@ def first_equal(column: Column) -> Indices:
         give_back()
         for block in blocks(len(first)):
             first[block] = first[first[block]]
-        pieces = (piece for frames in dealt for frame in frames for piece in frame.any.pieces)
-        for path in {piece.path for piece in pieces if isinstance(piece, Spilled)}:
-            Path(path).unlink(missing_ok=True)
+        free(piece for frames in dealt for frame in frames for piece in frame.any.pieces)
     if column.null_count:
         first[~column.gather(valid, bool)] = -1
     return first

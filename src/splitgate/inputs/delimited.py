@@ -12,6 +12,7 @@ from itertools import chain, islice
 from splitgate.engine.frame import Frame
 from splitgate.errors import InputError
 from splitgate.inputs import dialect
+from splitgate.inputs.blocks import has_quotes
 from splitgate.inputs.conll import is_conll, read_conll
 from splitgate.inputs.fasta import is_fasta, read_fasta
 from splitgate.inputs.grid import Grid, Record, Row, Start, filled, named_cells
@@ -150,7 +151,7 @@ def _read_table(file: TextFile, delimiter: str, options: ReadOptions, has_hint: 
 
     shown, padded = file.shown, dialect.is_padded(file.head, delimiter)
     quoted, guessed = delimiter != "\t" or options.quoting == "csv", False
-    if delimiter == "\t" and not options.quoting and file.holds('"'):
+    if delimiter == "\t" and not options.quoting and has_quotes(file):
         quoted, guessed = dialect.tsv_quoting(lines, padded)
     read_as: ReadAs = {"format": "delimited", "delimiter": delimiter, "quoted": quoted}
     grid = grid_of(shown, delimiter)

@@ -63,7 +63,7 @@ class Start(NamedTuple):
 
 
 def filled(row: Row) -> int:
-    return sum(1 for cell in row if cell.strip())
+    return sum(map(bool, map(str.strip, row)))
 
 
 def named_cells(row: Row, options: ReadOptions) -> int:

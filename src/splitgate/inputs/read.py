@@ -24,6 +24,7 @@ from splitgate.inputs.media_files import OnDisk
 from splitgate.inputs.media_tables import read_media_folder, with_listed_files, with_path_columns
 from splitgate.inputs.memory import Source as Source
 from splitgate.inputs.memory import from_memory
+from splitgate.inputs.names import PACKED_SUFFIXES
 from splitgate.inputs.numerals import read_separators
 from splitgate.inputs.parallel import find_sides, pair_by_line
 from splitgate.inputs.parquet import least_copy_bytes
@@ -34,6 +35,7 @@ from splitgate.inputs.storage import class_names_of, require_readable, takeable
 
 _LISTED_NAMES = 10  # more are likely to be data
 _CUT_IN_BLOCKS = (".csv", ".tsv", ".jsonl", ".ndjson")
+_UNEVEN = 1.25  # times a core's share of the files, past which one is not left to a single core
 _FINGERPRINT_BYTES = 16
 
 
@@ -172,10 +174,12 @@ def read_files(
     parse = partial(parse_file, options, only, streamed)
     sides = find_sides(found)
     jobs = [(*job, bool(side and side.known)) for job, side in zip(stamped, sides, strict=True)]
-    if len(found) < current().width and all(text_suffix(f) in _CUT_IN_BLOCKS for f in found):
-        parsed = list(map(parse, jobs))  # so that each has every core, or every worker
-    else:
-        parsed = list(run_each(parse, jobs, f"opening {name}", small=not large))
+    share = sum(size for _, (size, _) in stamped) / current().width
+    are_cut = [size > _UNEVEN * share and _can_be_cut(file) for file, (size, _) in stamped]
+    whole = [job for job, is_cut in zip(jobs, are_cut, strict=True) if not is_cut]
+    opened = run_each(parse, whole, f"opening {name}", small=not large)
+    parsed = [parse(job) if cut else next(opened) for job, cut in zip(jobs, are_cut, strict=True)]
+    next(opened, None)  # which ends its progress bar
     paired = pair_by_line(parsed, found, sides)
     firsts = [found[numbers[0]] for _, numbers in paired]
     shown = [file.shown for file in firsts]
@@ -211,6 +215,12 @@ def read_files(
         open_doubt(parts),
         any(part.guessed_quoting for part in parts),
     )
+
+
+def _can_be_cut(file: FoundFile) -> bool:
+    """Among every core or worker. A packed file on S3 would all have to pass through here."""
+    is_packed = file.path.suffix.lower() in PACKED_SUFFIXES
+    return text_suffix(file) in _CUT_IN_BLOCKS and not (file.remote and is_packed)
 
 
 def _shared_class_names(parts: list[Parsed], files: list[FoundFile]) -> ClassNames:

@@ -21,8 +21,10 @@ from numpy.typing import NDArray
 from splitgate.engine.arrays import as_arrow, one_array
 from splitgate.engine.frame import Column, Frame
 from splitgate.engine.pieces import Piece
+from splitgate.engine.progress import report
 from splitgate.engine.runtime import current, require_scratch, stream_each
 from splitgate.errors import reading
+from splitgate.inputs.blocks import Block, Span, block_bytes, blocks_of
 from splitgate.inputs.cells import leaves
 from splitgate.inputs.files import FoundFile, Stamp, require_unchanged, stamp_of
 from splitgate.inputs.input import MOST_CHARACTERS
@@ -30,7 +32,7 @@ from splitgate.inputs.maps import MANY_FIELDS
 from splitgate.inputs.paths import column_of
 from splitgate.inputs.spelling import gist
 from splitgate.inputs.storage import fits_a_float
-from splitgate.inputs.text import Block, TextFile
+from splitgate.inputs.text import TextFile
 
 Codes = NDArray[np.uint8]
 Places = NDArray[np.intp]
@@ -70,15 +72,19 @@ def read_regular(
     found, needed = Regular(None), _needed(file.needed, titles)
     work = partial(_parsed, parse, file.file, stamp_of(file.file), needed)
     is_small = file.size <= current().sizes.piece_bytes
-    with closing(stream_each(work, file.blocks(line, quoted=quoted), small=is_small)) as parsed:
-        for frames, lines, empty_rows, density in parsed:
-            if not lines:
+    label, blocks = f"reading {file.shown}", blocks_of(file, line, quoted=quoted)
+    with closing(stream_each(work, blocks, small=is_small)) as parsed:
+        for number, outcome in enumerate(parsed, start=1):
+            if outcome is None:
                 found.line = line
                 break
+            frames, lines, empty_rows, density = outcome
             if not found.frames:
                 require_scratch(file.shown, int(file.size * min(density, 1)))
             found.frames += frames
             found.empty_rows, line = found.empty_rows + empty_rows, line + lines
+            report(label, min(number * block_bytes(), file.size - 1), file.size)
+    report(label, file.size, file.size)
     return found
 
 
@@ -88,15 +94,20 @@ def _needed(paths: Collection[str] | None, titles: dict[str, str]) -> set[str] |
 
 
 def _parsed(
-    parse: Parser, file: FoundFile, stamp: Stamp, needed: set[str] | None, block: Block
-) -> tuple[list[Frame], int, int, float]:
-    """A block's pieces, lines and empty rows, and the bytes kept for each of its own."""
-    if block.data.size >= MOST_CHARACTERS:
+    parse: Parser, file: FoundFile, stamp: Stamp, needed: set[str] | None, job: Block | Span
+) -> tuple[list[Frame], int, int, float] | None:
+    """A block's pieces, lines and empty rows, and the bytes kept for each of its own.
+
+    None if it is not regular.
+    """
+    if not (block := job.read()) or block.data.size >= MOST_CHARACTERS:
+        return None
+    if not block.data.size:
         return [], 0, 0, 0
     try:
         table, lines, empty_rows = parse(block.data)
     except (ValueError, pa.ArrowException, RecursionError):
-        return [], 0, 0, 0
+        return None
     step = current().sizes.piece_rows
     left, kept = {}, table
     if needed and block.offset is not None and 0 < len(table) <= step:

@@ -8,9 +8,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import PurePath
-from typing import BinaryIO, NamedTuple, TextIO, TypeVar
+from typing import BinaryIO, TextIO, TypeVar
 
-import numpy as np
 import pyarrow as pa
 
 from splitgate.engine.progress import report
@@ -29,14 +28,6 @@ _BYTE_ORDER_MARKS = {  # the longer first, since it starts like the shorter
     (codecs.BOM_UTF8,): "utf-8",
 }
 _PYTHON_OVERHEAD = 60  # bytes for each cell, while it is a Python object
-_ROW_BYTES = 64
-
-
-class Block(NamedTuple):
-    """Whole rows in UTF-8, each after its line break."""
-
-    data: pa.Buffer
-    offset: int | None  # in the file; None for the first block, or if it is stored otherwise
 
 
 class TextFile:
@@ -109,7 +100,7 @@ class TextFile:
             yield from iter(partial(file.readline, MOST_CHARACTERS), b"")
 
     @contextmanager
-    def _open(self) -> Iterator[TextIO]:
+    def open(self) -> Iterator[TextIO]:
         codec = "utf-8-sig" if self.encoding == "utf-8" else self.encoding
         try:
             with self._unpacking(), io.TextIOWrapper(self._bytes(), codec, newline="") as text:
@@ -129,17 +120,13 @@ class TextFile:
         return number
 
     def read(self, size: int = -1) -> str:
-        with self._open() as text:
+        with self.open() as text:
             return text.read(size)
-
-    def holds(self, character: str) -> bool:
-        with self._open() as text:
-            return any(character in block for block in iter(partial(text.read, _HEAD), ""))
 
     def lines(self) -> Iterator[str]:
         """With their ends, which are CR, LF or both."""
         label, count, done = f"reading {self.shown}", 0, 0
-        with self._open() as text:
+        with self.open() as text:
             try:
                 # Not readlines(), which would hold a line of any length.
                 while block := text.read(_HEAD):
@@ -154,47 +141,6 @@ class TextFile:
                     yield from lines
             finally:
                 report(label, self.size, self.size)
-
-    def blocks(self, line: int, *, quoted: bool) -> Iterator[Block]:
-        """From this line on. If `quoted`, a block ends only after an even number of quotes."""
-        label, sizes = f"reading {self.shown}", current().sizes
-        step = min(sizes.piece_bytes, _ROW_BYTES * sizes.piece_rows)
-        is_stored = self.encoding == "utf-8" and not self.compression
-        with self._open() as text:
-            above = "".join(text.readline(MOST_CHARACTERS) for _ in range(line - 1))
-        with self._open() as text:
-
-            def read(size: int) -> bytes:
-                return text.buffer.read(size) if is_stored else text.read(size).encode()
-
-            mark = codecs.BOM_UTF8 * (is_stored and self.start.startswith(codecs.BOM_UTF8))
-            done = len(read(len(mark + above.encode()) if is_stored else len(above)))
-            data, offset = b"\n" + read(step), None
-            try:
-                while more := read(max(step, len(data) - step)):
-                    report(label, min(done := done + len(more), self.size - 1), self.size)
-                    end = _end_of_rows(data, quoted) or len(data) * (len(data) > MOST_CHARACTERS)
-                    if end:
-                        yield Block(pa.py_buffer(data)[:end], offset)
-                    data = data[end:] + more
-                    offset = text.buffer.tell() - len(data) if is_stored and end else offset
-                if data := data.rstrip(b"\r\n"):
-                    yield Block(pa.py_buffer(data), offset)
-            finally:
-                report(label, self.size, self.size)
-
-
-def _end_of_rows(data: bytes, quoted: bool) -> int:
-    """Where the last whole row ends, before its line break and any blank lines; or else 0."""
-    end = len(data)
-    quotes = np.count_nonzero(np.frombuffer(data, np.uint8) == ord('"')) if quoted else 0
-    while (cut := data.rfind(b"\n", 0, end)) > 0:
-        quotes, end = quotes - quoted * data.count(b'"', cut, end), cut
-        if not quotes % 2:
-            while end and data[end - 1] in b"\r\n":
-                end -= 1
-            return end
-    return 0
 
 
 def _encoding_for(file: FoundFile, given: str) -> str:
