@@ -34,10 +34,10 @@ from splitgate.errors import (
 from splitgate.expectations.deferred import EXPECTATIONS
 from splitgate.pipeline import events, runner
 from splitgate.pipeline.notices import Audience, Notice, announce
+from splitgate.pipeline.own_code import code_inputs
 from splitgate.pipeline.result import BlockedReleaseError, ReleaseResult
 from splitgate.pipeline.state import Run, save_whole
 from splitgate.pipeline.unchanged import _CODE
-from splitgate.scoring.candidates import source_files
 from splitgate.spec import Spec, load_spec
 
 _log = logging.getLogger("splitgate")
@@ -237,11 +237,11 @@ class StagedRelease:
 
     def _take_over(self, stage: str) -> Run:
         record: Run = pickle.loads((self._rows / f"before-{stage}").read_bytes())
-        # This process imports the candidates' code anew, and the manifest has ingest's hashes.
-        now = source_files(record.spec.candidates, record.base)
-        then = record.inputs.get("candidates", ())
-        if edited := [file for file in (*then, *now) if file not in then or file not in now]:
-            raise changed_during_run(edited[0].path)
+        # This process imports the user's code anew, and the manifest has ingest's hashes.
+        for key, now in code_inputs(record.spec, record.base).items():
+            then = record.inputs.get(key, ())
+            if edited := [file for file in (*then, *now) if file not in then or file not in now]:
+                raise changed_during_run(edited[0].path)
         return record
 
     @contextmanager

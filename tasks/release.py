@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from prefect import Task
 
 from splitgate.engine.settings import EngineSettings
 from splitgate.errors import InputError
 from splitgate.expectations.deferred import EXPECTATIONS
+from splitgate.pipeline.given_spec import spec_file
 from splitgate.pipeline.notices import Notice, announcing
 from splitgate.pipeline.result import BlockedReleaseError, ReleaseResult
 from splitgate.pipeline.runner import STAGES, ReleaseRun, block_of, do_stage, run_release, start
@@ -57,7 +59,7 @@ publish = _task(
 
 
 def run_stages(
-    spec: str | os.PathLike[str],
+    spec: str | os.PathLike[str] | Mapping[str, Any],
     stages: Callable[[ReleaseRun], object],
     *,
     new_lineage: bool = False,
@@ -72,7 +74,7 @@ def run_stages(
     Parameters
     ----------
     spec
-        The path of the spec.
+        The path of the spec, or a dict with its keys, as for `splitgate.release`.
     stages
         It gets the run, and must call every task in order. It is not called if the latest
         release already holds these inputs, and is called again if another run publishes first.
@@ -90,12 +92,11 @@ def run_stages(
     ... def nightly():
     ...     return tasks.run_stages("splitgate.yaml", my_stages)
     """
-    path = Path(spec)
 
     def begin(workdir: Path) -> ReleaseRun:
         return ingest(path, workdir, new_lineage, show_text, accept_shrinkage)
 
-    with announcing("release", path, announce) as tell:
+    with spec_file(spec) as path, announcing("release", path, announce) as tell:
         settings = EngineSettings.of(memory_limit, dask, scratch)
         result = run_release(path, settings, begin, stages, publish)
     tell(Notice.of_release(result))

@@ -33,6 +33,7 @@ from splitgate.releases.lineage import ColumnChanges
 from splitgate.releases.stored_spec import StoredSpec
 from splitgate.results import UNLESS_DEFAULT, as_json
 from splitgate.scoring.candidates import Candidate, has_candidate_keys
+from splitgate.scoring.measures import Measure
 from splitgate.scoring.metrics import METRICS, Points, require_metric
 from splitgate.scoring.scores import BASELINE, MAX_ROWS, check_max_rows
 from splitgate.splitting.carve import check_seed, check_size
@@ -155,12 +156,58 @@ class MetricChoice:
             if self.points:
                 raise InputError("points: give the metric's `name` too")
             return
-        higher = require_metric(self.name).higher_is_better
-        if self.points:
-            rise = self.points.full_at - self.points.zero_at
-            if not math.isfinite(rise) or (rise if higher else -rise) <= 0:
-                side = "above" if higher else "below"
-                raise InputError(f"points: for {self.name}, full_at must be {side} zero_at")
+        _require_rising(self.points, self.name, require_metric(self.name).higher_is_better)
+
+
+def _require_rising(points: Points | None, name: str | None, higher: bool) -> None:
+    if points:
+        rise = points.full_at - points.zero_at
+        if not math.isfinite(rise) or (rise if higher else -rise) <= 0:
+            side = "above" if higher else "below"
+            raise InputError(f"points: for {name}, full_at must be {side} zero_at")
+
+
+@dataclass(frozen=True)
+class Metrics(Measure):
+    """The metric that chooses among candidates, and those that are reported beside it."""
+
+    points: Points | None = None
+    also: tuple[Measure, ...] = field(default=(), metadata={UNLESS_DEFAULT: True})
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.function:
+            MetricChoice(self.name, self.points)
+        elif self.higher_is_better is None:
+            raise InputError("higher_is_better: set it to true or false beside your `function`")
+        else:
+            _require_rising(self.points, self.called, self.higher_is_better)
+        names = [other.called for other in self.also]
+        for at, name in enumerate(names):
+            if not name:
+                raise InputError("also: give each a `name` or a `function`")
+            if name in (self.called, *names[:at]):
+                raise InputError(f"also: two metrics are called '{name}'; give each its own `name`")
+
+    def require_fit(self, task: Task | None, *, tags: str | None = None) -> None:
+        """`tags` is the label column, if it holds them."""
+        for measure in (self, *self.also):
+            metric = METRICS[measure.built_in] if measure.built_in else None
+            if metric and task not in (None, metric.task):
+                raise InputError(f"metric: {measure.called} does not measure {task}")
+            if metric and tags and not metric.tags:
+                usable = ", ".join(name for name, metric in METRICS.items() if metric.tags)
+                raise InputError(
+                    f"metric: {measure.called} scores one label a row, and '{tags}' holds tags; "
+                    f"use {usable} or map@K"
+                )
+
+
+@dataclass(frozen=True)
+class SetAside:
+    function: str
+    columns: tuple[str, ...] = ()  # none: every column
+    splits: tuple[str, ...] = ()  # none: every input
 
 
 @dataclass(frozen=True)
@@ -286,7 +333,7 @@ class Spec:
     task: Task | None = None
     policy: Policy = field(default_factory=Policy)
     split: SplitSizes = field(default_factory=SplitSizes)
-    metric: MetricChoice = field(default_factory=MetricChoice)
+    metric: Metrics = field(default_factory=Metrics)
     candidates: dict[str, _WrittenCandidate] = field(default_factory=dict)
     scoring: Scoring = field(default_factory=Scoring)
     submission: Submission = field(default_factory=Submission)
@@ -299,6 +346,7 @@ class Spec:
     notify: Notify | None = None
     benchmarks: dict[str, BenchmarkFile] = field(default_factory=dict)
     shrinkage: Shrinkage = field(default=Shrinkage(), metadata={UNLESS_DEFAULT: True})
+    set_aside: dict[str, SetAside] = field(default_factory=dict)  # by reason
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"\w[\w.-]{0,99}", self.name):
@@ -308,11 +356,10 @@ class Spec:
             )
         if not self.data.pool and not self.data.test:
             self._require_no_need_of_test()
-        if self.metric.name and self.task not in (None, METRICS[self.metric.name].task):
-            raise InputError(f"metric: {self.metric.name} does not measure {self.task}")
+        self.metric.require_fit(self.task)
         if self.impact and not self.columns.label:
             raise InputError("columns.label: measuring the impact of a leak needs a label")
-        if self.candidates or self.metric.name or self.submission.sample:
+        if self.candidates or self.metric.called or self.metric.also or self.submission.sample:
             if not self.columns.label:
                 raise InputError("columns.label: candidates, a metric or a submission need a label")
             if self.split.holdout == 0 and not self.data.holdout and not self.split.folds:
@@ -320,10 +367,13 @@ class Spec:
                     "split.holdout: candidates are chosen on a holdout, so it cannot be 0 "
                     "unless `split.folds` is set"
                 )
-        for name in (name for suite in self.expectations for name in suite.splits):
-            if name not in self.data.locations:
+        steps = [(f"set_aside.{reason}", step.splits) for reason, step in self.set_aside.items()]
+        for key, splits in [*(("expectations", own.splits) for own in self.expectations), *steps]:
+            for name in (name for name in splits if name not in self.data.locations):
                 advice = suggest(name, self.data.locations)
-                raise InputError(f"expectations.splits: '{name}' is not under `data`; {advice}")
+                raise InputError(f"{key}.splits: '{name}' is not under `data`; {advice}")
+        if not all(reason.strip() and reason.isprintable() for reason in self.set_aside):
+            raise InputError("set_aside: name each step by its reason, in one line of text")
         if self.split.cuts and not self.columns.time:
             raise InputError("split.cuts: cuts are in time, so name the column in `columns.time`")
         if len(self.cuts) < len(self.split.cuts or ()) or not {*self.cuts} <= {*self.carved}:
@@ -335,7 +385,9 @@ class Spec:
             raise InputError(f"candidates: the name '{BASELINE}' is taken; choose another")
         for name, candidate in self.own_candidates.items():
             with about(f"candidates.{name}"):
-                candidate.require_steps()
+                candidate.require_sound()
+                if candidate.predictions and not self.columns.id:
+                    raise InputError("predictions are matched by id, so name `columns.id`")
                 replace(self.columns, features=candidate.features)  # for its checks
 
     def _require_windows(self, rolling: Rolling) -> None:
@@ -374,6 +426,10 @@ class Spec:
     @property
     def own_candidates(self) -> dict[str, Candidate]:
         return {name: Candidate.of(written) for name, written in self.candidates.items()}
+
+    @property
+    def prediction_files(self) -> dict[str, str]:
+        return {n: own.predictions for n, own in self.own_candidates.items() if own.predictions}
 
     @property
     def all_columns(self) -> Columns:
@@ -433,6 +489,8 @@ class Spec:
         stored = cast(StoredSpec, as_json(self.without_credentials()))
         if not self.benchmarks:
             del stored["benchmarks"]
+        if not self.set_aside:
+            del stored["set_aside"]
         return stored
 
     def without_credentials(self) -> Spec:
@@ -445,6 +503,11 @@ class Spec:
             data=replace(self.data, **places),  # type: ignore[arg-type]
             submission=replace(self.submission, sample=sample),
             expectations=tuple(suites),
+            candidates=self.candidates
+            | {
+                name: Candidate(predictions=without_credentials(place))
+                for name, place in self.prediction_files.items()
+            },
             benchmarks={
                 name: replace(entry, path=without_credentials(entry.path))
                 for name, entry in self.benchmarks.items()
@@ -457,6 +520,9 @@ class Spec:
 # Records that may be written as their first key's value alone, as in `near: 0.75`.
 SHORT_FORMS = (
     MetricChoice,
+    Metrics,
+    Measure,
+    SetAside,
     SuiteFile,
     BenchmarkFile,
     *(kind.settings for kind in kinds() if kind.settings),
@@ -567,6 +633,8 @@ def _describe(error: Any) -> str:
         return f"{place}: expected keys with values"
     if error["type"] == "dict_type" and place == "benchmarks":
         return f"{place}: give each one a name, as in `gsm8k: evals/gsm8k.jsonl`"
+    if error["type"] == "dict_type" and place == "set_aside":
+        return f"{place}: name each step by its reason, as in `too short: cleaning:is_short`"
     if error["type"].startswith(("int_", "float_")) and error["loc"][-1] in ("int", "float"):
         return f"{place}: expected a number"
     return f"{place}: {error['msg'].replace('Input should be', 'expected')}"

@@ -4,7 +4,9 @@ from pathlib import Path
 import pytest
 
 import splitgate
-from splitgate.scoring.candidates import source_files
+from splitgate.inputs.columns import Columns
+from splitgate.pipeline.own_code import code_inputs
+from splitgate.spec import Data, Spec
 
 MODEL = """
 from pathlib import Path
@@ -20,6 +22,11 @@ class Model(DummyClassifier):
         return [choice.CLASSES[(word in text) ^ choice.FLIP] for text in rows["text"]]
 """
 CHOICE = "from own_flip import FLIP\nCLASSES = 'delivery', 'refund'\n"
+
+
+def source_files(candidates, base):
+    spec = Spec("a", Data(pool="a.csv"), Columns(("text",), label="y"), candidates=candidates)
+    return code_inputs(spec, base)["candidates"]
 
 
 @pytest.fixture

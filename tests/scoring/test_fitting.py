@@ -12,6 +12,7 @@ from splitgate.scoring.candidates import Candidate, build_pipeline
 from splitgate.scoring.fitting import CandidateError, Trial, fit_and_predict
 from splitgate.scoring.metrics import METRICS
 from splitgate.scoring.ranking import rank
+from splitgate.scoring.scorers import BuiltIn
 from splitgate.scoring.scores import BASELINE
 
 TRIAL = Trial(("text",), "y", "f1_macro", ("a", "b"), 0)
@@ -19,7 +20,14 @@ TRIAL = Trial(("text",), "y", "f1_macro", ("a", "b"), 0)
 
 def ranked(predictions, rows, trial):
     each_alone = np.arange(len(rows))
-    return rank(predictions, rows, each_alone, trial, None)
+    return rank(
+        predictions,
+        trial.truth(rows),
+        each_alone,
+        BuiltIn(trial.metric, trial),
+        None,
+        trial.classes,
+    )
 
 
 class Scripted(BaseEstimator):
@@ -45,7 +53,7 @@ def four(rows_of):
 
 def test_only_train_is_fitted_on(four):
     model = make_pipeline(Scripted(lambda features: ["b"] * len(features)))
-    predicted = fit_and_predict(model, TRIAL, four.pick(np.array([1, 2])), four).predictions
+    predicted = fit_and_predict(model, TRIAL, four.pick(np.array([1, 2])), four).predictions.values
     assert (Scripted.fitted_on, predicted.tolist()) == (["tiny", "three"], [1] * 4)
 
 
@@ -136,7 +144,7 @@ def test_default_candidates_learn_from_every_kind_of_feature(rows_of, features, 
     candidates = trial.candidates({}, train)
     assert len(candidates) >= 2
     for name, candidate in candidates.items():
-        predicted = fit_and_predict(candidate, trial, train, holdout).predictions
+        predicted = fit_and_predict(candidate, trial, train, holdout).predictions.values
         assert METRICS[metric].score(trial.truth(holdout), predicted) > 0.8, name
 
 

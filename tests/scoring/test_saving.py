@@ -182,7 +182,7 @@ def test_far_dates_nanoseconds_and_text_for_a_decimal_do_not_stop_a_candidate(ro
     trial = Trial(("price", "day", "clock"), "y", "accuracy", ("a", "b"), 0, types_of(train))
     predicted = fit_and_predict(
         trial.candidates({}, train)["linear"], trial, train, test
-    ).predictions
+    ).predictions.values
     assert predicted[[0, 2]].tolist() == [0, 1]
 
 

@@ -139,6 +139,8 @@ def _release(result: ReleaseResult, texts: Texts, *, written: bool) -> Iterator[
     status = f"{'' if written else 'WOULD BE '}{result.status.upper()}"
     yield f"{status} {result.name} v{result.version}: {short(result.path)}"
     yield "rows: " + ", ".join(f"{name} {part.rows}" for name, part in result.splits.items())
+    if marked := result.stages["expectations"].get("set_aside_so_far"):
+        yield f"set aside by the spec's steps: {marked} row(s)"
     if erased := result.stages["ingest"].get("erased_rows"):
         yield f"left out: {erased} erased row(s)"
     yield from _folds(result.stages["holdout"].get("fold_rows", ()))
@@ -158,10 +160,12 @@ def _release(result: ReleaseResult, texts: Texts, *, written: bool) -> Iterator[
         for candidate in result.candidates:
             mark = "*" if candidate.name == result.chosen else " "
             yield f"{mark} {candidate.name:<{width}}  {_score(candidate)}"
+            yield from _other_scores(candidate, " " * (width + 4))
     if result.lead:
         yield from result.lead.splitlines()
     if result.test_score:
         yield f"{result.metric} of {result.chosen} on test: {_score(result.test_score)}"
+        yield from _other_scores(result.test_score, "  ")
     if result.test_score and result.version != 1 and result.scores_comparable is False:
         yield "this score is not comparable with the last release's; `splitgate diff` says why"
     if result.chosen and "test" in result.splits:
@@ -227,6 +231,14 @@ def _score(candidate: CandidateScore) -> str:
         return "failed"
     points = [] if candidate.points is None else [f"{candidate.points:.1f} points"]
     return "  ".join([figures(candidate.score, candidate.interval), *points, *candidate.warnings])
+
+
+def _other_scores(candidate: CandidateScore, indent: str) -> Iterator[str]:
+    for other in candidate.also:
+        said = (
+            f"none: {other.reason}" if other.score is None else figures(other.score, other.interval)
+        )
+        yield f"{indent}{other.metric} {said}"
 
 
 def short(path: Path | str) -> str:

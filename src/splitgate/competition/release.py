@@ -41,7 +41,13 @@ class Release:
 
     @property
     def metric(self) -> str:
-        """The one that candidates were scored by, or else the default for the task."""
+        """The one that candidates were scored by, or else the default for the task.
+
+        For the user's function, it is one that takes the same form of submission.
+        """
+        if self._run and self._run.metric_function:
+            is_of_shares = self._run.spec["metric"].get("probabilities")
+            return "log_loss" if is_of_shares else DEFAULT_METRICS[self.manifest.task]
         return (self._run and self._run.metric) or DEFAULT_METRICS[self.manifest.task]
 
     @property
@@ -65,8 +71,14 @@ class Release:
         if rules.id not in (None, comparison.id):
             raise InputError(f"id: a pack has the ids of its release, so leave out '{rules.id}'")
         if not rules.subtasks and not rules.metric.name:
-            written = self._run.spec["metric"] if self._run else {}
-            own = rules_from({"metric": {**written, "name": self.metric}}, self.folder / MANIFEST)
+            if self._run and self._run.metric_function:
+                raise InputError(
+                    f"{self.shown}: its metric is your own function, which a competition cannot "
+                    "run; name one of splitgate's as the `metric` of --rules"
+                )
+            points = self._run.spec["metric"].get("points") if self._run else None
+            written = {"name": self.metric, "points": points}
+            own = rules_from({"metric": written}, self.folder / MANIFEST)
             rules = replace(rules, metric=own.metric)
         if comparison.tags and label == comparison.label:
             rules = replace(rules, lists=True)

@@ -136,10 +136,11 @@ def _file_of(name: str) -> Path | None:
 
 
 def is_library(module: str) -> bool:
-    """Whether this module, which has been imported, is installed and not the user's own."""
+    """Whether this module is installed, and not the user's own."""
     top = module.partition(".")[0]
-    file = getattr(sys.modules.get(module) or sys.modules.get(top), "__file__", None)
-    return top != "__main__" and (top in _LIBRARIES or bool(file and _is_installed(Path(file))))
+    if top in _LIBRARIES or top == "__main__":
+        return top != "__main__"
+    return bool((file := _file_of(module) or _file_of(top)) and _is_installed(file))
 
 
 def _is_installed(path: Path) -> bool:

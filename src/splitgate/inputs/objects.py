@@ -17,7 +17,8 @@ import types
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, reduce
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,7 @@ _BOOKKEEPING = re.compile(
     r"_abc_impl|__(annot\w+|builtins|cached|dict|file|firstlineno|loader|path|slotnames|spec"
     r"|warningregistry|weakref)__"
 )
+_HEAP_TYPE = 1 << 9  # among the flags of a class
 _in_use: dict[object, dict[str, Any]] = {}  # for each run, its objects by reference
 
 
@@ -84,7 +86,12 @@ class _Digests:
     def __init__(self) -> None:
         self._seen: dict[int, tuple[Any, bytes]] = {}  # with the value, which keeps its id its own
         self._depth = 0
-        self._folders = {Path.cwd(): None}
+        self._folders: dict[Path, set[str]] = {}  # where a text may name a file, and their entries
+        self._look_in(Path.cwd())
+
+    def _look_in(self, folder: Path) -> None:
+        if folder not in self._folders:
+            self._folders[folder] = {"", ".", "..", *(own.name for own in folder.glob("*"))}
 
     def of(self, value: Any) -> bytes:
         kind = type(value)
@@ -140,7 +147,7 @@ class _Digests:
         scope = function.__globals__
         is_own = not is_library(scope.get("__name__", ""))
         if is_own and scope.get("__file__"):
-            self._folders[Path(scope["__file__"]).absolute().parent] = None
+            self._look_in(Path(scope["__file__"]).absolute().parent)
         yield from (function.__code__, function.__defaults__, function.__kwdefaults__)
         yield vars(function)
         yield [cell.cell_contents for cell in function.__closure__ or ()]
@@ -148,14 +155,15 @@ class _Digests:
             steps = list(_instructions(function.__code__))
             used = (s.argval for s in steps if s.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
             yield {name: scope[name] for name in used if name in scope}
-            imported = hash_modules(_imports(steps, scope.get("__package__") or ""))
-            yield [file.sha256 for file in imported]
+            imported = _imports(steps, scope.get("__package__") or "")
+            yield [file.sha256 for file in hash_modules(filterfalse(is_library, imported))]
 
     def _named_files(self, text: str) -> Iterator[bytes]:
         """A text may name weights or a list of words. Of a folder, the listing stands for it."""
         if not (_PATH.fullmatch(text) and re.search(r"\w", text)):
             return
-        for path in (folder / text for folder in self._folders):
+        start = text.partition("/")[0]  # a vocabulary has too many words to ask the disk of each
+        for path in (folder / text for folder, names in self._folders.items() if start in names):
             # Path's own methods raise on a text that cannot be a name.
             if os.path.isfile(path):  # noqa: PTH113
                 with path.open("rb") as file:
@@ -170,17 +178,23 @@ def _hash(*parts: bytes) -> bytes:
 
 
 def _library_name(value: Any) -> list[bytes] | None:
-    """An installed module, class or function is known by its name and its package's version."""
+    """An installed module, class or function is known by its name, its version and its file."""
     if isinstance(value, types.ModuleType):
         module, name = value.__name__, ""
     elif isinstance(value, type | types.FunctionType):
         module, name = value.__module__ or "", value.__qualname__
     else:
         return None
-    if not is_library(module) or (isinstance(value, types.FunctionType) and "<" in name):
-        return None  # a function that was made in another may hold anything
+    loaded = sys.modules.get(module)
+    found = reduce(lambda owner, part: getattr(owner, part, None), name.split("."), loaded)
+    is_compiled = isinstance(value, type) and not value.__flags__ & _HEAP_TYPE
+    # One that was made while the program ran may hold anything, whatever module it claims.
+    if not is_library(module) or (name and found is not value and not is_compiled):
+        return None
     version = getattr(sys.modules.get(module.partition(".")[0]), "__version__", "")
-    return [f"{module}:{name} {version}".encode()]
+    file = Path(getattr(loaded, "__file__", None) or "")
+    source = file.read_bytes() if file.suffix == ".py" and file.is_file() else b""
+    return [f"{module}:{name} {version}".encode(), source]
 
 
 def _members(owner: Any) -> dict[str, Any]:

@@ -29,10 +29,12 @@ from splitgate.inputs.objects import holding_objects, reference
 from splitgate.inputs.storage import require_readable, takeable
 from splitgate.results import as_json
 from splitgate.scoring.candidates import Candidate, unfitted
-from splitgate.spec import Data, Spec
+from splitgate.scoring.measures import Measure
+from splitgate.scoring.metrics import Points
+from splitgate.spec import Data, SetAside, Spec
 
 _SPLITS = ("pool", "train", "holdout", "test")
-_WITH_OBJECTS = ("candidates",)
+_WITH_OBJECTS = ("candidates", "metric", "set_aside")
 
 
 @contextmanager
@@ -52,9 +54,6 @@ def spec_file(spec: Any) -> Iterator[Path]:
     place = hashlib.sha256(os.fsencode(folder.absolute())).hexdigest()
     lock = FileLock(Path(tempfile.gettempdir(), f"splitgate-{place}.lock"))
     with lock, holding_objects() as held:
-        for key in filter(document.__contains__, _WITH_OBJECTS):
-            with about(f"spec: {key}"):
-                document[key] = _with_references(document[key], held)
         folder_now, path_now = folder.absolute(), path.absolute()  # a model may change folder
         try:
             with writing(Path.cwd()):
@@ -63,7 +62,11 @@ def spec_file(spec: Any) -> Iterator[Path]:
                 path.touch(0o600)
                 yaml = YAML(typ="safe", pure=True)
                 yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
-                yaml.dump(_plain(_with_files(document, folder)), path)
+                document = _with_files(document, folder)
+                for key in filter(document.__contains__, _WITH_OBJECTS):
+                    with about(f"spec: {key}"):
+                        document[key] = _with_references(document[key], held)
+                yaml.dump(_plain(document), path)
             yield path
         except InputError as error:
             error.args = (str(error).replace(f"{path}:", "spec:"),)
@@ -79,7 +82,7 @@ def _as_document(spec: Spec) -> dict[str, Any]:
 
 def _with_references(value: Any, held: dict[str, Any]) -> Any:
     """As a spec file would have it, with a reference for whatever YAML cannot hold."""
-    if isinstance(value, Candidate):
+    if isinstance(value, Candidate | Measure | Points | SetAside):
         value = vars(value)
     if type(value) in (list, tuple):
         return [_with_references(item, held) for item in value]
@@ -88,7 +91,7 @@ def _with_references(value: Any, held: dict[str, Any]) -> Any:
     if isinstance(value, str | Real | PurePath | dt.date | None):
         return value
     try:
-        copy = unfitted(value)
+        copy = unfitted(value) if hasattr(value, "fit") else value
     except Exception as error:
         raise InputError(
             f"{_name_of(value)} cannot be copied ({type(error).__name__}), and each fit needs a "
@@ -131,6 +134,13 @@ def _with_files(document: dict[str, Any], folder: Path) -> dict[str, Any]:
         document["data"] = {"pool": saved("pool", data)}
     if isinstance(submission := document.get("submission"), Mapping) and "sample" in submission:
         document["submission"] = {**submission, "sample": saved("sample", submission["sample"])}
+    if isinstance(candidates := document.get("candidates"), Mapping):
+        document["candidates"] = {
+            name: {**own, "predictions": saved(f"predictions-{at}", own["predictions"])}
+            if isinstance(own, Mapping) and "predictions" in own
+            else own
+            for at, (name, own) in enumerate(candidates.items())
+        }
     return document
 
 

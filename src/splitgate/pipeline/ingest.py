@@ -23,13 +23,15 @@ from splitgate.pipeline.afresh import with_forecast
 from splitgate.pipeline.benchmarks import index_benchmarks, read_spec_benchmarks
 from splitgate.pipeline.erasure import after_erasures
 from splitgate.pipeline.lineage import LineageError, follow_latest
+from splitgate.pipeline.own_code import code_inputs, object_notes, require_importable
+from splitgate.pipeline.predictions import read_predictions
 from splitgate.pipeline.prepare import RELEASE, Request, prepare
 from splitgate.pipeline.sample import read_sample
+from splitgate.pipeline.set_aside import mark_rows
 from splitgate.pipeline.state import Run
 from splitgate.releases.counts import IngestCounts
-from splitgate.releases.manifest import checksum
+from splitgate.releases.manifest import PREDICTIONS, checksum
 from splitgate.results import as_json
-from splitgate.scoring.candidates import require_importable, source_files
 from splitgate.scoring.metrics import METRICS
 from splitgate.spec import Shrinkage, Spec
 from splitgate.splitting.folds import require_no_fold_column
@@ -39,23 +41,21 @@ from splitgate.waiver_file import waivers_beside
 def ingest(
     spec: Spec, base: Path, workdir: Path, *, new_lineage: bool = False, dry_run: bool = False
 ) -> Run:
-    sources = source_files(spec.candidates, base)  # first, since it forgets edited modules
-    require_importable(spec.candidates, base)
+    sources = code_inputs(spec, base)  # first, since it forgets edited modules
+    require_importable(spec, base)
+    for name in spec.prediction_files:  # a bad file should fail before any work
+        read_predictions(spec, base, name)
     benchmarks = read_spec_benchmarks(spec.benchmarks, spec.data.locations.values(), base)
     spec.data.require_no_mixing(base)
-    task = METRICS[spec.metric.name].task if spec.metric.name else spec.task
+    task = METRICS[spec.metric.built_in].task if spec.metric.built_in else spec.task
     columns, policy = spec.all_columns, located(spec.policy, base)
     options = spec.data.options_for(columns)
     request = Request(spec.data.locations, options, columns, policy, task, base, fits_models=True)
     request = replace(request, waivers=waivers_beside(base))
     prepared = prepare(replace(request, key_function=spec.columns.key_function), RELEASE)
     splits, labels, assumed = prepared.splits, prepared.labels, prepared.notes
-    if prepared.comparison.tags and spec.metric.name and not METRICS[spec.metric.name].tags:
-        usable = ", ".join(name for name, metric in METRICS.items() if metric.tags)
-        raise InputError(
-            f"metric: {spec.metric.name} scores one label a row, and '{spec.columns.label}' holds "
-            f"tags; use {usable} or map@K"
-        )
+    tags = spec.columns.label if prepared.comparison.tags else None
+    spec.metric.require_fit(prepared.task, tags=tags)
     if spec.split.folds:
         require_no_fold_column(splits)
     if labels.doubts and (spec.data.holdout or "holdout" in spec.carved or spec.cross_validates):
@@ -73,8 +73,7 @@ def ingest(
     for name, places in _side_files(spec).items():
         files[name] = _hash_files(places, base)
     files |= {BENCHMARK + name: benchmark.files for name, benchmark in benchmarks.items()}
-    if sources:
-        files["candidates"] = sources
+    files |= {key: own for key, own in sources.items() if own}
     if (function := prepared.canonicalizer) and function.files:
         files["key_function"] = function.files
     read_sample(spec, base)  # a bad sample should fail now, not after the models are fitted
@@ -98,7 +97,7 @@ def ingest(
         "blank_rows": sum(rows.blank_rows for rows in splits),
     }
     notes = [*assumed.reading, *assumed.task, *assumed.types, *assumed.blanks, *assumed.classes]
-    run = run.counted("ingest", counts, notes, labels=labels)
+    run = mark_rows(run.counted("ingest", counts, [*notes, *object_notes(spec)], labels=labels))
 
     def placed(own: Run, *, new_lineage: bool) -> Run:
         followed = follow_latest(own, function, new_lineage=new_lineage)
@@ -117,6 +116,7 @@ def _side_files(spec: Spec) -> dict[str, list[str]]:
     places = {
         "sample": [spec.submission.sample] if spec.submission.sample else [],
         "expectations": [suite.path for suite in spec.expectations],
+        **{PREDICTIONS + name: [place] for name, place in spec.prediction_files.items()},
     }
     return {name: listed for name, listed in places.items() if listed}
 

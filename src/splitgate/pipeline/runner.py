@@ -32,6 +32,7 @@ from splitgate.pipeline.afresh import note_changed_sides
 from splitgate.pipeline.expectations import Expectations
 from splitgate.pipeline.notices import Notice, announce, announcing
 from splitgate.pipeline.result import ReleaseResult, read_result
+from splitgate.pipeline.set_aside import set_marked_aside
 from splitgate.pipeline.shrinkage import check_shrinkage, check_windows
 from splitgate.pipeline.state import Run
 from splitgate.pipeline.unchanged import recall
@@ -172,7 +173,8 @@ def do_stage(stage: str, expectations: Expectations, run: Run) -> Run:
     """Do any stage after `ingest`. The run that it returns has `problems` if it is blocked."""
     match stage:
         case "expectations":
-            return check_shrinkage(expectations.check_inputs(run))
+            run = set_marked_aside(run)
+            return run if run.problems else check_shrinkage(expectations.check_inputs(run))
         case "group":
             return group.group(run)
         case "overlap":

@@ -25,7 +25,7 @@ def read_sample(spec: Spec, base: Path) -> Sample | None:
         return None
     found = read_input("sample", spec.submission.sample, ReadOptions(spec.data.encoding), base)
     width = len(found.table.columns)
-    if width != 2 and not (spec.metric.name and METRICS[spec.metric.name].probabilities):
+    if width != 2 and not spec.metric.needs_probabilities:
         raise InputError(
             f"{found.origin}: a sample needs two columns, an id and a prediction, "
             f"but this has {width}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, cast
@@ -13,20 +13,22 @@ import numpy as np
 from splitgate.engine.processes import side_by_side
 from splitgate.keys.labels import sample_mask
 from splitgate.keys.rows import Indices, Mask, Rows
+from splitgate.pipeline.own_code import code_beside
+from splitgate.pipeline.predictions import predictions_for
 from splitgate.pipeline.sample import read_sample, target_in
 from splitgate.pipeline.state import Run
 from splitgate.releases.counts import ScoringCounts
 from splitgate.report.mistakes import count_mistakes
-from splitgate.scoring.candidates import code_beside
 from splitgate.scoring.fitting import CandidateError, Trial, fit_and_predict
-from splitgate.scoring.metrics import METRICS, Values
+from splitgate.scoring.metrics import Predictions, Values
 from splitgate.scoring.ranking import Ranking, rank
+from splitgate.scoring.scorers import other_score, scorer_of
 from splitgate.scoring.scores import BASELINE, CandidateScore
 from splitgate.scoring.svms import ends_in_svm
 from splitgate.splitting.folds import folds_of
 from splitgate.splitting.groups import group_rows
 
-_Outcome = tuple[Values, tuple[str, ...]] | CandidateError  # predictions, and kinds of warning
+_Outcome = tuple[Predictions, tuple[str, ...]] | CandidateError  # with the kinds of warning
 
 _SLOW_BYTES = 4 * 10**6  # of features, from which a fit outlasts another process's imports
 _MOST_FITS = 4  # at once, since each may take a gigabyte
@@ -40,7 +42,7 @@ _USES = {
 
 def score_candidates(run: Run) -> Run:
     """Rank the candidates and a baseline on rows that they never saw. It blocks if none can be."""
-    with code_beside(run.base, run.spec.candidates):
+    with code_beside(run.spec, run.base):
         return _score_candidates(run)
 
 
@@ -52,7 +54,7 @@ def _score_candidates(run: Run) -> Run:
         expected = run.spec.has_test or run.spec.columns.label
         return run.counted("scoring", {"candidates": 0}, [note] if expected else [])
     train, *_ = known = run.load_all(["train", "holdout"])
-    trial = run.trial(known)
+    trial = trial_of(run, known)
     if trial.probabilities and (sample := read_sample(run.spec, run.base)):
         target_in(sample, trial, trial.classes)  # fail early
     run, fitted = sample_for(run, train, "train")
@@ -60,11 +62,20 @@ def _score_candidates(run: Run) -> Run:
     if not folded:
         run, scored = sample_for(run, known[1], "holdout")
         unseen = known[1].pick(scored)
-    predictions, warned, failed = {}, {}, []
+    for other in run.spec.metric.also:  # fail early
+        scorer_of(other, trial)
     candidates = trial.candidates(run.spec.own_candidates, train)
-    for name, outcome in _try_all(candidates, trial, train, None if folded else unseen).items():
-        if isinstance(outcome, CandidateError):
+    outcomes: dict[str, _Outcome] = {
+        name: (predictions_for(run, name, trial, unseen), ()) for name in run.spec.prediction_files
+    }
+    models = {name: own for name, own in candidates.items() if name not in outcomes}
+    outcomes |= _try_all(models, trial, train, None if folded else unseen)
+    predictions, warned, failed = {}, {}, []
+    for name in candidates:
+        if isinstance(outcome := outcomes[name], CandidateError):
             failed.append(CandidateScore(name, None, error=str(outcome)))
+        elif run.spec.metric.function and (why := why_unscored(run, trial, unseen, outcome[0])):
+            failed.append(CandidateScore(name, None, error=why))
         else:
             predictions[name], warned[name] = outcome
     failures = [f"candidate {score.name} failed: {score.error}" for score in failed]
@@ -75,14 +86,16 @@ def _score_candidates(run: Run) -> Run:
     if not predictions:
         return run.blocked_by(["no candidate works", *failures])
 
-    predictions[BASELINE] = trial.baseline(train, len(unseen))
-    if not metric_is_defined(trial, unseen, predictions[BASELINE]):
-        return run.blocked_by(
-            [f"{unseen.name}: it has one class, on which {run.metric} is undefined"]
-        )
+    baseline = trial.baseline(train, len(unseen))
+    if not (why := why_unscored(run, trial, unseen, baseline)):
+        predictions[BASELINE] = baseline
+    elif run.spec.metric.function:  # such as a correlation, which no constant has
+        failures.append(f"the {BASELINE} has no score: {why}")
+    else:
+        return run.blocked_by([f"{unseen.name}: it {why}"])
     ranking = rank_predictions(run, predictions, unseen, trial)
     verdict = ranking.verdict()
-    record_mistakes(run, trial, unseen, predictions[ranking.leader])
+    record_mistakes(run, trial, unseen, predictions[ranking.leader].values)
     scores = [replace(score, warnings=warned.get(score.name, ())) for score in ranking.scores]
     by_metric = cast(ScoringCounts, {run.metric: {score.name: score.score for score in scores}})
     sizes = ScoringCounts(holdout_rows=len(unseen), holdout_groups=ranking.groups)
@@ -148,12 +161,22 @@ def _joined(outcomes: Iterable[_Outcome], folds: Indices | None) -> _Outcome:
         warnings.update(outcome[1])
     assert folds is not None
     order = np.argsort(np.argsort(folds, kind="stable"))
-    return np.concatenate(parts)[order], tuple(sorted(warnings))
+    return Predictions.joined(parts).of(order), tuple(sorted(warnings))
 
 
-def rank_predictions(run: Run, predictions: dict[str, Values], rows: Rows, trial: Trial) -> Ranking:
-    groups = group_rows(rows, run.comparison).by_contents()
-    return rank(predictions, rows, groups, trial, run.spec.metric.points, _class_names(run, trial))
+def rank_predictions(
+    run: Run, predictions: Mapping[str, Predictions], rows: Rows, trial: Trial
+) -> Ranking:
+    groups, truth = group_rows(rows, run.comparison).by_contents(), trial.truth(rows)
+    values, metric = {name: own.values for name, own in predictions.items()}, run.spec.metric
+    scorer, names = scorer_of(metric, trial), _class_names(run, trial)
+    ranking = rank(values, truth, groups, scorer, metric.points, names)
+
+    def with_others(score: CandidateScore) -> CandidateScore:
+        given = trial, truth, predictions[score.name], groups
+        return replace(score, also=tuple(other_score(other, *given) for other in metric.also))
+
+    return replace(ranking, scores=tuple(map(with_others, ranking.scores)))
 
 
 def _class_names(run: Run, trial: Trial) -> list[str]:
@@ -167,8 +190,22 @@ def record_mistakes(run: Run, trial: Trial, rows: Rows, predicted: Values) -> No
     run.keep_details(mistakes=(rows.name, mistakes))
 
 
-def metric_is_defined(trial: Trial, rows: Rows, predicted: Values) -> bool:
-    return not math.isnan(METRICS[trial.metric].score(trial.truth(rows), predicted))
+def why_unscored(run: Run, trial: Trial, rows: Rows, predicted: Predictions) -> str | None:
+    """Why the choosing metric gives these predictions no score, if it gives none."""
+    try:
+        score = scorer_of(run.spec.metric, trial).score(trial.truth(rows), predicted.values)
+    except CandidateError as error:
+        return f"the metric {run.metric} failed: {error}"
+    if not math.isnan(score):
+        return None
+    if run.spec.metric.function:
+        return f"the metric {run.metric} gave no finite number"
+    return f"has one class, on which {run.metric} is undefined"
+
+
+def trial_of(run: Run, splits: Sequence[Rows]) -> Trial:
+    wanted = any(other.needs_probabilities for other in run.spec.metric.also)
+    return replace(run.trial(splits), also_probabilities=wanted)
 
 
 def sample_for(run: Run, rows: Rows, use: str) -> tuple[Run, Mask]:

@@ -99,12 +99,13 @@ class Run:
 
     @property
     def metric(self) -> str:
-        return self.spec.metric.name or DEFAULT_METRICS[self.task]
+        return self.spec.metric.called or DEFAULT_METRICS[self.task]
 
     def trial(self, splits: Sequence[Rows]) -> Trial:
         from splitgate.scoring.fitting import Trial  # an unchanged run loads no scikit-learn
 
-        trial = Trial.of(self.spec.columns, self.types, self.metric, splits, self.spec.split.seed)
+        metric = self.spec.metric.built_in or DEFAULT_METRICS[self.task]
+        trial = Trial.of(self.spec.columns, self.types, metric, splits, self.spec.split.seed)
         return replace(trial, paths=self.comparison.paths, show_text=self.show_text)
 
     def rows_in(self, *names: str) -> int:

@@ -12,20 +12,23 @@ from splitgate.inputs.schema import rows_within
 from splitgate.keys.labels import class_names
 from splitgate.keys.rows import Rows, join_rows
 from splitgate.pipeline.erasure import without_erased_ids
+from splitgate.pipeline.own_code import code_beside
+from splitgate.pipeline.predictions import predictions_for
 from splitgate.pipeline.sample import as_submitted, default_sample, read_sample, target_in
 from splitgate.pipeline.scoring import (
-    metric_is_defined,
     rank_predictions,
     record_mistakes,
     sample_for,
+    trial_of,
+    why_unscored,
 )
 from splitgate.pipeline.state import Run
 from splitgate.releases.counts import SubmissionCounts
 from splitgate.releases.manifest import StoredModel
 from splitgate.releases.parts import SUBMISSION
-from splitgate.scoring.candidates import code_beside
 from splitgate.scoring.features import on_stored_rows
 from splitgate.scoring.fitting import CandidateError, Fitted, Trial, fit_and_predict
+from splitgate.scoring.metrics import Predictions
 from splitgate.scoring.saving import UnsavedModelError, save_model
 
 # Of test, on which a saved model is compared with the one in memory.
@@ -39,26 +42,28 @@ def write_and_read_back(run: Run) -> tuple[Run, tuple[SubmissionProblem, ...] | 
     """
     if not (chosen := run.results.chosen):
         return run.counted("submission", {"rows": 0}), None
-    train, *_ = splits = run.load_all()
+    with code_beside(run.spec, run.base):
+        return _write_and_read_back(run, chosen)
+
+
+def _write_and_read_back(run: Run, chosen: str) -> tuple[Run, tuple[SubmissionProblem, ...] | None]:
+    splits = run.load_all()
     test = splits[-1]  # with no test, the model is still saved, and tried on the last split
     known = join_rows("train", [rows for rows in splits if rows.name != "test"])
-    trial = run.trial(splits)
-    # Default candidates depend on the rows, so they are made from those that chose this one.
-    candidate = run.spec.own_candidates or trial.candidates(
-        {}, train.pick(sample_for(run, train, "train")[1])
-    )
-    run, fitted = sample_for(run, known, "refit")
-    with code_beside(run.base, run.spec.candidates):
+    trial = trial_of(run, splits)
+    if chosen in run.spec.prediction_files:
+        note = f"{chosen} is a file of predictions, so the release has no model"
+        run = run.counted("submission", {}, [note])
+        predicted = predictions_for(run, chosen, trial, test)
+    else:
         try:
-            refit = fit_and_predict(candidate[chosen], trial, known.pick(fitted), test)
+            run, predicted = _refit(run, chosen, trial, known, test)
         except CandidateError as error:
             problem = f"candidate {chosen} failed on {test.name} after its refit: {error}"
             return run.blocked_by([problem]), None
-        run = _keep_model(run, refit, trial.of_candidate(candidate[chosen]), test)
-    predicted = refit.predictions
     if test.name != "test":
         note = "there is no test, so no submission was written"
-        return run.counted("submission", {"refit_rows": int(fitted.sum()), "rows": 0}, [note]), None
+        return run.counted("submission", {"rows": 0}, [note]), None
 
     # Ids and features both come from `test`, so no reordering can pair them wrongly.
     ids = (
@@ -73,23 +78,24 @@ def write_and_read_back(run: Run) -> tuple[Run, tuple[SubmissionProblem, ...] | 
     target = target_in(sample, trial, taught)
     path = run.workdir / SUBMISSION
     write_submission(
-        path, sample, ids, spelled(target, predicted, as_submitted(trial, trial.classes))
+        path, sample, ids, spelled(target, predicted.values, as_submitted(trial, trial.classes))
     )
     problems = read_submission(path, sample, [target]).problems
-    counts = SubmissionCounts(refit_rows=int(fitted.sum()), rows=len(ids), problems=len(problems))
+    counts = SubmissionCounts(rows=len(ids), problems=len(problems))
     run = run.counted("submission", counts)
 
     if test.labelled:
         run, scored = sample_for(run, test, "test")
-        test, predicted = test.pick(scored), predicted[scored]
-        if not metric_is_defined(trial, test, predicted):
-            note = f"test has one class, on which {run.metric} is undefined, so it was not scored"
+        test, predicted = test.pick(scored), predicted.of(scored)
+        if why := why_unscored(run, trial, test, predicted):
+            where = "on test," if run.spec.metric.function else "test"
+            note = f"{where} {why}, so it was not scored"
             return run.counted("submission", {}, [note]), problems
         if taught and set(taught).isdisjoint(class_names([test])):
             note = "test has none of the classes of train, so it was not scored"
             return run.counted("submission", {}, [note]), problems
         ranking = rank_predictions(run, {chosen: predicted}, test, trial)
-        record_mistakes(run, trial, test, predicted)
+        record_mistakes(run, trial, test, predicted.values)
         notes = ranking.notes("test")
         if taught and (untaught := sorted(set(trial.classes) - set(taught))):
             first = run.results.labels.name_of(untaught[0])
@@ -97,6 +103,18 @@ def write_and_read_back(run: Run) -> tuple[Run, tuple[SubmissionProblem, ...] | 
         score = ranking.scores[0]
         run = run.counted("submission", {"test_score": score.score}, notes, test_score=score)
     return run, problems
+
+
+def _refit(run: Run, chosen: str, trial: Trial, known: Rows, test: Rows) -> tuple[Run, Predictions]:
+    # Default candidates depend on the rows, so they are made from those that chose this one.
+    train = run.load("train")
+    candidates = run.spec.own_candidates or trial.candidates(
+        {}, train.pick(sample_for(run, train, "train")[1])
+    )
+    run, fitted = sample_for(run, known, "refit")
+    refit = fit_and_predict(candidates[chosen], trial, known.pick(fitted), test)
+    run = _keep_model(run, refit, trial.of_candidate(candidates[chosen]), test)
+    return run.counted("submission", {"refit_rows": int(fitted.sum())}), refit.predictions
 
 
 def _keep_model(run: Run, refit: Fitted, trial: Trial, test: Rows) -> Run:

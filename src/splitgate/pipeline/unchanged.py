@@ -22,13 +22,13 @@ from splitgate.inputs.files import find_files
 from splitgate.inputs.input import InputFile
 from splitgate.inputs.media_tables import LISTED
 from splitgate.pipeline.ingest import changed_input
+from splitgate.pipeline.own_code import code_inputs
 from splitgate.pipeline.state import Run
 from splitgate.releases.counts import IngestCounts
 from splitgate.releases.erasures import erasure_numbers
 from splitgate.releases.manifest import DamagedReleaseError, PreviousRelease
 from splitgate.releases.store import open_versions
 from splitgate.releases.verify import changed_files, link_to_latest
-from splitgate.scoring.candidates import source_files
 from splitgate.spec import Spec
 from splitgate.waiver_file import waivers_beside
 
@@ -68,6 +68,8 @@ def remember(run: Run, release: PreviousRelease) -> None:
     # Only reading the inputs shows which files they list, and which code a key function runs.
     lists_files = any(f.read_as.get("format") == LISTED for own in run.inputs.values() for f in own)
     if lists_files or run.spec.columns.key_function or run.erasures or run.dry_run:
+        return
+    if run.spec.set_aside:  # whose steps may consult anything
         return
     with suppress(OSError, RuntimeError, SplitgateError):  # the next run then takes the long way
         _note_of(run.spec, run.base).write_text(_key(run, release))
@@ -111,7 +113,7 @@ def _recall(spec: Spec, base: Path, workdir: Path, noted: str) -> Run | None:
     run = Run(spec, base, workdir, inputs, manifest.fingerprint, rules, manifest.task, {})
     if _key(run, latest) != noted or changed_input(run):
         return None
-    if source_files(spec.candidates, base) != inputs.get("candidates", ()):
+    if any(files != inputs.get(key, ()) for key, files in code_inputs(spec, base).items()):
         return None
     with reading(versions.place()):
         if any(changed_files(versions.fetch(f"v{latest.version}"), manifest, {})):

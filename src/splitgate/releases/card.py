@@ -25,7 +25,13 @@ from splitgate.keys.rows import FOLD, QUARANTINE, SPLITS
 from splitgate.releases.counts import scored_on
 from splitgate.releases.croissant import croissant, is_list, keyed_by_data, stored
 from splitgate.releases.licenses import for_hub
-from splitgate.releases.manifest import CANONICAL, ReleaseManifest, StoredFile, checksum
+from splitgate.releases.manifest import (
+    CANONICAL,
+    PREDICTIONS,
+    ReleaseManifest,
+    StoredFile,
+    checksum,
+)
 from splitgate.releases.markdown import block, code, codes, document, table
 from splitgate.releases.parts import has_folds
 from splitgate.results import as_json, figure
@@ -337,10 +343,14 @@ def _model(manifest: ReleaseManifest) -> Iterator[str]:
     known = [name for name in ("train", "holdout") if name in manifest.splits]
     last = "test" if manifest.has_test else known[-1]
     aim = " to write `submission.csv`" * manifest.has_test
-    yield f"{code(chosen.name)} was chosen on {where}, and refitted on {' and '.join(known)}{aim}."
+    refitted = f"and refitted on {' and '.join(known)}{aim}"
+    if PREDICTIONS + chosen.name in manifest.inputs:
+        refitted = "and is a file of predictions that were made elsewhere"
+    yield f"{code(chosen.name)} was chosen on {where}, {refitted}."
+    metric = code(str(manifest.metric)) if manifest.metric_function else str(manifest.metric)
     if folded:  # which is for small data, where a score says little without its noise
         yield table(
-            ["split", str(manifest.metric), "95% interval"],
+            ["split", metric, "95% interval"],
             (
                 [split, figure(s.score), " to ".join(map(figure, s.interval or ()))]
                 for split, s in scores.items()
@@ -350,7 +360,7 @@ def _model(manifest: ReleaseManifest) -> Iterator[str]:
         yield block(manifest.lead or "")
     else:
         rows = ([split, figure(s.score)] for split, s in scores.items() if s)
-        yield table(["split", str(manifest.metric)], rows)
+        yield table(["split", metric], rows)
     if model := manifest.model:
         own = [name for name in model.trusted if name not in TRUSTED]
         lines = [f'"{name}",' for name in TRUSTED]

@@ -94,6 +94,7 @@ class IngestCounts(TypedDict, total=False):
 
 
 class ExpectationCounts(TypedDict, total=False):
+    set_aside_so_far: int  # by the spec's own steps
     evaluated: int
     failed: int
     accepted_shrinkage: list[str]  # what would have blocked the run

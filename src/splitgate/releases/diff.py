@@ -259,6 +259,8 @@ def why_not_comparable(test: RowChanges | None, old: RunManifest, new: RunManife
         reasons.append(f"{abs(lost[0] - lost[1])} test row(s) were erased after they were scored")
     if old.metric and new.metric and old.metric != new.metric:
         reasons.append(f"the metric was {old.metric} and is now {new.metric}")
+    elif old.metric and new.metric and old.metric_function != new.metric_function:
+        reasons.append(f"the function of the metric {new.metric} was edited")
     samples = [m.sampled.get("test", {}).get("rows") for m in (old, new)]
     if samples[0] != samples[1]:
         reasons.append("test was scored on samples of different sizes")

@@ -34,6 +34,7 @@ from splitgate.scoring.scores import CandidateScore, Impact
 from splitgate.splitting.rolling import Window
 
 FORMAT_VERSION = 3
+PREDICTIONS = "predictions of "  # and a candidate's name, among the inputs
 CANONICAL = "canonical"  # the folder of what a key function made of each split
 MANIFEST = "manifest.json"
 CHANGED = f"{MANIFEST}: it was changed after it was written"
@@ -206,6 +207,12 @@ class RunManifest:
     def benchmarks(self) -> dict[str, tuple[StoredInput, ...]]:
         """The files of each, by its name."""
         return {name: self.inputs[BENCHMARK + name] for name in self.spec.get("benchmarks", ())}
+
+    @property
+    def metric_function(self) -> tuple[str, ...]:
+        """The user's function that chose, and the hashes of its code. Empty if there is none."""
+        function = self.spec.get("metric", {}).get("function")
+        return (function, *(f.sha256 for f in self.inputs.get("metric", ()))) if function else ()
 
     @property
     def has_test(self) -> bool:

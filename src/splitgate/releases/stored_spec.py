@@ -98,14 +98,28 @@ class StoredSizes(TypedDict, total=False):
     rolling: dict[str, str | None]  # absent if the cuts do not roll
 
 
-class StoredMetric(TypedDict, total=False):
+class StoredMeasure(TypedDict, total=False):
     name: str | None
+    function: str  # this and the next two are absent for one of splitgate's
+    higher_is_better: bool
+    probabilities: bool
+
+
+class StoredMetric(StoredMeasure, total=False):
     points: dict[str, float] | None
+    also: list[StoredMeasure]  # absent if there is none
 
 
 class StoredCandidate(TypedDict, total=False):
     steps: list[Any]
     features: list[str]
+    predictions: str | None
+
+
+class StoredSetAside(TypedDict, total=False):
+    function: str
+    columns: list[str]
+    splits: list[str]
 
 
 class StoredSuite(TypedDict, total=False):
@@ -148,6 +162,7 @@ class StoredSpec(TypedDict, total=False):
     notify: None  # it may hold a secret, so it is never stored
     benchmarks: dict[str, StoredBenchmark]  # absent if there is none
     shrinkage: dict[str, float]  # absent if it has the defaults
+    set_aside: dict[str, StoredSetAside]  # by reason; absent if there is none
 
 
 def stored_policy(policy: Policy) -> StoredPolicy:

@@ -215,7 +215,8 @@ def _impact_chart(record: RunManifest) -> str:
     if not record.impact:
         return ""
     scores = record.impact.scores
-    metric = record.spec["metric"]["name"] or DEFAULT_METRICS[record.task]
+    named = None if record.metric_function else record.spec["metric"]["name"]
+    metric = named or DEFAULT_METRICS[record.task]
     rows = _estimates({s.subset: s for s in scores if s.metric == metric}, _SUBSET_COLOURS)
     return charts.estimates(rows, f"{metric} on test") if rows else ""
 

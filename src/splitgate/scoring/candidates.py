@@ -5,15 +5,11 @@ from __future__ import annotations
 import inspect
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from splitgate.errors import InputError
-from splitgate.inputs.code import failing_line, hash_modules, importing_beside
-from splitgate.inputs.input import InputFile
 from splitgate.inputs.objects import is_reference, resolve
 
 if TYPE_CHECKING:
@@ -26,6 +22,7 @@ _IMPORT_PATH = re.compile(r"([A-Za-z_]\w*\.)+[A-Z]\w*")
 class Candidate:
     steps: tuple[Any, ...] = ()
     features: tuple[str, ...] = ()  # none: those under `columns`
+    predictions: str | None = None  # a file of them, in place of a model
 
     @classmethod
     def of(cls, written: Any) -> Candidate:
@@ -34,10 +31,14 @@ class Candidate:
             return written
         return cls(tuple(written) if type(written) in (list, tuple) else (written,))
 
-    def require_steps(self) -> None:
-        if not self.steps or not all(map(_is_step, self.steps)):
+    def require_sound(self) -> None:
+        if self.predictions is not None:
+            if self.steps or self.features:
+                raise InputError("with `predictions` nothing is fitted; give no steps or features")
+        elif not self.steps or not all(map(_is_step, self.steps)):
             raise InputError(
-                "list its steps, each an import path or `import.path: {parameter: value}`"
+                "list its steps, each an import path or `import.path: {parameter: value}`, "
+                "or give its `predictions`"
             )
 
 
@@ -121,34 +122,7 @@ def _is_estimator(value: Any) -> bool:
     return bool(_IMPORT_PATH.fullmatch(str(path))) and isinstance(parameters, dict | None)
 
 
-def source_files(candidates: Mapping[str, Any], base: Path) -> tuple[InputFile, ...]:
-    """The files that the candidates' code is in, with their hashes."""
-    with code_beside(base, candidates):
-        return hash_modules(_all_paths(candidates))
-
-
-def code_beside(base: Path, candidates: Mapping[str, Any]) -> AbstractContextManager[None]:
-    """Inside, the candidates' modules are looked for in the spec's folder first."""
-    return importing_beside(base, _all_paths(candidates))
-
-
-def require_importable(candidates: Mapping[str, Any], base: Path) -> None:
-    with code_beside(base, candidates):
-        for name, own in candidates.items():
-            for path in (path for step in Candidate.of(own).steps for path in _classes(step)):
-                try:
-                    resolve(path)
-                except (Exception, SystemExit) as error:
-                    cause = f"{type(error).__name__}: {error}"
-                    if not isinstance(error, ImportError | SyntaxError | AttributeError):
-                        cause += f" ({failing_line(error)})"
-                    raise InputError(
-                        f"candidates.{name}: cannot import {path}: {cause}; check the name, and "
-                        "that its module is installed or beside the spec"
-                    ) from None
-
-
-def _classes(step: str | dict[str, Any]) -> Iterator[str]:
+def resolved_in(step: str | dict[str, Any]) -> Iterator[str]:
     """The import paths that building this step resolves."""
     ((path, parameters),) = ({step: None} if isinstance(step, str) else step).items()
     yield path
@@ -159,22 +133,17 @@ def _classes(step: str | dict[str, Any]) -> Iterator[str]:
         elif is_reference(value) or (isinstance(value, str) and value.startswith("sklearn.")):
             yield value
         elif _is_estimator(value):
-            yield from _classes(value)
+            yield from resolved_in(value)
 
 
-def _all_paths(candidates: Mapping[str, Any]) -> list[str]:
-    steps = (step for own in candidates.values() for step in Candidate.of(own).steps)
-    return [path for step in steps for path in _paths(step) if not is_reference(path)]
-
-
-def _paths(written: Any, *, is_step: bool = True) -> Iterator[str]:
+def paths_in(written: Any, *, is_step: bool = True) -> Iterator[str]:
     """The import paths in a step, and in the estimators among its parameters."""
     if isinstance(written, str) and is_step:
-        yield written if is_reference(written) else written.replace(":", ".")
+        yield written
     elif isinstance(written, dict):
         for key, value in written.items():
-            yield from _paths(key, is_step=is_step or "." in str(key))
-            yield from _paths(value, is_step=False)
+            yield from paths_in(key, is_step=is_step or bool(re.search("[.:]", str(key))))
+            yield from paths_in(value, is_step=False)
     elif isinstance(written, list):
         for item in written:
-            yield from _paths(item, is_step=False)
+            yield from paths_in(item, is_step=False)

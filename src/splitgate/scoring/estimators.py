@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -75,6 +76,21 @@ def with_numbered_classes(pipeline: Pipeline, *, probabilities: bool) -> Pipelin
     """
     vote = VotingClassifier([("model", pipeline)], voting="soft" if probabilities else "hard")
     return Pipeline([("classes", vote)])
+
+
+@contextmanager
+def giving_probabilities(pipeline: Pipeline, *, numbered: bool) -> Iterator[None]:
+    """Only a soft vote passes probabilities on, and only a hard one the model's own choice."""
+    if not numbered:
+        yield
+        return
+    vote = pipeline[-1]
+    before = vote.voting
+    vote.voting = "soft" if hasattr(vote.estimators_[0], "predict_proba") else before
+    try:
+        yield
+    finally:
+        vote.voting = before
 
 
 def numberings(pipeline: Pipeline, labels: Values) -> tuple[bool, ...]:

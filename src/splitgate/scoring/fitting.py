@@ -7,7 +7,7 @@ import sys
 import traceback
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -35,10 +35,22 @@ from splitgate.keys.rows import Rows
 from splitgate.keys.tags import tag_sets
 from splitgate.results import visible
 from splitgate.scoring.candidates import Candidate, build_pipeline
-from splitgate.scoring.estimators import adapt_model, mark_fitted, numberings, with_numbered_classes
+from splitgate.scoring.estimators import (
+    adapt_model,
+    giving_probabilities,
+    mark_fitted,
+    numberings,
+    with_numbered_classes,
+)
 from splitgate.scoring.features import as_read, documents, feature_frame, features
 from splitgate.scoring.media_features import with_media_features
-from splitgate.scoring.metrics import METRICS, Values, constant_prediction, ordered_classes
+from splitgate.scoring.metrics import (
+    METRICS,
+    Predictions,
+    Values,
+    constant_prediction,
+    ordered_classes,
+)
 from splitgate.scoring.svms import fit_tags
 
 _MASK = "<redacted>"
@@ -69,6 +81,7 @@ class Trial:
     paths: tuple[str, ...] = ()  # the derived columns
     tagged: bool = False  # so a row's truth, or prediction, has an item for each class
     show_text: bool = False  # a failure's traceback goes to stderr, cells and all
+    also_probabilities: bool = False  # a metric that is only reported takes them
 
     @classmethod
     def of(
@@ -107,8 +120,10 @@ class Trial:
             return np.asarray(sets.astype(bool)[codes].toarray())
         return class_codes(rows, self.classes) if self.classes else label_numbers(rows)
 
-    def baseline(self, train: Rows, rows: int) -> Values:
-        return constant_prediction(self.metric, self.truth(train), len(self.classes), rows)
+    def baseline(self, train: Rows, rows: int) -> Predictions:
+        given = self.truth(train), len(self.classes), rows
+        shares = constant_prediction("log_loss", *given) if self.also_probabilities else None
+        return Predictions(constant_prediction(self.metric, *given), shares)
 
     def of_candidate(self, candidate: Any) -> Trial:
         own = candidate.features if isinstance(candidate, Candidate) else ()
@@ -128,7 +143,7 @@ class Trial:
 @dataclass(frozen=True)
 class Fitted:
     model: Pipeline  # it takes a split as pandas reads it
-    predictions: Values
+    predictions: Predictions
     warnings: tuple[str, ...]  # their kinds
     tags: tuple[str, ...] = ()  # that the columns of its own predictions stand for
 
@@ -165,12 +180,12 @@ def _built(candidate: Pipeline | Candidate, trial: Trial) -> Pipeline:
 def _fit_and_predict(
     pipeline: Pipeline, trial: Trial, train: Rows, target: Values, unseen: Rows, *, numbered: bool
 ) -> Fitted:
-    with _redacted(trial):
+    with redacted(trial):
         as_documents = reads_documents(pipeline)
         adapt_model(pipeline, classifies=bool(trial.classes), numbered=numbered)
         pipeline = _for_tags(pipeline) if trial.tagged else pipeline
     if trial.probabilities and not hasattr(pipeline, "predict_proba"):
-        raise CandidateError(f"{trial.metric} needs probabilities, and it has no predict_proba")
+        raise CandidateError("the metric needs probabilities, and it has no predict_proba")
     if numbered:
         pipeline = with_numbered_classes(pipeline, probabilities=trial.probabilities)
 
@@ -179,12 +194,6 @@ def _fit_and_predict(
     model = Pipeline(
         [("features", _presented(known, asked, as_documents)), ("candidate", pipeline)]
     )
-    step = max(1, len(asked) * _PREDICTED_BYTES // (asked.size + 1))
-    starts, read = range(0, len(asked), step), _class_codes if trial.classes else _numbers
-    predictions: Values = np.empty(len(asked), np.int64 if trial.classes else np.float64)
-    if trial.probabilities or trial.tagged:
-        kind = np.float64 if trial.probabilities else bool
-        predictions = np.zeros((len(asked), len(trial.classes)), kind)
     taught = np.flatnonzero(target.any(axis=0) if trial.tagged else [])
     if trial.tagged and len(taught) < 2:
         raise CandidateError(f"{train.name} has fewer than two tags to learn")
@@ -193,31 +202,52 @@ def _fit_and_predict(
         warnings.simplefilter("always")
         warnings.simplefilter("ignore", ResourceWarning)  # any code's litter, collected by chance
         for cells in tracked([known], 1, "fitting"):
-            with _redacted(trial, cells):
+            with redacted(trial, cells):
                 if trial.tagged:
                     fit_tags(model, as_read(cells), target[:, taught].astype(np.int8))
                 else:
                     model.fit(as_read(cells), target)
                 mark_fitted(pipeline)
-        for start in tracked(starts, len(starts), f"predicting {unseen.name}"):
-            batch = asked.take(np.arange(start, min(start + step, len(asked))))
-            with _redacted(trial, known, batch):
-                predicted = as_matrix(getattr(model, trial.method)(as_read(batch)))
-                learnt = taught
-                if not trial.tagged:
-                    learnt = np.asarray(pipeline.classes_ if trial.probabilities else [None])
-            if (*predicted.shape, 1)[:2] != (len(batch), len(learnt)) or predicted.ndim > 2:
-                raise CandidateError(
-                    f"it gave predictions of shape {predicted.shape} for {len(batch)} rows"
-                )
-            if trial.tagged:
-                predictions[start : start + step, taught] = _marks(predicted, trial)
-            elif trial.probabilities:
-                predictions[start : start + step, read(learnt, trial)] = _shares(predicted, trial)
-            else:
-                predictions[start : start + step] = read(predicted.ravel(), trial)
+        values = _predict(model, trial, known, asked, taught, unseen.name)
+        shares = values if trial.probabilities else None
+        if trial.also_probabilities and shares is None:
+            with suppress(CandidateError), giving_probabilities(pipeline, numbered=numbered):
+                if hasattr(model, "predict_proba"):
+                    other = replace(trial, metric="log_loss")
+                    shares = _predict(model, other, known, asked, taught, unseen.name)
     kinds = tuple(sorted({w.category.__name__ for w in raised}))
-    return Fitted(model, predictions, kinds, tuple(trial.classes[code] for code in taught))
+    tags = tuple(trial.classes[code] for code in taught)
+    return Fitted(model, Predictions(values, shares), kinds, tags)
+
+
+def _predict(
+    model: Pipeline, trial: Trial, known: pa.Table, asked: Frame, taught: Values, split: str
+) -> Values:
+    """`known` are the cells that it was fitted on, which an error must not quote either."""
+    step = max(1, len(asked) * _PREDICTED_BYTES // (asked.size + 1))
+    starts, read = range(0, len(asked), step), _class_codes if trial.classes else _numbers
+    predictions: Values = np.empty(len(asked), np.int64 if trial.classes else np.float64)
+    if trial.probabilities or trial.tagged:
+        kind = np.float64 if trial.probabilities else bool
+        predictions = np.zeros((len(asked), len(trial.classes)), kind)
+    for start in tracked(starts, len(starts), f"predicting {split}"):
+        batch = asked.take(np.arange(start, min(start + step, len(asked))))
+        with redacted(trial, known, batch):
+            predicted = as_matrix(getattr(model, trial.method)(as_read(batch)))
+            learnt = taught
+            if not trial.tagged:
+                learnt = np.asarray(model.classes_ if trial.probabilities else [None])
+        if (*predicted.shape, 1)[:2] != (len(batch), len(learnt)) or predicted.ndim > 2:
+            raise CandidateError(
+                f"it gave predictions of shape {predicted.shape} for {len(batch)} rows"
+            )
+        if trial.tagged:
+            predictions[start : start + step, taught] = _marks(predicted, trial)
+        elif trial.probabilities:
+            predictions[start : start + step, read(learnt, trial)] = _shares(predicted, trial)
+        else:
+            predictions[start : start + step] = read(predicted.ravel(), trial)
+    return predictions
 
 
 def _for_tags(pipeline: Pipeline) -> Pipeline:
@@ -269,7 +299,7 @@ def _presented(known: pa.Table, asked: Frame, as_documents: bool) -> Pipeline:
 
 
 @contextmanager
-def _redacted(trial: Trial, *seen: pa.Table) -> Iterator[None]:
+def redacted(trial: Trial, *seen: pa.Table) -> Iterator[None]:
     try:
         yield
     except (Exception, SystemExit) as error:

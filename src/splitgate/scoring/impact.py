@@ -34,7 +34,7 @@ def measure_impact(
     train, test, leaked = train.pick(known), test.pick(scored), leaked[scored]
     name, model = next(iter(trial.candidates({}, train).items()))
     try:
-        predicted = fit_and_predict(model, trial, train, test).predictions
+        predicted = fit_and_predict(model, trial, train, test).predictions.values
     except CandidateError as error:
         return None, [f"the impact was not measured, because its model failed: {error}"]
     truth, groups = trial.truth(test), group_rows(test, comparison)

@@ -30,6 +30,22 @@ _POSITIVE = re.compile(r"\+?1(\.0*)?|true|t|yes|y|positive|pos", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
+class Predictions:
+    values: Values  # in the form that the choosing metric takes
+    probabilities: Values | None = None  # if any metric takes them, and the candidate has them
+
+    def of(self, rows: Mask | Indices) -> Predictions:
+        shares = self.probabilities
+        return Predictions(self.values[rows], None if shares is None else shares[rows])
+
+    @classmethod
+    def joined(cls, parts: Sequence[Predictions]) -> Predictions:
+        shares = [part.probabilities for part in parts if part.probabilities is not None]
+        values = np.concatenate([part.values for part in parts])
+        return cls(values, np.concatenate(shares) if len(shares) == len(parts) else None)
+
+
+@dataclass(frozen=True)
 class Tally:
     """A score as a function of sums over rows, so that a draw of rows is one matrix product."""
 

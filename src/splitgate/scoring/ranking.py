@@ -7,15 +7,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from splitgate.engine.arrays import Floats
-from splitgate.keys.rows import Indices, Rows
+from splitgate.keys.rows import Indices
 from splitgate.results import figure
-from splitgate.scoring.fitting import Trial
-from splitgate.scoring.metrics import METRICS, Metric, Points, Tally, Values, class_scores
+from splitgate.scoring.metrics import Metric, Points, Tally, Values, class_scores
 from splitgate.scoring.scores import BASELINE, CandidateScore, Lead
+
+if TYPE_CHECKING:
+    from splitgate.scoring.scorers import Scorer
 
 DRAWS = 2000
 _WEIGHTS_AT_ONCE = 2_000_000
@@ -89,8 +92,10 @@ class Ranking:
             return f"{self.leader} ties with {rival}, so the choice is within noise."
         verb = "leads" if lead.by > 0 else "trails"
         said = f"{self.leader} {verb} {rival} by {figure(abs(lead.by))}"
-        if lead.interval is None or self.groups < FEW_GROUPS:
+        if self.groups < FEW_GROUPS:
             return f"{said}, which is within noise for only {self.groups} group(s)."
+        if lead.interval is None:
+            return f"{said}, which may be noise: the metric fails on rows that are drawn again."
         low, high = map(figure, lead.interval)
         size = "within noise" if lead.within_noise else "a clear gap"
         return f"{said}, which is {size} (95% interval {low} to {high})."
@@ -98,25 +103,22 @@ class Ranking:
 
 def rank(
     predictions: Mapping[str, Values],
-    rows: Rows,
+    truth: Values,
     groups: Indices,
-    trial: Trial,
+    scorer: Scorer,
     points: Points | None,
-    names: Sequence[str] = (),
+    names: Sequence[str],
 ) -> Ranking:
-    """`names` are what the trial's classes are called, if not as they are written."""
-    names = names or trial.classes
-    metric, truth = METRICS[trial.metric], trial.truth(rows)
-    count = int(groups.max()) + 1
-    sign = metric.sign
-    drawn = draw_scores(metric, truth, list(predictions.values()), groups, trial.seed)
+    """`names` are what the classes are called."""
+    count, sign = int(groups.max()) + 1, scorer.sign
+    drawn = scorer.draws(truth, list(predictions.values()), groups)
     draws = dict(zip(predictions, drawn, strict=True))
-    exact = {name: metric.score(truth, predicted) for name, predicted in predictions.items()}
+    exact = {name: scorer.score(truth, predicted) for name, predicted in predictions.items()}
     order = sorted(exact, key=lambda name: -sign * exact[name])
     leader = next(name for name in order if name != BASELINE)
 
     def spread(values: Values) -> Interval | None:
-        return interval(values) if count > 1 else None
+        return interval(values) if count > 1 and not np.isnan(values).all() else None
 
     scores = []
     for name in order:

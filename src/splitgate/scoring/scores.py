@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from splitgate.errors import require_count
+from splitgate.results import UNLESS_DEFAULT
 
 BASELINE = "constant baseline"
 MODEL = "model.skops"
@@ -51,6 +52,16 @@ class Lead:
 
 
 @dataclass(frozen=True)
+class OtherScore:
+    """By a metric that is only reported."""
+
+    metric: str
+    score: float | None
+    interval: tuple[float, float] | None
+    reason: str | None = None  # why the score is null
+
+
+@dataclass(frozen=True)
 class CandidateScore:
     name: str
     score: float | None  # None if it failed, and then `error` says why
@@ -61,6 +72,7 @@ class CandidateScore:
     classes: tuple[ClassScore, ...] = ()
     warnings: tuple[str, ...] = ()
     error: str | None = None
+    also: tuple[OtherScore, ...] = field(default=(), metadata={UNLESS_DEFAULT: True})
 
 
 @dataclass(frozen=True)
