@@ -6,9 +6,11 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from splitgate.checks.differences import differences
 from splitgate.checks.pairs import batches, pairs_sharing
@@ -26,9 +28,11 @@ from splitgate.checks.protocol import (
 )
 from splitgate.checks.set_filter import candidates
 from splitgate.checks.set_join import SetIndex, Sets, as_ratio
+from splitgate.checks.set_partition import ROW, each_part
 from splitgate.engine.arrays import Floats, one_array, positions, raw_values
 from splitgate.engine.frame import Frame
 from splitgate.engine.joins import block_join
+from splitgate.engine.runtime import current
 from splitgate.errors import InputError
 from splitgate.inputs.derived import is_decoded
 from splitgate.keys.comparison import Comparison
@@ -40,6 +44,9 @@ _CONTROL_TOKENS = 100
 _BLOCK_BYTES = 32 * 2**20  # of token hashes
 _LISTED_BYTES = 8 * 2**20  # the same, where every pair is listed
 
+# Later rows, the first partner of each and its similarity; and the earlier rows that have one.
+Probed = tuple[Indices, Indices, Floats, Indices]
+
 
 def _as_sets(lists: pa.ChunkedArray) -> Sets:
     whole = one_array(lists)
@@ -49,7 +56,7 @@ def _as_sets(lists: pa.ChunkedArray) -> Sets:
 
 
 def _sets_of(rows: Rows) -> Frame:
-    return Frame({TOKENS: rows.attributes[TOKENS], "at": rows.attributes.any.row_numbers()})
+    return Frame({TOKENS: rows.attributes[TOKENS], ROW: rows.attributes.any.row_numbers()})
 
 
 def _count_filled(lists: pa.ChunkedArray) -> int:
@@ -90,11 +97,10 @@ class NearDuplicates(Checker):
     def compare(self, earlier: Rows, later: Rows) -> Matches:
         partner, similarity = np.full(len(later), -1, np.int32), np.zeros(len(later))
         leaking = np.zeros(len(earlier), bool)
-        for own, other, (found, scores, leaks) in self._probes(earlier, later):
-            rows, firsts, scores = other[found >= 0], own[found[found >= 0]], scores[found >= 0]
+        for rows, firsts, scores, leaks in self._probes(earlier, later):
             new = (partner[rows] < 0) | (firsts < partner[rows])
             partner[rows[new]], similarity[rows[new]] = firsts[new], scores[new]
-            leaking[own[leaks]] = True
+            leaking[leaks] = True
         matched = positions(partner >= 0)
         ours, theirs = map(self.count_comparable, (earlier, later))
         return Matches(matched, partner[matched], leaking, (ours, theirs), similarity[matched])
@@ -102,19 +108,32 @@ class NearDuplicates(Checker):
     def count_comparable(self, rows: Rows) -> int:
         return sum(rows.attributes[TOKENS].each(_count_filled))
 
-    def _probes(
-        self, earlier: Rows, later: Rows
-    ) -> Iterator[tuple[Indices, Indices, tuple[Indices, Floats, Mask]]]:
-        """Some earlier rows, some later ones, and what `_probe` finds among them."""
-        ours, theirs = (rows.attributes.select([TOKENS]) for rows in (earlier, later))
+    def _probes(self, earlier: Rows, later: Rows) -> Iterator[Probed]:
+        ours, theirs = _sets_of(earlier), _sets_of(later)
         for own, other in candidates(ours.any, theirs.any, self._threshold):
-            if own.any() and other.any():
-                sides, rows = (theirs.filter(other), ours.filter(own)), positions(own)
-                their_rows = positions(other)
-                for block, run, found in block_join(
-                    self._probe, *sides, block_bytes=_BLOCK_BYTES, label="near", threads=True
-                ):
-                    yield rows[run], their_rows[block], found
+            if not (own.any() and other.any()):
+                continue
+            # The later rows are numbered below zero, to tell the two sides of a part apart.
+            below = theirs.with_column(ROW, theirs[ROW].view(pc.bit_wise_not))
+            sets = Frame.joined([ours.filter(own), below.filter(other)])
+            if min(own.sum(), other.sum()) < current().sizes.small_rows:
+                yield from self._probe_part(sets)
+            else:
+                yield from chain.from_iterable(each_part(self._probe_part, sets, self._threshold))
+
+    def _probe_part(self, sets: Frame) -> list[Probed]:
+        rows, found = sets[ROW].gather(np.asarray, np.int32), []
+        if (is_ours := rows >= 0).any() and not is_ours.all():
+            sides = (sets.select([TOKENS]).filter(side) for side in (~is_ours, is_ours))
+            own, other = rows[is_ours], ~rows[~is_ours]
+            for block, run, (partners, scores, leaks) in block_join(
+                self._probe, *sides, block_bytes=_BLOCK_BYTES, label="near", threads=True
+            ):
+                has = partners >= 0
+                found.append(
+                    (other[block][has], own[run][partners[has]], scores[has], own[run][leaks])
+                )
+        return found
 
     def _probe(self, block: Frame, run: Frame) -> tuple[Indices, Floats, Mask]:
         index, sets = SetIndex(_as_sets(block[TOKENS].load()), self._threshold), run[TOKENS]
@@ -130,25 +149,29 @@ class NearDuplicates(Checker):
                     yield pairs._replace(earlier=pairs.earlier + first, later=pairs.later + start)
 
     def links(self, rows: Rows) -> Links:
-        sets = _sets_of(rows)
+        parts = each_part(self._link_part, _sets_of(rows), self._threshold)
+        none = Links.of("near", *np.empty((2, 0), np.int32), np.empty(0))
+        return Links.joined([none, *chain.from_iterable(parts)])
+
+    def _link_part(self, sets: Frame) -> list[Links]:
         found = block_join(
             self._link, sets, sets, block_bytes=_BLOCK_BYTES, label="near", threads=True
         )
-        return Links.joined([links for _, _, parts in found for links in parts])
+        return [links for _, _, parts in found for links in parts]
 
     def _link(self, block: Frame, run: Frame) -> list[Links]:
         """Link a block's rows to those from it on, so that each pair is compared once."""
-        first, start = (frame["at"].head(1)[0].as_py() for frame in (block, run))
-        if start + len(run) <= first:
+        own, other = (np.asarray(frame[ROW].load()) for frame in (block, run))
+        if not len(own) or other[-1] < own[0]:
             return []
         index, links = SetIndex(_as_sets(block[TOKENS].load()), self._threshold), []
-        if start <= first:
+        if other[0] <= own[0]:
             starts, ends, similarity = index.link_within()
-            links.append(Links.of("near", starts + first, ends + first, similarity))
-        for piece, at in zip(run[TOKENS].pieces, run[TOKENS].starts + start, strict=False):
-            if at >= first + len(block):
+            links.append(Links.of("near", own[starts], own[ends], similarity))
+        for piece, at in zip(run[TOKENS].pieces, run[TOKENS].starts, strict=False):
+            if other[at] > own[-1]:
                 starts, ends, similarity = index.link(_as_sets(piece.read()))
-                links.append(Links.of("near", starts + first, ends + at, similarity))
+                links.append(Links.of("near", own[starts], other[ends + at], similarity))
         return links
 
     def explain(self, earlier: Rows, later: Rows) -> list[Explanation]:

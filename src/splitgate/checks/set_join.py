@@ -298,7 +298,7 @@ def _bit(rank: int) -> np.uint64:
     return np.uint64(1) << np.uint64(rank & 63)
 
 
-def _popcount(word: np.uint64) -> np.int64:
+def popcount(word: np.uint64) -> np.int64:
     """Count the set bits. It compiles to one instruction."""
     pairs = np.uint64(0x3333333333333333)
     word = word - (word >> np.uint64(1) & np.uint64(0x5555555555555555))
@@ -312,7 +312,7 @@ def _skim(
 ) -> int:
     """Pass over postings whose tail differs from ours in more tokens than the threshold allows."""
     for posting in range(max(at, 0), stop):  # max spares each read a test for a negative index
-        if _popcount(ours ^ signatures[posting]) * both <= slack + slacks[posting]:
+        if popcount(ours ^ signatures[posting]) * both <= slack + slacks[posting]:
             return posting
     return stop
 
@@ -321,7 +321,7 @@ def _distance(ours: Words, theirs: Words) -> int:
     """A signature is too narrow to tell long sets apart. Their sketches are not."""
     bits = 0
     for word in range(len(ours)):
-        bits += int(_popcount(ours[word] ^ theirs[word]))
+        bits += int(popcount(ours[word] ^ theirs[word]))
     return bits
 
 
@@ -354,7 +354,7 @@ def _step_over(parents: Int32s, ends: Int32s, owners: Int32s, at: int, stop: int
 
 
 SEARCH = Kernel(
-    _search, _bit, _popcount, _skim, _distance, _near_size, _overlap, root_of, _step_over
+    _search, _bit, popcount, _skim, _distance, _near_size, _overlap, root_of, _step_over
 )
 
 
