@@ -5,6 +5,7 @@ import os
 import platform
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
 from typing import Literal
@@ -19,20 +20,36 @@ _BOUNDS = {
 }
 
 
+@dataclass
+class _Row:
+    """Of the table at the end: what was raced and judged under one heading."""
+
+    work: str
+    timings: list[Timing] = field(default_factory=list)
+    targets: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        runs = (f"{t.name}: {t.seconds:.1f} s, {t.megabytes:,.0f} MB" for t in self.timings)
+        return f"| {self.work} | {'<br>'.join(runs)} | {'<br>'.join(self.targets)} |"
+
+
 class Report:
     def __init__(self) -> None:
         self.problems: list[str] = []
         self._skipped: list[str] = []
         self._section = ""
+        self._rows = [_Row("")]
 
     def line(self, text: str) -> None:
         print(text, flush=True)
 
     def heading(self, text: str, level: int = 3) -> None:
         self._section = text
+        self._rows.append(_Row(text))
         self.line(f"\n{'#' * level} {text}\n")
 
     def table(self, timings: Sequence[Timing]) -> None:
+        self._rows[-1].timings += timings
         self.line("| process | median | range | runs | peak memory |\n|---|--:|--:|--:|--:|")
         for timing in timings:
             seconds = [run.seconds for run in timing.runs]
@@ -53,7 +70,8 @@ class Report:
     ) -> None:
         met = _BOUNDS[bound](value, limit)
         text = f"{what}: {value:,.2f}{unit}, target {bound} {limit:,g}{unit}"
-        self._verdict(met, f"{text}: {'met' if met else '**MISSED**'}")
+        self._rows[-1].targets.append(text := f"{text}: {'met' if met else '**MISSED**'}")
+        self._verdict(met, text)
 
     def equal(self, what: str, expected: object, *timings: Timing) -> None:
         """Every run of each must have given the expected answer."""
@@ -71,6 +89,8 @@ class Report:
     def finish(self) -> int:
         """Returns the exit code."""
         self.heading("Summary", level=2)
+        self.line("| work | time and peak memory | target |\n|---|---|---|")
+        self.line("".join(f"{row}\n" for row in self._rows if row.timings or row.targets))
         verdict = self.problems or ["- No target was missed, and no result was unequal."]
         self.line("\n".join(verdict + self._skipped))
         return 1 if self.problems else 0

@@ -159,6 +159,12 @@ def test_a_miss_a_wrong_answer_and_a_crash_each_fail_the_command(benchmark, opti
     assert line in report.splitlines()
 
 
+def test_the_report_ends_with_one_table_of_every_race_and_target(benchmark):
+    summary = benchmark(ratio=1.5)[1].partition("## Summary")[2]
+    runs, target = r"ours: [\d.]+ s, \d+ MB<br>peer: [^|]+", r"Speed: 1.50x, .*MISSED\*\*"
+    assert re.search(rf"^\| toy \| {runs} \| {target} \|$", summary, re.MULTILINE)
+
+
 def test_contenders_take_turns_after_a_warm_up_that_is_not_counted(tmp_path):
     log = tmp_path / "turns.txt"
     program = "import sys; open(sys.argv[1], 'a').write(sys.argv[2])"

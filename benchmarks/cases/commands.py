@@ -17,7 +17,7 @@ def audit_command(name: str, *arguments: object) -> Contender:
 
 def split_command(name: str, pool: Path, *flags: object) -> Contender:
     """Answers with the numbers of rows and groups."""
-    arguments = [*_CLI, "split", pool, "--out", "splits", "--test", 0.2, "--key", "text", *flags]
+    arguments = [*_CLI, "split", pool, "--out", "splits", "--test", 0.2, *flags]
     return Contender(name, [*arguments, "--json"], _rows_and_groups)
 
 

@@ -18,16 +18,21 @@ def near(bench: Bench) -> None:
 
 
 def categories(bench: Bench) -> None:
-    report, seconds = bench.report, []
+    report, timings = bench.report, []
     for rows in map(bench.scaled, (200_000, 2_000_000)):
         report.heading(f"Twenty columns of categories at {_THRESHOLD}, {rows:,} x {rows // 10:,}")
         data = bench.dataset("categories", rows, rows // 10)
         key = [f"--key={name}" for name in data.truth["key"]]
-        command = audit_command("splitgate", *data.pair, *key, *_NEAR)
-        (ours,) = bench.race(replace(command, answer=matched_test_rows))
-        report.equal("Matched test rows and those planted", data.truth["matched"], ours)
-        seconds.append(ours.seconds)
-    report.target("Growth of the time", seconds[1] / seconds[0], "at most", 15)
+        command = audit_command("audit", *data.pair, *key, *_NEAR)
+        audit, split = bench.race(
+            replace(command, answer=matched_test_rows),
+            split_command("split", data.pool, *key, *_NEAR),
+        )
+        report.equal("Matched test rows and those planted", data.truth["matched"], audit)
+        report.equal("Groups and those planted", data.truth["split"], split)
+        timings.append((audit, split))
+    for few, many in zip(*timings, strict=True):
+        report.target(f"Growth of {few.name}'s time", many.seconds / few.seconds, "at most", 15)
 
 
 def templates(bench: Bench) -> None:
@@ -63,7 +68,8 @@ def _templated(bench: Bench, shape: str) -> None:
         for rows, data in datasets.items()
     ]
     splits = [
-        split_command(f"split, {rows:,} rows", data.pool, *_NEAR) for rows, data in datasets.items()
+        split_command(f"split, {rows:,} rows", data.pool, "--key=text", *_NEAR)
+        for rows, data in datasets.items()
     ]
     timings = bench.race(*audits, *splits)
     for command, sizes in (("audit", timings[:2]), ("split", timings[2:])):

@@ -64,7 +64,7 @@ def _many_rows(bench: Bench) -> None:
     report, rows = bench.report, bench.scaled(10_000_000)
     report.heading(f"A pool of {rows:,} rows")
     data = bench.dataset("pool", rows)
-    command = split_command("splitgate split", data.pool, "--id", "id", "--label", "label")
+    command = split_command("splitgate split", data.pool, "--key=text", "--id=id", "--label=label")
     (ours,) = bench.race(replace(command, warm_up=False), repeat=1)
     expected = {"rows": rows, "groups": data.truth["distinct"]}
     report.equal("Rows and groups, and those planted", expected, ours)

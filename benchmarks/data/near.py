@@ -34,15 +34,17 @@ def categories(folder: Path, train_rows: int, test_rows: int) -> dict[str, objec
     train, test = (
         random.integers(10, size=(n, 20), dtype=np.int8) for n in (train_rows, test_rows)
     )
-    test[:copies] = train[random.integers(train_rows, size=copies)]
+    test[:copies] = train[random.choice(train_rows, copies, replace=False)]
     changed = np.arange(copies) % 3 + 1
     places = random.random((copies, 20)).argsort(1) < changed[:, None]
     test[:copies] = (test[:copies] + places) % 10
-    for name, cells in (("train", train), ("test", test)):
+    for name, cells in (("train", train), ("test", test), ("pool", np.vstack([train, test]))):
         columns = {f"answer_{n}": cells[:, n] for n in range(20)}
         pq.write_table(pa.table(columns), folder / f"{name}.parquet")
     # 18 of 22 tokens are shared, or 17 of 23. By chance, one pair in 10^15 is as alike.
-    return {"key": list(columns), "matched": np.flatnonzero(changed < 3).tolist()}
+    matched, rows = np.flatnonzero(changed < 3).tolist(), train_rows + test_rows
+    split = {"rows": rows, "groups": rows - len(matched)}
+    return {"key": list(columns), "matched": matched, "split": split}
 
 
 def _word_sets(texts: pa.Array) -> csr_array:
