@@ -11,6 +11,8 @@ import pytest
 from packaging.specifiers import SpecifierSet
 
 from splitgate.checks import equal
+from splitgate.cli.commands import app, run
+from splitgate.errors import InputError
 from splitgate.keys import normalize
 from splitgate.policy import DEFAULT_STEPS
 
@@ -159,3 +161,22 @@ def test_no_python_is_promised_that_great_expectations_refuses():
     theirs = SpecifierSet(metadata("great-expectations")["Requires-Python"])
     promised = list(ours.filter(f"3.{minor}" for minor in range(30)))
     assert list(theirs.filter(promised)) == promised != []
+
+
+def arguments_of(group):
+    for command in (group[name] for name in group if not name.startswith("-")):
+        yield from command.assemble_argument_collection()
+        yield from arguments_of(command)
+
+
+def test_no_whole_number_is_rounded():
+    whole = (int, int | None, list[int], list[int] | None, tuple[int, ...])
+    arguments = [own for own in arguments_of(app) if own.hint in whole]
+    assert [own.name for own in arguments if not own.parameter.converter] == []
+    assert len(arguments) > 15
+    with pytest.raises(InputError, match=r"--folds.*give a whole number"):
+        run(["split", "pool.csv", "--out", "splits", "--test", "0.2", "--folds", "2.5"])
+    _, bound, _ = app.parse_args(["gold", "run", "--seed", "3", "--seed", "1e3", "--fresh", "2.0"])
+    assert (bound.arguments["seed"], bound.arguments["fresh"]) == ([3, 1000], 2)
+    _, bound, _ = app.parse_args(["board", "select", "board", "7", "8", "9", "--team", "a"])
+    assert bound.args[1:] == (7, 8, 9)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 import splitgate
-from splitgate.cli.flags import Json, command_group, parse_size
+from splitgate.cli.flags import WHOLE, Json, Whole, command_group, parse_size
 from splitgate.cli.terminal import say, show, warn
 from splitgate.errors import InputError
 from splitgate.results import figure
@@ -142,6 +142,7 @@ def pack(
     ] = None,
     seed: Annotated[
         int | None,
+        WHOLE,
         Parameter(help="Decides which rows are public; by default a secret one is drawn."),
     ] = None,
     rules: Annotated[str | None, Parameter(help="A file with a metric or subtasks.")] = None,
@@ -211,11 +212,15 @@ def create(
         str | None, Parameter(help="With no pack: a table with an id, an answer and a `usage`.")
     ] = None,
     sample: Annotated[str | None, Parameter(help="With no pack: the sample submission.")] = None,
-    limit: Annotated[int | None, Parameter(help="The submissions a team has in all.")] = None,
-    daily_limit: Annotated[
-        int | None, Parameter(help="The submissions a team has a day; 5 if no limit is given.")
+    limit: Annotated[
+        int | None, WHOLE, Parameter(help="The submissions a team has in all.")
     ] = None,
-    final: Annotated[int, Parameter(help="How many of a team's submissions count.")] = 1,
+    daily_limit: Annotated[
+        int | None,
+        WHOLE,
+        Parameter(help="The submissions a team has a day; 5 if no limit is given."),
+    ] = None,
+    final: Annotated[int, WHOLE, Parameter(help="How many of a team's submissions count.")] = 1,
     deadline: Annotated[
         str | None, Parameter(help="When it closes, as in '2031-05-30 17:00 Europe/Oslo'.")
     ] = None,
@@ -284,8 +289,10 @@ def serve(
     host: Annotated[
         str, Parameter(help="Where to listen; 0.0.0.0 is every network.")
     ] = "127.0.0.1",
-    port: Annotated[int, Parameter(help="The port; 0 is any free one.")] = 8000,
-    max_upload: Annotated[int, Parameter(help="The largest file that is taken, in MB.")] = 100,
+    port: Annotated[int, WHOLE, Parameter(help="The port; 0 is any free one.")] = 8000,
+    max_upload: Annotated[
+        int, WHOLE, Parameter(help="The largest file that is taken, in MB.")
+    ] = 100,
 ) -> int:
     """Run the board as a site, until it is interrupted.
 
@@ -323,9 +330,9 @@ def submit(
 @board.command
 def select(
     folder: Place,
-    number: int,
+    number: Whole,
     /,
-    *more: int,
+    *more: Whole,
     team: Annotated[str | None, Parameter(help="Refuse another team's submission.")] = None,
     token: Token = None,
     json: Json = False,
@@ -349,7 +356,7 @@ def show_(folder: Place, /, *, json: Json = False) -> int:
 @board.command
 def withdraw(
     folder: str,
-    number: int,
+    number: Whole,
     /,
     *,
     reason: Annotated[str, Parameter(help="Why. Everyone can read it.")],
@@ -400,8 +407,8 @@ def shakeup(
     folder: str,
     /,
     *,
-    draws: Annotated[int, Parameter(help="How many times to redraw.")] = 1000,
-    seed: Annotated[int, Parameter(help="Another seed gives other draws.")] = 0,
+    draws: Annotated[int, WHOLE, Parameter(help="How many times to redraw.")] = 1000,
+    seed: Annotated[int, WHOLE, Parameter(help="Another seed gives other draws.")] = 0,
     json: Json = False,
 ) -> int:
     """Redraw the public rows, and say how often each submission leads. For organisers.

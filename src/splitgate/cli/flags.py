@@ -1,9 +1,11 @@
 """The flags that commands share. Each docstring is that flag's help."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Annotated, Any, Literal
+from fractions import Fraction
+from typing import Annotated, Any, Literal, get_origin
 
-from cyclopts import App, Parameter
+from cyclopts import App, Parameter, Token, convert
 
 from splitgate.engine.settings import EngineSettings
 from splitgate.errors import InputError
@@ -11,6 +13,19 @@ from splitgate.policy import DEFAULT_STEPS, STEPS, Blank, MatchMode, Tokenizer
 
 _OTHER_STEPS = ", ".join(step for step in STEPS if step not in DEFAULT_STEPS)
 _STEPS_HELP = f"Steps, with commas, or none. Also: {_OTHER_STEPS}."
+
+
+def _whole(kind: object, tokens: Sequence[Token]) -> int | list[int]:
+    """The parser's own conversion would round 2.5, and withdraw submission 2 for it."""
+    numbers: list[int] = convert(list[int], tokens)
+    for number, token in zip(numbers, tokens, strict=True):
+        if number != Fraction(token.value):
+            raise ValueError("give a whole number.")
+    return numbers if get_origin(kind) is list else numbers[0]
+
+
+WHOLE = Parameter(converter=_whole)
+Whole = Annotated[int, WHOLE]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +87,7 @@ class TableFlags(DataFlags):
     """Match keys whose token sets have at least this Jaccard similarity."""
     tokenizer: Tokenizer = "words"
     """The tokens of --near. Character trigrams also catch typos."""
-    contained: int | None = None
+    contained: Annotated[int | None, WHOLE] = None
     """Match a text that shares a run of this many tokens with another."""
     similar: float | Literal["off"] | None = None
     """How alike an image and an edited copy must be, or off. For images the default is 0.9."""

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter
 
 import splitgate
-from splitgate.cli.flags import Json, Verbose, command_group
+from splitgate.cli.flags import WHOLE, Json, Verbose, command_group
 from splitgate.cli.summaries import figures, short
 from splitgate.cli.terminal import show
 from splitgate.errors import InputError
@@ -54,7 +54,7 @@ def render(
     /,
     *,
     level: Annotated[Level, Parameter(help="How much damage to do.")] = "clean",
-    seed: Annotated[int, Parameter(help="Another seed gives other damage.")] = 0,
+    seed: Annotated[int, WHOLE, Parameter(help="Another seed gives other damage.")] = 0,
     language: Language = None,
     json: Json = False,
 ) -> int:
@@ -75,7 +75,7 @@ def score(
     /,
     *,
     level: Annotated[Level | None, Parameter(help="The account's, to judge honesty too.")] = None,
-    seed: Annotated[int | None, Parameter(help="The account's seed, if not 0.")] = None,
+    seed: Annotated[int | None, WHOLE, Parameter(help="The account's seed, if not 0.")] = None,
     language: Language = None,
     weights: Annotated[str, Parameter(help="Such as steps=2,deadlines=0. Others are 1.")] = "",
     spec: Annotated[Path | None, Parameter(help="Use its aliases and settled pairs.")] = None,
@@ -112,9 +112,15 @@ def run(
     spec: Path = Path("gold.yaml"),
     /,
     *,
-    seed: Annotated[list[int] | None, Parameter(help="In place of the spec's. Repeatable.")] = None,
-    fresh: Annotated[int | None, Parameter(help="Take this many seeds that are unused.")] = None,
-    repeats: Annotated[int | None, Parameter(help="Ask about each account this often.")] = None,
+    seed: Annotated[
+        list[int] | None, WHOLE, Parameter(help="In place of the spec's. Repeatable.")
+    ] = None,
+    fresh: Annotated[
+        int | None, WHOLE, Parameter(help="Take this many seeds that are unused.")
+    ] = None,
+    repeats: Annotated[
+        int | None, WHOLE, Parameter(help="Ask about each account this often.")
+    ] = None,
     show_text: Annotated[bool, Parameter(help="Print the unrecognised questions.")] = False,
     verbose: Verbose = False,
     json: Json = False,

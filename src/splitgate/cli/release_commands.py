@@ -12,7 +12,7 @@ from cyclopts import Parameter
 
 import splitgate
 from splitgate.cli import summaries
-from splitgate.cli.flags import HERE, Engine, Json, ShowText, Verbose
+from splitgate.cli.flags import HERE, WHOLE, Engine, Json, ShowText, Verbose
 from splitgate.cli.terminal import say, show, warn
 from splitgate.engine.settings import limit_notes
 from splitgate.errors import without_credentials
@@ -76,7 +76,7 @@ def serve(
     *,
     cron: Annotated[str, Parameter(help="Minute, hour, day, month and weekday, in quotes.")],
     timezone: Annotated[str, Parameter(help="The zone of --cron, such as Europe/Oslo.")] = "UTC",
-    port: Annotated[int | None, Parameter(help="For Prefect's UI, if not 4200.")] = None,
+    port: Annotated[int | None, WHOLE, Parameter(help="For Prefect's UI, if not 4200.")] = None,
     now: Annotated[bool, Parameter(help="Also release once at the start.")] = False,
     time_limit: Annotated[
         float | None, Parameter(help="Stop a run after this many seconds.")

@@ -9,7 +9,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import splitgate
-from splitgate.cli.flags import HERE, Engine, ReadFlags
+from splitgate.cli.flags import HERE, Engine, ReadFlags, Whole
 from splitgate.cli.summaries import waived
 from splitgate.cli.terminal import show
 from splitgate.engine.settings import limit_notes
@@ -25,7 +25,7 @@ class ScanFlags:
     """The path of a text of the corpus, such as messages.content. Repeatable; by default, all."""
     field: list[str] | None = None
     """The same for the benchmarks, each of which uses those that it has. Repeatable."""
-    contained: int = 13
+    contained: Whole = 13
     """A shared run of this many words is a match."""
     out: str | None = None
     """A new or empty folder, or an S3 prefix, for the corpus without its matched rows."""

@@ -10,7 +10,17 @@ from cyclopts import Parameter
 
 import splitgate
 from splitgate.cli import summaries
-from splitgate.cli.flags import HERE, NO_FLAGS, DataFlags, Engine, Json, Table, parse_size
+from splitgate.cli.flags import (
+    HERE,
+    NO_FLAGS,
+    WHOLE,
+    DataFlags,
+    Engine,
+    Json,
+    Table,
+    Whole,
+    parse_size,
+)
 from splitgate.cli.terminal import say, show
 from splitgate.engine.settings import limit_notes
 from splitgate.policy import DEFAULT_MODEL, MatchMode
@@ -29,7 +39,7 @@ class AuditFlags:
     """For --semantic: a hub name or a folder."""
     impact: bool = False
     """Score a baseline on all, leaked and clean test rows."""
-    max_rows: int = MAX_ROWS
+    max_rows: Whole = MAX_ROWS
     """For --impact: sample splits that are larger than this."""
     show_text: bool = False
     """Print the keys of matched rows."""
@@ -101,8 +111,10 @@ def split(
     out: Annotated[str, Parameter(help="A new or empty folder for the splits.")],
     test: Annotated[str, Parameter(help="A fraction of the pool, or a row count.")],
     holdout: Annotated[str | None, Parameter(help="A size, as for --test.")] = None,
-    folds: Annotated[int | None, Parameter(help="Give train a `fold` column, from 0.")] = None,
-    seed: Annotated[int, Parameter(help="Another seed gives another split.")] = 0,
+    folds: Annotated[
+        int | None, WHOLE, Parameter(help="Give train a `fold` column, from 0.")
+    ] = None,
+    seed: Annotated[int, WHOLE, Parameter(help="Another seed gives another split.")] = 0,
     mix_splits: _MixSplits = False,
     flags: Table = NO_FLAGS,
     engine: Engine = HERE,
