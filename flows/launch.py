@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from splitgate.engine.settings import EngineSettings
 from splitgate.pipeline.given_spec import spec_file
 from splitgate.pipeline.result import BlockedReleaseError, ReleaseResult
-from splitgate.spec import Spec, load_spec
+from splitgate.pipeline.spec_object import GivenSpec
+from splitgate.spec import load_spec
 
 
 def release(
-    spec: str | os.PathLike[str] | Mapping[str, Any] | Spec = "splitgate.yaml",
+    spec: GivenSpec = "splitgate.yaml",
     *,
     prefect: bool = True,
     dry_run: bool = False,
@@ -31,8 +30,8 @@ def release(
     Parameters
     ----------
     spec
-        The path of the spec, or a dict with its keys. In a dict, paths start in the current folder,
-        and `data` may hold tables in memory, or be a table or a DatasetDict.
+        The path of the spec, a `Spec`, or a dict with its keys, whose paths start in the current
+        folder. In those two, `data` may hold tables in memory, or be a table or a DatasetDict.
     prefect
         Whether to run as a Prefect flow, with an artifact for each stage. Without it, the
         release is the same and Prefect is not imported.

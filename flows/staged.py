@@ -11,7 +11,7 @@ import os
 import pickle
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -252,7 +252,7 @@ class StagedRelease:
             self._rows.mkdir(exist_ok=True)
             if not own.private:  # as open as the folder that Dask's workers would have had
                 self._folder.chmod(self._rows.stat().st_mode)
-            lasting = _LastingScratch(self._rows, own.private, own.room)
+            lasting = _LastingScratch(self._rows, own.private, own.room, lease=ExitStack())
             try:
                 with running(replace(engine, scratch=lasting)):
                     yield

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from prefect import Task
 
@@ -17,6 +16,7 @@ from splitgate.pipeline.given_spec import spec_file
 from splitgate.pipeline.notices import Notice, announcing
 from splitgate.pipeline.result import BlockedReleaseError, ReleaseResult
 from splitgate.pipeline.runner import STAGES, ReleaseRun, block_of, do_stage, run_release, start
+from splitgate.pipeline.spec_object import GivenSpec
 from splitgate.tasks.announcing import announce
 from splitgate.tasks.artifacts import log_artifact, log_summary
 from splitgate.tasks.stage import logged_task
@@ -59,7 +59,7 @@ publish = _task(
 
 
 def run_stages(
-    spec: str | os.PathLike[str] | Mapping[str, Any],
+    spec: GivenSpec,
     stages: Callable[[ReleaseRun], object],
     *,
     new_lineage: bool = False,
@@ -74,7 +74,7 @@ def run_stages(
     Parameters
     ----------
     spec
-        The path of the spec, or a dict with its keys, as for `splitgate.release`.
+        The path of the spec, a `Spec` or a dict, as for `splitgate.release`.
     stages
         It gets the run, and must call every task in order. It is not called if the latest
         release already holds these inputs, and is called again if another run publishes first.

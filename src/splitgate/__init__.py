@@ -33,6 +33,7 @@ _HOMES = {
     "DuplicateAwareKFold": "splitting.cross_validation",
     "release": "flows.launch",
     "ReleaseResult": "pipeline.result",
+    "Spec": "pipeline.spec_object",
     "StagedRelease": "flows.staged",
     "DryRunResult": "api.dry_run",
     "check_submission": "competition.check",
@@ -98,6 +99,7 @@ if TYPE_CHECKING:
         gold_score,
     )
     from splitgate.pipeline.result import ReleaseResult
+    from splitgate.pipeline.spec_object import Spec
     from splitgate.splitting.cross_validation import DuplicateAwareKFold
 
     __version__: str
@@ -141,6 +143,7 @@ __all__ = [
     "ScanResult",
     "ScoreResult",
     "ShakeupResult",
+    "Spec",
     "SplitResult",
     "SplitgateError",
     "StagedRelease",

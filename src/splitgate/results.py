@@ -20,7 +20,9 @@ INLINE = "inline"  # in a field's metadata: its items are written as keys of the
 
 
 _IN_A_REPR, _LONGEST_VALUE = 6, 80
-_VERDICTS, _SAID = ("verdict", "status", "valid", "ok"), ("problems", "warnings", "notes")
+_VERDICTS = ("verdict", "status", "valid", "ok")
+_SAID = ("problems", "reasons", "warnings", "notes")
+_LISTED, _MOST_LISTED = ("runs", "ranking", "splits"), 20
 
 
 class Bar(NamedTuple):
@@ -46,19 +48,30 @@ class Result:
 
     def _repr_html_(self) -> str:
         """For a notebook. It has no script and no style sheet, which a notebook may strip."""
-        overview = self._overview()
-        said = [text for name in _SAID for text in getattr(self, name, ()) if isinstance(text, str)]
-        verdict = next((overview.pop(name) for name in _VERDICTS if name in overview), "")
-        title = type(self).__name__
+        lists = (getattr(self, name, None) for name in _SAID)
+        said = [
+            t for own in lists if isinstance(own, tuple | list) for t in own if isinstance(t, str)
+        ]
+        heading = f"<p>{type(self).__name__} <strong>{_text(self._verdict())}</strong></p>"
+        return f"<div>{heading}{''.join(f'<p>{_text(t)}</p>' for t in said)}{self._body()}</div>"
+
+    def _verdict(self) -> str:
+        verdict = next((getattr(self, name) for name in _VERDICTS if hasattr(self, name)), "")
         if isinstance(verdict, bool):
             words = ("valid", "invalid") if hasattr(self, "valid") else ("ok", "not ok")
-            verdict = words[not verdict]
-        counts = "".join(_row(name, _text(_brief(value))) for name, value in overview.items())
-        plots = "".join(_drawn(*plot) for plot in self._plot().items() if plot[1])
-        return (
-            f"<div><p>{title} <strong>{_text(verdict)}</strong></p>{plots}<table>{counts}</table>"
-            f"{''.join(f'<p>{_text(text)}</p>' for text in said)}</div>"
+            return words[not verdict]
+        return f"{verdict}, had it not been a dry run" if hasattr(self, "dry_run") else verdict
+
+    def _body(self) -> str:
+        """The plot, or else the records that it lists; and then the single values."""
+        shown = [_drawn(*plot) for plot in self._plot().items() if plot[1]]
+        shown = shown or [_listed(name, getattr(self, name, ())) for name in _LISTED]
+        rows = (
+            _row(name, _cell(value))
+            for name, value in self._overview().items()
+            if name not in _VERDICTS and not isinstance(value, tuple | list)
         )
+        return f"{''.join(shown)}<table>{''.join(rows)}</table>"
 
     def _overview(self) -> dict[str, Any]:
         """The fields that are one value, and then the sizes of those that are several."""
@@ -92,6 +105,32 @@ def _text(text: str) -> str:
 
 def _row(name: str, *cells: str) -> str:
     return f"<tr><th>{_text(name)}</th>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>"
+
+
+def as_code(text: str) -> str:
+    return f"<pre>{'<br>'.join(map(_text, text.splitlines()))}</pre>"
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, dict):
+        return _text(", ".join(f"{name} {_brief(own)}" for name, own in value.items()))
+    return "" if value is None else _text(_brief(value) if isinstance(value, Real) else str(value))
+
+
+def _listed(title: str, records: Any) -> str:
+    """A row for each record, and a column for each field in which any of them has a value."""
+    if not isinstance(records, dict | tuple) or not records:
+        return ""
+    named = records.items() if isinstance(records, dict) else (("", own) for own in records)
+    rows = [(name, as_json(own)) for name, own in named]
+    # A log has its latest runs last, and a ranking its best first.
+    kept = rows[-_MOST_LISTED:] if title == "runs" else rows[:_MOST_LISTED]
+    simple = (n for _, row in kept for n, v in row.items() if not isinstance(v, list | None))
+    columns = [name for name in dict.fromkeys(simple) if name != "path"]
+    head = "".join(f"<th>{_text(name)}</th>" for name in ("", *columns))
+    body = "".join(_row(name, *(_cell(row.get(own)) for own in columns)) for name, row in kept)
+    part = f", {len(kept)} of {len(rows):,}" if len(kept) < len(rows) else ""
+    return f"<p>{title.capitalize()}{part}</p><table><tr>{head}</tr>{body}</table>"
 
 
 def _drawn(title: str, bars: list[Bar]) -> str:

@@ -57,7 +57,7 @@ def drafted(*files, **options):
         ),
         (
             {"timestamp": [10**9 + 7 * n for n in ROWS], "q": PROSE, "a": PROSE[::-1]},
-            {"time": "timestamp", "key": ("q",), "group": ("a",), "features": ("q", "a")},
+            {"time": "timestamp", "key": ("q",), "group": ("a",)},
             None,
         ),
         ({"name": [f"w{n}" for n in ROWS]}, {"key": ("name",)}, None),
@@ -101,6 +101,16 @@ def test_texts_under_two_names_are_not_left_uncompared(write):
         init(train, write("test.csv", {"sentence": PROSE, "x": SIZES}))
 
 
+@pytest.mark.parametrize(
+    ("label", "features"), [({"label": CLASSES}, ("body", "size")), ({}, None)]
+)
+def test_features_need_a_label_and_hold_no_codes(write, label, features):
+    codes = [f"ee{chr(97 + n % 26)}{chr(97 + n // 26)}qz" for n in ROWS]
+    other = {"size": SIZES} if label else {"answer": [f"{text} is done now" for text in PROSE]}
+    roles, _ = drafted(write("a.csv", {"body": PROSE, "ref": codes} | other | label))
+    assert (roles["key"], roles.get("features")) == (("body",), features)
+
+
 def test_tokens_are_the_key_without_their_tags(write):
     pool = {"tokens": [text.split() for text in PROSE], "tags": [[n] for n in ROWS]}
     assert drafted(write("pool.parquet", pool))[0] == {"key": ("tokens",)}
@@ -124,6 +134,8 @@ def test_dates_that_cannot_be_ordered_are_not_the_time_until_an_option_settles_t
     ("files", "splits"),
     [
         (["x_test.csv", "x_dev.csv", "x_train.csv"], {"train": 2, "holdout": 1, "test": 0}),
+        (["test.csv", "dev.csv"], {"train": 1, "test": 0}),
+        (["dev.csv", "train.csv"], {"train": 1, "test": 0}),
         (["a.test", "a.data"], {"train": 1, "test": 0}),
         (["test/a.csv", "test/b.csv"], {"train": 0, "test": 1}),
         (["test/seq.in", "train/seq.in"], {"train": 1, "test": 0}),

@@ -1,5 +1,8 @@
 """Tables of every library go in and come out, and results show themselves."""
 
+import json
+import re
+import shutil
 import subprocess
 import sys
 from importlib.metadata import version
@@ -14,7 +17,6 @@ import pytest
 
 import splitgate
 from splitgate import InputError
-from splitgate.spec import load_spec
 
 TRAIN = ["where is my card", "close my account", "raise the limit"]
 TEST = ["a new question", "CLOSE my  account", "another one"]
@@ -148,6 +150,10 @@ def test_a_wrong_type_is_an_input_error(wrong):
         lambda: splitgate.check_submission(wrong, sample=sample),
         lambda: splitgate.score_submission(sample, answers=wrong, metric="rmse"),
         lambda: splitgate.release(wrong, prefect=False),
+        lambda: splitgate.init(wrong),
+        lambda: splitgate.log(wrong),
+        lambda: splitgate.waive(wrong, text="a", reason="b"),
+        lambda: splitgate.erase(wrong, id="a", reason="b"),
     ):
         with pytest.raises(InputError):
             call()
@@ -198,16 +204,106 @@ def test_a_release_from_a_dataset_dict():
     assert [path.name for path in Path().iterdir()] == ["releases"]
 
 
-def test_a_spec_object_is_the_release_of_its_file():
-    tickets().to_pandas().to_csv("pool.csv", index=False)
-    Path("t.yaml").write_text("{name: t, data: {pool: pool.csv}, columns: {key: text}}")
-    assert splitgate.release("t.yaml", prefect=False).status == "published"
-    assert splitgate.release(load_spec(Path("t.yaml")), prefect=False).status == "unchanged"
+def test_a_spec_that_was_read_keeps_its_folder(write, monkeypatch):
+    write("data/t.yaml", "{name: t, data: {pool: pool.csv}, columns: {key: text}}")
+    write("data/pool.csv", tickets().to_dict())
+    write("pool.csv", tickets(40).to_dict())  # which its path must not be taken to mean
+    assert splitgate.release("data/t.yaml", prefect=False).status == "published"
+    spec = splitgate.Spec.read("data/t.yaml")
+    monkeypatch.chdir("..")
+    assert splitgate.release(spec, prefect=False).status == "unchanged"
+    grown = spec.replace(data={"pool": tickets(80)})
+    assert splitgate.release(grown, prefect=False).path == spec.folder / "releases/t/v2"
+    assert (spec["data"], repr(grown)) == (
+        {"pool": "pool.csv"},
+        "<Spec of t with name, data, columns>",
+    )
+    with pytest.raises(InputError, match="did you mean 'policy'"):
+        spec.replace(polcy={})
+
+
+@pytest.mark.parametrize("make", [dict, splitgate.Spec])
+def test_every_function_that_takes_a_spec_takes_one_in_memory(make):
+    rows = tickets().to_pandas().assign(id=[f"t{n}" for n in range(60)])
+    rows.loc[[0, 59], "text"] = "ok thanks"
+    data = {"train": rows[:50], "test": rows[50:]}
+    spec = make(name="t", data=data, columns={"key": "text", "id": "id"}, store="kept")
+    (match,) = splitgate.release(spec, prefect=False).matches
+    assert splitgate.waive(spec, match=match.id, reason="a stock reply").added
+    assert splitgate.release(spec, prefect=False).waived == 1
+    assert splitgate.erase(spec, id="t55", reason="asked").rows == 1
+    assert "t55" not in splitgate.load(spec, split="test")["id"].to_pylist()
+    log = splitgate.log(spec)
+    assert sorted(run.status for run in log.runs) == ["blocked", "erased", "published"]
+    assert "<td>erased</td>" in log._repr_html_()
+    assert "<th>added</th>" in splitgate.diff(1, "latest", spec=spec)._repr_html_()
+    assert sorted(path.name for path in Path().iterdir()) == ["kept", "waivers.yaml"]
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table, datasets.Dataset.from_dict])
+def test_init_proposes_for_tables_what_it_does_for_their_files(make, write):
+    parts = {"train": tickets()[:50], "test": tickets()[50:]}
+    drafted = splitgate.init(*map(make, parts.values()))
+    assert (drafted.path, list(Path().iterdir())) == (None, [])
+    assert "key: [text]" in drafted._repr_html_()
+    assert "my parcel" not in f"{drafted!r}{drafted.to_dict()}{drafted.spec!r}"
+    of_files = splitgate.init(*(write(f"{name}.parquet", cells) for name, cells in parts.items()))
+    assert (drafted.columns, drafted.task) == (of_files.columns, of_files.task)
+
+
+def test_a_draft_from_tables_runs_from_memory_and_from_its_file():
+    data = tickets().remove_columns("label").train_test_split(10, seed=0)
+    assert splitgate.release(splitgate.init(data).spec, prefect=False).splits["test"].rows == 10
+    saved = splitgate.init(data, out="specs/t.yaml")
+    assert saved.data == {"train": "t-data/train.parquet", "test": "t-data/test.parquet"}
+    assert splitgate.release(saved.path, prefect=False).splits["test"].rows == 10
+    assert splitgate.release(saved.spec, prefect=False).status == "unchanged"
+    saved.path.unlink()
+    with pytest.raises(InputError, match="t-data: exists already"):
+        splitgate.init(data, out="specs/t.yaml")
+    with pytest.raises(InputError, match="only files, or only tables"):
+        splitgate.init("train.csv", data["test"])
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, datasets.Dataset.from_dict])
+def test_a_board_takes_tables_and_shows_its_ranking(make):
+    ids = [f"{n:03}" for n in range(40)]
+    answers = {"id": ids, "y": ["a, b", "c"] * 20, "Usage": ["Public"] * 20 + ["Private"] * 20}
+    sample = make({"id": ids, "y": ["c"] * 40})
+    board = splitgate.Board.create("board", answers=make(answers), sample=sample, metric="accuracy")
+    guesses = {"id": ids[::-1], "y": (["c"] * 5 + answers["y"][5:])[::-1]}
+    assert board.submit(make(guesses), team="ours").public == 17 / 20
+    assert board.submit(make({"id": ids[1:], "y": ["c"] * 39}), team="ours").public is None
+    assert "<td>ours</td>" in board.show()._repr_html_()
+
+
+def test_the_example_notebook_publishes_with_its_own_model(repository, tmp_path, monkeypatch):
+    import nbclient
+    import nbformat
+
+    for name in ("notebook", "tickets"):
+        shutil.copytree(repository / "examples" / name, name, ignore=lambda *_: ["releases"])
+    notebook = nbformat.read("notebook/release.ipynb", 4)
+    assert not any(cell.get("outputs") for cell in notebook.cells)
+    # So that the kernel is this Python, with nobody's own settings.
+    for name in ("JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR"):
+        monkeypatch.setenv(name, str(tmp_path / name))
+    nbclient.execute(notebook, cwd="notebook", timeout=None, startup_timeout=300)
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    pages = "".join(output.get("data", {}).get("text/html", "") for output in outputs)
+    verdicts = re.findall(r"<strong>(\w+)</strong>", pages)
+    assert verdicts == ["overlap", "blocked", "published", "clean"]
+    assert "('unchanged', 1)" in [output.get("data", {}).get("text/plain") for output in outputs]
+    release = Path("notebook/releases/tickets/v1")
+    candidates = json.loads((release / "manifest.json").read_text())["candidates"]
+    scores = {own["name"]: own["score"] for own in candidates}
+    assert min(scores["word_vote"], scores["logistic"]) > 0.5 > scores["constant baseline"]
+    assert splitgate.verify(release).ok
 
 
 @pytest.mark.parametrize(
     ("keys", "cause"),
-    [({"colums": {}}, "^spec: colums: unknown key"), ({"metric": len}, "^spec: metric: ")],
+    [({"colums": {}}, "^spec: colums: unknown key"), ({"policy": len}, "^spec: policy: ")],
 )
 def test_a_bad_dict_names_its_key_and_leaves_nothing(keys, cause):
     with pytest.raises(InputError, match=cause):

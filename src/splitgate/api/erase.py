@@ -7,7 +7,7 @@ import re
 import secrets
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise, product
 from pathlib import Path
@@ -31,7 +31,9 @@ from splitgate.keys.digests import digest_column, ties_of
 from splitgate.keys.waivers import Waiver
 from splitgate.pipeline.erased_waivers import erased_waivers
 from splitgate.pipeline.erasure import erasures_of, finish_erasures, require_key_function
+from splitgate.pipeline.given_spec import spec_file
 from splitgate.pipeline.runner import engine_for
+from splitgate.pipeline.spec_object import GivenSpec
 from splitgate.releases.erase import listed_ids
 from splitgate.releases.erasures import (
     ErasedVersion,
@@ -98,7 +100,7 @@ class _Asked:
 
 
 def erase(
-    spec: Place = "splitgate.yaml",
+    spec: GivenSpec = "splitgate.yaml",
     *,
     id: Values = (),
     group: Mapping[str, Values] | None = None,
@@ -118,7 +120,7 @@ def erase(
     Parameters
     ----------
     spec
-        The spec whose store holds the rows.
+        The spec whose store holds the rows: a path, a dict or a `Spec`, as for `release`.
     id, id_file
         One id or several, and a file that lists them.
     group, group_file
@@ -149,9 +151,11 @@ def erase(
     >>> erased.rows, erased.versions
     (3, (1, 2))
     """
-    loaded, base = load_spec(path := Path(spec)), path.parent
-    settings = engine_for(loaded, base, EngineSettings.of(memory_limit, dask, scratch))
-    with start_engine(settings), without_cells():
+    with ExitStack() as stack:
+        loaded, base = load_spec(path := stack.enter_context(spec_file(spec))), path.parent
+        settings = engine_for(loaded, base, EngineSettings.of(memory_limit, dask, scratch))
+        stack.enter_context(start_engine(settings))
+        stack.enter_context(without_cells())
         versions = open_versions(loaded.store, loaded.name, base)
         id_column = loaded.columns.id or _former_id(versions)
         asked = list(_asked(id_column, id, group or {}, id_file, group_file or {}))

@@ -7,7 +7,7 @@ import json
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import InitVar, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +15,8 @@ from splitgate.api.roles import Roles, knows_a_name
 from splitgate.corpus.benchmarks import named as by_name
 from splitgate.engine.runtime import start_engine
 from splitgate.engine.settings import EngineSettings
-from splitgate.errors import InputError
-from splitgate.inputs.columns import Task
+from splitgate.errors import InputError, writing
+from splitgate.inputs.columns import Task, as_names
 from splitgate.inputs.default_paths import with_default_paths
 from splitgate.inputs.files import find_files
 from splitgate.inputs.input import (
@@ -28,6 +28,7 @@ from splitgate.inputs.input import (
     with_unconfirmed_names,
 )
 from splitgate.inputs.media_tables import require_listed_files
+from splitgate.inputs.memory import Source, held, is_location, splits_in
 from splitgate.inputs.read import open_inputs, read_input
 from splitgate.inputs.ready_made import (
     ReadyMade,
@@ -43,8 +44,10 @@ from splitgate.keys.comparison import settle_comparison
 from splitgate.keys.hidden_matches import require_no_hidden_match
 from splitgate.keys.tags import separator_of, settle_tags
 from splitgate.pipeline.benchmarks import read_spec_benchmarks
+from splitgate.pipeline.given_spec import save_table
+from splitgate.pipeline.spec_object import Spec
 from splitgate.policy import MatchMode, Policy
-from splitgate.results import Result, as_json
+from splitgate.results import Result, as_code, as_json
 from splitgate.spec import BenchmarkFile
 
 Location = str | os.PathLike[str]
@@ -106,8 +109,9 @@ def place_files(files: Sequence[str], *, mix_splits: bool = False) -> Places:
         raise InputError("mix_splits: a pool is one input; give a folder or a quoted glob")
     samples = list(filter(_is_sample, files))
     named = {path: _split_named(path) for path in files if path not in samples}
-    if len(named) == 2 and "test" not in named.values():  # the holdout takes its place
-        named = {path: "test" if split == "holdout" else split for path, split in named.items()}
+    if len(named) == 2:  # a holdout takes the place of the split that is not named
+        lacking = "train" if "test" in named.values() else "test"
+        named = {path: lacking if split == "holdout" else split for path, split in named.items()}
     taken = [split for split in named.values() if split]
     if len(set(taken)) == len(taken) and {"train", "test"} <= set(taken):
         splits = {split: path for path, split in named.items() if split}
@@ -130,18 +134,21 @@ def place_files(files: Sequence[str], *, mix_splits: bool = False) -> Places:
 def spec_text(keys: Mapping[str, Any], reasons: Mapping[str, str], remarks: Sequence[str]) -> str:
     """As YAML, with each key's reason beside it, and the remarks under `columns`."""
     lines = [_HEADING]
-    for name, value in keys.items():
+    for name, value in _without_blanks(keys).items():
         lines += _lines(name, value, reasons, "")
         lines += (f"  # {remark}" for remark in remarks if name == "columns")
     # A line break in a column's name must not start a key of its own.
     return "".join(f"{_printable(line)}\n" for line in (*lines, _FOOTING))
 
 
+def _without_blanks(keys: Mapping[str, Any]) -> dict[str, Any]:
+    given = {name: value for name, value in keys.items() if value not in (None, [])}
+    return {name: _without_blanks(v) if isinstance(v, dict) else v for name, v in given.items()}
+
+
 def _lines(name: str, value: Any, reasons: Mapping[str, str], indent: str) -> Iterator[str]:
-    if value in (None, []):
-        return
     is_section = isinstance(value, dict) and not indent
-    written = f"{indent}{name}:" + ("" if is_section else f" {_inline(value)}")
+    written = f"{indent}{_inline(name)}:" + ("" if is_section else f" {_inline(value)}")
     yield f"{written:<{_COMMENT_COLUMN}}  # {reasons[name]}" if name in reasons else written
     for inner, given in value.items() if is_section else ():
         yield from _lines(inner, given, {} if name == "benchmarks" else reasons, "  ")
@@ -163,12 +170,12 @@ def _printable(line: str) -> str:
 
 @dataclass(frozen=True)
 class InitResult(Result):
-    r"""The spec that `init` wrote. `to_dict` gives it as `--json` prints it.
+    r"""The spec that `init` drafted. `to_dict` gives it as `--json` prints it.
 
     Attributes
     ----------
     path, text
-        Where the spec is, and its YAML.
+        Where the spec is, and its YAML. The path is None if nothing was written.
     data
         The location of each split, or of the pool, relative to the spec.
     columns, task
@@ -187,18 +194,36 @@ class InitResult(Result):
     {'pool': 'all.csv'}
     """
 
-    path: Path
+    path: Path | None
     data: dict[str, str]
     columns: dict[str, Any]
     task: Task | None
     reasons: dict[str, str]
     text: str
     notes: tuple[str, ...]
+    drafted: InitVar[Spec | None] = None  # no field, since it is not part of the JSON
+
+    def __post_init__(self, drafted: Spec | None) -> None:
+        object.__setattr__(self, "_drafted", drafted)
+
+    @property
+    def spec(self) -> Spec:
+        """The draft as a `Spec`, with any tables that were given, to change or to release."""
+        drafted: Spec = vars(self)["_drafted"]
+        return drafted
+
+    def _overview(self) -> dict[str, Any]:
+        roles = {name: self.columns[name] for name in ("key", "label", "id", "group", "time")}
+        named = {role: ",".join(as_names(names)) for role, names in roles.items() if names}
+        return named | {name: v for name, v in super()._overview().items() if name != "text"}
+
+    def _body(self) -> str:
+        return as_code(self.text)
 
 
 def init(
-    *files: str | os.PathLike[str],
-    out: str | os.PathLike[str] = "splitgate.yaml",
+    *files: Source,
+    out: str | os.PathLike[str] | None = None,
     match: MatchMode = "all",
     benchmarks: Location | Sequence[Location] | Mapping[str, Location] = (),
     mix_splits: bool = False,
@@ -211,7 +236,7 @@ def init(
     path_columns: str | None = None,
     media_root: str | None = None,
 ) -> InitResult:
-    r"""Write a spec for a pool, a folder of splits, or the files of train, any holdout and test.
+    r"""Draft a spec for a pool, a folder of splits, or train, any holdout and test.
 
     The spec proposes a role for each column, with the reason beside it.
 
@@ -219,9 +244,11 @@ def init(
     ----------
     *files
         One pool, one folder of splits, or two or three splits. Their names say which split each
-        is, or else their order does.
+        is, or else their order does. They may all be tables in memory, or one DatasetDict.
     out
-        Where to write the spec. It must not exist yet.
+        Where to write the spec, which must not exist yet. For files it is splitgate.yaml by
+        default. For tables, nothing is written without it; with it, they are saved as Parquet in
+        a folder beside the spec.
     match
         How two keys match: "all", "any" or "unordered". With the last two, every column of texts
         joins the key.
@@ -249,7 +276,7 @@ def init(
     Returns
     -------
     InitResult
-        The spec's path and text, and what it proposes.
+        The spec's path and text, what it proposes, and the `spec` itself.
 
     Examples
     --------
@@ -260,13 +287,18 @@ def init(
     >>> splitgate.init("train.csv", "test.csv").columns["key"]
     ['text']
     """
-    path = Path(out)
-    if os.path.lexists(path):
-        raise InputError(f"{path}: exists already; remove it, or choose another name with --out")
+    tables = _tables_among(files)
+    path = Path("splitgate.yaml" if out is None else out)
+    writes = out is not None or not tables
+    folder = path.with_name(f"{path.stem}-data") if tables else None
+    for taken in filter(os.path.lexists, filter(None, (path, folder)) if writes else ()):
+        raise InputError(f"{taken}: exists already; remove it, or choose another name with --out")
     if not isinstance(benchmarks, Mapping):
         benchmarks = by_name(benchmarks if isinstance(benchmarks, list | tuple) else [benchmarks])
-    if not all(isinstance(file, str | os.PathLike) for file in (*files, *benchmarks.values())):
-        raise InputError("init: a spec names files, so give paths; save a table as Parquet first")
+    if not all(map(is_location, benchmarks.values())):
+        raise InputError("benchmarks: a spec names them as files; save a table as Parquet first")
+    if benchmarks and "pool" in tables:
+        tables = {"train": tables["pool"]}
     reading: dict[str, Any] = {
         "encoding": encoding,
         "delimiter": delimiter,
@@ -278,32 +310,68 @@ def init(
         "media_root": media_root,
     }
     with start_engine(EngineSettings()):
-        places = place_files([os.fspath(file) for file in files], mix_splits=mix_splits)
-        for place in places.splits.values():
-            if path.resolve().is_relative_to(Path(place).resolve()):
-                raise InputError(
-                    f"{path}: inside {place} it would be read as data; choose an --out"
-                )
-        if "pool" in places.splits and not mix_splits:
-            require_one_split(places.splits["pool"], f"{NAME_THE_SPLITS}, or add --mix-splits")
+        if folder:
+            saved = {name: (folder / f"{name}.parquet").as_posix() for name in tables}
+            shown = saved if writes else dict.fromkeys(tables, "in memory")
+            places = Places(shown, why="the tables that were given")
+        else:
+            paths = [os.fspath(file) for file in files if isinstance(file, str | os.PathLike)]
+            places = _place_apart(paths, path, mix_splits=mix_splits)
         entries = {name: BenchmarkFile(os.fspath(place)) for name, place in benchmarks.items()}
-        read_spec_benchmarks(entries, places.splits.values(), Path())
+        read_spec_benchmarks(entries, () if tables else places.splits.values(), Path())
         if entries and "pool" in places.splits:
             places = Places(
                 {"train": places.splits["pool"]}, why="with benchmarks, no test is needed"
             )
-        result = _draft(places, reading, entries, path, Policy(match=match), mix_splits=mix_splits)
+        policy = Policy(match=match)
+        result = _draft(places, tables, reading, entries, path, policy, mix_splits=mix_splits)
+    if not writes:
+        spec = result.spec.replace(data=result.spec["data"] | tables)
+        return replace(result, path=None, drafted=spec)
+    for name, table in tables.items():
+        with writing(folder):
+            (file := Path(places.splits[name])).parent.mkdir(parents=True, exist_ok=True)
+            save_table(name, table, file)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("x", encoding="utf-8") as file:
-            file.write(result.text)
+        with path.open("x", encoding="utf-8") as written:
+            written.write(result.text)
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror}; choose an --out") from None
     return result
 
 
+def _tables_among(sources: Sequence[Any]) -> dict[str, Any]:
+    """By split, or none if the sources are files."""
+    if all(map(is_location, sources)):
+        return {}
+    if any(map(is_location, sources)):
+        raise InputError("init: give only files, or only tables")
+    if len(sources) == 1 and isinstance(sources[0], Mapping) and len(sources[0]) > 1:
+        named = splits_in("init", sources[0])
+        if "train" not in named:
+            raise InputError("init: none of the splits is train; give them one by one, train first")
+    elif len(sources) > 3:
+        raise InputError("init: give one table to split, or train, any holdout and test")
+    else:
+        named = dict(zip(_BY_ORDER.get(len(sources), ("pool",)), sources, strict=True))
+    return {name: held(name, table) for name, table in named.items()}
+
+
+def _place_apart(files: Sequence[str], spec: Path, *, mix_splits: bool) -> Places:
+    """No input may hold the spec, and a pool may not hold splits."""
+    places = place_files(files, mix_splits=mix_splits)
+    for place in places.splits.values():
+        if spec.resolve().is_relative_to(Path(place).resolve()):
+            raise InputError(f"{spec}: inside {place} it would be read as data; choose an --out")
+    if "pool" in places.splits and not mix_splits:
+        require_one_split(places.splits["pool"], f"{NAME_THE_SPLITS}, or add --mix-splits")
+    return places
+
+
 def _draft(
     places: Places,
+    tables: Mapping[str, Source],
     reading: dict[str, Any],
     benchmarks: Mapping[str, BenchmarkFile],
     path: Path,
@@ -311,7 +379,7 @@ def _draft(
     *,
     mix_splits: bool,
 ) -> InitResult:
-    inputs = open_inputs(places.splits, ReadOptions(**reading), streamed=places.splits)
+    inputs = open_inputs(tables or places.splits, ReadOptions(**reading), streamed=places.splits)
     if (doubtful := with_unconfirmed_names(inputs)) and not knows_a_name(doubtful):
         raise InputError(
             f"{doubtful.origin}: its first row may be cells, which a spec would show as names; "
@@ -336,6 +404,8 @@ def _draft(
         roles.remarks.append(f"to carve a holdout and score on it, add `label: {columns.label}`")
         columns = replace(columns, label=None, features=())
         roles.reasons = {k: v for k, v in roles.reasons.items() if k not in ("label", "features")}
+    if roles.media and not columns.label and not reading["path_columns"]:
+        roles.remarks.append("if the files' names hold labels or people, draft with --path-columns")
     sample = sample if asked == [columns.id, columns.label] else None
     require_listed_files(inputs, columns.key, ReadOptions(**reading))
     notes = settle_comparison(schema, columns, policy)[1]
@@ -358,33 +428,35 @@ def _draft(
     settings: dict[str, str] = {} if policy.match == "all" else {"match": policy.match}
     settings |= {} if "pool" in data else {"repair": "none"}
     keys = {
-        "name": _name(places),
+        "name": _name(["data"] if tables else list(places.splits.values())),
         "data": data | reading | ({"header": False} if numbered else {}) | mixing,
         "columns": as_json(columns),
         "task": task,
-        "benchmarks": {_inline(n): _from(path.parent, b.path) for n, b in benchmarks.items()}
-        or None,
+        "benchmarks": {n: _from(path.parent, b.path) for n, b in benchmarks.items()} or None,
         "policy": settings or None,
         "submission": sample and {"sample": _from(path.parent, sample)},
     }
     text = spec_text(
         keys, reasons | (_BENCHMARK_REASONS if benchmarks else _POLICY_REASONS), roles.remarks
     )
-    return InitResult(path, data, as_json(columns), task, reasons, text, tuple(notes))
+    spec = Spec(path.parent, **_without_blanks(keys))
+    return InitResult(path, data, as_json(columns), task, reasons, text, tuple(notes), spec)
 
 
 def _from(folder: Path, place: str) -> str:
     """A spec's paths are relative to it."""
     if "://" in place or place.startswith(("~", "/")):
         return place
+    if folder.parts and Path(place).is_relative_to(folder) and ".." not in Path(place).parts:
+        return Path(place).relative_to(folder).as_posix()
     here = os.path.relpath(Path.cwd(), folder.resolve())
     is_glob = glob.has_magic(place) and not Path(place).exists()
     return Path(glob.escape(here) if is_glob else here, place).as_posix()
 
 
-def _name(places: Places) -> str:
+def _name(places: Sequence[str]) -> str:
     """A pool's own, or else that of the nearest folder that says more than `data`."""
-    (_, place), *others = places.splits.items()
+    place, *others = places
     path = Path(place).absolute()
     names = [path.name.split(".")[0]] * (not others) + [p.name for p in path.parents]
     dull = ("", "data", "train", "..")

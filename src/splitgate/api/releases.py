@@ -19,6 +19,7 @@ from splitgate.engine.settings import EngineSettings
 from splitgate.errors import InputError, reading
 from splitgate.inputs.remote import is_remote
 from splitgate.keys.rows import QUARANTINE, SPLITS
+from splitgate.pipeline.spec_object import GivenSpec, keys_and_folder
 from splitgate.releases.diff import (
     ColumnChange,
     Release,
@@ -44,7 +45,7 @@ from splitgate.releases.parts import damaged, parts_of
 from splitgate.releases.store import BLOCKED, Versions, open_release, open_versions
 from splitgate.releases.verify import chain_problems, is_in_its_store, release_problems
 from splitgate.results import Result
-from splitgate.spec import SpecChange, load_spec, spec_changes
+from splitgate.spec import Spec, SpecChange, load_spec, spec_changes
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,7 @@ def verify(
 
 
 def load(
-    store: str | os.PathLike[str],
+    store: GivenSpec,
     name: str | None = None,
     version: int | str = "latest",
     split: str = "train",
@@ -164,11 +165,12 @@ def load(
 
 
 def _find(
-    source: str | os.PathLike[str], name: str | None, version: int | str
+    source: GivenSpec, name: str | None, version: int | str
 ) -> tuple[Versions, str, Manifest]:
     """The store that holds what `load` was asked for, its folder there, and its manifest."""
-    if name is None and {MANIFEST, *SPLITS} & {*open_versions(source).names()}:
-        versions, folder = open_release(source)
+    place = source if isinstance(source, str | os.PathLike) else None
+    if place is not None and name is None and {MANIFEST, *SPLITS} & {*open_versions(place).names()}:
+        versions, folder = open_release(place)
         if isinstance(manifest := versions.manifest(folder), BlockedManifest):
             raise InputError(f"{versions.place(folder)}: holds the evidence of a blocked run")
         own = manifest.version if isinstance(manifest, ReleaseManifest) else None
@@ -177,7 +179,12 @@ def _find(
                 f"{versions.place(folder)}: is not version {version}; give the dataset's folder"
             )
         return versions, folder, manifest
-    versions, *others = datasets_at(source) if name is None else [open_versions(source, name)]
+    if name is None:
+        versions, *others = datasets_at(source)
+    elif place is None:
+        raise InputError("name: a spec names its dataset; give `version` and `split` by name")
+    else:
+        versions, others = open_versions(place, name), []
     if others:
         names = ", ".join(found.name for found in (versions, *others))
         raise InputError(f"name: the store has several datasets, so give one of {names}")
@@ -210,7 +217,7 @@ class LogResult(Result):
     runs: tuple[LogEntry, ...]  # oldest first, and the damaged ones before those
 
 
-def log(source: str | os.PathLike[str] = "splitgate.yaml") -> LogResult:
+def log(source: GivenSpec = "splitgate.yaml") -> LogResult:
     """List the releases, blocked runs and erasures of a dataset, from their records alone.
 
     Parameters
@@ -232,11 +239,20 @@ def log(source: str | os.PathLike[str] = "splitgate.yaml") -> LogResult:
     return LogResult(tuple(sorted(runs, key=lambda run: run.created or "")))
 
 
-def datasets_at(source: str | os.PathLike[str]) -> list[Versions]:
+def _versions_of(spec: GivenSpec) -> Versions:
+    if isinstance(spec, str | os.PathLike):
+        loaded = load_spec(Path(spec))
+        return open_versions(loaded.store, loaded.name, Path(spec).parent)
+    keys, folder = keys_and_folder(spec)  # its tables are not needed, so they are not written out
+    return open_versions(str(keys.get("store") or Spec.store), str(keys["name"]), folder)
+
+
+def datasets_at(source: GivenSpec) -> list[Versions]:
+    if not isinstance(source, str | os.PathLike):
+        return [_versions_of(source)]
     path = Path(source)
     if not is_remote(os.fspath(source)) and (path.is_file() or path.suffix in (".yaml", ".yml")):
-        spec = load_spec(path)
-        return [open_versions(spec.store, spec.name, path.parent)]
+        return [_versions_of(path)]
     given = open_versions(source)
     if _has_runs(given):
         return [given]
@@ -346,7 +362,7 @@ def diff(
     a: int | str | os.PathLike[str],
     b: int | str | os.PathLike[str],
     *,
-    spec: str | os.PathLike[str] = "splitgate.yaml",
+    spec: GivenSpec = "splitgate.yaml",
     memory_limit: str | int | None = None,
     dask: str | None = None,
     scratch: str | os.PathLike[str] | None = None,
@@ -375,7 +391,7 @@ def diff(
     (0, True)
     """
     with start_engine(EngineSettings.of(memory_limit, dask, scratch)):
-        return compare_releases(_locate(a, Path(spec)), _locate(b, Path(spec)))
+        return compare_releases(_locate(a, spec), _locate(b, spec))
 
 
 def compare_releases(a: tuple[Versions, str], b: tuple[Versions, str]) -> DiffResult:
@@ -416,10 +432,9 @@ def _erased_rows(
         yield ErasedRows(number, reason, before.get(number, 0), after.get(number, 0))
 
 
-def _locate(release: int | str | os.PathLike[str], spec: Path) -> tuple[Versions, str]:
+def _locate(release: int | str | os.PathLike[str], spec: GivenSpec) -> tuple[Versions, str]:
     if re.fullmatch(r"v?[0-9]+|latest", text := str(release)) and not Path(text).is_dir():
-        loaded = load_spec(spec)
-        versions = open_versions(loaded.store, loaded.name, spec.parent)
+        versions = _versions_of(spec)
         return versions, f"v{versions.release_manifest(versions.number(text)).version}"
     return open_release(text)
 

@@ -32,6 +32,8 @@ from splitgate.policy import MatchMode, TimeCheck
 
 Kind = Literal["prose", "word", "whole", "fraction", "date", "other"]
 
+_FEWEST_CODES = 50  # fewer values may all differ by chance
+
 
 @dataclass(frozen=True)
 class Candidate:
@@ -52,6 +54,11 @@ class Candidate:
     @property
     def repeats(self) -> bool:
         return 2 * self.distinct <= self.filled
+
+    @property
+    def is_code(self) -> bool:
+        """One word that no other row has, from which a model can learn nothing."""
+        return self.kind == "word" and self.distinct == self.filled >= _FEWEST_CODES
 
 
 def candidate(field: Field) -> Candidate:
@@ -155,9 +162,13 @@ class Roles:
         id, chosen = self._id(), self._key(match)
         id = id or self._file_id(names)
         key, group = chosen.key, (*group, *chosen.ties)
-        usable = tuple(column.name for column in self.free if column.kind != "other")
+        usable = tuple(
+            column.name
+            for column in self.free
+            if column.kind != "other" and (column.name in key or not column.is_code)
+        )
         # What is said of a file often names its class.
-        features = usable if set(usable) - set(key) and not self.media else ()
+        features = usable if label and set(usable) - set(key) and not self.media else ()
         if features:
             self.reasons["features"] = "the key and the other columns, for the candidates"
         self.columns = Columns(key, id, label, group, features, time)

@@ -22,6 +22,8 @@ from splitgate.inputs.media_files import FILE, MediaFile
 from splitgate.keys.key_function import Canonicalizer
 from splitgate.keys.marks import decoded_digest, text_digest
 from splitgate.keys.waivers import MATCH_ID, Waiver, fields_in, marks_in
+from splitgate.pipeline.given_spec import spec_file
+from splitgate.pipeline.spec_object import GivenSpec
 from splitgate.policy import DEFAULT_STEPS, Policy
 from splitgate.releases.evidence import latest_blocked, listed_matches
 from splitgate.releases.store import open_versions
@@ -52,7 +54,7 @@ class WaiveResult(Result):
 
 
 def waive(
-    spec: str | os.PathLike[str] | None = None,
+    spec: GivenSpec | None = None,
     *,
     reason: str,
     text: str | Sequence[str] | None = None,
@@ -67,7 +69,8 @@ def waive(
     Parameters
     ----------
     spec
-        The spec whose waivers.yaml gets the entry. By default it is splitgate.yaml.
+        The spec whose waivers.yaml gets the entry. By default it is splitgate.yaml. It may be a
+        dict or a `Spec`, as for `release`.
     reason
         Why this is no leak. It is published with every release that uses the waiver.
     text
@@ -147,13 +150,13 @@ def record(
     return WaiveResult(path, *add_waiver(path, waiver))
 
 
-def _open_spec(spec: str | os.PathLike[str] | None) -> tuple[Spec, Path]:
+def _open_spec(spec: GivenSpec | None) -> tuple[Spec, Path]:
     if spec is None and not _SPEC.exists():
         raise InputError(
             f"{_SPEC}: no such file; name a spec, or for audit, split and scan give --waivers FILE"
         )
-    path = Path(spec or _SPEC)
-    return load_spec(path), path.parent
+    with spec_file(_SPEC if spec is None else spec) as path:
+        return load_spec(path), path.parent
 
 
 def _digest(texts: Sequence[str], policy: Policy, function: str | None, base: Path) -> str:

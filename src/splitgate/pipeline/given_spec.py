@@ -1,4 +1,4 @@
-"""A spec that was given as a dict, written out for the length of one run.
+"""A spec that was given as a dict or a `Spec`, written out for the length of one run.
 
 A run hashes its inputs, reads them again before it publishes, and may hand their paths to Prefect
 or Dask. So tables in memory become files, and take the same way as any other input. Models and
@@ -27,11 +27,10 @@ from splitgate.errors import InputError, about, writing
 from splitgate.inputs.memory import from_memory, is_location, splits_in
 from splitgate.inputs.objects import holding_objects, reference
 from splitgate.inputs.storage import require_readable, takeable
+from splitgate.pipeline.spec_object import keys_and_folder
 from splitgate.results import as_json
-from splitgate.scoring.candidates import Candidate, unfitted
-from splitgate.scoring.measures import Measure
-from splitgate.scoring.metrics import Points
-from splitgate.spec import Data, SetAside, Spec
+from splitgate.scoring.candidates import unfitted
+from splitgate.spec import Data
 
 _SPLITS = ("pool", "train", "holdout", "test")
 _WITH_OBJECTS = ("candidates", "metric", "set_aside")
@@ -39,24 +38,20 @@ _WITH_OBJECTS = ("candidates", "metric", "set_aside")
 
 @contextmanager
 def spec_file(spec: Any) -> Iterator[Path]:
-    """The path of a spec. A dict's is in the current folder, where its relative paths start."""
+    """The path of a spec. One from memory is written to the folder where its paths start."""
     if is_location(spec):
         yield Path(spec)
         return
-    if not isinstance(spec, Mapping | Spec):
-        raise InputError(f"spec: expected a path or a dict, not {type(spec).__name__}")
-    document = _as_document(spec) if isinstance(spec, Spec) else dict(spec)
-    if not document.get("name"):
-        raise InputError("spec: name: this key is required")
+    document, base = keys_and_folder(spec)
     # The same in every run, or the same rows would count as a changed spec.
-    folder = Path(".splitgate-" + re.sub(r"[^\w.-]", "_", str(document["name"]))[:100])
+    folder = base / (".splitgate-" + re.sub(r"[^\w.-]", "_", str(document["name"]))[:100])
     path = Path(f"{folder}.yaml")
     place = hashlib.sha256(os.fsencode(folder.absolute())).hexdigest()
     lock = FileLock(Path(tempfile.gettempdir(), f"splitgate-{place}.lock"))
     with lock, holding_objects() as held:
         folder_now, path_now = folder.absolute(), path.absolute()  # a model may change folder
         try:
-            with writing(Path.cwd()):
+            with writing(base.absolute()):
                 shutil.rmtree(folder, ignore_errors=True)  # left by a run that was killed
                 folder.mkdir(0o700)
                 path.touch(0o600)
@@ -76,14 +71,8 @@ def spec_file(spec: Any) -> Iterator[Path]:
             path_now.unlink(missing_ok=True)
 
 
-def _as_document(spec: Spec) -> dict[str, Any]:
-    return {k: v if k in _WITH_OBJECTS else as_json({k: v})[k] for k, v in vars(spec).items()}
-
-
 def _with_references(value: Any, held: dict[str, Any]) -> Any:
     """As a spec file would have it, with a reference for whatever YAML cannot hold."""
-    if isinstance(value, Candidate | Measure | Points | SetAside):
-        value = vars(value)
     if type(value) in (list, tuple):
         return [_with_references(item, held) for item in value]
     if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
@@ -110,16 +99,19 @@ def _name_of(value: Any) -> str:
     return str(getattr(value, "__name__", type(value).__name__)).strip("<>")
 
 
+def save_table(name: str, source: Any, file: Path) -> None:
+    table = from_memory(name, source)
+    require_readable(table.schema, name)
+    kept = {k: v for k, v in (table.schema.metadata or {}).items() if k == b"huggingface"}
+    pq.write_table(takeable(table).replace_schema_metadata(kept), file)
+
+
 def _with_files(document: dict[str, Any], folder: Path) -> dict[str, Any]:
     def saved(name: str, source: Any) -> Any:
         if source is None or is_location(source):
             return source
-        table = from_memory(name, source)
-        require_readable(table.schema, name)
-        kept = {k: v for k, v in (table.schema.metadata or {}).items() if k == b"huggingface"}
-        file = folder / f"{name}.parquet"
-        pq.write_table(takeable(table).replace_schema_metadata(kept), file)
-        return file.as_posix()
+        save_table(name, source, folder / f"{name}.parquet")
+        return f"{folder.name}/{name}.parquet"
 
     data = document.get("data")
     if isinstance(data, Mapping):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from splitgate.checks.overlap import RowMatch
 from splitgate.checks.protocol import Check
@@ -72,6 +72,10 @@ class ReleaseResult(Result):
     waived: int = 0
     waivers: tuple[Waiver, ...] = ()
     unused_waivers: tuple[Waiver, ...] = ()
+
+    def _overview(self) -> dict[str, Any]:
+        score = self.test_score.score if self.test_score else None
+        return super()._overview() | ({} if score is None else {"test_score": score})
 
     def _plot(self) -> Plot:
         scores = {own.name: own.score for own in self.candidates if isinstance(own.score, float)}

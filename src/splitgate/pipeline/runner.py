@@ -351,10 +351,9 @@ def _with_retries(stage: str, work: Callable[[], ReleaseRun]) -> ReleaseRun:
 
 def engine_for(spec: Spec, base: Path, given: EngineSettings) -> EngineSettings:
     """What is `given` outranks the spec."""
-    own = spec.engine
-    scratch = own.scratch and str(base / Path(own.scratch).expanduser())
+    own = spec.engine.relative_to(base)
     return EngineSettings(
-        given.memory_limit or own.memory_limit, given.dask or own.dask, given.scratch or scratch
+        given.memory_limit or own.memory_limit, given.dask or own.dask, given.scratch or own.scratch
     )
 
 
