@@ -58,6 +58,11 @@ def prefect_home(tmp_path_factory):
     os.environ["PREFECT_HOME"] = str(tmp_path_factory.mktemp("prefect"))
 
 
+def pytest_configure(config):
+    """Not the developer's cache, yet one that lasts, so that the loops are compiled once."""
+    os.environ["SPLITGATE_CACHE_DIR"] = str(config.rootpath / ".pytest_cache" / "splitgate")
+
+
 def pytest_addoption(parser):
     parser.addoption("--tiny-pieces", type=int, help="run every test as `tiny_pieces` would")
     parser.addoption("--charts", action="store_true", help="draw every test's report in full")
@@ -73,7 +78,7 @@ def pytest_collection_modifyitems(items):
             return "1-prefect"
         if "s3" in item.fixturenames or item.path.parent.name == "store":
             return "2-store"
-        is_long = item.path.parent.name in ("flows", "lineage", "engine", "tests")
+        is_long = item.path.parent.name in ("airflow", "flows", "lineage", "engine", "tests")
         return f"{3 if is_long else 4}-{item.path.parent.name}-{item.path.stem}"
 
     for item in items:
