@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from splitgate.engine.arrays import Indices, Mask, as_arrow, one_array
 from splitgate.engine.runtime import current
@@ -110,6 +113,9 @@ class Counting(Piece):
         return as_arrow(indices.astype(np.int64) + self.start)
 
 
+_marks: WeakValueDictionary[tuple[bool, bytes], NDArray[Any]] = WeakValueDictionary()
+
+
 class Filtered(Piece):
     """Some rows of another piece, at a bit a row: dividing a table copies no cell."""
 
@@ -118,7 +124,9 @@ class Filtered(Piece):
         super().__init__(rows, whole.size * rows // whole.rows, 0 if whole.nulls == 0 else None)
         self.whole, self.stream = whole, whole.stream
         sparse = 32 * rows < whole.rows  # then row numbers are smaller still
-        self.marks = np.flatnonzero(mask).astype(np.int32) if sparse else np.packbits(mask)
+        marks = np.flatnonzero(mask).astype(np.int32) if sparse else np.packbits(mask)
+        # A table's columns are filtered alike, and one array serves them all, in a pickle too.
+        self.marks = _marks.setdefault((sparse, hashlib.sha256(marks.data).digest()), marks)
 
     def _kept(self) -> Indices:
         if self.marks.dtype == np.uint8:
