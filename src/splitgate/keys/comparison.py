@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from splitgate.engine.frame import Column, Frame
 from splitgate.engine.joins import BloomFilter
 from splitgate.errors import InputError, require_choice
-from splitgate.inputs.cells import as_text, plain
+from splitgate.inputs.cells import as_text, is_text, plain
 from splitgate.inputs.columns import Columns, require_names
 from splitgate.inputs.input import Input
 from splitgate.inputs.paths import is_path
@@ -98,6 +98,11 @@ class Comparison:
         else:
             made = needed.map(self._attributes, label)
         attributes |= made.columns
+        # Neither is kept as text, which would take as much scratch as the fingerprints do.
+        if self.id and self.id in named and "id" not in made.columns:
+            attributes["id"] = needed[self.id].view(as_text)
+        if "label" in made.columns and not self.tags:
+            attributes["label"] = made["label"].view(plain)
         if self.tags:
             attributes[TAGGED] = like.repeat(pa.scalar(True))
             if self.label and self.label in named:
@@ -110,13 +115,13 @@ class Comparison:
 
     def _attributes(self, table: pa.Table) -> pa.Table:
         attributes = {KEY: fingerprint_rows(table, self.key, self.policy.normalize)}
-        read_label = self.tags.read if self.tags else as_text
-        for attribute, column, read in (
-            ("id", self.id, as_text),
-            ("label", self.label, read_label),
-        ):
-            if column in table.column_names:
-                attributes[attribute] = read(table[column])
+        if self.id in table.column_names and not _is_quick_to_spell(table[self.id].type):
+            attributes["id"] = as_text(table[self.id])
+        if self.label in table.column_names:
+            labels = table[self.label]
+            attributes["label"] = (
+                self.tags.read(labels) if self.tags else as_text(labels).dictionary_encode()
+            )
         if self.time:
             attributes[TIME] = self.time.read(table[self.time.name])
         if self.policy.near:
@@ -131,6 +136,10 @@ class Comparison:
         for rule in self.groups:
             attributes[group_tie(rule.name)] = fingerprint_rows(table, [rule], TRIM)
         return pa.table(attributes)
+
+
+def _is_quick_to_spell(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or is_text(kind))
 
 
 def settle_comparison(

@@ -35,6 +35,8 @@ _BETWEEN_ITEMS = "\x1f"  # normalization turns it into a space, so no item has i
 
 def identifiers(column: pa.ChunkedArray, *, marks_are_null: bool) -> pa.Array:
     """One spelling for each value, whatever its type, case, Unicode form or leading zeros."""
+    if pa.types.is_integer(column.type):  # which has one spelling already
+        return one_array(column.cast(pa.large_string()))
     texts = fold(one_array(_spelled(column)), DEFAULT_STEPS)
     texts = pc.if_else(is_missing(texts) if marks_are_null else pc.equal(texts, ""), None, texts)
     if not pc.any(matches(texts, r"^[+-]?0|^\+|^-?\d*[.,e]|^(true|false)$")).as_py():
