@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial, reduce
 
@@ -11,8 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from splitgate.engine.arrays import Indices, as_arrow, blocks, look_up
-from splitgate.engine.frame import Column, Frame
+from splitgate.engine.frame import Column, Frame, kept_column
 from splitgate.engine.joins import first_equal, is_first
+from splitgate.engine.lookup import find_digests
 from splitgate.keys.digests import DIGEST, Tie
 from splitgate.keys.rows import SPLITS, Rows, Sides, digest_of, side_bit
 
@@ -51,18 +53,13 @@ class Ledger:
         whole = Ledger(Frame.joined([ledger.entries for ledger in (self, *others)]))
         return whole.rekeyed([whole.entries["digest"]], np.arange(len(whole), dtype=np.int32))
 
-    def _firsts(self, columns: Sequence[Column]) -> tuple[Column, Indices, list[Indices]]:
-        """The entries and then the columns; the first equal of each; and that for each column."""
-        digests = Column.joined([self.entries["digest"], *columns])
-        first = first_equal(digests)
-        return digests, first, np.split(first, np.cumsum([len(self), *map(len, columns)]))[1:-1]
-
     def find(self, columns: Sequence[Column]) -> list[Column]:
         """For each digest, its entry or -1."""
-        return [
-            column.beside(partial(_entries, len(self), first))
-            for column, first in zip(columns, self._firsts(columns)[2], strict=True)
-        ]
+        if not columns:
+            return []
+        found = find_digests(self.entries["digest"], Column.joined(columns))
+        parts = _for_each(columns, found)
+        return [c.beside(partial(part_of, own)) for c, own in zip(columns, parts, strict=True)]
 
     def sides(self, entries: Column) -> Sides:
         """For each of these entries, the sides that it has been on."""
@@ -96,21 +93,30 @@ class Ledger:
             columns[side] = kept.beside(partial(part_of, united))
         return Ledger(Frame(columns))
 
-    def extended(self, digests: Mapping[str, Column], version: int) -> Ledger:
-        """The ledger with the digests of each side of a release added."""
-        joined, first, firsts = self._firsts(list(digests.values()))
-        now = np.zeros(len(first) + 1, np.uint8)  # the last is for the blanks, which are -1
-        for side, own in zip(digests, firsts, strict=True):
-            for block in blocks(len(own)):
-                now[own[block]] |= side_bit(side)
-        distinct = is_first(first)
-        del first, firsts
-        kept, now = joined.filter(distinct), now[:-1][distinct]
+    def extended(
+        self, digests: Mapping[str, Column], version: int, entries: Sequence[Column] = ()
+    ) -> Ledger:
+        """The ledger with the digests of each side of a release added.
+
+        Given the `entries` that `find` has for them, only the new digests are joined.
+        """
+        unknown = list(digests.values())
+        old = np.zeros(len(self) + 1, np.uint8)  # the last is for the rows with no entry
+        for at, (side, own) in enumerate(
+            zip(digests, entries or self.find(unknown), strict=True) if len(self) else ()
+        ):
+            places = own.gather(np.asarray, np.int32)
+            _mark(old, places, side)
+            unknown[at] = unknown[at].filter(places < 0)
+            del places
+        added, new = _distinct(dict(zip(digests, unknown, strict=True)))
+        kept, now = Column.joined([self.entries["digest"], added]), np.append(old[:-1], new)
         columns = {"digest": kept}
         for side in SPLITS:
             # The entries keep their pieces, and the new digests follow in pieces of their own.
             before = iter(self.entries[side].chunks() if len(self) else ())
-            columns[side] = kept.beside(partial(_versions, before, now, side_bit(side), version))
+            versions = partial(_versions, before, now, side_bit(side), version)
+            columns[side] = Column.joined([narrowed(versions(span)) for span in kept.spans])
         return Ledger(Frame(columns))
 
     def before(self, version: int) -> Ledger:
@@ -136,16 +142,47 @@ def looked_up(splits: Sequence[Rows], ledgers: Ledgers) -> list[Rows]:
 def extended(
     ledgers: Ledgers, ties: Sequence[Tie], splits: Sequence[Rows], version: int
 ) -> dict[str, Ledger]:
+    """The rows must have their entries in those of the ledgers that exist."""
     return {
-        tie.attribute: ledgers.get(tie.attribute, Ledger()).extended(
-            {rows.name: rows.attributes[digest_of(tie.attribute)] for rows in splits}, version
+        name: ledgers.get(name, Ledger()).extended(
+            {rows.name: rows.attributes[digest_of(name)] for rows in splits},
+            version,
+            [rows.attributes[entry_of(name)] for rows in splits if name in ledgers],
         )
-        for tie in ties
+        for name in (tie.attribute for tie in ties)
     }
 
 
-def _entries(count: int, first: Indices, span: slice) -> pa.Array:
-    return as_arrow(np.where(first[span] < count, first[span], np.int32(-1)))
+def _for_each(columns: Sequence[Column], values: Indices) -> list[Indices]:
+    """Divide what was found for the columns end to end."""
+    return np.split(values, np.cumsum([*map(len, columns)]))[:-1]
+
+
+def _mark(sides: Sides, places: Indices, side: str) -> None:
+    for block in blocks(len(places)):
+        sides[places[block]] |= side_bit(side)
+
+
+def _distinct(digests: Mapping[str, Column]) -> tuple[Column, Sides]:
+    """The first of each digest, and the sides that it is on."""
+    columns = list(digests.values())
+    first = first_equal(joined := Column.joined(columns))
+    sides = np.zeros(len(first) + 1, np.uint8)  # the last is for the blanks, which are -1
+    for side, own in zip(digests, _for_each(columns, first), strict=True):
+        _mark(sides, own, side)
+    distinct = is_first(first)
+    return joined.filter(distinct), sides[:-1][distinct]
+
+
+def narrowed(versions: pa.Array | pa.ChunkedArray) -> Column:
+    """A piece of a side's versions, which takes a byte each in the scratch if they fit one."""
+    with suppress(pa.ArrowInvalid):
+        return kept_column(versions.cast(pa.uint8())).view(_widened)
+    return kept_column(versions)
+
+
+def _widened(versions: pa.ChunkedArray) -> pa.ChunkedArray:
+    return versions.cast(pa.int32())
 
 
 def part_of(values: Indices, span: slice) -> pa.Array:

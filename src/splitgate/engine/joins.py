@@ -26,7 +26,7 @@ from splitgate.engine.compile import Kernel, pays_to_compile
 from splitgate.engine.frame import Column, Frame, kept_column
 from splitgate.engine.hashing import Words, hash_bytes, mix
 from splitgate.engine.pieces import free, keep
-from splitgate.engine.runtime import current, give_back, run_each
+from splitgate.engine.runtime import current, give_back, run_each, temporary_scratch
 
 # A Bloom filter: it rules out most values as absent from a column, far faster than a join.
 
@@ -200,7 +200,9 @@ def count_distinct(column: Column) -> int:
 def join_equal(ours: Column, theirs: Column) -> tuple[Mask, Indices]:
     """Which of our rows they have too; and for each of theirs, our first equal row, or -1."""
     few = len(ours) < current().sizes.small_rows
-    shared = np.ones(len(ours), bool) if few else ours.gather(BloomFilter.of(theirs).passes, bool)
+    with temporary_scratch():
+        passes = None if few else BloomFilter.of(theirs).passes
+        shared = ours.gather(passes, bool) if passes else np.ones(len(ours), bool)
     candidates = positions(shared)
     first = first_equal(Column.joined([ours.filter(shared), theirs]))
     own, other = first[: len(candidates)], first[len(candidates) :]

@@ -17,7 +17,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from splitgate.engine.arrays import one_array
-from splitgate.engine.frame import Column, Frame
+from splitgate.engine.frame import Column, Frame, kept_column
+from splitgate.engine.pieces import free
 from splitgate.engine.sha256 import sha256_each
 from splitgate.inputs.cells import matches
 from splitgate.keys.comparison import Comparison
@@ -73,23 +74,52 @@ def with_digests(rows: Rows, ties: Sequence[Tie]) -> tuple[Rows, bool]:
     return rows, unassigned
 
 
+def digested(splits: Sequence[Rows], ties: Sequence[Tie]) -> tuple[list[Rows], bool]:
+    """`with_digests`, for several splits."""
+    made = [with_digests(rows, ties) for rows in splits]
+    return [rows for rows, _ in made], any(unassigned for _, unassigned in made)
+
+
+def with_id_digests_freed(rows: Rows, tie: Tie) -> Rows:
+    """From now on they are worked out as they are read, which suits a few rows."""
+    free(rows.attributes[digest_of("id")].pieces)
+    return rows.with_attribute(digest_of("id"), rows.attributes["id"].view(partial(_of_ids, tie)))
+
+
+def _of_ids(tie: Tie, ids: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pa.chunked_array([digests_of(pa.table({tie.names[0]: ids}), tie)])
+
+
 def digest_column(cells: Frame, tie: Tie) -> tuple[Column, bool]:
     pieces = list(cells.select(tie.names).each(partial(_digest_piece, tie), "digesting"))
     return Column.joined([column for column, _ in pieces]), any(odd for _, odd in pieces)
 
 
 def _digest_piece(tie: Tie, table: pa.Table) -> tuple[Column, bool]:
+    keys, blank = _encoded(table, tie)
+    unassigned = tie.steps not in ((), TRIM) and _holds_unassigned(keys)
+    return kept_column(_hashed(keys, blank)), unassigned
+
+
+def digests_of(table: pa.Table, tie: Tie) -> pa.Array:
+    """Like `digest_column`, for a few rows that are at hand."""
+    return _hashed(*_encoded(table, tie))
+
+
+def _encoded(table: pa.Table, tie: Tie) -> tuple[pa.Array, pa.Array]:
+    """What is hashed for each row, and whether that is blank."""
     rules = sorted(tie.rules, key=lambda rule: rule.name)
     cells = [encode_keys(table, [replace(r, empty_is_null=True)], tie.steps) for r in rules]
     blanks = pa.array(sorted(BLANK), pa.large_binary())
     starts = (pc.binary_slice(column, 0, 1 + max(map(len, BLANK))) for column in cells)
     blank = reduce(pc.and_, (pc.is_in(start, value_set=blanks) for start in starts))
     cells = [_as_numbers(c) if r.kind == "text" else c for c, r in zip(cells, rules, strict=True)]
-    keys = one_array(pc.binary_join_element_wise(*cells, pa.scalar(b"", pa.large_binary())))
+    return one_array(pc.binary_join_element_wise(*cells, pa.scalar(b"", pa.large_binary()))), blank
+
+
+def _hashed(keys: pa.Array, blank: pa.Array) -> pa.Array:
     data = pa.py_buffer(sha256_each(keys)[:, : DIGEST.byte_width].tobytes())
-    digests = pa.Array.from_buffers(DIGEST, len(keys), [None, data])
-    column = Frame.whole(pa.table({"digest": pc.if_else(blank, None, digests)})).any
-    return column, tie.steps not in ((), TRIM) and _holds_unassigned(keys)
+    return pc.if_else(blank, None, pa.Array.from_buffers(DIGEST, len(keys), [None, data]))
 
 
 def _as_numbers(cells: pa.Array) -> pa.Array:

@@ -157,6 +157,7 @@ def _pin(
     run = run.counted(stage, {"pinned_rows": len(rows) - rows.attributes[PINNED].null_count})
     if not aside:
         return run, rows, replace(groups, rows=rows)
+    groups.free_links()
     notes = [
         f"{len(part)} row(s) were set aside ({part.attributes['reason'].head(1)[0]})"
         for part in aside
@@ -179,6 +180,7 @@ def _carve(run: Run, groups: Groups, name: str, pool_rows: int, stage: str) -> R
         carved = carver.carve(groups, name, pool_rows)
     except BlockedError as error:
         return run.blocked_by([str(error)])
+    groups.free_links()
     if carved.cut is not None:
         run = replace(
             run, lineage=replace(run.lineage, cuts={**run.lineage.cuts, name: carved.cut})

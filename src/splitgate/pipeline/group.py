@@ -23,6 +23,7 @@ def group(run: Run) -> Run:
     run = run.counted("group", counts_of(GroupCounts, report), notes).having_used(groups.waivers)
     if run.spec.is_pool:
         return _split_clean_rows(run, splits[0], groups)
+    groups.free_links()
     del groups
     if run.spec.resplits:
         return run

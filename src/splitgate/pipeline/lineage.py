@@ -20,7 +20,7 @@ from splitgate.engine.frame import Frame
 from splitgate.errors import InputError
 from splitgate.inputs.media import with_decoded
 from splitgate.keys.comparison import Comparison
-from splitgate.keys.digests import Tie, ties_of, with_digests
+from splitgate.keys.digests import Tie, digested, ties_of, with_id_digests_freed
 from splitgate.keys.key_function import Canonicalizer, KeyFunctionError
 from splitgate.keys.rows import SPLITS, Rows, digest_of
 from splitgate.keys.times import TimeRule
@@ -85,13 +85,8 @@ def follow_latest(run: Run, function: Canonicalizer | None = None, *, new_lineag
     return followed.counted("ingest", {}, [note] if repeated else [])
 
 
-def _digested(run: Run) -> tuple[list[Rows], bool]:
-    digested = [with_digests(rows, ties_of(run.comparison)) for rows in run.load_all()]
-    return [rows for rows, _ in digested], any(unassigned for _, unassigned in digested)
-
-
 def _begin(run: Run, new_lineage: bool) -> Run:
-    splits, unassigned = _digested(run)
+    splits, unassigned = digested(run.load_all(), ties_of(run.comparison))
     cuts, spellings = _cuts_asked_for(run), spellings_of(splits, ties_of(run.comparison))
     carved = "test" in run.spec.carved
     fresh = Lineage(None, new_lineage, carved, cuts, spellings=spellings, origin=run.fingerprint)
@@ -123,7 +118,8 @@ def _take_up(run: Run, tracing: Tracing, published: Published) -> Run:
     if run.comparison.policy.contained:  # or rows that were published apart could come to match
         stock = tuple(sorted({*past.comparison.stock, *run.comparison.stock}))
         run = replace(run, comparison=replace(run.comparison, stock=stock))
-    ties, (splits, unassigned) = ties_of(run.comparison), _digested(run)
+    ties = ties_of(run.comparison)
+    splits, unassigned = digested(run.load_all(), ties)
     spellings = carried_on(run.lineage.spellings, spellings_of(splits, ties))
     lineage = replace(run.lineage, new_lineage=False, spellings=spellings)
     lineage = lineage.seen_here(unassigned=unassigned)
@@ -134,6 +130,8 @@ def _take_up(run: Run, tracing: Tracing, published: Published) -> Run:
     run = replace(run, lineage=lineage)
     splits, consulted = _consult(run, splits, ledgers, published.function)
     tracing.check(run, splits, consulted)
+    if run.comparison.id:  # the entries now stand for all the ids but the new ones
+        splits = [with_id_digests_freed(rows, ties[-1]) for rows in splits]
     run = run.keep(*splits).keep_ledgers(consulted)
     remembered = {attribute: len(ledger) for attribute, ledger in ledgers.items()}
     counts = IngestCounts(lineage_since=lineage.first_version, remembered=remembered)
@@ -258,7 +256,7 @@ def _still_holds(run: Run, manifest: ReleaseManifest, function: Canonicalizer | 
         return False
     if not run.ledgers:
         return True
-    splits = [with_digests(rows, ties_of(comparison))[0] for rows in splits]
+    splits = digested(splits, ties_of(comparison))[0]
     splits, ledgers = _consult(run, splits, run.load_ledgers(), function)
     outside = replace(run.outside, ledgers=ledgers, holdout_to_come=False)
     return not find_outside_overlap(splits, comparison, outside).rows

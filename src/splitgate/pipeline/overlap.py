@@ -23,6 +23,7 @@ from splitgate.checks.overlap import (
 )
 from splitgate.checks.protocol import Finding
 from splitgate.checks.registry import examine_columns, outside_checkers
+from splitgate.engine.runtime import temporary_scratch
 from splitgate.keys.rows import (
     SPLITS,
     Rows,
@@ -212,9 +213,9 @@ def record_checks(run: Run, stage: str, overlap: Overlap) -> Run:
     write_match_list(run.workdir / MATCH_LIST, matches)
     if not tallied:
         (run.workdir / MATCH_LIST).unlink()
-    of_columns = examine_columns(
-        splits, run.comparison, run.types, run.task, run.results.labels.name_of
-    )
+    with temporary_scratch():
+        name_of = run.results.labels.name_of
+        of_columns = examine_columns(splits, run.comparison, run.types, run.task, name_of)
     checks = [*overlap.checks, *of_columns]
     counts: MatchCounts = {
         "rows": {rows.name: len(rows) for rows in splits},

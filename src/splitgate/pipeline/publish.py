@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 from splitgate.checks.contamination import BENCHMARKS
 from splitgate.checks.ledger import extended
 from splitgate.checks.similar import image_columns
+from splitgate.engine.runtime import temporary_scratch
 from splitgate.errors import SplitgateError
 from splitgate.inputs.media import PREVIEW, decode_files, describe_file
 from splitgate.keys.digests import ties_of
@@ -204,9 +205,11 @@ def _write_next_version(run: Run, versions: Versions) -> int | None:
     if link_to_latest(versions) != run.previous or is_outdated(run):
         return None
     with versions.staging() as staged:
-        manifest = _write_data(run, staged, number)
+        with temporary_scratch():
+            manifest = _write_data(run, staged, number)
         if run.previous:
-            comparable = compare_with_previous(run, (staged, manifest))
+            with temporary_scratch():
+                comparable = compare_with_previous(run, (staged, manifest))
             if manifest.scores_comparable is None:
                 manifest = replace(manifest, scores_comparable=comparable)
         manifest = _listing(manifest, staged, *write_descriptions(staged, manifest))

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from splitgate.engine.arrays import Indices, Mask, look_up, tally
+from splitgate.engine.arrays import Indices, Mask, look_up, one_array, raw_values, tally
 from splitgate.engine.frame import Column, Frame
 from splitgate.engine.joins import first_equal
 from splitgate.errors import InputError
@@ -20,7 +20,7 @@ from splitgate.inputs.derived import source_of
 from splitgate.inputs.input import Input
 from splitgate.inputs.schema import Schema
 from splitgate.keys.comparison import Comparison
-from splitgate.keys.digests import DIGEST, Tie, digest_column
+from splitgate.keys.digests import DIGEST, Tie, digest_column, digests_of
 from splitgate.keys.rows import KEY, SPLITS
 from splitgate.keys.rules import ColumnRule, settle_key
 from splitgate.releases.manifest import ReleaseManifest, RunManifest
@@ -28,7 +28,7 @@ from splitgate.releases.parts import read_published
 from splitgate.results import UNLESS_DEFAULT
 
 Release = tuple[Path, ReleaseManifest]
-Examples = dict[str, tuple[Column, Column]]  # each split's digests of keys and of labels
+Examples = dict[str, tuple[Column, Column]]  # each split's digests of keys, and of keys with labels
 
 _OWN_LABEL = "\0label"  # which no column is called, since the label may have been renamed too
 _LABEL = Tie("label", (ColumnRule("label", "text", empty_is_null=True),))
@@ -88,9 +88,9 @@ def compare_splits(old: Release, new: Release, names: Collection[str]) -> dict[s
     before, after = _examples([old, new], names)
     parts = [*before.values(), *after.values()]
     ends = np.cumsum([len(keys) for keys, _ in parts])
-    # A blank key or label is -1, which becomes a value like any other.
-    keys, labels = (first_equal(Column.joined(side)) + 1 for side in zip(*parts, strict=True))
-    pairs = np.unique(keys.astype(np.int64) << 32 | labels, return_inverse=True)[1]
+    # A blank key is -1, which becomes a value like any other.
+    keys, pairs = (first_equal(Column.joined(side)) for side in zip(*parts, strict=True))
+    keys += 1
     spans = map(slice, [0, *ends[:-1]], ends)
     was, now = ({name: next(spans) for name in side} for side in (before, after))
     order = _order_of_ageing(old[1], new[1])
@@ -126,7 +126,8 @@ def _order_of_ageing(old: ReleaseManifest, new: ReleaseManifest) -> Sequence[str
 
 
 def _shared(codes: Indices, a: slice, b: slice) -> int:
-    return int(np.minimum(*(tally(codes[span], len(codes) + 1) for span in (a, b))).sum())
+    ours, theirs = (tally(codes[span], len(codes) + 1) for span in (a, b))
+    return int(np.minimum(ours, theirs, out=ours).sum())
 
 
 def _examples(releases: Sequence[Release], names: Collection[str]) -> list[Examples]:
@@ -153,8 +154,30 @@ def _examples(releases: Sequence[Release], names: Collection[str]) -> list[Examp
         rules, schema = {rule.name: rule for rule in own.key}, Schema(splits)
         key = tuple(rules.get(r.name) or settle_key(schema[r.name])[0] for r in usable[-1].key)
         tie = Tie(KEY, key, usable[-1].policy.normalize)
-        examples.append({f.name: (digest_column(f.table, tie)[0], _labels(f, own)) for f in splits})
+        examples.append({found.name: _digests(found, tie, own) for found in splits})
     return examples
+
+
+def _digests(found: Input, tie: Tie, comparison: Comparison) -> tuple[Column, Column]:
+    keys, label, tags = digest_column(found.table, tie)[0], comparison.label, comparison.tags
+    if label is None or label not in found.table.columns:
+        labels = keys.repeat(pa.scalar(None, pa.large_string()))
+    else:
+        labels = found.table[label].view(tags.read if tags else as_text)
+    return keys, Frame({"key": keys, "label": labels}).map(_with_labels).any
+
+
+def _with_labels(table: pa.Table) -> pa.Table:
+    """A digest of each key with its label. A blank one is a value like any other."""
+    coded = one_array(table["label"]).dictionary_encode(null_encoding="encode")
+    classes = digests_of(pa.table({"label": coded.dictionary}), _LABEL)
+    keys, labels = (
+        raw_values(own.fill_null(bytes(DIGEST.byte_width)), np.dtype((np.uint64, 2)))
+        for own in (one_array(table["key"]), classes.take(coded.indices))
+    )
+    # The halves trade places, or a label that spells its key would cancel it.
+    both = pa.py_buffer(np.ascontiguousarray(keys ^ labels[:, ::-1]))
+    return pa.table({"digest": pa.Array.from_buffers(DIGEST, len(table), [None, both])})
 
 
 def _without_function(comparison: Comparison) -> Comparison:
@@ -184,14 +207,6 @@ def _renamed(
         for f, table in zip(splits, tables, strict=True)
     ]
     return inputs, replace(comparison, key=key, label=_OWN_LABEL)
-
-
-def _labels(found: Input, comparison: Comparison) -> Column:
-    label, tags = comparison.label, comparison.tags
-    if label is None or label not in found.table.columns:
-        return found.table.any.repeat(pa.scalar(None, DIGEST))
-    labels = found.table[label].view(tags.read if tags else as_text)
-    return digest_column(Frame({"label": labels}), _LABEL)[0]
 
 
 def column_changes(old: Release, new: Release) -> tuple[ColumnChange, ...]:

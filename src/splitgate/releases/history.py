@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 import pyarrow.compute as pc
 
-from splitgate.checks.ledger import Ledger, Ledgers, earlier_of, extended
+from splitgate.checks.ledger import Ledger, Ledgers, earlier_of, extended, looked_up, narrowed
 from splitgate.engine.arrays import Indices, look_up
-from splitgate.engine.frame import Frame
+from splitgate.engine.frame import Column, Frame
 from splitgate.inputs.cells import as_text, is_text
 from splitgate.inputs.derived import source_of
 from splitgate.inputs.input import Input
 from splitgate.keys.comparison import Comparison
-from splitgate.keys.digests import Tie, digest_column, ties_of, with_digests
+from splitgate.keys.digests import Tie, digest_column, digested, ties_of
 from splitgate.keys.rows import KEY, SPLITS, Rows, digest_of
 from splitgate.releases.archive import Archive
 from splitgate.releases.lineage import (
@@ -53,22 +53,31 @@ def write_ledgers(folder: Path, ledgers: Ledgers) -> tuple[dict[str, str], list[
 
 
 def read_ledgers(folder: Path, manifest: Manifest, lineage: Lineage) -> dict[str, Ledger]:
-    ledgers = {}
-    for attribute, place in lineage.history.items():
-        found = read_published(folder, manifest, place, streamed=False)
-        ledgers[attribute] = Ledger(found.table) if len(found.table) else Ledger()
-    return ledgers
+    return {name: read_ledger(folder, manifest, place) for name, place in lineage.history.items()}
 
 
-def digested_splits(folder: Path, manifest: Manifest) -> tuple[list[Rows], bool]:
-    """The published rows with only their digests, and if a key has an unassigned code point."""
+def read_ledger(folder: Path, manifest: Manifest, place: str) -> Ledger:
+    """The digests stay in their files. They are most of its size, and are seldom read."""
+    entries = read_published(folder, manifest, place).table
+    if not len(entries):
+        return Ledger()
+    sides = {side: Column.joined(list(entries[side].each(narrowed))) for side in SPLITS}
+    return Ledger(Frame(entries.columns | sides))
+
+
+def published_rows(folder: Path, manifest: Manifest) -> list[Rows]:
+    """With only what their digests are made of."""
     comparison = manifest.comparison.restored()
-    needed, digested = [*comparison.columns, *filter(None, [comparison.id])], []
+    needed, splits = [*comparison.columns, *filter(None, [comparison.id])], []
     for name in (name for name in SPLITS if name in manifest.splits):
         cells = read_published(folder, manifest, name, needed).table
         ids = cells[comparison.id].view(as_text) if comparison.id else cells.any.row_numbers()
-        digested.append(with_digests(Rows(name, cells, Frame({"id": ids})), ties_of(comparison)))
-    return [rows for rows, _ in digested], any(unassigned for _, unassigned in digested)
+        splits.append(Rows(name, cells, Frame({"id": ids})))
+    return splits
+
+
+def _digested_splits(folder: Path, manifest: Manifest) -> tuple[list[Rows], bool]:
+    return digested(published_rows(folder, manifest), ties_of(manifest.comparison.restored()))
 
 
 @dataclass(frozen=True)
@@ -105,7 +114,7 @@ def read_history(versions: Versions, version: int) -> History:
         ledgers = read_ledgers(versions.fetch(name, [HISTORY_FOLDER]), manifest, lineage)
         return History(version, manifest, lineage, ledgers)
     except DamagedReleaseError:
-        splits, _ = digested_splits(versions.fetch(name, SPLITS), manifest)
+        splits, _ = _digested_splits(versions.fetch(name, SPLITS), manifest)
     ties, earlier = ties_of(manifest.comparison.restored()), {}
     if lineage.first_version != version:
         assert manifest.previous
@@ -113,12 +122,13 @@ def read_history(versions: Versions, version: int) -> History:
         heir = Succession(past, Published(versions, lineage))
         earlier = {tie.attribute: heir.ledger(tie)[0] for tie in ties}
     note = f"the history of {name} is damaged, so it was worked out again from the splits"
-    return History(version, manifest, lineage, extended(earlier, ties, splits, version), (note,))
+    ledgers = extended(earlier, ties, looked_up(splits, earlier), version)
+    return History(version, manifest, lineage, ledgers, (note,))
 
 
 def _begin_at_format_1(versions: Versions, version: int, manifest: ReleaseManifest) -> History:
     """Format 1 split every version anew, so no lineage reaches further back than its last."""
-    splits, unassigned = digested_splits(versions.fetch(f"v{version}", SPLITS), manifest)
+    splits, unassigned = _digested_splits(versions.fetch(f"v{version}", SPLITS), manifest)
     comparison = manifest.comparison.restored()
     pooled = manifest.was_given("pool") or comparison.policy.repair == "resplit"
     time = comparison.time

@@ -11,21 +11,22 @@ import numpy as np
 import pyarrow as pa
 
 from splitgate.checks.history import find_moves, unrecorded
-from splitgate.checks.ledger import Ledger, Ledgers, looked_up
+from splitgate.checks.ledger import Ledger, looked_up
 from splitgate.checks.overlap import find_overlap, is_blocking
 from splitgate.checks.protocol import Outside
 from splitgate.checks.registry import blocking_part, checkers, columns_read
 from splitgate.engine.frame import Frame
+from splitgate.engine.runtime import temporary_scratch
 from splitgate.errors import InputError
 from splitgate.inputs.derived import source_of
 from splitgate.inputs.files import FoundFile, sha256_of
 from splitgate.inputs.input import Input, ReadOptions
 from splitgate.inputs.read import read_files
 from splitgate.keys.comparison import Comparison
-from splitgate.keys.digests import ties_of
+from splitgate.keys.digests import digested, ties_of
 from splitgate.keys.rows import FOLD, SPLITS, Rows
 from splitgate.releases.erasures import erasure_problems
-from splitgate.releases.history import HISTORY_FOLDER, digested_splits, read_ledgers
+from splitgate.releases.history import HISTORY_FOLDER, published_rows, read_ledger
 from splitgate.releases.manifest import (
     CANONICAL,
     CHANGED,
@@ -54,8 +55,9 @@ def release_problems(folder: Path, notes: list[str] | None = None) -> list[str]:
     """
     notes = [] if notes is None else notes
     try:
-        if damage := find_damage(folder):
-            return damage
+        with temporary_scratch():
+            if damage := find_damage(folder):
+                return damage
         manifest = read_manifest(folder)
         if function := manifest.comparison.key_function:
             notes.append(
@@ -221,27 +223,31 @@ def _link_problems(versions: Versions, manifest: ReleaseManifest, earlier: int) 
 def _history_problems(folder: Path, manifest: Manifest, notes: list[str]) -> list[str]:
     if not isinstance(manifest, ReleaseManifest) or not manifest.lineage:
         return []
-    lineage = manifest.lineage.restored()
-    splits, unassigned = digested_splits(folder, manifest)
-    if not splits:
-        return []
-    if change := lineage.seen_here(unassigned=unassigned).unicode_change:
-        notes.append(f"the history is unchecked, because {change}")
-        return []
-    comparison, ledgers = manifest.comparison.restored(), read_ledgers(folder, manifest, lineage)
-    ledgers = {tie.attribute: ledgers.get(tie.attribute, Ledger()) for tie in ties_of(comparison)}
-    splits = looked_up(splits, ledgers)
-    earlier = {attribute: ledger.before(manifest.version) for attribute, ledger in ledgers.items()}
+    lineage, comparison = manifest.lineage.restored(), manifest.comparison.restored()
     continues = lineage.first_version != manifest.version
-    outside = Outside(earlier if continues else {}, rows_age=bool(manifest.windows))
-    return [*_gaps(splits, ledgers), *_moves(splits, outside, comparison)]
+    gaps, moves = list[str](), list[str]()
+    with temporary_scratch():
+        stored = published_rows(folder, manifest)
+        for tie in ties_of(comparison) if stored else ():
+            with temporary_scratch():  # so it holds the digests of one tie at a time
+                splits, unassigned = digested(stored, [tie])
+                if change := lineage.seen_here(unassigned=unassigned).unicode_change:
+                    notes.append(f"the history is unchecked, because {change}")
+                    return []
+                name, place = tie.attribute, lineage.history.get(tie.attribute)
+                ledger = read_ledger(folder, manifest, place) if place else Ledger()
+                splits = looked_up(splits, {name: ledger})
+                gaps += _gaps(splits, ledger, name)
+                earlier = {name: ledger.before(manifest.version)} if continues else {}
+                outside = Outside(earlier, rows_age=bool(manifest.windows))
+                moves += _moves(splits, outside, comparison)
+    return [*gaps, *moves]
 
 
-def _gaps(splits: Sequence[Rows], ledgers: Ledgers) -> Iterator[str]:
-    for attribute, ledger in ledgers.items():
-        for rows in splits:
-            if count := unrecorded(rows, ledger, attribute):
-                yield f"{HISTORY_FOLDER}: it lacks {count} row(s) of {rows.name} ({attribute})"
+def _gaps(splits: Sequence[Rows], ledger: Ledger, attribute: str) -> Iterator[str]:
+    for rows in splits:
+        if count := unrecorded(rows, ledger, attribute):
+            yield f"{HISTORY_FOLDER}: it lacks {count} row(s) of {rows.name} ({attribute})"
 
 
 def _moves(splits: Sequence[Rows], outside: Outside, comparison: Comparison) -> Iterator[str]:

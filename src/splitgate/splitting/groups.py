@@ -14,6 +14,7 @@ from splitgate.checks.union_find import number_components, unite
 from splitgate.checks.waivers import unwaived_links
 from splitgate.engine.arrays import look_up, tally, valid
 from splitgate.engine.hashing import Words
+from splitgate.engine.pieces import free
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.fingerprints import first_words
 from splitgate.keys.rows import FORMER_GROUP, KEY, Indices, Mask, Rows
@@ -32,6 +33,10 @@ class Groups:
     @property
     def waivers(self) -> frozenset[str]:
         return frozenset(name for links in self.links for name in links.waivers)
+
+    def free_links(self) -> None:
+        """Give their scratch back, once nothing is left to ask what ties a group."""
+        free(piece for links in self.links for piece in links.pairs.any.pieces)
 
     def sizes(self) -> Indices:
         return tally(self.of_row, self.count)

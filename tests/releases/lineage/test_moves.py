@@ -4,6 +4,7 @@ import csv
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import splitgate
@@ -132,8 +133,7 @@ def test_a_resplit_may_not_move_published_rows_and_is_stable_afterwards(publish,
 
 def test_a_lookup_that_finds_nothing_fails_its_control(publish, tickets, monkeypatch):
     publish()
-    entries = ledger._entries
-    monkeypatch.setattr(ledger, "_entries", lambda _, *given: entries(0, *given))
+    monkeypatch.setattr(ledger, "find_digests", lambda _, sought: np.full(len(sought), -1, "i4"))
     with pytest.raises(SplitgateError, match="the history check got its planted control wrong"):
         publish(train=tickets(0, 61))
 
