@@ -10,7 +10,7 @@ from __future__ import annotations
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +22,7 @@ from splitgate.engine.pieces import free
 from splitgate.engine.sha256 import sha256_each
 from splitgate.inputs.cells import matches
 from splitgate.keys.comparison import Comparison
-from splitgate.keys.encoding import BLANK, TRIM, Steps, encode_cells, encode_keys
+from splitgate.keys.encoding import BLANK, TRIM, Steps, encode_cells, encode_columns
 from splitgate.keys.rows import KEY, Rows, digest_of, group_tie
 from splitgate.keys.rules import ColumnRule
 
@@ -32,6 +32,7 @@ DIGEST = pa.binary(16)
 _INTEGER = r"^s[0-9]+:(0|-?[1-9][0-9]{0,300})$"
 _DIGITS = r"((0|[1-9][0-9]{0,300})(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]{1,3})?"
 _NUMBER = rf"(?i)^s[0-9]+:\s*([+-]?({_DIGITS}|inf|infinity|nan)|true|false)?\s*$"
+_LONGER_THAN_BLANK = 1 + max(map(len, BLANK))
 _AS_NUMBER = ColumnRule("", "number", empty_is_null=True)
 
 
@@ -109,10 +110,10 @@ def digests_of(table: pa.Table, tie: Tie) -> pa.Array:
 def _encoded(table: pa.Table, tie: Tie) -> tuple[pa.Array, pa.Array]:
     """What is hashed for each row, and whether that is blank."""
     rules = sorted(tie.rules, key=lambda rule: rule.name)
-    cells = [encode_keys(table, [replace(r, empty_is_null=True)], tie.steps) for r in rules]
-    blanks = pa.array(sorted(BLANK), pa.large_binary())
-    starts = (pc.binary_slice(column, 0, 1 + max(map(len, BLANK))) for column in cells)
-    blank = reduce(pc.and_, (pc.is_in(start, value_set=blanks) for start in starts))
+    cells = encode_columns(table, [replace(r, empty_is_null=True) for r in rules], tie.steps)
+    starts = pa.chunked_array([pc.binary_slice(column, 0, _LONGER_THAN_BLANK) for column in cells])
+    blanks = pc.is_in(starts, value_set=pa.array(sorted(BLANK), pa.large_binary()))
+    blank = pa.array(np.asarray(blanks, bool).reshape(len(cells), len(table)).all(axis=0))
     cells = [_as_numbers(c) if r.kind == "text" else c for c, r in zip(cells, rules, strict=True)]
     return one_array(pc.binary_join_element_wise(*cells, pa.scalar(b"", pa.large_binary()))), blank
 

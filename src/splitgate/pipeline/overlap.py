@@ -78,7 +78,7 @@ def check_overlap(run: Run) -> Run:
     elif repair == "resplit" and "pool" in run.splits:
         run = _drop_benchmarks(run, [], outside)[0]
     else:
-        return record_checks(run, "overlap", within)
+        return record_checks(run, "overlap", within, outside)
     if run.problems:
         return record_checks(run, "overlap", within)
     before = within + outside
@@ -196,10 +196,13 @@ def _count_moved(run: Run) -> int:
     return count_moved(find_moves(run.load_all(), run.comparison, run.outside))
 
 
-def record_checks(run: Run, stage: str, overlap: Overlap) -> Run:
-    """Add the outside and column checks to `overlap`, record them all, and list the matches."""
+def record_checks(run: Run, stage: str, overlap: Overlap, outside: Overlap | None = None) -> Run:
+    """Add the outside and column checks to `overlap`, record them all, and list the matches.
+
+    `outside` is what the outside checks have found in these very splits, if they have run.
+    """
     splits, tallied = run.load_all(SPLITS), Counter[str]()
-    overlap += _find_outside(run)
+    overlap += outside or _find_outside(run)
     shown: dict[str, list[RowMatch]] = {"matches": [], "reported": []}
 
     def listed(action: Action, name: str) -> Iterator[RowMatch]:
