@@ -14,7 +14,7 @@ import splitgate
 TREE = "sklearn.tree.DecisionTreeClassifier"
 
 
-def release(candidates, classes=("no", "yes"), suffix="csv", **keys):
+def release(candidates, classes=("no", "yes"), suffix="csv", show_text=False, **keys):
     random = np.random.default_rng(0)
     rows = pd.DataFrame(random.random((300, 3)), columns=["a", "b", "noise"])
     codes = ((rows.a > 0.5).astype(int) + (rows.b > 0.5)) % len(classes)
@@ -23,7 +23,9 @@ def release(candidates, classes=("no", "yes"), suffix="csv", **keys):
     getattr(rows, f"to_{suffix}")(f"pool.{suffix}", index=False)
     columns = {"id": "id", "key": ["a", "b"], "label": "y"} | keys.pop("columns", {})
     spec = {"name": "d", "data": {"pool": f"pool.{suffix}"}, "columns": columns}
-    return splitgate.release(spec | {"candidates": candidates} | keys, prefect=False)
+    return splitgate.release(
+        spec | {"candidates": candidates} | keys, prefect=False, show_text=show_text
+    )
 
 
 def saved(result):
@@ -104,6 +106,39 @@ class Share(BaseEstimator):
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_a_class_of_the_users_gets_0_and_1_as_numbers(suffix):
     assert release({"own": Share()}, (0, 1), suffix).test_score.score == 1
+
+
+def test_a_refusal_that_is_overcome_shows_no_traceback(capsys):
+    release({"own": XGBClassifier(n_estimators=2, n_jobs=1)}, show_text=True)
+    assert "Traceback" not in capsys.readouterr().err
+
+
+class Coin:
+    random_state = None
+
+    def fit(self, rows, labels):
+        assert self.random_state == 5
+
+    def predict(self, rows):
+        return ["no"] * len(rows)
+
+
+class Usual:
+    def fit(self, rows, tags):
+        self.tags = tags.mean(axis=0) > 0.9
+
+    def predict(self, rows):
+        return np.tile(self.tags, (len(rows), 1))
+
+
+def test_a_plain_class_gets_a_column_for_each_tag():
+    data = {"pool": "pool.csv", "label_separator": ","}
+    result = release({"own": Usual}, ("all,odd", "all,even"), data=data)
+    assert set(pd.read_csv(result.path / "submission.csv").y) == {"all"}
+
+
+def test_a_plain_class_is_seeded():
+    assert release({"own": Coin}, split={"seed": 5}).status == "published"
 
 
 def test_a_failure_in_both_forms_gives_both_causes():

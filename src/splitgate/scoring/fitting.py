@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -62,6 +62,13 @@ _PREDICTED_BYTES = 2 * 2**20  # of features at a time, since a model expands the
 
 class CandidateError(SplitgateError):
     """One candidate failed; the others can go on."""
+
+    traceback = ""  # which may quote cells, and is kept only under `show_text`
+
+    def shown(self) -> Self:
+        """Not printed, logged or announced, since Prefect may keep any of those."""
+        sys.stderr.write("\n".join(map(visible, self.traceback.split("\n"))))
+        return self
 
 
 class _RefusalError(CandidateError):
@@ -153,18 +160,20 @@ def fit_and_predict(
 ) -> Fitted:
     """Fit a new copy of the candidate, with its classes in the first form that it takes."""
     trial, target = trial.of_candidate(candidate), _target(trial, train)
-    pipeline, failures = _built(candidate, trial), list[str]()
+    pipeline, failures = _built(candidate, trial), list[CandidateError]()
     ways = numberings(pipeline, target) if trial.classes and not trial.tagged else (False,)
     for numbered in ways:
         try:
             fresh = _built(candidate, trial) if failures else pipeline
             return _fit_and_predict(fresh, trial, train, target, unseen, numbered=numbered)
         except CandidateError as error:
-            failures.append(str(error))
+            failures.append(error.with_traceback(None))  # which holds the model
             if not isinstance(error, _RefusalError):
                 break
     form = "numbered from 0" if ways[-1] else "as text"
-    raise CandidateError(f"; and with its classes {form}, ".join(dict.fromkeys(failures)))
+    causes = {str(error): error for error in failures}
+    said = (str(error.shown()) for error in causes.values())
+    raise CandidateError(f"; and with its classes {form}, ".join(said))
 
 
 def _built(candidate: Pipeline | Candidate, trial: Trial) -> Pipeline:
@@ -174,7 +183,7 @@ def _built(candidate: Pipeline | Candidate, trial: Trial) -> Pipeline:
         return seed_pipeline(pipeline, trial.seed)
     except (Exception, SystemExit) as error:
         # No data has been seen yet, so the message is safe to show whole.
-        raise _failure(f"{type(error).__name__}: {error}", error, trial) from None
+        raise _failure(f"{type(error).__name__}: {error}", error, trial).shown() from None
 
 
 def _fit_and_predict(
@@ -182,8 +191,8 @@ def _fit_and_predict(
 ) -> Fitted:
     with redacted(trial):
         as_documents = reads_documents(pipeline)
-        adapt_model(pipeline, classifies=bool(trial.classes), numbered=numbered)
         pipeline = _for_tags(pipeline) if trial.tagged else pipeline
+        adapt_model(pipeline, classifies=bool(trial.classes), numbered=numbered)
     if trial.probabilities and not hasattr(pipeline, "predict_proba"):
         raise CandidateError("the metric needs probabilities, and it has no predict_proba")
     if numbered:
@@ -274,6 +283,10 @@ def seed_pipeline(pipeline: Pipeline, seed: int) -> Pipeline:
         for name, value in pipeline.get_params().items()
         if name.endswith("__random_state") and value is None
     ]
+    for step in pipeline.get_params().values():  # a plain class declares no parameters
+        is_plain = hasattr(step, "fit") and not hasattr(step, "get_params")
+        if is_plain and getattr(step, "random_state", seed) is None:
+            step.random_state = seed
     return pipeline.set_params(**dict.fromkeys(unseeded, seed))
 
 
@@ -310,12 +323,13 @@ def redacted(trial: Trial, *seen: pa.Table) -> Iterator[None]:
 
 
 def _failure(message: str, error: BaseException, trial: Trial) -> CandidateError:
-    if trial.show_text:
-        # Not printed, logged or announced, since Prefect may keep any of those.
-        lines = "".join(traceback.format_exception(error)).split("\n")
-        sys.stderr.write("\n".join(map(visible, lines)))
     is_refusal = isinstance(error, ValueError | TypeError | LookupError | AttributeError)
-    return (_RefusalError if is_refusal else CandidateError)(f"{message} ({failing_line(error)})")
+    failure = (_RefusalError if is_refusal else CandidateError)(
+        f"{message} ({failing_line(error)})"
+    )
+    if trial.show_text:
+        failure.traceback = "".join(traceback.format_exception(error))
+    return failure
 
 
 def _target(trial: Trial, train: Rows) -> Values:

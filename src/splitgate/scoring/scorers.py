@@ -57,8 +57,11 @@ class OwnFunction:
 
     def score(self, truth: Values, predicted: Values) -> float:
         """NaN if it is undefined. Raises CandidateError if the function fails."""
-        with redacted(self._trial):
-            return self._call(self._labels(truth), self._given(predicted))
+        try:
+            with redacted(self._trial):
+                return self._call(self._labels(truth), self._given(predicted))
+        except CandidateError as error:
+            raise error.shown() from None
 
     def draws(self, truth: Values, predictions: Sequence[Values], groups: Indices) -> Floats:
         """NaN for a draw that it fails on, as it may if a class is not drawn."""
