@@ -48,30 +48,32 @@ class Result:
 
     def _repr_html_(self) -> str:
         """For a notebook. It has no script and no style sheet, which a notebook may strip."""
-        lists = (getattr(self, name, None) for name in _SAID)
-        said = [
-            t for own in lists if isinstance(own, tuple | list) for t in own if isinstance(t, str)
-        ]
         heading = f"<p>{type(self).__name__} <strong>{_text(self._verdict())}</strong></p>"
-        return f"<div>{heading}{''.join(f'<p>{_text(t)}</p>' for t in said)}{self._body()}</div>"
+        said = "".join(f"<p>{_text(text)}</p>" for text in self._said())
+        return f'<div style="overflow-x:auto">{heading}{said}{self._body()}</div>'
+
+    def _said(self) -> list[str]:
+        lists = (own for name in _SAID if isinstance(own := getattr(self, name, ()), tuple | list))
+        return [text for own in lists for text in own if isinstance(text, str)]
 
     def _verdict(self) -> str:
-        verdict = next((getattr(self, name) for name in _VERDICTS if hasattr(self, name)), "")
+        overview = self._overview()
+        verdict: str | bool = next((overview[n] for n in _VERDICTS if n in overview), "")
         if isinstance(verdict, bool):
             words = ("valid", "invalid") if hasattr(self, "valid") else ("ok", "not ok")
             return words[not verdict]
-        return f"{verdict}, had it not been a dry run" if hasattr(self, "dry_run") else verdict
+        return verdict
 
     def _body(self) -> str:
         """The plot, or else the records that it lists; and then the single values."""
-        shown = [_drawn(*plot) for plot in self._plot().items() if plot[1]]
-        shown = shown or [_listed(name, getattr(self, name, ())) for name in _LISTED]
+        plots = "".join(_drawn(*plot) for plot in self._plot().items() if plot[1])
+        shown = plots or "".join(_listed(name, getattr(self, name, ())) for name in _LISTED)
         rows = (
             _row(name, _cell(value))
             for name, value in self._overview().items()
-            if name not in _VERDICTS and not isinstance(value, tuple | list)
+            if name not in _VERDICTS + _SAID and not (shown and isinstance(value, tuple | list))
         )
-        return f"{''.join(shown)}<table>{''.join(rows)}</table>"
+        return f"{shown}<table>{''.join(rows)}</table>"
 
     def _overview(self) -> dict[str, Any]:
         """The fields that are one value, and then the sizes of those that are several."""
@@ -114,7 +116,11 @@ def as_code(text: str) -> str:
 def _cell(value: Any) -> str:
     if isinstance(value, dict):
         return _text(", ".join(f"{name} {_brief(own)}" for name, own in value.items()))
-    return "" if value is None else _text(_brief(value) if isinstance(value, Real) else str(value))
+    return (
+        ""
+        if value is None
+        else _text(str(value) if isinstance(value, str | PurePath) else _brief(value))
+    )
 
 
 def _listed(title: str, records: Any) -> str:
@@ -122,15 +128,19 @@ def _listed(title: str, records: Any) -> str:
     if not isinstance(records, dict | tuple) or not records:
         return ""
     named = records.items() if isinstance(records, dict) else (("", own) for own in records)
-    rows = [(name, as_json(own)) for name, own in named]
+    rows = [(str(name), as_json(own)) for name, own in named]
     # A log has its latest runs last, and a ranking its best first.
     kept = rows[-_MOST_LISTED:] if title == "runs" else rows[:_MOST_LISTED]
-    simple = (n for _, row in kept for n, v in row.items() if not isinstance(v, list | None))
-    columns = [name for name in dict.fromkeys(simple) if name != "path"]
+    columns = [
+        name
+        for name in dict.fromkeys(name for _, row in kept for name in row)
+        if name != "path" and any(not isinstance(row.get(name), list | None) for _, row in kept)
+    ]
     head = "".join(f"<th>{_text(name)}</th>" for name in ("", *columns))
     body = "".join(_row(name, *(_cell(row.get(own)) for own in columns)) for name, row in kept)
+    table = f'<table style="white-space:nowrap"><tr>{head}</tr>{body}</table>'
     part = f", {len(kept)} of {len(rows):,}" if len(kept) < len(rows) else ""
-    return f"<p>{title.capitalize()}{part}</p><table><tr>{head}</tr>{body}</table>"
+    return f"<p>{title.capitalize()}{part}</p>{table}"
 
 
 def _drawn(title: str, bars: list[Bar]) -> str:

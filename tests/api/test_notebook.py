@@ -231,7 +231,8 @@ def test_every_function_that_takes_a_spec_takes_one_in_memory(make):
     (match,) = splitgate.release(spec, prefect=False).matches
     assert splitgate.waive(spec, match=match.id, reason="a stock reply").added
     assert splitgate.release(spec, prefect=False).waived == 1
-    assert splitgate.erase(spec, id="t55", reason="asked").rows == 1
+    erased = splitgate.erase(spec, id="t55", reason="asked")
+    assert (erased.rows, "<th>1</th><td>1</td>" in erased._repr_html_()) == (1, True)
     assert "t55" not in splitgate.load(spec, split="test")["id"].to_pylist()
     log = splitgate.log(spec)
     assert sorted(run.status for run in log.runs) == ["blocked", "erased", "published"]
@@ -319,6 +320,18 @@ def test_a_result_is_short_and_shows_no_cell():
     page = result._repr_html_()
     assert all(part in page for part in ("<strong>overlap</strong>", "100 of 200", "width:50.0%"))
     assert "secret" not in page
+
+
+def test_a_notebook_shows_a_failed_candidate_and_that_a_run_was_dry():
+    from sklearn.dummy import DummyClassifier
+    from sklearn.linear_model import LogisticRegression
+
+    spec = splitgate.init(tickets()).spec.replace(
+        candidates={"sound": DummyClassifier(), "raw": LogisticRegression()}
+    )
+    page = splitgate.release(spec, dry_run=True)._repr_html_()
+    assert "<strong>dry run: would be published</strong>" in page
+    assert "raw failed: ValueError" in page
 
 
 def test_names_stay_text_in_a_notebook():

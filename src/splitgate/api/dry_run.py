@@ -34,6 +34,9 @@ class DryRunResult(ReleaseResult):
     dry_run: bool = True
     changes: DiffResult | None = None
 
+    def _verdict(self) -> str:
+        return f"dry run: would be {self.status}"
+
 
 def preview(
     spec: Path, expectations: Expectations, settings: EngineSettings, **flags: bool

@@ -73,6 +73,10 @@ class ReleaseResult(Result):
     waivers: tuple[Waiver, ...] = ()
     unused_waivers: tuple[Waiver, ...] = ()
 
+    def _said(self) -> list[str]:
+        failed = (f"{own.name} failed: {own.error}" for own in self.candidates if own.error)
+        return [*super()._said(), *failed]
+
     def _overview(self) -> dict[str, Any]:
         score = self.test_score.score if self.test_score else None
         return super()._overview() | ({} if score is None else {"test_score": score})
