@@ -101,7 +101,9 @@ def test_candidates_that_are_fitted_side_by_side_predict_and_fail_alike(rows_of,
 
     def outcomes():
         tried = scoring._try_all(candidates, trial, rows.pick(seen), rows.pick(~seen))
-        return str(tried.pop("bad")), {name: own.tolist() for name, (own, _) in tried.items()}
+        return str(tried.pop("bad")), {
+            name: own.values.tolist() for name, (own, _) in tried.items()
+        }
 
     in_turn = outcomes()
     monkeypatch.setattr(scoring, "_SLOW_BYTES", 0)
