@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import threading
-from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -127,7 +126,7 @@ def test_a_pipeline_is_unchanged_until_a_parameter_changes(given):
 
 
 def test_a_spec_object_may_hold_a_model(spec_file):
-    spec = replace(load_spec(Path(spec_file())), candidates={"own": words()})
+    spec = splitgate.Spec.read(spec_file()).replace(candidates={"own": words()})
     assert splitgate.release(spec, prefect=False).test_score.score == 1
 
 
