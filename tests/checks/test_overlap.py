@@ -7,6 +7,8 @@ import pyarrow as pa
 import pytest
 
 from splitgate import InputError, audit
+from splitgate.engine.runtime import sized
+from splitgate.engine.settings import Sizes
 
 
 def texts(*cells):
@@ -252,3 +254,13 @@ def test_the_hebrew_set_has_its_known_overlap(real_data):
     train, test = (real_data / f"hebrew_sentiment/token_{name}.tsv" for name in ("train", "test"))
     result = audit(train, test, key="0", header=False)
     assert (result.train_rows, result.test_rows, result.matched_test_rows) == (10244, 2560, 1297)
+
+
+@pytest.mark.parametrize("copies", [0, 30, 600])
+def test_repeats_are_counted_where_only_the_keys_hashes_fit_in_a_job(copies):
+    texts = [f"row {n}" for n in range(1000)] + [f"ROW {n // 2}" for n in range(copies)] + [""] * 3
+    train, test = pa.table({"text": texts}), pa.table({"text": ["another"]})
+    with sized(Sizes(piece_rows=100, job_bytes=16_000)):
+        repeats = audit(train, test, key="text").train_repeats
+    assert repeats.rows == copies
+    assert repeats.chance_overlap == (copies + copies // 2) / (1000 + copies)

@@ -127,3 +127,23 @@ def test_the_order_of_cells_matters(monkeypatch, kind, cells, loading):
 def test_the_encoding_is_as_documented():
     ((_, encoded),) = both("text", ["LATE  fee"], pa.array([None], pa.string()))
     assert encoded == b"s8:late fee" + b"n0:"
+
+
+def test_a_long_column_of_floats_encodes_as_single_cells_do():
+    odd = [-0.0, 2.0**63, -(2.0**63), 1e300, 5e-324, math.inf, -math.inf, math.nan, None]
+    cells = pa.chunked_array([[*odd, *(n / 4 for n in range(-150, 150)), *odd]], pa.float64())
+    rule = ColumnRule("x", "number", False, revision=REVISION)
+    encoded = encode_keys(pa.table({"x": cells}), [rule], DEFAULT_STEPS)
+    assert encoded.to_pylist() == encode_cells(cells, rule, DEFAULT_STEPS)
+
+
+@pytest.mark.parametrize("steps", [DEFAULT_STEPS, ()])
+@pytest.mark.parametrize("last", ["One", "Two", " ", None])
+def test_a_dictionary_is_not_mistaken_for_one_that_was_folded_before(steps, last):
+    cells = pa.array([*(f"Word {n}" for n in range(1000)), last] * 2)
+    rules = [ColumnRule("x", "text", False, revision=REVISION)]
+    coded, spelled = (
+        fingerprint_rows(pa.table({"x": own}), rules, steps)
+        for own in (cells.dictionary_encode(), cells)
+    )
+    assert coded == spelled

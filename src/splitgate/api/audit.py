@@ -338,7 +338,7 @@ def audit(
     dask
         The address of a Dask scheduler, or "local".
     scratch
-        The folder that rows spill to, which Dask workers must share.
+        The folder, or the prefix on S3, that rows spill to. Dask workers must share it.
 
     Returns
     -------

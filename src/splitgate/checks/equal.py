@@ -131,14 +131,15 @@ class EqualValues(Checker):
         """A row whose values derive from a digest of the data, which therefore lacks them."""
         seed = f"{name} {rows.attributes[KEY].pieces[-1].read()[-1]}"
         nonce = int.from_bytes(hashlib.sha256(seed.encode()).digest()[:6])
-        return plant(self.comparison, {r.name: [_value(r, nonce, steps)] for r in self.rules})
+        cells = {k: pa.array([_value(k, nonce, steps)]) for k in {rule.kind for rule in self.rules}}
+        return plant(self.comparison, {rule.name: cells[rule.kind] for rule in self.rules})
 
 
-def _value(rule: ColumnRule, nonce: int, steps: Sequence[str] | None) -> Any:
-    if rule.kind == "number":
+def _value(kind: str, nonce: int, steps: Sequence[str] | None) -> Any:
+    if kind == "number":
         # Far from measured values, since a narrow float has so few that they collide by chance.
         return f"-{nonce}e20" if steps is None else f" -{nonce}.00E20"
-    if rule.kind in ("time", "zoned time", "duration"):
+    if kind in ("time", "zoned time", "duration"):
         return pa.scalar(-nonce * 1000 - 1, pa.duration("ns"))
     text, active = f"{_TEXT} {nonce}", set(steps or ())
     for step, disguise in _DISGUISES.items():

@@ -13,6 +13,7 @@ from splitgate.checks.protocol import Check, Checker, Finding, Matches, Outside,
 from splitgate.checks.registry import checkers, kind_named, outside_checkers
 from splitgate.checks.waivers import unwaived_matches
 from splitgate.engine.arrays import blocks, positions
+from splitgate.engine.joins import first_equal, may_repeat
 from splitgate.errors import InputError, suggest
 from splitgate.keys.comparison import Comparison
 from splitgate.keys.rows import Indices, Mask, Rows
@@ -273,9 +274,10 @@ class Repeats:
 
 
 def count_repeats(rows: Rows) -> Repeats:
-    first, total = rows.codes(rows.example), len(rows) - rows.blank_rows
-    repeated, repeats = np.zeros(len(rows), bool), 0
-    for block in blocks(len(rows)):
+    first = first_equal(may_repeat(rows.attributes[rows.example]))
+    total = len(rows) - rows.blank_rows
+    repeated, repeats = np.zeros(len(first), bool), 0
+    for block in blocks(len(first)):
         own = first[block]
         originals = own[(own >= 0) & (own != np.arange(block.start, block.stop))]
         repeated[originals], repeats = True, repeats + len(originals)

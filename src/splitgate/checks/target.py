@@ -277,7 +277,7 @@ def _usual(codes: Indices, labels: Floats, classes: bool) -> Floats:
 
 def marked_class(marked: Mask, labels: Indices, threshold: float) -> int | None:
     """The class, if any, that nearly all marked rows have, beyond what luck would give."""
-    if not marked.any():
+    if np.count_nonzero(marked) in (0, len(marked)):
         return None
     label = int(np.bincount(labels[marked]).argmax())
     has = labels == label

@@ -100,7 +100,9 @@ class Siblings:
 
     def _batch(self) -> Batch:
         if not self._kept:
-            cells = pa.chunked_array([piece.read() for own in self._columns for piece in own])
+            # Side by side, since the pieces of the same rows are in the same file.
+            read = [[piece.read() for piece in row] for row in zip(*self._columns, strict=True)]
+            cells = pa.chunked_array([part for own in zip(*read, strict=True) for part in own])
             parts = [pa.record_batch([part], ["cells"]) for part in _encoded(cells)]
             self._kept, self._columns = [piece for (piece,) in keep(parts)], []
         values, codes = (piece.read() for piece in self._kept)

@@ -435,16 +435,13 @@ class Frame:
             columns[name] = Column(whole.type, pieces)
         return Frame.joined(made), Frame(columns)
 
-    def compacted(self) -> Frame:
-        """The same rows in few pieces, for a selection that has left many tiny ones."""
-        runs = [run for _, run in self.runs(current().sizes.piece_bytes)]
-        return Frame.joined(list(run_each(_compact, runs)))
-
     def copy_where(self, mask: Mask) -> Frame:
-        """Like `filter` and then `compacted`."""
-        if len(self) < current().sizes.small_rows and self._is_held:
-            return Frame.of(self.take(positions(mask)))
-        return self.filter(mask).compacted()
+        """Like `filter`, but in few pieces, where that would leave many tiny ones."""
+        sizes, rows = current().sizes, int(np.count_nonzero(mask))
+        if rows < sizes.small_rows and self.size * rows <= sizes.piece_bytes * len(self):
+            return Frame.whole(self.take(positions(mask)))
+        runs = [run for _, run in self.filter(mask).runs(sizes.piece_bytes)]
+        return Frame.joined(list(run_each(_compact, runs)))
 
     def runs(self, size: int, row_bytes: int = 0) -> list[tuple[int, Frame]]:
         """Divide into runs of whole pieces of about `size` bytes, each with its first row."""

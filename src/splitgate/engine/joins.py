@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -60,7 +60,13 @@ def _sift(hashes: Words, table: Words, passed: Mask) -> None:
         passed[row] = table[word] & bits == bits
 
 
-_SIFT = Kernel(_sift, _place)
+def _fill(hashes: Words, table: Words) -> None:
+    for row in range(len(hashes)):
+        word, bits = _place(hashes[row], len(table))
+        table[word] |= bits
+
+
+_SIFT, _FILL = Kernel(_sift, _place), Kernel(_fill, _place)
 
 
 @dataclass(frozen=True)
@@ -69,11 +75,18 @@ class BloomFilter:
 
     @classmethod
     def of(cls, column: Column) -> BloomFilter:
-        size = min(max(2 ** len(column).bit_length() // 4, _FEWEST_WORDS), _MOST_WORDS)
+        return cls.of_hashes(column.each(hashes_of), len(column))
+
+    @classmethod
+    def of_hashes(cls, parts: Iterable[Words], count: int) -> BloomFilter:
+        size = min(max(2 ** count.bit_length() // 4, _FEWEST_WORDS), _MOST_WORDS)
         table = np.zeros(size, np.uint64)
-        for hashes in column.each(hashes_of):
-            words, bits = _place(hashes, size)
-            np.bitwise_or.at(table, words.view(np.int64), bits)
+        for hashes in parts:
+            if pays_to_compile(len(hashes) * _SECONDS_PER_VALUE):
+                _FILL.compiled(np.broadcast_to(hashes, len(hashes)), table)
+            else:
+                words, bits = _place(hashes, size)
+                np.bitwise_or.at(table, words.view(np.int64), bits)
         return cls(kept_column(as_arrow(table)))
 
     def passes(self, values: pa.Array | pa.ChunkedArray) -> Mask:
@@ -95,6 +108,7 @@ class BloomFilter:
 Repeats = tuple[Indices, Indices]  # rows that repeat an earlier one, and the first of each
 
 _SORTING_BYTES = 16  # a row, beside its value
+_HASH_BYTES, _FEW_REPEATS = 8, 0.1
 
 
 def _suspects(column: Column) -> Indices:
@@ -174,6 +188,24 @@ def first_equal(column: Column) -> Indices:
     if column.null_count:
         first[~column.gather(valid, bool)] = -1
     return first
+
+
+def may_repeat(column: Column) -> Column:
+    """Every row whose value another has, and perhaps others.
+
+    Where one job can hold the hashes but not the values, this saves dealing those out.
+    """
+    engine, rows = current(), len(column)
+    is_whole = column.size + _SORTING_BYTES * rows <= engine.job_bytes
+    if engine.remote or is_whole or _HASH_BYTES * rows > engine.job_bytes:
+        return column
+    hashes = column.gather(hashes_of, np.uint64)
+    hashes.sort()
+    is_repeat = hashes[1:] == hashes[:-1]
+    if (count := int(np.count_nonzero(is_repeat))) > _FEW_REPEATS * rows:
+        return column
+    shared = BloomFilter.of_hashes([hashes[1:][is_repeat]], count)
+    return column.filter(column.gather(shared.passes, bool))
 
 
 def _job_bytes(column: Column) -> int:

@@ -173,7 +173,7 @@ def settle_order(name: str, inputs: Sequence[Input]) -> tuple[DateOrder | None, 
 
 def date_spellings(column: Column) -> set[str]:
     """The shapes of a column's dates, such as `Y-n-n`. Empty unless it starts with mostly dates."""
-    if not is_text(column.type):
+    if not is_text(column.type) or (column.siblings and not any_match(column, DATE)):
         return set()
     filled, dates = map(sum, zip(*column.top(_LOOKED_AT).each(_count_dates), strict=True))
     if 2 * dates < filled:

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from splitgate.engine.arrays import valid
+from splitgate.engine.arrays import Mask, valid
 from splitgate.engine.batches import Batch, as_mask
 from splitgate.engine.frame import Column
 from splitgate.inputs.cells import (
@@ -25,6 +25,7 @@ from splitgate.inputs.cells import (
     is_text,
     matches,
     number_mask,
+    plain,
     ungrouped,
 )
 from splitgate.inputs.input import Input
@@ -64,9 +65,9 @@ class Census(NamedTuple):
         return column.ask(_count_each) or cls(*map(sum, zip(*column.each(_count), strict=True)))
 
     @classmethod
-    def of_sorts(cls, plain: int, *others: int) -> Census:
+    def of_sorts(cls, usual: int, *others: int) -> Census:
         tidied, padded, grouped, truths, words, missing, amounts, prose = others
-        numbers, unusual = plain + tidied + padded + grouped + truths, tidied + truths
+        numbers, unusual = usual + tidied + padded + grouped + truths, tidied + truths
         return cls(numbers, missing, words - missing, amounts, prose, padded, grouped, unusual)
 
     @property
@@ -218,8 +219,16 @@ def _is_marked(column: Column) -> bool:
     """The first cells rule out most text, and a quick search the plain numbers."""
     if not column.siblings and not _is_mostly_digits(column):
         return False
-    fits = any_match(column, rf"\d[,{_GAPS}]\d") and first_misfit(column, _NUMBER_LIKE) is None
+    fits = column.search(_has_marks) is not None and first_misfit(column, _NUMBER_LIKE) is None
     return fits and _is_mostly_digits(column)
+
+
+def _has_marks(cells: pa.ChunkedArray) -> pa.ChunkedArray | Mask:
+    """Between digits. Plain numbers have no byte of a mark, which is far quicker to see."""
+    data = (np.frombuffer(chunk.buffers()[2] or b"", np.int8) for chunk in plain(cells).chunks)
+    if all(own.min(initial=127) > ord(",") for own in data):  # bytes beyond ASCII are negative
+        return np.zeros(len(cells), bool)
+    return matches(cells, rf"\d[,{_GAPS}]\d")
 
 
 def _is_mostly_digits(column: Column) -> bool:

@@ -154,6 +154,8 @@ class Field:
             return ColumnType(
                 "time", iso=all(s.is_iso for s in self.texts.values()), date_order=order
             )
+        if 0 < (lead.distinct or 0) <= _FEW_VALUES and lead.stored.search(_may_be_words) is None:
+            return ColumnType("category", few_values=True)
         return lead.sample.text_or_category()
 
     @property
@@ -302,6 +304,8 @@ class Survey:
     def is_time(self) -> bool:
         if not is_text(self.cells.type):
             return self.storage in ("time", "zoned time")
+        if self.cells.siblings and not any_match(self.cells, r"\pN"):
+            return False
         # The first cell rules out most columns. 20250304 is a number, until it is named as a time.
         top = Profile(plain(self.cells.head(1))).present
         if len(top) and not are_dates(top):
@@ -319,6 +323,10 @@ def _of_first_rows(batch: Batch, rows: int, question: Question[R], *arguments: A
 
 def _count_texts(batch: Batch) -> list[int]:
     return list(batch.through(as_text).count_distinct().tolist())
+
+
+def _may_be_words(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return matches(as_text(cells), "[^!-~]")
 
 
 def _are_quantities(batch: Batch) -> list[bool]:

@@ -44,6 +44,7 @@ Steps = tuple[str, ...]
 Normalize = Callable[[str], str]
 
 _JOINED_CELLS = 2**15
+_FEW_CELLS = 200  # which Python encodes in the time that Arrow takes to start
 _SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _NARROW_FLOATS = {16: "<e", 32: "<f"}
@@ -99,14 +100,31 @@ def _encode_column(column: pa.ChunkedArray, rule: ColumnRule, steps: Steps) -> p
         letter, cells = b"s", folded_text(column, rule, steps)
     elif pa.types.is_integer(column.type) and rule.float_bits == 64:
         letter, cells = b"i", one_array(column.cast(pa.large_string()))
+    elif pa.types.is_float64(column.type) and rule.float_bits == 64 and len(column) > _FEW_CELLS:
+        return _encode_floats(one_array(column), rule, steps)
     else:
         values, words = as_stored(column, rule)
         encoded = pa.array(encode_cells(values, rule, steps), pa.large_binary())
         if words is None:
             return encoded
         return pc.if_else(one_array(words.is_valid()), _encode_column(words, WORDS, steps), encoded)
-    lengths = pc.binary_length(cells).cast(pa.large_string())
-    return _joined(letter, lengths, b":", cells).fill_null(_NULL)
+    return _cells(letter, cells)
+
+
+def _encode_floats(cells: pa.Array, rule: ColumnRule, steps: Steps) -> pa.Array:
+    floats = cells.to_numpy(zero_copy_only=False)
+    is_fraction = np.floor(floats) < floats
+    spelled = pa.array(map(float.hex, floats[is_fraction].tolist()), pa.large_string())
+    others = cells.filter(~is_fraction).dictionary_encode("encode")
+    distinct = encode_cells(pa.chunked_array([others.dictionary]), rule, steps)
+    parts = _cells(b"d", spelled), pa.array(distinct, pa.large_binary()).take(others.indices)
+    order = np.argsort(~is_fraction, kind="stable")
+    return pa.concat_arrays(parts).take(np.argsort(order))
+
+
+def _cells(letter: bytes, payloads: pa.Array) -> pa.Array:
+    lengths = pc.binary_length(payloads).cast(pa.large_string())
+    return _joined(letter, lengths, b":", payloads).fill_null(_NULL)
 
 
 def _joined(*parts: bytes | pa.Array) -> pa.Array:

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -35,25 +37,31 @@ FINGERPRINT = pa.binary(16)
 # A number's first word is its value, and its second says how to read that. A null is (0, 0).
 _INTEGER, _FLOAT, _TIME = 1, 2, 3
 _SECONDS_PER_CELL = 5e-8
+_ENTRIES_PER_ROW = 2  # of a dictionary that is quicker to fold than the cells
+_KEPT_BYTES = 2**13, 2**21  # of one that is slow to fold, and small enough to keep
 _ODD = np.uint64(0xD1342543DE82EF95)  # so that cells in another order give another result
 _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 def fingerprint_rows(table: pa.Table, rules: Sequence[ColumnRule], steps: Steps) -> pa.Array:
     """One for each row, over the rules' columns; null where all of them are blank."""
-    blank = np.ones(len(table), bool)
-    low, high = np.zeros((2, len(table)), np.uint64)
+    rows = len(table)
+    blank: Mask | None = np.ones(rows, bool)  # None once no row is
+    low, high = np.zeros((2, rows), np.uint64)
     cells = _words_by_column(table, rules, steps)
     for position, (rule, (first, second, is_blank)) in enumerate(zip(rules, cells, strict=True)):
-        blank = blank & is_blank if blank.any() else blank
+        if blank is not None and not (blank := blank & is_blank).any():
+            blank = None
         if not position and rule.kind == "text":  # well mixed already
             low[:], high[:] = first, second
-        elif pays_to_compile(len(table) * _SECONDS_PER_CELL):
-            _ABSORB.compiled(low, high, _in_full(first, len(low)), _in_full(second, len(low)))
+        elif not pays_to_compile(rows * _SECONDS_PER_CELL):
+            low, high = _absorbed(low, high, first, second)
+        elif len(second) == 1:
+            _ABSORB_ALIKE.compiled(low, high, _in_full(first, rows), second[0])
         else:
-            low[:], high[:] = _absorbed(low, high, first, second)
+            _ABSORB.compiled(low, high, _in_full(first, rows), _in_full(second, rows))
     words = np.stack([low, high], axis=1)
-    present = pa.py_buffer(np.packbits(~blank, bitorder="little")) if blank.any() else None
+    present = None if blank is None else pa.py_buffer(np.packbits(~blank, bitorder="little"))
     return pa.Array.from_buffers(FINGERPRINT, len(table), [present, pa.py_buffer(words)])
 
 
@@ -83,7 +91,9 @@ def _absorbed(low: Any, high: Any, first: Any, second: Any) -> tuple[Any, Any]:
 
 def _in_full(words: Words, rows: int) -> Words:
     """Contiguous and read-only, so that one compiled loop takes several rows at a time."""
-    return np.broadcast_to(np.ascontiguousarray(np.broadcast_to(words, rows)), rows)
+    full = np.ascontiguousarray(words).view() if len(words) == rows else words.repeat(rows)
+    full.flags.writeable = False
+    return full
 
 
 def _absorb(low: Words, high: Words, first: Words, second: Words) -> None:
@@ -91,7 +101,13 @@ def _absorb(low: Words, high: Words, first: Words, second: Words) -> None:
         low[row], high[row] = _absorbed(low[row], high[row], first[row], second[row])
 
 
+def _absorb_alike(low: Words, high: Words, first: Words, second: np.uint64) -> None:
+    for row in range(len(low)):
+        low[row], high[row] = _absorbed(low[row], high[row], first[row], second)
+
+
 _ABSORB = Kernel(_absorb, _absorbed, mix)
+_ABSORB_ALIKE = Kernel(_absorb_alike, _absorbed, mix)
 
 
 def _cell_words(
@@ -101,12 +117,18 @@ def _cell_words(
     if column.null_count == len(column):
         return _constant(0), _constant(0), np.ones(1, bool)
     is_coded = rule.kind in ("text", "identifier") and pa.types.is_dictionary(column.type)
-    if is_coded and len((coded := one_array(column)).dictionary) < len(column):
-        values = pa.chunked_array([coded.dictionary, pa.nulls(1, coded.type.value_type)])
-        codes = raw_values(coded.indices.cast(pa.int64()).fill_null(len(values) - 1), np.int64)
-        parts: Any = (np.broadcast_to(p, len(values)) for p in _cell_words(values, rule, steps))
-        first, second, blank = (part.take(codes) for part in parts)
-        return first, second, blank
+    if is_coded and len((coded := one_array(column)).dictionary) < _ENTRIES_PER_ROW * len(column):
+        values = pa.concat_arrays([coded.dictionary, pa.nulls(1, coded.type.value_type)])
+        codes = coded.indices.cast(pa.int64())
+        codes = raw_values(
+            codes.fill_null(len(values) - 1) if codes.null_count else codes, np.int64
+        )
+        is_kept = _KEPT_BYTES[0] < values.nbytes < _KEPT_BYTES[1]
+        first, second, blank = (_kept_words if is_kept else _entry_words)(
+            _Dictionary(values), rule, steps
+        )
+        has_blanks = coded.null_count or blank[:-1].any()
+        return first.take(codes), second.take(codes), blank.take(codes) if has_blanks else blank[:1]
     if rule.kind in ("text", "identifier"):
         texts = folded_text(column, rule, steps)
         ends = np.frombuffer(texts.buffers()[1], np.int64, len(texts) + 1, texts.offset * 8)
@@ -118,6 +140,25 @@ def _cell_words(
     pairs = zip(_cell_words(strays, WORDS, steps), found, strict=True)
     first, second, blank = (np.where(valid(strays), *pair) for pair in pairs)
     return first, second, blank
+
+
+@dataclass(frozen=True)
+class _Dictionary:
+    """Equal to another with the same entries."""
+
+    entries: pa.Array
+
+    def __hash__(self) -> int:
+        return len(self.entries)
+
+
+def _entry_words(dictionary: _Dictionary, rule: ColumnRule, steps: Steps) -> tuple[Any, ...]:
+    found = _cell_words(pa.chunked_array([dictionary.entries]), rule, steps)
+    return tuple(np.broadcast_to(part, len(dictionary.entries)).copy() for part in found)
+
+
+# Every piece of a row group of Parquet comes with the group's whole dictionary.
+_kept_words = lru_cache(maxsize=16)(_entry_words)
 
 
 def _value_words(
@@ -206,6 +247,8 @@ def _float_words(floats: np.ndarray, bits: int) -> Pair:
             narrow = floats.astype(np.float32)
             floats = np.where(np.isinf(narrow), floats, narrow)
         special = np.flatnonzero(~(np.floor(floats) < floats))  # whole, infinite or NaN
+        if len(special) == len(floats) and (np.abs(floats) < 2.0**63).all():
+            return floats.astype(np.int64).view(np.uint64), _constant(_INTEGER)
         first, second = floats.view(np.uint64), _constant(_FLOAT)
         if len(special):
             few, first, second = floats[special], first.copy(), second.repeat(len(floats))

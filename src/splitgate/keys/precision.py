@@ -201,13 +201,24 @@ class _Sample:
     def decimals(self) -> Floats:
         return self.numbers.decimals[self.places]
 
+    @cached_property
+    def most_digits(self) -> int:
+        return int(self.digits.max())
+
+    @cached_property
+    def most_decimals(self) -> int:
+        return int(self.decimals.max())
+
+    @cached_property
+    def largest(self) -> float:
+        return float(np.abs(self.values).max())
+
     def on(self, grid: Grid) -> Mask:
         return self.numbers.on(grid)[self.places]
 
     def parts(self) -> Iterator[_Sample]:
         """Rounded rows that were appended to their originals stand out from them."""
-        most_digits, most_decimals = self.digits.max(), self.decimals.max()
-        if max(most_digits, most_decimals) <= _LONG_ENOUGH and np.abs(self.values).max() < 2**53:
+        if max(self.most_digits, self.most_decimals) <= _LONG_ENOUGH and self.largest < 2**53:
             return  # a part is shorter still, and only a long one is evidence
         # pandas writes JSON with 10 decimals, but the smallest and largest numbers with 10 digits.
         is_extreme = (np.abs(self.values) < 1e-15) | (np.abs(self.values) >= 1e16)
@@ -226,7 +237,10 @@ class _Sample:
                     expected = tally.get(count + 1, 0) / 10
                     if tally[count] > expected + 4 * expected**0.5:
                         part = sample.part(counts <= count)
-                        if part.digits.max() < most_digits and part.decimals.max() < most_decimals:
+                        if (
+                            part.most_digits < self.most_digits
+                            and part.most_decimals < self.most_decimals
+                        ):
                             yield part
 
     @cached_property
@@ -243,7 +257,7 @@ class _Sample:
 
     def candidates(self) -> Iterator[Grid]:
         """The coarsest grid of each sort that holds every value."""
-        digits, decimals = int(self.digits.max()), int(self.decimals.max())
+        digits, decimals = self.most_digits, self.most_decimals
         if digits < EXACT_DIGITS and decimals != 0:  # else these are just whole numbers
             yield Grid("digits", digits)
         if digits <= EXACT_DIGITS + 1 and decimals > 0 and self._has_at_most(decimals):
@@ -266,7 +280,7 @@ def _roundings(own: _Sample, other: _Sample) -> Iterator[Grid]:
         return
     if own.bits < other.bits:
         yield Grid("bits", own.bits)
-    is_full = own.digits.max() > EXACT_DIGITS or np.abs(own.values).max() >= 2**53
+    is_full = own.most_digits > EXACT_DIGITS or own.largest >= 2**53
     if is_full and other.has_longer and not own.has_longer:
         yield Grid("bits", 64)
     if not own.is_part and (own.is_spelled or len(own.values) >= _VARIED):
@@ -289,7 +303,9 @@ def _roundings(own: _Sample, other: _Sample) -> Iterator[Grid]:
 
 def _is_widened(grid: Grid, own: _Sample, other: _Sample) -> bool:
     """Narrow floats with more digits than they need, beside any other spelling of them."""
-    is_long = grid.unit == "bits" and own.digits[own.decimals > 0].max(initial=0) > 10
+    if grid.unit != "bits" or own.most_digits <= 10:
+        return False
+    is_long = own.digits[own.decimals > 0].max(initial=0) > 10
     return bool(is_long and (grid.nearest(other.values) != other.values).any())
 
 
@@ -304,7 +320,7 @@ def _is_plain(grid: Grid, own: _Sample, finer: _Sample) -> bool:
     """A single long value is enough, if the other input has at least two digits more."""
     digits = own.longest
     if grid.unit == "bits":
-        has_more = finer.digits.max() >= min(digits + 2, 11)
+        has_more = finer.most_digits >= min(digits + 2, 11)
         return bool(digits > _LONG_ENOUGH and has_more and _is_off(_remainders(grid, finer.values)))
     least = _LONG_ENOUGH - 2 if grid.unit == "decimals" else _LONG_ENOUGH
     is_long = grid.count >= _LONG_ENOUGH and digits >= least
@@ -321,18 +337,18 @@ def _is_off(remainders: Floats) -> bool:
 def _is_likely(grid: Grid, own: _Sample, other: _Sample, finer: _Sample) -> bool:
     """Too many values lie on the grid for chance, and the others lie anywhere between."""
     share = (len(other.values) - len(finer.places) + 0.5) / (len(other.values) + 1)
-    is_fine = own.longest > _LONG_ENOUGH and own.decimals.max() >= _LONG_ENOUGH
+    is_fine = own.longest > _LONG_ENOUGH and own.most_decimals >= _LONG_ENOUGH
     if own.is_part or share ** len(own.values) > (_CHANCE_IF_LONG if is_fine else _CHANCE):
         return False
     if any(_is_shifted(each, other) for each in own.candidates()):
         return False
     # A few prices in dimes beside others in cents are just prices.
-    is_next = finer.decimals.max() <= own.decimals.max() + 1
+    is_next = finer.most_decimals <= own.most_decimals + 1
     if is_next and not is_fine and len(own.values) < _MANY:
         return False
     with np.errstate(invalid="ignore", divide="ignore"):
         last_digits = np.nan_to_num(np.rint(own.values / grid.step(own.values)) % 10)
-    is_whole = not own.longest and own.decimals.max() <= 0
+    is_whole = not own.longest and own.most_decimals <= 0
     return not is_whole and len(np.unique(last_digits)) >= _VARIED
 
 
@@ -467,7 +483,8 @@ def _sample_each(batch: Batch, only_short: bool = False) -> list[_Sample | None]
 
 
 def _is_short(values: Floats) -> Mask:
-    return Grid("digits", _SHORT).holds(values) | (Grid("bits", 32).nearest(values) == values)
+    is_narrow = Grid("bits", 32).nearest(values) == values
+    return np.asarray(Grid("digits", _SHORT).holds(values) | is_narrow)
 
 
 def _sample_of_piece(cells: pa.ChunkedArray, only_short: bool = False) -> tuple[Floats, bool]:
