@@ -1,6 +1,7 @@
 """Inputs from web servers, and from S3 as AWS answers where SeaweedFS differs."""
 
 import io
+import socket
 import time
 import zipfile
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
+from aiohttp import ThreadedResolver
 
 from splitgate import InputError, audit, scan
 from splitgate.engine import urls
@@ -150,3 +152,22 @@ def test_two_slashes_hide_no_partition_and_make_no_absolute_name():
         system.store.clear()
     named = {file.relative: file.partitions for file in found}
     assert named == {"b.csv": (), "day=1/a.csv": ("day=1",)}
+
+
+def test_a_proxy_is_asked_for_every_host_but_loopback(monkeypatch):
+    asked, resolve = [], socket.getaddrinfo
+
+    def only_loopback(host, *arguments, **options):
+        assert host == "127.0.0.1"
+        return resolve(host, *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", only_loopback)
+    monkeypatch.setattr("aiohttp.connector.DefaultResolver", ThreadedResolver)
+    with (
+        answering(lambda path: asked.append(path) or (200, CSV)) as proxy,
+        answering(lambda _: (200, CSV)) as site,
+    ):
+        for name, value in {"http_proxy": proxy, "no_proxy": "", "NO_PROXY": ""}.items():
+            monkeypatch.setenv(name, value)
+        assert audit("http://data.invalid/a.csv", f"{site}/b.csv").matched_test_rows == 2
+    assert set(asked) == {"http://data.invalid/a.csv"}

@@ -6,6 +6,7 @@ deletes first. A prefix with no lease, or with an old one, has no owner.
 
 from __future__ import annotations
 
+import errno
 import logging
 import os
 import re
@@ -13,7 +14,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ _LEASE, _PREFIX = "lease", "splitgate-scratch-"
 # No key is deleted unless this is all of it that follows the place that the user chose.
 _OWN_KEY = re.compile(rf"({_PREFIX}[0-9a-f]{{32}})/(?:{_LEASE}|[0-9a-f]{{32}})")
 _RENEWAL, _EXPIRY = timedelta(minutes=1), timedelta(hours=1)
+_NEVER = datetime.min.replace(tzinfo=UTC)
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ class ObjectScratch:
         except SplitgateError:
             raise
         except Exception as error:
+            if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+                raise  # this machine's disk, which the caller names
             raise explained(error, f"scratch: {self.url}") from None
 
     def write(self, key: str, data: bytes | Path) -> str:
@@ -88,10 +92,8 @@ class ObjectScratch:
     def _renewed(self) -> datetime | None:
         """By the server's clock, since those of two machines may differ."""
         with self._reaching() as system, suppress(FileNotFoundError):
-            renewed: datetime | None = system.info(self.path(_LEASE), refresh=True).get(
-                "LastModified"
-            )
-            return renewed
+            lease: dict[str, datetime] = system.info(self.path(_LEASE), refresh=True)
+            return lease.get("LastModified")
         return None
 
     def _gone(self) -> SplitgateError:
@@ -146,12 +148,12 @@ class ObjectScratch:
     def _sweep(self) -> None:
         """Remove what killed runs left beside this one, as far as permissions allow."""
         with suppress(SplitgateError), self._reaching() as system:
-            now = self._renewed()
-            for path in system.ls(self._parent, detail=False):
-                other = ObjectScratch(self.url, path.rstrip("/").rpartition("/")[2])
-                if now and _OWN_KEY.fullmatch(f"{other.name}/{_LEASE}") and other.listed():
-                    renewed = other._renewed()
-                    if not renewed or now - renewed > _EXPIRY:
+            now, paths = self._renewed(), system.ls(self._parent, detail=False)
+            for name in {path.rstrip("/").rpartition("/")[2] for path in paths} - {self.name}:
+                if now and _OWN_KEY.fullmatch(f"{name}/{_LEASE}"):
+                    other = ObjectScratch(self.url, name)
+                    # In this order: objects that were there while no lease is have no owner.
+                    if other.listed() and now - (other._renewed() or _NEVER) > _EXPIRY:
                         other._remove()
 
 
@@ -171,6 +173,8 @@ def leased_prefix(url: str) -> Iterator[ObjectScratch]:
         renewing.join()
         try:
             scratch._remove()
+            if scratch.listed():  # S3 may refuse some keys of a request, and still answer 200
+                raise SplitgateError(f"scratch: {url} did not delete every object")
         except SplitgateError as error:  # which must not hide the run's own verdict
             logging.getLogger("splitgate").warning(
                 "%s; %s may still hold rows, until a later run removes it", error, scratch.name

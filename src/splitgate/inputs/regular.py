@@ -159,8 +159,7 @@ def parse_delimited(delimiter: str, quoted: bool, width: int, data: pa.Buffer) -
     whole = [None, as_arrow(np.array([0, data.size])).buffers()[1], data]
     pa.Array.from_buffers(pa.large_string(), 1, whole).validate(full=True)
     codes, names = np.frombuffer(data, np.uint8), list(map(str, range(width)))
-    breaks = _line_breaks(codes)
-    quotes = _enclosing_quotes(codes, delimiter) if quoted else breaks[:0]
+    quotes = _enclosing_quotes(codes, delimiter) if quoted else np.empty(0, np.intp)
     table = csv.read_csv(
         pa.BufferReader(data),
         csv.ReadOptions(use_threads=False, block_size=data.size + 1, column_names=names),
@@ -172,12 +171,15 @@ def parse_delimited(delimiter: str, quoted: bool, width: int, data: pa.Buffer) -
             strings_can_be_null=True,
         ),
     )
-    records = len(breaks) - int((np.searchsorted(quotes, breaks) & 1).sum())
+    lines = records = int(np.count_nonzero(codes == _LF))
+    if lines != len(table) or (codes == _CR).any():  # else each line is a row
+        lines = len(breaks := _line_breaks(codes))
+        records = lines - int((np.searchsorted(quotes, breaks) & 1).sum())
     if width > 1 and (empty := _empty_rows(table)) is not None:
         if records > len(table):  # blank lines count only if a row follows them
             raise IrregularError
         table = table.filter(pc.invert(empty))
-    return Rows(table, len(breaks), records - len(table))
+    return Rows(table, lines, records - len(table))
 
 
 def _enclosing_quotes(codes: Codes, delimiter: str) -> Places:

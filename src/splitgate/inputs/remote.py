@@ -7,7 +7,7 @@ import glob
 import hashlib
 import io
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePath, PurePosixPath
@@ -108,8 +108,9 @@ class _Stream(io.RawIOBase):
             elif not file.seekable:
                 self.body = self.system.open(file.path)
             elif file.etag:
-                self.body = self.system.open(file.path, cache_type="none")
-                if self.body.details.get("ETag", "").strip('"') != file.etag:
+                with suppress(FileNotFoundError):
+                    self.body = self.system.open(file.path, cache_type="none")
+                if not self.body or self.body.details.get("ETag", "").strip('"') != file.etag:
                     raise changed_during_run(shown)
 
     def readable(self) -> bool:
