@@ -161,3 +161,16 @@ def test_a_column_goes_to_a_worker_without_its_siblings():
     sent = pickle.dumps(wide_frame(["private", "cells"])["3"])
     assert b"private" not in sent
     assert any_match(pickle.loads(sent), "b3")
+
+
+def test_parquet_is_not_opened_again_for_each_column(tmp_path, monkeypatch):
+    opened, open_file = [], pq.ParquetFile
+    monkeypatch.setattr(pq, "ParquetFile", lambda *a, **k: opened.append(1) or open_file(*a, **k))
+    cells = np.random.default_rng(0).choice(["AA", "AB", "BB"], (60, 100))
+    table = pd.DataFrame(cells).add_prefix("snp_").assign(label=np.arange(60) % 2)
+    table[:50].to_parquet(tmp_path / "train.parquet", index=False)
+    table[49:].to_parquet(tmp_path / "test.parquet", index=False)
+    with sized(Sizes()):
+        result = splitgate.audit(*sorted(tmp_path.glob("*.parquet"))[::-1], label="label")
+    assert result.matched_test_rows == 1
+    assert 0 < len(opened) < 30

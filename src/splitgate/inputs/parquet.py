@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pyarrow as pa
@@ -30,6 +31,7 @@ _PIECES_PER_RUN = 4
 _PROBED_ROWS = 64
 _INT96_ROWS = 2**14
 _LAST_MILLISECOND = 2**63 // 10**6 - 1  # that nanoseconds reach, before or after 1970
+_IDLE_FILES = 4  # enough to read one column of each split in turn
 _CODE_BYTES = 3  # a value; a column that is stored in less must be mostly codes
 
 
@@ -69,6 +71,21 @@ class _Cursor:
     ahead: list[pa.Array] = field(default_factory=list)
 
 
+class _Idle(threading.local):
+    """The files that a thread last read. To open a wide one for each column would be quadratic."""
+
+    def __init__(self) -> None:
+        self.files: WeakKeyDictionary[_Run, Any] = WeakKeyDictionary()
+
+    def keep(self, run: _Run, parquet: Any) -> None:
+        self.files[run] = parquet
+        for old in list(self.files)[:-_IDLE_FILES]:
+            del self.files[old]
+
+
+_idle = _Idle()
+
+
 @dataclass(eq=False)
 class _Run:
     """Some row groups. Parquet cannot seek inside one, so each thread keeps its place."""
@@ -98,7 +115,7 @@ class _Run:
         try:
             with decoding(self.file):
                 parquet, cursors = self.places.get(thread) or (
-                    parquet_file(self.file, self.coded),
+                    _idle.files.pop(self, None) or parquet_file(self.file, self.coded),
                     {},
                 )
                 self.places[thread] = parquet, cursors
@@ -115,6 +132,7 @@ class _Run:
             del cursors[name]
             if not cursors:
                 del self.places[thread]
+                _idle.keep(self, parquet)
         return cells
 
     def _advance(self, cursor: _Cursor, name: str, number: int) -> pa.Array:
