@@ -12,8 +12,8 @@ import pytest
 
 import splitgate
 from splitgate.engine.frame import Frame
-from splitgate.engine.runtime import sized
-from splitgate.engine.settings import Sizes
+from splitgate.engine.runtime import sized, start_engine, temporary_scratch
+from splitgate.engine.settings import EngineSettings, Sizes
 from splitgate.errors import InputError
 from splitgate.inputs.cells import any_match, as_text
 from splitgate.inputs.columns import Columns
@@ -155,6 +155,14 @@ def test_a_column_that_cannot_be_read_does_not_fail_its_siblings():
     assert frame["3"].search(is_filled) == 0
     with pytest.raises(pa.ArrowInvalid):
         frame["last"].search(is_filled)
+
+
+def test_a_batch_outlives_the_temporary_scratch_in_which_it_was_first_asked():
+    with sized(Sizes(held_bytes=0)), start_engine(EngineSettings()):
+        frame = wide_frame(["c", "d"])
+        with temporary_scratch():
+            assert any_match(frame["3"], "b3")
+        assert any_match(frame["4"], "b4")
 
 
 def test_a_column_goes_to_a_worker_without_its_siblings():

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 from splitgate.engine.arrays import Indices, Mask, raw_values, valid
 from splitgate.engine.pieces import Piece, keep
+from splitgate.engine.runtime import current
+from splitgate.engine.scratch import Scope
 
 R = TypeVar("R")
 
@@ -84,6 +86,7 @@ class Siblings:
     def __init__(self, columns: Sequence[Sequence[Piece]]) -> None:
         self._columns, self._count = columns, len(columns)
         self._kept: list[Piece] = []
+        self._scope: Scope | None = None
         self._answers: dict[Hashable, list[Any]] = {}
 
     def answer(self, place: int, question: Question[R], *arguments: Any, once: bool) -> R | None:
@@ -99,12 +102,12 @@ class Siblings:
         return answer
 
     def _batch(self) -> Batch:
-        if not self._kept:
+        if self._scope is not current().scope:  # that of a temporary scratch may have been freed
             # Side by side, since the pieces of the same rows are in the same file.
             read = [[piece.read() for piece in row] for row in zip(*self._columns, strict=True)]
             cells = pa.chunked_array([part for own in zip(*read, strict=True) for part in own])
             parts = [pa.record_batch([part], ["cells"]) for part in _encoded(cells)]
-            self._kept, self._columns = [piece for (piece,) in keep(parts)], []
+            self._kept, self._scope = [piece for (piece,) in keep(parts)], current().scope
         values, codes = (piece.read() for piece in self._kept)
         places = raw_values(codes, np.int32).astype(np.intp)  # which NumPy indexes fastest
         return Batch(pa.chunked_array([values]), places.reshape(self._count, -1))
