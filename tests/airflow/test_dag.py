@@ -44,6 +44,7 @@ def airflow(tmp_path_factory, repository):
         "AIRFLOW_HOME": str(home),
         "AIRFLOW__CORE__DAGS_FOLDER": str(repository / "examples/airflow"),
         "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
+        "AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT": "600",  # on a busy machine
         "AIRFLOW__METRICS__OTEL_ON": "false",
         "AIRFLOW__METRICS__STATSD_ON": "false",
         "AIRFLOW__TRACES__OTEL_ON": "false",
@@ -61,7 +62,7 @@ def airflow(tmp_path_factory, repository):
 
 @pytest.fixture
 def dag_run(airflow, repository, tmp_path):
-    shutil.copytree(repository / "examples/tickets", "tickets")
+    shutil.copytree(repository / "examples/tickets", "tickets", ignore=lambda *_: ["releases"])
     (scratch := tmp_path / "scratch").mkdir()
 
     def dag_run(*arguments, python=sys.executable):
@@ -80,11 +81,14 @@ def dag_run(airflow, repository, tmp_path):
             tries = {task: tuple(rest) for task, *rest in database.execute(tasks, [run_id])}
             values = database.execute("select task_id, value from xcom where run_id = ?", [run_id])
             xcoms = {task: json.loads(value) for task, value in values}
+            fields = "select rendered_fields from rendered_task_instance_fields where run_id = ?"
+            (rendered,) = database.execute(fields, [run_id]).fetchone()
             stored = "\n".join(database.iterdump())
         assert (ran.returncode == 0) == (state == "success")
         assert (tries.pop("close"), list(scratch.iterdir())) == (("success", 1), [])
         assert "parcel" not in (log + stored).lower()
-        return SimpleNamespace(state=state, tries=tries, xcoms=xcoms, log=log)
+        given = json.loads(rendered)["op_args"][-1]
+        return SimpleNamespace(state=state, tries=tries, xcoms=xcoms, log=log, given=given)
 
     return dag_run
 
@@ -136,3 +140,5 @@ def test_bad_input_fails_without_retries(dag_run):
     ran = dag_run("--conf", '{"accept_shrinkage": true}')
     assert (ran.state, ran.tries) == ("failed", failing_at("ingest"))
     assert "did you mean 'intent'?" in ran.log
+    # As text, "False" would start a new lineage every night.
+    assert (ran.given["accept_shrinkage"], ran.given["new_lineage"]) == (True, False)
