@@ -111,6 +111,16 @@ def test_features_need_a_label_and_hold_no_codes(write, label, features):
     assert (roles["key"], roles.get("features")) == (("body",), features)
 
 
+@pytest.mark.parametrize("lost", ["train", "test"])
+def test_an_id_does_not_stand_in_for_a_text_that_an_export_lost(write, lost):
+    rows = {"ticket_id": ROWS, "text": PROSE, "label": CLASSES}
+    parts = {"train": rows, "test": rows, lost: rows | {"text": [""] * COUNT}}
+    with pytest.raises(InputError, match=r"only ticket_id, .* 'text' has no values"):
+        init(*(write(f"{name}.csv", cells) for name, cells in parts.items()))
+    only_ids = init(write("ids.csv", {"ticket_id": ROWS, "label": CLASSES}))
+    assert only_ids.reasons["key"].startswith("only ids are left")
+
+
 def test_tokens_are_the_key_without_their_tags(write):
     pool = {"tokens": [text.split() for text in PROSE], "tags": [[n] for n in ROWS]}
     assert drafted(write("pool.parquet", pool))[0] == {"key": ("tokens",)}

@@ -6,7 +6,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from unicode_rbnf import RbnfEngine
 
-from splitgate.gold.values import Value, parse_value, read, same_value
+from splitgate.gold.values import Value, parse_value, read
+
+
+def same_value(one, other):
+    """None if telling takes more than parsing."""
+    first, second = parse_value(one), parse_value(other)
+    return first.agrees(second) if first and second else None
 
 
 def rows(text):

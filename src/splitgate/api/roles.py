@@ -146,6 +146,7 @@ class Roles:
         self.reasons: dict[str, str] = {}
         self.remarks: list[str] = []
         self.free = [candidate(schema[name]) for name in self.first.table.column_names]
+        empty = [column.name for column in self.free if not column.filled]
         self.free = [column for column in self.free if column.filled]
         self.media = media_key(schema, [column.name for column in self.free])
         names = naming_columns(self.first.table) if self.media else []
@@ -156,12 +157,15 @@ class Roles:
         self.free = [column for column in self.free if self._is_in(column, inputs)]
         for column in self.free[:]:
             if not all(found.table[column.name].has_values for found in inputs):
+                empty.append(column.name)
                 self._leave_out(column, "one of the inputs has no value in it")
         group = self._group()
         time = self._time(grouped=bool(group))
         id, chosen = self._id(), self._key(match)
         id = id or self._file_id(names)
         key, group = chosen.key, (*group, *chosen.ties)
+        if not self.media and all(ID_NAME.fullmatch(name) for name in key):
+            self._key_of_ids(key, empty)
         usable = tuple(
             column.name
             for column in self.free
@@ -176,6 +180,15 @@ class Roles:
     @staticmethod
     def _is_in(column: Candidate, inputs: Sequence[Input]) -> bool:
         return all(column.name in found.table.columns for found in inputs)
+
+    def _key_of_ids(self, key: Sequence[str], empty: Sequence[str]) -> None:
+        """Ids will do if the inputs have nothing else, but not in place of a lost column."""
+        if empty:
+            raise InputError(
+                f"{self.first.origin}: the key would be only {', '.join(key)}, which hides every "
+                f"copy, since '{empty[0]}' has no values in an input; export it again, or remove it"
+            )
+        self.reasons["key"] = "only ids are left, so a copy under another id is not found"
 
     def _names_the_split(self, column: Candidate) -> bool:
         if column.name.lower() in _LABEL_NAMES or not self._is_in(column, self.inputs):

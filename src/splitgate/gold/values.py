@@ -1,6 +1,6 @@
 """Dates, times, durations, amounts and measures, read from English or Russian and compared.
 
-`same_value` compares two whole values, and `read` finds the values in a longer text.
+`parse_value` reads one whole value, and `read` finds the values in a longer text.
 """
 
 from __future__ import annotations
@@ -104,20 +104,6 @@ def parse_value(given: str | float | Decimal) -> Value | None:
     tokens = read(re.sub(r"^\((\D{0,4}\d[\d.,' ]*\D{0,4})\)$", r"-\1", given.strip()))
     first, *rest = [token for token in tokens if token not in ("the", "=")] or [""]
     return first if isinstance(first, Value) and not rest else None
-
-
-def same_value(one: str | float | Decimal, other: str | float | Decimal) -> bool | None:
-    """Whether two values are equal, or None if that takes more than parsing.
-
-    Examples
-    --------
-    >>> same_value("4 March 2026", "2026-03-04"), same_value("1,250.50", 1250.5)
-    (True, True)
-    >>> same_value("over $500", "over €500"), same_value("03/04/2026", "2026-03-04")
-    (False, None)
-    """
-    first, second = parse_value(one), parse_value(other)
-    return first.agrees(second) if first and second else None
 
 
 @lru_cache(maxsize=2**14)
