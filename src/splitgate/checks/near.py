@@ -150,7 +150,7 @@ class NearDuplicates(Checker):
 
     def links(self, rows: Rows) -> Links:
         parts = each_part(self._link_part, _sets_of(rows), self._threshold)
-        none = Links.of("near", *np.empty((2, 0), np.int32), np.empty(0))
+        none = Links.of("near", np.arange(0), np.arange(0), np.empty(0))
         return Links.joined([none, *chain.from_iterable(parts)])
 
     def _link_part(self, sets: Frame) -> list[Links]:
