@@ -221,9 +221,9 @@ class StagedRelease:
         run = runner.ReleaseRun(record, runner.Attempt(), to_come)
         with self._engine(record.spec):
             work = partial(run._through, stage, partial(runner.do_stage, stage, EXPECTATIONS))
-            with suppress(runner.StageBlockedError):
+            with suppress(runner.StageBlockedError, runner.OvertakenError):
                 run = events.run_stage(stage, work, runner.block_of)
-            if run._to_come and not run._attempt.blocked:
+            if run._to_come and not (run._attempt.blocked or run._attempt.overtaken):
                 return self._hand_on(run)
             if result := runner.result_of(run):
                 return result

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -29,6 +29,7 @@ from splitgate.errors import (
 )
 from splitgate.pipeline import events, group, holdout, ingest, overlap, publish
 from splitgate.pipeline.afresh import note_changed_sides
+from splitgate.pipeline.erasure import is_outdated
 from splitgate.pipeline.expectations import Expectations
 from splitgate.pipeline.notices import Notice, announce, announcing
 from splitgate.pipeline.result import ReleaseResult, read_result
@@ -61,6 +62,10 @@ class StageBlockedError(BlockedError):
         super().__init__("\n".join(run.problems))
 
 
+class OvertakenError(SplitgateError):
+    """An erasure replaced files of the store that a stage was reading, so the run starts again."""
+
+
 def block_of(run: ReleaseRun) -> BlockedError | None:
     return StageBlockedError(run._record) if run._record.problems else None
 
@@ -71,6 +76,7 @@ class Attempt:
 
     blocked: Run | None = None
     after_publish: Run | None = None
+    overtaken: bool = False
     closed: bool = False
 
 
@@ -131,12 +137,25 @@ class ReleaseRun:
                 f"{STAGES[self._to_come[0]]}; give each task the run that the one before it "
                 f"returned, in the order {', '.join(STAGES.values())}"
             )
-        record = work(record)
+        try:
+            record = work(record)
+        except Exception:
+            self._require_no_erasure()
+            raise
         if record.problems:
+            self._require_no_erasure()
             self._attempt.blocked = record
         elif stage == "publish":
             self._attempt.after_publish = record
         return ReleaseRun(record, self._attempt, self._to_come[1:])
+
+    def _require_no_erasure(self) -> None:
+        """After one, neither a failure nor a block can be believed. Publish looks for itself."""
+        with suppress(InputError, TransientError):  # a store out of reach must not hide the cause
+            if self._to_come[0] != "publish" and is_outdated(self._record):
+                self._attempt.overtaken = True
+                name = self._record.spec.name
+                raise OvertakenError(f"{name}: rows were erased meanwhile") from None
 
     def _require_open(self) -> Run:
         if self._attempt.closed:
@@ -243,7 +262,7 @@ def _attempt(run: ReleaseRun, stages: Callable[[ReleaseRun], object]) -> Release
     try:
         stages(run)
     except Exception:
-        if not attempt.blocked:
+        if not (attempt.blocked or attempt.overtaken):
             raise
     finally:
         attempt.closed = True
@@ -253,6 +272,8 @@ def _attempt(run: ReleaseRun, stages: Callable[[ReleaseRun], object]) -> Release
 def result_of(run: ReleaseRun) -> ReleaseResult | None:
     """How the run's attempt ended, with the evidence kept if it was blocked. None if overtaken."""
     attempt = run._attempt
+    if attempt.overtaken and not attempt.after_publish:
+        return None
     with without_cells():
         if blocked := attempt.blocked:
             return read_result(blocked, publish.keep_evidence(blocked), "blocked")

@@ -8,6 +8,7 @@ import fsspec
 import pytest
 
 import splitgate
+from splitgate.pipeline import group
 from splitgate.releases.store import FolderStore, ObjectStore
 from tests import publishers
 
@@ -85,6 +86,28 @@ def test_a_racing_release_cannot_bring_the_rows_back(
     assert (release().version, struck[0].exitcode) == (2, 0)
     assert (len(sides(2, store)), files_with(store, "t13", "number 13")) == (23, [])
     assert [splitgate.verify(f"{store}/tickets/v{n}").problems for n in (1, 2)] == [(), ()]
+
+
+@pytest.mark.parametrize("moved", [0, 1])
+def test_an_erasure_between_stages_changes_no_verdict(moved, write, tickets, monkeypatch):
+    """The stages read the history from the store, where the erasure replaces it."""
+    data = {"train": write("train.csv", tickets(0, 20)), "test": write("test.csv", tickets(20, 30))}
+    keys = {"columns": {"id": "id", "key": "text"}, "split": {"holdout": 0}}
+    release(write("splitgate.yaml", {"name": "tickets", "data": data, **keys}))
+    write("train.csv", tickets(0, 20 + moved))
+    write("test.csv", tickets(20 + moved, 32))
+    original, struck = group.group, []
+
+    def erase_first(run):
+        if not struck:
+            struck.append(publishers.start(publishers.erase, "splitgate.yaml", "t13"))
+            struck[0].join()
+        return original(run)
+
+    monkeypatch.setattr(group, "group", erase_first)
+    result = release()
+    assert (result.status, struck[0].exitcode) == (["published", "blocked"][moved], 0)
+    assert any("1 erased row" in note for note in result.notes)
 
 
 def test_racing_erasures_and_a_release_all_take_effect(
