@@ -140,7 +140,9 @@ def run_each(
     """Yield each job's result, in order. A job may be run twice, and `work` must pickle."""
     engine = current()
     here = not engine.submit or (not engine.remote and (small or len(jobs) < 2))
-    return tracked(map(work, jobs) if here else _submitted(engine, work, jobs), len(jobs), label)
+    return tracked(
+        map(work, jobs) if here else _submitted(engine, work, jobs, _run_job), len(jobs), label
+    )
 
 
 def write_each(
@@ -177,7 +179,10 @@ def stream_each(
 ) -> Generator[R, None, None]:
     """Like `run_each`, for jobs that are made only as there is a core for them."""
     engine = current()
-    yield from map(work, jobs) if small or not engine.submit else _submitted(engine, work, jobs)
+    # Each job can use the memory that the last one freed, which is quicker than asking for it anew.
+    run: Callable[..., R] = _run_job if engine.limit or engine.remote else _run_in
+    here = small or not engine.submit
+    yield from map(work, jobs) if here else _submitted(engine, work, jobs, run)
 
 
 def in_background(work: Callable[[], R], *, wanted: bool = True) -> Callable[[], R]:
@@ -200,13 +205,15 @@ def in_background(work: Callable[[], R], *, wanted: bool = True) -> Callable[[],
     return future.result
 
 
-def _submitted(engine: Engine, work: Callable[[J], R], jobs: Iterable[J]) -> Iterator[R]:
+def _submitted(
+    engine: Engine, work: Callable[[J], R], jobs: Iterable[J], run: Callable[..., R]
+) -> Iterator[R]:
     assert engine.submit
     alone = replace(engine, submit=None, width=1, remote=False, threads=[])
     pending: deque[Any] = deque()
     try:
         for job in jobs:
-            pending.append(engine.submit(_run_job, alone, work, job))
+            pending.append(engine.submit(run, alone, work, job))
             # Few run ahead, so results never pile up and a search can stop early.
             if len(pending) > 2 * engine.width:
                 yield pending.popleft().result()
@@ -217,9 +224,13 @@ def _submitted(engine: Engine, work: Callable[[J], R], jobs: Iterable[J]) -> Ite
             future.cancel()
 
 
-def _run_job(engine: Engine, work: Callable[[J], R], job: J) -> R:
+def _run_in(engine: Engine, work: Callable[[J], R], job: J) -> R:
     with running(engine):
-        result = work(job)
+        return work(job)
+
+
+def _run_job(engine: Engine, work: Callable[[J], R], job: J) -> R:
+    result = _run_in(engine, work, job)
     # Arrow keeps each thread's freed memory apart, and only that thread can give it back.
     pa.default_memory_pool().release_unused()
     return result
