@@ -216,3 +216,11 @@ def test_public_data_is_released_with_no_edit(prefect_client, real_data, place, 
     init(real_data / place)
     result = splitgate.release()
     assert (result.status, result.overlap) == (status, overlap)
+
+
+def test_long_names_above_columns_of_numbers_are_a_header():
+    names = [f"How many times in the last {span} did you order from us?" for span in "abc"]
+    rows = [f"{n * 5 % 13},{n * 7 % 11},{n * 3 % 17}" for n in range(40)]
+    Path("survey.csv").write_text("\n".join([",".join(names), *rows]))
+    splitgate.init("survey.csv")
+    assert names[1] in Path("splitgate.yaml").read_text()

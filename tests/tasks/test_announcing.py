@@ -205,3 +205,10 @@ def test_a_bad_notify_key_is_refused_without_quoting_it(write, keys, cause):
     with pytest.raises(InputError, match=cause) as refused:
         load_spec(Path(write("splitgate.yaml", spec)))
     assert TOKEN not in str(refused.value)
+
+
+def test_a_failed_delivery_is_logged_where_no_terminal_listens(spec_file, caplog):
+    with webhook(403) as refusing:
+        notify = {"webhook": refusing.url, "when": ["published"]}
+        assert splitgate.release(spec_file(notify=notify), prefect=False).status == "published"
+    assert "notify.webhook: not delivered: the answer was HTTP 403" in caplog.messages

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -152,7 +153,9 @@ def _weigh(table: Sequence[Row], options: ReadOptions) -> tuple[bool, bool, bool
         return True, False, True  # id,2019,2020 or 0,1,2,label
     by_number = bool(options.names) and all(_is_place(name, first) for name in options.names)
     if as_name or as_cell:
-        sure = as_name >= 1 and not as_cell and like_names
+        # Names may be sentences, as a survey's are. Then it takes several to tell.
+        enough = 1 if like_names else 3 if len(set(first)) == len(first) else math.inf
+        sure = as_name >= enough and not as_cell
         return as_name > as_cell, sure, sure or (as_name > 0.5 and not by_number)
     if not like_names or by_number:
         return False, False, True

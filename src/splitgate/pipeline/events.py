@@ -59,9 +59,11 @@ def listening(listener: Callable[[Event], None]) -> Iterator[None]:
         _listeners.remove(listener)
 
 
-def emit(event: Event) -> None:
-    for listener in tuple(_listeners):
+def emit(event: Event) -> bool:
+    """Returns whether anybody was listening."""
+    for listener in (listeners := tuple(_listeners)):
         listener(event)
+    return bool(listeners)
 
 
 class Counted(Protocol):

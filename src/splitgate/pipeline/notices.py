@@ -155,7 +155,8 @@ def announcing(
 def announce(notice: Notice, notify: Notify | None) -> Notice:
     """Deliver a notice without Prefect. A failure is reported, and is never an error."""
     for failure in deliver(notice, notify) if notify else ():
-        emit(Warned(failure))
+        if not emit(Warned(failure)):
+            logging.getLogger("splitgate").warning("%s", failure)
     emit(Announced(notice))
     return notice
 
