@@ -270,7 +270,7 @@ class ParsedFile:
 
 def is_index(name: str) -> bool:
     """Whether pandas would give this name to a DataFrame's index."""
-    return bool(re.fullmatch(r"|Unnamed: \d+|index|level_0", name))
+    return bool(re.fullmatch(r"|Unnamed: \d+|index|level_0|__index_level_\d+__", name))
 
 
 def require_file(path: Path) -> None:
