@@ -2,6 +2,7 @@ import datetime as dt
 from typing import ClassVar
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import make_pipeline
@@ -9,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from splitgate.inputs.input import Input
 from splitgate.inputs.schema import Schema
 from splitgate.scoring.candidates import Candidate, build_pipeline
-from splitgate.scoring.fitting import CandidateError, Trial, fit_and_predict
+from splitgate.scoring.fitting import CandidateError, Trial, fit_and_predict, redact
 from splitgate.scoring.metrics import METRICS
 from splitgate.scoring.ranking import rank
 from splitgate.scoring.scorers import BuiltIn
@@ -75,6 +76,12 @@ def test_an_error_keeps_its_cause_and_loses_the_cell(four, quote, row):
     message = r"^ValueError: cannot handle <redacted> \(test_fitting.py, line \d+\)$"
     with pytest.raises(CandidateError, match=message):
         fit_and_predict(make_pipeline(Scripted(fail)), TRIAL, four, four)
+
+
+@pytest.mark.parametrize("cell", ["Ann Lee, 42", "Ann (nurse) Lee", "moved to 12 Elm Row"])
+def test_a_number_or_a_bracket_leaves_no_other_part_of_its_cell(cell):
+    said = redact(ValueError(f"bad row: {cell}"), [pa.chunked_array([[cell]])])
+    assert said == "ValueError: bad row: <redacted>"
 
 
 @pytest.mark.parametrize(

@@ -379,15 +379,17 @@ def _numbers(predicted: Values, trial: Trial) -> Values:
 
 def redact(error: BaseException, columns: Iterable[pa.ChunkedArray]) -> str:
     """The error's type and first line, less anything quoted, numeric or found in `columns`."""
-    line = _QUOTED.sub("\0", next(iter(str(error).strip().splitlines()), "")[:_LONGEST])
-    hidden = [character == "\0" for character in line]
+    line = next(iter(str(error).strip().splitlines()), "")[:_LONGEST]
+    # Cells are sought in the whole line: with its numbers gone, the rest of one is not found.
+    spans, hidden = [found.span() for found in _QUOTED.finditer(line)], [False] * len(line)
     for column in columns:
         if pa.types.is_nested(column.type):
             values = pa.array([str(cell) for cell in column.to_pylist()], pa.large_string())
         else:
             values = pc.unique(as_text(column)).drop_null()
-        for start, end in _quotations(line, values):
-            hidden[start:end] = [True] * (end - start)
+        spans += _quotations(line, values)
+    for start, end in spans:
+        hidden[start:end] = [True] * (end - start)
     masked = "".join("\0" if hide else c for c, hide in zip(line, hidden, strict=True))
     return f"{type(error).__name__}: {re.sub(chr(0) + '+', _MASK, masked)}".removesuffix(": ")
 
