@@ -192,6 +192,33 @@ def test_so_does_a_file_that_it_names_or_imports(beside, write, name):
     assert in_a_notebook(CELL) != before
 
 
+def test_so_does_a_file_deep_in_a_folder_that_it_names(publish):
+    weights = Path("out/best/weights.txt")
+    weights.parent.mkdir(parents=True)
+    weights.write_text("1")
+    before = reference("out", "model")
+    publish(store="out/releases")
+    assert reference("out", "model") == before
+    weights.write_text("22")
+    assert reference("out", "model") != before
+
+
+def test_so_does_a_file_that_a_parameter_names(publish, write):
+    write(
+        "loaded.py",
+        "from pathlib import Path\nfrom sklearn.dummy import DummyClassifier\n"
+        "def model(saved):\n"
+        "    return DummyClassifier(strategy='constant', constant=Path(saved).read_text())\n",
+    )
+    columns = {"id": "id", "key": ["text"], "label": "label"}
+    keys = {"columns": columns, "candidates": {"own": {"loaded.model": {"saved": "class.txt"}}}}
+    versions = []
+    for saved in ("refund", "refund", "delivery"):
+        Path("class.txt").write_text(saved)
+        versions.append(publish(**keys).version)
+    assert versions == [1, 1, 2]
+
+
 def test_the_digest_is_the_same_in_another_process(beside):
     script = (
         f"{CELL}\nfrom splitgate.inputs.objects import reference\nprint(reference(model, 'model'))"

@@ -15,7 +15,7 @@ import re
 import sys
 import types
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, reduce
 from itertools import filterfalse
@@ -23,6 +23,7 @@ from pathlib import Path
 from typing import Any
 
 from splitgate.inputs.code import hash_modules, is_library
+from splitgate.inputs.input import InputFile
 
 _REFERENCE = re.compile(r"<(?P<name>.+) (?P<kind>sha256|unique):[0-9a-f]{64}>")
 _PATH = re.compile(r"[^\0\n]{1,255}")
@@ -31,6 +32,7 @@ _BOOKKEEPING = re.compile(
     r"_abc_impl|__(annot\w+|builtins|cached|dict|file|firstlineno|loader|path|slotnames|spec"
     r"|warningregistry|weakref)__"
 )
+_MOST_FILES = 100_000  # that are listed in a folder
 _HEAP_TYPE = 1 << 9  # among the flags of a class
 _in_use: dict[object, dict[str, Any]] = {}  # for each run, its objects by reference
 
@@ -50,6 +52,13 @@ def reference(value: Any, name: str) -> str:
         return f"<{name} sha256:{_Digests().of(value).hex()}>"
     except Exception:  # it holds something like a connection, so nothing shows that it is the same
         return f"<{name} unique:{uuid.uuid4().hex}{uuid.uuid4().hex}>"
+
+
+def hash_named(texts: Iterable[str], base: Path) -> tuple[InputFile, ...]:
+    """Those of the texts that name a file or a folder, from here or from `base`."""
+    digests = _Digests(base.resolve())
+    found = {text: sorted({*digests.named_files(text)}) for text in sorted(texts)}
+    return tuple(InputFile(text, own.hex()) for text, each in found.items() for own in each)
 
 
 def is_reference(text: object) -> bool:
@@ -83,11 +92,12 @@ class _Digests:
     The user's code is taken as it is in memory, since its file may be newer, or may not exist.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *folders: Path) -> None:
         self._seen: dict[int, tuple[Any, bytes]] = {}  # with the value, which keeps its id its own
         self._depth = 0
         self._folders: dict[Path, set[str]] = {}  # where a text may name a file, and their entries
-        self._look_in(Path.cwd())
+        for folder in (Path.cwd(), *folders):
+            self._look_in(folder)
 
     def _look_in(self, folder: Path) -> None:
         if folder not in self._folders:
@@ -100,7 +110,7 @@ class _Digests:
         if kind in (bytes, bytearray):
             return _hash(b"bytes", value)
         if kind is str or isinstance(value, Path):
-            return _hash(ascii(value).encode(), *self._named_files(str(value)))
+            return _hash(ascii(value).encode(), *self.named_files(str(value)))
         if id(value) not in self._seen:
             self._seen[id(value)] = value, _hash(b"cycle %d" % self._depth)
             self._depth += 1
@@ -158,7 +168,7 @@ class _Digests:
             imported = _imports(steps, scope.get("__package__") or "")
             yield [file.sha256 for file in hash_modules(filterfalse(is_library, imported))]
 
-    def _named_files(self, text: str) -> Iterator[bytes]:
+    def named_files(self, text: str) -> Iterator[bytes]:
         """A text may name weights or a list of words. Of a folder, the listing stands for it."""
         if not (_PATH.fullmatch(text) and re.search(r"\w", text)):
             return
@@ -169,8 +179,25 @@ class _Digests:
                 with path.open("rb") as file:
                     yield hashlib.file_digest(file, "sha256").digest()
             elif os.path.isdir(path):  # noqa: PTH112
-                files = ((own.name, own.stat()) for own in sorted(path.iterdir()) if own.is_file())
-                yield _hash(ascii([(n, s.st_size, s.st_mtime_ns) for n, s in files]).encode())
+                yield _listing(path)
+
+
+def _listing(folder: Path) -> bytes:
+    """Of its files at any depth. Below the current folder, a text names each file that counts."""
+    files, is_above = [], Path.cwd().is_relative_to(folder.resolve())
+    for parent, inner, names in os.walk(folder):
+        inner[:] = [] if is_above else [n for n in inner if not _is_by_product(Path(parent, n))]
+        for path in filter(os.path.isfile, (Path(parent, name) for name in names)):
+            found = path.stat()
+            files.append((path.relative_to(folder).as_posix(), found.st_size, found.st_mtime_ns))
+        if len(files) > _MOST_FILES:
+            return _hash(uuid.uuid4().bytes)  # so it counts as changed
+    return _hash(ascii(sorted(files)).encode())
+
+
+def _is_by_product(folder: Path) -> bool:
+    """Caches and a dataset's releases, which a run itself changes."""
+    return folder.name.startswith((".", "__pycache__")) or any(folder.glob("v*/manifest.json"))
 
 
 def _hash(*parts: bytes) -> bytes:

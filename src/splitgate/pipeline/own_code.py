@@ -10,11 +10,11 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from splitgate.errors import InputError
+from splitgate.errors import InputError, reading
 from splitgate.inputs.code import failing_line, hash_modules, importing_beside
 from splitgate.inputs.input import InputFile
-from splitgate.inputs.objects import is_reference, is_unique, name_in, resolve
-from splitgate.scoring.candidates import paths_in, resolved_in
+from splitgate.inputs.objects import hash_named, is_reference, is_unique, name_in, resolve
+from splitgate.scoring.candidates import paths_in, resolved_in, texts_in
 from splitgate.spec import Spec
 
 
@@ -42,9 +42,13 @@ def code_beside(spec: Spec, base: Path) -> AbstractContextManager[None]:
 
 
 def code_inputs(spec: Spec, base: Path) -> dict[str, tuple[InputFile, ...]]:
-    """The files that each kind of code is in, with their hashes."""
+    """The files that each kind of code is in, and those that a parameter names, with hashes."""
     with code_beside(spec, base):
-        return {key: hash_modules(paths) for key, paths in _paths(spec).items()}
+        files = {key: hash_modules(paths) for key, paths in _paths(spec).items()}
+    texts = {text for own in spec.own_candidates.values() for text in texts_in(list(own.steps))}
+    with reading(base):
+        files["candidates"] += hash_named(texts, base)
+    return files
 
 
 def _resolved(spec: Spec) -> Iterator[tuple[str, str]]:

@@ -147,3 +147,17 @@ def paths_in(written: Any, *, is_step: bool = True) -> Iterator[str]:
     elif isinstance(written, list):
         for item in written:
             yield from paths_in(item, is_step=False)
+
+
+def texts_in(written: Any, *, is_given: bool = False) -> Iterator[str]:
+    """The texts among the parameters of a step. Those of scikit-learn's own name no file."""
+    if isinstance(written, str) and is_given:
+        yield written
+    elif isinstance(written, dict):
+        for key, value in written.items():
+            is_path = bool(re.search("[.:]", str(key)))
+            is_own = not str(key).startswith("sklearn.") if is_path else is_given
+            yield from texts_in(value, is_given=is_own)
+    elif isinstance(written, list):
+        for item in written:
+            yield from texts_in(item, is_given=is_given)
