@@ -22,6 +22,7 @@ _BANKING77_ROWS = 10_003 + 3_080
 
 def labelled(bench: Bench) -> None:
     rows = bench.scaled(300_000)
+    bench.report.heading(f"A labelled, grouped release of {rows:,} rows")
     spec = _without(_pool_spec(bench, rows), "candidates")
     with prefect_server(bench.data) as server:
         release = replace(release_command("splitgate", spec, server), answer=scores, warm_up=False)
@@ -32,6 +33,7 @@ def labelled(bench: Bench) -> None:
 
 
 def unchanged(bench: Bench) -> None:
+    bench.report.heading(f"An unchanged release of {bench.scaled(1_000_000):,} rows")
     spec, small = (_pool_spec(bench, rows) for rows in (bench.scaled(1_000_000), 1000))
     inputs = bench.dataset("customers", bench.scaled(1_000_000)).folder / "pool"
     with prefect_server(bench.data) as server, TemporaryDirectory(dir=bench.data) as name:
@@ -52,6 +54,7 @@ def unchanged(bench: Bench) -> None:
 
 def growth(bench: Bench) -> None:
     rows = bench.scaled(1_000_000)
+    bench.report.heading(f"A week's growth of {rows:,} rows, with no scoring")
     both = bench.dataset("customers", rows).folder / "*" / "*.parquet"
     with TemporaryDirectory(dir=bench.data) as store:
         spec = _without(_pool_spec(bench, rows), "candidates", "scoring")
