@@ -24,6 +24,7 @@ from splitgate.engine import dask
 from splitgate.engine.runtime import sized
 from splitgate.engine.settings import Sizes
 from splitgate.inputs import blocks, parquet, remote
+from tests.listening import eventually
 from tests.media.conftest import encoded, pixels
 
 distributed = pytest.importorskip("distributed", reason="install the `dask` extra")
@@ -69,11 +70,12 @@ def apart(s3, s3_server, bucket, workers, tmp_path, monkeypatch):
     (tmp_path / "tmp").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "tmp"))
     yield {"dask": workers.address, "scratch": f"{s3}/scratch"}
-    while any(workers.client.run(lambda dask_worker: dask_worker.state.executing_count).values()):
-        time.sleep(0.1)  # a failed run leaves jobs under way, which tidy up after themselves
-    assert not bucket.glob(f"{s3}/scratch/*/*")
+    # A failed run leaves jobs under way, which tidy up after themselves.
+    busy = partial(workers.client.run, lambda dask_worker: dask_worker.state.executing_count)
+    eventually(lambda: not any(busy().values()) and not bucket.glob(f"{s3}/scratch/*/*"))
     assert not list(Path(tmp_path, "tmp").glob("splitgate*"))
-    stored = (path for path, own in bucket.find(s3, detail=True).items() if own["size"])
+    files = bucket.find(s3, detail=True).items()
+    stored = (path for path, own in files if own["size"] and "/scratch/" not in path)
     said = b"".join([*map(bucket.cat_file, stored), *map(Path.read_bytes, workers.logs)])
     assert s3_server["AWS_SECRET_ACCESS_KEY"].encode() not in said
 

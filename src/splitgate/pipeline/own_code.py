@@ -5,8 +5,9 @@ With its hashes among a release's inputs, a run after an edit is not `unchanged`
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,9 @@ from splitgate.inputs.input import InputFile
 from splitgate.inputs.objects import hash_named, is_reference, is_unique, name_in, resolve
 from splitgate.scoring.candidates import paths_in, resolved_in, texts_in
 from splitgate.spec import Spec
+
+_SCORED = "y_true", "y_pred"
+_ARGUMENTS = {"metric": _SCORED, "metric.also": _SCORED, "set_aside": ("rows",)}
 
 
 def _functions(spec: Spec) -> dict[str, list[str]]:
@@ -63,6 +67,20 @@ def require_importable(spec: Spec, base: Path) -> None:
             found = _imported(key, path)
             if not key.startswith("candidates") and not callable(found):
                 raise InputError(f"{key}: {path} is not a function; write it as MODULE:NAME")
+            if arguments := _ARGUMENTS.get(key):
+                _require_call(key, path, found, arguments)
+
+
+def _require_call(key: str, path: str, function: Any, arguments: tuple[str, ...]) -> None:
+    """A scorer of scikit-learn's, which wants an estimator too, would fail after every fit."""
+    try:
+        with suppress(ValueError):  # a compiled function may not tell
+            inspect.signature(function).bind(*arguments)
+    except TypeError as error:
+        name = name_in(path) if is_reference(path) else path
+        raise InputError(
+            f"{key}: {name} is called with ({', '.join(arguments)}), and cannot be: {error}"
+        ) from None
 
 
 def _imported(key: str, path: str) -> Any:
