@@ -161,7 +161,7 @@ def test_a_miss_a_wrong_answer_and_a_crash_each_fail_the_command(benchmark, opti
 
 def test_the_report_ends_with_one_table_of_every_race_and_target(benchmark):
     summary = benchmark(ratio=1.5)[1].partition("## Summary")[2]
-    runs, target = r"ours: [\d.]+ s, \d+ MB<br>peer: [^|]+", r"Speed: 1.50x, .*MISSED\*\*"
+    runs, target = r"ours: [\d.]+ s, [\d,]+ MB<br>peer: [^|]+", r"Speed: 1.50x, .*MISSED\*\*"
     assert re.search(rf"^\| toy \| {runs} \| {target} \|$", summary, re.MULTILINE)
 
 
