@@ -55,11 +55,12 @@ def each_part(work: Callable[[Frame], R], sets: Frame, threshold: Fraction) -> I
     `sets` has the columns TOKENS and ROW. The selections keep its order, and are the same on
     every machine.
     """
-    sizes, scheme = sets[TOKENS].gather(set_sizes, np.int8), None
+    if len(sets) < current().sizes.small_rows:
+        yield work(sets)
+        return
+    sizes = sets[TOKENS].gather(set_sizes, np.int8)
     counts = tally(sizes, LONG + 1)
-    if len(sets) >= current().sizes.small_rows:
-        scheme = Scheme.fitting(counts, threshold, sets[TOKENS])
-    if not scheme:
+    if not (scheme := Scheme.fitting(counts, threshold, sets[TOKENS])):
         yield work(sets)
         return
     # Sets too short or too long for these signatures may have others that suit them.
@@ -80,7 +81,7 @@ def _tie(sets: Frame, scheme: Scheme, threshold: Fraction, entries: int) -> Int3
     run_bytes = current().job_bytes // 6
     homes = entries * _ENTRY_BYTES // run_bytes + 1
     partitions = shuffle(
-        Frame({TOKENS: sets[TOKENS], ROW: sets.any.row_numbers()}),
+        sets.with_column(ROW, sets.any.row_numbers()),
         partial(_home_by_signature, homes),
         homes,
         run_bytes,

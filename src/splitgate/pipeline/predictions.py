@@ -185,7 +185,7 @@ class _Reader:
         if is_lone:
             shares[:, 1 - codes[0]] = 1 - shares[:, codes[0]]
         elif not trial.tagged:
-            astray = miss_one(map(self._numbers, columns), len(shares))
+            astray = miss_one((shares[:, code] for code in codes), len(shares))
             self._require(~astray, "the probabilities do not add up to 1", "scale each row")
         return shares
 
